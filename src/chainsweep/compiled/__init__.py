@@ -1,0 +1,1 @@
+"""What makes plain methods fast and reproducible: Numba, SIMD lanes and random numbers."""

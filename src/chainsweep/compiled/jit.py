@@ -1,0 +1,92 @@
+"""The decorators that compiled code is written with.
+
+| decorator  | for                                   | called from Python |
+|------------|---------------------------------------|--------------------|
+| `native`   | array routines; they may allocate     | compiled           |
+| `inline`   | small array routines inside a step    | compiled           |
+| `generic`  | functions that take kernels           | plain Python       |
+| `kernel`   | NamedTuples whose methods are called  | plain Python       |
+
+Only `native` code counts references, so nothing else may allocate or return an array.
+Counting them would cost more than a whole step in low dimension.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import numba
+from numba import types
+from numba.extending import overload_method, register_jitable
+
+from chainsweep.compiled.cache import dispatcher, source_hash
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
+
+INLINED = {"forceinline": True, "_nrt": False, "no_cfunc_wrapper": True}
+_method_names: set[str] = set()
+
+
+def _package_hash(module: str) -> str | None:
+    """Code from outside the package has no known sources, so it is never cached."""
+    return source_hash(module) if module.startswith("chainsweep.") else None
+
+
+def native(function: Function) -> Function:
+    return cast(Function, dispatcher(function, _package_hash(function.__module__), _nrt=True))
+
+
+def inline(function: Function) -> Function:
+    return cast(Function, dispatcher(function, _package_hash(function.__module__), **INLINED))
+
+
+def generic(function: Function) -> Function:
+    _package_hash(function.__module__)
+    return cast(Function, register_jitable(error_model="numpy", **INLINED)(function))
+
+
+def kernel(cls: Class, allocates: bool = False) -> Class:
+    """Let compiled code call the methods of a NamedTuple.
+
+    Methods that share a name must share their parameters' names, and `allocates`.
+    """
+    _package_hash(cls.__module__)
+    for name, method in vars(cls).items():
+        if inspect.isfunction(method) and not name.startswith("_") and name not in _method_names:
+            _method_names.add(name)
+            _declare_method(name, method, allocates)
+    return cls
+
+
+def _declare_method(name: str, example: Callable[..., Any], allocates: bool) -> None:
+    @functools.wraps(example)  # Numba reads the signature
+    def select(self: types.BaseNamedTuple, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self.instance_class, name, None)
+
+    options = INLINED | {"error_model": "numpy", "_nrt": allocates}
+    overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(select)
+
+
+def specialise(function: Function, *arguments: Any) -> Function:
+    """Compile a function for the types of these arguments, and call it with no others."""
+    return cast(Function, _specialise(function, tuple(map(numba.typeof, arguments))))
+
+
+@functools.cache
+def _specialise(function: Callable[..., Any], signature: tuple[types.Type, ...]) -> Any:
+    # A class made at run time carries a `fingerprint` of the code behind it, or None.
+    hashes = [_package_hash(function.__module__)]
+    for cls in _classes(signature):
+        hashes += [_package_hash(cls.__module__), getattr(cls, "fingerprint", cls.__module__)]
+    fingerprint = None if None in hashes else f"{hashes}{signature}"
+    return dispatcher(function, fingerprint, _nrt=False, no_cfunc_wrapper=True).compile(signature)
+
+
+def _classes(members: Any) -> Iterator[type]:
+    for member in members:
+        if isinstance(member, types.BaseNamedTuple):
+            yield member.instance_class
+        if isinstance(member, types.BaseTuple):
+            yield from _classes(member)

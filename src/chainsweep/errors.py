@@ -1,0 +1,37 @@
+"""The errors that chainsweep reports as a message, with no traceback."""
+
+
+class ChainsweepError(Exception):
+    """Something went wrong whose cause the message names."""
+
+
+class InputError(ChainsweepError, ValueError):
+    """A file or an argument cannot be used. Nothing has been started."""
+
+
+class ChainError(ChainsweepError):
+    """One chain cannot go on. Other runs are not affected."""
+
+
+class RunsFailedError(ChainsweepError):
+    """Some runs failed. The rest are kept and summarised."""
+
+
+class ClusterError(ChainsweepError):
+    """The workers cannot start or cannot be used."""
+
+
+class StoreError(ChainsweepError):
+    """The results folder cannot be read or written."""
+
+
+class DiskFullError(StoreError):
+    """No room is left for results. Every finished run is whole."""
+
+
+class DamagedRunError(StoreError):
+    """A stored file fails its checksums or lacks a part."""
+
+
+class NewerFormatError(StoreError):
+    """A stored file comes from a later release."""

@@ -1,0 +1,159 @@
+"""The base of every settings model, and numbers as people type them."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping
+from decimal import Decimal, InvalidOperation
+from difflib import get_close_matches
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+
+from chainsweep.errors import InputError
+
+Floats = NDArray[np.float64]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def to_number(value: object) -> float:
+    """Read 0.5, "1e-3" or "-1/3" as a finite float."""
+    if isinstance(value, bool) or not isinstance(value, Real | str):
+        raise ValueError(f"expected a number, got {value!r:.60}")
+    try:
+        if isinstance(value, str):
+            top, slash, bottom = value.replace("−", "-").partition("/")
+            number = float(top) / (float(bottom) if slash else 1.0)
+        else:
+            number = float(value)
+    except (ValueError, ArithmeticError):
+        hint = " (write decimals with a point, no thousands mark, and lists in [brackets])"
+        raise ValueError(f"expected a number, got {value!r:.60}" + hint) from None
+    if not math.isfinite(number):
+        raise ValueError(f"expected a finite number, got {value!r}")
+    return number + 0.0  # -0.0 and 0.0 are one setting
+
+
+def to_whole(value: object) -> int:
+    """Read 10, 10.0 or "1e5" as an int, exactly even past 2^53."""
+    number = to_number(value)
+    if isinstance(value, Integral):
+        return int(value)
+    if not number.is_integer():
+        raise ValueError(f"expected a whole number, got {value!r}")
+    try:
+        return int(Decimal(str(value)))
+    except InvalidOperation:
+        return int(number)
+
+
+def to_array(value: object) -> Floats:
+    """Read a number, nested lists or an array as a finite float array."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
+        array = np.asarray(value, dtype=float, order="C") + 0.0
+    elif isinstance(value, list | tuple | np.ndarray):
+        rows = [to_array(row) if np.iterable(row) else to_number(row) for row in value]
+        if len({np.shape(row) for row in rows}) > 1:
+            raise ValueError("the rows differ in length")
+        array = np.array(rows, dtype=float)
+    else:
+        array = np.array(to_number(value))
+    if array.size == 0:
+        raise ValueError("expected numbers, got an empty list")
+    if not np.isfinite(array).all():
+        raise ValueError("expected finite numbers only")
+    return np.asarray(array)
+
+
+Number = Annotated[float, BeforeValidator(to_number)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(to_number)]
+NonNegative = Annotated[float, Field(ge=0), BeforeValidator(to_number)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(to_whole)]
+Index = Annotated[int, Field(ge=0), BeforeValidator(to_whole)]
+Array = Annotated[
+    Floats,
+    PlainValidator(to_array),
+    WithJsonSchema({"type": ["number", "array", "string", "object"]}),
+]
+
+
+def canonical_name(text: str) -> str:
+    """Spell `EI-MALA` as `ei_mala`."""
+    return "_".join(text.lower().replace("-", " ").split())
+
+
+def unknown(kind: str, word: object, known: Iterable[str]) -> str:
+    """Say that a word is unknown, and suggest the nearest."""
+    spellings = {name.lower(): name for name in known}
+    nearest = get_close_matches(str(word).lower(), spellings, n=1)
+    if nearest:
+        return f"unknown {kind} {word!r}; did you mean {spellings[nearest[0]]!r}?"
+    return f"unknown {kind} {word!r}; known: {', '.join(spellings.values()) or 'none'}"
+
+
+def plain(value: Any) -> Any:
+    """Turn settings into JSON's types. A large array becomes its shape and checksum."""
+    if isinstance(value, Settings):
+        return value.identity
+    if isinstance(value, np.ndarray) and value.size > 64:
+        return {"shape": value.shape, "sha256": hashlib.sha256(value.tobytes()).hexdigest()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value
+
+
+def digest(value: Any) -> str:
+    """Return 32 hex digits that stand for a value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(plain(value), sort_keys=True).encode()).hexdigest()[:32]
+
+
+class Settings(BaseModel):
+    """Immutable settings that refuse an unknown key and suggest the nearest."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", key, cls.model_fields))
+        return given
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """The settings in JSON's types, defaults included."""
+        return {key: plain(getattr(self, key)) for key in type(self).model_fields}
+
+
+def validated(model: type[Model], given: object, where: str = "") -> Model:
+    """Build a model, or raise an InputError that names the place, the key and the cause."""
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        first = error.errors(include_url=False)[0]
+        key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"])
+        if first["type"] == "value_error":
+            cause = str(first["ctx"]["error"])
+        elif first["type"] == "missing":
+            cause = "this key is required"
+        else:
+            cause = f"{first['msg'][0].lower()}{first['msg'][1:]}, got {first['input']!r:.60}"
+        raise InputError(": ".join(filter(None, [where, key.lstrip("."), cause]))) from None

@@ -1,0 +1,1 @@
+"""From stored runs to a labelled summary and its answers."""

@@ -1,0 +1,28 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Outside data, which lives beside the checkout. Only CI insists on it."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{folder} is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def lasso_reference(shared):
+    return json.loads((shared / "maths/lasso-reference.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def langevin_reference(shared):
+    return json.loads((shared / "maths/langevin-reference.json").read_text())
