@@ -1,0 +1,1 @@
+"""One file per density, with its mode, radial geometry and exact draws."""
