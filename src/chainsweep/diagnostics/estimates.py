@@ -1,106 +1,184 @@
-"""ESS, MCSE and R-hat, as Vehtari et al. (2021) define them."""
+"""ESS, MCSE and R-hat, as Vehtari et al. (2021) define them: arxiv.org/abs/1903.08008.
+
+Draws are an array of (chain, draw), or one chain. If any is not finite the result is NaN.
+Chains that never move have an ESS of 0, and an infinite MCSE and R-hat.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from chainsweep.diagnostics import ranks
+from chainsweep.diagnostics.autocovariance import lags_by_fft, moments
+from chainsweep.diagnostics.geyer import effective_size
 from chainsweep.errors import InputError
 from chainsweep.settings import Floats
 
-MIN_DRAWS = 8
+MIN_DRAWS = 10  # with fewer, Geyer's sum is empty and the ESS does not depend on the draws
+MAX_DRAWS = 2**32 - 1  # positions are held in 32 bits
 COLUMN_STATISTICS = (
     "posterior_mean", "posterior_sd", "q05", "q50", "q95", "mcse", "ess_bulk", "ess_tail",
 )  # fmt: skip
-
-
-def _chains(draws: ArrayLike) -> Floats:
-    chains = np.atleast_2d(np.asarray(draws, dtype=float))
-    if chains.ndim != 2 or chains.shape[1] < MIN_DRAWS:
-        raise InputError(f"expected (chain, draw) with {MIN_DRAWS} draws, got {chains.shape}")
-    return chains if np.isfinite(chains).all() else np.full(chains.shape, np.nan)
-
-
-def _halves(chains: np.ndarray) -> Floats:
-    half = chains.shape[1] // 2
-    return np.concatenate([chains[:, :half], chains[:, -half:]], dtype=float)
-
-
-def _scores(values: Floats) -> Floats:
-    from scipy.special import ndtri
-
-    if np.isnan(values).any():
-        return values
-    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return ndtri((counts.cumsum() - counts / 2 + 1 / 8) / (values.size + 1 / 4))[group]
-
-
-def _autocovariance(rows: Floats) -> Floats:
-    n = rows.shape[1]
-    power = abs(np.fft.rfft(rows - rows.mean(1, keepdims=True), 2 * n)) ** 2
-    return np.fft.irfft(power.mean(0))[:n] / n
-
-
-def _ess(rows: Floats) -> float:
-    if np.isnan(rows).any():
-        return np.nan
-    if not np.ptp(rows, axis=1).any():
-        return 0.0
-    n, covariance = rows.shape[1], _autocovariance(rows)
-    rho = 1 - (covariance[0] * n / (n - 1) - covariance) / (
-        covariance[0] + rows.mean(1).var(ddof=1)
-    )
-    rho[0] = 1
-    pairs = rho[: (n - 1) // 2 * 2].reshape(-1, 2).sum(1)
-    last = np.append(pairs[:-1] <= 0, True).argmax()
-    extra = rho[2 * last] if pairs[last] >= 0 else max(rho[2 * last], 0)
-    time = 2 * np.minimum.accumulate(pairs[:last]).sum() - 1 + extra
-    return rows.size / max(time, 1 / np.log10(rows.size))
+LEVELS = np.array([0.05, 0.5, 0.95])
 
 
 def ess_bulk(draws: ArrayLike) -> float:
-    return _ess(_scores(_halves(_chains(draws))))
-
-
-def ess_mean(draws: ArrayLike) -> float:
-    return _ess(_halves(_chains(draws)))
+    """The effective sample size of the rank-normalised draws."""
+    chains = _chains(draws)
+    if not np.isfinite(chains).all():
+        return math.nan
+    return effective_size(_scores_and_quantiles(_halves(chains))[0])
 
 
 def ess_tail(draws: ArrayLike) -> float:
+    """The smaller effective sample size of the 5% and 95% quantiles."""
     chains = _chains(draws)
-    if np.isnan(chains).any():
-        return np.nan
-    return min(_ess(_halves(chains <= q)) for q in np.quantile(chains, [0.05, 0.95]))
+    if not np.isfinite(chains).all():
+        return math.nan
+    low, _, high = _quantiles(ranks.sorted_stretches(chains), chains.size)
+    return _tail_size(_halves(chains), low, high)
+
+
+def ess_mean(draws: ArrayLike) -> float:
+    """The effective sample size of the mean."""
+    chains, unit = _rescaled(_chains(draws))
+    return effective_size(_halves(chains)) if math.isfinite(unit) else math.nan
 
 
 def mcse_mean(draws: ArrayLike) -> float:
-    ess = ess_mean(draws)
-    return _chains(draws).std(ddof=1) / ess**0.5 if ess else np.inf
-
-
-def split_rhat(means: Floats, variances: Floats, length: int) -> Floats:
-    within = variances.mean(0)
-    with np.errstate(all="ignore"):
-        return np.where(
-            within == 0, np.inf, np.sqrt(1 - 1 / length + means.var(0, ddof=1) / within)
-        )
+    """The Monte Carlo standard error of the mean."""
+    return _mean_sd_mcse(_chains(draws))[2]
 
 
 def rhat(draws: ArrayLike) -> float:
-    halves = _halves(_chains(draws))
-    scores = _scores(halves), _scores(abs(halves - np.median(halves)))
-    return float(
-        max(split_rhat(z.mean(1), (z - z[:, :1]).var(1, ddof=1), z.shape[1]) for z in scores)
-    )
+    """Rank-normalised split R-hat: the larger of that of the draws and of their spread."""
+    chains = _chains(draws)
+    if not np.isfinite(chains).all():
+        return math.nan
+    halves = _halves(chains)
+    bulk = ranks.sorted_stretches(halves)
+    if len(bulk.values) == len(halves):
+        return math.inf
+    spread = ranks.Stretches(*ranks.folded(*bulk, _quantiles(bulk, halves.size)[1]))
+    if spread.values[0] == spread.values[-1]:  # two values, equally common: nothing to compare
+        return _rank_rhat(bulk, halves)
+    return max(_rank_rhat(bulk, halves), _rank_rhat(spread, halves))
+
+
+def split_rhat(means: Floats, variances: Floats, length: int) -> Floats:
+    """Classic R-hat, from the moments (half-chain, coordinate) of `length` states each."""
+    within, between = np.mean(variances, axis=0), np.var(means, axis=0, ddof=1)
+    ratio = np.divide(between, within, out=np.full_like(within, np.inf), where=within != 0)
+    return np.sqrt(ratio + (length - 1) / length)
 
 
 def autocorrelation(chain: ArrayLike, lags: int) -> Floats:
-    covariance = _autocovariance(_chains(chain))[: lags + 1]
-    return covariance / covariance[0] if covariance[0] else np.ones(lags + 1)
+    """The autocorrelations at lags 0 to `lags`. A constant chain has 1 at every lag."""
+    row, unit = _rescaled(_one_chain(chain))
+    if not 0 <= lags < row.size:
+        raise InputError(f"lags must be from 0 to {row.size - 1}, got {lags}")
+    if not math.isfinite(unit):
+        return np.full(lags + 1, np.nan)
+    products = itertools.chain.from_iterable(lags_by_fft(row, moments(row)[0]))
+    sums = np.fromiter(products, float, lags + 1)
+    return sums / sums[0] if sums[0] else np.ones(lags + 1)
 
 
-def column_statistics(column: Floats) -> Floats:
-    moments = column.mean(), column.std(ddof=1), *np.quantile(column, [0.05, 0.5, 0.95])
-    return np.array([*moments, mcse_mean(column), ess_bulk(column), ess_tail(column)])
+def column_statistics(column: ArrayLike) -> Floats:
+    """The COLUMN_STATISTICS of one chain."""
+    return np.array(_statistics(_one_chain(column)))
 
 
-def table_statistics(columns: Floats) -> Floats:
-    return np.array([column_statistics(column) for column in columns]).reshape(-1, 8)
+def table_statistics(columns: ArrayLike) -> Floats:
+    """The COLUMN_STATISTICS of each row, as an array of (row, statistic)."""
+    table = [_statistics(row[None]) for row in _chains(columns)]
+    return np.array(table).reshape(-1, len(COLUMN_STATISTICS))
+
+
+def _statistics(chain: Floats) -> tuple[float, ...]:
+    mean, sd, mcse = _mean_sd_mcse(chain)
+    if math.isnan(mean):
+        return (math.nan,) * len(COLUMN_STATISTICS)
+    halves = _halves(chain)
+    scores, quantiles = _scores_and_quantiles(halves)
+    bulk = effective_size(scores)
+    del scores
+    if halves.size < chain.size:  # the middle draw counts in a quantile
+        quantiles = _quantiles(ranks.sorted_stretches(chain), chain.size)
+    low, median, high = quantiles
+    return mean, sd, low, median, high, mcse, bulk, _tail_size(halves, low, high)
+
+
+def _chains(draws: ArrayLike) -> Floats:
+    try:
+        chains = np.atleast_2d(np.asarray(draws, dtype=float))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"draws must be an array of numbers: {error}") from None
+    if chains.ndim != 2 or len(chains) == 0:
+        raise InputError(f"draws must have the shape (chain, draw) or (draw,), got {chains.shape}")
+    if chains.shape[1] < MIN_DRAWS:
+        raise InputError(f"a chain needs at least {MIN_DRAWS} draws, got {chains.shape[1]}")
+    if chains.size > MAX_DRAWS:
+        raise InputError(f"at most {MAX_DRAWS} draws can be judged at once, got {chains.size}")
+    return np.require(chains, requirements="CAW")  # any other kind would be compiled anew
+
+
+def _one_chain(draws: ArrayLike) -> Floats:
+    chains = _chains(draws)
+    if len(chains) > 1:
+        raise InputError(f"expected one chain, got an array of shape {chains.shape}")
+    return chains
+
+
+def _halves(chains: Floats) -> Floats:
+    """Split each chain in two, without the middle draw of an odd number."""
+    half, odd = divmod(chains.shape[1], 2)
+    return (np.delete(chains, half, axis=1) if odd else chains).reshape(-1, half)
+
+
+def _rescaled(chains: Floats) -> tuple[Floats, float]:
+    """Draws whose squares are in range, and their unit, which is finite if they all are."""
+    largest = float(max(chains.max(), -chains.min()))
+    if not math.isfinite(largest):
+        return chains, math.nan
+    if largest == 0 or 1e-100 < largest < 1e100:
+        return chains, 1.0
+    return chains / largest, largest
+
+
+def _mean_sd_mcse(chains: Floats) -> tuple[float, float, float]:
+    chains, unit = _rescaled(chains)
+    if math.isnan(unit):
+        return math.nan, math.nan, math.nan
+    means, variances = moments(chains.reshape(1, -1))
+    sd, size = unit * math.sqrt(variances[0]), effective_size(_halves(chains))
+    return unit * means[0], sd, sd / math.sqrt(size) if size else math.inf
+
+
+def _quantiles(stretches: ranks.Stretches, draws: int) -> list[float]:
+    return ranks.quantiles(stretches.values, stretches.lengths, draws, LEVELS).tolist()
+
+
+def _scores_and_quantiles(halves: Floats) -> tuple[Floats, list[float]]:
+    stretches = ranks.sorted_stretches(halves)
+    scores = ranks.in_draw_order(
+        ranks.normal_scores(stretches, halves.size), stretches.starts, halves
+    )
+    return scores.reshape(halves.shape), _quantiles(stretches, halves.size)
+
+
+def _tail_size(halves: Floats, low: float, high: float) -> float:
+    lower = effective_size((halves <= low).astype(float))
+    upper = effective_size((halves <= high).astype(float))
+    # Nothing exceeds the upper quantile where the largest value is common, as in a 0-1 chain.
+    return min(lower, upper if upper or halves.max() > high else float(halves.size))
+
+
+def _rank_rhat(stretches: ranks.Stretches, halves: Floats) -> float:
+    scores = ranks.normal_scores(stretches, halves.size)
+    means, variances = ranks.row_moments(scores, stretches.lengths, stretches.starts, *halves.shape)
+    return float(split_rhat(means, variances, halves.shape[1]))
