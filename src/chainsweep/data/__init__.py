@@ -1,0 +1,1 @@
+"""Users' tables and arrays, read exactly or refused with the cause."""

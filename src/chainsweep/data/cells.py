@@ -1,0 +1,79 @@
+"""What the text of a cell means: a number, a missing value or a name."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from chainsweep.settings import Floats
+
+NUMBER = re.compile(r"[-+−–]?[.,]?\d[\d.,'’\s]*(e[-+−]?\d+)?", re.I)
+MISSING = re.compile(
+    r"\W*(n[./]?a|nan|nat|null|none|nil|n\.d|missing|inf|infinity|true|false)\W*"
+    r"|#(div/0!|value!|ref!|name\?|num!|nv|wert!|spill!|calc!)|[-–—−?.*]+|#{2,}|\"\"",
+    re.I,
+)
+# Searches run over a whole column at once, its cells set between NULs, which no cell holds.
+_EITHER_WAY = r"[-+−–]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234
+_SPACES = r"\s'’"
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell is a number in some country's spelling."""
+    return bool(NUMBER.fullmatch(cell))
+
+
+def is_value(cell: str) -> bool:
+    """Tell whether a cell is a number, or stands in for one as NA does."""
+    return is_number(cell) or bool(MISSING.fullmatch(cell))
+
+
+def is_name(cell: str) -> bool:
+    """Tell a word from a value or a mistyped one, such as `<0.5`, `1.2x` or `O.5`."""
+    return bool(re.match(r"[\W_]*(?![OolI][.,]\d)[^\W\d_]", cell)) and not is_value(cell)
+
+
+def joined(cells: Iterable[str]) -> str:
+    """Set cells between NULs."""
+    return "\0" + "\0".join(cells) + "\0"
+
+
+def proven_marks(text: str) -> set[str]:
+    """Return the decimal marks that some of the joined cells cannot be read without."""
+    return {
+        mark
+        for mark, other in (".,", ",.")
+        if mark in text
+        and re.search(
+            rf"\0(?!{_EITHER_WAY}\0)[-+−–]?[\d{other}{_SPACES}]*+[{mark}]\d+([eE][-+−]?\d+)?\0",
+            text,
+        )
+    }
+
+
+def to_floats(text: str, decimal: str | None, stated: bool) -> Floats:
+    """Round joined cells correctly, with NaN for each that is not surely a number.
+
+    `1,234` is a thousand and more only if the user stated the decimal mark.
+    """
+    other = {".": ",", ",": ".", None: ".,"}[decimal]
+    text = text.replace("−", "-").replace("–", "-").replace("_", "?")  # float() reads 1_0
+    if not text.isascii() or any(mark in text for mark in other + " '"):
+        doubt = "" if stated else rf"(?!{_EITHER_WAY}\0)"
+        group = f"[{other if decimal else ''}{_SPACES}]"
+        grouped = rf"\0{doubt}[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal or '.'}]\d+)?(?=\0)"
+        text = re.sub(grouped, lambda cell: re.sub(group, "", cell[0]), text)
+        for mark in other:
+            text = text.replace(mark, "?")
+    cells = text.replace(",", ".").split("\0")[1:-1]
+    with suppress(ValueError):
+        return np.fromiter(map(float, cells), float)
+    return np.fromiter(map(_float_or_nan, cells), float)
+
+
+def _float_or_nan(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return np.nan

@@ -1,0 +1,89 @@
+"""Which data file is meant, and the keys that say how to read it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictBool, StrictInt, field_validator
+
+from chainsweep.errors import InputError
+from chainsweep.settings import Index, Settings, validated
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".npy", ".xlsx")
+REFUSED_SUFFIXES = (
+    *(".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".npz", ".mat", ".rds", ".rdata", ".dta"),
+    *(".sav", ".parquet", ".feather", ".pkl", ".pickle", ".csv.gz", ".tsv.gz", ".txt.gz"),
+)
+SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+MAX_BYTES = 250_000_000
+MAX_CELLS = 10_000_000
+MAX_COLUMNS = 100_000
+
+
+class Source(Settings):
+    """A data file's entry. None leaves a key to the file, which must then be unambiguous."""
+
+    file: Path
+    encoding: str = "utf-8-sig"
+    sheet: str | StrictInt | None = None
+    separator: Annotated[str, Field(pattern=r"^[,;\t |:]$")] | None = None
+    decimal: Literal[".", ","] | None = None
+    header: StrictBool | None = None
+    row_names: StrictBool | None = None
+    skip_rows: Index = 0
+    skip_footer: Index | None = None
+    skip_blank_rows: StrictBool = False
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _by_name(cls, given: object) -> object:
+        return SEPARATORS.get(str(given).lower(), given)
+
+
+def names_a_file(value: object) -> bool:
+    """Tell whether a setting's value stands for a data file, readable or not."""
+    if isinstance(value, Mapping):
+        return "file" in value
+    known = SUFFIXES + REFUSED_SUFFIXES
+    return isinstance(value, str | PurePath) and str(value).lower().endswith(known)
+
+
+def locate(value: object, folder: Path) -> Source:
+    """Check a path or a `{file: ...}` mapping, and return it with the file's full path."""
+    keys = dict(value) if isinstance(value, Mapping) else {"file": value}
+    typed = str(keys.get("file", "")).replace("\\", "/")
+    source = validated(Source, keys, f"{typed:.200}")
+    if "://" in typed:
+        raise InputError(f"{typed}: only local files are read; download it and give its path")
+    if not typed.lower().endswith(SUFFIXES):
+        raise InputError(f"{typed}: this type is not read; save it as {', '.join(SUFFIXES)}")
+    try:
+        path = (folder / Path(typed).expanduser()).absolute()
+        size = path.stat().st_size if path.is_file() else None
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"{typed:.200}: {error}") from None
+    if size is None:
+        raise InputError(f"{path}: no such file (paths are relative to the experiment file)")
+    if size > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB")
+    return source.model_copy(update={"file": path})
+
+
+def check_size(rows: int, columns: int) -> None:
+    """Refuse a table past the limits, before its cells are built."""
+    if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
+        raise InputError(
+            f"past the limit of {MAX_CELLS:,} cells or {MAX_COLUMNS:,} columns; save it as .npy"
+        )
+
+
+@contextmanager
+def naming(source: Source) -> Iterator[None]:
+    """Put the file's path before the cause of a refusal."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source.file}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{source.file}: {error.strerror}") from None
