@@ -1,0 +1,1 @@
+"""Running many independent calls on Dask workers, here or through a job queue."""
