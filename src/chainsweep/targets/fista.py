@@ -65,7 +65,10 @@ def _finish(A: Floats, y: Floats, weights: Floats, start: Floats) -> Floats:
         worst = excess.argmax()
         if excess[worst] <= 0:
             return x
-        if signs.tobytes() in seen:  # each round lowers the objective unless rounding rules
+        if signs.tobytes() in seen:
+            # Each round lowers the objective, so only rounding can bring a pattern back.
+            if excess[worst] <= ROUNDING * np.abs(x).sum():
+                return x
             break
         seen.add(signs.tobytes())
         signs[worst] = np.sign(pull[worst])

@@ -1,0 +1,117 @@
+"""The Bayesian lasso exp(-f), f(x) = |Ax - y|^2 / 2 + |x|_1, seen along rays.
+
+`x` is one point, or many along the leading axes. Each names the ray from the centre through it.
+The centre is the lasso unless one is given.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import xlogy
+
+from chainsweep.errors import InputError
+from chainsweep.settings import Floats
+from chainsweep.targets.fista import fista
+from chainsweep.theory.arguments import points, reals, regression, together
+from chainsweep.theory.rays import Rays, energy
+
+
+def lasso(A: ArrayLike, y: ArrayLike) -> Floats:
+    """Return a minimiser of f. It need not be the only one."""
+    return fista(*regression(A, y))
+
+
+def lasso_objective(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
+    """Return f(x)."""
+    A, y = regression(A, y)
+    return energy(A, y, points("x", x, A))
+
+
+def radial_mode(
+    A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None = None
+) -> Floats:
+    """Return the likeliest distance from the centre along the ray through x."""
+    view = _View(A, y, x, centre).away_from_centre()
+    return view.shaped(view.rays.mode)
+
+
+def rho(A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None = None) -> Floats:
+    """Return the distance of x from the centre, in units of its ray's radial mode."""
+    view = _View(A, y, x, centre)
+    return view.radius / view.shaped(view.rays.mode)
+
+
+def radial_cdf(A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None = None) -> Floats:
+    """Return U(x), the mass of its ray's law that lies nearer than x. It is uniform under f."""
+    view = _View(A, y, x, centre)
+    return view.shaped(view.rays.cdf(view.radius.ravel()))
+
+
+def log_radial_integral(
+    A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None = None
+) -> Floats:
+    """Return log Z_p(s), the integral of r^(p-1) exp(-f(centre + r s)), for the unit s."""
+    view = _View(A, y, x, centre).away_from_centre()
+    return view.shaped(view.rays.log_integral)
+
+
+def log_radial_integral_bounds(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> tuple[Floats, Floats]:
+    """Return a lower and an upper bound on log Z_p(s). They hold for rays from the lasso only."""
+    view = _View(A, y, x, None).away_from_centre()
+    k = view.rays.k
+    log_scale = view.shaped(view.rays.log_peak + np.log(view.rays.mode))
+    return log_scale - math.log(k + 1), log_scale + k + math.lgamma(k + 1) - (k + 1) * math.log(k)
+
+
+def radial_density(
+    A: ArrayLike, y: ArrayLike, x: ArrayLike, r: ArrayLike, centre: ArrayLike | None = None
+) -> Floats:
+    """Return the normalised density of the distance r along the ray through x."""
+    view = _View(A, y, x, centre).away_from_centre()
+    r, log_integral = together(r=reals("r", r, least=0), rays=view.shaped(view.rays.log_integral))
+    f = energy(view.A, view.y, view.centre + r[..., None] * view.directions)
+    return np.exp(xlogy(view.rays.k, r) - f - log_integral)
+
+
+def seminorm(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
+    """Return Z_p(x)^(-1/p) about 0: convex, positively homogeneous, and a norm when y = 0."""
+    view = _from_origin(A, y, x)
+    return view.radius * view.shaped(np.exp(-view.rays.log_integral / len(view.centre)))
+
+
+def unit_ball_boundary(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
+    """Return the point of semi-norm 1 on the ray from 0 through x."""
+    view = _from_origin(A, y, x).away_from_centre()
+    radius = view.shaped(np.exp(view.rays.log_integral / len(view.centre)))
+    return radius[..., None] * view.directions
+
+
+class _View:
+    """Checked arguments, with the points in polar form about the centre."""
+
+    def __init__(self, A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None) -> None:
+        self.A, self.y = regression(A, y)
+        x = points("x", x, self.A)
+        self.centre = fista(self.A, self.y) if centre is None else points("centre", centre, self.A)
+        if self.centre.ndim != 1:
+            raise InputError(f"centre must be one point, got shape {self.centre.shape}")
+        offsets = x - self.centre
+        self.radius = np.hypot.reduce(offsets, axis=-1, initial=0)
+        # At the centre any direction will do: whatever is defined there is 0.
+        offsets[..., 0] += self.radius == 0
+        self.directions = offsets / np.where(self.radius == 0, 1, self.radius)[..., None]
+        self.rays = Rays(self.A, self.y, self.centre, self.directions.reshape(-1, x.shape[-1]))
+
+    def away_from_centre(self) -> "_View":
+        if not self.radius.all():
+            raise InputError("x is the centre itself, so it names no ray")
+        return self
+
+    def shaped(self, per_ray: Floats) -> Floats:
+        return per_ray.reshape(self.radius.shape)[()]
+
+
+def _from_origin(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> _View:
+    A, y = regression(A, y)
+    return _View(A, y, x, np.zeros(A.shape[1]))
