@@ -11,9 +11,11 @@ from typing import Literal, Protocol
 from chainsweep.errors import ClusterError
 
 State = Literal["waiting", "running"]
+RUNNING: State = "running"
 
 MOST_FALSE_STARTS = 3
 START_SECONDS = 600.0  # for a running job to load its modules and connect
+SILENT_SECONDS = 600.0  # for a queue that does not answer to come back
 RETRY_SECONDS = 60.0  # before submitting again, while other jobs do the work
 NOTICE_SECONDS = 3.0  # a shorter wait is not worth a message
 SLOWEST_POLL_SECONDS = 30.0
@@ -31,8 +33,8 @@ class Launcher(Protocol):
 
     def cancel(self, name: str) -> None: ...
 
-    def states(self) -> dict[str, State] | None:
-        """Give the state of each job that has not ended, or None if there is no telling now."""
+    def states(self) -> dict[str, State]:
+        """Give the state of each job that has not ended."""
 
     def last_words(self, name: str) -> str:
         """Say what an ended job left in its log."""
@@ -73,6 +75,7 @@ class Fleet:
         self._names = (f"job{number}" for number in itertools.count(1))
         self._workers = self._false_starts = self._announced = 0
         self._last_poll = self._last_change = self._retry_at = time.monotonic()
+        self._silent_since = math.inf
 
     def owns(self, job: str) -> bool:
         return job in self._jobs
@@ -90,7 +93,7 @@ class Fleet:
         pause = min((now - self._last_change) / 4, SLOWEST_POLL_SECONDS)
         if now - self._last_poll > max(pause, self._launcher.poll_seconds):
             self._last_poll = now
-            self._review(now)
+            self._review(connected, now)
         if waiting:
             self._grow(len(busy) + waiting, now)
 
@@ -105,13 +108,18 @@ class Fleet:
         del self._jobs[name]
         self._launcher.cancel(name)
 
-    def _review(self, now: float) -> None:
+    def _review(self, connected: Collection[str], now: float) -> None:
         """Forget the jobs that have ended, and say how many wait."""
-        states = self._launcher.states()
-        if states is None:
-            return
+        try:
+            states = self._launcher.states() | dict.fromkeys(connected, RUNNING)
+        except ClusterError:
+            self._silent_since = min(self._silent_since, now)
+            if connected or now - self._silent_since < SILENT_SECONDS:
+                return
+            raise
+        self._silent_since = math.inf
         for name, job in list(self._jobs.items()):
-            if states.get(name) == "running":
+            if states.get(name) == RUNNING:
                 job.running_since = min(job.running_since, now)
             hung = not job.connected and now - job.running_since > START_SECONDS
             if hung or name not in states:

@@ -21,7 +21,7 @@ from chainsweep.cluster.tasks import one_line
 from chainsweep.cluster.tuning import Pageless, mutual_tls, tuned_dask
 from chainsweep.errors import ClusterError
 
-DASHBOARD_PORT = 8787
+CONNECT_SECONDS = 15
 DASHBOARD_ROUTES = ["distributed.http.scheduler.info", "distributed.http.statics"]
 
 
@@ -153,7 +153,8 @@ def open_link(cluster: Cluster, folder: Path, notify: Callable[[str], None]) -> 
 async def _open(link: Link, cluster: Cluster, folder: Path, servers: AsyncExitStack) -> str | None:
     if isinstance(cluster, Running):
         try:
-            client = await link.connect(cluster.address, _given_tls(cluster), cluster.timeout)
+            timeout = min(cluster.timeout, CONNECT_SECONDS)
+            client = await link.connect(cluster.address, _given_tls(cluster), timeout)
         except (OSError, TypeError, RuntimeError) as error:
             cause = one_line(error.__cause__ or error)
             raise ClusterError(
@@ -165,13 +166,14 @@ async def _open(link: Link, cluster: Cluster, folder: Path, servers: AsyncExitSt
     publish(folder / KEY, new_key())
     security = mutual_tls(folder / KEY)
     try:
-        scheduler = await _scheduler(cluster, security)
+        scheduler = await _scheduler(cluster, security, folder)
     except (OSError, ValueError, RuntimeError) as error:
         cause = one_line(error.__cause__ or error)
         raise ClusterError(f"cannot listen for workers: {cause}") from None
     servers.push_async_callback(scheduler.close)
     publish(folder / ADDRESS, scheduler.address.encode())
-    servers.push_async_callback((await link.connect(scheduler.address, security, 60)).close)
+    client = await link.connect(scheduler.address, security, CONNECT_SECONDS)
+    servers.push_async_callback(client.close)
     if not cluster.dashboard:
         return None
     site = f"Dashboard: http://127.0.0.1:{scheduler.http_server.port}"
@@ -191,19 +193,19 @@ async def _close(servers: AsyncExitStack) -> None:
         await asyncio.gather(*others, return_exceptions=True)
 
 
-def _scheduler(cluster: Local | Queue, security: Security) -> Scheduler:
+def _scheduler(cluster: Local | Queue, security: Security, folder: Path) -> Scheduler:
     options: dict[str, Any] = {"host": "127.0.0.1", "port": 0}
     if isinstance(cluster, Queue):
         given = cluster.scheduler_options
         host = given.host or cluster.host
         interface = None if host else given.interface or cluster.interface
         options = {"host": host, "interface": interface, "port": given.port or 0}
-    options |= {"protocol": "tls", "security": security}
+    options |= {"protocol": "tls", "security": security, "local_directory": str(folder)}
     if not cluster.dashboard:
         return _Scheduler(dashboard=False, **options)
-    port = DASHBOARD_PORT if cluster.dashboard is True else cluster.dashboard
+    page = f"127.0.0.1:{cluster.dashboard}"
     with dask.config.set({"distributed.scheduler.http.routes": list(DASHBOARD_ROUTES)}):
-        return Scheduler(dashboard=True, dashboard_address=f"127.0.0.1:{port}", **options)
+        return Scheduler(dashboard=True, dashboard_address=page, **options)
 
 
 def _given_tls(cluster: Running) -> Security:

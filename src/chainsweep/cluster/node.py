@@ -18,6 +18,7 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
+from chainsweep.cluster.imports import uncollected
 from chainsweep.cluster.private import ADDRESS
 from chainsweep.cluster.tasks import source_hash
 
@@ -81,15 +82,14 @@ def main() -> None:
     os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))  # read once, as libraries load
     faulthandler.enable()
     source_hash()  # of the files as they are imported
-    gc.disable()  # imports make little garbage, and collecting slows them
-    from chainsweep.cluster.worker import DISMISSED, serve
+    with uncollected():
+        from chainsweep.cluster.worker import DISMISSED, serve
 
-    for module in options.preload:
-        importlib.import_module(module)
-    gc.freeze()
-    gc.enable()
+        for module in options.preload:
+            importlib.import_module(module)
+        gc.freeze()  # or each worker's first collection would copy every page
     supervise(options, serve, DISMISSED)
-    if options.tied and wait([sys.stdin], timeout=0):
+    if options.tied and wait([sys.stdin.fileno()], timeout=0):
         # The driver was killed. End whatever users' code has started, too.
         shutil.rmtree(options.folder, ignore_errors=True)
         os.killpg(os.getpid(), signal.SIGKILL)

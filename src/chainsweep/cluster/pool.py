@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from chainsweep.cluster.backlog import TRIES, Backlog, Batch
 from chainsweep.cluster.fleet import Borrowed, Fleet, Supply
+from chainsweep.cluster.imports import uncollected
 from chainsweep.cluster.local import LocalLauncher
 from chainsweep.cluster.private import private_folder, publish, writing
 from chainsweep.cluster.settings import Cluster, Local, Queue, Running
@@ -66,8 +67,8 @@ def open_pool(
         else:
             assert isinstance(cluster, Running)
             supply = Borrowed(cluster.address, cluster.timeout, notify)
-        from chainsweep.cluster.link import open_link
-
+        with uncollected():
+            from chainsweep.cluster.link import open_link
         link = linked.enter_context(open_link(cluster, folder, notify))
         yield Pool(link, supply, folder, results, version)
 
@@ -157,13 +158,14 @@ class _Map:
         for peer in [peer for peer, (_, future) in self.running.items() if future.done()]:
             batch, future = self.running.pop(peer)
             if future.cancelled():
-                self.ready.discard(peer)
+                # The whole job may have gone, so its other workers must answer again first.
+                self.ready -= {other for other in self.ready if other.job == peer.job}
                 if (index := self.backlog.died(batch)) is not None:
                     yield index, KILLED
             elif error := future.exception():
                 raise error if isinstance(error, DiskFullError) else _unfit(peer, error)
             else:
-                outcomes, seconds = future.result()
+                outcomes, seconds = pickle.loads(future.result())
                 self.backlog.finished(batch, len(outcomes), seconds)
                 yield from zip(batch.indices, map(pickle.loads, outcomes), strict=False)
 

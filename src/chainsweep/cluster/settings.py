@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from chainsweep.cluster.units import to_seconds, to_size, to_walltime
 from chainsweep.errors import InputError
@@ -17,6 +17,7 @@ from chainsweep.experiment.document import read_yaml
 from chainsweep.settings import Count, Settings, canonical_name, to_whole, unknown, validated
 
 MOST_LOCAL_WORKERS = 1024
+DASHBOARD_PORT = 8787
 WORKER_OPTIONS = ("--worker-port", "--lifetime", "--lifetime-stagger")
 REFUSED = {
     "security protocol shared_temp_directory": "every cluster uses TLS with keys of its own",
@@ -63,6 +64,10 @@ def _existing(path: Path) -> Path:
     return path
 
 
+def _dashboard_port(given: object) -> int:
+    return DASHBOARD_PORT * given if isinstance(given, bool) else to_whole(given)
+
+
 def _listed(given: object) -> object:
     return [given] if isinstance(given, str) else given
 
@@ -76,7 +81,7 @@ Line = Annotated[str, AfterValidator(_one_line)]
 Lines = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Host = Annotated[str, AfterValidator(_one_host)]
 Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(to_whole)]
-Dashboard = Annotated[Port | StrictBool, Field(union_mode="left_to_right")]
+Dashboard = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_dashboard_port)]  # 0: none
 Seconds = Annotated[int, BeforeValidator(to_seconds)]
 Size = Annotated[str, BeforeValidator(to_size)]
 File = Annotated[Path, AfterValidator(_existing)]
@@ -92,7 +97,7 @@ class Local(Cluster):
     """Worker processes on this machine."""
 
     workers: Annotated[Count, Field(le=MOST_LOCAL_WORKERS, default_factory=usable_cpus)]
-    dashboard: Dashboard = False
+    dashboard: Dashboard = 0
 
 
 class Running(Cluster):
@@ -134,7 +139,7 @@ class Queue(Cluster):
     interface: Line | None = None
     host: Host | None = None
     scheduler_options: Listener = Field(default_factory=Listener)
-    dashboard: Dashboard = False
+    dashboard: Dashboard = 0
     processes: Count | None = None
     death_timeout: Seconds = 60
     job_name: Annotated[str, Field(pattern=r"^[\w.-]+$")] = "chainsweep"
@@ -242,7 +247,8 @@ def _kind(keys: Mapping[str, Any], file: Path) -> type[Cluster]:
     if "address" in keys:
         return Running
     if "scheduler" not in keys:
-        known = {"scheduler"}.union(*(kind.model_fields for kind in (*KINDS.values(), Running)))
+        kinds: list[type[Cluster]] = [*KINDS.values(), Running]
+        known = {"scheduler"}.union(*(kind.model_fields for kind in kinds))
         causes = [unknown("key", key, sorted(known)) for key in keys if key not in known]
         causes.append(f"give `scheduler` ({', '.join(KINDS)}) or a running scheduler's `address`")
         raise InputError(f"{file}: {causes[0]}")

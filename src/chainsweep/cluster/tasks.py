@@ -58,11 +58,15 @@ def prepare(parcel: Path, results: Path, version: str | None) -> None:
     with _one_at_a_time:
         for finished in [path for path in _loaded if not path.exists()]:
             del _loaded[finished]
-        _loaded[parcel] = pickle.loads(parcel.read_bytes())
+        if parcel not in _loaded:
+            _loaded[parcel] = pickle.loads(parcel.read_bytes())
 
 
-def run_batch(parcel: Path, items: Sequence[Any], patience: float) -> tuple[list[bytes], float]:
-    """Return the pickled outcomes of the items started in time, and the seconds they took."""
+def run_batch(parcel: Path, items: Sequence[Any], patience: float) -> bytes:
+    """Return the outcomes of the items started in time, and the seconds that they took.
+
+    They go as one pickle, since Dask would send and read a list entry by entry.
+    """
     with _one_at_a_time:
         work, shared = _loaded[parcel]
         outcomes = []
@@ -71,7 +75,7 @@ def run_batch(parcel: Path, items: Sequence[Any], patience: float) -> tuple[list
             outcomes.append(_attempt(work, shared, item))
             if time.monotonic() - start > patience:
                 break
-        return outcomes, time.monotonic() - start
+        return pickle.dumps((outcomes, time.monotonic() - start))
 
 
 def _attempt(work: Callable[[Any, Any], Any], shared: Any, item: Any) -> bytes:

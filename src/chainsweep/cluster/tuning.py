@@ -11,7 +11,7 @@ import dask
 import distributed.versions
 from distributed import Security
 
-CONFIG = {
+CONFIG: dict[str, Any] = {
     # Silence is no sign of death, since users' code may hold the GIL for hours.
     # A dead process closes its connection, and TCP keep-alive finds a dead machine.
     "scheduler.worker-ttl": None,
@@ -20,6 +20,7 @@ CONFIG = {
     "scheduler.contact-address": None,
     "scheduler.http.routes": [],
     "worker.http.routes": [],
+    "worker.use-file-locking": False,  # some cluster file systems have no locks
     # Every task is pinned to its worker, and monitors would only take the chains' CPU.
     "scheduler.work-stealing": False,
     "scheduler.active-memory-manager.start": False,
