@@ -94,3 +94,9 @@ def test_a_wide_matrix_is_never_squared():
 def test_data_that_overflow_are_refused():
     with pytest.raises(ChainError, match="rescale"):
         fista(np.array([[1e200]]), np.array([1e200]))
+
+
+def test_a_problem_beyond_double_precision_is_refused():
+    A = 1e8 * np.vander(np.linspace(0, 3, 30), 40)
+    with pytest.raises(ChainError, match="ill-conditioned"):
+        fista(A, 1e6 * np.random.default_rng(0).normal(size=30))

@@ -112,6 +112,7 @@ def test_pcn_lies_under_its_bound(h, x):
 
 def test_pcn_at_the_start_and_far_along():
     assert theory.pcn_total_variation(2, 3, [0, 1]).tolist() == [1, 0]
+    assert theory.pcn_total_variation(1e-18, 0, 1) == pytest.approx(1)
     assert theory.pcn_survival(2, [[0], [3]], [0, 1]).tolist() == [[0, 0], [1, 0]]
     assert theory.pcn_wasserstein(2, 0, [0, 1]) == close([math.sqrt(2 / math.pi), 0])
     assert theory.pcn_total_variation(1, 5, 200) * 2.0**200 == close(5 * norm.pdf(0))

@@ -10,6 +10,7 @@ from chainsweep.settings import Floats
 TOLERANCE = 1e-10
 ROUNDING = 8 * np.finfo(float).eps
 FISTA_STEPS = 3000
+WORST_CONDITION = 1e12  # past this, rounding can hide a much better support
 
 
 def fista(A: Floats, y: Floats) -> Floats:
@@ -64,11 +65,10 @@ def _finish(A: Floats, y: Floats, weights: Floats, start: Floats) -> Floats:
         excess = np.where(signs == 0, np.abs(pull) - weights * (1 + TOLERANCE) - rounding, 0)
         worst = excess.argmax()
         if excess[worst] <= 0:
+            if x.any() and np.linalg.cond(A[:, x != 0]) > WORST_CONDITION:
+                break
             return x
-        if signs.tobytes() in seen:
-            # Each round lowers the objective, so only rounding can bring a pattern back.
-            if excess[worst] <= ROUNDING * np.abs(x).sum():
-                return x
+        if signs.tobytes() in seen:  # each round lowers the objective unless rounding rules
             break
         seen.add(signs.tobytes())
         signs[worst] = np.sign(pull[worst])

@@ -9,7 +9,7 @@ from chainsweep.settings import Floats
 
 TOLERANCE = 1e-8
 MOST_ROWS = 4
-MOST_TERMS = 1e10  # grid points times columns: some ten seconds
+MOST_TERMS = 1e10  # grid points times columns: a few seconds
 MOST_STORED = 2e7
 TERMS_AT_ONCE = 2**16
 

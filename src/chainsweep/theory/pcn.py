@@ -25,7 +25,8 @@ def pcn_total_variation(h: ArrayLike, x: ArrayLike, n: ArrayLike) -> Floats:
     """Return the exact total variation distance to N(0, 1) after n steps from x."""
     x, memory, sd = _law(h, "x", x, n)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        loss = np.where(memory < 1e-8, 1, -np.log1p(-(memory**2)) / memory**2)
+        log_variance = np.where(memory < 0.5, np.log1p(-(memory**2)), 2 * np.log(sd))
+        loss = np.where(memory < 1e-8, 1, -log_variance / memory**2)
         # The chain's density is the larger between the two points where the densities cross.
         width = x + sd * np.hypot(x, memory * np.sqrt(loss))
         near, far = memory / width * (x * x - sd * sd * loss), np.minimum(width / memory, 1e100)
