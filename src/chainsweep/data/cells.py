@@ -8,10 +8,11 @@ import numpy as np
 
 from chainsweep.settings import Floats
 
+EMPTY = '""'  # an empty cell that was written out, and so is no blank row
 NUMBER = re.compile(r"[-+−–]?[.,]?\d[\d.,'’\s]*(e[-+−]?\d+)?", re.I)
 MISSING = re.compile(
     r"\W*(n[./]?a|nan|nat|null|none|nil|n\.d|missing|inf|infinity|true|false)\W*"
-    r"|#(div/0!|value!|ref!|name\?|num!|nv|wert!|spill!|calc!)|[-–—−?.*]+|#{2,}|\"\"",
+    r"|#(div/0!|value!|ref!|name\?|num!|nv|wert!|spill!|calc!|error!)|[-–—−?.*]+|#{2,}|" + EMPTY,
     re.I,
 )
 # Searches run over a whole column at once, its cells set between NULs, which no cell holds.

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chainsweep.data.cells import EMPTY, is_number
 from chainsweep.data.source import MAX_BYTES, Source, check_size
 from chainsweep.errors import InputError
 from chainsweep.settings import Floats, unknown
 
 _QUOTED = re.compile(r'"(?<![^\s,;|:]")(?:[^"]++|"")*+"')
-_COMMENT = re.compile(r" *(#+ |#$|# *[-=]{3})")
-_OPENING_COMMENT = re.compile(r"#+(?![A-Z/0]+[!?]|N/?[AV]\b)[^\W\d]")  # #N/A is a value
+_COMMENT = re.compile(r" *(##? |#$|# *[-=]{3})")
+_OPENING_COMMENT = re.compile(r"#++(?![A-Z/0]+[!?]|N/?[AV]\b|.*[,;\t][-\d.])[^\W\d]")  # not #N/A
 _DECIMAL_COMMAS = re.compile(r"([-+−]?\d++(\.\d{3})*+(,\d++)?([eE][-+]?\d++)?(\s++|$))++")
+_THOUSANDS = re.compile(r"[-+−]?\d{1,3}(,\d{3})*(\.\d+)?")
 _ONE_COLUMN = "\x1f"
 
 
@@ -58,7 +60,7 @@ class Grid:
 
 
 def read_sheet(source: Source) -> Grid:
-    """Read the worksheet that was named, or the only one with anything in it."""
+    """Read the worksheet that was named, or the only one with numbers in it."""
     import pandas as pd
 
     try:
@@ -79,6 +81,7 @@ def read_sheet(source: Source) -> Grid:
         raise InputError(f"not a readable .xlsx workbook: {error}") from None
     stored = np.frompyfunc(lambda cell: cell if type(cell) in (int, float) else np.nan, 1, 1)(cells)
     text = np.frompyfunc(lambda cell: str(cell).strip(), 1, 1)(cells)
+    text[pd.isna(cells)] = "#ERROR!"  # pandas does not say which
     return Grid.of(text, stored.astype(float)).take(slice(source.skip_rows, None))
 
 
@@ -91,11 +94,12 @@ def _choose_sheet(book: Any, wanted: str | int | None) -> Any:
     used = [
         name
         for name, sheet in sheets.items()
-        if any(cell is not None for row in sheet.values for cell in row)
+        if any(is_number(str(cell).strip()) for row in sheet.values for cell in row)
     ]
+    used = used or list(sheets)
     if len(used) > 1:
         raise InputError(f"has the sheets {', '.join(used)}; choose one with `sheet: NAME`")
-    return sheets[used[0]] if used else book.worksheets[0]
+    return sheets[used[0]]
 
 
 def read_text(source: Source) -> Grid:
@@ -153,8 +157,8 @@ def _lines(source: Source) -> tuple[list[str], dict[int, str], str | None]:
             lines[i] = ""
         elif _COMMENT.match(line) or (not begun and _OPENING_COMMENT.match(line)):
             lines[i], comments[i + 1] = "", line.lstrip("# ")
-        elif line == '""':  # how pandas writes a missing value in a single column: keep it
-            lines[i] = '""""""'
+        elif line == EMPTY and not source.skip_blank_rows:  # pandas' NaN in a single column
+            lines[i] = EMPTY * 3  # quoted, to stay in its cell
         else:
             begun = begun or bool(line.strip())
     return lines, comments, stated
@@ -168,21 +172,25 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
     common = [mark for mark in "\t;|, " if 2 * sum(mark in line for line in sample) > len(sample)]
     if common and common[0] in "\t;|":
         return common[0]
-    numeric = [line for line in inner if not re.search(r"[^\W\deE]", line)]
-    named = any(re.search(r"[^\W\d],\S|,[^\W\d]", line) for line in inner[:20])
-    if (
-        any("," in line for line in numeric)
-        and not named
-        and all(map(_DECIMAL_COMMAS.fullmatch, numeric))
-    ):
-        if decimal == ",":
-            return " " if " " in common else ";"
-        example = next(line for line in numeric if "," in line)
-        raise InputError(
-            f"in {example!r:.40} a comma may part two columns or mark decimals; "
-            'add `separator: ","` or `decimal: ","`'
-        )
+    if _commas_are_in_numbers(inner, decimal):
+        return " " if " " in common else ";"
     if common:
         return common[0]
     last = next((line for line in reversed(lines) if line.strip(" \t;,|")), "")
     return next((mark for mark in ";,|\t" if mark in last), _ONE_COLUMN)  # empty columns beside it
+
+
+def _commas_are_in_numbers(lines: list[str], decimal: str | None) -> bool:
+    """Settle by `decimal`, or refuse, a file in which every comma might be part of a number."""
+    if any(re.search(r"[^\W\d],\S|,[^\W\d]", line) for line in lines[:20]):
+        return False  # it parts names
+    numeric = [line for line in lines if not re.search(r"[^\W\deE]", line)]
+    example = next((line for line in numeric if "," in line), None)
+    spellings = {",": _DECIMAL_COMMAS, ".": _THOUSANDS}
+    marks = [mark for mark, number in spellings.items() if all(map(number.fullmatch, numeric))]
+    if example and marks and decimal not in marks:
+        raise InputError(
+            f"in {example!r:.40} a comma may part columns or belong to a number; "
+            f'add `separator: ","` for the first, or `decimal: "{marks[0]}"` for the second'
+        )
+    return bool(example and marks)

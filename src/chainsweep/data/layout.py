@@ -62,10 +62,13 @@ def _without_titles(grid: Grid) -> Grid:
         filled = np.flatnonzero(row != "")
         above_names = all(is_name(cell) for cell in below if cell)
         above_header = above_names and (below != "").sum() > 1
-        if len(filled) == 1 and (above_header or (filled[0] <= table[0] and len(table) > 2)):
+        set_apart = grid.rows[top + 1] > grid.rows[top] + 1
+        # Right above one or two columns, a lone word may be their header.
+        wide = len(table) > (1 if set_apart else 2)
+        above_data = wide and filled[0] <= table[0] and not is_name(below[filled[0]])
+        if len(filled) == 1 and (above_header or above_data):
             title = is_name(row[filled[0]]) or (above_header and not is_value(row[filled[0]]))
         else:
-            set_apart = grid.rows[top + 1] > grid.rows[top] + 1
             title = above_names and set_apart and is_name(row[filled[0]])
         if not title:
             return grid.take(slice(top, None))
@@ -91,9 +94,12 @@ def _opens_with_header(grid: Grid) -> bool:
     first, sample = grid.cells[0], grid.cells[1:21]
     numeric = [j for j in range(len(first)) if not sample.size or any(map(is_number, sample[:, j]))]
     words = [j for j in numeric if not is_value(first[j])]
-    if not any(map(is_value, first)) and any(is_name(first[j]) for j in numeric or [0]):
+    names = [first[j] for j in numeric or range(len(first)) if is_name(first[j])]
+    if len(numeric) == 1:  # `about 3.5` may be a bad cell, and nothing else speaks for a header
+        names = [name for name in names if not any(map(is_number, name.split()))]
+    if names and not any(map(is_value, first)):
         return True
-    if first[0] == "" and first[1] == "0" and counts_rows(first[1:]) and counts_rows(sample[:, 0]):
+    if first[:2].tolist() == ["", "0"] and counts_rows(first[1:]) and counts_rows(sample[:, 0]):
         return True  # an unnamed DataFrame with its index
     choice = "add `header: true` if the row holds names, or `header: false` if data"
     if words:

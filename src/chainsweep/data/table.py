@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from chainsweep.data.cells import is_name, is_number, joined, proven_marks, to_floats
+from chainsweep.data.cells import EMPTY, is_name, is_number, joined, proven_marks, to_floats
 from chainsweep.data.grid import Grid
 from chainsweep.data.layout import ABOVE_HINT, counts_rows, total_error, whole_numbers
 from chainsweep.data.source import Source, naming
 from chainsweep.errors import InputError
 from chainsweep.settings import Floats, unknown
 
-_INDEX_NAME = re.compile(r"(.*[ _.])?(id|idx|index)|row|obs|no\.?|#|unnamed: [\d.]+", re.I)
+_INDEX_NAME = re.compile(r"(.*[ _.])?(id|idx|index)|(?-i:X)|row|obs|no\.?|#|unnamed: [\d.]+", re.I)
 
 
 @dataclass(frozen=True)
@@ -101,12 +101,16 @@ class Table:
 
     def _fault(self, i: int, j: int) -> str:
         cell, place = self.body.cells[i, j], self.body.place(i, j) + self._called(j)
-        cause = f"{cell!r:.40} is not a finite number" if cell else "the cell is empty"
-        if is_number(cell) and re.search(r"[.,]\d+$", cell) and not self.source.decimal:
+        cause = (
+            "the cell is empty" if cell in ("", EMPTY) else f"{cell!r:.40} is not a finite number"
+        )
+        if re.search(r"\d[;|\t ]+[-\d]|,.*,.*,", cell):
+            cause += "; if these are several cells, name their `separator`"
+        elif is_number(cell) and re.search(r"[.,]\d+$", cell) and not self.source.decimal:
             cause = f'{cell!r:.40} can be misread; add `decimal: ","` or `decimal: "."`'
         elif j == 0 and all(map(is_name, self.body.cells[:20, 0])):
             cause += "; if this column names the rows, add `row_names: true`"
-        elif i == 0 and is_name(cell):
+        elif i == 0 and is_name(cell) and not any(map(is_number, self.body.cells[0])):
             cause += "; " + ABOVE_HINT.format(self.body.rows[0] - bool(self.names))
         elif i and i == len(self.body.rows) - 1:
             cause += "; if the row is a note below the table, add `skip_footer: 1`"
@@ -118,5 +122,6 @@ def _ends_in_sums(values: Floats) -> bool:
     above, last = values[:-1], values[-1]
     if np.count_nonzero(above, axis=0).max() < 3 or not last.any():
         return False
+    tolerance = {1: 1e-5, 2: 1e-3}.get(len(last), 1e-2)  # few columns agree by chance more often
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.allclose(above.sum(axis=0), last, rtol=1e-2 if len(last) > 2 else 1e-5, atol=0)
+        return np.allclose(above.sum(axis=0), last, rtol=tolerance, atol=0)
