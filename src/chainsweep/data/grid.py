@@ -20,6 +20,7 @@ _COMMENT = re.compile(r" *(##? |#$|# *[-=]{3})")
 _OPENING_COMMENT = re.compile(r"#++(?![A-Z/0]+[!?]|N/?[AV]\b|.*[,;\t][-\d.])[^\W\d]")  # not #N/A
 _DECIMAL_COMMAS = re.compile(r"([-+−]?\d++(\.\d{3})*+(,\d++)?([eE][-+]?\d++)?(\s++|$))++")
 _THOUSANDS = re.compile(r"[-+−]?\d{1,3}(,\d{3})*(\.\d+)?")
+_LETTER = re.compile(r"[^\W\deE]")  # but for an exponent's
 _ONE_COLUMN = "\x1f"
 
 
@@ -111,7 +112,9 @@ def read_text(source: Source) -> Grid:
     unquoted = _QUOTED.sub("q", text).split("\n")
     separator = source.separator or stated or _find_separator(unquoted, source.decimal)
     splitter = None if separator == " " else separator
-    lengths = np.array([len(line.split(splitter)) for line in unquoted])
+    lengths = np.array(
+        [line.count(splitter) + 1 if splitter else len(line.split()) for line in unquoted]
+    )
     width = max(lengths.max(), 1)
     check_size(len(lengths), width)
     try:
@@ -184,10 +187,13 @@ def _commas_are_in_numbers(lines: list[str], decimal: str | None) -> bool:
     """Settle by `decimal`, or refuse, a file in which every comma might be part of a number."""
     if any(re.search(r"[^\W\d],\S|,[^\W\d]", line) for line in lines[:20]):
         return False  # it parts names
-    numeric = [line for line in lines if not re.search(r"[^\W\deE]", line)]
-    example = next((line for line in numeric if "," in line), None)
+    example = next((line for line in lines if "," in line and not _LETTER.search(line)), None)
     spellings = {",": _DECIMAL_COMMAS, ".": _THOUSANDS}
-    marks = [mark for mark, number in spellings.items() if all(map(number.fullmatch, numeric))]
+    marks = [
+        mark
+        for mark, number in spellings.items()
+        if all(number.fullmatch(line) or _LETTER.search(line) for line in lines)
+    ]
     if example and marks and decimal not in marks:
         raise InputError(
             f"in {example!r:.40} a comma may part columns or belong to a number; "
