@@ -1,16 +1,23 @@
 """Sums of lagged products, c(k) = Σ x[t] x[t + k], over the centred rows of an array."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from chainsweep.compiled.jit import inline, native
-from chainsweep.compiled.loops import elementwise, summed
+from chainsweep.compiled.lanes import FLOAT, WORD, broadcast
+from chainsweep.compiled.loops import summed
+from chainsweep.diagnostics.stretches import Counts, unsigned
 from chainsweep.settings import Floats
 
-FIRST_BATCH, LARGEST_BATCH = 16, 128  # pairs of lags taken in one pass over the jumps
-FFT_COST = 80  # a draw costs the FFT as much as this many terms of a direct sum
+BATCH = 32  # pairs of lags taken in one pass over the jumps
+FFT_COST = 150  # a draw costs the FFT as much as this many terms of a direct sum
 
 
 @summed
@@ -44,67 +51,88 @@ def one_lag(rows: Floats, means: Floats, lag: int) -> float:
 
 
 @native
-def paired_lags(rows: Floats, means: Floats, floor: float) -> Floats:
+def paired_lags(rows: Floats, means: Floats, starts: Counts, floor: float) -> Floats:
     """c(2k) + c(2k + 1) for k = 0, 1, ... until one is at `floor`, or an FFT would be cheaper.
 
     Summed by parts, c(k) = Σ (x[t] - x[t - 1]) R[t + k], where R[t] is the sum of x from t on.
     So only the jumps cost anything, and a Metropolis chain or a tail indicator has few.
     """
     count, length = rows.shape
-    tails = np.empty((count, 2, length // 2 + 1 + LARGEST_BATCH))
-    times, jumps = np.empty((count, length + 1), np.uint32), np.empty(count, np.int64)
-    all_jumps = 0
+    width = length // 2 + 1 + BATCH
+    tails = np.empty((count, 2, width))
+    jumps, places = np.empty(len(starts)), np.empty(len(starts), np.uint32)
+    first, last = np.empty(count, np.int64), np.empty(count, np.int64)
+    j = 0
     for i in range(count):
-        jumps[i] = _scan(rows[i], means[i], tails[i], times[i])
-        all_jumps += jumps[i]
+        _sum_tails(rows[i], means[i], tails[i])
+        first[i], before = j, means[i]
+        while starts[unsigned(j)] < (i + 1) * length:
+            t = starts[unsigned(j)] - i * length
+            jumps[unsigned(j)], before = rows[i, unsigned(t)] - before, rows[i, unsigned(t)]
+            places[unsigned(j)] = (t & 1) * width + (t >> 1)
+            j += 1
+        last[i] = j
 
-    pairs, done = np.empty(length // 2 + LARGEST_BATCH), 0
+    pairs, done = np.empty(width), 0
     while done < length // 2:
-        batch = pairs[done : done + min(max(done, FIRST_BATCH), LARGEST_BATCH)]
-        for k in range(len(batch)):
-            batch[k] = 0.0
+        for k in range(BATCH):
+            pairs[done + k] = 0.0
         for i in range(count):
-            _add_jumps(batch, done, rows[i], means[i], tails[i], times[i, : jumps[i]])
-        done += len(batch)
-        for pair in batch:
-            if pair <= floor:
+            while starts[last[i] - 1] - i * length + 2 * done >= length:  # it meets only zeros
+                last[i] -= 1
+            own = slice(first[i], last[i])
+            _add_windows(pairs[done:], jumps[own], places[own], tails[i, 0, done:])  # type: ignore[call-arg]
+        done += BATCH
+        for k in range(done - BATCH, done):
+            if pairs[k] <= floor:
                 return pairs[:done]
         # An exponential decay takes about three times as long as its tangent.
-        forecast = done * (1 + 3 * (batch[-1] - floor) / abs(pairs[0] - batch[-1]))
-        if min(forecast, length / 2) * all_jumps > FFT_COST * (rows.size + 4000):
+        forecast = done * (1 + 3 * (pairs[done - 1] - floor) / abs(pairs[0] - pairs[done - 1]))
+        if min(forecast, length / 2) * len(jumps) > FFT_COST * (rows.size + 4000):
             break
     return pairs[:done]
 
 
 @inline
-def _scan(row: Floats, mean: float, tails: Floats, times: NDArray[np.uint32]) -> int:
-    """Put R[t] + R[t + 1] at tails[t % 2, t // 2]; list the times of jumps and count them."""
-    for k in range(len(row) // 2, tails.shape[1]):
+def _sum_tails(row: Floats, mean: float, tails: Floats) -> None:
+    """Put R[t] + R[t + 1] at tails[t % 2, t // 2]."""
+    half = len(row) // 2
+    for k in range(half, tails.shape[1]):
         tails[0, k] = tails[1, k] = 0.0
-    later, jumps, one = 0.0, np.uint64(0), np.uint64(1)  # unsigned indices are not checked for sign
-    for back in range(len(row) - 1):
-        t = np.uint64(len(row) - 1 - back)
-        tail = later + (row[t] - mean)
-        tails[t & one, t >> one], later = tail + later, tail
-        times[jumps] = t
-        jumps += np.uint64(row[t] != row[t - one])
-    tails[0, 0] = 2 * later + (row[0] - mean)
-    return int(jumps)
+    later = tails[0, half] = row[-1] - mean if len(row) % 2 else 0.0
+    for k in range(half - 1, -1, -1):
+        even, odd = row[unsigned(2 * k)] - mean, row[unsigned(2 * k + 1)] - mean
+        tails[1, unsigned(k)] = later + later + odd
+        later += even + odd
+        tails[0, unsigned(k)] = later + later - even
 
 
-@elementwise
-def _add_one(total: Floats, a: float, x: Floats) -> Floats:
-    return total + a * x
+@intrinsic
+def _add_windows(_: Any, total: Any, weights: Any, places: Any, source: Any) -> Any:
+    """total[:BATCH] += Σ weights[j] * source[places[j]:][:BATCH], with the sum in registers."""
 
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        total, weights, places, source = (
+            context.make_array(kind)(context, builder, argument)
+            for kind, argument in zip(signature.args, arguments, strict=True)
+        )
 
-@inline
-def _add_jumps(
-    batch: Floats, first: int, row: Floats, mean: float, tails: Floats, times: NDArray[np.uint32]
-) -> None:
-    end = len(row) // 2 + 1  # only zeros follow
-    _add_one(batch, batch, row[0] - mean, tails[0, first:])
-    for t in times:
-        _add_one(batch, batch, row[t] - row[t - 1], tails[t & 1, min((t >> 1) + first, end) :])
+        def window(start: ir.Value) -> ir.Value:
+            return builder.bitcast(start, ir.VectorType(FLOAT, BATCH).as_pointer())
+
+        sums = cgutils.alloca_once_value(builder, builder.load(window(total.data), align=8))
+        with cgutils.for_range(builder, weights.nitems) as loop:
+            weight, place = (
+                builder.load(builder.gep(a.data, [loop.index])) for a in (weights, places)
+            )
+            start = builder.gep(source.data, [builder.zext(place, WORD)])
+            terms = builder.fmul(
+                broadcast(builder, weight, BATCH).value, builder.load(window(start), align=8)
+            )
+            builder.store(builder.fadd(builder.load(sums), terms), sums)
+        builder.store(builder.load(sums), window(total.data), align=8)
+
+    return types.none(total, weights, places, source), emit
 
 
 def lags_by_fft(rows: Floats, means: Floats) -> Iterator[Floats]:
@@ -113,10 +141,13 @@ def lags_by_fft(rows: Floats, means: Floats) -> Iterator[Floats]:
     size = 2 << (length // 16).bit_length()
     blocks = -(-length // size)
     spectra = np.empty((count, blocks, size + 1), complex)
-    padded = np.zeros(blocks * size)
+    padded = np.zeros((blocks, 2 * size))  # NumPy is slower when it does the padding
     for row, mean, out in zip(rows, means, spectra, strict=True):
-        np.subtract(row, mean, out=padded[:length])
-        np.fft.rfft(padded.reshape(blocks, size), 2 * size, out=out)
+        for block, start in zip(padded, range(0, length, size), strict=True):
+            part = row[start : start + size]
+            np.subtract(part, mean, out=block[: len(part)])
+        np.fft.rfft(padded, out=out)
+    del padded
     # Blocks that are `gap` apart hold the lags within one block of gap * size, on either side.
     near = np.fft.irfft(_cross_spectrum(spectra, 0))
     for gap in range(1, blocks + 1):

@@ -4,10 +4,8 @@ Draws are an array of (chain, draw), or one chain. If any is not finite the resu
 Chains that never move have an ESS of 0, and an infinite MCSE and R-hat.
 """
 
-import functools
 import itertools
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +13,7 @@ from numpy.typing import ArrayLike
 from chainsweep.diagnostics import ranks
 from chainsweep.diagnostics.autocovariance import lags_by_fft, moments
 from chainsweep.diagnostics.geyer import effective_size
+from chainsweep.diagnostics.stretches import Stretches, folded, sorted_stretches
 from chainsweep.errors import InputError
 from chainsweep.settings import Floats
 
@@ -39,7 +38,7 @@ def ess_tail(draws: ArrayLike) -> float:
     chains = _chains(draws)
     if not np.isfinite(chains).all():
         return math.nan
-    low, _, high = _quantiles(ranks.sorted_stretches(chains), chains.size)
+    low, _, high = _quantiles(sorted_stretches(chains), chains.size)
     return _tail_size(_halves(chains), low, high)
 
 
@@ -60,10 +59,12 @@ def rhat(draws: ArrayLike) -> float:
     if not np.isfinite(chains).all():
         return math.nan
     halves = _halves(chains)
-    bulk = ranks.sorted_stretches(halves)
+    bulk = sorted_stretches(halves)
     if len(bulk.values) == len(halves):
         return math.inf
-    spread = ranks.Stretches(*ranks.folded(*bulk, _quantiles(bulk, halves.size)[1]))
+    # The median is rounded as R rounds it, since that decides whether the middle draws tie.
+    middle = ranks.at_ranks(bulk.values, bulk.lengths, halves.size / 2 - np.array([1.0, 0.0]))
+    spread = folded(bulk, (middle / 2).sum())
     if spread.values[0] == spread.values[-1]:  # two values, equally common: nothing to compare
         return _rank_rhat(bulk, halves)
     return max(_rank_rhat(bulk, halves), _rank_rhat(spread, halves))
@@ -108,7 +109,7 @@ def _statistics(chain: Floats) -> tuple[float, ...]:
     bulk = effective_size(scores)
     del scores
     if halves.size < chain.size:  # the middle draw counts in a quantile
-        quantiles = _quantiles(ranks.sorted_stretches(chain), chain.size)
+        quantiles = _quantiles(sorted_stretches(chain), chain.size)
     low, median, high = quantiles
     return mean, sd, low, median, high, mcse, bulk, _tail_size(halves, low, high)
 
@@ -124,7 +125,7 @@ def _chains(draws: ArrayLike) -> Floats:
         raise InputError(f"a chain needs at least {MIN_DRAWS} draws, got {chains.shape[1]}")
     if chains.size > MAX_DRAWS:
         raise InputError(f"at most {MAX_DRAWS} draws can be judged at once, got {chains.size}")
-    return np.require(chains, requirements="CAW")  # any other kind would be compiled anew
+    return np.require(chains, requirements=["C", "A", "W"])  # any other kind would be compiled anew
 
 
 def _one_chain(draws: ArrayLike) -> Floats:
@@ -159,14 +160,14 @@ def _mean_sd_mcse(chains: Floats) -> tuple[float, float, float]:
     return unit * means[0], sd, sd / math.sqrt(size) if size else math.inf
 
 
-def _quantiles(stretches: ranks.Stretches, draws: int) -> list[float]:
-    return ranks.quantiles(stretches.values, stretches.lengths, draws, LEVELS).tolist()
+def _quantiles(stretches: Stretches, draws: int) -> list[float]:
+    return ranks.at_ranks(stretches.values, stretches.lengths, (draws - 1) * LEVELS).tolist()
 
 
 def _scores_and_quantiles(halves: Floats) -> tuple[Floats, list[float]]:
-    stretches = ranks.sorted_stretches(halves)
+    stretches = sorted_stretches(halves)
     scores = ranks.in_draw_order(
-        ranks.normal_scores(stretches, halves.size), stretches.starts, halves
+        ranks.normal_scores(stretches, halves.size), stretches.starts, halves.size
     )
     return scores.reshape(halves.shape), _quantiles(stretches, halves.size)
 
@@ -178,7 +179,7 @@ def _tail_size(halves: Floats, low: float, high: float) -> float:
     return min(lower, upper if upper or halves.max() > high else float(halves.size))
 
 
-def _rank_rhat(stretches: ranks.Stretches, halves: Floats) -> float:
+def _rank_rhat(stretches: Stretches, halves: Floats) -> float:
     scores = ranks.normal_scores(stretches, halves.size)
     means, variances = ranks.row_moments(scores, stretches.lengths, stretches.starts, *halves.shape)
     return float(split_rhat(means, variances, halves.shape[1]))

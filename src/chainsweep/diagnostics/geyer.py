@@ -6,6 +6,7 @@ import numpy as np
 
 from chainsweep.compiled.jit import native
 from chainsweep.diagnostics.autocovariance import lags_by_fft, moments, one_lag, paired_lags
+from chainsweep.diagnostics.stretches import stretch_starts
 from chainsweep.settings import Floats
 
 UNFINISHED = -1.0
@@ -17,7 +18,7 @@ def effective_size(halves: Floats) -> float:
     within, pooled = _variance_estimates(means, variances, halves.shape[1])
     if within == 0:
         return 0.0
-    pairs = paired_lags(halves, means, 2 * (within - pooled) * halves.size)
+    pairs = paired_lags(halves, means, stretch_starts(halves), 2 * (within - pooled) * halves.size)
     size = _from_pairs(pairs, halves, means, within, pooled)
     blocks, pairs = lags_by_fft(halves, means), pairs[:0]
     while size == UNFINISHED:
