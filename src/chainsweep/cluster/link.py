@@ -86,6 +86,8 @@ class Link:
             set_as_default=False,
             direct_to_workers=False,
         )
+        # Dask holds messages back 10 ms to bundle them, while a worker waits for its next batch.
+        self._client.scheduler_comm.interval = 0
         comm = await self._client.rpc.connect(address)
         await comm.write({"op": "subscribe_worker_status"})
         self._add(await comm.read())
@@ -174,6 +176,7 @@ async def _open(link: Link, cluster: Cluster, folder: Path, servers: AsyncExitSt
     publish(folder / ADDRESS, scheduler.address.encode())
     client = await link.connect(scheduler.address, security, CONNECT_SECONDS)
     servers.push_async_callback(client.close)
+    scheduler.client_comms[client.id].interval = 0
     if not cluster.dashboard:
         return None
     site = f"Dashboard: http://127.0.0.1:{scheduler.http_server.port}"

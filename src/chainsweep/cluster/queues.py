@@ -17,7 +17,7 @@ from chainsweep.cluster import guard
 from chainsweep.cluster.fleet import State, log_tail
 from chainsweep.cluster.private import publish, writing
 from chainsweep.cluster.scripts import describe_job
-from chainsweep.cluster.settings import Lsf, Queue
+from chainsweep.cluster.settings import Lsf, Queue, Slurm
 from chainsweep.errors import ClusterError
 
 COMMAND_SECONDS = 120
@@ -80,6 +80,10 @@ class QueueLauncher:
         job, path = self._job(name), self._folder / "job.sh"
         publish(path, job.job_script().encode())
         command = shlex.split(job.submit_command)
+        if isinstance(self._queue, Slurm) and "%" in str(self._logs):
+            # Slurm reads % as a pattern even in the folder that a job is submitted from.
+            stem = f"{str(self._logs).replace('%', '%%')}/{self._queue.job_name}-%J"
+            command += [f"--output={stem}.out", f"--error={stem}.err"]
         if isinstance(self._queue, Lsf) and self._queue.use_stdin:
             answer = self._run(command, job.job_script())
         else:

@@ -20,9 +20,14 @@ DISMISSED = 113  # the exit status of a worker that is not to be replaced
 class _Worker(Pageless, Worker):
     async def close(self, *args: Any, reason: str = "", **kwargs: Any) -> NoReturn:
         """Leave at once. Dask would wait for the running task, which may take hours."""
-        error = sys.exception()
-        cause = one_line(error) if error else reason
-        print(f"the link to the driver at {self.scheduler.address} ended: {cause}", file=sys.stderr)
+        if isinstance(error := sys.exception(), TimeoutError):
+            reason = (
+                f"cannot reach the driver at {self.scheduler.address}; "
+                "check `interface` or `host`, and any firewall"
+            )
+        elif error:
+            reason = one_line(error)
+        print(f"the worker stops: {reason}", file=sys.stderr)
         os._exit(DISMISSED)
 
 

@@ -1,0 +1,139 @@
+"""Work functions that workers can import, and helpers for watching processes."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from chainsweep.errors import ChainError, DiskFullError
+
+
+def add(shared, item):
+    return shared + item
+
+
+def tally(path):
+    """Count one more visit in a file, and return the count."""
+    with Path(path).open("ab") as file:
+        file.write(b".")
+        return file.tell()
+
+
+def misbehave(folder, item):
+    """Do what the item names. Any other item is returned."""
+    tries = tally(folder / str(item))
+    match item:
+        case "raise":
+            raise ValueError("two\nlines")
+        case "ours":
+            raise ChainError("the density is NaN")
+        case "exit":
+            sys.exit(3)
+        case "unpicklable":
+            return (step for step in ())
+        case "disk":
+            raise DiskFullError("no room")
+        case "_exit":
+            os._exit(0)
+        case "segfault":
+            os.kill(os.getpid(), signal.SIGSEGV)
+        case "once" if tries == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "long" if tries < 7:
+            os.kill(os.getpid(), signal.SIGKILL)
+    return item
+
+
+def nap(seconds, item):
+    time.sleep(seconds)
+    return os.getpid()
+
+
+def hold_gil(folder, seconds):
+    (folder / f"{os.getpid()}.pid").touch()
+    ctypes.PyDLL(None).sleep(seconds)
+    return seconds
+
+
+def wait_for_gate(folder, item):
+    """Note the job at work, and wait until the test lets it go on."""
+    (folder / f"{os.environ['SLURM_JOB_ID']}.job").touch()
+    until(lambda: (folder / "gate").exists())
+    return item
+
+
+def wait_if_first(folder, item):
+    return item or wait_for_gate(folder, item)
+
+
+def cancel_job_or_nap(seconds, cancel):
+    if cancel:
+        time.sleep(seconds / 5)
+        subprocess.run(["scancel", os.environ["SLURM_JOB_ID"]])
+    time.sleep(60 if cancel else seconds)
+    return "rested"
+
+
+def alone(folder, item):
+    """Fail if another call is under way."""
+    (folder / "busy").touch(exist_ok=False)
+    time.sleep(0.02)
+    (folder / "busy").unlink()
+    return item
+
+
+def threads(shared, item):
+    import numpy  # noqa: F401
+    from threadpoolctl import threadpool_info
+
+    return [pool["num_threads"] for pool in threadpool_info()], os.environ["NUMBA_NUM_THREADS"]
+
+
+def loaded(modules, item):
+    return [module for module in modules if module in sys.modules]
+
+
+class Counted:
+    """Counts, for each process, how often it is unpickled."""
+
+    def __init__(self, folder):
+        self.folder, self.ballast = folder, bytes(20_000_000)
+
+    def __setstate__(self, state):
+        self.__dict__.update(state)
+        tally(self.folder / f"{os.getpid()}.loads")
+
+
+def use_counted(counted, item):
+    misbehave(counted.folder, item)
+    return len(counted.ballast)
+
+
+class Unloadable:
+    """Calls a function when unpickled."""
+
+    def __init__(self, function, argument):
+        self.call = function, (argument,)
+
+    def __reduce__(self):
+        return self.call
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
