@@ -39,7 +39,7 @@ def ess_tail(draws: ArrayLike) -> float:
     if not np.isfinite(chains).all():
         return math.nan
     low, _, high = _quantiles(sorted_stretches(chains), chains.size)
-    return _tail_size(_halves(chains), low, high)
+    return _tail_size(chains, low, high)
 
 
 def ess_mean(draws: ArrayLike) -> float:
@@ -104,14 +104,13 @@ def _statistics(chain: Floats) -> tuple[float, ...]:
     mean, sd, mcse = _mean_sd_mcse(chain)
     if math.isnan(mean):
         return (math.nan,) * len(COLUMN_STATISTICS)
-    halves = _halves(chain)
-    scores, quantiles = _scores_and_quantiles(halves)
+    scores, quantiles = _scores_and_quantiles(_halves(chain))
     bulk = effective_size(scores)
     del scores
-    if halves.size < chain.size:  # the middle draw counts in a quantile
+    if chain.size % 2:  # the middle draw counts in a quantile
         quantiles = _quantiles(sorted_stretches(chain), chain.size)
     low, median, high = quantiles
-    return mean, sd, low, median, high, mcse, bulk, _tail_size(halves, low, high)
+    return mean, sd, low, median, high, mcse, bulk, _tail_size(chain, low, high)
 
 
 def _chains(draws: ArrayLike) -> Floats:
@@ -135,7 +134,7 @@ def _one_chain(draws: ArrayLike) -> Floats:
     return chains
 
 
-def _halves(chains: Floats) -> Floats:
+def _halves(chains: np.ndarray) -> np.ndarray:
     """Split each chain in two, without the middle draw of an odd number."""
     half, odd = divmod(chains.shape[1], 2)
     return (np.delete(chains, half, axis=1) if odd else chains).reshape(-1, half)
@@ -172,11 +171,11 @@ def _scores_and_quantiles(halves: Floats) -> tuple[Floats, list[float]]:
     return scores.reshape(halves.shape), _quantiles(stretches, halves.size)
 
 
-def _tail_size(halves: Floats, low: float, high: float) -> float:
-    lower = effective_size((halves <= low).astype(float))
-    upper = effective_size((halves <= high).astype(float))
+def _tail_size(chains: Floats, low: float, high: float) -> float:
+    lower, upper = _halves(chains <= low), _halves(chains <= high)
     # Nothing exceeds the upper quantile where the largest value is common, as in a 0-1 chain.
-    return min(lower, upper if upper or halves.max() > high else float(halves.size))
+    upper_size = float(upper.size) if upper.all() else effective_size(upper.astype(float))
+    return min(effective_size(lower.astype(float)), upper_size)
 
 
 def _rank_rhat(stretches: Stretches, halves: Floats) -> float:

@@ -35,7 +35,8 @@ def stretch_starts(rows: Floats) -> Counts:
             for k in range(min(64, length - first)):
                 changes |= (rows[i, unsigned(first + k)] != rows[i, unsigned(first + k - 1)]) << k
             while changes:
-                starts[unsigned(found)] = i * length + first + trailing_zeros(changes)
+                bit = trailing_zeros(changes)  # type: ignore[call-arg]
+                starts[unsigned(found)] = i * length + first + bit
                 found += 1
                 changes &= changes - 1
     starts[found] = rows.size
