@@ -8,7 +8,7 @@ from decimal import Decimal, InvalidOperation
 from difflib import get_close_matches
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,9 +63,9 @@ def to_whole(value: object) -> int:
 def to_array(value: object) -> Floats:
     """Read a number, nested lists or an array as a finite float array."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
-        array = np.asarray(value, dtype=float, order="C") + 0.0
+        array = np.asarray(value, dtype=float, order="C")  # shared by the targets of a sweep
     elif isinstance(value, list | tuple | np.ndarray):
-        rows = [to_array(row) if np.iterable(row) else to_number(row) for row in value]
+        rows = [to_number(row) if np.isscalar(row) else to_array(row) for row in value]
         if len({np.shape(row) for row in rows}) > 1:
             raise ValueError("the rows differ in length")
         array = np.array(rows, dtype=float)
@@ -90,6 +90,11 @@ Array = Annotated[
 ]
 
 
+def listed(value: object) -> object:
+    """Take a single value for a list of one."""
+    return list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
+
+
 def canonical_name(text: str) -> str:
     """Spell `EI-MALA` as `ei_mala`."""
     return "_".join(text.lower().replace("-", " ").split())
@@ -108,6 +113,8 @@ def plain(value: Any) -> Any:
     """Turn settings into JSON's types. A large array becomes its shape and checksum."""
     if isinstance(value, Settings):
         return value.identity
+    if isinstance(value, np.ndarray):
+        value = value + 0  # -0.0 and 0.0 are one setting
     if isinstance(value, np.ndarray) and value.size > 64:
         return {"shape": value.shape, "sha256": hashlib.sha256(value.tobytes()).hexdigest()}
     if isinstance(value, np.ndarray | np.generic):
@@ -140,7 +147,32 @@ class Settings(BaseModel):
     @cached_property
     def identity(self) -> dict[str, Any]:
         """The settings in JSON's types, defaults included."""
-        return {key: plain(getattr(self, key)) for key in type(self).model_fields}
+        fields = type(self).model_fields
+        return {key: plain(getattr(self, key)) for key in fields if not fields[key].exclude}
+
+
+class Part(Settings):
+    """A target or a sampler. Its settings seed a run's noise; with its code they name the run."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1  # raise it when the same settings give other draws
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return {"name": self.name, **self.identity}
+
+    @property
+    def code(self) -> int | str:
+        return self.version
+
+    @property
+    def title(self) -> str:
+        """What messages call it."""
+        return self.name
+
+    def obstacle_to_compiling(self) -> str | None:
+        """Why chains that use it must run as plain Python, if they must."""
+        return None
 
 
 def validated(model: type[Model], given: object, where: str = "") -> Model:

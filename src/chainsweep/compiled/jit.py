@@ -47,25 +47,25 @@ def generic(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy", **INLINED)(function))
 
 
-def kernel(cls: Class, allocates: bool = False) -> Class:
+def kernel(cls: Class) -> Class:
     """Let compiled code call the methods of a NamedTuple.
 
-    Methods that share a name must share their parameters' names, and `allocates`.
+    Methods that share a name must share their parameters' names, and no field may have it.
     """
     _package_hash(cls.__module__)
     for name, method in vars(cls).items():
         if inspect.isfunction(method) and not name.startswith("_") and name not in _method_names:
             _method_names.add(name)
-            _declare_method(name, method, allocates)
+            _declare_method(name, method)
     return cls
 
 
-def _declare_method(name: str, example: Callable[..., Any], allocates: bool) -> None:
+def _declare_method(name: str, example: Callable[..., Any]) -> None:
     @functools.wraps(example)  # Numba reads the signature
     def select(self: types.BaseNamedTuple, *args: Any, **kwargs: Any) -> Any:
         return getattr(self.instance_class, name, None)
 
-    options = INLINED | {"error_model": "numpy", "_nrt": allocates}
+    options = INLINED | {"error_model": "numpy"}
     overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(select)
 
 

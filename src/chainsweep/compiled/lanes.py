@@ -7,7 +7,6 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-WIDTH = 8  # one AVX-512 register; narrower CPUs split it
 FLOAT, WORD, LANE_INDEX = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 
 Expression = Callable[..., Any]
@@ -52,8 +51,8 @@ class Lanes:
     def __abs__(self) -> "Lanes":
         return self.intrinsic("fabs")
 
-    def view(self, dtype: type) -> "Lanes":
-        vector = ir.VectorType(FLOAT if dtype is np.float64 else WORD, self.width)
+    def cast(self, element: ir.Type) -> "Lanes":
+        vector = ir.VectorType(element, self.width)
         return Lanes(self.builder, self.builder.bitcast(self.value, vector))
 
     def like(self, other: Any) -> "Lanes":
@@ -63,7 +62,13 @@ class Lanes:
         return broadcast(self.builder, self.value.type.element(number), self.width)
 
     def intrinsic(self, name: str) -> "Lanes":
-        return Lanes(self.builder, call(self.builder, name, self.value.type, self.value))
+        vector, full_name = self.value.type, f"llvm.{name}.v{self.width}f64"
+        signature = ir.FunctionType(vector, [vector])
+        callee = cgutils.get_or_insert_function(self.builder.module, signature, full_name)
+        return Lanes(self.builder, self.builder.call(callee, [self.value]))
+
+    def first(self) -> ir.Value:
+        return self.builder.extract_element(self.value, LANE_INDEX(0))
 
     def folded(self, width: int) -> "Lanes":
         """Add the upper half to the lower half until `width` lanes are left."""
@@ -86,13 +91,12 @@ def sqrt(x: Any) -> Any:
     return x.intrinsic("sqrt") if isinstance(x, Lanes) else np.sqrt(x)
 
 
-def call(builder: ir.IRBuilder, name: str, vector: ir.VectorType, *operands: ir.Value) -> ir.Value:
-    suffix = f"v{vector.count}{'f64' if vector.element == FLOAT else 'i64'}"
-    full_name = f"llvm.{name}.{suffix}{'.p0' if name.startswith('masked') else ''}"
-    result = ir.VoidType() if name == "masked.store" else vector
-    signature = ir.FunctionType(result, [operand.type for operand in operands])
-    callee = cgutils.get_or_insert_function(builder.module, signature, full_name)
-    return builder.call(callee, operands)
+def to_bits(x: Any) -> Any:
+    return x.cast(WORD) if isinstance(x, Lanes) else np.asarray(x, np.float64).view(np.uint64)
+
+
+def from_bits(word: Any) -> Any:
+    return word.cast(FLOAT) if isinstance(word, Lanes) else word.view(np.float64)
 
 
 def _shuffle(builder: ir.IRBuilder, vector: ir.Value, lanes: Sequence[int]) -> Lanes:

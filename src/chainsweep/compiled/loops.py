@@ -13,6 +13,7 @@ uint64 at least as long as the first vector, which sets the length.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -21,29 +22,23 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from chainsweep.compiled.lanes import (
-    FLOAT,
-    LANE_INDEX,
-    WIDTH,
-    WORD,
-    Expression,
-    Lanes,
-    broadcast,
-    call,
-    where,
-)
+from chainsweep.compiled.lanes import FLOAT, WORD, Expression, Lanes, broadcast
+
+# What the widest vectors leave over is done in these widths. Masks would be slow on AVX2.
+NARROWER = (4, 1)
+SUM_WIDTH = 16  # enough registers at a time to hide the latency of an addition
 
 
 def scalar(expression: Expression) -> Expression:
     """Let compiled code also call an expression on single numbers."""
 
     def emit(loop: "_Loop") -> ir.Value:
-        return loop.total(expression(*loop.read(0, WORD(0), 1)))
+        return expression(*loop.read(0, 1)).first()
 
     return _register(expression, types.float64, emit)
 
 
-def elementwise(expression: Expression, outputs: int = 1, width: int = WIDTH) -> Expression:
+def elementwise(expression: Expression, outputs: int = 1, width: int = 8) -> Expression:
     """Make `f(*out, *inputs)`, which stores `expression(*inputs)` in `out`."""
 
     @functools.wraps(expression)
@@ -53,13 +48,12 @@ def elementwise(expression: Expression, outputs: int = 1, width: int = WIDTH) ->
             out[:] = result
 
     def emit(loop: "_Loop") -> ir.Value:
-        def write(at: ir.Value, lanes: int, mask: Lanes | None) -> None:
-            results = _as_tuple(expression(*loop.read(outputs, at, lanes, mask)))
-            for position, result in enumerate(results):
-                loop.write(position, at, result, mask)
+        def store(lanes: int) -> None:
+            for position, result in enumerate(_as_tuple(expression(*loop.read(outputs, lanes)))):
+                loop.builder.store(result.value, loop.pointer(position, lanes), align=8)
 
-        done = loop.over_whole_vectors(width, write)
-        loop.over_the_rest(done, write)
+        for lanes in (width, *NARROWER):
+            loop.continue_by(lanes, store)
         return loop.context.get_dummy_value()
 
     return _register(function, types.none, emit)
@@ -76,108 +70,65 @@ def summed(expression: Expression, outputs: int = 1) -> Expression:
     def emit(loop: "_Loop") -> ir.Value:
         builder = loop.builder
 
-        def add(at: ir.Value, lanes: int, mask: Lanes | None) -> None:
-            terms = _as_tuple(expression(*loop.read(0, at, lanes, mask)))
-            for slot, term in zip(slots, terms, strict=True):
-                kept = term if mask is None else where(mask, term, 0.0)
-                builder.store((Lanes(builder, builder.load(slot)) + kept).value, slot)
+        def add(lanes: int) -> None:
+            for slot, term in zip(slots, _as_tuple(expression(*loop.read(0, lanes))), strict=True):
+                builder.store((Lanes(builder, builder.load(slot)) + term).value, slot)
 
-        def folded(width: int) -> list[Lanes]:
-            return [Lanes(builder, builder.load(slot)).folded(width) for slot in slots]
-
-        # Four registers at a time hide the latency of an addition.
-        zeros = broadcast(builder, FLOAT(0.0), 4 * WIDTH).value
-        slots = [cgutils.alloca_once_value(builder, zeros) for _ in range(outputs)]
-        done = loop.over_whole_vectors(4 * WIDTH, add)
-        slots = [cgutils.alloca_once_value(builder, part.value) for part in folded(WIDTH)]
-        loop.over_the_rest(done, add)
-        sums = [loop.total(part) for part in folded(1)]
-        return cgutils.pack_array(builder, sums) if outputs > 1 else sums[0]
+        sums = [broadcast(builder, FLOAT(0.0), SUM_WIDTH)] * outputs
+        for lanes in (SUM_WIDTH, *NARROWER):
+            slots = [cgutils.alloca_once_value(builder, part.folded(lanes).value) for part in sums]
+            loop.continue_by(lanes, add)
+            sums = [Lanes(builder, builder.load(slot)) for slot in slots]
+        totals = [part.first() for part in sums]
+        return cgutils.pack_array(builder, totals) if outputs > 1 else totals[0]
 
     result = types.UniTuple(types.float64, outputs) if outputs > 1 else types.float64
     return _register(function, result, emit)
 
 
 class _Loop:
-    """Emits loops over the arguments of one call."""
+    """Emits loops that pass once over the arguments of a call."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> None:
-        self.context, self.builder = context, builder
+        self.context, self.builder, self.kinds = context, builder, kinds
         self.arguments: list[ir.Value] = []
-        self.length = None
+        self.lengths: list[ir.Value] = []
+        self.at = WORD(0)
         for kind, value in zip(kinds, values, strict=True):
             if isinstance(kind, types.Array):
                 array = context.make_array(kind)(context, builder, value)
-                self.length = array.nitems if self.length is None else self.length
-                self.arguments.append(_Vector(array.data, context.get_data_type(kind.dtype)))
+                self.lengths.append(array.nitems)
+                self.arguments.append(array.data)
             else:
                 wanted = kind if kind == types.uint64 else types.float64
                 self.arguments.append(context.cast(builder, value, kind, wanted))
 
-    def over_whole_vectors(self, width: int, body: Expression) -> ir.Value:
-        end = self.builder.and_(self.length, WORD(-width))
-        self._repeat(WORD(0), end, width, lambda at: body(at, width, None))
-        return end
-
-    def over_the_rest(self, start: ir.Value, body: Expression) -> None:
-        builder = self.builder
-        lane = Lanes(builder, ir.Constant(ir.VectorType(WORD, WIDTH), list(range(WIDTH))))
-
-        def masked(at: ir.Value) -> None:
-            body(at, WIDTH, lane < broadcast(builder, builder.sub(self.length, at), WIDTH))
-
-        self._repeat(start, self.length, WIDTH, masked)
-
-    def _repeat(self, start: ir.Value, end: ir.Value, width: int, body: Expression) -> None:
-        with cgutils.for_range_slice(self.builder, start, end, WORD(width)) as (at, _):
-            body(at)
+    def continue_by(self, lanes: int, body: Callable[[int], None]) -> None:
+        """Go on for as long as that many entries are left."""
+        end = self.builder.and_(self.lengths[0], WORD(-lanes))
+        with cgutils.for_range_slice(self.builder, self.at, end, WORD(lanes)) as (self.at, _):
+            body(lanes)
             last_block = self.builder.block
-        # Unrolling gains nothing here, and it doubles the time to compile.
+        self.at = end
+        # LLVM's own unrolling and vectorising gain nothing here, and they are slow to compile.
         module = self.builder.module
-        plain = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+        hint = module.add_metadata([ir.MetaDataString(module, "llvm.loop.disable_nonforced")])
         loop_id = ir.MDValue(module, [], name=str(len(module.metadata)))
-        loop_id.operands = (loop_id, plain)
+        loop_id.operands = (loop_id, hint)
         last_block.terminator.set_metadata("llvm.loop", loop_id)
 
-    def read(self, first: int, at: ir.Value, width: int, mask: Lanes | None = None) -> list[Lanes]:
+    def pointer(self, position: int, lanes: int) -> ir.Value:
+        vector = ir.VectorType(self.context.get_data_type(self.kinds[position].dtype), lanes)
+        entry = self.builder.gep(self.arguments[position], [self.at])
+        return self.builder.bitcast(entry, vector.as_pointer())
+
+    def read(self, first: int, lanes: int) -> list[Lanes]:
         return [
-            argument.load(self.builder, at, width, mask)
-            if isinstance(argument, _Vector)
-            else broadcast(self.builder, argument, width)
-            for argument in self.arguments[first:]
+            Lanes(self.builder, self.builder.load(self.pointer(position, lanes), align=8))
+            if isinstance(self.kinds[position], types.Array)
+            else broadcast(self.builder, self.arguments[position], lanes)
+            for position in range(first, len(self.arguments))
         ]
-
-    def write(self, position: int, at: ir.Value, result: Lanes, mask: Lanes | None) -> None:
-        self.arguments[position].store(self.builder, at, result, mask)
-
-    def total(self, single_lane: Lanes) -> ir.Value:
-        return self.builder.extract_element(single_lane.value, LANE_INDEX(0))
-
-
-class _Vector:
-    """The memory of a contiguous array."""
-
-    def __init__(self, data: ir.Value, element: ir.Type) -> None:
-        self.data, self.element = data, element
-
-    def _pointer(self, builder: ir.IRBuilder, at: ir.Value, width: int) -> ir.Value:
-        vector = ir.VectorType(self.element, width)
-        return builder.bitcast(builder.gep(self.data, [at]), vector.as_pointer())
-
-    def load(self, builder: ir.IRBuilder, at: ir.Value, width: int, mask: Lanes | None) -> Lanes:
-        pointer, vector = self._pointer(builder, at, width), ir.VectorType(self.element, width)
-        if mask is None:
-            return Lanes(builder, builder.load(pointer, align=8))
-        operands = pointer, LANE_INDEX(8), mask.value, ir.Constant(vector, None)
-        return Lanes(builder, call(builder, "masked.load", vector, *operands))
-
-    def store(self, builder: ir.IRBuilder, at: ir.Value, lanes: Lanes, mask: Lanes | None) -> None:
-        pointer = self._pointer(builder, at, lanes.width)
-        if mask is None:
-            builder.store(lanes.value, pointer, align=8)
-        else:
-            operands = lanes.value, pointer, LANE_INDEX(8), mask.value
-            call(builder, "masked.store", lanes.value.type, *operands)
 
 
 def _register(function: Expression, result: types.Type, emit: Expression) -> Expression:

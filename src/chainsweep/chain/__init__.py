@@ -1,0 +1,1 @@
+"""One chain: its settings, its start, the loop, and what the loop watches."""

@@ -1,0 +1,56 @@
+"""Where a chain starts, and its state there."""
+
+import numpy as np
+
+from chainsweep.chain.cell import Cell
+from chainsweep.chain.options import default_level, has_radial_mode
+from chainsweep.compiled.random import Random, generator, variates
+from chainsweep.compiled.rotation import rotated
+from chainsweep.compiled.ziggurat import NORMAL
+from chainsweep.errors import ChainError
+from chainsweep.samplers.state import State
+from chainsweep.settings import Floats
+from chainsweep.targets.base import Feature, Frame, Target
+from chainsweep.targets.radial import radial_mode
+
+FAR = 3  # times the edge of the radial criterion
+
+
+def starting_point(target: Target, start: str | Floats | None, rng: Random) -> Floats:
+    if isinstance(start, np.ndarray):
+        return np.broadcast_to(start, target.dimension) / target.units()
+    if start == "mode":
+        return target.mode()
+    if start == "stationary":
+        return target.draw(rng, 1)[0]
+    own = target.own_start(rng) if start is None else None
+    return _far_point(target, rng) if own is None else own
+
+
+def _far_point(target: Target, rng: Random) -> Floats:
+    direction = variates(rng, NORMAL, target.dimension)
+    if not has_radial_mode(target):
+        return 2 * direction
+    has_precision = target.offers(Feature.PRECISION)
+    density, to_user = target.frame(eigenbasis=has_precision)
+    if has_precision:
+        direction /= np.sqrt(target.gaussian_part().precision)
+    reach = radial_mode(density, rotated(to_user.inverse(), target.mode()) + direction)
+    return target.mode() + FAR * default_level(target.dimension) * reach * rotated(
+        to_user, direction
+    )
+
+
+@np.errstate(all="ignore")
+def initial_state(cell: Cell, frame: Frame, h: float, purpose: str) -> State:
+    """`purpose` tells apart the chains of one cell."""
+    target, sampler = cell.setup.target, cell.setup.sampler
+    x = starting_point(target, cell.setup.start, generator(cell.start_key(purpose)))
+    x = rotated(frame.to_user.inverse(), x)
+    state = sampler.init(target, frame.density, x, h, cell.noise_key(purpose))
+    for name, value in ("log_density", state.here.energy), ("grad_log_density", state.here.slope):
+        if not np.isfinite(value).all():
+            raise ChainError(
+                f"{name} of {target.title} is not finite at the start; give another `start`"
+            )
+    return state

@@ -1,0 +1,66 @@
+"""`h: auto` and `preconditioned: auto`: adjust after each short window of burn-in, then freeze."""
+
+import numpy as np
+
+from chainsweep.chain.cell import Cell
+from chainsweep.compiled.elementary import exp, log
+from chainsweep.settings import Floats
+
+WINDOWS, SHORTEST_WINDOW = 400, 10
+# Shares of the burn-in:
+RESCALE_AT = (0.04, 0.08, 0.14, 0.22, 0.36, 0.62)  # each stage learns from a better scale
+SEARCH_UNTIL = 0.7  # until then h moves in bold steps
+AVERAGE_FROM = 0.75  # the frozen h is the geometric mean from here on
+
+
+class Tuner:
+    def __init__(self, cell: Cell) -> None:
+        sampler, dimension = cell.setup.sampler, cell.setup.target.dimension
+        self.aim = sampler.best_acceptance(dimension) if cell.step == "auto" else None
+        self.learns_scale, self.largest = sampler.learns_scale, min(sampler.largest_step, 1e100)
+        self.window = max(SHORTEST_WINDOW, cell.setup.burn_in // WINDOWS)
+        active = self.aim is not None or self.learns_scale
+        self.windows = cell.setup.burn_in // self.window if active else 0
+        self.rescale_at = {round(share * self.windows) for share in RESCALE_AT}
+
+        self.step = np.array(1 / dimension if cell.step == "auto" else cell.step or np.nan)
+        self.log_step_total, self.seen = np.array(0.0), np.array(0)
+        self.mean, self.squares = np.zeros((2, dimension * self.learns_scale))
+
+    def lasting_parts(self) -> list[np.ndarray]:
+        return [self.step, self.log_step_total, self.seen, self.mean, self.squares]
+
+    def next_stop(self, time: int) -> int | None:
+        """When the window that follows `time` ends, unless tuning is over."""
+        done = time // self.window
+        return (done + 1) * self.window if done < self.windows else None
+
+    def learn(self, time: int, accepted: float, x: Floats, scale: Floats) -> None:
+        """Take in a finished window."""
+        done = time // self.window
+        if self.aim is not None:
+            self._adjust_step(done, accepted / self.window - self.aim)
+        if self.learns_scale:
+            self.seen += 1
+            deviation = x - self.mean
+            self.mean += deviation / self.seen
+            self.squares += deviation * (x - self.mean)
+            if done in self.rescale_at and self.seen >= 4:
+                self._rescale(scale)
+
+    def _adjust_step(self, done: int, excess: float) -> None:
+        gain = 3.0 if done <= SEARCH_UNTIL * self.windows else 1.0
+        self.step[...] = min(max(self.step * exp(gain * excess), 1e-100), self.largest)
+        unaveraged = int(AVERAGE_FROM * self.windows)
+        if done > unaveraged:
+            self.log_step_total += log(self.step)
+        if done == self.windows:
+            self.step[...] = min(exp(self.log_step_total / (done - unaveraged)), self.largest)
+
+    def _rescale(self, scale: Floats) -> None:
+        if (self.squares > 0).all():  # otherwise the chain never moved, and nothing was learnt
+            learnt = np.sqrt(self.squares / (self.seen - 1))
+            if self.aim is not None:  # keep the acceptance rate about where it was
+                self.step *= ((scale / learnt) * (scale / learnt)).mean()
+            scale[:] = learnt
+        self.seen[...], self.mean[:], self.squares[:] = 0, 0, 0

@@ -1,0 +1,1 @@
+"""One file per algorithm: no loop, no I/O."""
