@@ -1,3 +1,28 @@
 """Sweep MCMC samplers over dimension, step and seed."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from chainsweep.api import run, sample
+    from chainsweep.summary.traces import open_trace
+
 __version__ = "0.1.0"
+__all__ = ["open_trace", "run", "sample"]
+
+# Nothing is imported until it is used, so that `--help` and each step start at once.
+_HOMES = {"run": "api", "sample": "api", "open_trace": "summary.traces"}
+_MODULES = {
+    "diagnostics": "diagnostics",
+    "theory": "theory",
+    "errors": "errors",
+    "plots": "report.plots",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"chainsweep.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"chainsweep.{_MODULES[name]}")
+    raise AttributeError(f"module 'chainsweep' has no attribute {name!r}")

@@ -1,5 +1,7 @@
 """The errors that chainsweep reports as a message, with no traceback."""
 
+from pathlib import Path
+
 
 class ChainsweepError(Exception):
     """Something went wrong whose cause the message names."""
@@ -31,6 +33,10 @@ class DiskFullError(StoreError):
 
 class DamagedRunError(StoreError):
     """A stored file fails its checksums or lacks a part."""
+
+    def __init__(self, message: str, path: Path | None = None) -> None:
+        super().__init__(message)
+        self.path = path
 
 
 class NewerFormatError(StoreError):

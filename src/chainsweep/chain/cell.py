@@ -94,6 +94,7 @@ class Setup:
         if self.stored_draws < 1:
             raise InputError(f"record.thin: {self.record.thin} is more than the {self.draws} draws")
         self._check_start()
+        _ = self.settings  # which refuses a record or criterion that does not fit
 
     def _check_start(self) -> None:
         target, start = self.target, self.start

@@ -87,6 +87,10 @@ class Record(Settings):
         (), description="`norm2`, which is |x|², and those that the target offers."
     )
 
+    def updated_by(self, other: "Record") -> "Record":
+        changes = {key: getattr(other, key) for key in other.model_fields_set}
+        return self.model_copy(update=changes) if changes else self
+
     def indices(self, target: Target) -> np.ndarray:
         dimension, wanted = target.dimension, self.coordinates
         if isinstance(wanted, tuple):

@@ -124,6 +124,9 @@ class Pair:
         """Counted on the first chain's clock, so the lag is part of it. +inf if they never met."""
         return self.time if self.together and not self.contracts else math.inf
 
+    def measures(self) -> dict[str, Any]:
+        return {"meeting_time": self.meeting_time, "lag": self.lag, "norm": self.norm}
+
     @property
     def distances(self) -> Floats:
         """Entry t is the distance between X at time t + lag and Y at time t."""

@@ -12,6 +12,7 @@ A target is its settings, and builds a *density*: a kernel whose methods run ins
 | `passes(x)`          | the user's own criterion, if there is one                    |
 """
 
+import math
 from enum import Enum
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -107,6 +108,11 @@ class Target(Part):
     def adopt(self, solution: dict[str, Floats]) -> None:
         self.__dict__["solution"] = solution
 
+    def release(self) -> None:
+        """Forget what was worked out, which may be large."""
+        for name in self.__dict__.keys() - {*type(self).model_fields, "identity", "settings"}:
+            del self.__dict__[name]
+
     def density(self) -> Density:
         raise NotImplementedError
 
@@ -176,6 +182,16 @@ class Target(Part):
     def from_user(self) -> bool:
         """Whether the user gave its code, data or diagonal, so that coordinates may differ."""
         return False
+
+    @property
+    def c_gamma(self) -> float:
+        """The Lipschitz constant of Q⁻¹ grad Gamma, or NaN if it is unknown."""
+        return 0.0 if self.offers(Feature.SHIFT) else math.nan
+
+    @property
+    def drawing_work(self) -> float:
+        """About how many random numbers an exact draw takes."""
+        return self.dimension
 
     @property
     def work(self) -> float:

@@ -191,7 +191,6 @@ class InverseProblem(Target):
 
     @property
     def c_gamma(self) -> float:
-        """The Lipschitz constant of Q⁻¹ grad Gamma."""
         return 2 * self.beta * self.lambda1 * math.pow(self.delta, self.beta - 1) / self.lambda2
 
     def coordinate_name(self, index: int) -> str:

@@ -214,5 +214,9 @@ class Lasso(Target):
         return self.A is not None
 
     @property
+    def drawing_work(self) -> float:
+        return self.dimension / self._yield
+
+    @property
     def work(self) -> float:
         return min(self.rows, self.dimension) * self.dimension

@@ -1,0 +1,3 @@
+from chainsweep.cli import app
+
+app(prog_name="chainsweep")

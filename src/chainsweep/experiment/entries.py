@@ -1,0 +1,201 @@
+"""The `target` and `samplers` entries: names, data files, and lists that are swept."""
+
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from chainsweep.data.files import names_a_file, read_array
+from chainsweep.data.regression import regression
+from chainsweep.errors import InputError
+from chainsweep.experiment.schema import SamplerOptions
+from chainsweep.samplers.base import Sampler
+from chainsweep.samplers.catalogue import SAMPLERS
+from chainsweep.settings import canonical_name, listed, to_number, unknown, validated
+from chainsweep.targets.base import Target
+from chainsweep.targets.catalogue import TARGETS
+from chainsweep.targets.lasso import Lasso
+
+MOST_SAMPLERS = 1000
+TABLE_KEYS = ("data", "y", "A", "standardize")
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Put a file or key in front of any InputError's message."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+class Sweep:
+    """An entry's keys, some of them with several values. Each value is known by a label."""
+
+    def __init__(self, keys: Mapping[str, Any], vector_keys: Collection[str]) -> None:
+        self.fixed: dict[str, Any] = {}
+        self.axes: dict[str, dict[Any, Any]] = {}
+        for key, value in keys.items():
+            if isinstance(value, Mapping) and list(value) == ["sweep"]:
+                self.axes[key] = _labelled(key, listed(value["sweep"]))
+            elif isinstance(value, list | tuple) and key not in vector_keys:
+                self.axes[key] = _labelled(key, value)
+            else:
+                self.fixed[key] = value
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.axes.values()))
+
+    def points(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """Yield the labels of each combination, and all the keys' values there."""
+        for labels in itertools.product(*self.axes.values()):
+            place = dict(zip(self.axes, labels, strict=True))
+            yield place, self.fixed | {key: self.axes[key][label] for key, label in place.items()}
+
+
+def _labelled(key: str, values: Any) -> dict[Any, Any]:
+    if not values:
+        raise InputError(f"{key}: expected at least one value")
+    if all(type(value) is int for value in values):
+        return {value: value for value in sorted(values)}
+    try:
+        return {number: number for number in sorted(map(to_number, values))}
+    except ValueError:
+        return {
+            str(value).lower() if type(value) is bool else str(value): value for value in values
+        }
+
+
+class Files:
+    """Data files, relative to the experiment file. Each is read once, however large the grid."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._known: dict[str, Any] = {}
+
+    def read(self, reader: Callable[..., Any], value: object, *options: Any) -> Any:
+        key = repr((reader.__name__, value, options))
+        if key not in self._known:
+            self._known[key] = reader(value, self.folder, *options)
+        return self._known[key]
+
+    def array(self, key: str, value: Any) -> Any:
+        """The numbers of a file if the value names one, and otherwise the value."""
+        with within(key):
+            return self.read(read_array, value)[0] if names_a_file(value) else value
+
+    def arguments(self, keys: Mapping[str, Any]) -> dict[str, Any]:
+        """For users' functions: a table's single row or column arrives as a vector."""
+        arguments = dict(keys)
+        for key, value in keys.items():
+            if names_a_file(value):
+                array = self.array(key, value)
+                is_table = (
+                    not str(value["file"] if isinstance(value, Mapping) else value)
+                    .lower()
+                    .endswith(".npy")
+                )
+                arguments[key] = array.ravel() if is_table and 1 in array.shape else array
+        return arguments
+
+
+def _resolve(kind: str, name: Any, catalogue: Mapping[str, Any], files: Files) -> Any:
+    """A built-in class, the path of the user's file, or the user's function."""
+    if callable(name) and kind == "target":
+        return name
+    if str(name).lower().endswith(".py"):
+        return files.folder / Path(str(name).replace("\\", "/")).expanduser()
+    if canonical_name(str(name)) not in catalogue:
+        raise InputError(unknown(kind, name, catalogue))
+    return catalogue[canonical_name(str(name))]
+
+
+class TargetEntry:
+    def __init__(self, entry: Mapping[str, Any], files: Files) -> None:
+        self.files, keys = files, dict(entry)
+        self.kind = _resolve("target", keys.pop("name"), TARGETS, files)
+        self.built_in = isinstance(self.kind, type)
+        if "dimension" in keys:
+            raise InputError("dimension: this key belongs at the top of the file")
+        if self.built_in:
+            known = [key for key, field in self.kind.model_fields.items() if field.description]
+            for key in keys.keys() - {*known, *TABLE_KEYS * (self.kind is Lasso)}:
+                raise InputError(unknown("key", key, [*known, *TABLE_KEYS * (self.kind is Lasso)]))
+        self.sweep = Sweep(keys, self.kind.vector_keys if self.built_in else ())
+
+    def build(self, keys: dict[str, Any], dimension: int | None) -> Target:
+        if not self.built_in:
+            from chainsweep.usercode.target import user_target
+
+            return user_target(self.kind, self.files.arguments(keys), dimension)
+        given = self._regression(keys) if "data" in keys else self._with_arrays(keys)
+        return validated(self.kind, given | ({"dimension": dimension} if dimension else {}))
+
+    def _with_arrays(self, keys: dict[str, Any]) -> dict[str, Any]:
+        if "standardize" in keys:
+            raise InputError("standardize: this key needs a table, given as `data`")
+        given = {key: self.files.array(key, value) for key, value in keys.items()}
+        if "names" in self.kind.model_fields and names_a_file(keys.get("A")):
+            given["names"] = self.files.read(read_array, keys["A"])[1]
+        return given
+
+    def _regression(self, keys: dict[str, Any]) -> dict[str, Any]:
+        for key, meaning in (
+            ("y", "the response's column"),
+            ("noise", "the errors' standard deviation"),
+        ):
+            if key not in keys:
+                raise InputError(f"{key}: with `data` this key is required: {meaning}")
+        if not isinstance(standardize := keys.get("standardize", True), bool):
+            raise InputError(f"standardize: expected true or false, got {standardize!r}")
+        predictors = listed(keys["A"]) if "A" in keys else None
+        with within("data"):
+            table = self.files.read(regression, keys["data"], keys["y"], predictors, standardize)
+        return {
+            key: value for key, value in keys.items() if key not in TABLE_KEYS
+        } | table._asdict()
+
+
+class LabelledSampler(NamedTuple):
+    label: str
+    sampler: Sampler
+    options: SamplerOptions
+
+
+def read_samplers(entries: list[dict[str, Any]], files: Files) -> list[LabelledSampler]:
+    samplers: dict[str, LabelledSampler] = {}
+    for position, entry in enumerate(entries):
+        with within(f"samplers[{position}]"):
+            for sampler in _expand(dict(entry), files):
+                if sampler.label in samplers:
+                    raise InputError(
+                        f"label {sampler.label!r} is repeated; give each its own `label`"
+                    )
+                if len(samplers) == MOST_SAMPLERS:
+                    raise InputError(f"an experiment is limited to {MOST_SAMPLERS:,} samplers")
+                samplers[sampler.label] = sampler
+    return list(samplers.values())
+
+
+def _expand(keys: dict[str, Any], files: Files) -> Iterator[LabelledSampler]:
+    kind = _resolve("sampler", keys.pop("name"), SAMPLERS, files)
+    common = SamplerOptions.model_fields
+    options = validated(SamplerOptions, {key: keys.pop(key) for key in common if key in keys})
+    for place, values in Sweep(keys, ()).points():
+        if isinstance(kind, Path):
+            from chainsweep.usercode.sampler import user_sampler
+
+            sampler, name = user_sampler(kind, files.arguments(values), common), kind.stem
+        else:
+            for key in values.keys() - kind.model_fields.keys():
+                raise InputError(unknown("key", key, [*kind.model_fields, *common]))
+            sampler, name = validated(kind, values), kind.name
+        if options.h is not None and not sampler.has_step:
+            raise InputError(f"h: {sampler.title} has no step")
+        suffix = ", ".join(f"{key}={label}" for key, label in place.items())
+        yield LabelledSampler(
+            (options.label or name) + f"({suffix})" * bool(place), sampler, options
+        )

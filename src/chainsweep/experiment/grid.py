@@ -1,0 +1,135 @@
+"""From an experiment's keys to its grid of cells."""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from chainsweep.chain.cell import Cell, Setup, Step
+from chainsweep.chain.couplings import check_coupling
+from chainsweep.chain.options import default_criteria
+from chainsweep.errors import InputError
+from chainsweep.experiment.entries import Files, LabelledSampler, TargetEntry, read_samplers, within
+from chainsweep.experiment.limits import check_limit
+from chainsweep.experiment.schema import ExperimentFile
+from chainsweep.settings import validated
+from chainsweep.store.vocabulary import RESERVED_NAMES
+from chainsweep.targets.base import Target
+
+
+class Group(NamedTuple):
+    """Runs that differ only in their seed."""
+
+    setup: int
+    h: float | None  # as written; None if the run serves every h
+    step: Step
+
+
+@dataclass
+class Grid:
+    axes: dict[str, Sequence[Any]]  # sampler, dimension, h, any swept keys, seed
+    setups: list[Setup] = field(default_factory=list)
+    places: list[dict[str, Any]] = field(default_factory=list)  # of each setup, on the axes
+    groups: list[Group] = field(default_factory=list)
+
+    def cell(self, group: int, seed: int) -> Cell:
+        setup, _, step = self.groups[group]
+        return Cell(self.setups[setup], step, seed)
+
+
+def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
+    files = Files(folder)
+    start = {"start": files.array("start", keys["start"])} if "start" in keys else {}
+    spec = validated(ExperimentFile, {**keys, **start})
+    with within("target"):
+        entry = TargetEntry(spec.target, files)
+        for key in entry.sweep.axes.keys() & RESERVED_NAMES:
+            raise InputError(f"{key}: a swept key cannot share a result's name; rename it")
+    samplers = read_samplers(spec.samplers, files)
+    _check_criteria(spec)
+
+    dimensions = sorted(set(spec.dimension or []))
+    steps = sorted(
+        {h for sampler in samplers for h in _written_steps(spec, sampler) if isinstance(h, float)}
+    )
+    setups = len(samplers) * max(len(dimensions), 1) * entry.sweep.size
+    check_limit(
+        "cells in the grid",
+        setups * max(len(steps), 1) * len(spec.seeds),
+        "use fewer seeds or values",
+    )
+    check_limit("pairs of a sampler and a target", setups, "split the experiment")
+
+    swept = {key: list(labels) for key, labels in entry.sweep.axes.items()}
+    labels = [sampler.label for sampler in samplers]
+    grid = Grid(
+        {"sampler": labels, "dimension": [], "h": steps or [math.nan], **swept, "seed": spec.seeds}
+    )
+    for place, target in _targets(entry, dimensions):
+        for sampler in samplers:
+            with within(f"sampler {sampler.label} at dimension {target.dimension}"):
+                _add(grid, spec, sampler, place, target)
+        target.release()
+    grid.axes["dimension"] = sorted({place["dimension"] for place in grid.places})
+    return grid
+
+
+def _check_criteria(spec: ExperimentFile) -> None:
+    titles = [criterion.title for criterion in spec.criteria or ()]
+    for title in titles:
+        if titles.count(title) > 1:
+            raise InputError(f"criteria: label {title!r} is repeated; give each its own `label`")
+
+
+def _written_steps(spec: ExperimentFile, entry: LabelledSampler) -> Sequence[Step]:
+    if not entry.sampler.has_step:
+        return [None]
+    if (steps := entry.options.h or spec.h) is None:
+        raise InputError(f"h: sampler {entry.label} needs a step: a number, a list, or `auto`")
+    if steps == "auto" and entry.options.h_power:
+        raise InputError(f"h_power: sampler {entry.label} has `h: auto`, which finds its own power")
+    return ["auto"] if steps == "auto" else steps
+
+
+def _targets(entry: TargetEntry, dimensions: list[int]) -> Iterator[tuple[dict[str, Any], Target]]:
+    for place, keys in entry.sweep.points():
+        for dimension in dimensions or [None]:  # type: ignore[list-item]
+            with within("target"):
+                target = entry.build(keys, dimension)
+            yield {"dimension": target.dimension, **place}, target
+
+
+def _add(
+    grid: Grid, spec: ExperimentFile, entry: LabelledSampler, place: dict[str, Any], target: Target
+) -> None:
+    options = entry.options
+    stretch = _power(target.dimension, options.length_power)
+    setup = Setup(
+        target=target,
+        sampler=entry.sampler,
+        burn_in=round(stretch * (spec.burn_in if options.burn_in is None else options.burn_in)),
+        draws=round(stretch * (options.draws or spec.draws)),
+        start=spec.start,
+        record=spec.record.updated_by(options.record),
+        criteria=default_criteria(target) if spec.criteria is None else spec.criteria,
+        coupling=spec.coupling,
+    )
+    factor = _power(target.dimension, options.h_power)
+    for written in _written_steps(spec, entry):
+        h = written if isinstance(written, float) else None
+        step = written if h is None else float(Decimal(h) * factor) if options.h_power else h
+        setup.check(step)
+        if setup.coupling:
+            check_coupling(setup, step)
+        grid.groups.append(Group(len(grid.setups), h, step))
+    grid.setups.append(setup)
+    grid.places.append({"sampler": entry.label, **place})
+
+
+@functools.cache
+def _power(dimension: int, exponent: float) -> Decimal:
+    """In decimal, since the C library's last bit would change a run's name from CPU to CPU."""
+    return Decimal(dimension) ** Decimal(exponent)

@@ -1,0 +1,40 @@
+"""How large an experiment may be. Each limit is checked before anything that large is built."""
+
+from chainsweep.chain.cell import Setup
+from chainsweep.errors import InputError
+
+FEWEST_STORED_DRAWS = 10
+LIMITS = {
+    "cells in the grid": 2_000_000,
+    "pairs of a sampler and a target": 200_000,
+    "stored draws in one run": 100_000_000,
+    "bytes in one run": 20 * 10**9,
+    "bytes in all runs": 100 * 10**12,
+    "cells times recorded coordinates": 40_000_000,
+}
+RUN_OVERHEAD = 12_000  # bytes of metadata
+
+
+def check_limit(what: str, amount: int, remedy: str) -> None:
+    if amount > LIMITS[what]:
+        raise InputError(f"{amount:,} {what} is past the limit of {LIMITS[what]:,}; {remedy}")
+
+
+def run_bytes(setup: Setup) -> int:
+    """A run's size before compression, which only repeated draws gain from."""
+    probes = 8 * (4 * setup.target.dimension + min(setup.draws, 2000))
+    return (
+        setup.stored_draws * (8 * setup.columns + 9) + probes + 200 * setup.columns + RUN_OVERHEAD
+    )
+
+
+def check_run(setup: Setup) -> None:
+    if setup.stored_draws < FEWEST_STORED_DRAWS:
+        thinned = f" thinned by {setup.record.thin}" * (setup.record.thin > 1)
+        raise InputError(
+            f"draws: {setup.draws}{thinned} is too few for an ESS, which needs"
+            f" {FEWEST_STORED_DRAWS} stored draws"
+        )
+    remedy = "lower `draws` or `record.coordinates`, or raise `record.thin`"
+    check_limit("stored draws in one run", setup.stored_draws, remedy)
+    check_limit("bytes in one run", run_bytes(setup), remedy)

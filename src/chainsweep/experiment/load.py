@@ -1,0 +1,57 @@
+"""An experiment file, checked and ready to run."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from chainsweep.errors import InputError
+from chainsweep.experiment.document import read_yaml
+from chainsweep.experiment.entries import within
+from chainsweep.experiment.grid import Grid, build_grid
+from chainsweep.experiment.limits import check_limit, check_run, run_bytes
+from chainsweep.experiment.schema import check_name
+
+
+@dataclass
+class Experiment:
+    name: str
+    file: Path
+    text: str  # as written, for the report
+    grid: Grid
+
+
+def load_experiment(file: Path) -> Experiment:
+    keys = read_yaml(file)
+    with within(file):
+        grid = build_grid(keys, file.absolute().parent)
+        try:
+            name = keys.get("name") or check_name(file.stem)
+        except ValueError as error:
+            raise InputError(f"name: {error}") from None
+        _check_size(grid)
+    return Experiment(name, file, file.read_text("utf-8-sig", errors="replace"), grid)
+
+
+def load_experiments(files: Iterable[Path]) -> list[Experiment]:
+    loaded: dict[str, Experiment] = {}
+    for experiment in map(load_experiment, files):
+        # Some file systems ignore case.
+        other = loaded.setdefault(experiment.name.casefold(), experiment)
+        if other is not experiment:
+            raise InputError(
+                f"{experiment.file}: name: {experiment.name!r} is also the name of {other.file};"
+                " give one of them another `name`"
+            )
+    return list(loaded.values())
+
+
+def _check_size(grid: Grid) -> None:
+    for setup, place in zip(grid.setups, grid.places, strict=True):
+        with within(f"sampler {place['sampler']} at dimension {place['dimension']}"):
+            check_run(setup)
+    sizes = [run_bytes(setup) for setup in grid.setups]
+    total = sum(sizes[group.setup] for group in grid.groups) * len(grid.axes["seed"])
+    check_limit("bytes in all runs", total, "raise `record.thin`")
+    entries = math.prod(map(len, grid.axes.values())) * max(setup.columns for setup in grid.setups)
+    check_limit("cells times recorded coordinates", entries, "lower `record.coordinates`")

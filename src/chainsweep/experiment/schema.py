@@ -1,0 +1,124 @@
+"""The keys of an experiment file."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
+
+from chainsweep.chain.options import Coupling, Criterion, Record, Start, is_word
+from chainsweep.settings import Count, Index, Number, Settings, listed, to_number, to_whole
+
+RESERVED_FOLDERS = {"runs", "problems", "partial", "damaged", "readme.md"}
+RESERVED_INSIDE = {"figures", "tables", "logs", "so_far", "summary.zarr"}
+
+
+def check_name(name: str) -> str:
+    """An experiment's name is a folder under the results, and a Snakemake wildcard."""
+    parts = name.lower().split("/")
+    if not name.isprintable() or set(name) & set("{}\\") or len(name.encode()) > 200:
+        raise ValueError(f"{name!r:.60} must be short, with no braces or backslash")
+    if any(part[:1] in ("", ".", "-", "~") or part != part.strip() for part in parts):
+        raise ValueError(f"no part of {name!r} may be empty, or start with a dot, dash or space")
+    if parts[0] in RESERVED_FOLDERS or RESERVED_INSIDE & set(parts[1:]):
+        raise ValueError(f"{name!r} is a folder that chainsweep uses; choose another `name`")
+    return name
+
+
+def _check_label(label: str) -> str:
+    if not label.strip() or not label.isprintable() or len(label) > 200:
+        raise ValueError(f"expected one line of up to 200 characters, got {label!r:.60}")
+    return label
+
+
+def _to_steps(value: object) -> str | tuple[float, ...]:
+    values: Any = listed(value)
+    if any(is_word(item, "auto") for item in values):
+        if len(values) > 1:
+            raise ValueError("`auto` stands alone; give a second sampler entry for fixed steps")
+        return "auto"
+    steps = tuple(sorted(set(map(to_number, values))))
+    if not steps or steps[0] <= 0:
+        raise ValueError(f"expected positive numbers or `auto`, got {value!r:.60}")
+    return steps
+
+
+def _to_seeds(value: object) -> Sequence[int]:
+    if isinstance(value, str) or not hasattr(value, "__len__"):
+        if not 1 <= (count := to_whole(value)) < 2**63:
+            raise ValueError(f"expected how many seeds, or a list of them, got {value!r}")
+        return range(count)
+    seeds = sorted(map(to_whole, listed(value)))  # type: ignore[call-overload]
+    if not seeds or not 0 <= seeds[0] <= seeds[-1] < 2**63:
+        raise ValueError("expected whole numbers from 0 up to 2^63")
+    if repeated := [a for a, b in zip(seeds, seeds[1:], strict=False) if a == b]:  # noqa: RUF007
+        raise ValueError(f"seed {repeated[0]} is repeated")
+    return seeds
+
+
+def _to_entry(value: object) -> dict[str, Any]:
+    """A bare name, or a mapping with `name`."""
+    if isinstance(value, Mapping):
+        if "name" not in value:
+            raise ValueError(
+                f"`name` is missing from {value!r:.60}; write {{name: NAME, key: value}}"
+            )
+        return {str(key): item for key, item in value.items()}
+    if isinstance(value, list | tuple) or value is None:
+        raise ValueError(f"expected a name, or a mapping with `name`, got {value!r:.60}")
+    return {"name": value}
+
+
+def _none_as_empty(value: object) -> object:
+    return [] if is_word(value, "none") else listed(value)
+
+
+Steps = Annotated[
+    Any, PlainValidator(_to_steps), WithJsonSchema({"type": ["number", "string", "array"]})
+]
+Entry = Annotated[Any, PlainValidator(_to_entry), WithJsonSchema({"type": ["string", "object"]})]
+Seeds = Annotated[Any, PlainValidator(_to_seeds), WithJsonSchema({"type": ["number", "array"]})]
+
+
+class SamplerOptions(Settings):
+    """The keys that any sampler's entry may have, beside the sampler's own."""
+
+    label: Annotated[str, AfterValidator(_check_label)] | None = Field(
+        None, description="Its name in the results. Default: `name`, or the file's stem."
+    )
+    h: Steps | None = Field(None, description="Its own steps, in place of the common `h`.")
+    h_power: Number = Field(0.0, ge=-9, le=9, description="The step used is h × dimension^h_power.")
+    burn_in: Index | None = Field(None, description="In place of the common value.")
+    draws: Count | None = Field(None, description="In place of the common value.")
+    length_power: Number = Field(
+        0.0, ge=-9, le=9, description="Multiplies both lengths by dimension^length_power."
+    )
+    record: Record = Field(Record(), description="Keys given here replace the common ones.")
+
+
+class ExperimentFile(Settings):
+    """A grid of runs."""
+
+    name: Annotated[str, AfterValidator(check_name)] | None = Field(
+        None, description="The folder for its results. Default: the file's stem."
+    )
+    target: Entry = Field(description="A name or a `.py` file; or a mapping of `name` and keys.")
+    samplers: Annotated[list[Entry], Field(min_length=1), BeforeValidator(listed)] = Field(
+        description="One entry, or a list. Each is written as the target is."
+    )
+    dimension: Annotated[list[Count], Field(min_length=1), BeforeValidator(listed)] | None = Field(
+        None, description="One, or a list. Leave it out when the target's data fix it."
+    )
+    h: Steps | None = Field(None, description="A step, a list of steps, or `auto`.")
+    seeds: Seeds = Field(4, validate_default=True, description="How many, from 0; or a list.")
+    burn_in: Index = Field(10_000, description="Steps before the first draw.")
+    draws: Count = Field(10_000, description="Steps after burn-in, before thinning.")
+    start: Start | None = Field(
+        None,
+        description="`far`, `stationary`, `mode`, a number, a vector or a file."
+        " Default: your target's own `start`, or else `far`.",
+    )
+    record: Record = Field(Record(), description="What is stored of each draw.")
+    criteria: Annotated[tuple[Criterion, ...], BeforeValidator(_none_as_empty)] | None = Field(
+        None, description="Tests of convergence; `[]` for none. Default: all that apply."
+    )
+    coupling: Coupling | None = Field(None, description="Also run a coupled pair in each cell.")

@@ -1,0 +1,1 @@
+"""The two papers' figures and claims."""

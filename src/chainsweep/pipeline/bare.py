@@ -1,0 +1,44 @@
+"""The configuration of a bare `snakemake`, in a checkout or as a module of another workflow."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from chainsweep.errors import InputError
+from chainsweep.experiment.document import read_yaml
+from chainsweep.pipeline.launch import Request, prepare
+from chainsweep.settings import Count, Settings, listed, validated
+
+AsPath = Annotated[Path, BeforeValidator(str)]
+
+
+class WorkflowConfig(Settings):
+    """What a bare `snakemake` runs. Paths are relative to the folder that it runs in."""
+
+    experiments: Annotated[list[AsPath], Field(min_length=1), BeforeValidator(listed)] = Field(
+        description="Files to run."
+    )
+    results: AsPath = Field(Path("results"), description="The results folder.")
+    workers: Count | None = Field(None, description="Local workers. Default: `--cores`.")
+    cluster: AsPath | None = Field(None, description="A cluster file.")
+
+
+def plan_config(config: Mapping[str, Any], default: Path | None) -> dict[str, Any]:
+    defaults = (
+        read_yaml(default) if default and "experiments" not in config and default.exists() else {}
+    )
+    given = validated(
+        WorkflowConfig, {**defaults, **config}, str(default) if defaults else "config"
+    )
+    if set(str(given.results)) & set("{}"):
+        raise InputError("config: results: Snakemake would read its braces as a wildcard")
+    plans = prepare(Request(given.experiments, given.results, given.workers, given.cluster))
+    return {
+        "planned": {plan.experiment.name: str(plan.experiment.file) for plan in plans},
+        "stale": [plan.experiment.name for plan in plans if not plan.is_current],
+        "results": str(given.results.expanduser()),
+        "workers": given.workers,
+        "cluster": given.cluster and str(given.cluster),
+    }

@@ -1,0 +1,17 @@
+"""The workflow and the example files, which a wheel carries inside the package."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1]
+PAPERS = ("lasso", "ei_mala")
+
+
+def bundled(name: str) -> Path:
+    """A path such as `Snakefile` or `config/quickstart.yaml`."""
+    installed = PACKAGE / "bundle"
+    return (installed if installed.is_dir() else PACKAGE.parents[1]) / name
+
+
+def paper_files(paper: str) -> list[Path]:
+    """The experiments behind one paper's report."""
+    return sorted(bundled("config/papers").glob(f"{paper}_*.yaml"))

@@ -1,0 +1,25 @@
+"""How finished experiments are announced."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from chainsweep.store.manifests import describe_place, failed_cells, read_manifest
+from chainsweep.store.results import ANSWER, MANIFEST, REPORT
+
+
+def closing_words(folder: Path) -> str:
+    return f"{(folder / ANSWER).read_text('utf-8')}\nReport: {folder / REPORT}"
+
+
+def list_failures(folder: Path) -> str:
+    """Every failed run under its cause, or nothing if there is none."""
+    manifest, by_cause = read_manifest(folder), defaultdict(list)
+    for place, failure in failed_cells(manifest):
+        by_cause[failure["cause"]].append(describe_place(place))
+    if not by_cause:
+        return ""
+    count = sum(map(len, by_cause.values()))
+    lines = [f"{manifest['name']}: {count} of its runs failed. The same command tries them again."]
+    for cause, places in by_cause.items():
+        lines += [f"  {cause}", *(f"    {place}" for place in places)]
+    return "\n".join([*lines, f"Tracebacks are in {folder / MANIFEST}"])

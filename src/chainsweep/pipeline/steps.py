@@ -1,0 +1,79 @@
+"""What the workflow's rules run: `python -m chainsweep.pipeline.steps CALL LOG CORES PID`.
+
+Each step imports only what it needs, since start-up is much of a short sweep.
+"""
+
+import json
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from chainsweep.errors import InputError, RunsFailedError
+from chainsweep.pipeline.outcome import closing_words, list_failures
+from chainsweep.pipeline.owner import launched, tied_to_owner
+from chainsweep.pipeline.terminal import Progress, say
+from chainsweep.store.manifests import read_manifest
+from chainsweep.store.results import Results
+
+
+def sample(
+    results: Results, name: str, file: str, workers: int | None, cluster: str | None
+) -> None:
+    from chainsweep.cluster.settings import choose_cluster
+    from chainsweep.experiment.load import load_experiment
+    from chainsweep.sweep.driver import run_sweep
+    from chainsweep.sweep.plan import Plan
+
+    experiment, display = load_experiment(Path(file)), Progress(name)
+    if experiment.name != name:
+        raise InputError(f"{file}: name: it changed while the command was running")
+    for obstacle in {setup.obstacle_to_compiling for setup in experiment.grid.setups} - {None}:
+        display.notify(str(obstacle))
+    with _hold(results, name):
+        run_sweep(
+            Plan(experiment, results),
+            choose_cluster(Path(cluster) if cluster else None, workers),
+            display,
+        )
+
+
+def aggregate(results: Results, name: str) -> None:
+    from chainsweep.summary.aggregate import save, summarise
+
+    with _hold(results, name):
+        save(summarise(read_manifest(results.folder(name)), results), results.folder(name))
+
+
+def report(results: Results, name: str) -> None:
+    from chainsweep.report.build import write_report
+
+    with _hold(results, name):
+        write_report(results.folder(name))
+
+
+def paper(results: Results, name: str) -> None:
+    from chainsweep.papers.build import write_paper
+
+    write_paper(name, results.folder(f"papers/{name}"))
+
+
+def conclude(results: Results, names: list[str]) -> None:
+    for name in names:
+        say(closing_words(results.folder(name)))
+    if failures := "\n".join(filter(None, (list_failures(results.folder(name)) for name in names))):
+        raise RunsFailedError(failures)
+
+
+def _hold(results: Results, name: str) -> AbstractContextManager[Any]:
+    return nullcontext() if launched() else results.hold(name, say)
+
+
+if __name__ == "__main__":
+    call, log_file, cores, snakemake = sys.argv[1:]
+    arguments = json.loads(call)
+    if arguments["step"] == "sample" and not (launched() or arguments["cluster"]):
+        arguments["workers"] = arguments["workers"] or int(cores)
+    with tied_to_owner(int(snakemake), Path(log_file)):
+        steps: Any = {step.__name__: step for step in (sample, aggregate, report, paper, conclude)}
+        steps[arguments.pop("step")](Results(Path(arguments.pop("results"))), **arguments)

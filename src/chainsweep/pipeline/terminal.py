@@ -1,0 +1,58 @@
+"""What a user sees while a command works."""
+
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+QUIET_SECONDS = 30.0
+
+
+def show(result: str, stream: TextIO | None = None) -> None:
+    """Users' text is shown as text: it cannot move the cursor or change colours."""
+    print(
+        "".join(c if c.isprintable() or c == "\n" else " " for c in result), file=stream, flush=True
+    )
+
+
+def say(message: str) -> None:
+    show(message, sys.stderr)
+
+
+def readable_size(size: float) -> str:
+    from rich.filesize import decimal
+
+    return decimal(int(size))
+
+
+class Progress:
+    """A bar on a terminal; in a log, a line for each tenth."""
+
+    def __init__(self, experiment: str) -> None:
+        self.experiment = experiment
+
+    def notify(self, message: str) -> None:
+        say(f"{self.experiment}: {message}")
+
+    def track(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]:
+        show = self._bar if sys.stderr.isatty() else self._lines
+        return show(outcomes, total, what) if total else iter(())
+
+    def _bar(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]:
+        from rich import progress
+        from rich.console import Console
+
+        title = progress.TextColumn("{task.description}", markup=False)
+        counts = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
+        with progress.Progress(title, *counts, console=Console(stderr=True)) as bar:
+            yield from bar.track(outcomes, total, description=f"{self.experiment}: {what}")
+
+    def _lines(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]:
+        last = time.monotonic()
+        for done, outcome in enumerate(outcomes, 1):
+            waited = time.monotonic() - last
+            new_tenth = 10 * done // total > 10 * (done - 1) // total
+            if done == total or waited > (1.0 if new_tenth else QUIET_SECONDS):
+                self.notify(f"{what} {done}/{total}")
+                last = time.monotonic()
+            yield outcome

@@ -1,0 +1,93 @@
+"""A long run in progress: its finished pieces of draws, and where its chain stands."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chainsweep.store.files import whole_file
+from chainsweep.store.runs import Layout, Strip
+from chainsweep.store.zipped import damage_named
+
+STATE = "state.npz"
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Any], replace: bool = True) -> None:
+    with whole_file(path, replace=replace) as file:
+        np.savez(file, **arrays)
+
+
+def load_arrays(path: Path, names: Sequence[str] | None = None) -> dict[str, np.ndarray]:
+    with damage_named(path), path.open("rb") as file, np.load(file) as stored:
+        return {name: stored[name] for name in names or stored}
+
+
+class Checkpoints:
+    """Any two workers write the same bits here, so they may share the folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @property
+    def exist(self) -> bool:
+        return self.folder.exists()
+
+    def position(self) -> int:
+        """How many steps are safe on disk."""
+        try:
+            return int(load_arrays(self.folder / STATE, ["position"])["position"])
+        except FileNotFoundError:
+            return 0
+
+    def save(self, position: int, parts: Sequence[Any]) -> None:
+        """Keep arrays and NumPy generators."""
+        arrays = {str(number): _as_array(part) for number, part in enumerate(parts)}
+        save_arrays(self.folder / STATE, {"position": position, **arrays})
+
+    def restore(self, parts: Sequence[Any]) -> None:
+        """Overwrite the parts with what was saved, if anything was. An array may be longer."""
+        if not (self.folder / STATE).exists():
+            return
+        saved = load_arrays(self.folder / STATE, [str(number) for number in range(len(parts))])
+        for part, value in zip(parts, saved.values(), strict=True):
+            if isinstance(part, np.random.Generator):
+                part.bit_generator.state = json.loads(value.item())
+            else:
+                part[(*map(slice, value.shape), ...)] = value
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _as_array(part: Any) -> np.ndarray:
+    if isinstance(part, np.random.Generator):
+        return np.array(json.dumps(part.bit_generator.state, default=np.ndarray.tolist))
+    return part
+
+
+class GrowingDraws:
+    """A run's draws: full pieces in files, and the last one in memory."""
+
+    def __init__(self, folder: Path, layout: Layout) -> None:
+        self.folder, self.layout = folder, layout
+        self.spilled = np.array(0)
+        self.last: dict[Strip, np.ndarray] = {}
+
+    def spill(self, piece: Mapping[Strip, np.ndarray]) -> None:
+        save_arrays(self._path(int(self.spilled)), {_name(strip): piece[strip] for strip in piece})
+        self.spilled += 1
+
+    def pieces(self, strip: Strip) -> Iterator[np.ndarray]:
+        for number in range(self.spilled):
+            yield from load_arrays(self._path(number), [_name(strip)]).values()
+        yield self.last[strip]
+
+    def _path(self, number: int) -> Path:
+        return self.folder / f"draws-{number}.npz"
+
+
+def _name(strip: Strip) -> str:
+    return f"{strip.array} {strip.position}"

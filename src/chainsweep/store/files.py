@@ -1,0 +1,81 @@
+"""Writing so that a file is either whole or absent, whatever stops the writer."""
+
+import errno
+import json
+import math
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from chainsweep.errors import DiskFullError, NewerFormatError, StoreError
+
+FORMAT = 1
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def disk_full(path: Path) -> DiskFullError:
+    return DiskFullError(
+        f"the disk is full: no space is left to write {path}. Every finished run is kept;"
+        " free some space and give the same command again"
+    )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make the folder for a path, and give a failure to write there a clear message."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise disk_full(path) from None
+        raise StoreError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def temporary_name(path: Path) -> str:
+    return f"{path.name}.{secrets.token_hex(4)}.tmp"
+
+
+@contextmanager
+def whole_file(
+    path: Path, scratch: Path | None = None, replace: bool = True
+) -> Iterator[IO[bytes]]:
+    """Write under a temporary name, in `scratch` if given, and rename once all is on disk."""
+    temporary = (scratch or path.parent) / temporary_name(path)
+    with writing(path):
+        temporary.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with temporary.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if replace or not path.exists():
+                temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def to_json(value: Any) -> bytes:
+    """Standard JSON has no inf or NaN, so they become the strings that `float` reads back."""
+    return json.dumps(_finite(value), separators=(",", ":"), allow_nan=False).encode()
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [item if type(item) is str else _finite(item) for item in value]
+    return _finite(value.tolist()) if hasattr(value, "tolist") else value
+
+
+def check_format(attributes: dict[str, Any], path: Path) -> None:
+    if attributes["format_version"] > FORMAT:
+        raise NewerFormatError(
+            f"{path} has format {attributes['format_version']}, newer than this chainsweep's"
+            f" format {FORMAT}; upgrade chainsweep to read it"
+        )

@@ -1,0 +1,90 @@
+"""An experiment's manifest: its grid, the runs it claims, and what is known across seeds.
+
+It is written when a sweep starts and again when it ends, and it is all that summarising needs.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypedDict
+
+from chainsweep.errors import StoreError
+from chainsweep.store.files import FORMAT, check_format, to_json, whole_file
+from chainsweep.store.results import MANIFEST, Results
+
+
+class GroupRecord(TypedDict):
+    """Runs that differ only in their seed."""
+
+    setup: int
+    h: float | None
+    runs: list[str]  # in the order of the seeds
+    stamps: list[str | None]  # of the runs known to be whole
+    across: dict[str, Any] | None
+
+
+class Failure(TypedDict):
+    cause: str
+    details: str
+
+
+class Manifest(TypedDict):
+    name: str
+    text: str  # the experiment file
+    versions: dict[str, str]
+    statistics_version: int
+    axes: dict[str, list[Any]]
+    setups: list[dict[str, Any]]
+    groups: list[GroupRecord]
+    failures: dict[str, Failure]  # by run
+    finished: bool
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+        check_format(manifest, path)
+        manifest["axes"]["h"] = list(map(float, manifest["axes"]["h"]))
+    except (FileNotFoundError, NotADirectoryError):
+        raise StoreError(f"{folder} holds no experiment: it has no {MANIFEST}") from None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise StoreError(f"{path} cannot be read ({error}); run its experiment again") from None
+    del manifest["format_version"]
+    return manifest
+
+
+def write_manifest(results: Results, manifest: Manifest) -> None:
+    path = results.folder(manifest["name"]) / MANIFEST
+    with results.lock(results.collection_lock, shared=True), whole_file(path) as file:
+        file.write(to_json({"format_version": FORMAT, **manifest}))
+
+
+def experiment_folders(results: Results) -> Iterator[Path]:
+    own = {results.runs, results.problems, results.partial, results.damaged}
+    for folder, inside, files in os.walk(results.root, followlinks=True):
+        inside[:] = [name for name in inside if name[0] != "." and Path(folder, name) not in own]
+        if MANIFEST in files:
+            yield Path(folder)
+
+
+def results_around(folder: Path, manifest: Manifest) -> Results:
+    return Results(Path(os.path.abspath(folder)).parents[manifest["name"].count("/")])  # noqa: PTH100
+
+
+def place_of(manifest: Manifest, group: GroupRecord) -> dict[str, Any]:
+    """Where a group lies on the axes. It has no `h` if it serves every h."""
+    place = manifest["setups"][group["setup"]]["place"]
+    return place if group["h"] is None else {**place, "h": group["h"]}
+
+
+def failed_cells(manifest: Manifest) -> Iterator[tuple[dict[str, Any], Failure]]:
+    for group in manifest["groups"] if manifest["failures"] else ():
+        for seed, run_id in zip(manifest["axes"]["seed"], group["runs"], strict=True):
+            if run_id in manifest["failures"]:
+                yield {**place_of(manifest, group), "seed": seed}, manifest["failures"][run_id]
+
+
+def describe_place(place: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in place.items())

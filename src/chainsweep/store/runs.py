@@ -1,0 +1,148 @@
+"""One run as a Zarr store in ArviZ's layout."""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from chainsweep.settings import Floats
+from chainsweep.store.files import FORMAT, whole_file
+from chainsweep.store.zipped import ZipReader, ZipWriter
+
+PIECE_ENTRIES = 2**21  # numbers in a run of chunks that covers the same draws
+CHUNK_ENTRIES = 2**16
+X, LP, ACCEPTED = "posterior/x", "sample_stats/lp", "sample_stats/accepted"
+INDEX = "posterior/coordinate_index"
+EXTRAS = {
+    "probes/radial_cdf": ("probe",),
+    "probes/mean": ("half", "axis"),
+    "probes/variance": ("half", "axis"),
+    "coupling/distance": ("time",),
+}
+
+
+class Strip(NamedTuple):
+    """Columns that are stored together: some coordinates, a function, `lp` or `accepted`."""
+
+    array: str
+    position: int = 0
+
+
+class Layout(NamedTuple):
+    """A short run is one chunk. A long one is cut both ways, so that a column can be read alone."""
+
+    draws: int
+    coordinates: int
+    functions: tuple[str, ...]
+    rows: int
+    width: int
+
+    def strips(self) -> list[Strip]:
+        """In the order of the summary's columns, then `lp` and `accepted`."""
+        x = [Strip(X, position) for position in range(math.ceil(self.coordinates / self.width))]
+        return [
+            *x,
+            *(Strip(f"posterior/{name}") for name in self.functions),
+            Strip(LP),
+            Strip(ACCEPTED),
+        ]
+
+    def split(self, values: Floats, lp: Floats, accepted: np.ndarray) -> dict[Strip, np.ndarray]:
+        x, functions = values[:, : self.coordinates], values[:, self.coordinates :]
+        blocks = [x[:, at : at + self.width] for at in range(0, self.coordinates, self.width)]
+        return dict(zip(self.strips(), [*blocks, *functions.T, lp, accepted], strict=True))
+
+
+def plan_layout(draws: int, coordinates: int, functions: tuple[str, ...]) -> Layout:
+    rows = min(draws, max(PIECE_ENTRIES // (coordinates + len(functions)), 1))
+    width = coordinates if rows == draws else min(max(CHUNK_ENTRIES // rows, 1), coordinates)
+    return Layout(draws, coordinates, functions, rows, width)
+
+
+class Draws(Protocol):
+    layout: Layout
+
+    def pieces(self, strip: Strip) -> Iterator[np.ndarray]:
+        """A strip's draws, `layout.rows` at a time."""
+
+
+def columns(draws: Draws, strip: Strip) -> Floats:
+    """All the draws of a strip, with a row for each of its columns."""
+    out, at = None, 0
+    for piece in draws.pieces(strip):
+        piece = piece.reshape(len(piece), -1)
+        out = np.empty((piece.shape[1], draws.layout.draws), piece.dtype) if out is None else out
+        for first in range(0, len(piece), 2048):  # a block that stays in cache while it is turned
+            block = piece[first : first + 2048]
+            out[:, at : at + len(block)] = block.T
+            at += len(block)
+    assert out is not None
+    return out
+
+
+def write_run(
+    file: IO[bytes],
+    draws: Draws,
+    indices: np.ndarray,
+    extras: Mapping[str, Floats],
+    attributes: dict[str, Any],
+) -> None:
+    layout, writer = draws.layout, ZipWriter(file)
+    sizes = {"chain": 1, "draw": layout.draws}
+    with writer.zip:
+        x_sizes, x_chunks = (
+            sizes | {"coordinate": layout.coordinates},
+            (1, layout.rows, layout.width),
+        )
+        writer.declare(X, "float64", x_sizes, x_chunks, coordinates="coordinate_index")
+        writer.write_array(INDEX, ["coordinate"], indices)
+        for strip in layout.strips():
+            if strip.array != X:
+                dtype = "bool" if strip.array == ACCEPTED else "float64"
+                writer.declare(strip.array, dtype, sizes, (1, layout.rows))
+            for number, piece in enumerate(draws.pieces(strip)):
+                writer.write_chunk(strip.array, _position(strip, number), piece[None])
+        for path, values in extras.items():
+            if values.size:
+                writer.write_array(path, EXTRAS[path], values)
+        writer.finish({"format_version": FORMAT, **attributes})
+
+
+def _position(strip: Strip, piece: int) -> tuple[int, ...]:
+    return (0, piece, strip.position) if strip.array == X else (0, piece)
+
+
+class StoredRun(ZipReader):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        _, draws, coordinates = self.nodes[X]["shape"]
+        _, rows, width = self.nodes[X]["chunk_grid"]["configuration"]["chunk_shape"]
+        functions = tuple(self.attributes["settings"]["functions"])
+        self.layout = Layout(draws, coordinates, functions, rows, width)
+
+    def pieces(self, strip: Strip) -> Iterator[np.ndarray]:
+        for number in range(math.ceil(self.layout.draws / self.layout.rows)):
+            yield self.read_chunk(strip.array, _position(strip, number))[0]
+
+    def extra(self, path: str) -> Floats:
+        """One of EXTRAS; empty if the run has none."""
+        return self.read_array(path) if path in self.nodes else np.empty(0)
+
+    def column(self, position: int) -> Floats:
+        """One recorded coordinate or function, by its position in the summary."""
+        layout, beyond = self.layout, position - self.layout.coordinates
+        if beyond >= 0:
+            return columns(self, Strip(f"posterior/{layout.functions[beyond]}"))[0]
+        pieces = self.pieces(Strip(X, position // layout.width))
+        return np.concatenate([piece[:, position % layout.width].copy() for piece in pieces])
+
+    def replace_statistics(self, statistics: dict[str, Any], scratch: Path) -> None:
+        with whole_file(self.path, scratch) as file:
+            writer = ZipWriter(file)
+            with writer.zip:
+                for key, content in self.entries():
+                    writer.put(key, content)
+                writer.nodes = self.nodes
+                writer.finish(self.attributes | {"statistics": statistics})

@@ -1,0 +1,153 @@
+"""Zarr v3 in a zip file, written and read directly.
+
+For a short run, going through the zarr library costs ten times the chain. It also reads a
+lost chunk as zeros, where this raises.
+"""
+
+import itertools
+import json
+import math
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numcodecs import blosc
+
+from chainsweep.errors import DamagedRunError
+from chainsweep.store.files import check_format, to_json
+
+METADATA = "zarr.json"
+GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
+FILL = {"float64": "NaN", "int64": 0, "bool": False}
+DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, struct.error, EOFError),
+    *(KeyError, ValueError, RuntimeError, OverflowError),  # as zipfile meets a garbled directory
+)
+
+blosc.use_threads = False
+
+
+def chunk_key(array: str, position: Sequence[int]) -> str:
+    return f"{array}/c.{'.'.join(map(str, position))}"
+
+
+class ZipWriter:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.zip = zipfile.ZipFile(file, "w")
+        self.nodes: dict[str, Any] = {}
+
+    def _describe(self, path: str, node: dict[str, Any]) -> None:
+        self.nodes[path] = node
+        self.put(f"{path}/{METADATA}", json.dumps(node).encode())
+
+    def put(self, key: str, content: bytes) -> None:
+        self.zip.writestr(zipfile.ZipInfo(key), content)
+
+    def declare(
+        self, path: str, dtype: str, sizes: dict[str, int], chunks: Sequence[int], **attributes: str
+    ) -> None:
+        if (group := path.rpartition("/")[0]) not in self.nodes:
+            self._describe(group, GROUP)
+        lz4 = {"cname": "lz4", "clevel": 5, "shuffle": "noshuffle", "blocksize": 0}
+        node = {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": list(sizes.values()),
+            "dimension_names": list(sizes),
+            "data_type": dtype,
+            "fill_value": FILL[dtype],
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(chunks)}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "codecs": [
+                {"name": "bytes", "configuration": {"endian": "little"}},
+                {"name": "blosc", "configuration": {"typesize": np.dtype(dtype).itemsize, **lz4}},
+            ],
+            "attributes": attributes,
+        }
+        self._describe(path, node)
+
+    def write_chunk(self, path: str, position: Sequence[int], values: np.ndarray) -> None:
+        shape = self.nodes[path]["chunk_grid"]["configuration"]["chunk_shape"]
+        if list(values.shape) != shape:  # a chunk at the edge is stored whole
+            values = np.pad(values, [(0, a - b) for a, b in zip(shape, values.shape, strict=True)])
+        packed = blosc.compress(np.ascontiguousarray(values), b"lz4", 5, blosc.NOSHUFFLE)
+        self.put(chunk_key(path, position), packed)
+
+    def write_array(self, path: str, dims: Sequence[str], values: np.ndarray) -> None:
+        self.declare(
+            path, values.dtype.name, dict(zip(dims, values.shape, strict=True)), values.shape
+        )
+        self.write_chunk(path, [0] * values.ndim, values)
+
+    def finish(self, attributes: dict[str, Any]) -> None:
+        nodes = {"kind": "inline", "must_understand": False, "metadata": self.nodes}
+        root = json.dumps(GROUP | {"consolidated_metadata": nodes, "attributes": None}).encode()
+        self.put(
+            METADATA, root.replace(b'"attributes": null', b'"attributes": ' + to_json(attributes))
+        )
+
+
+@contextmanager
+def damage_named(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*DAMAGE, OSError) as error:
+        if isinstance(error, FileNotFoundError | PermissionError):
+            raise
+        raise DamagedRunError(f"{path} is damaged: {error}", path) from None
+
+
+class ZipReader:
+    """Every read is checked against the zip's CRC."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with damage_named(path):
+            self.zip = zipfile.ZipFile(path)
+            root = json.loads(self.zip.read(METADATA))
+            self.attributes: dict[str, Any] = root["attributes"]
+            check_format(self.attributes, path)
+            self.nodes: dict[str, Any] = root["consolidated_metadata"]["metadata"]
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.zip.close()
+
+    def read_chunk(self, path: str, position: Sequence[int]) -> np.ndarray:
+        node = self.nodes[path]
+        shape = node["chunk_grid"]["configuration"]["chunk_shape"]
+        values = np.empty(shape, node["data_type"])
+        with damage_named(self.path):
+            blosc.decompress(self.zip.read(chunk_key(path, position)), values)
+        ends = (
+            size - at * step for size, at, step in zip(node["shape"], position, shape, strict=True)
+        )
+        return values[tuple(map(slice, ends))]
+
+    def read_array(self, path: str) -> np.ndarray:
+        """An array that is stored as one chunk."""
+        return self.read_chunk(path, [0] * len(self.nodes[path]["shape"]))
+
+    def entries(self) -> Iterator[tuple[str, bytes]]:
+        """Every entry that the root promises, and so none that a garbled name has hidden."""
+        for path, node in self.nodes.items():
+            keys = [f"{path}/{METADATA}"]
+            if node["node_type"] == "array":
+                chunks = node["chunk_grid"]["configuration"]["chunk_shape"]
+                counts = (math.ceil(a / b) for a, b in zip(node["shape"], chunks, strict=True))
+                keys += [chunk_key(path, at) for at in itertools.product(*map(range, counts))]
+            for key in keys:
+                with damage_named(self.path):
+                    content = self.zip.read(key)
+                yield key, content
+
+    def verify(self) -> None:
+        for _ in self.entries():
+            pass

@@ -1,0 +1,51 @@
+"""An experiment's summary and its table of runs."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from chainsweep.store import vocabulary as words
+from chainsweep.store.manifests import Manifest
+from chainsweep.store.results import RUNS_TABLE, Results
+from chainsweep.store.spreadsheets import write_csv
+from chainsweep.store.summaries import write_summary
+from chainsweep.summary.assemble import assemble
+
+
+def summarise(manifest: Manifest, results: Results) -> xr.Dataset:
+    summary = _with_admissible_steps(assemble(manifest, results))
+    for name, variable in summary.data_vars.items():
+        variable.attrs["description"] = words.MEANINGS[str(name)]
+    return summary
+
+
+def save(summary: xr.Dataset, folder: Path) -> None:
+    write_csv(folder / RUNS_TABLE, runs_table(summary))
+    write_summary(folder, summary)
+
+
+def runs_table(summary: xr.Dataset) -> pd.DataFrame:
+    """One row a run. A sampler that runs once for every h has an empty h."""
+    dims = summary["status"].dims
+    columns = {str(name): array for name, array in summary.data_vars.items() if array.dims == dims}
+    for name in words.PER_CRITERION:
+        for label in summary["criterion"].values:
+            suffix = f"[{label}]" * (summary.sizes["criterion"] > 1)
+            columns[name + suffix] = summary[name].sel(criterion=label, drop=True)
+    columns |= {name: summary[name] for name in ("biased", "runs_once")}
+    table = xr.Dataset(columns).to_dataframe(dim_order=dims).reset_index()
+    table = table[table["status"] != "absent"]
+    table.loc[table["runs_once"] == 1, "h"] = np.nan
+    return table.drop_duplicates(list(dims)).drop(columns="runs_once")
+
+
+def _with_admissible_steps(summary: xr.Dataset) -> xr.Dataset:
+    c_gamma = summary["c_gamma"].values
+    for at in zip(*np.nonzero(np.isfinite(c_gamma)), strict=True):
+        from chainsweep.theory import admissible_steps  # SciPy is slow to import, and seldom needed
+
+        limits = admissible_steps(c_gamma[at])
+        summary["h_admissible"].values[at], summary["h_admissible_sharp"].values[at] = limits
+    return summary

@@ -1,0 +1,152 @@
+"""Lay a manifest's runs out on the axes of its grid. No draws are read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from chainsweep.errors import DamagedRunError
+from chainsweep.store import vocabulary as words
+from chainsweep.store.manifests import GroupRecord, Manifest, place_of
+from chainsweep.store.results import Results
+from chainsweep.store.runs import StoredRun
+
+TEXT = {"status": "absent", "error": "", "run_id": "", "coordinate_name": ""}
+CURVES = ("tv_bound", "tv_bound_se", "wasserstein_bound", "wasserstein_bound_se", "mean_distance")
+BY_COORDINATE = {*words.PER_COORDINATE, *words.LABELS, "exact_mean", "exact_sd"}
+BY_CRITERION = {*words.PER_CRITERION, "criterion_level", "violation_bound"}
+CONTRACTION = {name for name in words.ACROSS_PAIRS if name.startswith(("contraction", "mean_"))}
+
+
+class Table:
+    """Arrays over some of the grid's axes, each with a last axis of its own if it needs one."""
+
+    def __init__(
+        self, axes: Mapping[str, Sequence[Any]], dims: list[str], names: Iterable[str]
+    ) -> None:
+        self.dims = {name: [*dims, *_own_axis(name)] for name in names}
+        self.arrays = {
+            name: np.full(
+                [len(axes[dim]) for dim in all_dims],
+                TEXT.get(name, np.nan),
+                object if name in TEXT else float,
+            )
+            for name, all_dims in self.dims.items()
+        }
+
+    def put(self, at: tuple[Any, ...], values: Mapping[str, Any], criteria: list[int]) -> None:
+        for name, array in self.arrays.items():
+            if (value := values.get(name)) is None:
+                continue
+            if name in BY_COORDINATE:
+                array[at][..., : len(value)] = value
+            elif name in BY_CRITERION:
+                array[at][..., criteria] = value
+            elif name in CURVES:  # a bound keeps its last value; a distance is unknown beyond it
+                array[at] = np.nan if name == "mean_distance" else value[-1]
+                array[at][..., : len(value)] = value
+            else:
+                array[at] = value
+
+    def variables(self) -> dict[str, Any]:
+        return {name: (self.dims[name], array) for name, array in self.arrays.items()}
+
+
+def _own_axis(name: str) -> list[str]:
+    if name in BY_COORDINATE:
+        return ["coordinate"]
+    return ["criterion"] if name in BY_CRITERION else ["time"] * (name in CURVES)
+
+
+def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
+    axes = _all_axes(manifest)
+    cell_dims = [dim for dim in manifest["axes"] if dim != "seed"]
+    setup_dims = [dim for dim in cell_dims if dim != "h"]
+    per_pair, across_pairs = _coupling_names(manifest)
+    per_run = [*words.PER_RUN, *words.PER_COORDINATE, *words.PER_CRITERION, *per_pair]
+    runs = Table(axes, [*cell_dims, "seed"], per_run)
+    groups = Table(axes, cell_dims, [*words.ACROSS_SEEDS, *across_pairs])
+    setups = Table(axes, setup_dims, [*words.PER_SETUP, *words.LABELS])
+
+    position = {
+        dim: {value: at for at, value in enumerate(axes[dim])} for dim in [*cell_dims, "criterion"]
+    }
+    for group in manifest["groups"]:
+        facts, across = manifest["setups"][group["setup"]], group["across"] or {}
+        at = {dim: position[dim][value] for dim, value in place_of(manifest, group).items()}
+        cell = tuple(at.get(dim, slice(None)) for dim in cell_dims)
+        criteria = [position["criterion"][label] for label in facts["criterion"]]
+        setups.put(
+            tuple(map(at.get, setup_dims)), facts | across | {"runs_once": "h" not in at}, criteria
+        )
+        groups.put(cell, across, criteria)
+        for seed in range(len(group["runs"])):
+            runs.put((*cell, seed), _read_run(manifest, results, group, seed), criteria)
+
+    coords = {
+        dim: np.array(values, object if _is_text(dim, values) else None)
+        for dim, values in axes.items()
+    }
+    summary = xr.Dataset(runs.variables() | groups.variables() | setups.variables(), coords)
+    return _with_labels(summary, setup_dims[2:]).assign_attrs(experiment=manifest["name"])
+
+
+def _is_text(dim: str, values: Sequence[Any]) -> bool:
+    return dim == "criterion" or isinstance(values[0], str)
+
+
+def _all_axes(manifest: Manifest) -> dict[str, Sequence[Any]]:
+    setups = manifest["setups"]
+    axes: dict[str, Any] = {
+        **manifest["axes"],
+        "coordinate": range(max(len(setup["coordinate_name"]) for setup in setups)),
+        "criterion": list(dict.fromkeys(label for setup in setups for label in setup["criterion"])),
+    }
+    if setups[0]["coupling"]:
+        grids = ((group["across"] or {}).get("time", [0]) for group in manifest["groups"])
+        axes["time"] = max(grids, key=len)  # each is the start of the same grid
+    return axes
+
+
+def _coupling_names(manifest: Manifest) -> tuple[list[str], list[str]]:
+    kind = manifest["setups"][0]["coupling"]
+    if kind is None:
+        return [], []
+    contracts = kind in ("synchronous", "gcrn")
+    across = [name for name in words.ACROSS_PAIRS if (name in CONTRACTION) == contracts]
+    return (["lag"] if contracts else list(words.PER_PAIR)), across
+
+
+def _read_run(
+    manifest: Manifest, results: Results, group: GroupRecord, seed: int
+) -> dict[str, Any]:
+    run_id = group["runs"][seed]
+    if failure := manifest["failures"].get(run_id):
+        return {"run_id": run_id, "status": "failed", "error": failure["cause"]}
+    try:
+        with StoredRun(results.run_path(run_id)) as run:
+            measures, statistics = run.attributes["measures"], run.attributes["statistics"]
+    except (FileNotFoundError, DamagedRunError):
+        if manifest["finished"]:
+            raise DamagedRunError(
+                f"{results.run_path(run_id)} was deleted or damaged after the sweep;"
+                " give the same command again to make it anew"
+            ) from None
+        return {"run_id": run_id, "status": "pending"}
+    return {
+        "run_id": run_id,
+        "status": "stuck" if measures["stuck"] else "ok",
+        **measures,
+        **statistics,
+    }
+
+
+def _with_labels(summary: xr.Dataset, swept: list[str]) -> xr.Dataset:
+    """Make the coordinates' labels follow a swept key only if it changes them."""
+    for name in words.LABELS:
+        for dim in swept:
+            first = summary[name].isel({dim: 0}, drop=True)
+            if summary[name].broadcast_equals(first.broadcast_like(summary[name])):
+                summary[name] = first
+    return summary.set_coords(words.LABELS)

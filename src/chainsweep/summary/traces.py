@@ -1,0 +1,115 @@
+"""Draws as an `xarray.DataTree` in ArviZ's layout."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from chainsweep.errors import InputError, StoreError
+from chainsweep.settings import canonical_name, to_number, unknown
+from chainsweep.store.manifests import (
+    GroupRecord,
+    Manifest,
+    describe_place,
+    place_of,
+    read_manifest,
+    results_around,
+)
+from chainsweep.store.runs import StoredRun, X
+
+
+def as_tree(
+    arrays: Mapping[str, np.ndarray], seeds: Sequence[int], indices: Any, names: Sequence[str]
+) -> xr.DataTree:
+    """Each array is known by its path in a run, and starts with the axes chain and draw."""
+    groups: dict[str, dict[str, Any]] = {"posterior": {}, "sample_stats": {}}
+    for path, values in arrays.items():
+        group, name = path.split("/")
+        groups[group][name] = (("chain", "draw", "coordinate")[: values.ndim], values)
+    shared = {"chain": list(seeds), "draw": range(arrays[X].shape[1])}
+    labels = {
+        "coordinate": range(len(names)),
+        "coordinate_index": ("coordinate", np.asarray(indices, np.int64)),
+        "coordinate_name": ("coordinate", np.array(names, object)),
+    }
+    return xr.DataTree.from_dict(
+        {
+            "posterior": xr.Dataset(groups["posterior"], shared | labels),
+            "sample_stats": xr.Dataset(groups["sample_stats"], shared),
+        }
+    )
+
+
+def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
+    """Load a cell's draws from an experiment's results folder, with its seeds as chains.
+
+    Choose the cell by `sampler`, `dimension`, `h` and any swept key; a key with a single value
+    may be left out. `seed` picks one seed or a list of them.
+    """
+    folder = Path(experiment).expanduser()
+    manifest, seeds = read_manifest(folder), place.pop("seed", None)
+    group = find_group(manifest, place)
+    run_ids = dict(zip(manifest["axes"]["seed"], group["runs"], strict=True))
+    seeds = list(run_ids) if seeds is None else np.atleast_1d(seeds).tolist()
+    results, runs = results_around(folder, manifest), []
+    for seed in seeds:
+        if seed not in run_ids:
+            raise InputError(f"seed {seed!r} is not one of the {len(run_ids)} in this experiment")
+        try:
+            runs.append(_read_draws(results.run_path(run_ids[seed])))
+        except FileNotFoundError:
+            failure = manifest["failures"].get(run_ids[seed])
+            why = f"failed: {failure['cause']}" if failure else "is not stored; run the experiment"
+            raise StoreError(
+                f"{describe_place(place_of(manifest, group))}, seed={seed} {why}"
+            ) from None
+    arrays = {path: np.stack([run.pop(path) for run in runs]) for path in list(runs[0])}
+    facts, count = manifest["setups"][group["setup"]], arrays[X].shape[-1]
+    return as_tree(
+        arrays, seeds, facts["coordinate_index"][:count], facts["coordinate_name"][:count]
+    )
+
+
+def find_group(manifest: Manifest, place: Mapping[str, Any]) -> GroupRecord:
+    axes = manifest["axes"]
+    for key in place.keys() - axes.keys():
+        raise InputError(unknown("key", key, axes))
+    wanted = {key: _label(value, axes[key]) for key, value in place.items() if value is not None}
+    found = [
+        group
+        for group in manifest["groups"]
+        if all(wanted.get(key, value) == value for key, value in place_of(manifest, group).items())
+    ]
+    if len(found) == 1:
+        return found[0]
+    choices = "; ".join(f"{key}: {values!r:.200}" for key, values in axes.items() if key != "seed")
+    problem = "several cells match" if found else "no cell matches"
+    raise InputError(
+        f"{problem} {describe_place(dict(place)) or 'an empty choice'}. The grid has {choices}"
+    )
+
+
+def _label(value: Any, axis: list[Any]) -> Any:
+    value = np.asarray(value).item()
+    if value in axis or not isinstance(value, str):
+        return value
+    try:
+        return to_number(value)
+    except ValueError:
+        return canonical_name(value)
+
+
+def _read_draws(path: Path) -> dict[str, np.ndarray]:
+    with StoredRun(path) as run:
+        layout = run.layout
+        x = np.empty((layout.draws, layout.coordinates))
+        arrays = {X: x}
+        for strip in layout.strips():
+            values = np.concatenate(list(run.pieces(strip)))
+            if strip.array == X:
+                x[:, strip.position * layout.width :][:, : layout.width] = values
+            else:
+                arrays[strip.array] = values
+    return arrays

@@ -1,0 +1,1 @@
+"""From a grid to stored runs: the plan, one cell's job, and the driver."""

@@ -1,0 +1,115 @@
+"""Fan an experiment's missing cells out onto workers, and record the outcome in its manifest."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+from chainsweep.chain.cell import Setup
+from chainsweep.cluster.pool import Failure, Pool, open_pool
+from chainsweep.cluster.settings import Cluster
+from chainsweep.errors import DamagedRunError, StoreError
+from chainsweep.store.checkpoints import Checkpoints
+from chainsweep.store.manifests import write_manifest
+from chainsweep.store.summaries import retire_outputs
+from chainsweep.sweep.across import across_seeds
+from chainsweep.sweep.housekeeping import clear_leftovers
+from chainsweep.sweep.job import Work, ensure_run
+from chainsweep.sweep.plan import Plan
+
+ROUNDS = 3  # a run found damaged or deleted at the end of one is made again in the next
+
+
+class Display(Protocol):
+    def notify(self, message: str) -> None: ...
+
+    def track(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]: ...
+
+
+def run_sweep(plan: Plan, cluster: Cluster, display: Display) -> None:
+    manifest, results = plan.manifest, plan.results
+    write_manifest(results, manifest)  # claim the runs before trusting that they are there
+    if _unfinished(plan.look()):
+        most = max(sum(1 for _ in plan.unvouched()), len(_unfinished(plan)))
+        options: Any = {"preload": ["chainsweep.sweep.warm"], "most_workers": most}
+        with open_pool(cluster, results.root, notify=display.notify, **options) as pool:
+            for _ in range(ROUNDS):
+                _make_runs(plan, pool, display)
+                if _compare_seeds(plan, pool, display):
+                    break
+                plan.look()
+            else:
+                raise StoreError(f"runs in {results.runs} keep being damaged or deleted")
+    clear_leftovers(results)
+    retire_outputs(plan.folder)
+    manifest["finished"] = True
+    write_manifest(results, manifest)
+
+
+def _unfinished(plan: Plan) -> list[int]:
+    return [number for number, group in enumerate(plan.manifest["groups"]) if not group["across"]]
+
+
+def _make_runs(plan: Plan, pool: Pool, display: Display) -> None:
+    grid, manifest = plan.experiment.grid, plan.manifest
+    cells = defaultdict(list)  # two labels for the same settings share a run
+    for group, seed, run in plan.unvouched():
+        if run not in manifest["failures"]:
+            cells[run].append((group, seed))
+    runs = list(cells)
+    items = [(group, grid.axes["seed"][seed]) for (group, seed), *_ in cells.values()]
+    seconds = [_sampling_seconds(setup) for setup in grid.setups]
+    costs = [
+        seconds[grid.groups[group].setup] * (0.1 if plan.stamps[run] else 1)
+        for run, (group, _) in zip(runs, items, strict=True)
+    ]
+
+    def checkpointed(item: tuple[int, int]) -> int:
+        try:
+            return Checkpoints(plan.results.partial / grid.cell(*item).run_id).position()
+        except DamagedRunError:
+            return 0
+
+    outcomes = pool.map(ensure_run, Work(grid, plan.results), items, costs, checkpointed)
+    for index, outcome in display.track(outcomes, len(items), "runs"):
+        if isinstance(outcome, Failure):
+            manifest["failures"][runs[index]] = {"cause": outcome.cause, "details": outcome.details}
+        else:
+            for group, seed in cells[runs[index]]:
+                manifest["groups"][group]["stamps"][seed] = outcome
+
+
+def _compare_seeds(plan: Plan, pool: Pool, display: Display) -> bool:
+    """Return whether every run was still whole."""
+    grid, groups, failures = (
+        plan.experiment.grid,
+        plan.manifest["groups"],
+        plan.manifest["failures"],
+    )
+    finished = (
+        [run for run in groups[n]["runs"] if run not in failures] for n in _unfinished(plan)
+    )
+    items = [
+        (number, runs) for number, runs in zip(_unfinished(plan), finished, strict=True) if runs
+    ]
+    costs = [len(runs) * _reading_seconds(grid.setups[groups[n]["setup"]]) for n, runs in items]
+    outcomes = pool.map(across_seeds, Work(grid, plan.results), items, costs)
+    for index, outcome in display.track(outcomes, len(items), "across seeds"):
+        number, runs = items[index]
+        if isinstance(outcome, Failure):
+            cause = f"while comparing seeds: {outcome.cause}"
+            failures |= {run: {"cause": cause, "details": outcome.details} for run in runs}
+        else:
+            groups[number]["across"] = outcome
+    return all(groups[number]["across"] or runs[0] in failures for number, runs in items)
+
+
+def _reading_seconds(setup: Setup) -> float:
+    return 1e-3 + 3e-8 * setup.stored_draws * (setup.columns + 1)
+
+
+def _sampling_seconds(setup: Setup) -> float:
+    """A rough guess, good enough to start long runs first and to batch short ones."""
+    step = (
+        5e-5 * bool(setup.obstacle_to_compiling) + 3e-8 + 3e-10 * setup.sampler.work(setup.target)
+    )
+    return 5e-3 + step * (setup.burn_in + setup.draws) + 2 * _reading_seconds(setup)

@@ -1,0 +1,162 @@
+"""What a sweep has to do, found from its last manifest and one `stat` a run."""
+
+import math
+import shutil
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from chainsweep.chain.cell import Setup
+from chainsweep.chain.couplings import coupling_kind
+from chainsweep.diagnostics.concentration import log_concentration_bound
+from chainsweep.errors import InputError, NewerFormatError, StoreError
+from chainsweep.experiment.limits import run_bytes
+from chainsweep.experiment.load import Experiment
+from chainsweep.store.files import to_json
+from chainsweep.store.manifests import GroupRecord, Manifest, read_manifest
+from chainsweep.store.results import ANSWER, REPORT, RUNS_TABLE, SUMMARY, Results
+from chainsweep.sweep.provenance import versions
+from chainsweep.sweep.statistics import STATISTICS_VERSION
+
+
+class Census(NamedTuple):
+    """Counts of runs, each once however many cells it serves."""
+
+    done: int
+    pending: int
+    failed: int
+    stored_bytes: int
+    needed_bytes: int  # at most, for those not done
+
+
+class Plan:
+    def __init__(self, experiment: Experiment, results: Results) -> None:
+        self.experiment, self.results = experiment, results
+        self.folder = results.folder(experiment.name)
+        self.previous = _previous_manifest(experiment, results)
+        self.manifest = _draft(experiment, self.previous)
+        self.stamps: dict[str, str | None] = {}
+
+    def look(self) -> "Plan":
+        """Stop vouching for any run that has gone or changed, and for what was computed from it."""
+        groups = self.manifest["groups"]
+        self.stamps = {run: self.results.stamp(run) for group in groups for run in group["runs"]}
+        for group in groups:
+            for seed, run in enumerate(group["runs"]):
+                if group["stamps"][seed] is None or group["stamps"][seed] != self.stamps[run]:
+                    group["stamps"][seed], group["across"] = None, None
+        return self
+
+    def unvouched(self) -> Iterator[tuple[int, int, str]]:
+        """The group, the seed's position and the id of each run to make or to verify."""
+        for number, group in enumerate(self.manifest["groups"]):
+            for seed, stamp in enumerate(group["stamps"]):
+                if stamp is None:
+                    yield number, seed, group["runs"][seed]
+
+    @property
+    def is_current(self) -> bool:
+        """Whether running would change nothing."""
+        return (
+            all((self.folder / name).exists() for name in (SUMMARY, RUNS_TABLE, REPORT, ANSWER))
+            and all(group["across"] for group in self.manifest["groups"])
+            and to_json(self.previous) == to_json(self.manifest | {"finished": True})
+        )
+
+    @property
+    def known_failures(self) -> dict[str, Any]:
+        failures = self.previous["failures"] if self.previous else {}
+        return {run: why for run, why in failures.items() if self.stamps.get(run, "") is None}
+
+    def census(self) -> Census:
+        sizes = [run_bytes(setup) for setup in self.experiment.grid.setups]
+        missing = {
+            run: sizes[group["setup"]]
+            for group in self.manifest["groups"]
+            for run in group["runs"]
+            if self.stamps[run] is None
+        }
+        stored = [int(stamp.split()[0]) for stamp in self.stamps.values() if stamp]
+        failed = len(self.known_failures)
+        return Census(
+            len(stored), len(missing) - failed, failed, sum(stored), sum(missing.values())
+        )
+
+
+def check_room(plans: list[Plan], results: Results) -> None:
+    needed = sum(plan.census().needed_bytes for plan in plans)
+    existing = next(path for path in (results.root, *results.root.parents) if path.exists())
+    if not existing.is_dir():
+        raise InputError(f"--results: {existing} is not a folder")
+    if needed > (free := shutil.disk_usage(existing).free):
+        raise InputError(
+            f"{', '.join(str(plan.experiment.file) for plan in plans)}: the runs to do need up to"
+            f" {needed:,} bytes, but the disk of {results.root} has space for {free:,}."
+            " Free some, or lower `draws` or `record.coordinates`, or raise `record.thin`"
+        )
+
+
+def _previous_manifest(experiment: Experiment, results: Results) -> Manifest | None:
+    try:
+        return read_manifest(results.folder(experiment.name))
+    except NewerFormatError:
+        raise
+    except StoreError:  # the runs themselves hold all that it did
+        return None
+
+
+def _draft(experiment: Experiment, previous: Manifest | None) -> Manifest:
+    """The manifest of this grid, with all that the previous one knew of the same runs."""
+    usable = previous and previous["statistics_version"] == STATISTICS_VERSION
+    earlier = previous["groups"] if previous and usable else []
+    stamps = {
+        run: stamp for old in earlier for run, stamp in zip(old["runs"], old["stamps"], strict=True)
+    }
+    across = {tuple(old["runs"]): old["across"] for old in earlier}
+
+    grid, groups = experiment.grid, []
+    for number, group in enumerate(grid.groups):
+        runs = [grid.cell(number, seed).run_id for seed in grid.axes["seed"]]
+        known = list(map(stamps.get, runs)), across.get(tuple(runs))
+        groups.append(
+            GroupRecord(setup=group.setup, h=group.h, runs=runs, stamps=known[0], across=known[1])
+        )
+    return Manifest(
+        name=experiment.name,
+        text=experiment.text,
+        versions=versions(),
+        statistics_version=STATISTICS_VERSION,
+        axes={name: list(values) for name, values in grid.axes.items()},
+        setups=[
+            {"place": place, **_facts(setup)}
+            for place, setup in zip(grid.places, grid.setups, strict=True)
+        ],
+        groups=groups,
+        failures={},
+        finished=False,
+    )
+
+
+def _facts(setup: Setup) -> dict[str, Any]:
+    """What summaries and reports need to know of a setup, without loading its code or data."""
+    target, sampler, indices = setup.target, setup.sampler, setup.indices.tolist()
+    bounds = [
+        math.exp(log_concentration_bound(q, target.dimension)) if q else math.nan
+        for q in setup.levels
+    ]
+    unshifted_ei_mala = sampler.name == "ei_mala" and not sampler.settings["shifted"]
+    return {
+        **{
+            key: setup.settings[key]
+            for key in ("target", "sampler", "start", "burn_in", "draws", "thin")
+        },
+        "target_title": target.title,
+        "sampler_title": sampler.title,
+        "biased": sampler.biased,
+        "coordinate_index": indices + [math.nan] * len(setup.functions),
+        "coordinate_name": [*map(target.coordinate_name, indices), *setup.functions],
+        "criterion": [criterion.title for criterion in setup.criteria],
+        "criterion_level": [q or math.nan for q in setup.levels],
+        "violation_bound": bounds,
+        "c_gamma": target.c_gamma if unshifted_ei_mala else math.nan,
+        "coupling": setup.coupling and coupling_kind(setup),
+    }

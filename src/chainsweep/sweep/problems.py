@@ -1,0 +1,92 @@
+"""What all the runs on one problem share: its solution, its exact answers, a coupling's lag."""
+
+import math
+from collections import OrderedDict
+from typing import Any
+
+import numpy as np
+
+from chainsweep.chain.cell import Cell, Setup
+from chainsweep.chain.pair import pilot_lag
+from chainsweep.compiled.jit import specialise
+from chainsweep.compiled.random import generator
+from chainsweep.settings import Floats, digest
+from chainsweep.store.problems import remembered
+from chainsweep.store.results import Results
+from chainsweep.targets.base import Density, Target
+
+KEPT_IN_MEMORY = 8
+EXACT_DRAWS = (200, 10_000)  # as many as EXACT_WORK pays for, within these limits
+EXACT_WORK = 10_000_000
+
+_solved: OrderedDict[int, Target] = OrderedDict()
+
+
+def problem_key(target: Target) -> str:
+    return digest([target.settings, target.code])
+
+
+def solve(target: Target, results: Results) -> None:
+    """Give a target its stored solution, and free that of one not used for long."""
+    if id(target) not in _solved:
+        target.adopt(remembered(results, problem_key(target), target.solve))
+        _solved[id(target)] = target
+    _solved.move_to_end(id(target))
+    if len(_solved) > KEPT_IN_MEMORY:
+        _solved.popitem(last=False)[1].release()
+
+
+def coupling_lag(cell: Cell, results: Results) -> int:
+    coupling = cell.setup.coupling
+    assert coupling
+    if coupling.lag != "auto":
+        return coupling.lag
+    if coupling.contracts:
+        return 0
+    decisive = [cell.setup.settings[key] for key in ("sampler", "code", "start", "coupling")]
+    key = f"{problem_key(cell.setup.target)}-lag-{digest([cell.step, decisive])}"
+    return int(remembered(results, key, lambda: {"lag": pilot_lag(cell)})["lag"])
+
+
+def exact_answers(setup: Setup, results: Results) -> dict[str, Any]:
+    """The mean log density and the recorded coordinates' moments, where they can be known."""
+    target = setup.target
+
+    def compute() -> dict[str, Any]:
+        solve(target, results)
+        moments = target.exact_moments() or ()
+        named = zip(("exact_mean", "exact_sd"), moments, strict=False)
+        return {name: values * target.units() for name, values in named} | _exact_lp(target)
+
+    answers = remembered(results, f"{problem_key(target)}-exact", compute)
+    return {
+        name: value[setup.indices] if value.ndim else float(value)
+        for name, value in answers.items()
+    }
+
+
+def _exact_lp(target: Target) -> dict[str, float]:
+    if (known := target.exact_mean_potential()) is not None:
+        return {"exact_lp": -known, "exact_lp_se": 0.0}
+    if target.obstacle_to_drawing():
+        return {}
+    count = int(np.clip(EXACT_WORK / target.drawing_work, *EXACT_DRAWS))
+    batch = min(count, EXACT_WORK // target.dimension)
+    rng, density, energies = (
+        generator(["exact", target.settings]),
+        target.density(),
+        np.empty(count),
+    )
+    evaluate: Any = _energies
+    if not target.obstacle_to_compiling():
+        evaluate = specialise(_energies, density, np.empty((0, 0)), energies)
+    for at in range(0, count, batch):
+        evaluate(
+            density, np.ascontiguousarray(target.draw(rng, min(batch, count - at))), energies[at:]
+        )
+    return {"exact_lp": -energies.mean(), "exact_lp_se": energies.std(ddof=1) / math.sqrt(count)}
+
+
+def _energies(density: Density, points: Floats, out: Floats) -> None:
+    for row in range(len(points)):
+        out[row] = density.potential(points[row])

@@ -1,0 +1,39 @@
+"""The statistics of one run's stored draws."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from chainsweep.diagnostics import COLUMN_STATISTICS, ess_mean, table_statistics
+from chainsweep.settings import Floats
+from chainsweep.store.runs import Draws, columns
+
+STATISTICS_VERSION = 1  # raise it to have them, and those across seeds, worked out again
+FEWEST_RADIAL_DRAWS = 100
+
+
+def run_statistics(draws: Draws, radial_cdf: Floats, stuck: bool) -> dict[str, Any]:
+    strips = draws.layout.strips()[:-1]
+    table = np.concatenate([table_statistics(columns(draws, strip)) for strip in strips])
+    named = dict(zip(COLUMN_STATISTICS, table.T, strict=True))
+    # A NaN would be skipped by whoever averages, so the worst case takes the worst number.
+    for name, worst in ("ess_bulk", 0.0), ("ess_tail", 0.0), ("mcse", math.inf):
+        named[name][stuck | np.isnan(named[name])] = worst
+    return {
+        "version": STATISTICS_VERSION,
+        **{name: values[:-1] for name, values in named.items()},
+        "ess": named["ess_bulk"].min(),
+        "mean_lp": named["posterior_mean"][-1],
+        "mcse_lp": named["mcse"][-1],
+        "ess_lp": named["ess_bulk"][-1],
+        **_radial_check(radial_cdf, stuck),
+    }
+
+
+def _radial_check(cdf: Floats, stuck: bool) -> dict[str, float]:
+    if len(cdf) == 0:
+        return {}
+    ess = 0.0 if stuck else float(np.nan_to_num(ess_mean(cdf)))
+    z = (cdf.mean() - 0.5) * math.sqrt(12 * ess) if ess >= FEWEST_RADIAL_DRAWS else math.nan
+    return {"radial_mean": cdf.mean(), "radial_ess": ess, "radial_z": z}

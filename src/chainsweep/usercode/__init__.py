@@ -1,0 +1,1 @@
+"""Users' own targets and samplers, from plain NumPy files."""

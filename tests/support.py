@@ -1,0 +1,68 @@
+"""Ways to run an experiment from a test."""
+
+import json
+import subprocess
+import sys
+import traceback
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+from chainsweep.cluster.pool import Failure
+from chainsweep.experiment.load import load_experiment
+from chainsweep.store.results import Results
+from chainsweep.summary.aggregate import save, summarise
+from chainsweep.sweep import driver
+from chainsweep.sweep.plan import Plan
+
+ROOT = Path(__file__).resolve().parents[1]
+COMMAND = [sys.executable, "-m", "chainsweep"]
+
+
+def write_experiment(folder, stem="trial", **keys):
+    """JSON is YAML too."""
+    file = Path(folder, f"{stem}.yaml")
+    file.write_text(json.dumps(keys))
+    return file
+
+
+def chainsweep(*arguments, cwd, **options):
+    """The real command, with Snakemake and Dask behind it."""
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=900, **options)
+
+
+class _ThisProcess:
+    """Stands in for the workers and the terminal, where a test is about numbers alone."""
+
+    def map(self, work, shared, items, costs, progress=None):
+        for index, item in enumerate(items):
+            try:
+                yield index, work(shared, item)
+            except Exception as error:
+                yield index, Failure(str(error), traceback.format_exc())
+
+    def notify(self, message):
+        pass
+
+    def track(self, outcomes, total, what):
+        return outcomes
+
+    @contextmanager
+    def open(self, *arguments, **options):
+        yield self
+
+
+def sweep_file(file, results):
+    """Sample and summarise in this process, storing all that a sweep does but the report."""
+    plan, here = Plan(load_experiment(file), Results(results)), _ThisProcess()
+    with mock.patch.object(driver, "open_pool", here.open):
+        driver.run_sweep(plan, None, here)
+    summary = summarise(plan.manifest, plan.results)
+    save(summary, plan.folder)
+    return summary
+
+
+def sweep(folder, **keys):
+    """The results go to `folder/results/trial`."""
+    return sweep_file(write_experiment(folder, **keys), Path(folder, "results"))

@@ -1,0 +1,26 @@
+rule papers:
+    input:
+        [sweeps.path(f"papers/{paper}/report.html") for paper in PAPERS],
+
+
+rule paper:
+    input:
+        sweeps.paper_summaries,
+    output:
+        report(sweeps.path("papers/{paper}/report.html"), category="papers"),
+        directory(sweeps.path("papers/{paper}/figures")),
+    log:
+        sweeps.path("papers/{paper}/logs/paper.log"),
+    wildcard_constraints:
+        paper="|".join(PAPERS),
+    params:
+        call=lambda wildcards: sweeps.call("paper", name=wildcards.paper),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    shell:
+        STEP
+
+
+# An experiment of the user's own may be named as a paper is.
+ruleorder: report > paper
