@@ -64,6 +64,7 @@ PER_SETUP = {
     "thin": "steps per stored draw",
     "biased": "1 if the sampler does not leave the target invariant",
     "runs_once": "1 if the sampler has no step or tunes it, so that its values repeat along `h`",
+    "largest_step": "the largest step that the sampler allows",
     "exact_lp": "the mean log density of exact draws",
     "exact_lp_se": "its standard error",
     "exact_mean": "the exact mean, per `coordinate`",
@@ -74,10 +75,79 @@ PER_SETUP = {
     "h_admissible": "the h below which M1 and M2 (assumed, not checked) give convergence",
     "h_admissible_sharp": "the same limit from the sharper contraction factor",
 }
+
+# The answers. Each group follows the dims named above it, and any swept keys.
+# sampler, dimension, h, seed
+RUN_EFFICIENCY = {
+    "ess_per_step": "`ess` over the steps after burn-in",
+    "ess_per_call": "`ess` over the density and gradient calls; NaN if there were none",
+    "ess_per_second": "`ess` over `seconds`",
+    "ess_is_lower_bound": "whether thinning hides some of `ess`: it is over half the stored draws",
+}
+# sampler, dimension, h
+CELL_EFFICIENCY = {
+    "failed_seeds": "how many seeds failed; means over seeds lack them",
+    "pending_seeds": "how many seeds have yet to run; means over seeds lack them",
+    "stuck_seeds": "how many seeds were stuck; means over seeds count their ESS as 0",
+    "total_ess": "the smallest ESS once each coordinate's, and that of `lp`, is summed over seeds",
+    "mean_ess_per_step": "the smallest ESS per step once each coordinate's is averaged over seeds",
+    "mean_ess_per_step_se": "its standard error; NaN with one seed",
+    "mean_ess_per_call": "the same per call",
+    "mean_ess_per_call_se": "its standard error",
+    "mean_ess_per_second": "the same per second",
+    "mean_ess_per_second_se": "its standard error",
+    "mean_is_lower_bound": "whether thinning hides some of these means",
+}
+TRUST = {
+    "trusted": "whether the cell's seeds, taken together, pass every check that applies",
+    "trust_reason": "why the cell is not trusted; empty if it is",
+    "trust_remedy": "what to change",
+    "pooled_radial_z": "the radial check over all seeds; NaN if undetermined",
+    "lp_z": "the error of `mean_lp` over all seeds against `exact_lp`, in standard errors",
+    "mean_z": "the same for `posterior_mean` against `exact_mean`, per `coordinate`",
+    "standardised_error": "that error in units of `exact_sd`, or else of `posterior_sd`",
+    "is_best": "whether this is the sampler's best trusted cell; true at one `h` at most",
+}
+# sampler, dimension
+BEST = {
+    "best_h": "the trusted h with most ESS per call; the tuned step for `h: auto`; else NaN",
+    "best_h_reason": "why `best_h` is NaN, tuned, or at the grid's edge; otherwise empty",
+    "best_h_remedy": "which values of h to add, or what would make a cell trusted",
+    "best_h_at_edge": "whether a better h may lie beyond the sampler's own grid",
+    "best_step": "the step used in the best cell",
+    "best_acceptance": "the mean acceptance in the best cell",
+    "best_ess_per_step": "the ESS per step of the best h, each seed's h being chosen on other seeds",
+    "best_ess_per_step_se": "its standard error; NaN with one seed",
+    "best_ess_per_call": "the same per call",
+    "best_ess_per_call_se": "its standard error",
+    "best_ess_per_second": "the same per second",
+    "best_ess_per_second_se": "its standard error",
+    "best_is_lower_bound": "whether thinning hides some of these",
+    "best_esjd": "the largest mean `esjd` among trusted h, chosen on other seeds likewise",
+    "best_hit": "likewise the least median `sustained_hit`, of each run's slowest criterion",
+    "rank": "the place by `best_ess_per_call`, from 1; NaN if untrusted, biased or without calls",
+    "rank_by_seconds": "the place by `best_ess_per_second`; NaN if untrusted, biased or uncompiled",
+}
+# sampler
+SCALING = {
+    f"{prefix}_{suffix}": meaning
+    for prefix, measure in {
+        "scaling": "best_ess_per_step",
+        "esjd": "best_esjd",
+        "hit": "best_hit",
+    }.items()
+    for suffix, meaning in {
+        "exponent": f"the slope of log `{measure}` against log dimension",
+        "exponent_low": "the lower end of its 95% bootstrap interval over seeds; NaN with one seed",
+        "exponent_high": "the upper end",
+        "fitted": f"whether `{prefix}_exponent` was fitted to this `dimension`",
+        "reason": f"why `{prefix}_exponent` is NaN, lacks an interval or leaves dimensions out",
+    }.items()
+}
 AXES = ("sampler", "dimension", "h", "seed", "coordinate", "criterion", "time")
 LABELS = ("coordinate_index", "coordinate_name")
 
 MEANINGS = (
     PER_RUN | PER_COORDINATE | PER_CRITERION | PER_PAIR | ACROSS_SEEDS | ACROSS_PAIRS | PER_SETUP
-)
+) | (RUN_EFFICIENCY | CELL_EFFICIENCY | TRUST | BEST | SCALING)
 RESERVED_NAMES = {*MEANINGS, *AXES, *LABELS}
