@@ -116,7 +116,7 @@ def coupling_kind(setup: Setup) -> str:
 
 def check_coupling(setup: Setup, step: Step) -> None:
     assert setup.coupling
-    sampler, (kind, lag, max_steps) = setup.sampler, dict(setup.coupling).values()
+    sampler, kind, lag = setup.sampler, setup.coupling.kind, setup.coupling.lag
     if sampler.name not in COUPLED_SAMPLERS:
         raise InputError(
             f"coupling: {sampler.title} has none; these do: {', '.join(COUPLED_SAMPLERS)}"
@@ -129,7 +129,7 @@ def check_coupling(setup: Setup, step: Step) -> None:
         raise InputError(
             "coupling: the bounds hold for a fixed kernel, so nothing may be `auto`-tuned"
         )
-    if lag != "auto" and lag > max_steps:
+    if lag != "auto" and lag > setup.coupling.max_steps:
         raise InputError(f"coupling: lag {lag:,} is past max_steps, which counts the lag too")
 
 
