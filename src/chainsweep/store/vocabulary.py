@@ -144,10 +144,11 @@ SCALING = {
         "reason": f"why `{prefix}_exponent` is NaN, lacks an interval or leaves dimensions out",
     }.items()
 }
+ANSWERS = RUN_EFFICIENCY | CELL_EFFICIENCY | TRUST | BEST | SCALING
 AXES = ("sampler", "dimension", "h", "seed", "coordinate", "criterion", "time")
 LABELS = ("coordinate_index", "coordinate_name")
 
 MEANINGS = (
     PER_RUN | PER_COORDINATE | PER_CRITERION | PER_PAIR | ACROSS_SEEDS | ACROSS_PAIRS | PER_SETUP
-) | (RUN_EFFICIENCY | CELL_EFFICIENCY | TRUST | BEST | SCALING)
+) | ANSWERS
 RESERVED_NAMES = {*MEANINGS, *AXES, *LABELS}

@@ -1,5 +1,6 @@
 """An experiment's summary and its table of runs."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,41 @@ from chainsweep.store.manifests import Manifest
 from chainsweep.store.results import RUNS_TABLE, Results
 from chainsweep.store.spreadsheets import write_csv
 from chainsweep.store.summaries import write_summary
+from chainsweep.summary.accuracy import accuracy
 from chainsweep.summary.assemble import assemble
+from chainsweep.summary.best import best
+from chainsweep.summary.efficiency import efficiency
+from chainsweep.summary.scaling import scaling
+from chainsweep.summary.trust import trust
 
 
 def summarise(manifest: Manifest, results: Results) -> xr.Dataset:
-    summary = _with_admissible_steps(assemble(manifest, results))
+    summary = with_answers(_with_admissible_steps(assemble(manifest, results)))
     for name, variable in summary.data_vars.items():
-        variable.attrs["description"] = words.MEANINGS[str(name)]
+        variable.attrs = {"description": words.MEANINGS[str(name)]}
     return summary
+
+
+def with_answers(summary: xr.Dataset) -> xr.Dataset:
+    # Bare positions need no aligning, and labels that are plain variables follow a choice of h.
+    labels = {
+        f"{dim}_value": (dim, summary[dim].values)
+        for dim in ("sampler", "dimension", "h", "criterion")
+    }
+    known = summary.drop_vars(list(summary.indexes)).reset_coords().assign(labels)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN and inf are meant
+        for step in efficiency, accuracy, trust:
+            known = known.assign(step(known))
+        answers, held_out = best(known)
+        known = known.assign(answers)
+        known = known.assign(scaling(known, held_out))
+    order = [*summary["status"].dims, ...]
+    return summary.assign(
+        {
+            name: known.variables[name].transpose(*order, missing_dims="ignore")
+            for name in words.ANSWERS
+        }
+    )
 
 
 def save(summary: xr.Dataset, folder: Path) -> None:
@@ -34,7 +62,7 @@ def runs_table(summary: xr.Dataset) -> pd.DataFrame:
         for label in summary["criterion"].values:
             suffix = f"[{label}]" * (summary.sizes["criterion"] > 1)
             columns[name + suffix] = summary[name].sel(criterion=label, drop=True)
-    columns |= {name: summary[name] for name in ("biased", "runs_once")}
+    columns |= {name: summary[name] for name in ("trusted", "biased", "runs_once")}
     table = xr.Dataset(columns).to_dataframe(dim_order=dims).reset_index()
     table = table[table["status"] != "absent"]
     table.loc[table["runs_once"] == 1, "h"] = np.nan

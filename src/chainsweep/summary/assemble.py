@@ -17,6 +17,7 @@ CURVES = ("tv_bound", "tv_bound_se", "wasserstein_bound", "wasserstein_bound_se"
 BY_COORDINATE = {*words.PER_COORDINATE, *words.LABELS, "exact_mean", "exact_sd"}
 BY_CRITERION = {*words.PER_CRITERION, "criterion_level", "violation_bound"}
 CONTRACTION = {name for name in words.ACROSS_PAIRS if name.startswith(("contraction", "mean_"))}
+LARGEST_STEPS = {"pcn": 2.0, "ei_mala": 2.0}  # importing the samplers would import Numba
 
 
 class Table:
@@ -77,9 +78,9 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
         at = {dim: position[dim][value] for dim, value in place_of(manifest, group).items()}
         cell = tuple(at.get(dim, slice(None)) for dim in cell_dims)
         criteria = [position["criterion"][label] for label in facts["criterion"]]
-        setups.put(
-            tuple(map(at.get, setup_dims)), facts | across | {"runs_once": "h" not in at}, criteria
-        )
+        largest = LARGEST_STEPS.get(facts["sampler"]["name"], np.inf)
+        derived = {"runs_once": "h" not in at, "largest_step": largest}
+        setups.put(tuple(map(at.get, setup_dims)), derived | facts | across, criteria)
         groups.put(cell, across, criteria)
         for seed in range(len(group["runs"])):
             runs.put((*cell, seed), _read_run(manifest, results, group, seed), criteria)

@@ -1,0 +1,92 @@
+"""Each sampler's best trusted step, its efficiency there, and the samplers' ranking."""
+
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from chainsweep.summary import measures
+from chainsweep.summary.efficiency import column_ess, costs, is_lower_bound, worst_mean
+from chainsweep.summary.measures import Measure, at
+from chainsweep.summary.phrases import joined, phrase
+
+
+def best(summary: xr.Dataset) -> tuple[dict[str, Any], dict[str, Measure]]:
+    """The answers, and the held-out values behind those that have a slope."""
+    trusted, measure = summary["trusted"], measures.ess_per_call(summary)
+    choice, choices = measure.best(trusted), measure.best_on_others(trusted)
+    ess = column_ess(summary)
+    rates = {unit: at(ess / cost, choices, trusted) for unit, cost in costs(summary).items()}
+    held_out = {
+        "scaling": Measure(rates["step"]),
+        "esjd": measures.jump_distance(summary).held_out(trusted),
+        "hit": measures.hit_time(summary).held_out(trusted),
+    }
+
+    step = at(summary["step"].median("seed"), choice, trusted)
+    answers = {
+        "is_best": trusted & (choice == xr.DataArray(range(summary.sizes["h"]), dims="h")),
+        "best_h": at(summary["h_value"], choice, trusted).where(summary["runs_once"] == 0, step),
+        "best_step": step,
+        "best_acceptance": at(summary["acceptance"].mean("seed"), choice, trusted),
+        "best_esjd": held_out["esjd"].overall(),
+        "best_hit": held_out["hit"].overall(),
+    }
+    for unit, rate in rates.items():
+        answers |= worst_mean(f"best_ess_per_{unit}", rate)
+    mean_ess = answers["best_ess_per_step"] * summary["draws"]
+    answers["best_is_lower_bound"] = is_lower_bound(summary, mean_ess) | (
+        answers["is_best"] & summary["mean_is_lower_bound"]
+    ).any("h")
+
+    exact, compiled = summary["biased"] == 0, ~(summary["compiled"] == 0).any(["h", "seed"])
+    answers["rank"] = _rank(answers["best_ess_per_call"].where(exact))
+    answers["rank_by_seconds"] = _rank(answers["best_ess_per_second"].where(exact & compiled))
+    return answers | _advice(summary.assign(answers)), held_out
+
+
+def _rank(values: xr.DataArray) -> xr.DataArray:
+    values = values.transpose("sampler", ...)
+    table = pd.DataFrame(values.values.reshape(len(values), -1))
+    return values.copy(data=table.rank(method="min", ascending=False).values.reshape(values.shape))
+
+
+def _advice(summary: xr.Dataset) -> dict[str, Any]:
+    h, step, trusted = summary["best_h"], summary["best_step"], summary["trusted"]
+    found, once = trusted.any("h"), summary["runs_once"] == 1
+    in_grid = summary["status"].isel(seed=0) != "absent"
+    grid = summary["h_value"].where(in_grid & ~once)
+    largest = h * summary["largest_step"] / step
+    lowest, highest = h == grid.min("h"), (h == grid.max("h")) & (step < summary["largest_step"])
+    nearest = summary["total_ess"].fillna(-1).where(in_grid, -2).argmax("h")
+    lucky = (trusted.sum("h") > 1) & ~once & (summary.sizes["seed"] == 1)
+    hidden = summary["best_is_lower_bound"]
+    reasons = [
+        phrase(~found, "no cell is trusted: {}", summary["trust_reason"].isel(h=nearest)),
+        phrase(found & once & h.isnull(), "the sampler has no step"),
+        phrase(found & once & h.notnull(), "this is the median over seeds of the tuned step"),
+        phrase(lowest & ~highest, "it is the smallest h in the grid"),
+        phrase(highest & ~lowest, "it is the largest h in the grid"),
+        phrase(lowest & highest, "it is the only h in the grid"),
+        phrase(lucky, "with one seed, the run that won also gives the efficiency, which flatters"),
+        phrase(hidden, "thinning hides some of its ESS"),
+    ]
+    remedies = [
+        phrase(~found, "{}", summary["trust_remedy"].isel(h=nearest)),
+        phrase(lowest, "add h = {:.3g} and {:.3g}", h / 4, h / 2),
+        phrase(highest, _larger_steps, h, largest),
+        phrase(lucky, "add seeds"),
+        phrase(hidden, "lower `record.thin`"),
+    ]
+    return {
+        "best_h_at_edge": lowest | highest,
+        "best_h_reason": joined(reasons),
+        "best_h_remedy": joined(remedies),
+    }
+
+
+def _larger_steps(h: float, largest: float) -> str:
+    """Twice and four times h, within the sampler's limit even once rounded."""
+    limit = largest if float(f"{largest:.3g}") <= largest else 0.995 * largest
+    values = dict.fromkeys(f"{min(factor * h, limit):.3g}" for factor in (2, 4))
+    return f"add h = {' and '.join(values)}"

@@ -1,0 +1,49 @@
+"""ESS per step, per call and per second, for each run and over each cell's seeds."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+
+def costs(summary: xr.Dataset) -> dict[str, xr.DataArray]:
+    calls = summary["density_calls"] + summary["gradient_calls"]
+    return {"step": summary["draws"], "call": calls.where(calls > 0), "second": summary["seconds"]}
+
+
+def column_ess(summary: xr.Dataset) -> xr.DataArray:
+    """The ESS of each `column`: the recorded coordinates and functions, then `lp`."""
+    bulk, lp = summary["ess_bulk"].values, summary["ess_lp"]
+    return xr.DataArray(np.concatenate([bulk, lp.values[..., None]], -1), dims=[*lp.dims, "column"])
+
+
+def worst_mean(name: str, rates: xr.DataArray) -> dict[str, xr.DataArray]:
+    """The smallest of the columns' means over seeds, and its standard error.
+
+    The mean of each run's smallest would be biased down, the more so the shorter the run.
+    """
+    worst = rates.isel(column=rates.mean("seed").fillna(np.inf).argmin("column"))
+    error = worst.std("seed", ddof=1) / worst.count("seed") ** 0.5
+    return {name: worst.mean("seed"), f"{name}_se": error}
+
+
+def is_lower_bound(summary: xr.Dataset, ess: xr.DataArray) -> xr.DataArray:
+    """Stored draws that are nearly independent cannot show how much sooner they became so."""
+    return (ess > summary["draws"] // summary["thin"] / 2) & (summary["thin"] > 1)
+
+
+def efficiency(summary: xr.Dataset) -> dict[str, Any]:
+    ess = column_ess(summary)
+    answers = {
+        f"{status}_seeds": (summary["status"] == status).sum("seed")
+        for status in ("failed", "pending", "stuck")
+    }
+    for unit, cost in costs(summary).items():
+        answers[f"ess_per_{unit}"] = summary["ess"] / cost
+        answers |= worst_mean(f"mean_ess_per_{unit}", ess / cost)
+    mean_ess = answers["mean_ess_per_step"] * summary["draws"]
+    return answers | {
+        "total_ess": ess.sum("seed", min_count=1).min("column"),
+        "ess_is_lower_bound": is_lower_bound(summary, summary["ess"]),
+        "mean_is_lower_bound": is_lower_bound(summary, mean_ess),
+    }

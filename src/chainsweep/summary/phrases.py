@@ -1,0 +1,30 @@
+"""Reasons and remedies, as arrays of text that is empty where there is nothing to say."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import xarray as xr
+
+Wording = str | Callable[..., str]
+
+
+def phrase(where: xr.DataArray, wording: Wording, *fields: xr.DataArray) -> xr.Variable:
+    """Fill a template, or call a function, with the fields' values wherever `where` holds."""
+    write = wording.format if isinstance(wording, str) else wording
+    mask, text = where.values, np.full(where.shape, "", object)
+    columns = [field.variable.set_dims(where.sizes).values[mask].tolist() for field in fields]
+    text[mask] = list(map(write, *columns)) if fields else write()
+    return xr.Variable(where.dims, text, fastpath=True)
+
+
+def joined(phrases: Iterable[xr.Variable]) -> xr.Variable:
+    """One text from several, each said once."""
+    first, *others = phrases
+    columns = (part.transpose(*first.dims).values.flat for part in (first, *others))
+    text = ["; ".join(dict.fromkeys(filter(None, row))) for row in zip(*columns, strict=True)]
+    return xr.Variable(first.dims, np.array(text, object).reshape(first.shape))
+
+
+def about(number: float) -> str:
+    """To two figures."""
+    return f"{float(f'{number:.2g}'):,.0f}"

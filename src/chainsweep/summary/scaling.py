@@ -1,0 +1,93 @@
+"""Log-log slopes against dimension, with bootstrap intervals over seeds."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from chainsweep.settings import Floats
+from chainsweep.summary.measures import RUNS, Measure
+from chainsweep.summary.phrases import joined, phrase
+
+REPLICATES, SEED = 200, 0
+TAIL = 0.025
+# Student's 97.5% points by degrees of freedom. SciPy takes longer to import than all this to run.
+STUDENT = {np.inf: 1.96, 10: 2.228, 5: 2.571, 3: 3.182, 2: 4.303, 1.5: 6.017, 1.2: 8.649, 1: 12.706}
+
+
+def scaling(summary: xr.Dataset, held_out: dict[str, Measure]) -> dict[str, Any]:
+    answers = {}
+    for name, measure in held_out.items():
+        overall = measure.overall()
+        untrusted = ~summary["trusted"].any("h")
+        obstacles = {
+            "no cell is trusted": untrusted,
+            "thinning hides some ESS": summary["best_is_lower_bound"] & (name == "scaling"),
+            "there is no criterion": overall.isnull() & ~untrusted,
+            "the median is censored": overall == np.inf,
+            "the median is 0": overall == 0,
+        }
+        usable = ~xr.concat(list(obstacles.values()), "obstacle").any("obstacle")
+        fitted = usable & (usable.sum("dimension") > 1)
+        parts = _fit(measure, summary["dimension_value"], fitted)
+        reasons = [
+            phrase(~fitted.any("dimension"), "a slope needs two usable dimensions"),
+            phrase(
+                fitted.any("dimension") & (summary.sizes["seed"] == 1),
+                "an interval needs two seeds",
+            ),
+            *(_left_out(summary, why, where) for why, where in obstacles.items()),
+        ]
+        parts |= {"fitted": fitted, "reason": joined(reasons)}
+        answers |= {f"{name}_{part}": values for part, values in parts.items()}
+    return answers
+
+
+def _left_out(summary: xr.Dataset, why: str, where: xr.DataArray) -> xr.Variable:
+    dimensions, where = summary["dimension_value"].values, where.transpose(..., "dimension")
+    rows = where.values.reshape(-1, len(dimensions))
+    lists = np.array([", ".join(map(str, dimensions[row])) for row in rows], object)
+    anywhere = where.any("dimension")
+    listed = anywhere.copy(data=lists.reshape(anywhere.shape))
+    return phrase(anywhere, why + " at dimension {}", listed)
+
+
+def _fit(measure: Measure, dimensions: xr.DataArray, fitted: xr.DataArray) -> dict[str, Any]:
+    """Least squares makes a slope a weighted sum of logs, one for each dimension."""
+    x = dimensions.pipe(np.log).where(fitted).transpose(..., "dimension")
+    x = x - x.mean("dimension")
+    weights = (x / (x * x).sum("dimension")).values
+    values = measure.values.transpose(*x.dims, *RUNS).values
+
+    def terms(sample: Floats) -> Floats:
+        return np.where(np.isnan(weights), 0, weights * np.log(measure.statistic(sample)))
+
+    slope = np.where(fitted.any("dimension").transpose(*x.dims[:-1]), terms(values).sum(-1), np.nan)
+    low = high = np.full_like(slope, np.nan)
+    if (seeds := values.shape[-2]) > 1 and fitted.any():
+        rng, rows = np.random.default_rng(SEED), np.arange(len(dimensions))[:, None]
+        draws = (rng.integers(seeds, size=(len(rows), seeds)) for _ in range(REPLICATES))
+        replicates = np.stack([terms(values[..., rows, drawn, :]) for drawn in draws])
+        low, high = interval(slope, replicates, seeds)
+    ends = {"exponent": slope, "exponent_low": low, "exponent_high": high}
+    return {name: xr.Variable(x.dims[:-1], end) for name, end in ends.items()}
+
+
+def interval(slope: Floats, replicates: Floats, seeds: int) -> tuple[Floats, Floats]:
+    """Student's interval from the terms' replicates, stretched to take in the bootstrap's bias.
+
+    Percentiles would cover too seldom with few seeds. The runs at different dimensions are
+    independent, so their variances add, with Welch's degrees of freedom.
+    """
+    lost = ~np.isfinite(replicates)  # a resampled median was censored, or 0
+    replicates = np.where(lost, np.nan, replicates)
+    variances = np.nanvar(replicates, 0, ddof=1) * seeds / (seeds - 1)
+    variance = variances.sum(-1)
+    freedom = (seeds - 1) * np.nan_to_num(variance**2 / (variances**2).sum(-1), nan=1)
+    reach = np.where(lost.any(-1).mean(0) > TAIL, np.inf, student(freedom) * np.sqrt(variance))
+    corrected = 2 * slope - np.nanmean(replicates, 0).sum(-1)
+    return np.minimum(slope, corrected) - reach, np.maximum(slope, corrected) + reach
+
+
+def student(freedom: Floats) -> Floats:
+    return np.interp(1 / freedom, [1 / known for known in STUDENT], list(STUDENT.values()))
