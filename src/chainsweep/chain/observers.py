@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from chainsweep.chain.cell import Setup
 from chainsweep.compiled.jit import kernel
-from chainsweep.compiled.vectors import aligned, dot, weighted_square, zeros
+from chainsweep.compiled.rotation import Rotation
+from chainsweep.compiled.vectors import aligned, weighted_square, zeros
 from chainsweep.diagnostics.hits import Hits, new_hits
 from chainsweep.settings import Floats
 from chainsweep.targets.base import Density, Frame
@@ -78,9 +79,7 @@ class Recorder(NamedTuple):
 
     indices: NDArray[np.uint64]
     units: Floats
-    right: Floats  # the rotation to the user's basis
-    left: Floats  # its other factor, transposed, for the chosen coordinates alone
-    projections: Floats
+    to_user: Rotation  # its left factor has the chosen coordinates' columns alone
     functions: NDArray[np.int64]  # positions in `values`
     values: Floats  # norm2, then the target's own
     weights: Floats  # of norm2
@@ -88,14 +87,9 @@ class Recorder(NamedTuple):
 
     def write(self, x: Floats, row: Floats) -> None:
         count = len(self.indices)
-        if len(self.right) == 0:
-            for k in range(count):
-                row[k] = x[self.indices[k]] * self.units[k]
-        else:
-            for j in range(len(self.right)):
-                self.projections[j] = dot(x, self.right[j])
-            for k in range(count):
-                row[k] = x[self.indices[k]] - dot(self.projections, self.left[k])
+        for k in range(count):
+            row[k] = x[self.indices[k]] * self.units[k]  # a target with units has no other basis
+        self.to_user.subtract(x, row[:count])
         if len(self.functions):
             self.values[0] = weighted_square(x, self.weights)
             self.source.monitor(x, self.values[1:])
@@ -111,9 +105,7 @@ def new_recorder(setup: Setup, frame: Frame) -> Recorder:
     return Recorder(
         indices=setup.indices.astype(np.uint64),
         units=units[setup.indices],
-        right=right,
-        left=aligned(left[:, setup.indices].T),
-        projections=zeros(len(right)),
+        to_user=Rotation(aligned(left[:, setup.indices]), right),
         functions=functions,
         values=zeros(len(offered)),
         weights=aligned(units * units),

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba import types
 from numba.extending import overload_method, register_jitable
 
@@ -27,6 +28,7 @@ Class = TypeVar("Class", bound=type)
 
 INLINED = {"forceinline": True, "_nrt": False, "no_cfunc_wrapper": True}
 _method_names: set[str] = set()
+_specialised: dict[Any, Any] = {}
 
 
 def _package_hash(module: str) -> str | None:
@@ -62,7 +64,7 @@ def kernel(cls: Class) -> Class:
 
 def _declare_method(name: str, example: Callable[..., Any]) -> None:
     @functools.wraps(example)  # Numba reads the signature
-    def select(self: types.BaseNamedTuple, *args: Any, **kwargs: Any) -> Any:
+    def select(self: Any, *args: Any, **kwargs: Any) -> Any:
         return getattr(self.instance_class, name, None)
 
     options = INLINED | {"error_model": "numpy"}
@@ -71,11 +73,23 @@ def _declare_method(name: str, example: Callable[..., Any]) -> None:
 
 def specialise(function: Function, *arguments: Any) -> Function:
     """Compile a function for the types of these arguments, and call it with no others."""
-    return cast(Function, _specialise(function, tuple(map(numba.typeof, arguments))))
+    key = function, _kind(arguments)
+    if key not in _specialised:
+        _specialised[key] = _compile(function, tuple(map(numba.typeof, arguments)))
+    return cast(Function, _specialised[key])
 
 
-@functools.cache
-def _specialise(function: Callable[..., Any], signature: tuple[types.Type, ...]) -> Any:
+def _kind(value: Any) -> Any:
+    """Tells apart what Numba's types do, in a tenth of the time."""
+    if isinstance(value, tuple):
+        return type(value), *map(_kind, value)
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
+    return float if isinstance(value, float) else numba.typeof(value)
+
+
+def _compile(function: Callable[..., Any], signature: tuple[types.Type, ...]) -> Any:
     # A class made at run time carries a `fingerprint` of the code behind it, or None.
     hashes = [_package_hash(function.__module__)]
     for cls in _classes(signature):

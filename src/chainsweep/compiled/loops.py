@@ -26,7 +26,6 @@ from chainsweep.compiled.lanes import FLOAT, WORD, Expression, Lanes, broadcast
 
 # What the widest vectors leave over is done in these widths. Masks would be slow on AVX2.
 NARROWER = (4, 1)
-SUM_WIDTH = 16  # enough registers at a time to hide the latency of an addition
 
 
 def scalar(expression: Expression) -> Expression:
@@ -59,8 +58,11 @@ def elementwise(expression: Expression, outputs: int = 1, width: int = 8) -> Exp
     return _register(function, types.none, emit)
 
 
-def summed(expression: Expression, outputs: int = 1) -> Expression:
-    """Make a function that sums an expression; with several outputs, a tuple of sums."""
+def summed(expression: Expression, outputs: int = 1, width: int = 16) -> Expression:
+    """Make a function that sums an expression; with several outputs, a tuple of sums.
+
+    The default width keeps enough registers going to hide the latency of an addition.
+    """
 
     @functools.wraps(expression)
     def function(*arguments: Any) -> Any:
@@ -74,8 +76,8 @@ def summed(expression: Expression, outputs: int = 1) -> Expression:
             for slot, term in zip(slots, _as_tuple(expression(*loop.read(0, lanes))), strict=True):
                 builder.store((Lanes(builder, builder.load(slot)) + term).value, slot)
 
-        sums = [broadcast(builder, FLOAT(0.0), SUM_WIDTH)] * outputs
-        for lanes in (SUM_WIDTH, *NARROWER):
+        sums = [broadcast(builder, FLOAT(0.0), width)] * outputs
+        for lanes in (width, *NARROWER):
             slots = [cgutils.alloca_once_value(builder, part.folded(lanes).value) for part in sums]
             loop.continue_by(lanes, add)
             sums = [Lanes(builder, builder.load(slot)) for slot in slots]

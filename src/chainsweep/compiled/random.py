@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from chainsweep.compiled.jit import kernel
 from chainsweep.compiled.vectors import zeros
 from chainsweep.compiled.words import GROUP, Words, seeded_streams
-from chainsweep.compiled.ziggurat import BATCH, LAPLACE, NORMAL, UNIFORM, fill, layer_edges
+from chainsweep.compiled.ziggurat import BATCH, LAPLACE, NORMAL, UNIFORM, fill, layer_tables
 from chainsweep.settings import Floats, digest
 
 
 @kernel
 class Random(NamedTuple):
     streams: Words
-    edges: Floats
+    tables: Floats
     stock: Floats  # a row of ready numbers for each law
     used: NDArray[np.int64]
 
@@ -24,7 +24,7 @@ class Random(NamedTuple):
         """Return where in `stock[law]` the next `count` numbers start."""
         at = self.used[law]
         if at + count > self.stock.shape[1]:
-            fill(self.streams, self.edges, np.int64(law), self.stock[law])
+            fill(self.streams, self.tables, int(law), self.stock[law])
             at = 0
         self.used[law] = at + count
         return at
@@ -47,13 +47,13 @@ def generator(key: Any, dimension: int = 1) -> Random:
     """Seed a generator with any settings. It can reserve up to `dimension` numbers at once."""
     length = _whole_groups(max(BATCH // dimension, 1) * dimension)
     streams = seeded_streams(seed_sequence(key))
-    return Random(streams, layer_edges(), zeros(3, length), np.full(3, length))
+    return Random(streams, layer_tables(), zeros(3, length), np.full(3, length))
 
 
 def variates(rng: Random, law: int, *shape: int) -> Floats:
     """Draw a new array, outside compiled code."""
     out = zeros(_whole_groups(math.prod(shape)))
-    fill(rng.streams, rng.edges, law, out)
+    fill(rng.streams, rng.tables, law, out)
     return out[: math.prod(shape)].reshape(shape)
 
 

@@ -18,6 +18,17 @@ from chainsweep.settings import Floats
 LARGEST_PORTABLE_RANK = 512  # past it, Jacobi's method is too slow beside LAPACK
 
 
+@partial(summed, outputs=4, width=8)
+def _four_dots(w: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    return w * a, w * b, w * c, w * d
+
+
+@elementwise
+def _subtract_four(x: Any, *terms: Any) -> Any:
+    p, q, r, s, a, b, c, d = terms
+    return x - ((p * a + q * b) + (r * c + s * d))
+
+
 @kernel
 class Rotation(NamedTuple):
     """The orthogonal map w -> w - left' (right w). With no rows it is the identity."""
@@ -27,8 +38,16 @@ class Rotation(NamedTuple):
 
     def turn(self, w: Floats, out: Floats) -> None:
         copy(out, w)
-        for row in range(len(self.right)):
-            add_scaled(out, out, -dot(w, self.right[row]), self.left[row])
+        self.subtract(w, out)
+
+    def subtract(self, w: Floats, out: Floats) -> None:
+        """Take left' (right w) from `out`. Four rows at a time read w a quarter as often."""
+        left, right, fours = self.left, self.right, len(self.right) // 4
+        for k in range(0, 4 * fours, 4):
+            p, q, r, s = _four_dots(w, right[k], right[k + 1], right[k + 2], right[k + 3])
+            _subtract_four(out, out, p, q, r, s, left[k], left[k + 1], left[k + 2], left[k + 3])
+        for k in range(4 * fours, len(right)):
+            add_scaled(out, out, -dot(w, right[k]), left[k])
 
     def inverse(self) -> "Rotation":
         return Rotation(self.right, self.left)

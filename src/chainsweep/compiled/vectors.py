@@ -1,5 +1,6 @@
 """Vector arithmetic for use inside a step. An output comes first."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ CACHE_LINE = 64
 
 def zeros(*shape: int) -> Floats:
     """Start an array on a cache line, so that no SIMD load straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     memory = np.zeros(size + CACHE_LINE // 8)
     offset = -memory.ctypes.data % CACHE_LINE // 8
     return memory[offset : offset + size].reshape(shape)

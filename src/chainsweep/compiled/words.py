@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chainsweep.compiled.jit import generic
+from chainsweep.compiled.jit import generic, native
 from chainsweep.compiled.loops import elementwise
 from chainsweep.compiled.vectors import zeros
 
@@ -21,11 +21,16 @@ def seeded_streams(seeds: np.random.SeedSequence) -> Words:
     """Return the rows a, b, c and counter, with a column for each stream."""
     streams = zeros(4, STREAMS + 8).view(np.uint64)  # padded to whole cache lines
     streams[:3, : SPARE + 1] = seeds.generate_state(3 * (SPARE + 1), np.uint64).reshape(3, -1)
-    a, b, c, counter = streams[0], streams[1], streams[2], streams[3] + 1
-    for _ in range(12):  # SFC64's own warm-up
-        _, a, b, c, counter = _round(a, b, c, counter)
-    streams[:] = a, b, c, counter
+    streams[3] = 1
+    _warm_up(streams)
     return streams
+
+
+@native
+def _warm_up(streams: Words) -> None:
+    for column in range(SPARE + 1):
+        for _ in range(12):  # as SFC64 prescribes
+            next_word(streams, column)
 
 
 @generic
@@ -38,7 +43,7 @@ def _round(a: Any, b: Any, c: Any, counter: Any) -> Any:
 def _four_rounds(*state: Any) -> Any:
     words = []
     for _ in range(4):
-        word, *state = _round(*state)  # type: ignore[assignment]
+        word, *state = _round(*state)
         words.append(word)
     return (*words, *state)
 
@@ -56,7 +61,7 @@ def fill_with_words(streams: Words, out: Words) -> None:
 
 
 @generic
-def spare_word(streams: Words) -> np.uint64:
-    own = streams[:, SPARE]
+def next_word(streams: Words, column: int) -> np.uint64:
+    own = streams[:, column]
     word, own[0], own[1], own[2], own[3] = _round(own[0], own[1], own[2], own[3])
     return word

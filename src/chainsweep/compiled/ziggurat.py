@@ -1,20 +1,23 @@
 """Turn random words into normal, Laplace or uniform numbers.
 
-Marsaglia and Tsang's ziggurat covers a density with layers of equal area. With 1024 layers,
-more than 99% of words need one multiplication and one comparison.
+Marsaglia and Tsang's ziggurat covers a density with layers of equal area. A word's low bits
+choose a layer, and the word, read as signed, is a position in it. With 1024 layers, more than
+99% of words need one multiplication and one comparison.
 """
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
 from chainsweep.compiled.elementary import exp, log
 from chainsweep.compiled.jit import generic, native
-from chainsweep.compiled.words import Words, fill_with_words, spare_word
+from chainsweep.compiled.words import SPARE, Words, fill_with_words, next_word
 from chainsweep.settings import Floats
 
 NORMAL, LAPLACE, UNIFORM = range(3)
+WIDTH, HEIGHT, CORE = range(3)
 LAYERS = 1024
 BATCH = 512  # words are turned into numbers while still in the first-level cache
 
@@ -24,11 +27,14 @@ LAYER_AREA = (0.0012263246463530852, 0.00097967899066202)
 
 
 @functools.cache
-def layer_edges() -> Floats:
-    """Each layer's half-width, from the base up, in a row for each ziggurat."""
-    edges = np.zeros((2, LAYERS + 1))
-    _stack_layers(edges)
-    return edges
+def layer_tables() -> Floats:
+    """For each law and layer: its half-width over 2^63, its floor, and its core as a word."""
+    tables = np.zeros((2, 3, LAYERS + 1))
+    _stack_layers(tables)
+    core = tables[:, WIDTH, 1:] / tables[:, WIDTH, :-1] * 2.0**63  # all of it is under the curve
+    tables.view(np.uint64)[:, CORE, :-1] = core
+    tables[:, WIDTH] *= 2.0**-63
+    return tables
 
 
 @generic
@@ -37,47 +43,51 @@ def _density(law: int, x: float) -> float:
 
 
 @native
-def _stack_layers(edges: Floats) -> None:
+def _stack_layers(tables: Floats) -> None:
     for law in (NORMAL, LAPLACE):
-        edge, area = edges[law], LAYER_AREA[law]
-        edge[1] = TAIL_START[law]
-        height = _density(law, edge[1])
-        edge[0] = area / height
-        for layer in range(2, LAYERS):
-            height += area / edge[layer - 1]
-            edge[layer] = math.sqrt(-2.0 * log(height)) if law == NORMAL else -log(height)
+        width, height, area = tables[law, WIDTH], tables[law, HEIGHT], LAYER_AREA[law]
+        width[1], height[1] = TAIL_START[law], _density(law, TAIL_START[law])
+        width[0], height[LAYERS] = area / height[1], 1.0
+        for k in range(2, LAYERS):
+            height[k] = height[k - 1] + area / width[k - 1]
+            width[k] = math.sqrt(-2.0 * log(height[k])) if law == NORMAL else -log(height[k])
 
 
 @generic
-def _uniform(word: np.uint64) -> float:
+def _uniform(word: np.uint64) -> Any:
     return np.int64(word >> 11) * 2.0**-53
 
 
 @generic
-def _point(word: np.uint64, edge: Floats) -> tuple[int, float]:
-    """The low bits choose a layer, and the high bits a signed position in it."""
-    layer = np.int64(word) & (LAYERS - 1)
-    return layer, (np.int64(word) >> 11) * 2.0**-52 * edge[layer]
+def _point(word: np.uint64, widths: Floats, cores: Words) -> tuple[Any, float, bool]:
+    """Return the layer, the position, and whether that lies in the layer's core."""
+    layer = word & np.uint64(LAYERS - 1)
+    return layer, np.int64(word) * widths[layer], word + cores[layer] < cores[layer] + cores[layer]
 
 
 @native
-def _settle(streams: Words, law: int, edge: Floats, layer: int, x: float) -> float:
+def _settle(streams: Words, law: int, table: Floats, word: np.uint64) -> float:
     """Finish a draw that fell outside the core of its layer."""
-    while layer > 0:
-        low, high = _density(law, edge[layer]), _density(law, edge[layer + 1])
-        if low + _uniform(spare_word(streams)) * (high - low) < _density(law, x):
-            return x
-        layer, x = _point(spare_word(streams), edge)
-        if abs(x) < edge[layer + 1]:
-            return x
+    heights, cores = table[HEIGHT], table[CORE].view(np.uint64)
     while True:
-        excess = -log(1.0 - _uniform(spare_word(streams))) / (edge[1] if law == NORMAL else 1.0)
-        if law == LAPLACE or _uniform(spare_word(streams)) < _density(law, excess):
-            return math.copysign(edge[1] + excess, x)
+        layer, x, in_core = _point(word, table[WIDTH], cores)
+        if in_core:
+            return x
+        if layer == 0:
+            break
+        low, high = heights[layer], heights[np.int64(layer) + 1]
+        if low + _uniform(next_word(streams, SPARE)) * (high - low) < _density(law, x):
+            return x
+        word = next_word(streams, SPARE)
+    while True:
+        rate = TAIL_START[law] if law == NORMAL else 1.0
+        excess = -log(1.0 - _uniform(next_word(streams, SPARE))) / rate
+        if law == LAPLACE or _uniform(next_word(streams, SPARE)) < _density(law, excess):
+            return math.copysign(TAIL_START[law] + excess, x)
 
 
 @native
-def fill(streams: Words, edges: Floats, law: int, out: Floats) -> None:
+def fill(streams: Words, tables: Floats, law: int, out: Floats) -> None:
     """Fill an array whose length is a multiple of `words.GROUP`."""
     for at in range(0, len(out), BATCH):
         numbers = out[at : at + BATCH]
@@ -87,7 +97,10 @@ def fill(streams: Words, edges: Floats, law: int, out: Floats) -> None:
             for i in range(len(words)):
                 numbers[i] = _uniform(words[i])
             continue
-        edge = edges[law]
-        for i in range(len(words)):
-            layer, x = _point(words[i], edge)
-            numbers[i] = x if abs(x) < edge[layer + 1] else _settle(streams, law, edge, layer, x)
+        table = tables[law]
+        widths, cores = table[WIDTH], table[CORE].view(np.uint64)
+        for quad in range(len(words) // 4):
+            for lane in range(4):  # unrolled by the compiler
+                k = np.uint64(4 * quad + lane)
+                _, x, in_core = _point(words[k], widths, cores)
+                numbers[k] = x if in_core else _settle(streams, law, table, words[k])

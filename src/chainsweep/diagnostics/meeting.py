@@ -1,4 +1,4 @@
-"""What coupled pairs say about convergence: Biswas, Jacob and Vanetti's L-lag bounds, and contraction."""
+"""What coupled pairs show: Biswas, Jacob and Vanetti's L-lag bounds, and rates of contraction."""
 
 import math
 from collections.abc import Iterable
@@ -69,7 +69,7 @@ def lag_bounds(meeting_times: Floats, distances: Iterable[Floats], lag: int) -> 
 
 
 def contraction(distances: list[Floats]) -> dict[str, Any]:
-    """Minus the slope of log(mean distance) against time, while that mean is well above rounding."""
+    """Minus the slope of log(mean distance) against time, while it is well above rounding."""
     times = time_grid(max(map(len, distances)) - 1)
     table = np.array([np.append(pair, 0.0)[np.minimum(times, len(pair))] for pair in distances])
     recorded = times < max(map(len, distances))

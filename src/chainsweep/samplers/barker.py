@@ -1,4 +1,4 @@
-"""Barker's proposal: each coordinate of √h √M z keeps its sign with probability 1/(1 + e^(z ∂U))."""
+"""Barker's proposal: each entry j of √h √M z keeps its sign with probability 1/(1 + e^(j ∂U))."""
 
 import math
 from typing import Any, NamedTuple

@@ -55,7 +55,7 @@ def find_energy_and_slope(density: Density, state: State, point: Point) -> None:
 
 @generic
 def metropolis(state: State, log_proposal_ratio: float, threshold: float) -> bool:
-    """Accept if the log ratio beats -threshold, an exponential draw. NaN rejects, and is counted."""
+    """The threshold is an exponential draw. A NaN rejects, and is counted."""
     log_ratio = state.here.energy[0] - state.there.energy[0] + log_proposal_ratio
     if math.isnan(log_ratio) and state.there.energy[0] != math.inf:
         state.counts[NANS] += 1

@@ -37,7 +37,7 @@ class Gaussian(Target):
     features = frozenset(Feature) - {Feature.LASSO, Feature.CRITERION}
     vector_keys = frozenset({"precision"})
 
-    precision: Array = Field(1.0, validate_default=True, description="A number, or a diagonal.")  # type: ignore[assignment]
+    precision: Array = Field(1.0, validate_default=True, description="A number, or a diagonal.")
 
     def implied_dimension(self) -> int | None:
         if self.precision.squeeze().ndim > 1 or (self.precision <= 0).any():

@@ -137,7 +137,7 @@ class Lasso(Target):
 
     @cached_property
     def _reduced(self) -> tuple[Floats, Floats, float]:
-        """The same misfit from at most d rows, so that a step's cost ignores the number of cases."""
+        """The same misfit from at most d rows, so that many cases do not slow a step."""
         joined = shortened(np.column_stack(self.system()) / self.noise)
         kept, rest = joined[: self.dimension], joined[self.dimension :, -1]
         return aligned(kept[:, :-1]), aligned(kept[:, -1]), float((rest * rest).sum() / 2)
