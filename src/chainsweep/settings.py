@@ -111,6 +111,8 @@ def unknown(kind: str, word: object, known: Iterable[str]) -> str:
 
 def plain(value: Any) -> Any:
     """Turn settings into JSON's types. A large array becomes its shape and checksum."""
+    if type(value) in (int, float, str, bool, type(None)):
+        return value
     if isinstance(value, Settings):
         return value.identity
     if isinstance(value, np.ndarray):
@@ -126,9 +128,12 @@ def plain(value: Any) -> Any:
     return value
 
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, default=plain)
+
+
 def digest(value: Any) -> str:
     """Return 32 hex digits that stand for a value, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(plain(value), sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:32]
 
 
 class Settings(BaseModel):

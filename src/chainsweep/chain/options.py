@@ -1,5 +1,6 @@
 """The keys `start`, `record`, `criteria` and `coupling`."""
 
+import functools
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -74,6 +75,11 @@ Start = Annotated[Any, PlainValidator(_to_start), _any_of("string", "number", "a
 Coordinates = Annotated[Any, PlainValidator(_to_coordinates), _any_of("string", "integer", "array")]
 
 
+@functools.lru_cache(1024)
+def _evenly_spaced(dimension: int, count: int) -> np.ndarray:
+    return np.linspace(0, dimension - 1, count).round().astype(np.int64)
+
+
 class Record(Settings):
     """What is stored of each draw."""
 
@@ -102,7 +108,7 @@ class Record(Settings):
             return np.array(wanted)
         usual = USERS_COORDINATES if target.from_user else USUAL_COORDINATES
         count = dimension if wanted == "all" else min(wanted or usual, dimension)
-        return np.linspace(0, dimension - 1, count).round().astype(np.int64)
+        return _evenly_spaced(dimension, count)
 
     def function_names(self, target: Target) -> tuple[str, ...]:
         offered = ("norm2", *target.function_names())
@@ -145,6 +151,7 @@ class Criterion(Settings):
         return self.q or default_level(target.dimension)
 
 
+@functools.cache
 def default_level(dimension: int) -> float:
     return float(coarse(concentration_level(dimension)))
 
@@ -153,9 +160,12 @@ def has_radial_mode(target: Target) -> bool:
     return target.offers(Feature.LOG_CONCAVE) and target.dimension >= 2
 
 
+_named_criterion = functools.cache(Criterion.model_validate)
+
+
 def default_criteria(target: Target) -> tuple[Criterion, ...]:
     names = ["radial"] * has_radial_mode(target) + ["user"] * target.offers(Feature.CRITERION)
-    return tuple(Criterion.model_validate(name) for name in names)
+    return tuple(map(_named_criterion, names))
 
 
 class Coupling(Settings):

@@ -1,0 +1,210 @@
+"""Write the reference page and the JSON Schemas from the models that enforce them."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import typer
+
+from chainsweep.chain.options import Coupling, Criterion, Record
+from chainsweep.cli import app
+from chainsweep.experiment.schema import ExperimentFile, SamplerOptions
+from chainsweep.pipeline.bare import WorkflowConfig
+from chainsweep.samplers.catalogue import SAMPLERS
+from chainsweep.store import vocabulary as words
+from chainsweep.targets.catalogue import TARGETS
+
+ROOT = Path(__file__).resolve().parents[1]
+TABLE_KEYS = {
+    "data": "A [regression table](data.md). Then `y` names a column, `A` lists columns (default:"
+    " all others), and `noise` is required.",
+    "standardize": "With `data`: whether the penalty acts on columns of unit sd. Default true.",
+}
+RESULTS = {
+    "Each run (`sampler`, `dimension`, `h`, `seed`)": words.PER_RUN | words.RUN_EFFICIENCY,
+    "Each run and `coordinate`": words.PER_COORDINATE,
+    "Each run and `criterion`": words.PER_CRITERION,
+    "Each cell (`sampler`, `dimension`, `h`)": words.ACROSS_SEEDS
+    | words.CELL_EFFICIENCY
+    | words.TRUST,
+    "Each `sampler` and `dimension`": words.BEST | words.PER_SETUP,
+    "Each `sampler`": words.SCALING,
+    "With `coupling`: each run, then each cell": words.PER_PAIR | words.ACROSS_PAIRS,
+}
+INTRODUCTION = """\
+# Reference
+
+<!-- `make docs` writes this page. Edit the models, or docs/generate.py. -->
+
+## Commands
+
+Exit status: 0 done; 1 some runs failed, or the disk or cluster did (finished runs are kept);
+2 bad input (nothing was started); 130 interrupted.
+"""
+FILE_RULES = """\
+The file is YAML 1.2, and paths in it are relative to it. Names ignore case and take `-` for `_`.
+A number may be written `1e5` or `-1/3`.
+
+- A list for a target's number, such as `penalty: [0.5, 1, 2]`, is swept and becomes a dim of the
+  summary. Where a list already means a vector, write `{sweep: [...]}`.
+- A list for a sampler's own key gives several samplers, labelled like `hmc(steps=5)`.
+- For completion in an editor, point its YAML plugin at
+  [the JSON Schema](../workflow/schemas/experiment.schema.json).
+"""
+PYTHON = """\
+## Python
+
+| Call | Returns |
+|---|---|
+| `chainsweep.run(file, results="results", workers=None, cluster=None)` | the summary, as an `xarray.Dataset`. Failed runs are marked in it and do not raise |
+| `chainsweep.sample(target=, sampler=, dimension=, h=, seed=0, ...)` | one chain, run in this process, as an `xarray.DataTree` in ArviZ's layout. It takes the file's keys with single values, and a function as the target |
+| `chainsweep.open_trace(folder, sampler=, dimension=, h=, seed=None)` | a cell's stored draws in the same layout, with seeds as chains |
+| `chainsweep.diagnostics.ess_bulk(draws)`, `ess_tail`, `ess_mean`, `mcse_mean`, `rhat` | a number, from an array of shape (chain, draw) |
+| `chainsweep.plots` | [the report's figures](reports.md) |
+| `chainsweep.theory` | [the papers' bounds](theory.md) |
+
+Bad input raises `chainsweep.errors.InputError`, which is a `ValueError`.
+
+## Results
+
+These are the variables of `summary.zarr`. Swept keys add dims to all of them. `coordinate` is a
+position among the recorded coordinates, followed by the functions; `coordinate_index` and
+`coordinate_name` say which. Numbers are NaN where a run is failed, pending or absent. A time that
+was not reached is +inf, so take quantiles of times with `method="inverted_cdf"`.
+"""  # noqa: E501
+
+
+def described(model: type) -> dict[str, str]:
+    """A model's public keys, each with its meaning and any plain default."""
+    return {
+        key: field.description
+        + (
+            f" Default {json.dumps(field.default)}."
+            if isinstance(field.default, int | float | str)
+            else ""
+        )
+        for key, field in model.model_fields.items()
+        if field.description
+    }
+
+
+def own_keys(name: str, model: type) -> dict[str, str]:
+    return described(model) | (TABLE_KEYS if name == "lasso" else {})
+
+
+def table(heading: str, rows: Mapping[str, str]) -> Iterator[str]:
+    yield f"| {heading} | Meaning |\n|---|---|"
+    for key, meaning in rows.items():
+        yield "| " + " | ".join(cell.replace("|", r"\|") for cell in (f"`{key}`", meaning)) + " |"
+    yield ""
+
+
+def commands() -> Iterator[str]:
+    meanings, options = {}, {}
+    for name, command in typer.main.get_command(app).commands.items():
+        usage = [name]
+        for option in command.params:
+            is_option = option.param_type_name == "option"
+            word = (
+                " ".join(filter(None, [option.opts[0] * is_option, option.metavar]))
+                or option.name.upper()
+            )
+            usage.append(word if option.required else f"[{word}]")
+            if is_option:
+                options[word] = option.help
+        meanings[" ".join(usage)] = command.help
+    yield from table("Command", meanings)
+    yield from table("Option", options)
+
+
+def reference() -> Iterator[str]:
+    yield INTRODUCTION
+    yield from commands()
+    yield f"## The experiment file\n\n{FILE_RULES}"
+    yield from table("Key", described(ExperimentFile))
+    for title, model in {
+        "`record`": Record,
+        "An entry of `criteria`": Criterion,
+        "`coupling`": Coupling,
+        "Any entry of `samplers`": SamplerOptions,
+    }.items():
+        yield f"### {title}\n"
+        yield from table("Key", described(model))
+    for kind, catalogue in ("Target", TARGETS), ("Sampler", SAMPLERS):
+        yield f"### {kind}s' own keys\n\n[Their formulas](samplers.md) are on a page of their own.\n"
+        keys = {
+            f"{name}: {key}": text
+            for name, model in catalogue.items()
+            for key, text in own_keys(name, model).items()
+        }
+        yield from table(f"{kind} and key", keys)
+    yield PYTHON
+    for title, meanings in RESULTS.items():
+        yield f"### {title}\n"
+        yield from table("Variable", meanings)
+
+
+def entry_schema(catalogue: Mapping[str, type], common: dict[str, str]) -> dict:
+    """A name, or a mapping. Values stay open, since any may be a fraction, a file or a sweep."""
+    name = {"anyOf": [{"enum": list(catalogue)}, {"type": "string"}]}
+    by_name = [
+        {
+            "if": {"properties": {"name": {"const": key}}},
+            "then": {
+                "properties": {"name": {}}
+                | {k: {"description": text} for k, text in (common | own_keys(key, model)).items()},
+                "additionalProperties": False,
+            },
+        }
+        for key, model in catalogue.items()
+    ]
+    return {
+        "anyOf": [
+            name,
+            {
+                "type": "object",
+                "properties": {"name": name},
+                "required": ["name"],
+                "allOf": by_name,
+            },
+        ]
+    }
+
+
+def experiment_schema() -> dict:
+    """The models' own schema, widened to the short forms that the reader also takes."""
+    schema = ExperimentFile.model_json_schema()
+    keys, sampler = schema["properties"], entry_schema(SAMPLERS, described(SamplerOptions))
+    criterion = {"anyOf": [{"type": "string"}, {"$ref": "#/$defs/Criterion"}]}
+    text = {"type": "string"}
+
+    def one_or_many(item: dict) -> dict:
+        return {"anyOf": [item, {"type": "array", "items": item}]}
+
+    for properties, key, form in (
+        (keys, "target", entry_schema(TARGETS, {})),
+        (keys, "samplers", one_or_many(sampler)),
+        (keys, "criteria", one_or_many(criterion)),
+        (keys, "dimension", one_or_many({"type": "integer", "minimum": 1})),
+        (schema["$defs"]["Record"]["properties"], "functions", one_or_many(text)),
+    ):
+        properties[key] = {"description": properties[key]["description"], **form}
+    for model in schema, *schema["$defs"].values():
+        model["additionalProperties"] = False
+    return schema
+
+
+def documents() -> dict[Path, str]:
+    schemas = {"experiment": experiment_schema(), "config": WorkflowConfig.model_json_schema()}
+    return {ROOT / "docs/reference.md": "\n".join(reference())} | {
+        ROOT / f"workflow/schemas/{name}.schema.json": json.dumps(
+            schema, indent=1, ensure_ascii=False
+        )
+        + "\n"
+        for name, schema in schemas.items()
+    }
+
+
+if __name__ == "__main__":
+    for path, content in documents().items():
+        path.write_text(content, encoding="utf-8")
