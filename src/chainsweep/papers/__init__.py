@@ -1,1 +1,1 @@
-"""The two papers' figures and claims."""
+"""The two papers' figures, and a verdict on each of their claims."""

@@ -1,0 +1,51 @@
+"""A paper's page, figures and tables, from the results of its experiments."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from chainsweep.papers.claims import AGREES, CONTRADICTED, NOT_REPRODUCED, Claim, claims_table
+from chainsweep.papers.ei_mala.paper import EI_MALA
+from chainsweep.papers.lasso.paper import LASSO
+from chainsweep.papers.study import Paper, Study
+from chainsweep.report.page import Listing, Section, write_page
+from chainsweep.report.wording import counted, listed
+from chainsweep.store.manifests import read_manifest
+
+PAPERS = {"lasso": LASSO, "ei_mala": EI_MALA}
+
+
+def write_paper(name: str, folder: Path) -> None:
+    paper = PAPERS[name]
+    study = Study(folder, paper.experiments)
+    if unfinished := study.unfinished():
+        causes = listed(f"{counted(count, 'run')} of {key}" for key, count in unfinished.items())
+        answer = f"No claim was judged, because {causes} failed or did not finish."
+        sections = [Section("Incomplete", [answer, "The same command tries them again."])]
+    else:
+        answer, sections = _judge(paper, study)
+    files = [Listing(key, read_manifest(folder / key)["text"]) for key in paper.experiments]
+    sections.append(Section("Experiment files", files))
+    write_page(folder, paper.title, sections, f"{paper.title}\n{answer}", paper.source)
+
+
+def _judge(paper: Paper, study: Study) -> tuple[str, list[Section]]:
+    parts = paper.parts(study)
+    claims = [claim for part in parts for claim in part.claims]
+    sections = [
+        Section("Claims", [_tally(claims), claims_table(claims)]),
+        Section("Assumed settings", [paper.assumed]),
+        *(Section(part.title, part.blocks) for part in parts),
+    ]
+    contradicted = [
+        f"  contradicted: {claim.statement}. Paper: {claim.paper.text}; ours: {claim.ours.text}."
+        for claim in claims
+        if claim.verdict == CONTRADICTED
+    ]
+    return "\n".join([_tally(claims), *contradicted]), sections
+
+
+def _tally(claims: Sequence[Claim]) -> str:
+    counts = Counter(claim.verdict for claim in claims)
+    verdicts = (f"{key}: {counts[key]}" for key in (AGREES, CONTRADICTED, NOT_REPRODUCED))
+    return f"{len(claims)} claims checked. {'; '.join(verdicts).capitalize()}."

@@ -1,0 +1,127 @@
+"""A published value, ours, and the verdict that follows from the two."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from chainsweep.report.tables import Table
+from chainsweep.report.wording import number
+
+AGREES = "agrees"
+CONTRADICTED = "contradicted by derivation"
+NOT_REPRODUCED = "not reproduced under assumed settings"
+CONFIDENCE, PREDICTION = 0.999, 0.95
+QUADRATURE_ERROR = 1e-6  # relative; the closed forms and quadratures are all better
+
+
+class Value(NamedTuple):
+    """The numbers that a statement allows, or that our evidence leaves open."""
+
+    text: str
+    low: float
+    high: float
+
+
+def printed(text: str) -> Value:
+    """A published number stands for all that round to it."""
+    half = 0.5 * 10.0 ** int(Decimal(text).as_tuple().exponent)
+    return Value(text, float(text) - half, float(text) + half)
+
+
+def exact(value: ArrayLike) -> Value:
+    value = float(np.asarray(value))
+    error = QUADRATURE_ERROR * abs(value)
+    return Value(number(value, 4), value - error, value + error)
+
+
+def at_most(limit: ArrayLike) -> Value:
+    limit = float(np.asarray(limit))
+    return Value(f"≤ {number(limit)}", -math.inf, limit)
+
+
+def at_least(limit: ArrayLike) -> Value:
+    limit = float(np.asarray(limit))
+    return Value(f"≥ {number(limit)}", limit, math.inf)
+
+
+def span(values: ArrayLike) -> Value:
+    low, high = float(np.min(values)), float(np.max(values))
+    return Value(number(low) if low == high else f"{number(low)} to {number(high)}", low, high)
+
+
+def estimate(value: ArrayLike, standard_error: ArrayLike, count: float = math.inf) -> Value:
+    """A confidence interval, whose standard error came from `count` independent values."""
+    value = float(np.asarray(value))
+    half = float(stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * np.asarray(standard_error))
+    places = max(1 - math.floor(math.log10(half)), 0) if 0 < half < math.inf else 0
+    return Value(f"{value:,.{places}f} ± {half:,.{places}f}", value - half, value + half)
+
+
+def mean_of(values: ArrayLike) -> Value:
+    values = np.ravel(values)
+    return estimate(values.mean(), stats.sem(values), len(values))
+
+
+def one_more_of(values: ArrayLike) -> Value:
+    """Where one more of these positive values would fall, to judge a published single run."""
+    logs = np.log(np.ravel(values))
+    count = len(logs)
+    spread = logs.std(ddof=1) * math.sqrt(1 + 1 / count)
+    half = stats.t.ppf((1 + PREDICTION) / 2, count - 1) * spread
+    low, middle, high = np.exp(logs.mean() + np.array([-half, 0, half]))
+    return Value(f"{number(middle, 2)} ({number(low, 2)} to {number(high, 2)})", low, high)
+
+
+@dataclass
+class Claim:
+    """`derived` says that ours follows from mathematics alone, with no assumed setting."""
+
+    name: str
+    statement: str
+    paper: Value
+    ours: Value
+    derived: bool = False
+
+    @property
+    def verdict(self) -> str:
+        paper, ours = self.paper, self.ours
+        if paper.low > ours.high or ours.low > paper.high:
+            return CONTRADICTED if self.derived else NOT_REPRODUCED
+        if math.isinf(paper.high - paper.low):  # vague evidence must not confirm an inequality
+            holds = paper.low <= ours.low and ours.high <= paper.high
+        else:
+            holds = math.isfinite(ours.high - ours.low)
+        return AGREES if holds else NOT_REPRODUCED
+
+
+def claims_table(claims: Sequence[Claim]) -> Table:
+    data = pd.DataFrame(
+        {
+            "name": claim.name,
+            "claim": claim.statement,
+            "paper": claim.paper.text,
+            "ours": claim.ours.text,
+            "verdict": claim.verdict,
+            "paper_low": claim.paper.low,
+            "paper_high": claim.paper.high,
+            "ours_low": claim.ours.low,
+            "ours_high": claim.ours.high,
+            "derived": claim.derived,
+        }
+        for claim in claims
+    )
+    caption = (
+        "Where the source gives a formula, “paper” is its value in our example."
+        f" ± is the half-width of a {CONFIDENCE:.1%} confidence interval. Brackets hold a"
+        f" {PREDICTION:.0%} prediction interval for one run. “a to b” is the whole range found."
+        " Other numbers of ours are exact to the digits shown. A value agrees if it meets our"
+        " interval; an inequality only if our whole interval obeys it."
+    )
+    return Table("claims", caption, data, data[["claim", "paper", "ours", "verdict"]])

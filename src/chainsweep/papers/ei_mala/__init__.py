@@ -1,0 +1,1 @@
+"""Durmus and Moulines' talk on EI-MALA, one section a file."""

@@ -1,0 +1,198 @@
+"""Drift, small sets and the Wasserstein bound, beside the convergence that they bound."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from scipy import stats
+
+from chainsweep import theory
+from chainsweep.papers.claims import Claim, Value, at_least, at_most, estimate, exact, span
+from chainsweep.papers.drawing import REFERENCE, STYLES, Style, line
+from chainsweep.papers.study import Part
+from chainsweep.report.page import Block, Chart
+from chainsweep.report.style import COLOURS, GREY, log_scale, panels
+from chainsweep.report.tables import Table
+from chainsweep.report.wording import number
+from chainsweep.settings import Floats
+
+H = 0.1  # as in the contraction experiment
+PUBLISHED_LOG_LOG_D, PUBLISHED_RATES = (2.5, 2.7), Value("-265 to -240", -265, -240)
+LAMBDA, PCN_STEP, START = 0.95, 1.0, 5.0
+
+
+def _log_laplace(x: Floats) -> Floats:
+    return -abs(x)
+
+
+def _lyapunov(x: Floats) -> Floats:
+    return np.exp(abs(x) / 2)
+
+
+def drift_and_distance() -> Part:
+    b = theory.drift_constant(_log_laplace, _lyapunov, 1, LAMBDA)
+    epsilon = theory.small_set_constant(_log_laplace, 1)
+    bound, steps = theory.pcn_bound(PCN_STEP), np.arange(41)
+    distance = theory.pcn_total_variation(PCN_STEP, START, steps)
+    # The largest gap in the mean of an |f| <= 1 is the integral of the densities' gap.
+    x, memory = np.linspace(-10, 15, 100_001), 1 - PCN_STEP / 2
+    gap = stats.norm.pdf(x, memory * START, math.sqrt(1 - memory**2)) - stats.norm.pdf(x)
+    claims = [
+        Claim(
+            "drift",
+            "A random walk on exp(−|x|) drifts inwards (the limit of PV/V)",
+            at_most(1),
+            exact(theory.laplace_drift_limit(0.5, 1)),
+            derived=True,
+        ),
+        Claim(
+            "tv_factor",
+            "Slide 21: total variation is the largest gap in the mean of an |f| ≤ 1 (their ratio)",
+            exact(1),
+            exact(np.trapezoid(abs(gap), x) / distance[1]),
+            derived=True,
+        ),
+        Claim(
+            "epsilon_rho",
+            "Slide 32: ε limits the rate ρ (ours: the true rate of pCN on N(0, 1))",
+            at_most(math.exp(bound.log_epsilon)),
+            exact(distance[-1] / distance[-2]),
+            derived=True,
+        ),
+        Claim(
+            "theorem",
+            "Drift and a coupling set bound the distance (true distance over bound)",
+            at_most(1),
+            exact(max(distance / bound.at(steps, START))),
+            derived=True,
+        ),
+    ]
+    text = (
+        f"A random walk of variance 1 on exp(−|x|) has PV ≤ {LAMBDA} V + {number(b, 4)} for V ="
+        f" exp(|x|/2), and [−1, 1] is a small set with ε = {number(epsilon, 4)}. For pCN on N(0,"
+        " 1) the law at every step is known, so the theorem can be set against the truth. There ε"
+        f" = {number(math.exp(bound.log_epsilon))} limits 1 − ρ ="
+        f" {number(-math.expm1(-math.exp(bound.log_rate)))}, and not ρ."
+    )
+    caption = (
+        f"Left: the drift of the random walk. Right: pCN with h = {PCN_STEP:g}, from x = {START:g}."
+    )
+    chart = Chart("drift", caption, lambda: _draw_drift(b, distance, bound.at(steps, START)))
+    return Part("Drift, small sets and the theorem", [text, chart], claims)
+
+
+def _draw_drift(b: float, distance: Floats, bound: Floats) -> Figure:
+    figure, (drift, decay) = panels(2)
+    x = np.linspace(-6, 6, 121)
+    drift.plot(x, theory.drift_ratio(_log_laplace, _lyapunov, 1, x), color=COLOURS[0], label="PV/V")
+    drift.plot(x, LAMBDA + b / _lyapunov(x), **REFERENCE, label="λ + b/V")
+    drift.set(xlabel="x", ylabel="ratio")
+    decay.plot(distance, color=COLOURS[0], label="exact")
+    decay.plot(bound, **REFERENCE, label="bound")
+    log_scale(decay)
+    decay.set(xlabel="step", ylabel="total variation")
+    drift.legend(loc="upper right")
+    decay.legend(loc="lower left")
+    return figure
+
+
+def _log_rate(dimension: Floats) -> Floats:
+    return theory.rate_against_dimension(np.round(dimension), h=H).log_rate
+
+
+def rate_claims() -> list[Claim]:
+    """Those that need no chain."""
+    dimensions = np.logspace(2, 9, 8)
+    first, *later = -_log_rate(dimensions) / np.log(dimensions)
+    return [
+        Claim(
+            "polynomial",
+            "The rate falls no faster than a power of d (the c in −log ρ = 1/dᶜ,"
+            " for d = 10³ to 10⁹, against its value at 100)",
+            at_most(first),
+            span(later),
+            derived=True,
+        ),
+        # A move shrinks an unperturbed coordinate's mean by 1 - h/2 at best.
+        Claim(
+            "axis",
+            "Slide 44: the plotted rates, read as log ρ",
+            PUBLISHED_RATES,
+            at_least(math.log(1 - H / 2)),
+            derived=True,
+        ),
+        Claim(
+            "rate_values",
+            "Slide 44, corrected: the same, read as log(−log ρ)",
+            PUBLISHED_RATES,
+            span(_log_rate(np.exp(np.exp(PUBLISHED_LOG_LOG_D)))),
+        ),
+    ]
+
+
+def rate(contraction: xr.Dataset) -> Part:
+    pairs = contraction.sel(sampler="ei_mala")
+    dimensions, seeds = pairs.dimension.values, pairs.sizes["seed"]
+    measured = [
+        estimate(value, error, seeds)
+        for value, error in zip(pairs.contraction_rate, pairs.contraction_rate_se, strict=True)
+    ]
+    certified = np.exp(_log_rate(dimensions))
+    claim = Claim(
+        "contraction",
+        f"Coupled chains contract at the certified −log ρ or faster (d = {dimensions[-1]:,})",
+        at_least(certified[-1]),
+        measured[-1],
+    )
+    text = (
+        "The certified rate falls as a power of d, up to logarithms, provided that ω and h do not"
+        " depend on d. That decay belongs to the bound. Two chains with the same noise draw"
+        f" together at a rate of {span(pairs.contraction_rate).text} a step over all these"
+        f" dimensions; with no perturbation it would be {number(-math.log(1 - H / 2))}. This rate"
+        " describes one coupling and is not itself a bound."
+    )
+    caption = (
+        "Left: the certified and the measured rate on the talk's axes; its own curve lies in the"
+        " box, with constants that it does not state. Right: the measured rate alone, ± two"
+        " standard errors."
+    )
+    table = pd.DataFrame(
+        {
+            "d": dimensions,
+            "certified −log ρ": certified,
+            "measured": [value.text for value in measured],
+        }
+    )
+    blocks: list[Block] = [
+        text,
+        Chart("rate", caption, lambda: _draw_rate(pairs)),
+        Table("rate", "Rates per step.", table),
+    ]
+    return Part("The rate against dimension", blocks, [*rate_claims(), claim])
+
+
+def _draw_rate(pairs: xr.Dataset) -> Figure:
+    box: Style = {"color": GREY, "alpha": 0.4, "linewidth": 0}
+    legend: dict[str, Artist] = {
+        "measured": line(**STYLES["ei_mala"]),
+        "certified": line(color="black"),
+        "the talk's figure": Patch(**box),
+        "unperturbed": line(**REFERENCE),
+    }
+    figure, (both, measured) = panels(2, legend=legend, height=1.9)
+    log_log_d = np.linspace(0.83, 2.75, 100)
+    both.plot(log_log_d, _log_rate(np.exp(np.exp(log_log_d))), color="black")
+    both.fill_between(PUBLISHED_LOG_LOG_D, *PUBLISHED_RATES[1:], **box)
+    both.plot(np.log(np.log(pairs.dimension)), np.log(pairs.contraction_rate), **STYLES["ei_mala"])
+    both.set(xlabel="log log d", ylabel="log(−log ρ)")
+    measured.errorbar(
+        pairs.dimension, pairs.contraction_rate, 2 * pairs.contraction_rate_se, **STYLES["ei_mala"]
+    )
+    measured.axhline(-math.log(1 - H / 2), **REFERENCE)
+    log_scale(measured, "x")
+    measured.set(xlabel="dimension", ylabel="contraction rate", ylim=(0, 0.06))
+    return figure

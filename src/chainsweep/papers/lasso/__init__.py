@@ -1,0 +1,1 @@
+"""Dermoune, Ounaissi and Rahmania's paper on the Bayesian lasso, one section a file."""

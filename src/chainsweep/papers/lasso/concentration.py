@@ -1,0 +1,184 @@
+"""The bound P(q, p), and the paper's test of convergence |x| <= q r(θ)."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from chainsweep import theory
+from chainsweep.papers.claims import Claim, Value, at_least, at_most, mean_of, printed, span
+from chainsweep.papers.drawing import NAMES, Style, colour, line
+from chainsweep.papers.lasso.partition import PUBLISHED_RATE
+from chainsweep.papers.lasso.problem import SCALINGS, UNIT_COLUMNS, P, system
+from chainsweep.papers.study import Part, Study
+from chainsweep.report.page import Block, Chart
+from chainsweep.report.style import GREY, panels
+from chainsweep.report.tables import Table
+from chainsweep.report.wording import number
+
+LEVELS = np.array([2, 2.5, 3, 3.5, 4, 5])
+PUBLISHED_TIMES = {"imh": (5, printed("8e5")), "rwm": (3.5, printed("939065"))}  # q, time
+BLOCKS = 125
+
+
+def _at_level(summary: xr.Dataset, q: float) -> xr.Dataset:
+    return summary.sel(criterion=f"q{q:g}")
+
+
+def concentration(study: Study) -> Part:
+    chains = study["chains"].squeeze("dimension")
+    bounds = _bounds(chains)
+    ratios = bounds["Natalini"] / bounds["P(q, 7)"]
+    # A run's rate depends on its matrix, so the matrices are the independent values.
+    rates = _at_level(chains, 2.5).violation_rate.sel(entry=UNIT_COLUMNS).mean(["sampler", "seed"])
+    claims = [
+        Claim(
+            "concentration",
+            "The chance that |x| > 2.5 r(θ) is at most P(2.5, 7)",
+            at_most(np.exp(theory.log_concentration_bound(2.5, P))),
+            mean_of(rates),
+        ),
+        Claim(
+            "natalini",
+            "Natalini's estimate exceeds P(q, 7) (their ratio, q = 2 to 5)",
+            at_least(1),
+            span(ratios),
+            derived=True,
+        ),
+        *_time_claims(chains, study["dimensions"].sel(dimension=P)),
+    ]
+    text = (
+        "The paper declares convergence once |x| ≤ q r(θ). From x = 0 that holds at once, so its"
+        " times make sense only as the last steps at which the criterion fails. A chain at"
+        " equilibrium keeps failing it at a fixed small rate, the same for every sampler, so the"
+        " last failure is set by chance and grows with the run's length. It is not a burn-in"
+        " time."
+    )
+    blocks: list[Block] = [
+        Table(
+            "concentration",
+            "The bound P(q, 7) on the chance that |x| > q r(θ), Natalini's estimate of it, a"
+            " sharper bound, and the share of all our chains' steps at which it happened, for"
+            " each scaling of A.",
+            bounds,
+        ),
+        text,
+        Chart(
+            "criterion",
+            f"The first matrix with entries ±1/√n, first seed. Each of {BLOCKS} blocks"
+            " of steps is shown by its stored state of largest |x|/r(θ), so that no crossing"
+            " among the stored states is hidden.",
+            lambda: _draw(study),
+        ),
+        _last_failures(chains),
+    ]
+    return Part("Concentration and hit times", blocks, claims)
+
+
+def _bounds(chains: xr.Dataset) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {
+            "q": LEVELS,
+            "P(q, 7)": np.exp(theory.log_concentration_bound(LEVELS, P)),
+            "Natalini": np.exp(theory.log_natalini_bound(LEVELS, P)),
+            "sharper bound": np.exp(theory.log_sharp_concentration_bound(LEVELS, P)),
+        }
+    )
+    rates = chains.violation_rate.mean(["sampler", "problem_seed", "seed"])
+    for entry, scaling in SCALINGS.items():
+        table[f"seen, {scaling}"] = [float(_at_level(rates.sel(entry=entry), q)) for q in LEVELS]
+    return table
+
+
+def _time_claims(chains: xr.Dataset, from_far: xr.Dataset) -> list[Claim]:
+    (q, time), (walk_q, walk_time) = PUBLISHED_TIMES.values()
+    mixed = math.ceil(math.log(0.01) / math.log(float(PUBLISHED_RATE)))
+    arrivals = from_far.sustained_hit.sel(sampler="rwm")
+    return [
+        Claim(
+            "imh_time",
+            "Steps the independence sampler needs to converge (ours: to within 0.01"
+            " in total variation, by the paper's own rate)",
+            time,
+            at_most(mixed),
+            derived=True,
+        ),
+        Claim(
+            "rwm_time",
+            f"Steps the random walk needs to reach |x| ≤ {walk_q} r(θ) (ours: from"
+            " far out, to stay for 100 steps)",
+            walk_time,
+            span(arrivals),
+        ),
+        Claim(
+            "imh_last_exit",
+            f"The independence sampler's time, read as its last failure at q = {q}",
+            time,
+            _failures(chains, "imh", q),
+        ),
+        Claim(
+            "rwm_last_exit",
+            f"The random walk's time, read as its last failure at q = {walk_q}",
+            walk_time,
+            _failures(chains, "rwm", walk_q),
+        ),
+    ]
+
+
+def _failures(chains: xr.Dataset, sampler: str, q: float) -> Value:
+    """Over both scalings. A run that fails at its very end has its last failure there."""
+    runs = _at_level(chains, q).sel(sampler=sampler)
+    return span(np.minimum(runs.last_exit, runs.draws))
+
+
+def _last_failures(chains: xr.Dataset) -> Table:
+    rows = []
+    for entry, scaling in SCALINGS.items():
+        for q in 3.5, 5:
+            for sampler in PUBLISHED_TIMES:
+                times = _at_level(chains, q).last_exit.sel(entry=entry, sampler=sampler).values
+                failed = times[times > 0]
+                rows.append(
+                    {
+                        "entries": scaling,
+                        "q": q,
+                        "sampler": NAMES[sampler],
+                        "runs that ever fail": f"{failed.size} of {times.size}",
+                        "their last failure": span(failed).text if failed.size else number(np.nan),
+                    }
+                )
+    return Table(
+        "last_failures", "Failures of the criterion in a million steps.", pd.DataFrame(rows)
+    )
+
+
+def _draw(study: Study) -> Figure:
+    edges: dict[float, Style] = {
+        3.5: {"color": "black", "linewidth": 0.6},
+        5: {"color": GREY, "linewidth": 0.6, "alpha": 0.5},
+    }
+    legend = {f"|x|, {NAMES[name]}": line(color=colour(name)) for name in PUBLISHED_TIMES}
+    legend |= {f"{q} r(θ)": line(**style) for q, style in edges.items()}
+    figure, axes = panels(4, columns=2, legend=legend)
+    length = float(study["chains"].draws.max())
+    time = (np.arange(BLOCKS) + 0.5) * length / BLOCKS / 1000
+    for sampler, top, bottom in zip(PUBLISHED_TIMES, axes[:2], axes[2:], strict=True):
+        x = study.draws("chains", sampler=sampler, entry=UNIT_COLUMNS, problem_seed=0, seed=0)
+        x = x.reshape(BLOCKS, -1, P)
+        rho = np.array([theory.rho(*system(), block) for block in x])
+        size = np.linalg.norm(x[range(BLOCKS), rho.argmax(axis=1)], axis=1)
+        for q, style in edges.items():
+            top.plot(time, q * size / rho.max(axis=1), **style)
+            bottom.axhline(q, **style)
+        top.plot(time, size, color=colour(sampler), linewidth=0.8)
+        bottom.plot(time, rho.max(axis=1), color=colour(sampler), linewidth=0.8)
+        top.set(
+            title=NAMES[sampler],
+            xlabel="step (thousands)",
+            ylabel="distance from the lasso",
+            ylim=(0, 20),
+        )
+        bottom.set(xlabel="step (thousands)", ylabel="|x| / r(θ)", ylim=(0, 5.3))
+    return figure

@@ -1,0 +1,121 @@
+"""The two estimates of the mean, which is exactly 0, and how their ranking depends on p."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from chainsweep.papers.claims import Claim, at_most, mean_of, one_more_of, printed
+from chainsweep.papers.drawing import NAMES, REFERENCE, Style, line, over_runs, sampler_legend
+from chainsweep.papers.exactness import exactness_table
+from chainsweep.papers.lasso.problem import KEYS, SCALINGS
+from chainsweep.papers.study import Part
+from chainsweep.report.page import Block, Chart
+from chainsweep.report.style import GREY, log_scale, panels
+from chainsweep.report.tables import Table
+
+PUBLISHED = {"imh": "0.0187", "rwm": "0.0041"}
+RUNS = ["problem_seed", "seed"]
+
+
+def _error(summary: xr.Dataset) -> xr.DataArray:
+    return (summary.posterior_mean**2).sum("coordinate") ** 0.5
+
+
+def _advantage(error: xr.DataArray) -> xr.DataArray:
+    """The log of the random walk's error over the independence sampler's."""
+    return (error.sel(sampler="rwm", drop=True) / error.sel(sampler="imh", drop=True)).pipe(np.log)
+
+
+def estimates_of_the_mean(chains: xr.Dataset) -> Part:
+    chains = chains.squeeze("dimension")
+    error, claims, wins = _error(chains), [], []
+    for entry, scaling in SCALINGS.items():
+        found, key = error.sel(entry=entry), KEYS[entry]
+        claims += [
+            Claim(
+                f"{sampler}_error_{key}",
+                f"Norm of the estimated mean: {NAMES[sampler]}, {scaling}",
+                printed(value),
+                one_more_of(found.sel(sampler=sampler)),
+            )
+            for sampler, value in PUBLISHED.items()
+        ]
+        logs = _advantage(found)
+        statement = f"The random walk is the more accurate, {scaling} (log ratio of the norms)"
+        claims.append(Claim(f"ranking_{key}", statement, at_most(0), mean_of(logs.mean("seed"))))
+        wins.append(f"{int((logs > 0).sum())} of {logs.size} pairs of runs with entries {scaling}")
+    text = (
+        "The exact mean is 0, so the norm of a chain's average is its error. The independence"
+        f" sampler has the smaller error in {' and in '.join(wins)}."
+    )
+    caption = (
+        "The two errors after a million steps, one dot for each matrix and seed. Above the diagonal"
+        " the independence sampler is the more accurate."
+    )
+    blocks: list[Block] = [
+        text,
+        Chart("means", caption, lambda: _draw_pairs(error)),
+        exactness_table(chains, "entry", "size of entries"),
+    ]
+    return Part("Two estimates of the mean", blocks, claims)
+
+
+def _draw_pairs(error: xr.DataArray) -> Figure:
+    dot: Style = {"marker": "o", "linestyle": "", "color": GREY, "markersize": 3}
+    star: Style = {"marker": "*", "linestyle": "", "color": "black", "markersize": 9}
+    exchanged = star | {"markerfacecolor": "none", "markeredgewidth": 0.7}
+    legend = {"our runs": dot, "published": star, "published, exchanged": exchanged}
+    figure, axes = panels(
+        2, legend={key: line(**style) for key, style in legend.items()}, height=2.3
+    )
+    published, limits = list(map(float, PUBLISHED.values())), (0.002, 0.07)
+    for ax, (entry, scaling) in zip(axes, SCALINGS.items(), strict=True):
+        ax.plot(limits, limits, **REFERENCE)
+        ax.plot(*(error.sel(entry=entry, sampler=name).values.ravel() for name in PUBLISHED), **dot)
+        ax.plot(*published, **star)
+        ax.plot(*published[::-1], **exchanged)
+        log_scale(ax, "xy")
+        ax.set(title=f"entries {scaling}", xlabel="independence error", ylabel="random walk error")
+    return figure
+
+
+def growing_dimension(summary: xr.Dataset) -> Part:
+    error = _error(summary)
+    medians = error.median(RUNS).to_series().unstack("sampler")
+    ahead = medians.index[medians["imh"] < medians["rwm"]]
+    text = (
+        "The independence sampler's acceptance falls exponentially with p, while a random walk of"
+        " variance 3.5/p keeps its own."
+    )
+    if len(ahead) > 0 and ahead[-1] < medians.index[-1]:
+        behind = medians.index[medians.index > ahead[-1]]
+        text += (
+            f" In median error the ranking turns over between p = {ahead[-1]} and p = {behind[0]}."
+            " The criterion does not see this: a chain that hardly moves can still pass it."
+        )
+    table = medians.rename(columns=lambda name: f"{NAMES[name]} error")
+    table["share won by the random walk"] = (_advantage(error) < 0).mean(RUNS)
+    caption = (
+        "Entries ±1/√n with n = 4p/7, from a start far out. Medians and quartiles over matrices and"
+        " seeds. The error is that of the mean of seven coordinates."
+    )
+    blocks: list[Block] = [
+        text,
+        Chart("dimensions", caption, lambda: _draw_dimensions(summary)),
+        Table("dimensions", "Median errors.", table.reset_index(names="p")),
+    ]
+    return Part("Where the ranking turns over", blocks, [])
+
+
+def _draw_dimensions(summary: xr.Dataset) -> Figure:
+    curves = {
+        "error of the mean": _error(summary),
+        "acceptance": summary.acceptance,
+        "steps to a sustained hit": summary.sustained_hit,
+    }
+    figure, axes = panels(3, legend=sampler_legend(PUBLISHED))
+    for ax, (label, values) in zip(axes, curves.items(), strict=True):
+        over_runs(ax, values)
+        log_scale(ax)
+        ax.set(xlabel="p", ylabel=label)
+    return figure

@@ -1,0 +1,57 @@
+"""What a paper's page is made of, and the stored experiments that it is made from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from chainsweep.papers.claims import Claim
+from chainsweep.report.page import Block
+from chainsweep.store.summaries import read_summary
+from chainsweep.summary.traces import open_trace
+
+
+class Study:
+    """The summaries and draws of the experiments inside a paper's folder."""
+
+    def __init__(self, folder: Path, experiments: Sequence[str]) -> None:
+        self.folder = folder
+        self.summaries = {name: read_summary(folder / name) for name in experiments}
+
+    def __getitem__(self, experiment: str) -> xr.Dataset:
+        """Without the axis `h`: each sampler is taken at its step of highest total ESS."""
+        summary = self.summaries[experiment]
+        total = summary.ess.sum(set(summary.ess.dims) - {"sampler", "h"}, min_count=1)
+        return summary.isel(h=total.argmax("h"))
+
+    def draws(self, experiment: str, **place: Any) -> np.ndarray:
+        """An array of (seed, draw, coordinate)."""
+        return open_trace(self.folder / experiment, **place)["posterior/x"].to_numpy()
+
+    def unfinished(self) -> dict[str, int]:
+        """How many cells failed or are pending, in each experiment that has any."""
+        counts = {
+            name: int(summary.status.isin(["failed", "pending"]).sum())
+            for name, summary in self.summaries.items()
+        }
+        return {name: count for name, count in counts.items() if count}
+
+
+class Part(NamedTuple):
+    """A section of the page, and the claims that it is the evidence for."""
+
+    title: str
+    blocks: Sequence[Block]
+    claims: Sequence[Claim]
+
+
+@dataclass
+class Paper:
+    title: str
+    source: str
+    experiments: Sequence[str]
+    assumed: list[str]
+    parts: Callable[[Study], Sequence[Part]]
