@@ -1,14 +1,93 @@
-"""An experiment's report."""
+"""An experiment's report: the answer, then what is wrong, then the evidence."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from chainsweep.report.text import plain_answer
-from chainsweep.store.results import ANSWER, REPORT
+import pandas as pd
+
+from chainsweep.report import charts, ranking, sheets
+from chainsweep.report.methods import methods
+from chainsweep.report.page import Block, Listing, Section, write_page
+from chainsweep.report.tables import Table
+from chainsweep.report.text import sentences, terminal_text
+from chainsweep.report.view import View, records
+from chainsweep.report.wording import clipped, counted, listed, number, written
+from chainsweep.store.manifests import Manifest, read_manifest, results_around
+from chainsweep.store.results import Results
+from chainsweep.store.runs import StoredRun
 from chainsweep.store.summaries import read_summary
+
+MOST_WARNINGS, LONGEST_FILE = 8, 20_000
 
 
 def write_report(folder: Path) -> None:
-    answer = plain_answer(read_summary(folder))
-    (folder / "figures").mkdir(exist_ok=True)
-    (folder / ANSWER).write_text(answer)
-    (folder / REPORT).write_text("")
+    """From the summary, the manifest and a few stored runs. Nothing is sampled."""
+    manifest, view = read_manifest(folder), View(read_summary(folder))
+    results = results_around(folder, manifest)
+    answer: list[Block] = [*sentences(view), *sheets.rankings(view), charts.overview(view)]
+    sections = [
+        Section("The answer", answer),
+        Section("What needs attention", [_warnings(view), *sheets.untrusted(view)]),
+        Section("Coupled chains", [*charts.coupling(view), *sheets.coupling(view)]),
+        Section("Coefficients", [*sheets.coefficients(view)]),
+        Section("Scaling with dimension", [*charts.scaling(view), *sheets.slopes(view)]),
+        Section("Choice of step", [*charts.tuning(view), *sheets.admissible(view)]),
+        Section("Hit times", [*charts.hits(view), *sheets.criteria(view)]),
+        Section("Inside the best cells", [*charts.best_cells(view, results)]),
+        Section("Swept parameters", [*charts.swept(view)]),
+        Section("Failures", [*sheets.failures(view, manifest)]),
+        Section("All cells", [*sheets.cells(view)]),
+        Section("Methods and settings", [*_record(view, manifest, results)]),
+    ]
+    write_page(folder, manifest["name"], sections, terminal_text(view), _subtitle(view, manifest))
+
+
+def _subtitle(view: View, manifest: Manifest) -> str:
+    sizes = (counted(view.summary.sizes[dim], dim) for dim in ("sampler", "dimension", "seed"))
+    return f"{listed(sizes)} on the target {manifest['setups'][0]['target_title']}"
+
+
+def _warnings(view: View) -> list[str]:
+    cells, best = view.cells, view.leading[view.leading["is_best"]]
+    warnings = []
+    advised = best[best["best_h_remedy"] != ""]
+    advice = list(advised.groupby(["sampler", "best_h_reason", "best_h_remedy"], sort=False))
+    for (_, reason, remedy), rows in advice[:MOST_WARNINGS]:
+        [row] = records(rows.head(1))
+        places = (f"{key} {listed(map(written, rows[key].unique()))}" for key in view.problem_keys)
+        edge = " lies at the grid's edge" * row["best_h_at_edge"]
+        subject = f"The best h of {ranking.label(row, 60)} at {clipped('; '.join(places), 200)}"
+        warnings.append(f"{subject}{edge}: {reason}. Remedy: {remedy}.")
+    if more := len(advice[MOST_WARNINGS:]):
+        warnings.append(f"The ranking's CSV has {more:,} more like these, in best_h_remedy.")
+    if nans := records(cells[cells["nan_count"] > 0].sort_values("nan_count", ascending=False)):
+        warnings.append(
+            f"{counted(cells['nan_count'].sum(), 'proposal')} in {counted(len(nans), 'cell')} gave"
+            f" NaN and were rejected; the most, {number(nans[0]['nan_count'])}, at"
+            f" {view.describe(nans[0], *view.cell_keys)}. Check the density and its gradient, and"
+            " return -inf outside the support."
+        )
+    if slow := list(cells[cells["is uncompiled"]]["sampler"].unique()):
+        warnings.append(f"{listed(slow)} ran uncompiled, so compare by calls and not by seconds.")
+    return warnings
+
+
+def _record(view: View, manifest: Manifest, results: Results) -> Iterator[Block]:
+    run = _one_run(view, results)
+    yield methods(view, manifest, run)
+    yield from sheets.settings(view, manifest)
+    versions = manifest["versions"] | ({"CPU of the first run": run["cpu"]} if run else {})
+    table = pd.DataFrame({"part": list(versions), "version": list(versions.values())})
+    yield Table("versions", "What made these results.", table)
+    yield Listing("The experiment file", clipped(manifest["text"], LONGEST_FILE), unfolded=True)
+
+
+def _one_run(view: View, results: Results) -> dict[str, Any]:
+    """The attributes of the first finished run, preferring one with a criterion."""
+    summary = view.summary
+    for finished in summary["sustained_hit"].notnull().any("criterion"), summary["esjd"].notnull():
+        for run_id in summary["run_id"].values[finished.values][:1]:
+            with StoredRun(results.run_path(run_id)) as run:
+                return run.attributes
+    return {}

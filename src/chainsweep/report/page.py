@@ -1,8 +1,12 @@
 """One self-contained page from sections, with its figures and tables saved beside it."""
 
 import base64
+import os
 import shutil
-from collections.abc import Callable, Sequence
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -67,12 +71,39 @@ def write_page(
         for name in FIGURES, TABLES:
             shutil.rmtree(folder / name, ignore_errors=True)
             (folder / name).mkdir(exist_ok=True)
-    for block in blocks:
-        if isinstance(block, Chart | Table):
-            block.save(folder / (FIGURES if isinstance(block, Chart) else TABLES))
+    charts = [block for block in blocks if isinstance(block, Chart)]
+    with _drawn_meanwhile(charts[1::2], folder / FIGURES):
+        for chart in charts[::2]:
+            chart.save(folder / FIGURES)
+        for table in (block for block in blocks if isinstance(block, Table)):
+            table.save(folder / TABLES)
     for name, text in (ANSWER, answer), (REPORT, _html(folder, title, subtitle, sections)):
         with whole_file(folder / name) as file:
             file.write(text.encode())
+
+
+@contextmanager
+def _drawn_meanwhile(charts: list[Chart], folder: Path) -> Iterator[None]:
+    """Draw in a forked copy, where that is safe. What it leaves is drawn here, errors and all."""
+    helper = None
+    if charts and sys.platform == "linux":
+        # The other threads, such as Zarr's, are idle and hold nothing that drawing needs.
+        with suppress(OSError), warnings.catch_warnings(action="ignore"):
+            helper = os.fork()
+    if helper == 0:
+        try:
+            for chart in charts:
+                chart.save(folder)
+        finally:
+            os._exit(0)
+    try:
+        yield
+    finally:
+        if helper:
+            os.waitpid(helper, 0)
+    for chart in charts:
+        if not (folder / f"{chart.name}.png").exists():
+            chart.save(folder)
 
 
 def _html(folder: Path, title: str, subtitle: str, sections: Sequence[Section]) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -105,6 +106,12 @@ def panels(
             columnspacing=1.2, handletextpad=0.5,
         )  # fmt: skip
     return figure, figure.axes
+
+
+def labelled_lines(ax: Axes) -> dict[str, Artist]:
+    """For a legend. Matplotlib's own choice would skip a label that starts with an underscore."""
+    lines = ((str(line.get_label()), line) for line in ax.lines)
+    return {label: line for label, line in lines if not re.fullmatch(r"_child\d+", label)}
 
 
 def log_scale(ax: Axes, which: str = "y") -> None:

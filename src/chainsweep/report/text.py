@@ -1,7 +1,195 @@
-"""The answer as plain text, for the terminal."""
+"""The answer in plain sentences, and for the terminal with a table under them."""
 
+import math
+import textwrap
+from collections.abc import Iterator
+
+import pandas as pd
 import xarray as xr
+
+from chainsweep.report import ranking
+from chainsweep.report.ranking import label
+from chainsweep.report.view import Row, View, records
+from chainsweep.report.wording import clipped, counted, estimate, listed, number, slope, written
+
+WIDTH, MOST_ROWS = 100, 24
 
 
 def plain_answer(summary: xr.Dataset) -> str:
-    return summary[["acceptance", "ess"]].median("seed").to_dataframe().to_string()
+    return terminal_text(View(summary))
+
+
+def terminal_text(view: View) -> str:
+    paragraphs = [textwrap.fill(sentence, WIDTH) for sentence in sentences(view)]
+    first = view.narrowed(*view.swept)
+    rows = records(ranking.ranked(first).head(MOST_ROWS))
+    table = ranking.without_empty_columns(list(map(_terminal_row, rows)))
+    notes = ranking.marks_in(table)
+    if view.swept:
+        notes.append(f"The table is for {clipped(view.describe(rows[0], *view.swept), 200)}.")
+    if more := len(view.leading) - len(rows):
+        notes.append(f"The report's ranking has {counted(more, 'more row')}.")
+    lines = [*paragraphs, "", *_aligned(table), *textwrap.wrap(" ".join(notes), WIDTH)]
+    return "\n".join(lines) + "\n"
+
+
+def _terminal_row(row: Row) -> Row:
+    return {
+        "sampler": label(row, 11 if row["biased"] else 20),
+        "dimension": str(row["dimension"]),
+        "best h": ranking.best_h(row),
+        "acceptance": number(row["acceptance"], 2),
+        "ESS": ranking.total_ess(row),
+        "ESS/call": ranking.efficiency(row, "call", error=False),
+        "ESS/s": ranking.efficiency(row, "second", error=False),
+        "hit time": ranking.hit_time(row),
+        "trusted": "yes" if row["trusted"] else "pending" if row["pending_seeds"] else "no",
+    }
+
+
+def _aligned(table: pd.DataFrame) -> list[str]:
+    rows = [list(table.columns), *table.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= WIDTH else " "
+    return [
+        gap.join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    ]
+
+
+def sentences(view: View) -> list[str]:
+    """A few short paragraphs, however large the sweep."""
+    if view.is_coupled:
+        parts = [_convergence(view), _winner(view) if view.cells["trusted"].any() else iter(())]
+    else:
+        parts = [_winner(view), _scaling(view.narrowed(*view.swept))]
+    return list(filter(None, map(" ".join, [*parts, _reliability(view)])))
+
+
+def _problem(view: View, row: Row) -> str:
+    swept = clipped(view.describe(row, *view.swept), 80)
+    return f"dimension {row['dimension']}" + f" ({swept})" * bool(swept)
+
+
+def _winner(view: View) -> Iterator[str]:
+    table = ranking.ranked(view)
+    sound = table[table["is_best"] & (table["biased"] == 0)]
+    if sound.empty:
+        yield from _no_winner(view)
+        return
+    first, *others = records(sound.merge(sound.head(1)[view.problem_keys]))
+    per, order = ("call", "rank") if first["rank"] == 1 else ("second", "rank_by_seconds")
+    rivals = [row for row in others if not math.isnan(row[order])]
+    verb = "is the most efficient, with" if rivals and first[order] == 1 else "gives"
+    seconds = f" ({ranking.efficiency(first, 'second', error=False)} per second)" * (per == "call")
+    yield (
+        (
+            f"At {_problem(view, first)}, {label(first)} {verb} {ranking.efficiency(first, per)}"
+            f" effective draws per {per}{seconds}{_tuning(first)}."
+        )
+        .replace("≥", "at least")
+        .replace("†", " uncompiled")
+    )
+    if rivals and first[order] == 1:
+        yield _margin(first, rivals[0], per)
+    for row in others:
+        if row["rank_by_seconds"] == 1:
+            why = ", which makes no calls," * math.isnan(row["rank"])
+            rate = ranking.efficiency(row, "second", error=False).replace("≥", "at least")
+            yield f"By seconds {label(row)}{why} leads, with {rate} effective draws per second."
+    present = table.merge(sound.head(1)[view.problem_keys])
+    if names := list(map(label, records(present[~present["is_best"]]))):
+        yield f"No cell of {listed(names, 4)} is trusted there, so the comparison is incomplete."
+    yield from _elsewhere(view, first, sound[sound[order] == 1], len(table) > len(view.samplers))
+
+
+def _tuning(row: Row) -> str:
+    if math.isnan(row["step"]):
+        return ""
+    h = f"a tuned step of {number(row['step'])}" if row["runs_once"] else f"h = {written(row['h'])}"
+    return f", at {h} and acceptance {number(row['acceptance'], 2)}"
+
+
+def _margin(first: Row, second: Row, per: str) -> str:
+    name = f"best_ess_per_{per}"
+    if second["best_is_lower_bound"]:
+        return f"Next is {label(second)}, whose ESS is only a lower bound, so it may be better."
+    if first[name] - second[name] < 2 * math.hypot(first[f"{name}_se"], second[f"{name}_se"]):
+        return (
+            f"{label(second)} is within two standard errors of it, so their order is not settled."
+        )
+    ratio = "at least " * first["best_is_lower_bound"] + number(first[name] / second[name])
+    doubt = ", though one seed gives no standard error" * math.isnan(first[f"{name}_se"])
+    return f"That is {ratio} times as many as the next, {label(second)}{doubt}."
+
+
+def _elsewhere(view: View, first: Row, leaders: pd.DataFrame, several: bool) -> Iterator[str]:
+    problems = view.leading.drop_duplicates(view.problem_keys)
+    if not several or len(view.samplers) == 1 or first["is uncompiled"] and leaders.empty:
+        return
+    if upsets := records(leaders[leaders["sampler"] != first["sampler"]]):
+        places = (f"{label(row)} at {_problem(view, row)}" for row in upsets)
+        yield f"Elsewhere the lead goes to {listed(places, 3)}."
+    elif len(leaders) == len(problems):
+        yield f"{label(first)} leads at every dimension{' and swept value' * bool(view.swept)}."
+    if count := len(problems) - len(leaders):
+        yield f"Nothing is ranked for {count:,} of the {len(problems):,} problems."
+
+
+def _no_winner(view: View) -> Iterator[str]:
+    cells = view.cells
+    if cells["trusted"].any():
+        yield "Only biased samplers have a trusted cell, so none is ranked."
+    elif not cells["acceptance"].notna().any():
+        yield "No run has finished, so there is no answer."
+    else:
+        [row] = records(cells.nlargest(1, "total_ess"))
+        where = f"{label(row)} at {clipped(view.describe(row, *view.cell_keys[1:]), 100)}"
+        yield "No cell is trusted, so no sampler is ranked."
+        yield f"For example, {where}: {clipped(row['trust_reason'], 300)}."
+        if row["trust_remedy"]:
+            yield f"Remedy: {clipped(row['trust_remedy'], 300)}."
+
+
+def _scaling(view: View) -> Iterator[str]:
+    fitted = view.leading.drop_duplicates("sampler").dropna(subset="scaling_exponent")
+    rows = records(fitted.sort_values("scaling_exponent", ascending=False))
+    if rows:
+        slopes = listed((f"{slope(row, 'scaling')} for {label(row)}" for row in rows), 5)
+        interval = "; brackets hold 95% intervals" * bool(fitted["scaling_exponent_low"].count())
+        yield f"ESS per step scales as dimension to the power {slopes}{interval}."
+
+
+def _convergence(view: View) -> Iterator[str]:
+    cells = view.narrowed(*view.problem_keys).cells
+    contracts = "contraction_rate" in cells
+    name = "contraction_rate" if contracts else "mixing_time"
+    known = cells[cells[name] < math.inf].sort_values(name, ascending=not contracts)
+    if rows := records(known.drop_duplicates("sampler")):
+        claim = "the distance between coupled chains shrinks at a rate per step of"
+        claim = claim if contracts else "the steps to total variation 0.25 are bounded by"
+        values = (
+            f"{estimate(row[name], row[f'{name}_se'])} for {label(row)}"
+            + f" (h = {written(row['h'])})" * (not row["runs_once"])
+            for row in rows
+        )
+        yield f"At {_problem(view, rows[0])}, {claim} {listed(values, 5)}."
+    elif not contracts:
+        yield "At the largest dimension there is no bound on the mixing time, which needs"
+        yield "100 seeds or more, a lag above 0, and every pair to meet."
+    if not contracts and (unmet := view.cells["unmet_pairs"].sum()):
+        yield f"In all, {counted(unmet, 'pair')} did not meet, so their cells have no finite bound."
+
+
+def _reliability(view: View) -> Iterator[str]:
+    cells, seeds = view.cells, view.summary.sizes["seed"]
+    failed, stuck, pending = (
+        cells[f"{state}_seeds"].sum() for state in ("failed", "stuck", "pending")
+    )
+    subject = "Trusted as single chains" if view.is_coupled else "Trusted"
+    yield f"{subject}: {cells['trusted'].sum():,} of {counted(len(cells), 'cell')}."
+    waiting = f", {number(pending)} pending" * bool(pending)
+    yield f"Of {counted(len(cells) * seeds, 'run')}: {number(failed)} failed, {number(stuck)} stuck{waiting}."
+    if edges := int(view.leading["best_h_at_edge"].sum()):
+        yield f"The best h lies at its grid's edge in {counted(edges, 'case')}."
+    if biased := [clipped(name, 40) for name in cells[cells["biased"] == 1]["sampler"].unique()]:
+        yield f"Biased, and so never ranked: {listed(biased, 4)}."

@@ -1,7 +1,7 @@
 """Numbers and lists as people read them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -32,7 +32,7 @@ def clipped(text: str, most: int) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{int(count):,} {noun}{'s' * (count != 1)}"
+    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(items: Iterable[Any], most: int = 6) -> str:
@@ -40,3 +40,29 @@ def listed(items: Iterable[Any], most: int = 6) -> str:
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def written(value: Any) -> str:
+    """A setting as its user gave it, and not rounded as a result is."""
+    if not isinstance(value, float):
+        return str(value)
+    return MISSING if math.isnan(value) else f"{value:.10g}"
+
+
+def estimate(value: float, error: float = math.nan, at_least: bool = False) -> str:
+    """With its standard error, both rounded where that error's second digit lies."""
+    prefix = "≥ " * (at_least and not math.isnan(value))
+    if not (math.isfinite(value) and 0 < error < math.inf):
+        return prefix + number(value)
+    places = max(1 - math.floor(math.log10(error)), 0)
+    if places > 8:
+        return f"{prefix}{number(value)} ± {number(error, 2)}"
+    return f"{prefix}{value:,.{places}f} ± {error:,.{places}f}"
+
+
+def slope(row: Mapping[str, Any], prefix: str) -> str:
+    """A fitted exponent, with its interval if it has one."""
+    value, low, high = (row[f"{prefix}_exponent{end}"] for end in ("", "_low", "_high"))
+    if math.isnan(value):
+        return MISSING
+    return f"{value:.2f}" + f" ({low:.2f} to {high:.2f})" * (not math.isnan(low))

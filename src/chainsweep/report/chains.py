@@ -1,0 +1,146 @@
+"""Panels that look inside one cell, at its stored runs.
+
+Each docstring is also that of a function in `plots`.
+"""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+
+from chainsweep.errors import InputError, StoreError
+from chainsweep.report.curves import say_empty
+from chainsweep.report.style import GREY, literal, sampler_styles, tick_label
+from chainsweep.report.view import Row, View, records
+from chainsweep.settings import Floats
+from chainsweep.store.results import Results
+from chainsweep.store.runs import StoredRun
+
+MOST_SEEDS, TRACE_POINTS, RANKED_DRAWS, BINS = 4, 400, 20_000, 10
+MOST_DRAWS = 2**20  # of a longer chain, evenly spaced ones are kept
+
+
+class Chains(NamedTuple):
+    """The slowest recorded coordinate of a cell's first few finished seeds."""
+
+    name: str
+    draws: Floats  # (seed, draw)
+    spacing: int  # steps between draws
+    steps_per_ess: float
+    radial_cdf: Floats
+    colour: str
+
+    def shades(self) -> list[Any]:
+        """The sampler's colour, paler for each further seed."""
+        full = np.array(to_rgb(self.colour))
+        return [full + (1 - full) * 0.22 * seed for seed in range(len(self.draws))]
+
+
+def read_chains(view: View, cell: Row, results: Results) -> Chains:
+    finished = np.flatnonzero(np.isin(view.runs(cell, "status"), ["ok", "stuck"]))
+    if len(finished) == 0:
+        raise InputError(f"{view.describe(cell, *view.cell_keys)} has no finished run to draw")
+    ess = view.runs(cell, "ess_bulk")[finished].mean(axis=0)
+    position, columns, radial = int(np.nanargmin(ess)), [], []
+    for run_id in view.runs(cell, "run_id")[finished[:MOST_SEEDS]]:
+        path = results.run_path(run_id)
+        if not path.exists():
+            raise StoreError(f"{path} is not stored; check `results`, or run the experiment")
+        with StoredRun(path) as run:
+            stride = -(-run.layout.draws // MOST_DRAWS)
+            columns.append(run.column(position)[::stride].copy())
+            radial.append(run.extra("probes/radial_cdf"))
+    return Chains(
+        view.runs(cell, "coordinate_name")[position],
+        np.array(columns),
+        int(cell["thin"]) * stride,
+        cell["draws"] / max(ess[position], 1),
+        np.concatenate(radial),
+        sampler_styles(view.samplers)[cell["sampler"]]["color"],
+    )
+
+
+def chosen_chains(view: View, results: str | Path) -> Chains:
+    """The best cell of the first sampler at the largest dimension."""
+    [cell] = records(view.narrowed(*view.setup_keys).leading)
+    return read_chains(view, cell, Results(Path(results)))
+
+
+def trace(chains: Chains, ax: Axes) -> None:
+    """Thinned traces of a cell's slowest recorded coordinate, for up to four seeds."""
+    length = chains.draws.shape[1]
+    kept = np.arange(0, length, -(-length // TRACE_POINTS))
+    for draws, shade in reversed(list(zip(chains.draws, chains.shades(), strict=True))):
+        ax.plot((kept + 1) * chains.spacing, draws[kept], color=shade, linewidth=0.5)
+    _steps_axis(ax, length * chains.spacing, "step after burn-in")
+    ax.set_ylabel(literal(chains.name, 16))
+    ax.yaxis.set_major_formatter(tick_label)
+
+
+def autocorrelation(chains: Chains, ax: Axes) -> None:
+    """The autocorrelation of a cell's slowest recorded coordinate, for up to four seeds."""
+    length = chains.draws.shape[1]
+    last = min(max(round(3 * chains.steps_per_ess / chains.spacing), 10), length // 2)
+    lags = np.unique(np.linspace(0, last, 100).round().astype(int))
+    curves = correlations(chains.draws, lags)
+    for curve, shade in reversed(list(zip(curves, chains.shades(), strict=True))):
+        ax.plot(lags * chains.spacing, curve, color=shade, linewidth=0.9)
+    ax.axhline(0, color=GREY, linewidth=0.5)
+    _steps_axis(ax, max(last, 1) * chains.spacing, "lag (steps)")
+    ax.set(
+        ylabel="autocorrelation", ylim=(min(curves.min() - 0.05, -0.1), 1.05), yticks=[0, 0.5, 1]
+    )
+
+
+def correlations(draws: Floats, lags: np.ndarray) -> Floats:
+    """As `diagnostics.autocorrelation` at a few lags, which spares a second of importing Numba."""
+    centred = draws - draws[:, :1]  # exactly 0 for a chain that never moves
+    centred = centred / np.maximum(np.abs(centred).max(axis=1, keepdims=True), 1e-300)
+    centred -= centred.mean(axis=1, keepdims=True)
+    length = draws.shape[1]
+    sums = np.transpose(
+        [np.einsum("st,st->s", centred[:, : length - k], centred[:, k:]) for k in lags]
+    )
+    return np.divide(sums, sums[:, :1], out=np.ones_like(sums), where=sums[:, :1] > 0)
+
+
+def ranks(chains: Chains, ax: Axes) -> None:
+    """For up to four seeds, a histogram of ranks among all their draws: flat if they agree.
+
+    A single seed is cut in two.
+    """
+    draws = chains.draws[:, :: -(-chains.draws.shape[1] // RANKED_DRAWS)]
+    if len(draws) == 1 and draws.size > 1:
+        draws = draws[0, : draws.size // 2 * 2].reshape(2, -1)
+    ordered = np.sort(draws, axis=None)
+    # Tied draws share their middle rank.
+    places = (ordered.searchsorted(draws) + ordered.searchsorted(draws, "right")) / (2 * draws.size)
+    _histograms(ax, list(places), chains._replace(draws=draws).shades(), "rank")
+
+
+def radial(chains: Chains, ax: Axes) -> None:
+    """A histogram of the radial transform U over up to four seeds: flat under the target."""
+    values = chains.radial_cdf[np.isfinite(chains.radial_cdf)]
+    if values.size:
+        _histograms(ax, [values], [chains.colour], "radial transform U")
+    else:
+        say_empty(ax, "no radial law")
+
+
+def _histograms(ax: Axes, samples: list[Floats], colours: list[Any], title: str) -> None:
+    edges, top = np.linspace(0, 1, BINS + 1), 2.0
+    for sample, colour in reversed(list(zip(samples, colours, strict=True))):
+        density = np.histogram(sample, edges, density=True)[0]
+        ax.plot(edges, [*density, density[-1]], drawstyle="steps-post", color=colour, linewidth=0.9)
+        top = max(top, 1.05 * density.max())
+    ax.axhline(1, color=GREY, linewidth=0.5, zorder=1)
+    ax.set(xlabel=title, ylabel="density", xlim=(0, 1), ylim=(0, top), xticks=[0, 0.5, 1])
+    ax.locator_params("y", nbins=3, integer=True)
+
+
+def _steps_axis(ax: Axes, last: float, title: str) -> None:
+    ax.set(xlabel=title, xlim=(0, last))
+    ax.locator_params("x", nbins=2, integer=True)
+    ax.xaxis.set_major_formatter(tick_label)

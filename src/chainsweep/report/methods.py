@@ -1,0 +1,117 @@
+"""A paragraph of methods that says only what is true of the experiment at hand."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from chainsweep.report.view import View
+from chainsweep.report.wording import clipped, counted, listed, written
+from chainsweep.store.manifests import Manifest
+from chainsweep.summary.accuracy import Z_LIMIT
+from chainsweep.summary.trust import LEAST_ESS, RHAT_ALL_LIMIT, RHAT_LIMIT
+
+STARTS = {
+    None: "the target's default start",
+    "far": "a random point far from the mode",
+    "stationary": "an exact draw from the target",
+    "mode": "the mode",
+}
+
+
+def methods(view: View, manifest: Manifest, run: dict[str, Any]) -> str:
+    """`run` holds the attributes of one stored run, if any finished."""
+    parts = _design(view, manifest), _measures(view, run), _trust(view), _coupling(manifest)
+    return " ".join(sentence for part in (*parts, _answers(view)) for sentence in part)
+
+
+def _span(values: Iterable[float]) -> str:
+    low, *others = sorted(set(values))
+    return f"{low:,.0f} to {others[-1]:,.0f}" if others else f"{low:,.0f}"
+
+
+def _design(view: View, manifest: Manifest) -> Iterator[str]:
+    setup, cells = manifest["setups"][0], view.cells
+    names = listed((clipped(label, 60) for label in view.samplers), 12)
+    places = [f"{key} {listed(map(written, view.values(key)), 12)}" for key in view.problem_keys]
+    yield (
+        f"We ran {names} on the target {setup['target_title']} at {'; '.join(places)}, using"
+        f" chainsweep {manifest['versions']['chainsweep']}, with"
+        f" {counted(view.summary.sizes['seed'], 'seed')} for each setting."
+    )
+    start = (
+        "a given point"
+        if not isinstance(setup["start"], str | None)
+        else STARTS.get(setup["start"], "a given point")
+    )
+    shared = ", shared between samplers," * (len(view.samplers) > 1)
+    yield (
+        f"Each chain began at {start}{shared} and took {_span(cells['burn_in'])} steps of burn-in"
+        f" and then {_span(cells['draws'])} more."
+    )
+    if (cells["thin"] > 1).any():
+        yield f"One draw was stored for every {_span(cells['thin'])} steps."
+    if tuned := list(cells[cells["h"].isna() & cells["step"].notna()]["sampler"].unique()):
+        yield f"The step of {listed(tuned)} was tuned during burn-in and then frozen."
+
+
+def _measures(view: View, run: dict[str, Any]) -> Iterator[str]:
+    recorded = view.summary["coordinate_index"].count("coordinate").values.ravel()
+    yield (
+        "Effective sample size (ESS) is the rank-normalised bulk ESS, averaged over seeds and then"
+        f" minimised over the log density and what was recorded ({_span(recorded)} of the"
+        " coordinates, and any functions); a stuck chain counts as 0."
+    )
+    if view.has_hits:
+        windows = _span(window for _, window in run["settings"]["criteria"])
+        slowest = ", taking the slowest" * (view.summary.sizes["criterion"] > 1)
+        yield (
+            f"The hit time is the first step, counted from the start, from which the criterion"
+            f" ({listed(view.values('criterion'))}{slowest}) held for {windows} steps in a row; we"
+            " give its median over seeds, with times not reached kept as censored."
+        )
+
+
+def _trust(view: View) -> Iterator[str]:
+    summary = view.summary
+    limit = f"at {Z_LIMIT:g} standard errors"
+    checks = {
+        "no seed failed or was stuck": True,
+        "nine seeds in ten had hit within burn-in": view.has_hits,
+        f"the rank-normalised split R-hat was under {RHAT_LIMIT}": True,
+        f"the split R-hat of every coordinate was under {RHAT_ALL_LIMIT}": True,
+        f"the ESS summed over seeds was at least {LEAST_ESS}": True,
+        f"the radial probability-integral transform had mean 1/2 ({limit})": summary[
+            "radial_mean"
+        ].count(),
+        f"the mean log density matched that of exact draws ({limit})": summary["exact_lp"].count(),
+        "its means did not conflict with other settings' on the same problem": summary["exact_lp"]
+        .isnull()
+        .any()
+        and len(view.cells) > 1,
+    }
+    applied = listed((check for check, applies in checks.items() if applies), len(checks))
+    yield f"A setting was trusted only if {applied}."
+
+
+def _answers(view: View) -> Iterator[str]:
+    cells, seeds = view.cells, view.summary.sizes["seed"]
+    if len(cells) > len(view.leading) and cells["trusted"].any():
+        yield "The best h is the trusted one with the most ESS per call of the density or gradient."
+        if seeds > 1:
+            yield "Its efficiency is cross-validated: each seed's h was chosen without that seed."
+    if cells["scaling_fitted"].any():
+        interval = ", with 95% intervals from a bootstrap over seeds" * (seeds > 1)
+        yield f"Scaling exponents are least-squares slopes on log-log axes{interval}."
+
+
+def _coupling(manifest: Manifest) -> Iterator[str]:
+    kinds = dict.fromkeys(setup["coupling"] for setup in manifest["setups"] if setup["coupling"])
+    if not kinds:
+        return
+    yield f"Each seed also ran a coupled pair of chains (coupling: {listed(kinds)})."
+    if kinds.keys() & {"synchronous", "gcrn"}:
+        yield "The contraction rate is minus the slope of their log mean distance against time."
+    else:
+        yield (
+            "With 100 pairs or more, their meeting times give the L-lag upper bounds of Biswas,"
+            " Jacob and Vanetti on the total variation and Wasserstein distances to the target."
+        )

@@ -1,0 +1,74 @@
+"""The report's plots, as functions of a summary and an optional matplotlib axis.
+
+    ax = chainsweep.plots.efficiency(summary, against="h", dimension=100)
+
+Each returns the axis. A keyword that names an axis of the summary (`sampler`, `dimension`, `h`,
+or a swept key) keeps that value or list of values. Where a plot needs a single one, it takes the
+largest dimension and the first of anything else. Hollow markers are untrusted cells.
+"""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+from matplotlib.axes import Axes
+
+from chainsweep.errors import InputError
+from chainsweep.report import chains, curves, pairs
+from chainsweep.report.style import journal_style, labelled_lines
+from chainsweep.report.view import View
+from chainsweep.settings import unknown
+
+
+def _public(panel: Callable[..., None], draw: Callable[..., None] | None = None) -> Any:
+    draw = draw or panel
+    _, _, *options = inspect.signature(draw).parameters.values()
+
+    def plot(summary: xr.Dataset, ax: Axes | None = None, **where: Any) -> Axes:
+        settings = {option.name: where.pop(option.name, option.default) for option in options}
+        view = View(summary)
+        for key in where.keys() - view.cell_keys:
+            raise InputError(unknown("keyword", key, [*settings, *view.cell_keys]))
+        view = view.where(**where)
+        ax = ax or _new_axis()
+        draw(view, ax, **settings)
+        if lines := labelled_lines(ax):
+            ax.legend(lines.values(), lines, frameon=False)
+        return ax
+
+    *fixed, rest = (signature := inspect.signature(plot)).parameters.values()
+    keywords = [option.replace(kind=option.KEYWORD_ONLY) for option in options]
+    plot.__signature__ = signature.replace(parameters=[*fixed, *keywords, rest])  # type: ignore[attr-defined]
+    plot.__name__ = plot.__qualname__ = panel.__name__
+    plot.__doc__ = panel.__doc__
+    return plot
+
+
+def _from_runs(panel: Callable[[chains.Chains, Axes], None]) -> Any:
+    def draw(view: View, ax: Axes, results: str | Path = "results") -> None:
+        panel(chains.chosen_chains(view, results), ax)
+
+    return _public(panel, draw)
+
+
+def _new_axis() -> Axes:
+    from matplotlib import pyplot  # so that a notebook shows it; reports never pay for this
+
+    with journal_style():
+        return pyplot.subplots(figsize=(3.5, 2.6), layout="constrained")[1]
+
+
+acceptance = _public(curves.acceptance)
+efficiency = _public(curves.efficiency)
+hit_times = _public(curves.hit_times)
+censored_share = _public(curves.censored_share)
+scaling = _public(curves.scaling)
+mixing = _public(curves.mixing)
+meeting_times = _public(pairs.meeting_times)
+convergence = _public(pairs.convergence)
+trace = _from_runs(chains.trace)
+autocorrelation = _from_runs(chains.autocorrelation)
+ranks = _from_runs(chains.ranks)
+radial = _from_runs(chains.radial)

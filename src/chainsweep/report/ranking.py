@@ -1,0 +1,79 @@
+"""The samplers in order, with the marks that keep a number from being misread."""
+
+import math
+import re
+
+import pandas as pd
+
+from chainsweep.report.view import Row, View
+from chainsweep.report.wording import MISSING, clipped, estimate, number, written
+
+MARKS = {
+    r"≥ \d.*": "≥ marks a lower bound, since thinning hides some of the ESS.",
+    r".*\d†": "† marks uncompiled runs, whose seconds do not compare.",
+    r"> [\d,]+": "> marks a time that most seeds did not reach.",
+    r"\([\d.e+-]+\)": "An h in brackets is not trusted, but had the most ESS.",
+    r"[\d.e+-]+ edge": "An h marked edge is at an end of its grid.",
+}
+
+
+def ranked(view: View) -> pd.DataFrame:
+    """The largest dimension first. In each: by calls, by seconds, the untrusted, the biased."""
+    table = view.leading
+    order = {key: pd.Index(view.values(key)).get_indexer(table[key]) for key in view.swept}
+    order |= {"dimension": -table["dimension"]}
+    order |= {name: table[name] for name in ("biased", "rank", "rank_by_seconds")}
+    order |= {"is_best": ~table["is_best"]}
+    return table.loc[pd.DataFrame(order, table.index).sort_values(list(order)).index]
+
+
+def label(row: Row, most: int = 40) -> str:
+    return clipped(row["sampler"], most) + " (biased)" * bool(row["biased"])
+
+
+def place(row: Row) -> str:
+    if math.isnan(row["rank"]) and not math.isnan(row["rank_by_seconds"]):
+        return f"{number(row['rank_by_seconds'])} by seconds"
+    return number(row["rank"])
+
+
+def best_h(row: Row) -> str:
+    if math.isnan(row["h"]):
+        return MISSING if math.isnan(row["step"]) else f"auto {number(row['step'])}"
+    if not row["is_best"]:
+        return f"({written(row['h'])})"
+    return written(row["h"]) + " edge" * row["best_h_at_edge"]
+
+
+def efficiency(row: Row, per: str, kind: str = "best", error: bool = True) -> str:
+    """`kind` is "best" for a setup's, or "mean" for a cell's."""
+    value, spread = row[f"{kind}_ess_per_{per}"], row[f"{kind}_ess_per_{per}_se"]
+    text = estimate(value, spread if error else math.nan, row[f"{kind}_is_lower_bound"])
+    return text + "†" * (per == "second" and row["is uncompiled"] and text != MISSING)
+
+
+def total_ess(row: Row) -> str:
+    return estimate(row["total_ess"], at_least=row["mean_is_lower_bound"])
+
+
+def hit_time(row: Row, name: str = "sustained_hit") -> str:
+    if row[name] == math.inf:
+        return f"> {number(row['burn_in'] + row['draws'])}"
+    return number(row[name])
+
+
+def trust(row: Row) -> str:
+    counts = {state: row[f"{state}_seeds"] for state in ("failed", "stuck", "pending")}
+    troubles = ", ".join(f"{number(count)} {state}" for state, count in counts.items() if count)
+    return "yes" if row["trusted"] else f"no: {troubles}" if troubles else "no"
+
+
+def marks_in(table: pd.DataFrame) -> list[str]:
+    """What the marks in a table of text mean."""
+    text = "\n".join(map(str, table.to_numpy().ravel()))
+    return [meaning for mark, meaning in MARKS.items() if re.search(f"(?m)^{mark}$", text)]
+
+
+def without_empty_columns(rows: list[Row]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
+    return table.loc[:, ~table.isin([MISSING, ""]).all()]
