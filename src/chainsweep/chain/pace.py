@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from chainsweep.usercode.faults import blaming
+
 BLOCK_SECONDS = 0.1
 
 
@@ -19,7 +21,8 @@ class Pace:
     @np.errstate(all="ignore")
     def run(self, steps: int, loop: Callable[..., Any], *arguments: Any) -> Any:
         began = time.perf_counter()
-        result = loop(*arguments)
+        with blaming(*arguments):
+            result = loop(*arguments)
         self.seconds = time.perf_counter() - began
         affordable = int(steps * BLOCK_SECONDS / (self.seconds + 1e-9))
         self.steps = max(1, min(affordable, max(self.steps, 32 * steps)))

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from chainsweep.compiled.loops import elementwise
 from chainsweep.compiled.rotation import Rotation
 from chainsweep.compiled.vectors import squared_distance, zeros
 from chainsweep.settings import Floats
+from chainsweep.targets import radial
 from chainsweep.targets.base import Density, Feature, Frame
 from chainsweep.targets.radial import radial_cdf
+from chainsweep.usercode.faults import blaming
 
 MOST_PROBES = 2000
 BUFFER_ENTRIES = 32_768
@@ -33,7 +36,7 @@ class Probes:
         )
         self.radial_cdf = np.zeros(self.total if target.offers(Feature.RADIAL_LAW) else 0)
         self.means, self.squares = zeros(2, target.dimension), zeros(2, target.dimension)
-        self._locate = _locate
+        self._locate = _locate_uncompiled
         if len(self.radial_cdf) and not target.obstacle_to_compiling():
             self._locate = specialise(_locate, frame.density, self.waiting, self.radial_cdf)
 
@@ -41,7 +44,8 @@ class Probes:
         """Take in the waiting states, which are probes `first` onwards."""
         states = self.waiting[:count]
         if len(self.radial_cdf):
-            self._locate(self.frame.density, states, self.radial_cdf[first:])
+            with blaming(self.frame.density):
+                self._locate(self.frame.density, states, self.radial_cdf[first:])
         scratch = np.empty(states.shape[1])
         _gather(
             self.frame.to_user, states, first, self.total // 2, self.means, self.squares, scratch
@@ -56,6 +60,14 @@ def _locate(density: Density, states: Floats, out: Floats) -> None:
     for k in range(len(states)):
         stayed = k > 0 and squared_distance(states[k], states[k - 1]) == 0
         out[k] = out[k - 1] if stayed else radial_cdf(density, states[k])
+
+
+def _locate_uncompiled(density: Density, states: Floats, out: Floats) -> None:
+    """Outside compiled code the portable `exp` would cost more than the density, so swap it."""
+    scope = globals() | vars(radial) | {"exp": np.exp}
+    for name in ("_locate", "radial_cdf", "_mass"):
+        scope[name] = FunctionType(scope[name].__code__, scope)
+    scope["_locate"](density, states, out)
 
 
 @partial(elementwise, outputs=2)
