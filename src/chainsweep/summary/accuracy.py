@@ -1,9 +1,8 @@
-"""A cell's means over all its seeds, held against exact values and against other cells."""
+"""A cell's means over all its seeds, held against exact values."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 Z_LIMIT = 4.0
@@ -66,54 +65,3 @@ def accuracy(summary: xr.Dataset) -> dict[str, xr.DataArray]:
         "mean_z": miss / means.error,
         "standardised_error": miss / summary["exact_sd"].fillna(sd),
     }
-
-
-def disputes(summary: xr.Dataset, witnesses: xr.DataArray) -> xr.Dataset:
-    """The worst disagreement of each witness with another on the same problem, if it has one.
-
-    Gives its size `z`, the `quantity` (NaN z where there is none), and the `rival`'s sampler and h.
-    """
-    table = _estimates(summary, witnesses)
-    same = [table["problem"], table["quantity"].factorize()[0], table["is_lp"]]
-    counts = table.groupby("problem")["cell"].agg(["size", "nunique"]).loc[table["problem"]]
-    limit = z_limit(counts["size"] * (counts["nunique"] - 1) / 2).to_numpy()
-
-    found = []
-    for side in 1, -1:  # against the cell most surely above, then below: all pairs would be slow
-        bound = side * table["mean"] - Z_LIMIT * table["error"]
-        rival = table.loc[bound.groupby(same).transform("idxmax")].set_index(table.index)
-        z = (table["mean"] - rival["mean"]).abs() / np.hypot(table["error"], rival["error"])
-        for one, other in (table, rival), (rival, table):
-            found.append(one.assign(z=z, rival=other["label"], rival_h=other["h"])[z > limit])
-    worst = pd.concat(found).sort_values("z").drop_duplicates("cell", keep="last")
-    cells = worst.set_index("cell").reindex(range(witnesses.size))
-    return xr.Dataset(
-        {
-            name: (witnesses.dims, cells[name].to_numpy().reshape(witnesses.shape))
-            for name in ("z", "quantity", "rival", "rival_h")
-        }
-    )
-
-
-def _estimates(summary: xr.Dataset, witnesses: xr.DataArray) -> pd.DataFrame:
-    """A row for each mean of each witness. Samplers may record different coordinates."""
-    problems = witnesses.isel(sampler=0, h=0)
-    places = {
-        "cell": witnesses.copy(data=np.arange(witnesses.size).reshape(witnesses.shape)),
-        "problem": problems.copy(data=np.arange(problems.size).reshape(problems.shape)),
-        "label": summary["sampler_value"],
-        "h": summary["h_value"].where(summary["runs_once"] == 0),
-    }
-    parts = []
-    for pooled, names in (
-        (pooled_lp(summary), xr.DataArray("lp")),
-        (pooled_means(summary), summary["coordinate_name"]),
-    ):
-        usable = witnesses & (pooled.error < np.inf)
-        fields = places | {"quantity": names, "mean": pooled.mean, "error": pooled.error}
-        rows = {
-            name: field.variable.set_dims(usable.sizes).values[usable.values]
-            for name, field in fields.items()
-        }
-        parts.append(pd.DataFrame(rows).assign(is_lp=names.ndim == 0))
-    return pd.concat(parts, ignore_index=True)

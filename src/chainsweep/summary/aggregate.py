@@ -28,25 +28,19 @@ def summarise(manifest: Manifest, results: Results) -> xr.Dataset:
 
 
 def with_answers(summary: xr.Dataset) -> xr.Dataset:
-    # Bare positions need no aligning, and labels that are plain variables follow a choice of h.
-    labels = {
-        f"{dim}_value": (dim, summary[dim].values)
-        for dim in ("sampler", "dimension", "h", "criterion")
-    }
-    known = summary.drop_vars(list(summary.indexes)).reset_coords().assign(labels)
+    # Bare positions need no aligning, and a swept key must not clash with a name used on the way.
+    swept = {dim: f"swept {dim}" for dim in summary.dims if dim not in words.AXES}
+    known = summary.drop_vars(list(summary.indexes)).reset_coords().rename_dims(swept)
+    for dim in "sampler", "dimension", "h", "criterion":
+        known[f"{dim}_value"] = dim, summary[dim].values
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN and inf are meant
         for step in efficiency, accuracy, trust:
             known = known.assign(step(known))
         answers, held_out = best(known)
         known = known.assign(answers)
         known = known.assign(scaling(known, held_out))
-    order = [*summary["status"].dims, ...]
-    return summary.assign(
-        {
-            name: known.variables[name].transpose(*order, missing_dims="ignore")
-            for name in words.ANSWERS
-        }
-    )
+    found = known[list(words.ANSWERS)].rename_dims({new: old for old, new in swept.items()})
+    return summary.assign(found.transpose(*summary["status"].dims, ...).variables)
 
 
 def save(summary: xr.Dataset, folder: Path) -> None:

@@ -17,9 +17,10 @@ def best(summary: xr.Dataset) -> tuple[dict[str, Any], dict[str, Measure]]:
     choice, choices = measure.best(trusted), measure.best_on_others(trusted)
     ess = column_ess(summary)
     rates = {unit: at(ess / cost, choices, trusted) for unit, cost in costs(summary).items()}
+    jumps, acceptance = measures.jump_distance(summary), summary["acceptance"].mean("seed")
     held_out = {
         "scaling": Measure(rates["step"]),
-        "esjd": measures.jump_distance(summary).held_out(trusted),
+        "esjd": jumps.held_out(trusted),
         "hit": measures.hit_time(summary).held_out(trusted),
     }
 
@@ -28,8 +29,9 @@ def best(summary: xr.Dataset) -> tuple[dict[str, Any], dict[str, Measure]]:
         "is_best": trusted & (choice == xr.DataArray(range(summary.sizes["h"]), dims="h")),
         "best_h": at(summary["h_value"], choice, trusted).where(summary["runs_once"] == 0, step),
         "best_step": step,
-        "best_acceptance": at(summary["acceptance"].mean("seed"), choice, trusted),
+        "best_acceptance": at(acceptance, choice, trusted),
         "best_esjd": held_out["esjd"].overall(),
+        "best_esjd_acceptance": at(acceptance, jumps.best(trusted), trusted),
         "best_hit": held_out["hit"].overall(),
     }
     for unit, rate in rates.items():

@@ -34,7 +34,7 @@ class Measure(NamedTuple):
         """The position along h of the best trusted cell; 0 if there is none."""
         worst = -np.finfo(float).max  # even a trusted cell that never hits beats an untrusted one
         score = (self.sign * self.overall()).fillna(worst).clip(min=worst)
-        return score.where(trusted, -np.inf).argmax("h")  # type: ignore[return-value]
+        return score.where(trusted, -np.inf).argmax("h")
 
     def best_on_others(self, trusted: xr.DataArray) -> xr.DataArray:
         """That position for each seed, found without the seed's fold. A lone seed has no others."""

@@ -8,12 +8,18 @@ import xarray as xr
 Wording = str | Callable[..., str]
 
 
+def picked(field: xr.DataArray, where: xr.DataArray) -> np.ndarray:
+    """The field's values where a mask, which may have more dims, holds."""
+    return field.variable.set_dims(where.sizes).values[where.values]
+
+
 def phrase(where: xr.DataArray, wording: Wording, *fields: xr.DataArray) -> xr.Variable:
     """Fill a template, or call a function, with the fields' values wherever `where` holds."""
     write = wording.format if isinstance(wording, str) else wording
-    mask, text = where.values, np.full(where.shape, "", object)
-    columns = [field.variable.set_dims(where.sizes).values[mask].tolist() for field in fields]
-    text[mask] = list(map(write, *columns)) if fields else write()
+    text = np.full(where.shape, "", object)
+    if where.values.any():
+        columns = [picked(field, where).tolist() for field in fields]
+        text[where.values] = list(map(write, *columns)) if fields else write()
     return xr.Variable(where.dims, text, fastpath=True)
 
 

@@ -16,7 +16,7 @@ STUDENT = {np.inf: 1.96, 10: 2.228, 5: 2.571, 3: 3.182, 2: 4.303, 1.5: 6.017, 1.
 
 
 def scaling(summary: xr.Dataset, held_out: dict[str, Measure]) -> dict[str, Any]:
-    answers = {}
+    answers: dict[str, Any] = {}
     for name, measure in held_out.items():
         overall = measure.overall()
         untrusted = ~summary["trusted"].any("h")
@@ -54,7 +54,7 @@ def _left_out(summary: xr.Dataset, why: str, where: xr.DataArray) -> xr.Variable
 
 def _fit(measure: Measure, dimensions: xr.DataArray, fitted: xr.DataArray) -> dict[str, Any]:
     """Least squares makes a slope a weighted sum of logs, one for each dimension."""
-    x = dimensions.pipe(np.log).where(fitted).transpose(..., "dimension")
+    x = xr.ufuncs.log(dimensions).where(fitted).transpose(..., "dimension")
     x = x - x.mean("dimension")
     weights = (x / (x * x).sum("dimension")).values
     values = measure.values.transpose(*x.dims, *RUNS).values

@@ -53,6 +53,8 @@ def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
     group = find_group(manifest, place)
     run_ids = dict(zip(manifest["axes"]["seed"], group["runs"], strict=True))
     seeds = list(run_ids) if seeds is None else np.atleast_1d(seeds).tolist()
+    if not seeds:
+        raise InputError("seed: the list is empty")
     results, runs = results_around(folder, manifest), []
     for seed in seeds:
         if seed not in run_ids:
@@ -76,6 +78,8 @@ def find_group(manifest: Manifest, place: Mapping[str, Any]) -> GroupRecord:
     axes = manifest["axes"]
     for key in place.keys() - axes.keys():
         raise InputError(unknown("key", key, axes))
+    for key in (key for key, value in place.items() if np.size(value) != 1):
+        raise InputError(f"{key}: a trace is of one cell, so give a single value")
     wanted = {key: _label(value, axes[key]) for key, value in place.items() if value is not None}
     found = [
         group

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from chainsweep.summary import accuracy
+from chainsweep.summary.agreement import disputes
 from chainsweep.summary.phrases import Wording, about, joined, phrase
 
 RHAT_LIMIT, RHAT_ALL_LIMIT, LEAST_ESS = 1.05, 1.1, 400
@@ -30,9 +31,10 @@ def trust(summary: xr.Dataset) -> dict[str, Any]:
     for stage in _unfinished, _unmixed, _wrong, _disputed:
         judged = trusted
         for where, reason, remedy, fields in stage(summary, judged):
-            reasons.append(phrase(judged & where, reason, *fields))
-            remedies.append(phrase(judged & where, remedy, *fields))
-            trusted = trusted & ~where
+            failing = judged & where
+            reasons.append(phrase(failing, reason, *fields))
+            remedies.append(phrase(failing, remedy, *fields))
+            trusted = trusted & ~failing
     return {"trusted": trusted, "trust_reason": joined(reasons), "trust_remedy": joined(remedies)}
 
 
@@ -147,18 +149,18 @@ def _wrong(summary: xr.Dataset, _: xr.DataArray) -> Iterator[Fault]:
 
 def _disputed(summary: xr.Dataset, sound: xr.DataArray) -> Iterator[Fault]:
     """With no exact draws nothing says which side is right, so neither is trusted."""
-    witnesses = sound & summary["exact_lp"].isnull() & (summary["biased"] == 0)
-    if not witnesses.any():
+    unreferenced = sound & summary["exact_lp"].isnull()
+    if not unreferenced.any():
         return
-    dispute = accuracy.disputes(summary, witnesses)
+    dispute = disputes(summary, unreferenced)
 
     def reason(rival: str, h: float, quantity: str, z: float) -> str:
         cell = rival if math.isnan(h) else f"{rival} at h = {h:g}"
         return f"it disagrees with {cell} on the mean of {quantity}, by {z:.1f} standard errors"
 
     yield Fault(
-        dispute["z"].notnull(),
+        dispute[-1].notnull(),
         reason,
         "check both kernels, and look for a mode that one of them misses",
-        tuple(dispute[name] for name in ("rival", "rival_h", "quantity", "z")),
+        tuple(dispute),
     )

@@ -1,0 +1,49 @@
+"""Summaries with invented numbers, whose answers are known beforehand."""
+
+import numpy as np
+import xarray as xr
+
+from chainsweep.summary.aggregate import with_answers
+
+CELL = ("sampler", "dimension", "h")
+SETUP, RUN = CELL[:2], (*CELL, "seed")
+FLAWLESS = {
+    RUN: {
+        **{"status": "ok", "step": 1, "acceptance": 0.5, "esjd": 1, "ess": 1000, "seconds": 2},
+        **{"mean_lp": -5, "mcse_lp": 0.1, "ess_lp": 1e9, "radial_mean": 0.5, "radial_ess": 1000},
+        **{"density_calls": 10_000, "gradient_calls": 0, "compiled": 1},
+    },
+    (*RUN, "coordinate"): {"posterior_mean": 0, "posterior_sd": 2, "mcse": 0.1, "ess_bulk": 1000},
+    (*RUN, "criterion"): {"sustained_hit": 10},
+    CELL: {"rhat": 1, "rhat_all": 1, "rhat_all_index": 0},
+    SETUP: {
+        **{"burn_in": 100, "draws": 10_000, "thin": 1, "biased": 0, "runs_once": 0},
+        **{"exact_lp": -5, "exact_lp_se": 0, "largest_step": np.inf},
+    },
+    (*SETUP, "coordinate"): {"exact_mean": 0, "exact_sd": 2, "coordinate_name": ""},
+}
+
+
+def flawless(**axes):
+    """A grid in which every run is the same, and good."""
+    usual = {"sampler": ["a"], "dimension": [10], "h": [1.0], "seed": range(4)}
+    axes = usual | {"coordinate": range(2), "criterion": ["radial"]} | axes
+    summary = xr.Dataset(coords=axes)
+    for dims, values in FLAWLESS.items():
+        shape = [len(axes[dim]) for dim in dims]
+        for name, value in values.items():
+            summary[name] = dims, np.full(shape, value, object if isinstance(value, str) else float)
+    summary["coordinate_name"][:] = [f"x[{at}]" for at in axes["coordinate"]]
+    return summary.set_coords("coordinate_name")
+
+
+def answered(summary, **changes):
+    """Each change is broadcast as NumPy does, or by name if it has dims."""
+    summary = summary.copy(deep=True)
+    for name, values in changes.items():
+        summary[name][...] = values
+    return with_answers(summary)
+
+
+def along(dim, values):
+    return xr.DataArray(np.array(values), dims=dim)

@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from summary.invented import along, answered, flawless
+
+INF, NAN = np.inf, np.nan
+
+
+def seeds(*values):
+    return along("seed", values)
+
+
+def verdict(summary=None, **changes):
+    cell = answered(summary or flawless(), **changes).squeeze(["sampler", "dimension", "h"])
+    return cell["trusted"].item(), cell["trust_reason"].item(), cell["trust_remedy"].item()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"ess_bulk": 100, "rhat": 1.049, "rhat_all": 1.099, "sustained_hit": 100},
+        {"ess_bulk": [[50, 150], [150, 50]] * 2},
+        {"mean_lp": -5 + 3.9 * 0.05, "radial_mean": 0.5 + 3.9 / 48_000**0.5},
+        {"mean_lp": -4.7, "exact_lp_se": 0.1},
+        dict.fromkeys(
+            ["radial_mean", "radial_ess", "sustained_hit", "exact_lp", "exact_mean"], NAN
+        ),
+    ],
+)
+def test_a_cell_within_every_limit_that_applies_is_trusted(changes):
+    assert verdict(**changes) == (True, "", "")
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason", "remedy"),
+    [
+        ({"status": "absent"}, "not in the sampler's grid", "add it"),
+        ({"status": ["ok", "ok", "ok", "failed"]}, "1 of 4 seeds failed", "`error`"),
+        ({"status": ["ok", "ok", "pending", "pending"]}, "2 of 4 seeds pending", "run"),
+        ({"status": ["stuck", "ok", "ok", "ok"]}, "1 of 4 seeds stuck", "smaller step"),
+        ({"sustained_hit": seeds(1, 1, 1, 101)}, "criterion radial", "burn-in to about 200"),
+        ({"sustained_hit": INF}, "4 of 4 seeds had not settled", "beyond 10,100"),
+        ({"ess_bulk": [1000, 25]}, "ESS over all seeds is 100,", "(80,000), or 32 seeds"),
+        ({"ess_lp": 99.9}, "ESS over all seeds is 399,", "2 times"),
+        ({"ess_lp": 0}, "ESS over all seeds is 0,", "many more draws"),
+        ({"rhat": 1.05}, "R-hat is 1.050", "more burn-in"),
+        ({"rhat": INF}, "R-hat is inf", "many more draws"),
+        ({"rhat": NAN, "rhat_all": NAN}, "not been computed", "run"),
+        ({"rhat_all": 1.1, "rhat_all_index": 7}, "at coordinate 7", "draws"),
+        ({"rhat_all": NAN}, "split R-hat is nan", "draws"),
+        ({"radial_ess": 24}, "undetermined", "draws"),
+        ({"radial_ess": seeds(0, 1e6, 1e6, 1e6)}, "undetermined", "draws"),
+        ({"radial_mean": 0.5 - 4.1 / 48_000**0.5}, "z = -4.1", "check the kernel"),
+        ({"mean_lp": -5 + 4.1 * 0.05}, "lp is 4.1 standard errors", "check the kernel"),
+        ({"mean_lp": 0, "biased": 1}, "standard errors from exact", "biased"),
+        ({"posterior_mean": [0, 0.25]}, "mean of x[1] is 5.0", "check the kernel"),
+        ({"mean_lp": seeds(-5, -5, -5, 95)}, "seeds differ in mean lp", "check the kernel"),
+        ({"radial_mean": seeds(0.1, 0.9, 0.1, 0.9)}, "seeds differ in the radial", "kernel"),
+    ],
+)
+def test_each_fault_is_named_with_its_remedy(changes, reason, remedy):
+    trusted, said, advised = verdict(**changes)
+    assert not trusted
+    assert reason in said
+    assert remedy in advised
+
+
+def test_nine_seeds_in_ten_must_settle_by_each_criterion():
+    summary = flawless(seed=range(10), criterion=["first", "{second}"])
+    summary["sustained_hit"][..., 0, 0] = summary["sustained_hit"][..., 1, 1] = INF
+    assert verdict(summary)[0]
+    summary["sustained_hit"][..., 2, 1] = INF
+    assert "2 of 10 seeds had not settled within criterion {second}" in verdict(summary)[1]
+
+
+def test_errors_are_standardised_by_the_scatter_of_seeds_where_that_is_larger():
+    means = [0.4, 0.8, 1.2, 1.6]
+    cell = answered(flawless(), posterior_mean=seeds(*means), exact_sd=[4, NAN]).squeeze()
+    np.testing.assert_allclose(cell["mean_z"], 1 / (np.std(means, ddof=1) / 2))
+    np.testing.assert_allclose(cell["standardised_error"], [1 / 4, 1 / 2])
+
+
+def unreferenced(**axes):
+    summary = flawless(sampler=["a", "b", "c"], **axes)
+    summary["exact_lp"][...] = summary["exact_mean"][...] = NAN
+    return summary
+
+
+@pytest.mark.parametrize(("name", "said"), [("mean_lp", "of lp,"), ("posterior_mean", "of x[")])
+def test_without_exact_draws_both_sides_of_a_disagreement_lose(name, said):
+    summary = unreferenced(dimension=[2, 3])
+    summary[name][2, 1] += 1
+    result = answered(summary).squeeze("h")
+    assert result["trusted"].values.tolist() == [[True, False]] * 3
+    assert "disagrees with c at h = 1" in result["trust_reason"][0, 1].item()
+    assert said in result["trust_reason"][2, 1].item()
+
+
+@pytest.mark.parametrize("flaw", [{"biased": [[0], [0], [1]]}, {"rhat": [[[1]], [[1]], [[2]]]}])
+def test_a_biased_or_untrusted_cell_discredits_no_other(flaw):
+    result = answered(unreferenced(), mean_lp=along("sampler", [-5, -5, 0]), **flaw)
+    assert result["trusted"][:2].all()
+    assert not result["trusted"][2].any()
+
+
+def test_only_the_same_coordinates_are_compared():
+    summary = unreferenced()
+    summary["posterior_mean"][...] = [1, 2]
+    summary["posterior_mean"][2], summary["coordinate_name"][2] = [2, 9], ["x[1]", "lp"]
+    assert answered(summary)["trusted"].all()
+    summary["posterior_mean"][2] = [1, 9]
+    assert not answered(summary)["trusted"].any()
+
+
+def test_many_honest_cells_raise_no_dispute():
+    """The limit grows with the comparisons, so that this fails by chance once in 10,000."""
+    summary, rng = (
+        unreferenced(h=np.arange(1.0, 301), coordinate=range(50)),
+        np.random.default_rng(0),
+    )
+    summary["posterior_mean"] += rng.normal(0, 0.1, summary["posterior_mean"].shape)
+    assert answered(summary)["trusted"].all()
+
+
+@settings(max_examples=10)
+@given(st.lists(st.sampled_from(["ok", "ok", "stuck", "failed"]), min_size=6, max_size=6))
+def test_a_bad_cell_never_wins_however_good_it_looks(statuses):
+    status = np.reshape(statuses, (3, 2))
+    good = (status == "ok").all(1)
+    ess = along("h", np.where(good, [300, 400, 500], 1e6))
+    result = answered(flawless(h=[1.0, 2.0, 3.0], seed=[0, 1]), status=status, ess_bulk=ess)
+    np.testing.assert_equal(result["best_h"].item(), max(np.flatnonzero(good) + 1, default=NAN))
+    assert not result["best_ess_per_step"] > 0.05
