@@ -11,10 +11,13 @@ from unittest import mock
 from chainsweep.cluster.pool import Failure
 from chainsweep.experiment.load import load_experiment
 from chainsweep.store.results import Results
+from chainsweep.store.runs import StoredRun
 from chainsweep.summary.aggregate import save, summarise
 from chainsweep.sweep import driver
 from chainsweep.sweep.plan import Plan
 
+SMALL = {"target": "gaussian", "samplers": "rwm", "dimension": 3, "h": [0.5, 1], "seeds": 2}
+SMALL |= {"burn_in": 200, "draws": 500}
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = [sys.executable, "-m", "chainsweep"]
 
@@ -66,3 +69,17 @@ def sweep_file(file, results):
 def sweep(folder, **keys):
     """The results go to `folder/results/trial`."""
     return sweep_file(write_experiment(folder, **keys), Path(folder, "results"))
+
+
+def run_files(results):
+    return sorted(Path(results).glob("runs/*/*"))
+
+
+def stored(results):
+    """Every bit of every run in a results folder, but for timings."""
+    found = {}
+    for path in run_files(results):
+        with StoredRun(path) as run:
+            del run.attributes["measures"]["seconds"]
+            found[path.name] = run.attributes, dict(run.entries())
+    return found

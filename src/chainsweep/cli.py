@@ -36,7 +36,7 @@ def _finish(command: Callable[[Any], int]) -> None:
         from chainsweep.pipeline import commands
 
         status = command(commands)
-    except ChainsweepError as error:
+    except (ChainsweepError, PermissionError) as error:
         say(f"error: {error}")
         status = 2 if isinstance(error, InputError | NewerFormatError) else 1
     except KeyboardInterrupt:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from chainsweep.cluster.fleet import State, log_tail
 from chainsweep.cluster.private import writing
+from chainsweep.cluster.tasks import ALLOCATOR
 
 
 class LocalLauncher:
@@ -34,7 +35,7 @@ class LocalLauncher:
                 command,
                 stdin=subprocess.PIPE,
                 stderr=log,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                env=ALLOCATOR | os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 start_new_session=True,  # Ctrl-C is for the driver to handle
             )
 

@@ -10,6 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 from chainsweep.cluster.settings import Cluster, HtCondor, Lsf, Queue
+from chainsweep.cluster.tasks import ALLOCATOR
 from chainsweep.errors import InputError
 
 NOT_FOR_JOBQUEUE = {"jobs", "walltime", "host", "scheduler_options", "dashboard"}
@@ -50,7 +51,11 @@ def describe_job(
         # Left to the job's shell, so that $TMPDIR means the node's.
         "local_directory": queue.local_directory and f'"{queue.local_directory}"',
         "log_directory": os.curdir,
-        "job_script_prologue": [f"cd {quote(Path.cwd())}", *(queue.job_script_prologue or ())],
+        "job_script_prologue": [
+            *(f"export {name}={value}" for name, value in ALLOCATOR.items()),
+            f"cd {quote(Path.cwd())}",
+            *(queue.job_script_prologue or ()),
+        ],
     }
     hours, seconds = divmod(queue.walltime, 3600)
     if isinstance(queue, HtCondor):

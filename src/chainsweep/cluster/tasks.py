@@ -14,6 +14,9 @@ from typing import Any
 
 from chainsweep.errors import ChainsweepError, ClusterError, DiskFullError
 
+# glibc would hand each large temporary array back to the kernel, and fault it in again.
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+
 # A running scheduler's workers may have several threads, and serve several drivers.
 _one_at_a_time = threading.Lock()
 _loaded: dict[Path, tuple[Callable[[Any, Any], Any], Any]] = {}

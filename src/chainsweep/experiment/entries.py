@@ -14,11 +14,13 @@ from chainsweep.experiment.schema import SamplerOptions
 from chainsweep.samplers.base import Sampler
 from chainsweep.samplers.catalogue import SAMPLERS
 from chainsweep.settings import canonical_name, listed, to_number, unknown, validated
+from chainsweep.store.files import expanded
 from chainsweep.targets.base import Target
 from chainsweep.targets.catalogue import TARGETS
 from chainsweep.targets.lasso import Lasso
 
 MOST_SAMPLERS = 1000
+REQUIRED_WITH_DATA = {"y": "the response's column", "noise": "the errors' standard deviation"}
 TABLE_KEYS = ("data", "y", "A", "standardize")
 
 
@@ -93,11 +95,8 @@ class Files:
         for key, value in keys.items():
             if names_a_file(value):
                 array = self.array(key, value)
-                is_table = (
-                    not str(value["file"] if isinstance(value, Mapping) else value)
-                    .lower()
-                    .endswith(".npy")
-                )
+                name = str(value["file"] if isinstance(value, Mapping) else value)
+                is_table = not name.lower().endswith(".npy")
                 arguments[key] = array.ravel() if is_table and 1 in array.shape else array
         return arguments
 
@@ -107,10 +106,16 @@ def _resolve(kind: str, name: Any, catalogue: Mapping[str, Any], files: Files) -
     if callable(name) and kind == "target":
         return name
     if str(name).lower().endswith(".py"):
-        return files.folder / Path(str(name).replace("\\", "/")).expanduser()
+        return files.folder / expanded(str(name).replace("\\", "/"))
     if canonical_name(str(name)) not in catalogue:
         raise InputError(unknown(kind, name, catalogue))
     return catalogue[canonical_name(str(name))]
+
+
+def _refuse_unknown(keys: Mapping[str, Any], known: list[str]) -> None:
+    for key in keys:
+        if key not in known:
+            raise InputError(unknown("key", key, known))
 
 
 class TargetEntry:
@@ -122,8 +127,7 @@ class TargetEntry:
             raise InputError("dimension: this key belongs at the top of the file")
         if self.built_in:
             known = [key for key, field in self.kind.model_fields.items() if field.description]
-            for key in keys.keys() - {*known, *TABLE_KEYS * (self.kind is Lasso)}:
-                raise InputError(unknown("key", key, [*known, *TABLE_KEYS * (self.kind is Lasso)]))
+            _refuse_unknown(keys, [*known, *TABLE_KEYS * (self.kind is Lasso)])
         self.sweep = Sweep(keys, self.kind.vector_keys if self.built_in else ())
 
     def build(self, keys: dict[str, Any], dimension: int | None) -> Target:
@@ -143,10 +147,7 @@ class TargetEntry:
         return given
 
     def _regression(self, keys: dict[str, Any]) -> dict[str, Any]:
-        for key, meaning in (
-            ("y", "the response's column"),
-            ("noise", "the errors' standard deviation"),
-        ):
+        for key, meaning in REQUIRED_WITH_DATA.items():
             if key not in keys:
                 raise InputError(f"{key}: with `data` this key is required: {meaning}")
         if not isinstance(standardize := keys.get("standardize", True), bool):
@@ -190,8 +191,7 @@ def _expand(keys: dict[str, Any], files: Files) -> Iterator[LabelledSampler]:
 
             sampler, name = user_sampler(kind, files.arguments(values), common), kind.stem
         else:
-            for key in values.keys() - kind.model_fields.keys():
-                raise InputError(unknown("key", key, [*kind.model_fields, *common]))
+            _refuse_unknown(values, [*kind.model_fields, *common])
             sampler, name = validated(kind, values), kind.name
         if options.h is not None and not sampler.has_step:
             raise InputError(f"h: {sampler.title} has no step")

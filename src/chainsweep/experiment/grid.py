@@ -56,11 +56,8 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
         {h for sampler in samplers for h in _written_steps(spec, sampler) if isinstance(h, float)}
     )
     setups = len(samplers) * max(len(dimensions), 1) * entry.sweep.size
-    check_limit(
-        "cells in the grid",
-        setups * max(len(steps), 1) * len(spec.seeds),
-        "use fewer seeds or values",
-    )
+    cells = setups * max(len(steps), 1) * len(spec.seeds)
+    check_limit("cells in the grid", cells, "use fewer `seeds`, or fewer values of another key")
     check_limit("pairs of a sampler and a target", setups, "split the experiment")
 
     swept = {key: list(labels) for key, labels in entry.sweep.axes.items()}
@@ -72,6 +69,8 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
         for sampler in samplers:
             with within(f"sampler {sampler.label} at dimension {target.dimension}"):
                 _add(grid, spec, sampler, place, target)
+            entries = cells * grid.setups[-1].columns
+            check_limit("cells times recorded coordinates", entries, "lower `record.coordinates`")
         target.release()
     grid.axes["dimension"] = sorted({place["dimension"] for place in grid.places})
     return grid
@@ -121,6 +120,8 @@ def _add(
     for written in _written_steps(spec, entry):
         h = written if isinstance(written, float) else None
         step = written if h is None else float(Decimal(h) * factor) if options.h_power else h
+        if step in (0, math.inf):
+            raise InputError(f"h_power: it takes h = {h} to a step of {step}")
         setup.check(step)
         if setup.coupling:
             check_coupling(setup, step)

@@ -1,6 +1,6 @@
 """An experiment file, checked and ready to run."""
 
-import math
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,8 @@ class Experiment:
 
 
 def load_experiment(file: Path) -> Experiment:
+    if os.path.exists(file) and not file.is_file():  # noqa: PTH110, which never raises
+        raise InputError(f"{file}: expected an experiment file, not a folder or a pipe")
     keys = read_yaml(file)
     with within(file):
         grid = build_grid(keys, file.absolute().parent)
@@ -53,5 +55,3 @@ def _check_size(grid: Grid) -> None:
     sizes = [run_bytes(setup) for setup in grid.setups]
     total = sum(sizes[group.setup] for group in grid.groups) * len(grid.axes["seed"])
     check_limit("bytes in all runs", total, "raise `record.thin`")
-    entries = math.prod(map(len, grid.axes.values())) * max(setup.columns for setup in grid.setups)
-    check_limit("cells times recorded coordinates", entries, "lower `record.coordinates`")

@@ -1,15 +1,17 @@
 """The keys of an experiment file."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from chainsweep.chain.options import Coupling, Criterion, Record, Start, is_word
 from chainsweep.settings import Count, Index, Number, Settings, listed, to_number, to_whole
+from chainsweep.store.results import MANIFEST, OUTPUTS
 
-RESERVED_FOLDERS = {"runs", "problems", "partial", "damaged", "readme.md"}
-RESERVED_INSIDE = {"figures", "tables", "logs", "so_far", "summary.zarr"}
+RESERVED_FOLDERS = {"runs", "problems", "partial", "damaged", "readme.md", MANIFEST}
+RESERVED_INSIDE = {*OUTPUTS, MANIFEST, "tables", "logs", "so_far"}
 
 
 def check_name(name: str) -> str:
@@ -50,7 +52,7 @@ def _to_seeds(value: object) -> Sequence[int]:
     seeds = sorted(map(to_whole, listed(value)))  # type: ignore[call-overload]
     if not seeds or not 0 <= seeds[0] <= seeds[-1] < 2**63:
         raise ValueError("expected whole numbers from 0 up to 2^63")
-    if repeated := [a for a, b in zip(seeds, seeds[1:], strict=False) if a == b]:  # noqa: RUF007
+    if repeated := [a for a, b in pairwise(seeds) if a == b]:
         raise ValueError(f"seed {repeated[0]} is repeated")
     return seeds
 

@@ -8,21 +8,20 @@ from pydantic import BeforeValidator, Field
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.document import read_yaml
-from chainsweep.pipeline.launch import Request, prepare
+from chainsweep.pipeline.launch import Request, orders, prepare
 from chainsweep.settings import Count, Settings, listed, validated
-
-AsPath = Annotated[Path, BeforeValidator(str)]
+from chainsweep.store.files import expanded
 
 
 class WorkflowConfig(Settings):
     """What a bare `snakemake` runs. Paths are relative to the folder that it runs in."""
 
-    experiments: Annotated[list[AsPath], Field(min_length=1), BeforeValidator(listed)] = Field(
+    experiments: Annotated[list[Path], Field(min_length=1), BeforeValidator(listed)] = Field(
         description="Files to run."
     )
-    results: AsPath = Field(Path("results"), description="The results folder.")
+    results: Path = Field(Path("results"), description="The results folder.")
     workers: Count | None = Field(None, description="Local workers. Default: `--cores`.")
-    cluster: AsPath | None = Field(None, description="A cluster file.")
+    cluster: Path | None = Field(None, description="A cluster file.")
 
 
 def plan_config(config: Mapping[str, Any], default: Path | None) -> dict[str, Any]:
@@ -34,11 +33,5 @@ def plan_config(config: Mapping[str, Any], default: Path | None) -> dict[str, An
     )
     if set(str(given.results)) & set("{}"):
         raise InputError("config: results: Snakemake would read its braces as a wildcard")
-    plans = prepare(Request(given.experiments, given.results, given.workers, given.cluster))
-    return {
-        "planned": {plan.experiment.name: str(plan.experiment.file) for plan in plans},
-        "stale": [plan.experiment.name for plan in plans if not plan.is_current],
-        "results": str(given.results.expanduser()),
-        "workers": given.workers,
-        "cluster": given.cluster and str(given.cluster),
-    }
+    request = Request(given.experiments, expanded(given.results), given.workers, given.cluster)
+    return orders(request, prepare(request))

@@ -12,6 +12,9 @@ def bundled(name: str) -> Path:
     return (installed if installed.is_dir() else PACKAGE.parents[1]) / name
 
 
+SNAKEFILE = str(bundled("Snakefile"))  # for the `module` of another workflow
+
+
 def paper_files(paper: str) -> list[Path]:
     """The experiments behind one paper's report."""
     return sorted(bundled("config/papers").glob(f"{paper}_*.yaml"))

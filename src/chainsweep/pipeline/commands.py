@@ -7,7 +7,7 @@ from chainsweep.cluster.settings import choose_cluster
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import load_experiments
 from chainsweep.pipeline.bundle import PAPERS, bundled, paper_files
-from chainsweep.pipeline.launch import Request, launch, prepare
+from chainsweep.pipeline.launch import Request, launch, plan_files, prepare
 from chainsweep.pipeline.outcome import closing_words, list_failures
 from chainsweep.pipeline.terminal import readable_size, show
 from chainsweep.store.files import writing
@@ -39,17 +39,16 @@ def _exit_status(plans: list[Plan]) -> int:
 def check(files: list[Path]) -> int:
     from chainsweep.checking.experiment import check_experiment
 
-    return int(
-        not all([check_experiment(experiment, show) for experiment in load_experiments(files)])
-    )
+    passed = [check_experiment(experiment, show) for experiment in load_experiments(files)]
+    return int(not all(passed))
 
 
 def dry_run(request: Request) -> int:
     for plan in prepare(request):
         census = plan.census()
         show(
-            f"{plan.experiment.name}: {census.pending + census.failed} runs to do, {census.done} reused;"
-            f" up to {readable_size(census.needed_bytes)} ({census.needed_bytes} bytes) to store"
+            f"{plan.experiment.name}: {census.to_do} runs to do, {census.done} reused;"
+            f" up to {_size(census.needed_bytes)} to store"
         )
     if request.cluster:
         from chainsweep.cluster.scripts import job_script
@@ -58,16 +57,16 @@ def dry_run(request: Request) -> int:
     return 0
 
 
-def _plans(files: list[Path], results: Path) -> list[Plan]:
-    return [Plan(experiment, Results(results)).look() for experiment in load_experiments(files)]
+def _size(size: int) -> str:
+    return f"{readable_size(size)} ({size} bytes)"
 
 
 def status(files: list[Path], results: Path, summarise: bool) -> int:
-    for plan in _plans(files, results):
+    for plan in plan_files(files, results):
         census, name = plan.census(), plan.experiment.name
         show(
             f"{name}: {census.done} done, {census.pending} pending, {census.failed} failed;"
-            f" {readable_size(census.stored_bytes)} ({census.stored_bytes} bytes) stored"
+            f" {_size(census.stored_bytes)} stored"
         )
         if census.failed:
             show(list_failures(plan.folder))
@@ -90,7 +89,7 @@ def _summarise_so_far(plan: Plan) -> None:
 
 def verify(files: list[Path], results: Path) -> int:
     bad = 0
-    for plan in _plans(files, results):
+    for plan in plan_files(files, results):
         manifest = plan.manifest
         places = {
             run: {**place_of(manifest, group), "seed": seed}
@@ -102,9 +101,8 @@ def verify(files: list[Path], results: Path) -> int:
             show(f"{describe_place(places[run])}: {problem}")
         outcome = f"; set aside in {plan.results.damaged}, to be made again by the next run"
         whole = plan.census().done - len(damaged)
-        show(
-            f"{plan.experiment.name}: {whole} runs whole, {len(damaged)} damaged{outcome * bool(damaged)}"
-        )
+        counts = f"{plan.experiment.name}: {whole} runs whole, {len(damaged)} damaged"
+        show(counts + outcome * bool(damaged))
         bad += len(damaged)
     return int(bad > 0)
 

@@ -2,27 +2,32 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import Any, NamedTuple
+
+import psutil
 
 from chainsweep import errors
+from chainsweep.cluster.imports import uncollected
 from chainsweep.cluster.settings import choose_cluster
 from chainsweep.experiment.load import load_experiments
-from chainsweep.pipeline.bundle import bundled
+from chainsweep.pipeline.bundle import SNAKEFILE
 from chainsweep.pipeline.outcome import list_failures
-from chainsweep.pipeline.owner import ERROR_MARK, LAUNCHER
+from chainsweep.pipeline.owner import ERROR_MARK, LAUNCHER, STOP_SECONDS, is_alive, wait_while
 from chainsweep.pipeline.terminal import say
+from chainsweep.pipeline.workflow import ORDERS
 from chainsweep.store.files import disk_full
 from chainsweep.store.results import Results
 from chainsweep.sweep.plan import Plan, check_room
 
-STOP_SECONDS = 30
+# Our own locks end with their process, so nothing ever needs unlocking.
+OPTIONS = """--nolock --rerun-incomplete --rerun-triggers mtime --keep-going
+--cores 2 --scheduler greedy --profile none --workflow-profile none"""
 
 
 class Request(NamedTuple):
@@ -32,90 +37,83 @@ class Request(NamedTuple):
     cluster: Path | None = None
 
 
+def plan_files(files: Sequence[Path], results: Path) -> list[Plan]:
+    with uncollected():  # a large grid is millions of objects, none of them garbage
+        return [Plan(experiment, Results(results)).look() for experiment in load_experiments(files)]
+
+
 def prepare(request: Request) -> list[Plan]:
     """Refuse bad input, and find what there is to do. Nothing is written."""
     choose_cluster(request.cluster, request.workers)
-    results = Results(request.results)
-    plans = [Plan(experiment, results).look() for experiment in load_experiments(request.files)]
-    check_room(plans, results)
+    plans = plan_files(request.files, request.results)
+    check_room(plans, Results(request.results))
     return plans
+
+
+def orders(request: Request, plans: list[Plan]) -> dict[str, Any]:
+    """What the workflow is told."""
+    return {
+        "files": {plan.experiment.name: str(plan.experiment.file.absolute()) for plan in plans},
+        "stale": [plan.experiment.name for plan in plans if not plan.is_current],
+        "results": str(request.results),
+        "workers": request.workers,
+        "cluster": request.cluster and str(request.cluster.absolute()),
+    }
 
 
 def launch(request: Request, target: str = "reports") -> list[Plan]:
     """Bring the experiments up to date. `target` is a rule of the workflow."""
     plans, results = prepare(request), Results(request.results)
-    stale = sorted((plan for plan in plans if not plan.is_current), key=lambda p: p.experiment.name)
     for plan in plans:
         census = plan.census()
-        say(
-            f"{plan.experiment.name}: {census.pending + census.failed} runs to do, {census.done} reused"
-        )
-    if stale or target != "reports":
-        with ExitStack() as held:
-            locks = [held.enter_context(results.hold(plan.experiment.name, say)) for plan in stale]
-            config = {
-                "planned": {
-                    plan.experiment.name: str(plan.experiment.file.absolute()) for plan in plans
-                },
-                "stale": [plan.experiment.name for plan in stale],
-                "results": ".",
-                "workers": request.workers,
-                "cluster": request.cluster and str(request.cluster.absolute()),
-            }
-            _run_snakemake(config, target, results, [lock for lock in locks if lock])
-    for plan in stale:
+        say(f"{plan.experiment.name}: {census.to_do} runs to do, {census.done} reused")
+    if target == "reports" and all(plan.is_current for plan in plans):
+        return plans
+    with ExitStack() as held:
+        names = sorted(plan.experiment.name for plan in plans)  # in one order, so no deadlock
+        locks = [held.enter_context(results.hold(name, say)) for name in names]
+        plans = [plan.refreshed() for plan in plans]
+        # Snakemake works inside the results folder, whose path may hold what it reads as wildcards.
+        wanted = orders(request._replace(results=Path()), plans)
+        if wanted["stale"] or target != "reports":
+            _run_snakemake(wanted, target, results, [lock.fileno() for lock in locks if lock])
+    for plan in plans:
         if failures := list_failures(plan.folder):
             say(failures)
     return plans
 
 
-def _run_snakemake(config: object, target: str, results: Results, locks: list[IO[bytes]]) -> None:
-    with tempfile.TemporaryDirectory(prefix="chainsweep-") as scratch:
-        config_file, log_file = Path(scratch, "config.json"), Path(scratch, "log")
-        config_file.write_text(json.dumps(config))  # Snakemake's YAML would retype 010 and no
-        command = [
-            sys.executable,
-            "-Pm",
-            "snakemake",
-            target,
-            "--snakefile",
-            str(bundled("Snakefile")),
-        ]
-        command += ["--directory", str(results.root), "--configfile", str(config_file)]
-        # Our own locks end with their process, so nothing ever needs unlocking.
-        command += ["--nolock", "--rerun-incomplete", "--rerun-triggers", "mtime", "--keep-going"]
-        command += ["--cores", "2", "--scheduler", "greedy", "--profile", "none"]
-        command += ["--workflow-profile", "none"]
-        environment = os.environ | {LAUNCHER: str(os.getpid())}
-        with log_file.open("wb") as log:
-            # The steps speak through standard output; Snakemake's own log is kept from the user.
-            child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=sys.__stderr__,
-                stderr=log,
-                env=environment,
-                pass_fds=[lock.fileno() for lock in locks],
-            )
+def _run_snakemake(wanted: object, target: str, results: Results, locks: list[int]) -> None:
+    command = [sys.executable, "-Pm", "snakemake", target, *OPTIONS.split()]
+    command += ["--snakefile", SNAKEFILE, "--directory", str(results.root)]
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        # The steps speak through standard output; Snakemake's own log is kept from the user.
+        child = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=sys.__stderr__,
+            stderr=log,
+            env=os.environ | {LAUNCHER: str(os.getpid()), ORDERS: json.dumps(wanted)},
+            pass_fds=locks,
+        )
         try:
             child.wait()
         finally:
             _stop(child)
         if child.returncode:
-            raise _cause(log_file.read_text(errors="replace"), results)
+            log.seek(0)
+            raise _cause(log.read(), results)
 
 
 def _stop(snakemake: subprocess.Popen[bytes]) -> None:
     """A step ends, and releases its workers, once it finds its Snakemake gone."""
     if snakemake.poll() is None:
-        import psutil
-
         steps = []
         with suppress(psutil.Error):
             steps = psutil.Process(snakemake.pid).children(recursive=True)
-        snakemake.send_signal(signal.SIGKILL)
+        snakemake.kill()
         snakemake.wait()
-        psutil.wait_procs(steps, timeout=STOP_SECONDS)
+        wait_while(lambda: any(map(is_alive, steps)), STOP_SECONDS)
 
 
 def _cause(log: str, results: Results) -> Exception:

@@ -1,13 +1,14 @@
 """A step's tie to whoever started it: it never outlives them, and its errors reach them."""
 
 import json
+import math
 import os
 import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,7 +19,9 @@ from chainsweep.pipeline.terminal import say
 
 LAUNCHER = "CHAINSWEEP_LAUNCHER"  # its process id. It holds the locks, and shows errors
 ERROR_MARK = "chainsweep-error "
-WATCH_SECONDS = 0.25
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+WATCH_SECONDS = 0.1
+STOP_SECONDS = 10  # after which a step ends without clearing up; its workers and jobs still end
 
 
 def launched() -> bool:
@@ -27,12 +30,15 @@ def launched() -> bool:
 
 @contextmanager
 def tied_to_owner(snakemake: int, log_file: Path) -> Iterator[None]:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in STOP_SIGNALS:
+        signal.signal(number, _interrupt_once)
     owners = [snakemake, *([int(os.environ[LAUNCHER])] if launched() else [])]
     threading.Thread(target=_stop_without, args=[owners], daemon=True).start()
     to_snakemake = os.fdopen(os.dup(2), "w")
     if launched():
         os.dup2(1, 2)
+        with suppress(psutil.Error):  # users' code and job scripts start where the command did
+            os.chdir(psutil.Process(owners[1]).cwd())
     try:
         yield
     except KeyboardInterrupt:
@@ -46,21 +52,36 @@ def tied_to_owner(snakemake: int, log_file: Path) -> Iterator[None]:
             str(error) if expected else f"a step failed unexpectedly:\n{traceback.format_exc()}"
         )
         if launched():
-            print(
-                f"\n{ERROR_MARK}{json.dumps([kind.__name__, message])}",
-                file=to_snakemake,
-                flush=True,
-            )
+            report = json.dumps([kind.__name__, message])
+            print(f"\n{ERROR_MARK}{report}", file=to_snakemake, flush=True)
         else:
             say(f"error: {message}")
         sys.exit(1)
 
 
+def _interrupt_once(*_: object) -> None:
+    """A second signal must not cut short the release of the workers."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def _stop_without(owners: list[int]) -> None:
-    try:
+    with suppress(psutil.NoSuchProcess):
         processes = list(map(psutil.Process, owners))
-        while all(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in processes):
-            time.sleep(WATCH_SECONDS)
-    except psutil.NoSuchProcess:
-        pass
+        wait_while(lambda: all(map(is_alive, processes)))
     os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(STOP_SECONDS)  # Python drops an interrupt that lands in a destructor
+    os._exit(130)
+
+
+def is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def wait_while(condition: Callable[[], bool], seconds: float = math.inf) -> None:
+    deadline = time.monotonic() + seconds
+    while condition() and time.monotonic() < deadline:
+        time.sleep(WATCH_SECONDS)

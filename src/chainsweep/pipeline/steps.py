@@ -9,11 +9,11 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from chainsweep.errors import InputError, RunsFailedError
+from chainsweep.errors import DamagedRunError, InputError, RunsFailedError
 from chainsweep.pipeline.outcome import closing_words, list_failures
 from chainsweep.pipeline.owner import launched, tied_to_owner
 from chainsweep.pipeline.terminal import Progress, say
-from chainsweep.store.manifests import read_manifest
+from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.results import Results
 
 
@@ -30,19 +30,23 @@ def sample(
         raise InputError(f"{file}: name: it changed while the command was running")
     for obstacle in {setup.obstacle_to_compiling for setup in experiment.grid.setups} - {None}:
         display.notify(str(obstacle))
+    where = choose_cluster(Path(cluster) if cluster else None, workers)
     with _hold(results, name):
-        run_sweep(
-            Plan(experiment, results),
-            choose_cluster(Path(cluster) if cluster else None, workers),
-            display,
-        )
+        run_sweep(Plan(experiment, results), where, display)
 
 
 def aggregate(results: Results, name: str) -> None:
     from chainsweep.summary.aggregate import save, summarise
+    from chainsweep.sweep.housekeeping import damaged_runs
 
     with _hold(results, name):
-        save(summarise(read_manifest(results.folder(name)), results), results.folder(name))
+        manifest = read_manifest(results.folder(name))
+        try:
+            save(summarise(manifest, results), results.folder(name))
+        except DamagedRunError:
+            # Damage that kept a run's size and time would be missed by the next plan too.
+            list(damaged_runs(results, run_ids(manifest)))
+            raise
 
 
 def report(results: Results, name: str) -> None:
@@ -74,6 +78,9 @@ if __name__ == "__main__":
     arguments = json.loads(call)
     if arguments["step"] == "sample" and not (launched() or arguments["cluster"]):
         arguments["workers"] = arguments["workers"] or int(cores)
-    with tied_to_owner(int(snakemake), Path(log_file)):
+    if arguments["step"] != "sample":  # or xarray would import all of dask.array, for nothing
+        sys.modules["dask"] = None  # type: ignore[assignment]
+    results = Results(Path(arguments.pop("results")))
+    with tied_to_owner(int(snakemake), Path(log_file).absolute()):
         steps: Any = {step.__name__: step for step in (sample, aggregate, report, paper, conclude)}
-        steps[arguments.pop("step")](Results(Path(arguments.pop("results"))), **arguments)
+        steps[arguments.pop("step")](results, **arguments)

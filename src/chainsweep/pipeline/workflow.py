@@ -13,14 +13,17 @@ from typing import Any
 from chainsweep.errors import ChainsweepError
 from chainsweep.pipeline.bundle import PAPERS, paper_files
 
+ORDERS = "CHAINSWEEP_ORDERS"  # from `chainsweep run`, as JSON: YAML 1.1 would retype 010 and no
+
 
 class Workflow:
     def __init__(self, config: Mapping[str, Any], default_config: Path) -> None:
         # `chainsweep run` has planned already; a bare `snakemake` has not.
-        self.config = config if "planned" in config else _planned(config, default_config)
+        given = os.environ.get(ORDERS)
+        self.config = json.loads(given) if given else _planned(config, default_config)
         self.results = self.config["results"]
-        self.names = list(self.config["planned"])
-        self.files: dict[str, str] = dict(self.config["planned"])
+        self.names = list(self.config["files"])
+        self.files: dict[str, str] = dict(self.config["files"])
         self.stale = set(self.config["stale"])
 
     @property
@@ -45,7 +48,7 @@ class Workflow:
         files = paper_files(wildcards.paper)
         if not set(map(str, files)) <= set(self.files.values()):
             more = _planned({"experiments": files, "results": self.results})
-            self.files |= more["planned"]
+            self.files |= more["files"]
             self.stale |= set(more["stale"])
         names = [name for name, file in self.files.items() if Path(file) in files]
         return [self.path(f"{name}/summary.zarr") for name in names]

@@ -1,28 +1,36 @@
 """A long run in progress: its finished pieces of draws, and where its chain stands."""
 
+import io
 import json
 import shutil
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from chainsweep.errors import DamagedRunError
 from chainsweep.store.files import whole_file
 from chainsweep.store.runs import Layout, Strip
 from chainsweep.store.zipped import damage_named
 
 STATE = "state.npz"
+CONTENTS = "contents"  # an array of the others' names, since damage can hide a zip's entries
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any], replace: bool = True) -> None:
     with whole_file(path, replace=replace) as file:
-        np.savez(file, **arrays)
+        np.savez(file, **arrays, **{CONTENTS: list(arrays)})
 
 
 def load_arrays(path: Path, names: Sequence[str] | None = None) -> dict[str, np.ndarray]:
-    with damage_named(path), path.open("rb") as file, np.load(file) as stored:
-        return {name: stored[name] for name in names or stored}
+    def load(name: str) -> np.ndarray:
+        # NumPy's own reader trusts an array's header, and may stop short of the checksum.
+        return np.load(io.BytesIO(archive.read(f"{name}.npy")))
+
+    with damage_named(path), zipfile.ZipFile(path) as archive:
+        return {name: load(name) for name in names or load(CONTENTS).tolist()}
 
 
 class Checkpoints:
@@ -31,15 +39,11 @@ class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    @property
-    def exist(self) -> bool:
-        return self.folder.exists()
-
     def position(self) -> int:
         """How many steps are safe on disk."""
         try:
             return int(load_arrays(self.folder / STATE, ["position"])["position"])
-        except FileNotFoundError:
+        except (FileNotFoundError, DamagedRunError):
             return 0
 
     def save(self, position: int, parts: Sequence[Any]) -> None:
@@ -49,14 +53,16 @@ class Checkpoints:
 
     def restore(self, parts: Sequence[Any]) -> None:
         """Overwrite the parts with what was saved, if anything was. An array may be longer."""
-        if not (self.folder / STATE).exists():
+        if not (path := self.folder / STATE).exists():
             return
-        saved = load_arrays(self.folder / STATE, [str(number) for number in range(len(parts))])
-        for part, value in zip(parts, saved.values(), strict=True):
-            if isinstance(part, np.random.Generator):
-                part.bit_generator.state = json.loads(value.item())
-            else:
-                part[(*map(slice, value.shape), ...)] = value
+        saved = load_arrays(path)
+        del saved["position"]
+        with damage_named(path):  # or it was saved by a release with other parts
+            for part, value in zip(parts, saved.values(), strict=True):
+                if isinstance(part, np.random.Generator):
+                    part.bit_generator.state = json.loads(value.item())
+                else:
+                    part[(*map(slice, value.shape), ...)] = value
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -16,6 +16,11 @@ FORMAT = 1
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+def expanded(path: str | Path) -> Path:
+    """Read ~ as a shell does. pathlib would raise for a user that does not exist."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def disk_full(path: Path) -> DiskFullError:
     return DiskFullError(
         f"the disk is full: no space is left to write {path}. Every finished run is kept;"

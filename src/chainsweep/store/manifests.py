@@ -46,12 +46,12 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         manifest = json.loads(path.read_bytes())
         check_format(manifest, path)
+        manifest = {key: manifest[key] for key in Manifest.__annotations__}
         manifest["axes"]["h"] = list(map(float, manifest["axes"]["h"]))
     except (FileNotFoundError, NotADirectoryError):
         raise StoreError(f"{folder} holds no experiment: it has no {MANIFEST}") from None
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise StoreError(f"{path} cannot be read ({error}); run its experiment again") from None
-    del manifest["format_version"]
     return manifest
 
 
@@ -61,9 +61,17 @@ def write_manifest(results: Results, manifest: Manifest) -> None:
         file.write(to_json({"format_version": FORMAT, **manifest}))
 
 
+def run_ids(manifest: Manifest) -> set[str]:
+    return {run for group in manifest["groups"] for run in group["runs"]}
+
+
 def experiment_folders(results: Results) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):  # as when a summary is being replaced
+            raise StoreError(f"cannot look for experiments in {error.filename}: {error.strerror}")
+
     own = {results.runs, results.problems, results.partial, results.damaged}
-    for folder, inside, files in os.walk(results.root, followlinks=True):
+    for folder, inside, files in os.walk(results.root, onerror=refuse, followlinks=True):
         inside[:] = [name for name in inside if name[0] != "." and Path(folder, name) not in own]
         if MANIFEST in files:
             yield Path(folder)

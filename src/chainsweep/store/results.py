@@ -8,17 +8,18 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from chainsweep.store.files import writing
+from chainsweep.store.files import expanded, writing
 
 RUN_SUFFIX = ".zarr.zip"
 MANIFEST, SUMMARY, RUNS_TABLE = "manifest.json", "summary.zarr", "runs.csv"
 REPORT, ANSWER = "report.html", "answer.txt"
+OUTPUTS = (SUMMARY, RUNS_TABLE, REPORT, ANSWER, "figures")
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 class Results:
     def __init__(self, root: Path) -> None:
-        self.root = root.expanduser().absolute()
+        self.root = expanded(root).absolute()
         self.runs, self.problems = self.root / "runs", self.root / "problems"
         self.partial, self.damaged = self.root / "partial", self.root / "damaged"
 
@@ -35,7 +36,7 @@ class Results:
         """A run's size and time, which change if it is touched. None if it is absent."""
         try:
             status = os.stat(self._run_name(run_id))  # noqa: PTH116, a Path costs more than the call
-        except (FileNotFoundError, NotADirectoryError):
+        except OSError:
             return None
         return f"{status.st_size} {status.st_mtime_ns}"
 

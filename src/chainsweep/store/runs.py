@@ -7,6 +7,7 @@ from typing import IO, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from chainsweep.errors import DamagedRunError
 from chainsweep.settings import Floats
 from chainsweep.store.files import FORMAT, whole_file
 from chainsweep.store.zipped import ZipReader, ZipWriter
@@ -121,6 +122,13 @@ class StoredRun(ZipReader):
         _, rows, width = self.nodes[X]["chunk_grid"]["configuration"]["chunk_shape"]
         functions = tuple(self.attributes["settings"]["functions"])
         self.layout = Layout(draws, coordinates, functions, rows, width)
+
+    def verify(self) -> None:
+        """Check every checksum, and that this is the run that its name promises."""
+        if not self.path.name.startswith(run_id := self.attributes["id"]):
+            raise DamagedRunError(f"{self.path} is damaged: it holds run {run_id}", self.path)
+        for _ in self.entries():
+            pass
 
     def pieces(self, strip: Strip) -> Iterator[np.ndarray]:
         for number in range(math.ceil(self.layout.draws / self.layout.rows)):

@@ -3,7 +3,7 @@
 import shutil
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from chainsweep.errors import StoreError
 from chainsweep.store.files import FORMAT, check_format, temporary_name, writing
@@ -20,7 +20,11 @@ def write_summary(folder: Path, summary: "xr.Dataset") -> None:
         with writing(path), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")  # it makes opening fast
             stamped = summary.assign_attrs(format_version=FORMAT)
-            stamped.to_zarr(temporary, zarr_format=3, write_empty_chunks=True)
+            files: dict[str, Any] = {}  # zarr's own way to disk takes more than twice as long
+            stamped.to_zarr(files, zarr_format=3, write_empty_chunks=True)
+            for key, content in files.items():
+                (temporary / key).parent.mkdir(parents=True, exist_ok=True)
+                (temporary / key).write_bytes(content.to_bytes())
             _remove(path)
             temporary.rename(path)
     finally:

@@ -7,9 +7,7 @@ lost chunk as zeros, where this raises.
 import itertools
 import json
 import math
-import struct
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,16 +16,12 @@ from typing import IO, Any
 import numpy as np
 from numcodecs import blosc
 
-from chainsweep.errors import DamagedRunError
+from chainsweep.errors import DamagedRunError, StoreError
 from chainsweep.store.files import check_format, to_json
 
 METADATA = "zarr.json"
 GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
 FILL = {"float64": "NaN", "int64": 0, "bool": False}
-DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, struct.error, EOFError),
-    *(KeyError, ValueError, RuntimeError, OverflowError),  # as zipfile meets a garbled directory
-)
 
 blosc.use_threads = False
 
@@ -94,11 +88,12 @@ class ZipWriter:
 
 @contextmanager
 def damage_named(path: Path) -> Iterator[None]:
+    """A garbled zip directory can raise almost anything, even a decompressor's own error."""
     try:
         yield
-    except (*DAMAGE, OSError) as error:
-        if isinstance(error, FileNotFoundError | PermissionError):
-            raise
+    except (StoreError, FileNotFoundError, PermissionError, MemoryError):
+        raise
+    except Exception as error:
         raise DamagedRunError(f"{path} is damaged: {error}", path) from None
 
 
@@ -147,7 +142,3 @@ class ZipReader:
                 with damage_named(self.path):
                     content = self.zip.read(key)
                 yield key, content
-
-    def verify(self) -> None:
-        for _ in self.entries():
-            pass

@@ -12,6 +12,7 @@ from chainsweep.errors import DamagedRunError
 from chainsweep.store.runs import Layout, StoredRun, Strip, columns
 from chainsweep.sweep.job import Work
 from chainsweep.sweep.problems import exact_answers
+from chainsweep.sweep.statistics import is_beside_the_point
 
 # Past these numbers of draws over all seeds, R-hat is taken on evenly thinned chains.
 COLUMN_ENTRIES, STRIP_ENTRIES = 2**24, 2**26
@@ -62,4 +63,6 @@ def _strip_rhat(paths: list[Path], layout: Layout, strip: Strip) -> float:
         if seed == 0:
             stacked = np.empty((len(chains), len(paths), chains.shape[1]))
         stacked[:, seed] = chains
+    if is_beside_the_point(strip, stacked):
+        return 0.0
     return max(np.nan_to_num(rhat(column), nan=math.inf, posinf=math.inf) for column in stacked)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from chainsweep.chain.cell import Setup
 from chainsweep.cluster.pool import Failure, Pool, open_pool
 from chainsweep.cluster.settings import Cluster
-from chainsweep.errors import DamagedRunError, StoreError
+from chainsweep.errors import StoreError
 from chainsweep.store.checkpoints import Checkpoints
 from chainsweep.store.manifests import write_manifest
 from chainsweep.store.summaries import retire_outputs
@@ -16,6 +16,7 @@ from chainsweep.sweep.housekeeping import clear_leftovers
 from chainsweep.sweep.job import Work, ensure_run
 from chainsweep.sweep.plan import Plan
 
+WARM = "chainsweep.sweep.warm"
 ROUNDS = 3  # a run found damaged or deleted at the end of one is made again in the next
 
 
@@ -30,8 +31,9 @@ def run_sweep(plan: Plan, cluster: Cluster, display: Display) -> None:
     write_manifest(results, manifest)  # claim the runs before trusting that they are there
     if _unfinished(plan.look()):
         most = max(sum(1 for _ in plan.unvouched()), len(_unfinished(plan)))
-        options: Any = {"preload": ["chainsweep.sweep.warm"], "most_workers": most}
-        with open_pool(cluster, results.root, notify=display.notify, **options) as pool:
+        with open_pool(
+            cluster, results.root, preload=[WARM], most_workers=most, notify=display.notify
+        ) as pool:
             for _ in range(ROUNDS):
                 _make_runs(plan, pool, display)
                 if _compare_seeds(plan, pool, display):
@@ -64,10 +66,7 @@ def _make_runs(plan: Plan, pool: Pool, display: Display) -> None:
     ]
 
     def checkpointed(item: tuple[int, int]) -> int:
-        try:
-            return Checkpoints(plan.results.partial / grid.cell(*item).run_id).position()
-        except DamagedRunError:
-            return 0
+        return Checkpoints(plan.results.partial / grid.cell(*item).run_id).position()
 
     outcomes = pool.map(ensure_run, Work(grid, plan.results), items, costs, checkpointed)
     for index, outcome in display.track(outcomes, len(items), "runs"):
@@ -80,16 +79,12 @@ def _make_runs(plan: Plan, pool: Pool, display: Display) -> None:
 
 def _compare_seeds(plan: Plan, pool: Pool, display: Display) -> bool:
     """Return whether every run was still whole."""
-    grid, groups, failures = (
-        plan.experiment.grid,
-        plan.manifest["groups"],
-        plan.manifest["failures"],
-    )
-    finished = (
-        [run for run in groups[n]["runs"] if run not in failures] for n in _unfinished(plan)
-    )
+    grid, manifest = plan.experiment.grid, plan.manifest
+    groups, failures = manifest["groups"], manifest["failures"]
     items = [
-        (number, runs) for number, runs in zip(_unfinished(plan), finished, strict=True) if runs
+        (number, runs)
+        for number in _unfinished(plan)
+        if (runs := [run for run in groups[number]["runs"] if run not in failures])
     ]
     costs = [len(runs) * _reading_seconds(grid.setups[groups[n]["setup"]]) for n, runs in items]
     outcomes = pool.map(across_seeds, Work(grid, plan.results), items, costs)

@@ -2,17 +2,20 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
-from chainsweep.errors import DamagedRunError, StoreError
-from chainsweep.store.manifests import experiment_folders, read_manifest
-from chainsweep.store.results import RUN_SUFFIX, Results
+from chainsweep.errors import DamagedRunError, InputError, StoreError
+from chainsweep.store.manifests import experiment_folders, read_manifest, run_ids
+from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
 
+OURS = "[0-9a-f]" * 32 + "*"  # no other file is ever deleted, whatever `--results` names
 
-def damaged_runs(results: Results, run_ids: Iterable[str]) -> Iterator[tuple[str, str]]:
+
+def damaged_runs(results: Results, runs: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Check every checksum. Set each bad run aside, and yield its id and what is wrong."""
-    for run_id in run_ids:
+    for run_id in runs:
         try:
             with StoredRun(results.run_path(run_id)) as run:
                 run.verify()
@@ -25,7 +28,7 @@ def damaged_runs(results: Results, run_ids: Iterable[str]) -> Iterator[tuple[str
 
 def clear_leftovers(results: Results) -> None:
     """Remove what killed workers left of runs that have since been finished."""
-    for path in results.partial.glob("*"):
+    for path in results.partial.glob(OURS):
         if results.stamp(_run_of(path)):
             _remove(path)
 
@@ -33,19 +36,17 @@ def clear_leftovers(results: Results) -> None:
 def collect_garbage(results: Results, delete: bool) -> dict[Path, int]:
     """Return the size of each run, checkpoint and damaged file that no manifest claims."""
     if not results.root.is_dir():
-        raise StoreError(f"{results.root} is not a results folder")
-    with results.lock(results.collection_lock) as lock:
+        raise InputError(f"--results: {results.root} is not a folder")
+    with results.lock(results.collection_lock) if delete else nullcontext() as lock:
         if delete and lock is None:
             raise StoreError(
                 f"{results.root} has no file locks, so deleting could race with a sweep"
             )
-        manifests = map(read_manifest, experiment_folders(results))
-        claimed = {
-            run for manifest in manifests for group in manifest["groups"] for run in group["runs"]
-        }
-        stored = [*results.runs.glob(f"*/*{RUN_SUFFIX}"), *results.partial.glob("*")]
+        # Files are listed first: a sweep claims each run before making it.
+        stored = [*results.runs.glob(f"*/{OURS}"), *results.partial.glob(OURS)]
+        claimed = set().union(*(run_ids(read_manifest(at)) for at in experiment_folders(results)))
         unused = [path for path in stored if _run_of(path) not in claimed]
-        sizes = {path: _size(path) for path in sorted([*unused, *results.damaged.glob("*")])}
+        sizes = {path: _size(path) for path in sorted([*unused, *results.damaged.glob(OURS)])}
         for path in sizes if delete else ():
             _remove(path)
     return sizes

@@ -10,7 +10,7 @@ from chainsweep.chain.cell import Cell
 from chainsweep.chain.chain import Chain
 from chainsweep.chain.loop import empty_trace
 from chainsweep.chain.pair import Pair
-from chainsweep.errors import DamagedRunError, StoreError
+from chainsweep.errors import DamagedRunError, DiskFullError, StoreError
 from chainsweep.experiment.grid import Grid
 from chainsweep.store.checkpoints import Checkpoints, GrowingDraws
 from chainsweep.store.files import whole_file
@@ -38,14 +38,12 @@ def ensure_run(work: Work, item: tuple[int, int]) -> str | None:
     if not _is_whole(results, cell.run_id):
         try:
             _make_run(cell, results, checkpoints)
-        except (StoreError, FileNotFoundError) as error:
-            # Another command may have finished this run and cleared its checkpoints.
+        except DiskFullError:
+            raise
+        except (StoreError, FileNotFoundError):
+            # The checkpoints are damaged, or another command finished this run and cleared them.
+            checkpoints.discard()
             if not _is_whole(results, cell.run_id):
-                if not (
-                    isinstance(error, DamagedRunError | FileNotFoundError) and checkpoints.exist
-                ):
-                    raise
-                checkpoints.discard()
                 _make_run(cell, results, checkpoints)
     checkpoints.discard()
     return results.stamp(cell.run_id)

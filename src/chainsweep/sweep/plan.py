@@ -1,8 +1,11 @@
 """What a sweep has to do, found from its last manifest and one `stat` a run."""
 
+import functools
 import math
+import os
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from chainsweep.chain.cell import Setup
@@ -11,9 +14,8 @@ from chainsweep.diagnostics.concentration import log_concentration_bound
 from chainsweep.errors import InputError, NewerFormatError, StoreError
 from chainsweep.experiment.limits import run_bytes
 from chainsweep.experiment.load import Experiment
-from chainsweep.store.files import to_json
-from chainsweep.store.manifests import GroupRecord, Manifest, read_manifest
-from chainsweep.store.results import ANSWER, REPORT, RUNS_TABLE, SUMMARY, Results
+from chainsweep.store.manifests import Manifest, read_manifest
+from chainsweep.store.results import MANIFEST, OUTPUTS, Results
 from chainsweep.sweep.provenance import versions
 from chainsweep.sweep.statistics import STATISTICS_VERSION
 
@@ -27,11 +29,16 @@ class Census(NamedTuple):
     stored_bytes: int
     needed_bytes: int  # at most, for those not done
 
+    @property
+    def to_do(self) -> int:
+        return self.pending + self.failed
+
 
 class Plan:
     def __init__(self, experiment: Experiment, results: Results) -> None:
         self.experiment, self.results = experiment, results
         self.folder = results.folder(experiment.name)
+        self._written = _time_written(self.folder)
         self.previous = _previous_manifest(experiment, results)
         self.manifest = _draft(experiment, self.previous)
         self.stamps: dict[str, str | None] = {}
@@ -46,6 +53,11 @@ class Plan:
                     group["stamps"][seed], group["across"] = None, None
         return self
 
+    def refreshed(self) -> "Plan":
+        """Plan again if another command has run the experiment meanwhile."""
+        unchanged = self._written == _time_written(self.folder)
+        return self if unchanged else Plan(self.experiment, self.results).look()
+
     def unvouched(self) -> Iterator[tuple[int, int, str]]:
         """The group, the seed's position and the id of each run to make or to verify."""
         for number, group in enumerate(self.manifest["groups"]):
@@ -56,10 +68,12 @@ class Plan:
     @property
     def is_current(self) -> bool:
         """Whether running would change nothing."""
-        return (
-            all((self.folder / name).exists() for name in (SUMMARY, RUNS_TABLE, REPORT, ANSWER))
+        return bool(
+            self.previous
+            and self.previous["finished"]
+            and _gist(self.previous) == _gist(self.manifest)
             and all(group["across"] for group in self.manifest["groups"])
-            and to_json(self.previous) == to_json(self.manifest | {"finished": True})
+            and all((self.folder / name).exists() for name in OUTPUTS)
         )
 
     @property
@@ -83,16 +97,34 @@ class Plan:
 
 
 def check_room(plans: list[Plan], results: Results) -> None:
+    """Refuse a results folder that cannot take what there is to do."""
+    for plan in plans:
+        nearest = _nearest_existing(plan.folder)
+        if not nearest.is_dir():
+            raise InputError(f"--results: {nearest} is not a folder")
+        if not (os.access(nearest, os.W_OK | os.X_OK) or plan.is_current):
+            raise InputError(f"--results: {nearest} is read-only, or you may not write there")
     needed = sum(plan.census().needed_bytes for plan in plans)
-    existing = next(path for path in (results.root, *results.root.parents) if path.exists())
-    if not existing.is_dir():
-        raise InputError(f"--results: {existing} is not a folder")
-    if needed > (free := shutil.disk_usage(existing).free):
+    if needed > (free := shutil.disk_usage(_nearest_existing(results.runs)).free):
         raise InputError(
             f"{', '.join(str(plan.experiment.file) for plan in plans)}: the runs to do need up to"
             f" {needed:,} bytes, but the disk of {results.root} has space for {free:,}."
             " Free some, or lower `draws` or `record.coordinates`, or raise `record.thin`"
         )
+
+
+def _gist(manifest: Manifest) -> list[Any]:
+    """All else in a manifest follows from these. Names of coordinates may come from a data file."""
+    names = [setup["coordinate_name"] for setup in manifest["setups"]]
+    return [manifest["text"], manifest["versions"], manifest["groups"], manifest["failures"], names]
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(filter(os.path.lexists, (path, *path.parents)))
+
+
+def _time_written(folder: Path) -> list[int]:
+    return [path.stat().st_mtime_ns for path in filter(os.path.isfile, [folder / MANIFEST])]
 
 
 def _previous_manifest(experiment: Experiment, results: Results) -> Manifest | None:
@@ -113,13 +145,12 @@ def _draft(experiment: Experiment, previous: Manifest | None) -> Manifest:
     }
     across = {tuple(old["runs"]): old["across"] for old in earlier}
 
-    grid, groups = experiment.grid, []
+    grid = experiment.grid
+    groups: list[Any] = []
     for number, group in enumerate(grid.groups):
         runs = [grid.cell(number, seed).run_id for seed in grid.axes["seed"]]
-        known = list(map(stamps.get, runs)), across.get(tuple(runs))
-        groups.append(
-            GroupRecord(setup=group.setup, h=group.h, runs=runs, stamps=known[0], across=known[1])
-        )
+        known = {"stamps": list(map(stamps.get, runs)), "across": across.get(tuple(runs))}
+        groups.append({"setup": group.setup, "h": group.h, "runs": runs, **known})
     return Manifest(
         name=experiment.name,
         text=experiment.text,
@@ -136,13 +167,14 @@ def _draft(experiment: Experiment, previous: Manifest | None) -> Manifest:
     )
 
 
+@functools.cache
+def _violation_bound(q: float, dimension: int) -> float:
+    return math.exp(log_concentration_bound(q, dimension)) if q else math.nan
+
+
 def _facts(setup: Setup) -> dict[str, Any]:
     """What summaries and reports need to know of a setup, without loading its code or data."""
     target, sampler, indices = setup.target, setup.sampler, setup.indices.tolist()
-    bounds = [
-        math.exp(log_concentration_bound(q, target.dimension)) if q else math.nan
-        for q in setup.levels
-    ]
     unshifted_ei_mala = sampler.name == "ei_mala" and not sampler.settings["shifted"]
     return {
         **{
@@ -156,7 +188,7 @@ def _facts(setup: Setup) -> dict[str, Any]:
         "coordinate_name": [*map(target.coordinate_name, indices), *setup.functions],
         "criterion": [criterion.title for criterion in setup.criteria],
         "criterion_level": [q or math.nan for q in setup.levels],
-        "violation_bound": bounds,
+        "violation_bound": [_violation_bound(q, target.dimension) for q in setup.levels],
         "c_gamma": target.c_gamma if unshifted_ei_mala else math.nan,
         "coupling": setup.coupling and coupling_kind(setup),
     }

@@ -13,6 +13,7 @@ from chainsweep.compiled.random import generator
 from chainsweep.settings import Floats, digest
 from chainsweep.store.problems import remembered
 from chainsweep.store.results import Results
+from chainsweep.sweep.statistics import STATISTICS_VERSION
 from chainsweep.targets.base import Density, Target
 
 KEPT_IN_MEMORY = 8
@@ -58,7 +59,7 @@ def exact_answers(setup: Setup, results: Results) -> dict[str, Any]:
         named = zip(("exact_mean", "exact_sd"), moments, strict=False)
         return {name: values * target.units() for name, values in named} | _exact_lp(target)
 
-    answers = remembered(results, f"{problem_key(target)}-exact", compute)
+    answers = remembered(results, f"{problem_key(target)}-exact-{STATISTICS_VERSION}", compute)
     return {
         name: value[setup.indices] if value.ndim else float(value)
         for name, value in answers.items()
@@ -71,19 +72,15 @@ def _exact_lp(target: Target) -> dict[str, float]:
     if target.obstacle_to_drawing():
         return {}
     count = int(np.clip(EXACT_WORK / target.drawing_work, *EXACT_DRAWS))
-    batch = min(count, EXACT_WORK // target.dimension)
-    rng, density, energies = (
-        generator(["exact", target.settings]),
-        target.density(),
-        np.empty(count),
-    )
+    batch = EXACT_WORK // target.dimension
+    rng = generator(["exact", target.settings])
+    density, energies = target.density(), np.empty(count)
     evaluate: Any = _energies
     if not target.obstacle_to_compiling():
         evaluate = specialise(_energies, density, np.empty((0, 0)), energies)
     for at in range(0, count, batch):
-        evaluate(
-            density, np.ascontiguousarray(target.draw(rng, min(batch, count - at))), energies[at:]
-        )
+        points = np.ascontiguousarray(target.draw(rng, min(batch, count - at)))
+        evaluate(density, points, energies[at:])
     return {"exact_lp": -energies.mean(), "exact_lp_se": energies.std(ddof=1) / math.sqrt(count)}
 
 

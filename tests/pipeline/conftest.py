@@ -1,0 +1,47 @@
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+from pipeline.sweeps import GRID, Command, outcome
+from support import COMMAND, sweep, write_experiment
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """What every sweep of GRID must end with."""
+    folder = tmp_path_factory.mktemp("undisturbed")
+    sweep(folder, **GRID)
+    return outcome(folder / "results")
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start `chainsweep run` or a bare `snakemake`, as a shell would, beside GRID's trial.yaml."""
+    commands = []
+
+    def start(*arguments, bare=False, inside=(), **options):
+        program = [sys.executable, "-m", "snakemake"] if bare else [*COMMAND, "run"]
+        log = tmp_path / f"command-{len(commands)}.log"
+        with log.open("wb") as file:
+            command = Command(
+                [*inside, *program, *map(str, arguments)],
+                stdout=file,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+                **{"cwd": tmp_path} | options,
+            )
+        command.log = log
+        commands.append(command)
+        return command
+
+    write_experiment(tmp_path, **GRID)
+    yield start
+    for command in commands:
+        if command.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(command.pid, signal.SIGKILL)
+            command.wait()
