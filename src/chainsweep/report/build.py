@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from chainsweep.report import charts, ranking, sheets
+from chainsweep.report.chains import open_run
 from chainsweep.report.methods import methods
 from chainsweep.report.page import Block, Listing, Section, write_page
 from chainsweep.report.tables import Table
@@ -15,7 +16,6 @@ from chainsweep.report.view import View, records
 from chainsweep.report.wording import clipped, counted, listed, number, written
 from chainsweep.store.manifests import Manifest, read_manifest, results_around
 from chainsweep.store.results import Results
-from chainsweep.store.runs import StoredRun
 from chainsweep.store.summaries import read_summary
 
 MOST_WARNINGS, LONGEST_FILE = 8, 20_000
@@ -25,11 +25,12 @@ def write_report(folder: Path) -> None:
     """From the summary, the manifest and a few stored runs. Nothing is sampled."""
     manifest, view = read_manifest(folder), View(read_summary(folder))
     results = results_around(folder, manifest)
-    answer: list[Block] = [*sentences(view), *sheets.rankings(view), charts.overview(view)]
+    singles: list[Block] = [*sheets.rankings(view), charts.overview(view)]
+    pairs: list[Block] = [*sheets.coupling(view), *charts.coupling(view)]
     sections = [
-        Section("The answer", answer),
+        Section("The answer", [*sentences(view), *(pairs or singles)]),
         Section("What needs attention", [_warnings(view), *sheets.untrusted(view)]),
-        Section("Coupled chains", [*charts.coupling(view), *sheets.coupling(view)]),
+        Section("Single chains", singles if pairs else []),
         Section("Coefficients", [*sheets.coefficients(view)]),
         Section("Scaling with dimension", [*charts.scaling(view), *sheets.slopes(view)]),
         Section("Choice of step", [*charts.tuning(view), *sheets.admissible(view)]),
@@ -88,6 +89,6 @@ def _one_run(view: View, results: Results) -> dict[str, Any]:
     summary = view.summary
     for finished in summary["sustained_hit"].notnull().any("criterion"), summary["esjd"].notnull():
         for run_id in summary["run_id"].values[finished.values][:1]:
-            with StoredRun(results.run_path(run_id)) as run:
+            with open_run(results, run_id) as run:
                 return run.attributes
     return {}

@@ -38,6 +38,13 @@ class Chains(NamedTuple):
         return [full + (1 - full) * 0.22 * seed for seed in range(len(self.draws))]
 
 
+def open_run(results: Results, run_id: str) -> StoredRun:
+    try:
+        return StoredRun(path := results.run_path(run_id))
+    except FileNotFoundError:
+        raise StoreError(f"{path} is not stored; check `results`, or run the experiment") from None
+
+
 def read_chains(view: View, cell: Row, results: Results) -> Chains:
     finished = np.flatnonzero(np.isin(view.runs(cell, "status"), ["ok", "stuck"]))
     if len(finished) == 0:
@@ -45,10 +52,7 @@ def read_chains(view: View, cell: Row, results: Results) -> Chains:
     ess = view.runs(cell, "ess_bulk")[finished].mean(axis=0)
     position, columns, radial = int(np.nanargmin(ess)), [], []
     for run_id in view.runs(cell, "run_id")[finished[:MOST_SEEDS]]:
-        path = results.run_path(run_id)
-        if not path.exists():
-            raise StoreError(f"{path} is not stored; check `results`, or run the experiment")
-        with StoredRun(path) as run:
+        with open_run(results, run_id) as run:
             stride = -(-run.layout.draws // MOST_DRAWS)
             columns.append(run.column(position)[::stride].copy())
             radial.append(run.extra("probes/radial_cdf"))

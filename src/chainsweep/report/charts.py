@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from chainsweep.report import chains, curves, pairs
 from chainsweep.report.page import Chart
 from chainsweep.report.ranking import ranked
-from chainsweep.report.style import panels
+from chainsweep.report.style import panels, widen
 from chainsweep.report.view import Row, View, records
 from chainsweep.report.wording import clipped, listed
 from chainsweep.store.results import Results
@@ -49,9 +49,10 @@ def scaling(view: View) -> Iterator[Chart]:
 
 
 def tuning(view: View) -> Iterator[Chart]:
-    if _has_choice_of_h(view):
-        parts = _some_dimensions(view)
-        per = view.where(sampler=view.cells.dropna(subset="step")["sampler"].unique()).cost
+    stepped = view.cells[view.cells["step"].notna() & (view.cells["total_ess"] > 0)]
+    if _has_choice_of_h(view) and len(stepped):
+        view = view.where(sampler=stepped["sampler"].unique())
+        parts, per = _some_dimensions(view), view.cost
         grid = [
             partial(curves.efficiency, part, against=against, per=per)
             for against in ("h", "acceptance")
@@ -67,7 +68,7 @@ def tuning(view: View) -> Iterator[Chart]:
 
 def hits(view: View) -> Iterator[Chart]:
     censored = (view.cells["censored share"] > 0).any()
-    if view.has_hits and (_has_choice_of_h(view) or censored):
+    if (view.cells["sustained_hit"] > 0).any() and (_has_choice_of_h(view) or censored):
         against = "h" if _has_choice_of_h(view) else "dimension"
         parts = _some_dimensions(view) if against == "h" else [view]
         kinds = [curves.hit_times, *[curves.censored_share] * bool(censored)]
@@ -77,7 +78,7 @@ def hits(view: View) -> Iterator[Chart]:
         caption = (
             "The median time from which the criterion holds for a whole window, with its quartiles"
             f" over seeds. {share if censored else 'No seed is censored.'} {HOLLOW}"
-            f" {_held(view, *view.swept)}"
+            f" {_zeros(view)} {_held(view, *view.swept)}"
         )
         yield _chart(view, "hit_times", caption, grid, max(len(parts), 2))
 
@@ -104,6 +105,7 @@ def coupling(view: View) -> Iterator[Chart]:
 
 def best_cells(view: View, results: Results) -> Iterator[Chart]:
     table = ranked(view.narrowed(*view.swept)).dropna(subset="acceptance")
+    table = table.sort_values("is_best", ascending=False, kind="stable")
     cells = records(table.drop_duplicates("sampler").head(MOST_CELLS))
     kinds = [chains.trace, chains.autocorrelation, chains.ranks]
     caption = (
@@ -116,7 +118,7 @@ def best_cells(view: View, results: Results) -> Iterator[Chart]:
         caption += " Last is the radial transform U, which is uniform under the target."
     for count, first in enumerate(range(0, len(cells), CELLS_PER_FIGURE), 1):
         draw = partial(_inside, view, cells[first : first + CELLS_PER_FIGURE], results, kinds)
-        yield Chart(f"chains_{count}", f"{caption} {_held(view, *view.swept)}", draw)
+        yield Chart(f"chains_{count}", f"{caption} {_held(view, *view.swept)}".strip(), draw)
 
 
 def _inside(view: View, cells: list[Row], results: Results, kinds: list[Any]) -> Figure:
@@ -125,6 +127,7 @@ def _inside(view: View, cells: list[Row], results: Results, kinds: list[Any]) ->
         stored = chains.read_chains(view, cell, results)
         for kind, ax in zip(kinds, axes[first:], strict=False):
             kind(stored, ax)
+            widen(ax, left=0.16 * (kind is not chains.trace))
         marks = [view.describe(cell, "dimension", "h"), *["not trusted"] * (not cell["trusted"])]
         axes[first].set_title(f"{curves.legend_label(cell)}: {', '.join(marks)}", loc="left")
     return figure
@@ -137,9 +140,19 @@ def _chart(view: View, name: str, caption: str, grid: Sequence[Panel], columns: 
         figure, axes = panels(len(grid), columns, legend)
         for panel, ax in zip(grid, axes, strict=True):
             panel(ax)
+        _share_ranges(axes)
         return figure
 
     return Chart(name, " ".join(caption.split()), draw)
+
+
+def _share_ranges(axes: list[Axes]) -> None:
+    """Panels of the same quantity get the same range, so that they can be compared."""
+    drawn = [ax for ax in axes if ax.get_yscale() == "log"]
+    limits = {ax: ax.get_ylim() for ax in drawn}
+    for ax in drawn:
+        alike = [limits[other] for other in drawn if other.get_ylabel() == ax.get_ylabel()]
+        ax.set_ylim(min(map(min, alike)), max(map(max, alike)))
 
 
 def _overview_row(view: View, against: str) -> list[Panel]:
@@ -149,17 +162,9 @@ def _overview_row(view: View, against: str) -> list[Panel]:
 
 def _scaling_panel(view: View, measure: str, ax: Axes) -> None:
     curves.scaling(view, ax, measure)
-    fits = [line for line in ax.lines if line.get_gid() == "fit"]
-    fits.sort(key=lambda line: -line.get_xydata()[-1, 1])  # type: ignore[index, call-overload]
-    place = ax.get_position()
-    ax.set_position(
-        (
-            place.x0,
-            place.y0,
-            place.width - 0.33 / ax.figure.bbox.width * ax.figure.dpi,
-            place.height,
-        )
-    )
+    fits: list[Any] = [line for line in ax.lines if line.get_gid() == "fit"]
+    fits.sort(key=lambda line: -line.get_xydata()[-1, 1])
+    widen(ax, right=-0.3)
     for count, line in enumerate(fits):
         ax.text(
             1.03, 1 - (count + 0.5) / max(len(fits), 10), str(line.get_label()).split()[-1],
@@ -173,7 +178,8 @@ def _has_choice_of_h(view: View) -> bool:
 
 def _some_dimensions(view: View) -> list[View]:
     """The smallest, the middle one and the largest."""
-    values = view.values("dimension")
+    view = view.narrowed(*view.swept)
+    values = sorted(set(view.cells["dimension"]))
     chosen = sorted({values[0], values[len(values) // 2], values[-1]})
     return [view.where(dimension=dimension) for dimension in chosen]
 
@@ -181,12 +187,17 @@ def _some_dimensions(view: View) -> list[View]:
 def _bands(view: View) -> str:
     quartiles = ", and quartiles for hit times" * view.has_hits
     bands = f"Bands are two standard errors over seeds{quartiles}."
-    return f"{bands * (view.summary.sizes['seed'] > 1)} {_arrows(view)}"
+    return f"{bands * (view.summary.sizes['seed'] > 1)} {_arrows(view)} {_zeros(view)}"
 
 
 def _arrows(view: View) -> str:
     bounds = view.cells["mean_is_lower_bound"] | (view.cells["censored share"] > 0.5)
     return "An arrowhead marks a lower bound." * bool(bounds.any())
+
+
+def _zeros(view: View) -> str:
+    times = view.cells["sustained_hit"]
+    return "A hit time of 0 is drawn at 1." * bool(times.min() == 0 < times.max())
 
 
 def _held(view: View, *keys: str) -> str:

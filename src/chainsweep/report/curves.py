@@ -39,19 +39,20 @@ def efficiency(view: View, ax: Axes, against: str = "dimension", per: str | None
     cells, x = _along(view, ax, against)
     value, error, bound = _cells_or_best(cells, against, per)
     _draw(view, ax, cells, x, value.where(value > 0), _band(value, error), bound)
-    _finish_log(ax, f"ESS per {per}")
+    _finish_log(ax, f"ESS per {per}", "no effective draws")
 
 
 def hit_times(view: View, ax: Axes, against: str = "dimension") -> None:
-    """The median sustained hit time and its quartiles. A censored one is drawn at the run's end."""
+    """The median sustained hit time and its quartiles. 0 is drawn at 1, censored at the end."""
     cells, x = _along(view, ax, against)
     end = cells["burn_in"] + cells["draws"]
     value, *band = (
         cells[name].clip(upper=end).clip(lower=1)
         for name in ("sustained_hit", "hit low", "hit high")
     )
-    _draw(view, ax, cells, x, value, band, cells["sustained_hit"] == math.inf)
-    _finish_log(ax, "hit time (steps)")
+    if (cells["sustained_hit"] > 0).any():
+        _draw(view, ax, cells, x, value, band, cells["sustained_hit"] == math.inf)
+    _finish_log(ax, "hit time (steps)", "every median is 0" if value.count() else "no hit times")
 
 
 def censored_share(view: View, ax: Axes, against: str = "dimension") -> None:
@@ -62,7 +63,7 @@ def censored_share(view: View, ax: Axes, against: str = "dimension") -> None:
 
 
 def scaling(view: View, ax: Axes, measure: str = "ess") -> None:
-    """The best `ess` per step, `esjd` or `hit` time against dimension, with its fitted power law."""
+    """The best `ess` per step, `esjd` or `hit` time against dimension, with a fitted power law."""
     prefix, name, title = MEASURES[_one_of("measure", measure, tuple(MEASURES))]
     cells, x = _along(view, ax, "dimension")
     value = cells[name].where((cells[name] > 0) & (cells[name] < math.inf))
@@ -73,34 +74,19 @@ def scaling(view: View, ax: Axes, measure: str = "ess") -> None:
         exponent = cells[f"{prefix}_exponent"][rows[0]]
         # A least-squares line passes through the mean of its points.
         height = np.exp(np.log(value[rows] / x[rows] ** exponent).mean())
-        line = style | {"label": f"slope {exponent:.2f}".replace("-", "−"), "marker": None}
-        ax.plot(x[rows], height * x[rows] ** exponent, gid="fit", **line)
-    _finish_log(ax, title)
+        style.update(label=f"slope {exponent:.2f}".replace("-", "−"), marker=None, gid="fit")
+        ax.plot(x[rows], height * x[rows] ** exponent, **style)
+    _finish_log(ax, title, "no trusted value")
 
 
 def mixing(view: View, ax: Axes) -> None:
     """Each sampler's least mixing time, or its greatest contraction rate, against dimension."""
-    require_coupling(view)
-    contracts = "contraction_rate" in view.cells
-    name = "contraction_rate" if contracts else "mixing_time"
-    view = view.narrowed(*view.swept)
-    cells = fastest(view).assign(trusted=True)  # trust is about single chains, not pairs
+    name, view = view.pair_measure, view.narrowed(*view.swept)
+    cells = view.fastest.assign(trusted=True)  # trust is about single chains, not pairs
     value = cells[name].where((cells[name] > 0) & (cells[name] < math.inf))
     x = _place(view, ax, cells, "dimension")
     _draw(view, ax, cells, x, value, _band(value, cells[f"{name}_se"]))
-    _finish_log(ax, "contraction rate" if contracts else "mixing time (steps)")
-
-
-def require_coupling(view: View) -> None:
-    if not view.is_coupled:
-        raise InputError("this plot needs an experiment with `coupling`")
-
-
-def fastest(view: View) -> pd.DataFrame:
-    """For each setup, the cell whose pairs converge soonest."""
-    cells = view.cells
-    time = -cells["contraction_rate"] if "contraction_rate" in cells else cells["mixing_time"]
-    return cells.loc[time.sort_values().index].drop_duplicates(view.setup_keys).sort_index()
+    _finish_log(ax, name.replace("_", " "), "no finite value")
 
 
 def by_sampler(view: View, cells: pd.DataFrame) -> Iterator[tuple[pd.Index, dict[str, Any]]]:
@@ -117,7 +103,7 @@ def legend_label(row: Row) -> str:
     return literal(row["sampler"]) + marks
 
 
-def say_empty(ax: Axes, message: str = "nothing to show") -> None:
+def say_empty(ax: Axes, message: str) -> None:
     ax.text(0.5, 0.5, message, transform=ax.transAxes, ha="center", va="center", color=GREY)
     ax.set_yticks([])
 
@@ -155,6 +141,8 @@ def _place(view: View, ax: Axes, cells: pd.DataFrame, against: str) -> pd.Series
         return x.map(values.index).astype(float) + cells["sampler"].map(side).astype(float)
     if min(values) > 0:
         log_scale(ax, "x")
+        margin = (max(values) / min(values)) ** 0.06
+        ax.set_xlim(min(values) / margin, max(values) * margin)
         gaps = np.diff(np.log(sorted(values)))
         if len(values) <= MOST_TICKS and gaps.min() > 0.2 * gaps.sum():
             ax.set_xticks(values, list(map(tick_label, values)))
@@ -187,14 +175,14 @@ def _draw(
     **overrides: Any,
 ) -> None:
     """Untrusted cells are hollow, and a lower bound has an arrowhead above it."""
-    bounds = cells["trusted"] & False if at_least is None else at_least
+    bounds = np.zeros(len(cells)) if at_least is None else at_least
     table = np.array([x, y, cells["trusted"], bounds, *(band or [])], float)
     for rows, style in by_sampler(view, cells):
         columns = table[:, cells.index.get_indexer(rows)]
         across, up, trusted, bound, *edges = columns[:, np.argsort(columns[0])]
         colour, size = style["color"], 4 if len(rows) <= MOST_MARKERS else 1.5
         if edges:
-            _shade(ax, across, edges, colour)
+            _shade(ax, across, edges[0], edges[1], colour)
         ax.plot(across, up, markevery=trusted == 1, markersize=size, **style | overrides)
         marks = {"color": colour, "linestyle": "none", "markeredgewidth": 0.8}
         if (hollow := trusted == 0).any():
@@ -203,17 +191,17 @@ def _draw(
             ax.plot(across[above], up[above], marker=CARETUPBASE, ms=7, zorder=1.9, **marks)
 
 
-def _shade(ax: Axes, x: Floats, edges: list[Floats], colour: str) -> None:
-    if np.isfinite(edges[0]).sum() > 1:
-        ax.fill_between(x, *edges, color=colour, alpha=0.18, linewidth=0)
+def _shade(ax: Axes, x: Floats, low: Floats, high: Floats, colour: str) -> None:
+    if np.isfinite(low).sum() > 1:
+        ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
     else:
-        ax.vlines(x, *edges, color=colour, linewidth=0.8)
+        ax.vlines(x, low, high, color=colour, linewidth=0.8)
 
 
-def _finish_log(ax: Axes, title: str) -> None:
+def _finish_log(ax: Axes, title: str, if_empty: str) -> None:
     ax.set_ylabel(title)
     if any(np.isfinite(line.get_ydata()).any() for line in ax.lines):
         log_scale(ax)
         ax.margins(y=0.08)
     else:
-        say_empty(ax)
+        say_empty(ax, if_empty)

@@ -10,7 +10,7 @@ from chainsweep.summary.accuracy import Z_LIMIT
 from chainsweep.summary.trust import LEAST_ESS, RHAT_ALL_LIMIT, RHAT_LIMIT
 
 STARTS = {
-    None: "the target's default start",
+    "None": "the target's default start",
     "far": "a random point far from the mode",
     "stationary": "an exact draw from the target",
     "mode": "the mode",
@@ -37,11 +37,7 @@ def _design(view: View, manifest: Manifest) -> Iterator[str]:
         f" chainsweep {manifest['versions']['chainsweep']}, with"
         f" {counted(view.summary.sizes['seed'], 'seed')} for each setting."
     )
-    start = (
-        "a given point"
-        if not isinstance(setup["start"], str | None)
-        else STARTS.get(setup["start"], "a given point")
-    )
+    start = STARTS.get(str(setup["start"]), "a given point")
     shared = ", shared between samplers," * (len(view.samplers) > 1)
     yield (
         f"Each chain began at {start}{shared} and took {_span(cells['burn_in'])} steps of burn-in"
@@ -71,22 +67,22 @@ def _measures(view: View, run: dict[str, Any]) -> Iterator[str]:
 
 
 def _trust(view: View) -> Iterator[str]:
-    summary = view.summary
-    limit = f"at {Z_LIMIT:g} standard errors"
+    known = {
+        name: view.summary[name].notnull().any()
+        for name in ("radial_mean", "exact_lp", "exact_mean")
+    }
+    limit = f"within {Z_LIMIT:g} standard errors of"
+    has_witnesses = len(view.cells) > 1 and not known["exact_lp"]
     checks = {
         "no seed failed or was stuck": True,
         "nine seeds in ten had hit within burn-in": view.has_hits,
         f"the rank-normalised split R-hat was under {RHAT_LIMIT}": True,
         f"the split R-hat of every coordinate was under {RHAT_ALL_LIMIT}": True,
         f"the ESS summed over seeds was at least {LEAST_ESS}": True,
-        f"the radial probability-integral transform had mean 1/2 ({limit})": summary[
-            "radial_mean"
-        ].count(),
-        f"the mean log density matched that of exact draws ({limit})": summary["exact_lp"].count(),
-        "its means did not conflict with other settings' on the same problem": summary["exact_lp"]
-        .isnull()
-        .any()
-        and len(view.cells) > 1,
+        f"the mean radial probability-integral transform was {limit} 1/2": known["radial_mean"],
+        f"the mean log density was {limit} that of exact draws": known["exact_lp"],
+        "the recorded means matched the exact ones": known["exact_mean"],
+        "its means agreed with other settings' on the same problem": has_witnesses,
     }
     applied = listed((check for check, applies in checks.items() if applies), len(checks))
     yield f"A setting was trusted only if {applied}."

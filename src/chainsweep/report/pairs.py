@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from chainsweep.diagnostics.meeting import MIXED
 from chainsweep.errors import InputError
-from chainsweep.report.curves import by_sampler, fastest, require_coupling, say_empty
+from chainsweep.report.curves import by_sampler, say_empty
 from chainsweep.report.style import GREY, log_scale
 from chainsweep.report.view import Row, View, records
 
@@ -65,11 +65,10 @@ def convergence(view: View, ax: Axes, curve: str | None = None) -> None:
 
 
 def _fastest_cells(view: View, ax: Axes, needed: str) -> Iterator[tuple[Row, dict[str, Any]]]:
-    require_coupling(view)
+    view = view.narrowed(*view.problem_keys)
+    cells = view.fastest
     if needed not in view.summary:
         raise InputError(f"this experiment's kind of coupling gives no `{needed}`")
-    view = view.narrowed(*view.problem_keys)
     ax.set_title(f"dimension {view.values('dimension')[0]}")
-    cells = fastest(view)
     for rows, style in by_sampler(view, cells):
         yield records(cells.loc[rows])[0], style

@@ -17,9 +17,9 @@ MARKS = {
 }
 
 
-def ranked(view: View) -> pd.DataFrame:
+def ranked(view: View, table: pd.DataFrame | None = None) -> pd.DataFrame:
     """The largest dimension first. In each: by calls, by seconds, the untrusted, the biased."""
-    table = view.leading
+    table = view.leading if table is None else table
     order = {key: pd.Index(view.values(key)).get_indexer(table[key]) for key in view.swept}
     order |= {"dimension": -table["dimension"]}
     order |= {name: table[name] for name in ("biased", "rank", "rank_by_seconds")}
@@ -28,7 +28,7 @@ def ranked(view: View) -> pd.DataFrame:
 
 
 def label(row: Row, most: int = 40) -> str:
-    return clipped(row["sampler"], most) + " (biased)" * bool(row["biased"])
+    return clipped(" ".join(row["sampler"].split()), most) + " (biased)" * bool(row["biased"])
 
 
 def place(row: Row) -> str:
@@ -48,7 +48,9 @@ def best_h(row: Row) -> str:
 def efficiency(row: Row, per: str, kind: str = "best", error: bool = True) -> str:
     """`kind` is "best" for a setup's, or "mean" for a cell's."""
     value, spread = row[f"{kind}_ess_per_{per}"], row[f"{kind}_ess_per_{per}_se"]
-    text = estimate(value, spread if error else math.nan, row[f"{kind}_is_lower_bound"])
+    if not error:
+        value, spread = float(f"{value:.3g}"), math.nan
+    text = estimate(value, spread, row[f"{kind}_is_lower_bound"])
     return text + "†" * (per == "second" and row["is uncompiled"] and text != MISSING)
 
 
@@ -60,6 +62,11 @@ def hit_time(row: Row, name: str = "sustained_hit") -> str:
     if row[name] == math.inf:
         return f"> {number(row['burn_in'] + row['draws'])}"
     return number(row[name])
+
+
+def pair_result(row: Row) -> Row:
+    name = "contraction_rate" if "contraction_rate" in row else "mixing_time"
+    return {name.replace("_", " "): estimate(row[name], row[f"{name}_se"])}
 
 
 def trust(row: Row) -> str:

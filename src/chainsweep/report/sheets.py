@@ -70,7 +70,7 @@ def untrusted(view: View) -> Iterator[Table]:
         return {"reason": row["trust_reason"], "remedy": row["trust_remedy"]}
 
     rows, saved = view.cells[~view.cells["trusted"]], ["trust_reason", "trust_remedy"]
-    caption = "Cells that are not trusted. None of them can be a best h, or enter a slope."
+    caption = "Cells that are not trusted. They cannot give a best h, or enter a slope."
     yield from _table("untrusted", caption, rows, view.cell_keys, saved, columns, 12)
 
 
@@ -112,7 +112,7 @@ def cells(view: View) -> Iterator[Table]:
 
     judged = [name for name in words.TRUST if name in view.cells]
     saved = [*BASICS, *words.CELL_EFFICIENCY, *words.ACROSS_SEEDS, "nan_count", *judged]
-    caption = "Every cell, over its seeds: ESS is their sum, the hit time their median."
+    caption = "Every cell. ESS is summed over its seeds, and rates are their means."
     yield from _table("cells", caption, view.cells, view.cell_keys, saved, columns, 60)
 
 
@@ -157,7 +157,7 @@ def admissible(view: View) -> Iterator[Table]:
         rows, keys = rows.drop_duplicates(same), [key for key in keys if key != "dimension"]
     caption = (
         "The steps of ei_mala beside the admissible range, in which Durmus and Moulines' argument"
-        " gives convergence. It rests on their assumption M2, which is assumed here and not checked."
+        " gives convergence. It rests on their condition M2, which is assumed and not checked."
         " The range is only sufficient: a step outside it may work well."
     )
     yield from _table("admissible", caption, rows, keys, saved, columns)
@@ -166,13 +166,12 @@ def admissible(view: View) -> Iterator[Table]:
 def coupling(view: View) -> Iterator[Table]:
     def columns(row: Row) -> Row:
         if "contraction_rate" in row:
-            rate = estimate(row["contraction_rate"], row["contraction_rate_se"])
-            return {"contraction rate": rate, "fitted to step": number(row["contraction_window"])}
+            return ranking.pair_result(row) | {"fitted to step": number(row["contraction_window"])}
         return {
             "lag": number(row["lag"]),
             "median meeting time": number(row["meeting_time"]),
             "censored pairs": number(row["unmet_pairs"]),
-            "mixing time": estimate(row["mixing_time"], row["mixing_time_se"]),
+            **ranking.pair_result(row),
         }
 
     if view.is_coupled:
@@ -205,8 +204,8 @@ def coefficients(view: View) -> Iterator[Table]:
         keys = ["coefficient", *view.swept, "sampler", "h"]
         saved = ["posterior_mean", "mcse", "posterior_sd", "q05", "q50", "q95", "trusted"]
         caption = (
-            "The posterior in the table's own units, from the first cell of the ranking, pooled over"
-            " its seeds. ± is the Monte Carlo standard error; quantiles are means of the seeds' own."
+            "The posterior in the table's own units, from the ranking's first cell, pooled over"
+            " seeds. ± is the Monte Carlo standard error; quantiles are means of the seeds' own."
         )
         yield from _table("coefficients", caption, pd.concat(parts), keys, saved, columns, 200)
 

@@ -12,6 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.transforms import blended_transform_factory
 
 from chainsweep.report.wording import clipped
 
@@ -44,15 +45,15 @@ JOURNAL: dict[str, Any] = {
 
 # Lengths in inches: a journal's full text width, and the room around each panel.
 PAGE_WIDTH, WIDEST_PANEL, PANEL_HEIGHT = 7.0, 3.5, 1.6
-LEFT, RIGHT, BELOW, ABOVE, LEGEND_ROW = 0.62, 0.12, 0.44, 0.26, 0.17
-LONGEST_LABEL = 32
+LEFT, RIGHT, BELOW, ABOVE, LEGEND_ROW = 0.62, 0.12, 0.44, 0.26, 0.16
+LONGEST_LABEL = 26
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def journal_style() -> Any:
     """A context in which figures look the same whatever the user's matplotlibrc says."""
-    defaults = {key: value for key, value in rcParamsDefault.items() if key != "backend"}
-    return rc_context(defaults | JOURNAL)  # type: ignore[operator]
+    defaults: Any = {key: value for key, value in rcParamsDefault.items() if key != "backend"}
+    return rc_context(defaults | JOURNAL)
 
 
 def sampler_styles(labels: Iterable[Any]) -> dict[Any, dict[str, Any]]:
@@ -85,7 +86,7 @@ def panels(
     """A figure of equal panels in rows, under a legend of labels and their handles."""
     columns, legend = min(columns, count), legend or {}
     width = min(PAGE_WIDTH, columns * WIDEST_PANEL)
-    entry = 0.55 + 0.066 * max(map(len, legend), default=0)
+    entry = 0.5 + 0.066 * max(map(len, legend), default=0)
     per_row = max(int(width / entry), 1)
     cell_width, cell_height = width / columns, BELOW + height + ABOVE
     rows = math.ceil(count / columns)
@@ -98,7 +99,8 @@ def panels(
         )
         ax = figure.add_axes((*corner, (cell_width - LEFT - RIGHT) / width, height / total))
         ax.xaxis.set_label_coords(0.5, -0.26 / height)
-        ax.yaxis.set_label_coords(-0.45 / (cell_width - LEFT - RIGHT), 0.5)
+        beside = blended_transform_factory(figure.transFigure, ax.transAxes)
+        ax.yaxis.set_label_coords(corner[0] - 0.45 / width, 0.5, beside)
         ax.locator_params(nbins=4)
     if legend:
         figure.legend(
@@ -106,6 +108,12 @@ def panels(
             columnspacing=1.2, handletextpad=0.5,
         )  # fmt: skip
     return figure, figure.axes
+
+
+def widen(ax: Axes, left: float = 0, right: float = 0) -> None:
+    """Move a panel's sides outwards by so many inches. Its y label stays where it is."""
+    box, inch = ax.get_position(), ax.figure.dpi / ax.figure.bbox.width
+    ax.set_position((box.x0 - left * inch, box.y0, box.width + (left + right) * inch, box.height))
 
 
 def labelled_lines(ax: Axes) -> dict[str, Artist]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 import xarray as xr
+from rich.cells import cell_len, set_cell_size
 
 from chainsweep.report import ranking
 from chainsweep.report.ranking import label
@@ -22,38 +23,48 @@ def plain_answer(summary: xr.Dataset) -> str:
 def terminal_text(view: View) -> str:
     paragraphs = [textwrap.fill(sentence, WIDTH) for sentence in sentences(view)]
     first = view.narrowed(*view.swept)
-    rows = records(ranking.ranked(first).head(MOST_ROWS))
-    table = ranking.without_empty_columns(list(map(_terminal_row, rows)))
+    chosen = first.fastest if view.is_coupled else first.leading
+    rows = records(ranking.ranked(first, chosen).head(MOST_ROWS))
+    table = ranking.without_empty_columns([_terminal_row(view, row) for row in rows])
     notes = ranking.marks_in(table)
     if view.swept:
         notes.append(f"The table is for {clipped(view.describe(rows[0], *view.swept), 200)}.")
     if more := len(view.leading) - len(rows):
-        notes.append(f"The report's ranking has {counted(more, 'more row')}.")
+        notes.append(f"The report has {counted(more, 'more row')}.")
     lines = [*paragraphs, "", *_aligned(table), *textwrap.wrap(" ".join(notes), WIDTH)]
     return "\n".join(lines) + "\n"
 
 
-def _terminal_row(row: Row) -> Row:
+def _terminal_row(view: View, row: Row) -> Row:
+    if view.is_coupled:
+        step, rates = {"h": written(row["h"])}, ranking.pair_result(row)
+    else:
+        step = {"best h": ranking.best_h(row)}
+        units = {"ESS/call": "call", "ESS/s": "second"}
+        rates = {title: ranking.efficiency(row, per, error=False) for title, per in units.items()}
     return {
         "sampler": label(row, 11 if row["biased"] else 20),
         "dimension": str(row["dimension"]),
-        "best h": ranking.best_h(row),
+        **step,
         "acceptance": number(row["acceptance"], 2),
         "ESS": ranking.total_ess(row),
-        "ESS/call": ranking.efficiency(row, "call", error=False),
-        "ESS/s": ranking.efficiency(row, "second", error=False),
+        **rates,
         "hit time": ranking.hit_time(row),
         "trusted": "yes" if row["trusted"] else "pending" if row["pending_seeds"] else "no",
     }
 
 
 def _aligned(table: pd.DataFrame) -> list[str]:
+    """Where it would be too wide, first the gaps shrink and then the seconds go."""
     rows = [list(table.columns), *table.to_numpy().tolist()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= WIDTH else " "
-    return [
-        gap.join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    ]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    gap = min((WIDTH - sum(widths)) // (len(widths) - 1), 2)
+    if gap < 1 and "ESS/s" in table:
+        return _aligned(table.drop(columns="ESS/s"))
+    padded = (
+        [set_cell_size(name, widths[0]), *map(str.rjust, rest, widths[1:])] for name, *rest in rows
+    )
+    return list(map((" " * max(gap, 1)).join, padded))
 
 
 def sentences(view: View) -> list[str]:
@@ -76,30 +87,29 @@ def _winner(view: View) -> Iterator[str]:
     if sound.empty:
         yield from _no_winner(view)
         return
-    first, *others = records(sound.merge(sound.head(1)[view.problem_keys]))
+    problem = sound.head(1)[view.problem_keys]
+    first, *others = records(sound.merge(problem))
     per, order = ("call", "rank") if first["rank"] == 1 else ("second", "rank_by_seconds")
-    rivals = [row for row in others if not math.isnan(row[order])]
-    verb = "is the most efficient, with" if rivals and first[order] == 1 else "gives"
-    seconds = f" ({ranking.efficiency(first, 'second', error=False)} per second)" * (per == "call")
-    yield (
-        (
-            f"At {_problem(view, first)}, {label(first)} {verb} {ranking.efficiency(first, per)}"
-            f" effective draws per {per}{seconds}{_tuning(first)}."
-        )
-        .replace("≥", "at least")
-        .replace("†", " uncompiled")
-    )
-    if rivals and first[order] == 1:
-        yield _margin(first, rivals[0], per)
+    rivals = [row for row in others if row[order] >= first[order]]  # NaN compares with nothing
+    verb = "is the most efficient, with" if rivals else "gives"
+    yield f"At {_problem(view, first)}, {label(first)} {verb} {_rates(first, per)}{_tuning(first)}."
+    if rivals:
+        yield from _margin(first, rivals, per)
     for row in others:
-        if row["rank_by_seconds"] == 1:
-            why = ", which makes no calls," * math.isnan(row["rank"])
-            rate = ranking.efficiency(row, "second", error=False).replace("≥", "at least")
-            yield f"By seconds {label(row)}{why} leads, with {rate} effective draws per second."
-    present = table.merge(sound.head(1)[view.problem_keys])
-    if names := list(map(label, records(present[~present["is_best"]]))):
+        if row["rank_by_seconds"] == 1 and not first["is uncompiled"]:
+            yield f"By seconds {label(row)} leads, with {_rates(row, 'second')}."
+    if names := [label(row) for row in others if math.isnan(row["rank"])]:
+        yield f"Making no calls, {listed(names, 4)} can be compared by seconds alone."
+    if names := list(map(label, records(table[~table["is_best"]].merge(problem)))):
         yield f"No cell of {listed(names, 4)} is trusted there, so the comparison is incomplete."
-    yield from _elsewhere(view, first, sound[sound[order] == 1], len(table) > len(view.samplers))
+    yield from _elsewhere(view, first, sound, sound[sound[order] == 1])
+
+
+def _rates(row: Row, per: str) -> str:
+    text = f"{ranking.efficiency(row, per).rstrip('†')} effective draws per {per}"
+    if per == "call" and not row["is uncompiled"]:
+        text += f" ({ranking.efficiency(row, 'second', error=False)} per second)"
+    return text.replace("≥", "at least") + " (uncompiled)" * row["is uncompiled"]
 
 
 def _tuning(row: Row) -> str:
@@ -109,30 +119,28 @@ def _tuning(row: Row) -> str:
     return f", at {h} and acceptance {number(row['acceptance'], 2)}"
 
 
-def _margin(first: Row, second: Row, per: str) -> str:
-    name = f"best_ess_per_{per}"
-    if second["best_is_lower_bound"]:
-        return f"Next is {label(second)}, whose ESS is only a lower bound, so it may be better."
+def _margin(first: Row, rivals: list[Row], per: str) -> Iterator[str]:
+    name, second = f"best_ess_per_{per}", rivals[0]
     if first[name] - second[name] < 2 * math.hypot(first[f"{name}_se"], second[f"{name}_se"]):
-        return (
-            f"{label(second)} is within two standard errors of it, so their order is not settled."
-        )
-    ratio = "at least " * first["best_is_lower_bound"] + number(first[name] / second[name])
-    doubt = ", though one seed gives no standard error" * math.isnan(first[f"{name}_se"])
-    return f"That is {ratio} times as many as the next, {label(second)}{doubt}."
+        yield f"{label(second)} is within two standard errors of it, so their order is not settled."
+    elif not second["best_is_lower_bound"]:
+        ratio = "at least " * first["best_is_lower_bound"] + f"{first[name] / second[name]:,.2f}"
+        doubt = ", though one seed gives no standard error" * math.isnan(first[f"{name}_se"])
+        yield f"That is {ratio} times as many as the next, {label(second)}{doubt}."
+    if hidden := [label(row) for row in rivals if row["best_is_lower_bound"]]:
+        yield f"Thinning hides some of the ESS of {listed(hidden, 4)}, which may be better."
 
 
-def _elsewhere(view: View, first: Row, leaders: pd.DataFrame, several: bool) -> Iterator[str]:
-    problems = view.leading.drop_duplicates(view.problem_keys)
-    if not several or len(view.samplers) == 1 or first["is uncompiled"] and leaders.empty:
-        return
+def _elsewhere(view: View, first: Row, sound: pd.DataFrame, leaders: pd.DataFrame) -> Iterator[str]:
+    problems = len(view.leading.drop_duplicates(view.problem_keys))
+    everywhere = "every dimension" + " and swept value" * bool(view.swept)
     if upsets := records(leaders[leaders["sampler"] != first["sampler"]]):
         places = (f"{label(row)} at {_problem(view, row)}" for row in upsets)
         yield f"Elsewhere the lead goes to {listed(places, 3)}."
-    elif len(leaders) == len(problems):
-        yield f"{label(first)} leads at every dimension{' and swept value' * bool(view.swept)}."
-    if count := len(problems) - len(leaders):
-        yield f"Nothing is ranked for {count:,} of the {len(problems):,} problems."
+    elif 1 < problems == len(leaders) and sound.duplicated(view.problem_keys).any():
+        yield f"Among trusted cells {label(first)} leads at {everywhere}."
+    if count := problems - len(sound.drop_duplicates(view.problem_keys)):
+        yield f"For {count:,} of the {problems:,} problems no sampler can be ranked."
 
 
 def _no_winner(view: View) -> Iterator[str]:
@@ -160,13 +168,11 @@ def _scaling(view: View) -> Iterator[str]:
 
 
 def _convergence(view: View) -> Iterator[str]:
-    cells = view.narrowed(*view.problem_keys).cells
-    contracts = "contraction_rate" in cells
-    name = "contraction_rate" if contracts else "mixing_time"
-    known = cells[cells[name] < math.inf].sort_values(name, ascending=not contracts)
-    if rows := records(known.drop_duplicates("sampler")):
+    cells, name = view.narrowed(*view.problem_keys).fastest, view.pair_measure
+    contracts = name == "contraction_rate"
+    if rows := records(cells[cells[name] < math.inf].sort_values(name, ascending=not contracts)):
         claim = "the distance between coupled chains shrinks at a rate per step of"
-        claim = claim if contracts else "the steps to total variation 0.25 are bounded by"
+        claim = claim if contracts else "the steps to total variation 0.25 number at most"
         values = (
             f"{estimate(row[name], row[f'{name}_se'])} for {label(row)}"
             + f" (h = {written(row['h'])})" * (not row["runs_once"])
@@ -188,7 +194,8 @@ def _reliability(view: View) -> Iterator[str]:
     subject = "Trusted as single chains" if view.is_coupled else "Trusted"
     yield f"{subject}: {cells['trusted'].sum():,} of {counted(len(cells), 'cell')}."
     waiting = f", {number(pending)} pending" * bool(pending)
-    yield f"Of {counted(len(cells) * seeds, 'run')}: {number(failed)} failed, {number(stuck)} stuck{waiting}."
+    runs = counted(len(cells) * seeds, "run")
+    yield f"Of {runs}: {number(failed)} failed, {number(stuck)} stuck{waiting}."
     if edges := int(view.leading["best_h_at_edge"].sum()):
         yield f"The best h lies at its grid's edge in {counted(edges, 'case')}."
     if biased := [clipped(name, 40) for name in cells[cells["biased"] == 1]["sampler"].unique()]:

@@ -11,6 +11,7 @@ import xarray as xr
 
 from chainsweep.errors import InputError
 from chainsweep.report.wording import listed, written
+from chainsweep.store.manifests import describe_place
 from chainsweep.store.vocabulary import AXES, PER_PAIR, RESERVED_NAMES
 
 Row = dict[Any, Any]
@@ -43,19 +44,37 @@ class View:
             if not wanted or any(value not in offered for value in wanted):
                 raise InputError(f"{dim}: choose among {listed(offered, 12)}, not {wanted}")
             part.summary = part.summary.isel({dim: list(map(offered.index, wanted))})
-            if dim in self.cell_keys:
-                part.cells = part.cells[part.cells[dim].isin(wanted) | part.cells[dim].isna()]
+            part.cells = part.cells[part.cells[dim].isin(wanted) | part.cells[dim].isna()]
+        if part.cells.empty:
+            raise InputError(f"the grid has no cell with {describe_place(choice)}")
         return part
 
     def narrowed(self, *dims: str) -> "View":
         """Keep the largest dimension, and the first value of any other axis that is named."""
-        return self.where(**{dim: self.values(dim)[-(dim == "dimension")] for dim in dims})
+        part = self
+        for dim in sorted(dims, key="dimension".__eq__):  # a swept key may decide the dimension
+            values = part.cells[dim]
+            part = part.where(**{dim: values.max() if dim == "dimension" else values.iloc[0]})
+        return part
 
     @cached_property
     def leading(self) -> pd.DataFrame:
         """Each setup's best cell; where none is trusted, the one with the most ESS."""
         ordered = self.cells.sort_values(["is_best", "total_ess"], ascending=False, kind="stable")
         return ordered.drop_duplicates(self.setup_keys).sort_index()
+
+    @property
+    def fastest(self) -> pd.DataFrame:
+        """Each setup's cell whose coupled pairs converge soonest."""
+        name = self.pair_measure
+        ordered = self.cells.sort_values(name, ascending=name == "mixing_time", kind="stable")
+        return ordered.drop_duplicates(self.setup_keys).sort_index()
+
+    @property
+    def pair_measure(self) -> str:
+        if not self.is_coupled:
+            raise InputError("this needs an experiment with `coupling`")
+        return "contraction_rate" if "contraction_rate" in self.cells else "mixing_time"
 
     @property
     def cost(self) -> str:

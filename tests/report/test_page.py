@@ -1,0 +1,120 @@
+import errno
+import html
+import math
+import re
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+
+from chainsweep.errors import DiskFullError
+from chainsweep.report.page import Chart, Listing, Section, write_page
+from chainsweep.report.style import journal_style, literal, log_scale, panels, sampler_styles
+from chainsweep.report.tables import Table
+from chainsweep.report.wording import estimate, listed, number
+
+MARKUP = '<script>"a" & b</script>'
+
+
+def small_figure():
+    return Figure((1, 1))
+
+
+def test_text_stays_text_in_every_kind_of_block(tmp_path):
+    table = Table("t", MARKUP, pd.DataFrame({MARKUP: [MARKUP, "=1+1"]}))
+    blocks = [MARKUP, [MARKUP], table, Chart("c", MARKUP, small_figure), Listing(MARKUP, MARKUP)]
+    write_page(tmp_path, MARKUP, [Section(MARKUP, blocks)], "yes", MARKUP)
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page
+    assert html.unescape(page).count(MARKUP) == 14
+    assert (tmp_path / "tables/t.csv").read_text().endswith("'=1+1\n")
+
+
+def test_empty_sections_and_stale_files_go(tmp_path):
+    old = [Chart("old", "", small_figure), Table("old", "", pd.DataFrame({"a": [1]}))]
+    write_page(tmp_path, "title", [Section("Old", old)], "")
+    charts = [Chart(name, "", small_figure) for name in "ab"]
+    write_page(tmp_path, "title", [Section("Full", charts), Section("Hollow", [[]])], "yes")
+    assert "Hollow" not in (tmp_path / "report.html").read_text()
+    files = {path.name for path in tmp_path.rglob("*.*")}
+    assert files == {"a.pdf", "a.png", "b.pdf", "b.png", "answer.txt", "report.html"}
+
+
+@pytest.mark.parametrize("position", [0, 1])  # one is drawn in a forked copy
+def test_a_full_disk_is_reported_and_leaves_no_page(tmp_path, position):
+    class NoRoom(Figure):
+        def savefig(self, *arguments, **options):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    charts = [Chart("fine", "", small_figure)]
+    charts.insert(position, Chart("large", "", NoRoom))
+    (tmp_path / "report.html").write_text("of figures that are gone")
+    with pytest.raises(DiskFullError, match=r"large\.pdf"):
+        write_page(tmp_path, "title", [Section("All", charts)], "")
+    assert {path.name for path in tmp_path.rglob("*.*")} <= {"fine.pdf", "fine.png"}
+
+
+def test_a_long_table_is_capped_in_the_page_and_whole_in_the_csv(tmp_path):
+    data = pd.DataFrame({"x": [1 / (row + 3) for row in range(100_000)]})
+    write_page(tmp_path, "title", [Section("All", [Table("long", "", data)])], "")
+    page = (tmp_path / "report.html").read_text()
+    assert page.count("<td") == 40 and "first 40 of 100,000 rows" in page
+    saved = (tmp_path / "tables/long.csv").read_text().split()
+    assert list(map(float, saved[1:])) == data["x"].tolist()
+
+
+def test_latex_is_booktabs():
+    table = Table("t", "", pd.DataFrame({"a_b": ["5% & $x", "[y]"], "n": [1234.5678, math.inf]}))
+    assert table.latex().splitlines() == [
+        *(r"\begin{tabular}{lr}", r"\toprule", r"a\_b & n \\", r"\midrule"),
+        *(r"5\% \& \$x & 1,235 \\", r"{[}y] & $\infty$ \\", r"\bottomrule", r"\end{tabular}"),
+    ]
+
+
+@given(st.text(r"\{}$&#^_~%<>[*a " + "\n", min_size=1))
+def test_no_text_becomes_a_latex_command(text):
+    row = Table("t", "", pd.DataFrame({"a": [text]})).latex().splitlines()[4].removesuffix(r" \\")
+    escapes = r"\\text(backslash|asciitilde|asciicircum|less|greater)\{\}|\\[&%$#_{}]|\{[\[*]\}"
+    assert set(re.sub(escapes, "", row)) <= set("a ")
+
+
+@pytest.mark.filterwarnings("error")
+@given(st.text("$\\^_{}a日é\n", max_size=40))
+def test_any_label_can_be_drawn_with_no_missing_glyph(text):
+    with journal_style():
+        figure = small_figure()
+        figure.text(0, 0, literal(text))
+        figure.draw_without_rendering()
+
+
+@pytest.mark.parametrize("limits", [(1, 1.01), (0.3, 7), (2, 3000), (1e-200, 1e200)])
+def test_a_log_axis_has_a_few_distinct_ticks(limits):
+    _, [ax] = panels()
+    log_scale(ax)
+    ax.set_ylim(limits)
+    ticks = [
+        label for label in ax.get_yticklabels() if limits[0] <= label.get_position()[1] <= limits[1]
+    ]
+    assert 2 <= len({label.get_text() for label in ticks}) == len(ticks) <= 6
+
+
+def test_twelve_samplers_differ_in_both_colour_and_marker():
+    styles = sampler_styles(range(12)).values()
+    assert (
+        len({style["color"] for style in styles})
+        == len({style["marker"] for style in styles})
+        == 12
+    )
+
+
+def test_wording():
+    values = 0.012345, 99.96, 123456.7, 1.5e-7, 2.0, math.nan
+    assert list(map(number, values)) == ["0.0123", "100", "123,457", "1.50e-7", "2", "–"]
+    assert estimate(0.05432, 0.00111, at_least=True) == "≥ 0.0543 ± 0.0011"
+    assert [listed("a"), listed("abc"), listed("abcde", 3)] == [
+        "a",
+        "a, b and c",
+        "a, b and 3 more",
+    ]
