@@ -38,7 +38,7 @@ def _judge(paper: Paper, study: Study) -> tuple[str, list[Section]]:
         *(Section(part.title, part.blocks) for part in parts),
     ]
     contradicted = [
-        f"  contradicted: {claim.statement}. Paper: {claim.paper.text}; ours: {claim.ours.text}."
+        f"  contradicted: {claim.statement}: {claim.paper.text}, against our {claim.ours.text}"
         for claim in claims
         if claim.verdict == CONTRADICTED
     ]

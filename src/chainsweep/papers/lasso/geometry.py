@@ -67,7 +67,7 @@ def radial_law() -> Part:
         ),
         Claim(
             "uniform_direction",
-            "A uniform direction gives exact draws (E|x|², p = 7)",
+            "A uniform direction gives exact draws (the E|x|² that it implies, p = 7)",
             uniform,
             weighted,
             derived=True,

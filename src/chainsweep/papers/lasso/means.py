@@ -1,6 +1,5 @@
 """The two estimates of the mean, which is exactly 0, and how their ranking depends on p."""
 
-import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -23,7 +22,7 @@ def _error(summary: xr.Dataset) -> xr.DataArray:
 
 def _advantage(error: xr.DataArray) -> xr.DataArray:
     """The log of the random walk's error over the independence sampler's."""
-    return (error.sel(sampler="rwm", drop=True) / error.sel(sampler="imh", drop=True)).pipe(np.log)
+    return xr.ufuncs.log(error.sel(sampler="rwm") / error.sel(sampler="imh"))
 
 
 def estimates_of_the_mean(chains: xr.Dataset) -> Part:
@@ -63,7 +62,7 @@ def estimates_of_the_mean(chains: xr.Dataset) -> Part:
 def _draw_pairs(error: xr.DataArray) -> Figure:
     dot: Style = {"marker": "o", "linestyle": "", "color": GREY, "markersize": 3}
     star: Style = {"marker": "*", "linestyle": "", "color": "black", "markersize": 9}
-    exchanged = star | {"markerfacecolor": "none", "markeredgewidth": 0.7}
+    exchanged: Style = star | {"markerfacecolor": "none", "markeredgewidth": 0.7}
     legend = {"our runs": dot, "published": star, "published, exchanged": exchanged}
     figure, axes = panels(
         2, legend={key: line(**style) for key, style in legend.items()}, height=2.3
