@@ -36,9 +36,8 @@ def _far_point(target: Target, rng: Random) -> Floats:
     if has_precision:
         direction /= np.sqrt(target.gaussian_part().precision)
     reach = radial_mode(density, rotated(to_user.inverse(), target.mode()) + direction)
-    return target.mode() + FAR * default_level(target.dimension) * reach * rotated(
-        to_user, direction
-    )
+    offset = FAR * default_level(target.dimension) * reach * rotated(to_user, direction)
+    return target.into_support(target.mode() + offset)
 
 
 @np.errstate(all="ignore")

@@ -75,7 +75,8 @@ def _testable_targets(setup: Setup) -> Iterator[Target]:
     if isinstance(sampler, UserSampler):
         if "target" not in sampler.uses:  # it has its own target written into it
             return
-        dimension = own.dimension  # its arguments may fit no other
+        if own.dimension * FEWEST_EXACT_DRAWS <= DRAWING_WORK:
+            dimension = own.dimension  # its arguments may fit no other
     for target in Gaussian(dimension=dimension), Lasso(dimension=SMALL_DIMENSION):
         with suppress(InputError):
             sampler.check(target, None)

@@ -144,6 +144,10 @@ class Target(Part):
     def own_start(self, rng: Random) -> Floats | None:
         return None
 
+    def into_support(self, x: Floats) -> Floats:
+        """x, or a point in its direction if the density is 0 there."""
+        return x
+
     def exact_moments(self) -> tuple[Floats, Floats] | None:
         """Each coordinate's mean and standard deviation, where known."""
         return None

@@ -32,8 +32,10 @@ REASONS = {
     r"Unknown attribute '(\w+)'": "Numba does not know .{}",
     r"Use of unsupported (?:NumPy function|opcode) \W?([\w.]+)": "Numba does not support {}",
     r"Cannot determine Numba type of <class '([\w.]+)": "Numba cannot use a {}",
+    r"reflected (list|set)": "Numba cannot use a {} from outside the function; make it an array",
     r">>> (?!store|into)(\w+)\(": "Numba has no {} for these arguments",
-    r"(?m)^(?!Failed in|No implementation)(\w.{0,150})": "{}",
+    r">>> (store)\(": "its result has the wrong form",
+    r"(?m)^(?!Failed in|No implementation|There are)(\w.{0,150})": "{}",
 }
 
 # Advice on speed, and word that a large global array cannot be cached, are not for users.
@@ -187,7 +189,7 @@ def _reason(error: Exception) -> str:
         for file, line in re.findall(r'File "(.*)", line (\d+)', text)
         if not in_library(Path(file).resolve())
     ]
-    return next(found, type(error).__name__) + "".join(places[:1])
+    return next(found, f"Numba raised {type(error).__name__}") + "".join(places[:1])
 
 
 def _notice(plain: UserFunction, reason: str) -> str:

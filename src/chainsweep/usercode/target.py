@@ -128,6 +128,15 @@ class UserTarget(Target):
         for size in np.repeat([1.0, 10.0, 100.0], 100):
             yield size * (variates(rng, UNIFORM, self.dimension) - rng.uniform())
 
+    def into_support(self, x: Floats) -> Floats:
+        """Draw back towards a guess rather than the mode, which may lie in a corner."""
+        energy = self.density().potential
+        if energy(x) < np.inf:
+            return x
+        inside = next(guess for guess in self._guesses() if energy(guess) < np.inf)
+        nearer = (inside + (x - inside) / 2**halvings for halvings in range(1, 60))
+        return next((point for point in nearer if energy(point) < np.inf), inside)
+
     def _example(self, name: str) -> Example:
         size = {"grad_log_density": self.dimension, "monitor": len(self.monitored)}.get(name, 1)
         x = next(self._guesses())

@@ -1,0 +1,100 @@
+"""A user's own code beside a hand-written Numba loop over the same functions, in CPU time."""
+
+import runpy
+import tempfile
+import time
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+import chainsweep
+
+TARGET = """
+import numpy as np
+def log_density(x): return -0.5 * np.sum(x * x)
+def grad_log_density(x): return -x
+"""
+SAMPLER = """
+import numpy as np
+def propose(x, h, target, rng):
+    z = rng.standard_normal(len(x))
+    y = x + h / 2 * target.grad_log_density(x) + np.sqrt(h) * z
+    back = x - y - h / 2 * target.grad_log_density(y)
+    return y, 0.5 * (np.sum(z * z) - np.sum(back * back) / h)
+"""
+LOGISTIC = Path(__file__).parents[1] / "config/examples/logistic.py"
+RECORDED = 10
+
+
+def hand_written_mala(file: Path) -> Callable[..., Any]:
+    """No bounds checks, no counters and no checkpoints."""
+    defined = runpy.run_path(str(file))
+    density, gradient = (numba.njit(defined[name]) for name in ("log_density", "grad_log_density"))
+
+    @numba.njit
+    def chain(x: Any, h: float, steps: int, rng: Any, data: Any) -> Any:
+        draws, lp, slope = np.empty((steps, RECORDED)), density(x, *data), gradient(x, *data)
+        for step in range(steps):
+            z = rng.standard_normal(len(x))
+            y = x + h / 2 * slope + np.sqrt(h) * z
+            new_lp, new_slope = density(y, *data), gradient(y, *data)
+            back = x - y - h / 2 * new_slope
+            if new_lp - lp + 0.5 * (np.sum(z * z) - np.sum(back * back) / h) > -rng.exponential():
+                x, lp, slope = y, new_lp, new_slope
+            for k in range(RECORDED):
+                draws[step, k] = x[k]
+        return draws
+
+    return chain
+
+
+def compare(
+    by_hand: Any, file: Path, sampler: str, d: int, h: float, steps: int, **data: Any
+) -> str:
+    keys = {"dimension": d, "h": h, "burn_in": 0, "start": 0.1, "record": {"coordinates": RECORDED}}
+
+    def ours(draws: int) -> None:
+        target = {"name": str(file), **data}
+        assert chainsweep.sample(target=target, sampler=sampler, draws=draws, **keys).compiled
+
+    def theirs() -> None:
+        by_hand(np.full(d, 0.1), h, steps, np.random.default_rng(0), tuple(data.values()))
+
+    contenders = lambda: ours(1), lambda: ours(steps + 1), theirs
+    rounds = [
+        [timeit.timeit(f, number=1, timer=time.process_time) for f in contenders] for _ in range(5)
+    ]
+    setting_up, whole, peer = np.min(rounds, axis=0)
+    own = whole - setting_up
+    return f"{1e9 * own / steps:,.0f} ns a step, {own / peer:.2f}× the time of a hand-written loop"
+
+
+def measure() -> list[tuple[str, str]]:
+    rng = np.random.default_rng(0)
+    data = {"design": rng.standard_normal((1000, 25)), "outcomes": 1.0 * (rng.random(1000) < 0.5)}
+    with tempfile.TemporaryDirectory() as folder:
+        normal, mala = Path(folder, "normal.py"), Path(folder, "mala.py")
+        normal.write_text(TARGET)
+        mala.write_text(SAMPLER)
+        by_hand = {file: hand_written_mala(file) for file in (normal, LOGISTIC)}
+        problems = [
+            *(
+                (f"normal, d = {d}", normal, (d, d ** (-1 / 3), 4_000_000 // d), {})
+                for d in (10, 1000)
+            ),
+            ("logistic regression, 1000 × 25", LOGISTIC, (25, 0.003, 5000), data),
+        ]
+        return [
+            (f"Own {name}, {whose} MALA", compare(by_hand[file], file, sampler, *sizes, **keys))
+            for name, file, sizes, keys in problems
+            for whose, sampler in (("built-in", "mala"), ("own", str(mala)))
+        ]
+
+
+if __name__ == "__main__":
+    for label, result in measure():
+        print(f"{label:<55}{result}")

@@ -1,0 +1,109 @@
+"""Each example shows what the manual says. Estimates are held to 5 standard errors, so with some
+200 of them a false alarm has a chance of about 1 in 10,000.
+"""
+
+import runpy
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT, sweep_file
+
+from chainsweep.checking.gradient import check_gradient
+from chainsweep.experiment.load import load_experiment
+
+
+@pytest.fixture
+def examples(tmp_path):
+    source, ignore = ROOT / "config/examples", shutil.ignore_patterns("data")
+    return shutil.copytree(source, tmp_path / "examples", ignore=ignore)
+
+
+@pytest.fixture
+def with_data(examples):
+    runpy.run_path(str(examples / "write_data.py"))
+    return examples
+
+
+def run(folder, name):
+    summary = sweep_file(folder / f"{name}.yaml", folder / "results")
+    ran = summary.status != "absent"
+    assert ((summary.status == "ok") & (summary.compiled == 1) | ~ran).all()
+    return summary
+
+
+def pooled(summary):
+    """The mean over seeds, and its standard error."""
+    errors = np.sqrt((summary.mcse**2).mean("seed") / summary.sizes["seed"])
+    return summary.posterior_mean.mean("seed").squeeze(), errors.squeeze()
+
+
+def agree(summary, first, second):
+    means, errors = pooled(summary.sel(sampler=[first, second]))
+    return (abs(means[0] - means[1]) < 5 * np.hypot(errors[0], errors[1])).all()
+
+
+def has_exact_mean_lp(summary):
+    return (abs(summary.mean_lp - summary.exact_lp) < 5 * summary.mcse_lp).all()
+
+
+@pytest.mark.slow
+def test_a_new_sampler_is_compared_fairly_with_mala(examples):
+    summary = run(examples, "new_sampler")
+    assert has_exact_mean_lp(summary)
+    assert (summary.gradient_calls == summary.draws).all()
+    assert (abs(summary.acceptance.mean("seed") - 0.574) < 0.04).all()
+    ess = summary.ess.mean("seed")
+    assert (ess.sel(sampler="tamed_mala") < ess.sel(sampler="mala")).all()
+
+
+@pytest.mark.slow
+def test_momentum_crosses_wide_coordinates_sooner(examples):
+    summary = run(examples, "momentum")
+    none, _, mala = summary.acceptance.mean("seed")
+    assert has_exact_mean_lp(summary)
+    assert (abs(none - mala) < 0.005).all()
+    none, some, mala = summary.ess.mean("seed")
+    assert (some > 5 * np.maximum(none, mala)).all()
+
+
+@pytest.mark.slow
+def test_pcn_and_ei_mala_are_indifferent_to_the_mesh(examples):
+    assert check_gradient(load_experiment(examples / "mesh.yaml").grid.setups[0]).verdict == "ok"
+    summary = sweep_file(examples / "mesh.yaml", examples / "results")
+    pcn, ei_mala, rwm = summary.acceptance.mean(["h", "seed"]).values
+    assert summary.compiled.min() == 1
+    assert np.ptp(pcn) < 0.03
+    assert np.ptp(ei_mala) < 0.03
+    assert rwm[-1] < rwm[0] / 5
+    assert agree(summary[["posterior_mean", "mcse"]].mean("h"), "pcn", "ei_mala")
+
+
+def test_gibbs_and_proximal_mala_agree_on_the_diabetes_data(with_data):
+    summary = run(with_data, "diabetes")
+    assert agree(summary, "gibbs", "proximal_mala")
+    names, means = summary.coordinate_name.values.ravel().tolist(), pooled(summary)[0]
+    sizes = abs(means.sel(sampler="gibbs").isel(coordinate=names.index("sex")))
+    assert (sizes.diff("penalty") < 0).all()
+
+
+@pytest.mark.slow
+def test_logistic_regression_converges_on_its_own_data(with_data):
+    summary = run(with_data, "logistic")
+    assert (summary.rhat < 1.05).all()
+    assert agree(summary, *summary.sampler.values)
+
+
+@pytest.mark.slow
+def test_logistic_regression_matches_the_published_german_credit_means(examples, shared):
+    table = pd.read_csv(shared / "data/german_credit/german_numeric.csv")
+    reference = pd.read_csv(shared / "data/german_credit/reference.csv")
+    features = table.drop(columns="class")
+    design = ((features - features.mean()) / features.std(ddof=0)).assign(one=1.0)
+    (examples / "data").mkdir()
+    np.save(examples / "data/design.npy", design)
+    np.save(examples / "data/outcomes.npy", table["class"] - 1)
+    means, errors = (part.values for part in pooled(run(examples, "logistic")))
+    assert (errors < 0.05 * reference.sd.values).all()
+    assert (abs(means - reference["mean"].values) < 5 * errors).all()
