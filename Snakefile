@@ -11,7 +11,6 @@ include: "workflow/rules/common.smk"
 rule all:
     input:
         sweeps.conclusion,
-    default_target: True
 
 
 include: "workflow/rules/sample.smk"

@@ -1,6 +1,7 @@
 """The command line. Imports wait until a command needs them, so that `--help` answers at once."""
 
 import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,6 +33,7 @@ RESULTS = Path("results")
 def _finish(command: Callable[[Any], int]) -> None:
     """Call a function of `pipeline.commands`, and turn its outcome into an exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         from chainsweep.pipeline import commands
 

@@ -62,6 +62,14 @@ def test_spellings_give_the_same_draws(tmp_path):
     assert sample_file(typed(tmp_path, odd))["posterior"].equals(plain["posterior"])
 
 
+def test_names_and_labels_may_be_in_any_script(tmp_path):
+    word = "نمونه\u200cگیر"
+    experiment = load_experiment(
+        typed(tmp_path, f"name: {word}\nsamplers: {{name: rwm, label: {word}}}")
+    )
+    assert [experiment.name] == experiment.grid.axes["sampler"] == [word]
+
+
 def test_close_steps_are_two(tmp_path):
     assert len(set(run_ids(typed(tmp_path, "h: [0.10000001, 0.10000002]\nseeds: 1")))) == 2
 

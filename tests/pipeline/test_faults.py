@@ -88,6 +88,7 @@ def test_damage_that_no_plan_can_see_is_mended(start, tmp_path, undisturbed):
     sweep(tmp_path, **GRID)
     path = run_files(tmp_path / "results")[0]
     before = path.stat()
+    shutil.rmtree(tmp_path / "results/trial/summary.zarr")
     path.write_bytes(path.read_bytes().replace(b'"acceptance":0.', b'"acceptance":1.'))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert path.name in start(*RUN).ends_with(1)

@@ -9,6 +9,7 @@ rule aggregate:
     wildcard_constraints:
         name=sweeps.name_pattern,
     params:
+        python=sys.executable,
         call=lambda wildcards: sweeps.call("aggregate", name=wildcards.name),
     localrule: True
     conda:

@@ -5,6 +5,5 @@ from chainsweep.pipeline.bundle import PAPERS
 from chainsweep.pipeline.workflow import Workflow
 
 sweeps = Workflow(config, Path("config/config.yaml"))
-PYTHON = sys.executable
-STEP = "{PYTHON:q} -Pm chainsweep.pipeline.steps {params.call:q} {log:q} {threads} $PPID"
+STEP = "{params.python:q} -Pm chainsweep.pipeline.steps {params.call:q} {log:q} {threads} $PPID"
 ENVIRONMENT = "../envs/step.yaml"

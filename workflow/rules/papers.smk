@@ -12,15 +12,12 @@ rule paper:
     log:
         sweeps.path("papers/{paper}/logs/paper.log"),
     wildcard_constraints:
-        paper="|".join(PAPERS),
+        paper=sweeps.paper_pattern,
     params:
+        python=sys.executable,
         call=lambda wildcards: sweeps.call("paper", name=wildcards.paper),
     localrule: True
     conda:
         ENVIRONMENT
     shell:
         STEP
-
-
-# An experiment of the user's own may be named as a paper is.
-ruleorder: report > paper

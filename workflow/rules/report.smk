@@ -10,6 +10,7 @@ rule report:
     wildcard_constraints:
         name=sweeps.name_pattern,
     params:
+        python=sys.executable,
         call=lambda wildcards: sweeps.call("report", name=wildcards.name),
     localrule: True
     conda:
@@ -32,6 +33,7 @@ rule conclude:
     log:
         f"{sweeps.conclusion}.log",
     params:
+        python=sys.executable,
         call=lambda wildcards: sweeps.call("conclude", names=sweeps.names),
     localrule: True
     conda:

@@ -9,6 +9,7 @@ rule sample:
     wildcard_constraints:
         name=sweeps.name_pattern,
     params:
+        python=sys.executable,
         call=sweeps.sample_call,
     threads: 4096  # all that --cores allows
     localrule: True

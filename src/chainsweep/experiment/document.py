@@ -109,6 +109,8 @@ def _check_commas(node: SequenceNode) -> None:
 def _check_scalar(node: Node) -> None:
     if node.tag in (_TAG + "timestamp", _TAG + "value"):  # YAML 1.2 has no dates, and `=` is text
         node.tag = _TAG + "str"
+    if "\0" in node.value:  # as from "data\01.csv"
+        raise _fault(node, f"holds a null character; {_HINTS['escape']}")
     if _is_bare(node) and _FALSE_SPACE.search(node.value):
         raise _fault(node, _RETYPE_SPACE)
     if _is_bare(node) and node.value.startswith(tuple("“”„‘’‚«")):

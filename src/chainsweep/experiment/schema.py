@@ -1,5 +1,7 @@
 """The keys of an experiment file."""
 
+import os
+import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any
@@ -14,11 +16,16 @@ RESERVED_FOLDERS = {"runs", "problems", "partial", "damaged", "readme.md", MANIF
 RESERVED_INSIDE = {*OUTPUTS, MANIFEST, "tables", "logs", "so_far"}
 
 
+def _is_one_line(text: str) -> bool:
+    """Unlike `isprintable`, this allows the joiners of Persian and of emoji."""
+    return not {"Cc", "Cs", "Zl", "Zp"} & set(map(unicodedata.category, text))
+
+
 def check_name(name: str) -> str:
     """An experiment's name is a folder under the results, and a Snakemake wildcard."""
     parts = name.lower().split("/")
-    if not name.isprintable() or set(name) & set("{}\\") or len(name.encode()) > 200:
-        raise ValueError(f"{name!r:.60} must be short, with no braces or backslash")
+    if not _is_one_line(name) or set(name) & set("{}\\") or len(os.fsencode(name)) > 200:
+        raise ValueError(f"{name!r:.60} must be one short line, with no braces or backslash")
     if any(part[:1] in ("", ".", "-", "~") or part != part.strip() for part in parts):
         raise ValueError(f"no part of {name!r} may be empty, or start with a dot, dash or space")
     if parts[0] in RESERVED_FOLDERS or RESERVED_INSIDE & set(parts[1:]):
@@ -27,7 +34,7 @@ def check_name(name: str) -> str:
 
 
 def _check_label(label: str) -> str:
-    if not label.strip() or not label.isprintable() or len(label) > 200:
+    if not label.strip() or not _is_one_line(label) or len(label) > 200:
         raise ValueError(f"expected one line of up to 200 characters, got {label!r:.60}")
     return label
 

@@ -54,7 +54,7 @@ def orders(request: Request, plans: list[Plan]) -> dict[str, Any]:
     """What the workflow is told."""
     return {
         "files": {plan.experiment.name: str(plan.experiment.file.absolute()) for plan in plans},
-        "stale": [plan.experiment.name for plan in plans if not plan.is_current],
+        "stale": [plan.experiment.name for plan in plans if not plan.is_sampled],
         "results": str(request.results),
         "workers": request.workers,
         "cluster": request.cluster and str(request.cluster.absolute()),
@@ -67,20 +67,24 @@ def launch(request: Request, target: str = "reports") -> list[Plan]:
     for plan in plans:
         census = plan.census()
         say(f"{plan.experiment.name}: {census.to_do} runs to do, {census.done} reused")
-    if target == "reports" and all(plan.is_current for plan in plans):
+    if not _has_work(plans, target):
         return plans
     with ExitStack() as held:
         names = sorted(plan.experiment.name for plan in plans)  # in one order, so no deadlock
         locks = [held.enter_context(results.hold(name, say)) for name in names]
         plans = [plan.refreshed() for plan in plans]
-        # Snakemake works inside the results folder, whose path may hold what it reads as wildcards.
-        wanted = orders(request._replace(results=Path()), plans)
-        if wanted["stale"] or target != "reports":
+        if _has_work(plans, target):
+            # Snakemake works inside the results folder, since it reads {braces} as wildcards.
+            wanted = orders(request._replace(results=Path()), plans)
             _run_snakemake(wanted, target, results, [lock.fileno() for lock in locks if lock])
     for plan in plans:
         if failures := list_failures(plan.folder):
             say(failures)
     return plans
+
+
+def _has_work(plans: list[Plan], target: str) -> bool:
+    return target != "reports" or not all(plan.is_current for plan in plans)
 
 
 def _run_snakemake(wanted: object, target: str, results: Results, locks: list[int]) -> None:

@@ -32,6 +32,11 @@ class Workflow:
             [*map(re.escape, self.names), *(f"papers/{paper}/[^/]+" for paper in PAPERS)]
         )
 
+    @property
+    def paper_pattern(self) -> str:
+        """An experiment of the user's own may be named as a paper is, and then takes its place."""
+        return "|".join(paper for paper in PAPERS if f"papers/{paper}" not in self.names) or "(?!)"
+
     def path(self, relative: str) -> str:
         return os.path.normpath(f"{self.results}/{relative}")
 
@@ -54,7 +59,7 @@ class Workflow:
         return [self.path(f"{name}/summary.zarr") for name in names]
 
     def request(self, wildcards: Any) -> str:
-        """A file that is newer than the experiment's results exactly when it has work to do.
+        """A file that is newer than the experiment's results exactly when it needs sampling.
 
         Snakemake cannot see runs, which are shared and too many to list as outputs.
         """

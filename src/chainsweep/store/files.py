@@ -5,6 +5,7 @@ import json
 import math
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import IO, Any
 from chainsweep.errors import DiskFullError, NewerFormatError, StoreError
 
 FORMAT = 1
+TEMPORARY = f"*.{'[0-9a-f]' * 8}.tmp"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -42,6 +44,13 @@ def writing(path: Path) -> Iterator[None]:
 
 def temporary_name(path: Path) -> str:
     return f"{path.name}.{secrets.token_hex(4)}.tmp"
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 @contextmanager

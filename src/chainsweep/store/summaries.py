@@ -1,12 +1,11 @@
 """`summary.zarr`, which appears and disappears by rename alone."""
 
-import shutil
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chainsweep.errors import StoreError
-from chainsweep.store.files import FORMAT, check_format, temporary_name, writing
+from chainsweep.store.files import FORMAT, TEMPORARY, check_format, remove, temporary_name, writing
 from chainsweep.store.results import ANSWER, REPORT, RUNS_TABLE, SUMMARY
 
 if TYPE_CHECKING:
@@ -25,10 +24,10 @@ def write_summary(folder: Path, summary: "xr.Dataset") -> None:
             for key, content in files.items():
                 (temporary / key).parent.mkdir(parents=True, exist_ok=True)
                 (temporary / key).write_bytes(content.to_bytes())
-            _remove(path)
+            _withdraw(path)
             temporary.rename(path)
     finally:
-        shutil.rmtree(temporary, ignore_errors=True)
+        remove(temporary)
 
 
 def read_summary(folder: Path) -> "xr.Dataset":
@@ -48,13 +47,13 @@ def retire_outputs(folder: Path) -> None:
     with writing(folder / SUMMARY):
         for name in (REPORT, ANSWER, RUNS_TABLE):
             (folder / name).unlink(missing_ok=True)
-        _remove(folder / SUMMARY)
-        for unfinished in folder.glob(f".{SUMMARY}.*.tmp"):
-            shutil.rmtree(unfinished, ignore_errors=True)
+        _withdraw(folder / SUMMARY)
+        for unfinished in folder.glob(TEMPORARY):  # left by a kill
+            remove(unfinished)
 
 
-def _remove(path: Path) -> None:
+def _withdraw(path: Path) -> None:
     if path.exists():
         path.rename(path.with_name(f".{temporary_name(path)}.old"))
     for old in path.parent.glob(f".{path.name}.*.old"):
-        shutil.rmtree(old, ignore_errors=True)
+        remove(old)

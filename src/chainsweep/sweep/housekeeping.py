@@ -1,11 +1,11 @@
 """Checking stored runs, and clearing away those that nothing uses."""
 
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
 from chainsweep.errors import DamagedRunError, InputError, StoreError
+from chainsweep.store.files import remove
 from chainsweep.store.manifests import experiment_folders, read_manifest, run_ids
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
@@ -30,7 +30,7 @@ def clear_leftovers(results: Results) -> None:
     """Remove what killed workers left of runs that have since been finished."""
     for path in results.partial.glob(OURS):
         if results.stamp(_run_of(path)):
-            _remove(path)
+            remove(path)
 
 
 def collect_garbage(results: Results, delete: bool) -> dict[Path, int]:
@@ -48,7 +48,7 @@ def collect_garbage(results: Results, delete: bool) -> dict[Path, int]:
         unused = [path for path in stored if _run_of(path) not in claimed]
         sizes = {path: _size(path) for path in sorted([*unused, *results.damaged.glob(OURS)])}
         for path in sizes if delete else ():
-            _remove(path)
+            remove(path)
     return sizes
 
 
@@ -58,10 +58,3 @@ def _run_of(path: Path) -> str:
 
 def _size(path: Path) -> int:
     return sum(map(_size, path.iterdir())) if path.is_dir() else path.stat().st_size
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        path.unlink(missing_ok=True)

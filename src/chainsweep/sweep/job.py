@@ -10,7 +10,7 @@ from chainsweep.chain.cell import Cell
 from chainsweep.chain.chain import Chain
 from chainsweep.chain.loop import empty_trace
 from chainsweep.chain.pair import Pair
-from chainsweep.errors import DamagedRunError, DiskFullError, StoreError
+from chainsweep.errors import DamagedRunError, StoreError
 from chainsweep.experiment.grid import Grid
 from chainsweep.store.checkpoints import Checkpoints, GrowingDraws
 from chainsweep.store.files import whole_file
@@ -38,13 +38,14 @@ def ensure_run(work: Work, item: tuple[int, int]) -> str | None:
     if not _is_whole(results, cell.run_id):
         try:
             _make_run(cell, results, checkpoints)
-        except DiskFullError:
-            raise
-        except (StoreError, FileNotFoundError):
-            # The checkpoints are damaged, or another command finished this run and cleared them.
+        except (DamagedRunError, FileNotFoundError):  # a checkpoint is damaged or gone
             checkpoints.discard()
             if not _is_whole(results, cell.run_id):
                 _make_run(cell, results, checkpoints)
+        except StoreError:
+            # Another command may have finished this run, and cleared the folder under us.
+            if not _is_whole(results, cell.run_id):
+                raise
     checkpoints.discard()
     return results.stamp(cell.run_id)
 

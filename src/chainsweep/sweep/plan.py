@@ -68,12 +68,15 @@ class Plan:
     @property
     def is_current(self) -> bool:
         """Whether running would change nothing."""
+        return self.is_sampled and all((self.folder / name).exists() for name in OUTPUTS)
+
+    @property
+    def is_sampled(self) -> bool:
         return bool(
             self.previous
             and self.previous["finished"]
             and _gist(self.previous) == _gist(self.manifest)
             and all(group["across"] for group in self.manifest["groups"])
-            and all((self.folder / name).exists() for name in OUTPUTS)
         )
 
     @property

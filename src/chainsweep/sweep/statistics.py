@@ -34,11 +34,11 @@ def is_beside_the_point(strip: Strip, values: Floats) -> bool:
 
 def _strip_statistics(draws: Draws, strip: Strip, stuck: bool) -> dict[str, Floats]:
     values = columns(draws, strip)
-    judged = stuck or not is_beside_the_point(strip, values)
+    ignored = not stuck and is_beside_the_point(strip, values)
     named = dict(zip(COLUMN_STATISTICS, table_statistics(values).T, strict=True))
     # A NaN would be skipped by whoever averages, so the worst case takes the worst number.
     for name, worst in ("ess_bulk", 0.0), ("ess_tail", 0.0), ("mcse", math.inf):
-        named[name][judged & (stuck | np.isnan(named[name]))] = worst
+        named[name][stuck | ignored | np.isnan(named[name])] = math.nan if ignored else worst
     return named
 
 
