@@ -8,18 +8,14 @@ from chainsweep.summary.aggregate import with_answers
 CELL = ("sampler", "dimension", "h")
 SETUP, RUN = CELL[:2], (*CELL, "seed")
 FLAWLESS = {
-    RUN: {
-        **{"status": "ok", "step": 1, "acceptance": 0.5, "esjd": 1, "ess": 1000, "seconds": 2},
-        **{"mean_lp": -5, "mcse_lp": 0.1, "ess_lp": 1e9, "radial_mean": 0.5, "radial_ess": 1000},
-        **{"density_calls": 10_000, "gradient_calls": 0, "compiled": 1},
-    },
+    RUN: {"status": "ok", "step": 1, "acceptance": 0.5, "esjd": 1, "ess": 1000, "seconds": 2}
+    | {"mean_lp": -5, "mcse_lp": 0.1, "ess_lp": 1e9, "radial_mean": 0.5, "radial_ess": 1000}
+    | {"density_calls": 10_000, "gradient_calls": 0, "compiled": 1},
     (*RUN, "coordinate"): {"posterior_mean": 0, "posterior_sd": 2, "mcse": 0.1, "ess_bulk": 1000},
     (*RUN, "criterion"): {"sustained_hit": 10},
     CELL: {"rhat": 1, "rhat_all": 1, "rhat_all_index": 0},
-    SETUP: {
-        **{"burn_in": 100, "draws": 10_000, "thin": 1, "biased": 0, "runs_once": 0},
-        **{"exact_lp": -5, "exact_lp_se": 0, "largest_step": np.inf},
-    },
+    SETUP: {"burn_in": 100, "draws": 10_000, "thin": 1, "biased": 0, "runs_once": 0}
+    | {"exact_lp": -5, "exact_lp_se": 0, "largest_step": np.inf},
     (*SETUP, "coordinate"): {"exact_mean": 0, "exact_sd": 2, "coordinate_name": ""},
 }
 

@@ -73,10 +73,11 @@ def test_a_swept_key_may_have_any_name():
     np.testing.assert_allclose(result["scaling_exponent"].sel(sampler="a"), [-0.5, -1])
 
 
-@pytest.mark.parametrize("seeds", [2, 4])
-def test_intervals_cover_with_few_seeds(seeds):
+@pytest.mark.parametrize(("seeds", "tied_steps"), [(2, 1), (4, 1), (8, 3)])
+def test_intervals_cover_with_few_seeds_and_with_steps_that_tie(seeds, tied_steps):
     """Of 1000 intervals that cover 95% of the time, under 92% do so once in 50,000 trials."""
-    summary = flawless(sampler=range(1000), dimension=DIMENSIONS, seed=range(seeds), coordinate=[0])
+    axes = {"dimension": DIMENSIONS, "h": np.arange(tied_steps) + 1.0, "seed": range(seeds)}
+    summary = flawless(sampler=range(1000), coordinate=[0], **axes)
     noise = np.random.default_rng(0).lognormal(0, 0.1, summary["ess_bulk"].shape)
     result = answered(summary, ess_bulk=noise * 8000 / DIMENSIONS[:, None, None, None])
     assert 0.92 < covered(result, "scaling", -1).mean() < 0.995

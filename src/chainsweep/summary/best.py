@@ -7,35 +7,36 @@ import xarray as xr
 
 from chainsweep.summary import measures
 from chainsweep.summary.efficiency import column_ess, costs, is_lower_bound, worst_mean
-from chainsweep.summary.measures import Measure, at
+from chainsweep.summary.measures import HeldOut, Measure, choice_variance, choose
 from chainsweep.summary.phrases import joined, phrase
 
 
-def best(summary: xr.Dataset) -> tuple[dict[str, Any], dict[str, Measure]]:
-    """The answers, and the held-out values behind those that have a slope."""
-    trusted, measure = summary["trusted"], measures.ess_per_call(summary)
-    choice, choices = measure.best(trusted), measure.best_on_others(trusted)
-    ess = column_ess(summary)
-    rates = {unit: at(ess / cost, choices, trusted) for unit, cost in costs(summary).items()}
-    jumps, acceptance = measures.jump_distance(summary), summary["acceptance"].mean("seed")
+def best(summary: xr.Dataset) -> tuple[dict[str, Any], dict[str, HeldOut]]:
+    """The answers, and the values behind those that have a slope."""
+    trusted, ess = summary["trusted"], column_ess(summary)
+    jumps, hits = measures.jump_distance(summary), measures.hit_time(summary)
+    choice, furthest = choose(measures.ess_per_call(summary), trusted), choose(jumps, trusted)
+    rates = {unit: choice.held_out(Measure(ess / cost)) for unit, cost in costs(summary).items()}
     held_out = {
-        "scaling": Measure(rates["step"]),
-        "esjd": jumps.held_out(trusted),
-        "hit": measures.hit_time(summary).held_out(trusted),
+        "scaling": rates["step"],
+        "esjd": furthest.held_out(jumps),
+        "hit": choose(hits, trusted).held_out(hits),
     }
 
-    step = at(summary["step"].median("seed"), choice, trusted)
+    step, acceptance = summary["step"].median("seed"), summary["acceptance"].mean("seed")
     answers = {
-        "is_best": trusted & (choice == xr.DataArray(range(summary.sizes["h"]), dims="h")),
-        "best_h": at(summary["h_value"], choice, trusted).where(summary["runs_once"] == 0, step),
-        "best_step": step,
-        "best_acceptance": at(acceptance, choice, trusted),
-        "best_esjd": held_out["esjd"].overall(),
-        "best_esjd_acceptance": at(acceptance, jumps.best(trusted), trusted),
-        "best_hit": held_out["hit"].overall(),
+        "is_best": trusted & (choice.on_all == xr.DataArray(range(summary.sizes["h"]), dims="h")),
+        "best_h": choice.of_cell(step.where(summary["runs_once"] == 1, summary["h_value"])),
+        "best_step": choice.of_cell(step),
+        "best_acceptance": choice.of_cell(acceptance),
+        "best_esjd": held_out["esjd"].fair.overall(),
+        "best_esjd_acceptance": furthest.of_cell(acceptance),
+        "best_hit": held_out["hit"].fair.overall(),
     }
-    for unit, rate in rates.items():
-        answers |= worst_mean(f"best_ess_per_{unit}", rate)
+    for unit, (fair, lucky) in rates.items():
+        mean, error = worst_mean(fair.values)
+        answers[f"best_ess_per_{unit}"] = mean
+        answers[f"best_ess_per_{unit}_se"] = (error**2 + choice_variance(lucky, mean)) ** 0.5
     mean_ess = answers["best_ess_per_step"] * summary["draws"]
     answers["best_is_lower_bound"] = is_lower_bound(summary, mean_ess) | (
         answers["is_best"] & summary["mean_is_lower_bound"]

@@ -17,14 +17,13 @@ def column_ess(summary: xr.Dataset) -> xr.DataArray:
     return xr.DataArray(np.concatenate([bulk, lp.values[..., None]], -1), dims=[*lp.dims, "column"])
 
 
-def worst_mean(name: str, rates: xr.DataArray) -> dict[str, xr.DataArray]:
+def worst_mean(rates: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
     """The smallest of the columns' means over seeds, and its standard error.
 
     The mean of each run's smallest would be biased down, the more so the shorter the run.
     """
     worst = rates.isel(column=rates.mean("seed").fillna(np.inf).argmin("column"))
-    error = worst.std("seed", ddof=1) / worst.count("seed") ** 0.5
-    return {name: worst.mean("seed"), f"{name}_se": error}
+    return worst.mean("seed"), worst.std("seed", ddof=1) / worst.count("seed") ** 0.5
 
 
 def is_lower_bound(summary: xr.Dataset, ess: xr.DataArray) -> xr.DataArray:
@@ -40,7 +39,7 @@ def efficiency(summary: xr.Dataset) -> dict[str, Any]:
     }
     for unit, cost in costs(summary).items():
         answers[f"ess_per_{unit}"] = summary["ess"] / cost
-        answers |= worst_mean(f"mean_ess_per_{unit}", ess / cost)
+        answers[f"mean_ess_per_{unit}"], answers[f"mean_ess_per_{unit}_se"] = worst_mean(ess / cost)
     mean_ess = answers["mean_ess_per_step"] * summary["draws"]
     return answers | {
         "total_ess": ess.sum("seed", min_count=1).min("column"),

@@ -1,7 +1,7 @@
 """What a step is judged by, and its value on seeds that had no part in choosing the step."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -39,21 +39,44 @@ class Measure(NamedTuple):
     def best_on_others(self, trusted: xr.DataArray) -> xr.DataArray:
         """That position for each seed, found without the seed's fold. A lone seed has no others."""
         folds = np.arange(self.values.sizes["seed"]) % FOLDS
-        choices = [
-            self._replace(values=self.values.isel(seed=(folds != fold) | (len(folds) == 1))).best(
-                trusted
-            )
-            for fold in range(folds.max() + 1)
-        ]
+        others = (self.values.isel(seed=(folds != k) | (len(folds) == 1)) for k in np.unique(folds))
+        choices = [self._replace(values=values).best(trusted) for values in others]
         return xr.concat(choices, "seed").isel(seed=folds)
 
-    def held_out(self, trusted: xr.DataArray) -> "Measure":
-        return self._replace(values=at(self.values, self.best_on_others(trusted), trusted))
+
+class Choice(NamedTuple):
+    """Positions along h, chosen on all seeds and, for each seed, on the others."""
+
+    trusted: xr.DataArray
+    on_all: xr.DataArray
+    on_others: xr.DataArray
+
+    def of_cell(self, values: xr.DataArray) -> xr.DataArray:
+        return self._at(values, self.on_all)
+
+    def held_out(self, measure: Measure) -> "HeldOut":
+        fair = measure._replace(values=self._at(measure.values, self.on_others))
+        return HeldOut(fair, self.of_cell(measure.overall()))
+
+    def _at(self, values: xr.DataArray, position: xr.DataArray) -> xr.DataArray:
+        return values.broadcast_like(self.trusted).isel(h=position).where(self.trusted.any("h"))
 
 
-def at(values: xr.DataArray, choice: xr.DataArray, trusted: xr.DataArray) -> xr.DataArray:
-    """The values at the chosen positions along h; NaN where no h is trusted."""
-    return values.broadcast_like(trusted).isel(h=choice).where(trusted.any("h"))
+class HeldOut(NamedTuple):
+    fair: Measure  # each seed's values at the h that the others chose
+    lucky: xr.DataArray  # the winner's value on the seeds that chose it
+
+
+def choice_variance(lucky: Any, fair: Any) -> Any:
+    """Where steps nearly tie, the choice adds noise that the scatter over seeds does not show.
+
+    This is the sample variance of the two estimates, which agree when one step clearly wins.
+    """
+    return (lucky - fair) ** 2 / 2
+
+
+def choose(measure: Measure, trusted: xr.DataArray) -> Choice:
+    return Choice(trusted, measure.best(trusted), measure.best_on_others(trusted))
 
 
 def ess_per_call(summary: xr.Dataset) -> Measure:

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from chainsweep.settings import Floats
-from chainsweep.summary.measures import RUNS, Measure
+from chainsweep.summary.measures import RUNS, HeldOut, choice_variance
 from chainsweep.summary.phrases import joined, phrase
 
 REPLICATES, SEED = 200, 0
@@ -15,10 +15,10 @@ TAIL = 0.025
 STUDENT = {np.inf: 1.96, 10: 2.228, 5: 2.571, 3: 3.182, 2: 4.303, 1.5: 6.017, 1.2: 8.649, 1: 12.706}
 
 
-def scaling(summary: xr.Dataset, held_out: dict[str, Measure]) -> dict[str, Any]:
+def scaling(summary: xr.Dataset, held_out: dict[str, HeldOut]) -> dict[str, Any]:
     answers: dict[str, Any] = {}
-    for name, measure in held_out.items():
-        overall = measure.overall()
+    for name, best in held_out.items():
+        overall = best.fair.overall()
         untrusted = ~summary["trusted"].any("h")
         obstacles = {
             "no cell is trusted": untrusted,
@@ -29,7 +29,7 @@ def scaling(summary: xr.Dataset, held_out: dict[str, Measure]) -> dict[str, Any]
         }
         usable = ~xr.concat(list(obstacles.values()), "obstacle").any("obstacle")
         fitted = usable & (usable.sum("dimension") > 1)
-        parts = _fit(measure, summary["dimension_value"], fitted)
+        parts = _fit(best, summary["dimension_value"], fitted)
         reasons = [
             phrase(~fitted.any("dimension"), "a slope needs two usable dimensions"),
             phrase(
@@ -52,28 +52,30 @@ def _left_out(summary: xr.Dataset, why: str, where: xr.DataArray) -> xr.Variable
     return phrase(anywhere, why + " at dimension {}", listed)
 
 
-def _fit(measure: Measure, dimensions: xr.DataArray, fitted: xr.DataArray) -> dict[str, Any]:
-    """Least squares makes a slope a weighted sum of logs, one for each dimension."""
+def _fit(best: HeldOut, dimensions: xr.DataArray, fitted: xr.DataArray) -> dict[str, Any]:
+    """Least squares makes a slope a weighted sum of logs, with a term for each dimension."""
     x = xr.ufuncs.log(dimensions).where(fitted).transpose(..., "dimension")
     x = x - x.mean("dimension")
     weights = (x / (x * x).sum("dimension")).values
-    values = measure.values.transpose(*x.dims, *RUNS).values
+    values, statistic = best.fair.values.transpose(*x.dims, *RUNS).values, best.fair.statistic
 
-    def terms(sample: Floats) -> Floats:
-        return np.where(np.isnan(weights), 0, weights * np.log(measure.statistic(sample)))
+    def terms(heights: Floats) -> Floats:
+        return np.where(np.isnan(weights), 0, weights * np.log(heights))
 
-    slope = np.where(fitted.any("dimension").transpose(*x.dims[:-1]), terms(values).sum(-1), np.nan)
+    fair = terms(statistic(values))
+    slope = np.where(np.isnan(weights).all(-1), np.nan, fair.sum(-1))
     low = high = np.full_like(slope, np.nan)
     if (seeds := values.shape[-2]) > 1 and fitted.any():
         rng, rows = np.random.default_rng(SEED), np.arange(len(dimensions))[:, None]
         draws = (rng.integers(seeds, size=(len(rows), seeds)) for _ in range(REPLICATES))
-        replicates = np.stack([terms(values[..., rows, drawn, :]) for drawn in draws])
-        low, high = interval(slope, replicates, seeds)
+        replicates = np.stack([terms(statistic(values[..., rows, drawn, :])) for drawn in draws])
+        luck = choice_variance(terms(best.lucky.transpose(*x.dims).values), fair)
+        low, high = _interval(slope, replicates, luck, seeds)
     ends = {"exponent": slope, "exponent_low": low, "exponent_high": high}
     return {name: xr.Variable(x.dims[:-1], end) for name, end in ends.items()}
 
 
-def interval(slope: Floats, replicates: Floats, seeds: int) -> tuple[Floats, Floats]:
+def _interval(slope: Floats, replicates: Floats, luck: Floats, seeds: int) -> tuple[Floats, Floats]:
     """Student's interval from the terms' replicates, stretched to take in the bootstrap's bias.
 
     Percentiles would cover too seldom with few seeds. The runs at different dimensions are
@@ -82,9 +84,9 @@ def interval(slope: Floats, replicates: Floats, seeds: int) -> tuple[Floats, Flo
     lost = ~np.isfinite(replicates)  # a resampled median was censored, or 0
     replicates = np.where(lost, np.nan, replicates)
     variances = np.nanvar(replicates, 0, ddof=1) * seeds / (seeds - 1)
-    variance = variances.sum(-1)
-    freedom = (seeds - 1) * np.nan_to_num(variance**2 / (variances**2).sum(-1), nan=1)
-    reach = np.where(lost.any(-1).mean(0) > TAIL, np.inf, student(freedom) * np.sqrt(variance))
+    freedom = (seeds - 1) * np.nan_to_num(variances.sum(-1) ** 2 / (variances**2).sum(-1), nan=1)
+    reach = student(freedom) * np.sqrt((variances + luck).sum(-1))
+    reach = np.where(lost.any(-1).mean(0) > TAIL, np.inf, reach)
     corrected = 2 * slope - np.nanmean(replicates, 0).sum(-1)
     return np.minimum(slope, corrected) - reach, np.maximum(slope, corrected) + reach
 
