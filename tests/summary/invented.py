@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from chainsweep.store.vocabulary import ANSWERS
 from chainsweep.summary.aggregate import with_answers
 
 CELL = ("sampler", "dimension", "h")
@@ -43,3 +44,13 @@ def answered(summary, **changes):
 
 def along(dim, values):
     return xr.DataArray(np.array(values), dims=dim)
+
+
+def as_repeated_sweeps(summary, seeds):
+    """Deal a sweep's seeds out into many small sweeps, which lie along a dim `repeat`."""
+    runs = summary.drop_vars([*ANSWERS, "seed"]).rename(seed="run")
+    dealt = xr.DataArray(np.arange(runs.sizes["run"]).reshape(-1, seeds), dims=["repeat", "seed"])
+    runs = runs.isel(run=dealt)
+    once = [name for name in runs if "repeat" not in runs[name].dims]
+    runs = runs.assign(runs[once].expand_dims(repeat=len(dealt)))
+    return with_answers(runs.transpose("sampler", "dimension", "h", "repeat", ...))

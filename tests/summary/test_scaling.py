@@ -2,11 +2,9 @@ import numpy as np
 import pytest
 import xarray as xr
 from scipy import stats
-from summary.invented import along, answered, flawless
+from summary.invented import along, answered, as_repeated_sweeps, flawless
 from support import ROOT, sweep, sweep_file
 
-from chainsweep.store.vocabulary import ANSWERS
-from chainsweep.summary.aggregate import with_answers
 from chainsweep.summary.scaling import student
 
 DIMENSIONS = np.array([2, 4, 8, 16])
@@ -81,16 +79,6 @@ def test_intervals_cover_with_few_seeds_and_with_steps_that_tie(seeds, tied_step
     noise = np.random.default_rng(0).lognormal(0, 0.1, summary["ess_bulk"].shape)
     result = answered(summary, ess_bulk=noise * 8000 / DIMENSIONS[:, None, None, None])
     assert 0.92 < covered(result, "scaling", -1).mean() < 0.995
-
-
-def as_repeated_sweeps(summary, seeds):
-    """Deal a sweep's seeds out into many small sweeps, which lie along a dim `repeat`."""
-    runs = summary.drop_vars([*ANSWERS, "seed"]).rename(seed="run")
-    dealt = xr.DataArray(np.arange(runs.sizes["run"]).reshape(-1, seeds), dims=["repeat", "seed"])
-    runs = runs.isel(run=dealt)
-    once = [name for name in runs if "repeat" not in runs[name].dims]
-    runs = runs.assign(runs[once].expand_dims(repeat=len(dealt)))
-    return with_answers(runs.transpose("sampler", "dimension", "h", "repeat", ...))
 
 
 def rwm_jump_distance(dimension, step):

@@ -54,6 +54,7 @@ def test_a_cell_within_every_limit_that_applies_is_trusted(changes):
         ({"radial_ess": seeds(0, 1e6, 1e6, 1e6)}, "undetermined", "draws"),
         ({"radial_mean": 0.5 - 4.1 / 48_000**0.5}, "z = -4.1", "check the kernel"),
         ({"mean_lp": -5 + 4.1 * 0.05}, "lp is 4.1 standard errors", "check the kernel"),
+        ({"mean_lp": -4, "mcse_lp": [0.1, 0.1, 0.1, 2]}, "in 3 of the seeds", "check the kernel"),
         ({"mean_lp": 0, "biased": 1}, "standard errors from exact", "biased"),
         ({"posterior_mean": [0, 0.25]}, "mean of x[1] is 5.0", "check the kernel"),
         ({"mean_lp": seeds(-5, -5, -5, 95)}, "seeds differ in mean lp", "check the kernel"),

@@ -129,6 +129,15 @@ def _wrong(summary: xr.Dataset, _: xr.DataArray) -> Iterator[Fault]:
     yield wrong(
         abs(lp_z) >= accuracy.Z_LIMIT, "mean lp is {:.1f} standard errors from exact", abs(lp_z)
     )
+    # One very noisy seed can widen the pooled error enough to excuse all the others.
+    own_error = (summary["mcse_lp"] ** 2 + summary["exact_lp_se"] ** 2) ** 0.5
+    own_z = abs(summary["mean_lp"] - summary["exact_lp"]) / own_error
+    astray = (own_z >= accuracy.Z_LIMIT).sum("seed")
+    yield wrong(
+        (2 * astray >= summary.sizes["seed"]) & (abs(lp_z) < accuracy.Z_LIMIT),
+        "mean lp is over 4 standard errors from exact in {} of the seeds",
+        astray,
+    )
     worst = mean_z.fillna(0).argmax("coordinate")
     yield wrong(
         mean_z.max("coordinate") >= accuracy.z_limit(mean_z.count("coordinate")),
