@@ -42,7 +42,7 @@ def test_the_answer_comes_first_and_then_what_is_wrong(reported):
         *("The answer", "What needs attention", "Scaling with dimension", "Choice of step"),
         *("Hit times", "Inside the best cells", "All cells", "Methods and settings"),
     ]
-    assert "best h of mala at dimension 4 and 16 lies at the grid's edge" in words(folder)
+    assert "best h of mala (dimension 4 and 16) lies at the grid's edge" in words(folder)
     assert "add h = 1.2 and 2.4" in words(folder)
     untrusted = table(folder, "untrusted")
     assert untrusted[["h", "trust_reason"]].values.tolist() == [[4000, "4 of 4 seeds stuck"]] * 2
@@ -125,7 +125,7 @@ def test_biased_samplers_stand_apart_and_gibbs_goes_by_seconds(reported):
     [
         ("holed", ["gave NaN and were rejected", "ran uncompiled", "†", "tuned during burn-in"]),
         ("proved", ["1.23 1.60 inside", "sharper range only", "outside", "M2", "only sufficient"]),
-        ("meeting", ["total variation 0.25 number at most", "censored pairs"]),
+        ("meeting", ["(total variation 0.25) is at most", "censored pairs"]),
         ("censored", ["no bound on the mixing time", "pairs did not meet", "∞"]),
         ("contracting", ["shrinks at a rate per step of", "contraction rate"]),
     ],

@@ -113,6 +113,7 @@ def test_wording():
     values = 0.012345, 99.96, 123456.7, 1.5e-7, 2.0, math.nan
     assert list(map(number, values)) == ["0.0123", "100", "123,457", "1.50e-7", "2", "–"]
     assert estimate(0.05432, 0.00111, at_least=True) == "≥ 0.0543 ± 0.0011"
+    assert estimate(248_394, 92_678) == "248,000 ± 93,000"
     assert [listed("a"), listed("abc"), listed("abcde", 3)] == [
         "a",
         "a, b and c",

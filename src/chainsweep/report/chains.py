@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+from matplotlib.ticker import EngFormatter
 
 from chainsweep.errors import InputError, StoreError
 from chainsweep.report.curves import say_empty
@@ -147,4 +148,4 @@ def _histograms(ax: Axes, samples: list[Floats], colours: list[Any], title: str)
 def _steps_axis(ax: Axes, last: float, title: str) -> None:
     ax.set(xlabel=title, xlim=(0, last))
     ax.locator_params("x", nbins=2, integer=True)
-    ax.xaxis.set_major_formatter(tick_label)
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -70,6 +70,8 @@ def hits(view: View) -> Iterator[Chart]:
     censored = (view.cells["censored share"] > 0).any()
     if (view.cells["sustained_hit"] > 0).any() and (_has_choice_of_h(view) or censored):
         against = "h" if _has_choice_of_h(view) else "dimension"
+        if against == "h":
+            view = view.where(sampler=view.cells.dropna(subset="h")["sampler"].unique())
         parts = _some_dimensions(view) if against == "h" else [view]
         kinds = [curves.hit_times, *[curves.censored_share] * bool(censored)]
         grid = [partial(kind, part, against=against) for kind in kinds for part in parts]

@@ -33,7 +33,7 @@ def _design(view: View, manifest: Manifest) -> Iterator[str]:
     names = listed((clipped(label, 60) for label in view.samplers), 12)
     places = [f"{key} {listed(map(written, view.values(key)), 12)}" for key in view.problem_keys]
     yield (
-        f"We ran {names} on the target {setup['target_title']} at {'; '.join(places)}, using"
+        f"We ran {names} on the target {setup['target_title']} ({'; '.join(places)}), using"
         f" chainsweep {manifest['versions']['chainsweep']}, with"
         f" {counted(view.summary.sizes['seed'], 'seed')} for each setting."
     )

@@ -238,23 +238,20 @@ def failures(view: View, manifest: Manifest) -> Iterator[Table]:
 
 
 def settings(view: View, manifest: Manifest) -> Iterator[Table]:
-    def keys(part: Row) -> str:
-        given = (
-            f"{key}: {clipped(written(value), 40)}"
+    def keys(part: Row, *skipped: str) -> str:
+        return ", ".join(
+            f"{key}: {'an array' if isinstance(value, list | dict) else written(value)}"
             for key, value in part.items()
-            if value is not None
+            if value is not None and key not in skipped
         )
-        return ", ".join(given)
 
     def columns(row: Row) -> Row:
         return {name: row[name] for name in saved}
 
-    facts = [
-        setup
-        | setup["place"]
-        | {f"{part} settings": keys(setup[part]) for part in ("sampler", "target")}
-        for setup in manifest["setups"]
-    ]
-    saved = ["burn_in", "draws", "thin", "sampler settings", "target settings"]
-    rows, caption = pd.DataFrame(facts), "The settings that were used, defaults included."
-    yield from _table("settings", caption, rows, view.setup_keys, saved, columns, 4)
+    setups, saved = manifest["setups"], ["burn_in", "draws", "thin", "settings"]
+    rows = pd.DataFrame(s | s["place"] | {"settings": keys(s["sampler"])} for s in setups)
+    rows, places = rows.drop_duplicates(["sampler", *saved]), ["sampler"]
+    places += ["dimension"] * bool(rows["sampler"].duplicated().any())
+    target = keys(setups[0]["target"], *view.problem_keys)
+    caption = f"The samplers' settings, defaults included. The target's are {target}."
+    yield from _table("settings", caption, rows, places, saved, columns, 16)

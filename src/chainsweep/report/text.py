@@ -102,7 +102,7 @@ def _winner(view: View) -> Iterator[str]:
         yield f"Making no calls, {listed(names, 4)} can be compared by seconds alone."
     if names := list(map(label, records(table[~table["is_best"]].merge(problem)))):
         yield f"No cell of {listed(names, 4)} is trusted there, so the comparison is incomplete."
-    yield from _elsewhere(view, first, sound, sound[sound[order] == 1])
+    yield from _elsewhere(view, first, sound, order)
 
 
 def _rates(row: Row, per: str) -> str:
@@ -131,13 +131,14 @@ def _margin(first: Row, rivals: list[Row], per: str) -> Iterator[str]:
         yield f"Thinning hides some of the ESS of {listed(hidden, 4)}, which may be better."
 
 
-def _elsewhere(view: View, first: Row, sound: pd.DataFrame, leaders: pd.DataFrame) -> Iterator[str]:
+def _elsewhere(view: View, first: Row, sound: pd.DataFrame, order: str) -> Iterator[str]:
+    leaders = sound[sound[order] == 1]
     problems = len(view.leading.drop_duplicates(view.problem_keys))
     everywhere = "every dimension" + " and swept value" * bool(view.swept)
     if upsets := records(leaders[leaders["sampler"] != first["sampler"]]):
         places = (f"{label(row)} at {_problem(view, row)}" for row in upsets)
         yield f"Elsewhere the lead goes to {listed(places, 3)}."
-    elif 1 < problems == len(leaders) and sound.duplicated(view.problem_keys).any():
+    elif 1 < problems == len(leaders) and (sound[order] > 1).any():
         yield f"Among trusted cells {label(first)} leads at {everywhere}."
     if count := problems - len(sound.drop_duplicates(view.problem_keys)):
         yield f"For {count:,} of the {problems:,} problems no sampler can be ranked."
@@ -172,7 +173,7 @@ def _convergence(view: View) -> Iterator[str]:
     contracts = name == "contraction_rate"
     if rows := records(cells[cells[name] < math.inf].sort_values(name, ascending=not contracts)):
         claim = "the distance between coupled chains shrinks at a rate per step of"
-        claim = claim if contracts else "the steps to total variation 0.25 number at most"
+        claim = claim if contracts else "the mixing time (total variation 0.25) is at most"
         values = (
             f"{estimate(row[name], row[f'{name}_se'])} for {label(row)}"
             + f" (h = {written(row['h'])})" * (not row["runs_once"])

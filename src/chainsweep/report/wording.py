@@ -54,7 +54,8 @@ def estimate(value: float, error: float = math.nan, at_least: bool = False) -> s
     prefix = "≥ " * (at_least and not math.isnan(value))
     if not (math.isfinite(value) and 0 < error < math.inf):
         return prefix + number(value)
-    places = max(1 - math.floor(math.log10(error)), 0)
+    places = 1 - math.floor(math.log10(error))
+    value, error, places = round(value, places), round(error, places), max(places, 0)
     if places > 8:
         return f"{prefix}{number(value)} ± {number(error, 2)}"
     return f"{prefix}{value:,.{places}f} ± {error:,.{places}f}"
