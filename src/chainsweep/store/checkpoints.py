@@ -16,12 +16,11 @@ from chainsweep.store.runs import Layout, Strip
 from chainsweep.store.zipped import damage_named
 
 STATE = "state.npz"
-CONTENTS = "contents"  # an array of the others' names, since damage can hide a zip's entries
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any], replace: bool = True) -> None:
     with whole_file(path, replace=replace) as file:
-        np.savez(file, **arrays, **{CONTENTS: list(arrays)})
+        np.savez(file, **arrays, contents=list(arrays))  # damage can hide a zip's entries
 
 
 def load_arrays(path: Path, names: Sequence[str] | None = None) -> dict[str, np.ndarray]:
@@ -30,7 +29,7 @@ def load_arrays(path: Path, names: Sequence[str] | None = None) -> dict[str, np.
         return np.load(io.BytesIO(archive.read(f"{name}.npy")))
 
     with damage_named(path), zipfile.ZipFile(path) as archive:
-        return {name: load(name) for name in names or load(CONTENTS).tolist()}
+        return {name: load(name) for name in names or load("contents").tolist()}
 
 
 class Checkpoints:

@@ -44,9 +44,9 @@ class Manifest(TypedDict):
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     try:
-        manifest = json.loads(path.read_bytes())
-        check_format(manifest, path)
-        manifest = {key: manifest[key] for key in Manifest.__annotations__}
+        stored = json.loads(path.read_bytes())
+        check_format(stored, path)
+        manifest: Any = {key: stored[key] for key in Manifest.__annotations__}
         manifest["axes"]["h"] = list(map(float, manifest["axes"]["h"]))
     except (FileNotFoundError, NotADirectoryError):
         raise StoreError(f"{folder} holds no experiment: it has no {MANIFEST}") from None

@@ -24,14 +24,14 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
     setup = work.grid.setups[work.grid.groups[group].setup]
     paths = list(map(work.results.run_path, run_ids))
     try:
-        layout, measures, moments, distances = _read_small_parts(paths)
+        layout, measures, (means, variances), distances = _read_small_parts(paths)
         worst = max(_strip_rhat(paths, layout, strip) for strip in layout.strips()[:-1])
     except (DamagedRunError, FileNotFoundError) as error:
         if isinstance(error, DamagedRunError) and error.path:
             work.results.set_aside(error.path)
         return None
 
-    everywhere = split_rhat(*moments, measures[0]["probes"] // 2)
+    everywhere = split_rhat(means, variances, measures[0]["probes"] // 2)
     result = {"rhat": worst, "rhat_all": everywhere.max(), "rhat_all_index": everywhere.argmax()}
     if setup.coupling and len(paths) == len(work.grid.axes["seed"]):  # no pair is ever dropped
         if setup.coupling.contracts:
