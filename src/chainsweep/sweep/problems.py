@@ -15,6 +15,7 @@ from chainsweep.store.problems import remembered
 from chainsweep.store.results import Results
 from chainsweep.sweep.statistics import STATISTICS_VERSION
 from chainsweep.targets.base import Density, Target
+from chainsweep.usercode.faults import blaming
 
 KEPT_IN_MEMORY = 8
 EXACT_DRAWS = (200, 10_000)  # as many as EXACT_WORK pays for, within these limits
@@ -80,7 +81,8 @@ def _exact_lp(target: Target) -> dict[str, float]:
         evaluate = specialise(_energies, density, np.empty((0, 0)), energies)
     for at in range(0, count, batch):
         points = np.ascontiguousarray(target.draw(rng, min(batch, count - at)))
-        evaluate(density, points, energies[at:])
+        with blaming(density):
+            evaluate(density, points, energies[at:])
     return {"exact_lp": -energies.mean(), "exact_lp_se": energies.std(ddof=1) / math.sqrt(count)}
 
 
