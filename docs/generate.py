@@ -131,7 +131,7 @@ def reference() -> Iterator[str]:
         yield f"### {title}\n"
         yield from table("Key", described(model))
     for kind, catalogue in ("Target", TARGETS), ("Sampler", SAMPLERS):
-        yield f"### {kind}s' own keys\n\n[Their formulas](samplers.md) are on a page of their own.\n"
+        yield f"### {kind}s' own keys\n\nSee also [their formulas](samplers.md).\n"
         keys = {
             f"{name}: {key}": text
             for name, model in catalogue.items()

@@ -8,6 +8,7 @@ import xarray as xr
 from chainsweep.chain.chain import Chain, whole_trace
 from chainsweep.errors import InputError
 from chainsweep.experiment.grid import build_grid
+from chainsweep.experiment.limits import check_length
 from chainsweep.pipeline.launch import Request, launch
 from chainsweep.pipeline.terminal import say
 from chainsweep.store.runs import ACCEPTED, LP, X
@@ -32,6 +33,7 @@ def sample(*, target: Any, sampler: Any, seed: int = 0, **keys: Any) -> xr.DataT
         raise InputError(f"{swept}: one chain takes single values; use `run` for a sweep")
     cell = grid.cell(0, grid.axes["seed"][0])
     setup = cell.setup
+    check_length(setup)
     if obstacle := setup.obstacle_to_compiling:
         say(obstacle)
     chain = Chain(cell, probed=False)

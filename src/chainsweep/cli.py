@@ -116,7 +116,7 @@ def reproduce(
 @app.command()
 def gc(
     results: ResultsFolder = RESULTS,
-    delete: Annotated[bool, typer.Option("--delete", help="Delete them.")] = False,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
 ) -> None:
     """List the runs that no experiment uses. Safe during a sweep."""
     _finish(lambda do: do.gc(results, delete))

@@ -4,6 +4,7 @@ rule report:
     output:
         report(sweeps.path("{name}/report.html"), category="{name}"),
         report(directory(sweeps.path("{name}/figures")), patterns=["{figure}.png"], category="{name}"),
+        directory(sweeps.path("{name}/tables")),
         sweeps.path("{name}/answer.txt"),
     log:
         sweeps.path("{name}/logs/report.log"),

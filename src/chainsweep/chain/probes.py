@@ -2,18 +2,16 @@
 
 import math
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from chainsweep.chain.cell import Setup
-from chainsweep.compiled.jit import native, specialise
+from chainsweep.compiled.jit import lean, specialise
 from chainsweep.compiled.loops import elementwise
 from chainsweep.compiled.rotation import Rotation
 from chainsweep.compiled.vectors import squared_distance, zeros
 from chainsweep.settings import Floats
-from chainsweep.targets import radial
 from chainsweep.targets.base import Density, Feature, Frame
 from chainsweep.targets.radial import radial_cdf
 from chainsweep.usercode.faults import blaming
@@ -25,18 +23,16 @@ BUFFER_ENTRIES = 32_768
 class Probes:
     def __init__(self, setup: Setup, frame: Frame) -> None:
         target, self.frame = setup.target, frame
-        # The radial check takes some fifty points on a ray, so where each is dear, look less often.
-        most = (
-            min(max(500, setup.draws // 50), MOST_PROBES) if target.rays_are_dear else MOST_PROBES
-        )
+        most = MOST_PROBES
+        if target.rays_are_dear:  # the radial check takes some fifty points on each
+            most = min(max(500, setup.draws // 50), most)
         self.spacing = math.ceil(setup.draws / most)
         self.total = setup.draws // self.spacing
-        self.waiting = zeros(
-            min(BUFFER_ENTRIES // target.dimension + 1, self.total), target.dimension
-        )
+        room = min(BUFFER_ENTRIES // target.dimension + 1, self.total)
+        self.waiting = zeros(room, target.dimension)
         self.radial_cdf = np.zeros(self.total if target.offers(Feature.RADIAL_LAW) else 0)
         self.means, self.squares = zeros(2, target.dimension), zeros(2, target.dimension)
-        self._locate = _locate_uncompiled
+        self._locate = _locate
         if len(self.radial_cdf) and not target.obstacle_to_compiling():
             self._locate = specialise(_locate, frame.density, self.waiting, self.radial_cdf)
 
@@ -62,20 +58,12 @@ def _locate(density: Density, states: Floats, out: Floats) -> None:
         out[k] = out[k - 1] if stayed else radial_cdf(density, states[k])
 
 
-def _locate_uncompiled(density: Density, states: Floats, out: Floats) -> None:
-    """Outside compiled code the portable `exp` would cost more than the density, so swap it."""
-    scope = globals() | vars(radial) | {"exp": np.exp}
-    for name in ("_locate", "radial_cdf", "_mass"):
-        scope[name] = FunctionType(scope[name].__code__, scope)
-    scope["_locate"](density, states, out)
-
-
 @partial(elementwise, outputs=2)
 def _welford(mean: Any, squares: Any, x: Any, weight: Any) -> Any:
     return mean + weight * (x - mean), squares + (1.0 - weight) * (x - mean) * (x - mean)
 
 
-@native
+@lean
 def _gather(
     to_user: Rotation,
     states: Floats,

@@ -58,7 +58,7 @@ def cache_folder() -> Path:
 def dispatcher(function: Callable[..., Any], fingerprint: str | None, **options: Any) -> Any:
     """Compile a function on first use. With a fingerprint, keep the machine code under it."""
     copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
-    compiled = numba.njit(error_model="numpy", nogil=True, **options)
+    compiled = numba.njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True, **options)
     if fingerprint is None:
         return compiled(copy)
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
 from chainsweep.compiled.lanes import from_bits, to_bits, where
 from chainsweep.compiled.loops import scalar
@@ -78,6 +79,14 @@ def exp(x: Any) -> Any:
     rest = (x - exponent * LN2_HIGH) - exponent * LN2_LOW
     two_to_exponent = from_bits((to_bits(rounded) + 1023) << 52)
     return (1.0 + rest * _polynomial(rest, EXPM1)) * two_to_exponent
+
+
+def quick_exp(x: float) -> float:
+    """`exp` if compiled. In plain Python that is slow, so it is NumPy's, whose bits may vary."""
+    return np.exp(x)
+
+
+overload(quick_exp)(lambda x: lambda x: exp(x))
 
 
 @scalar

@@ -2,9 +2,9 @@
 
 | decorator  | for                                   | called from Python |
 |------------|---------------------------------------|--------------------|
-| `native`   | array routines; they may allocate     | compiled           |
-| `inline`   | small array routines inside a step    | compiled           |
-| `generic`  | functions that take kernels           | plain Python       |
+| `native`   | array routines that allocate          | compiled           |
+| `lean`     | array routines that do not            | compiled           |
+| `generic`  | functions inlined into their callers  | plain Python       |
 | `kernel`   | NamedTuples whose methods are called  | plain Python       |
 
 Only `native` code counts references, so nothing else may allocate or return an array.
@@ -36,12 +36,12 @@ def _package_hash(module: str) -> str | None:
     return source_hash(module) if module.startswith("chainsweep.") else None
 
 
-def native(function: Function) -> Function:
-    return cast(Function, dispatcher(function, _package_hash(function.__module__), _nrt=True))
+def native(function: Function, allocates: bool = True) -> Function:
+    return cast(Function, dispatcher(function, _package_hash(function.__module__), _nrt=allocates))
 
 
-def inline(function: Function) -> Function:
-    return cast(Function, dispatcher(function, _package_hash(function.__module__), **INLINED))
+def lean(function: Function) -> Function:
+    return native(function, allocates=False)
 
 
 def generic(function: Function) -> Function:
@@ -95,7 +95,7 @@ def _compile(function: Callable[..., Any], signature: tuple[types.Type, ...]) ->
     for cls in _classes(signature):
         hashes += [_package_hash(cls.__module__), getattr(cls, "fingerprint", cls.__module__)]
     fingerprint = None if None in hashes else f"{hashes}{signature}"
-    return dispatcher(function, fingerprint, _nrt=False, no_cfunc_wrapper=True).compile(signature)
+    return dispatcher(function, fingerprint, _nrt=False).compile(signature)
 
 
 def _classes(members: Any) -> Iterator[type]:

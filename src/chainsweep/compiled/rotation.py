@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsweep.compiled.jit import kernel, native
+from chainsweep.compiled.jit import kernel, lean
 from chainsweep.compiled.loops import elementwise, summed
 from chainsweep.compiled.vectors import add_scaled, aligned, copy, dot, squared_norm, zeros
 from chainsweep.settings import Floats
@@ -87,7 +87,7 @@ def shortened(matrix: Floats) -> Floats:
     return aligned(np.triu(columns[:, : len(columns)].T))
 
 
-@native
+@lean
 def _turn_rows(rotation: Rotation, rows: Floats, scratch: Floats) -> None:
     for row in range(len(rows)):
         rotation.turn(rows[row], scratch)
@@ -101,7 +101,7 @@ def _triangularise(rows: Floats) -> Floats:
     return mirrors
 
 
-@native
+@lean
 def _reflect(rows: Floats, mirrors: Floats) -> None:
     for k in range(len(rows)):
         mirror = mirrors[k, k:]
@@ -132,7 +132,7 @@ def _mix(a: Any, b: Any, cosine: Any, sine: Any) -> Any:
     return cosine * a - sine * b, sine * a + cosine * b
 
 
-@native
+@lean
 def _orthogonalise(rows: Floats) -> None:
     """Jacobi's method: turn pairs of rows in their plane until all are perpendicular."""
     for _ in range(60):  # it converges quadratically, in about ten sweeps

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chainsweep.compiled.jit import generic, native
+from chainsweep.compiled.jit import generic, lean
 from chainsweep.compiled.loops import elementwise
 from chainsweep.compiled.vectors import zeros
 
@@ -26,7 +26,7 @@ def seeded_streams(seeds: np.random.SeedSequence) -> Words:
     return streams
 
 
-@native
+@lean
 def _warm_up(streams: Words) -> None:
     for column in range(SPARE + 1):
         for _ in range(12):  # as SFC64 prescribes

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from chainsweep.compiled.elementary import exp, log
-from chainsweep.compiled.jit import generic, native
+from chainsweep.compiled.jit import generic, lean
 from chainsweep.compiled.words import SPARE, Words, fill_with_words, next_word
 from chainsweep.settings import Floats
 
@@ -42,7 +42,7 @@ def _density(law: int, x: float) -> float:
     return exp(-0.5 * x * x if law == NORMAL else -abs(x))
 
 
-@native
+@lean
 def _stack_layers(tables: Floats) -> None:
     for law in (NORMAL, LAPLACE):
         width, height, area = tables[law, WIDTH], tables[law, HEIGHT], LAYER_AREA[law]
@@ -65,7 +65,7 @@ def _point(word: np.uint64, widths: Floats, cores: Words) -> tuple[Any, float, b
     return layer, np.int64(word) * widths[layer], word + cores[layer] < cores[layer] + cores[layer]
 
 
-@native
+@lean
 def _settle(streams: Words, law: int, table: Floats, word: np.uint64) -> float:
     """Finish a draw that fell outside the core of its layer."""
     heights, cores = table[HEIGHT], table[CORE].view(np.uint64)
@@ -86,7 +86,7 @@ def _settle(streams: Words, law: int, table: Floats, word: np.uint64) -> float:
             return math.copysign(TAIL_START[law] + excess, x)
 
 
-@native
+@lean
 def fill(streams: Words, tables: Floats, law: int, out: Floats) -> None:
     """Fill an array whose length is a multiple of `words.GROUP`."""
     for at in range(0, len(out), BATCH):

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from chainsweep.compiled.jit import inline, native
+from chainsweep.compiled.jit import generic, native
 from chainsweep.compiled.lanes import FLOAT, WORD, broadcast
 from chainsweep.compiled.loops import summed
 from chainsweep.diagnostics.stretches import Counts, unsigned
@@ -42,7 +42,7 @@ def moments(rows: Floats) -> tuple[Floats, Floats]:
     return means, variances
 
 
-@inline
+@generic
 def one_lag(rows: Floats, means: Floats, lag: int) -> float:
     total = 0.0
     for i in range(len(rows)):
@@ -81,7 +81,7 @@ def paired_lags(rows: Floats, means: Floats, starts: Counts, floor: float) -> Fl
             while starts[last[i] - 1] - i * length + 2 * done >= length:  # it meets only zeros
                 last[i] -= 1
             own = slice(first[i], last[i])
-            _add_windows(pairs[done:], jumps[own], places[own], tails[i, 0, done:])  # type: ignore[call-arg]
+            _add_windows(pairs[done:], jumps[own], places[own], tails[i, 0, done:])
         done += BATCH
         for k in range(done - BATCH, done):
             if pairs[k] <= floor:
@@ -93,7 +93,7 @@ def paired_lags(rows: Floats, means: Floats, starts: Counts, floor: float) -> Fl
     return pairs[:done]
 
 
-@inline
+@generic
 def _sum_tails(row: Floats, mean: float, tails: Floats) -> None:
     """Put R[t] + R[t + 1] at tails[t % 2, t // 2]."""
     half = len(row) // 2

@@ -35,7 +35,7 @@ def stretch_starts(rows: Floats) -> Counts:
             for k in range(min(64, length - first)):
                 changes |= (rows[i, unsigned(first + k)] != rows[i, unsigned(first + k - 1)]) << k
             while changes:
-                bit: int = trailing_zeros(changes)  # type: ignore[call-arg]
+                bit: int = trailing_zeros(changes)
                 starts[unsigned(found)] = i * length + first + bit
                 found += 1
                 changes &= changes - 1

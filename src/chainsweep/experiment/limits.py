@@ -1,9 +1,9 @@
 """How large an experiment may be. Each limit is checked before anything that large is built."""
 
 from chainsweep.chain.cell import Setup
+from chainsweep.diagnostics import MIN_DRAWS
 from chainsweep.errors import InputError
 
-FEWEST_STORED_DRAWS = 10
 LIMITS = {
     "cells in the grid": 2_000_000,
     "pairs of a sampler and a target": 200_000,
@@ -29,12 +29,16 @@ def run_bytes(setup: Setup) -> int:
 
 
 def check_run(setup: Setup) -> None:
-    if setup.stored_draws < FEWEST_STORED_DRAWS:
+    if setup.stored_draws < MIN_DRAWS:
         thinned = f" thinned by {setup.record.thin}" * (setup.record.thin > 1)
         raise InputError(
             f"draws: {setup.draws}{thinned} is too few for an ESS, which needs"
-            f" {FEWEST_STORED_DRAWS} stored draws"
+            f" {MIN_DRAWS} stored draws"
         )
+    check_length(setup)
+
+
+def check_length(setup: Setup) -> None:
     remedy = "lower `draws` or `record.coordinates`, or raise `record.thin`"
     check_limit("stored draws in one run", setup.stored_draws, remedy)
     check_limit("bytes in one run", run_bytes(setup), remedy)

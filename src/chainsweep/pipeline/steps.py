@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from chainsweep.errors import DamagedRunError, InputError, RunsFailedError
+from chainsweep.pipeline.hurry import hurried
 from chainsweep.pipeline.outcome import closing_words, list_failures
 from chainsweep.pipeline.owner import launched, tied_to_owner
 from chainsweep.pipeline.terminal import Progress, say
@@ -81,6 +82,6 @@ if __name__ == "__main__":
     if arguments["step"] != "sample":  # or xarray would import all of dask.array, for nothing
         sys.modules["dask"] = None  # type: ignore[assignment]
     results = Results(Path(arguments.pop("results")))
-    with tied_to_owner(int(snakemake), Path(log_file).absolute()):
+    with hurried(), tied_to_owner(int(snakemake), Path(log_file).absolute()):
         steps: Any = {step.__name__: step for step in (sample, aggregate, report, paper, conclude)}
         steps[arguments.pop("step")](results, **arguments)

@@ -36,7 +36,7 @@ class BarkerStep(NamedTuple):
         find_energy_and_slope(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> bool:
-        here, there, d = state.here, state.there, len(state.scale)
+        here, there, d = state.here, state.there, len(state.here.x)
         first, second = rng.reserve(NORMAL, d), rng.reserve(UNIFORM, d)
         z, u = rng.stock[NORMAL][first : first + d], rng.stock[UNIFORM][second : second + d]
         _propose(there.x, here.x, here.slope, state.scale, math.sqrt(h), z, u)

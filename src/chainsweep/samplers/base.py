@@ -56,7 +56,9 @@ class Sampler(Part):
 
     def preconditioner(self, target: Target) -> Floats | float:
         """The square root of M's diagonal."""
-        return 1 / np.sqrt(target.gaussian_part().precision) if self.uses_precision else 1.0
+        if self.uses_precision:
+            return 1 / np.sqrt(target.gaussian_part().precision)
+        return np.ones(target.dimension) if self.learns_scale else 1.0
 
     def kernel(self, target: Target) -> Kernel:
         raise NotImplementedError

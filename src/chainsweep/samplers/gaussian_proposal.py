@@ -26,8 +26,8 @@ class GaussianStep(NamedTuple):
         self.proposal.evaluate(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> bool:
-        at = rng.reserve(NORMAL, len(state.scale))
-        z = rng.stock[NORMAL][at : at + len(state.scale)]
+        at = rng.reserve(NORMAL, len(state.here.x))
+        z = rng.stock[NORMAL][at : at + len(state.here.x)]
         self.proposal.propose(state, h, z)
         self.proposal.evaluate(density, state, state.there)
         return metropolis(state, self.proposal.log_ratio(state, h, z), rng.exponential())

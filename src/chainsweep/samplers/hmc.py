@@ -34,8 +34,8 @@ class HamiltonianStep(NamedTuple):
     def step(self, density: Density, state: State, h: float, rng: Random) -> bool:
         there, scale, length = state.there, state.scale, math.sqrt(h)
         leaps = self.fewest + int(rng.uniform() * (self.most - self.fewest + 1))
-        at = rng.reserve(NORMAL, len(scale))
-        momentum = rng.stock[NORMAL][at : at + len(scale)]
+        at = rng.reserve(NORMAL, len(there.x))
+        momentum = rng.stock[NORMAL][at : at + len(there.x)]
         before = after = squared_norm(momentum)
         copy(there.x, state.here.x)
         add_product(momentum, momentum, -0.5 * length, scale, state.here.slope)

@@ -34,7 +34,7 @@ class UnadjustedStep(NamedTuple):
         find_energy_and_smooth_slope(density, state, point)  # the energy serves only `lp`
 
     def step(self, density: LassoDensity, state: State, h: float, rng: Random) -> bool:
-        here, at = state.here, rng.reserve(NORMAL, len(state.scale))
+        here, at = state.here, rng.reserve(NORMAL, len(state.here.x))
         z, lam = rng.stock[NORMAL][at : at + len(here.x)], self.lam if self.lam > 0 else h
         _advance(state.there.x, here.x, here.slope, h, lam, density.penalty, math.sqrt(h), z)
         self.evaluate(density, state, state.there)

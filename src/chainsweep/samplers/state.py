@@ -24,14 +24,14 @@ class Point(NamedTuple):
 class State(NamedTuple):
     here: Point
     there: Point  # the proposal
-    scale: Floats  # the square root of the diagonal preconditioner
+    scale: Any  # the square root of the diagonal preconditioner: a vector, or one number
     counts: NDArray[np.int64]
     memory: Any = ()  # anything else that lasts from step to step
 
 
 def new_state(x: Floats, scale: Floats | float, with_slope: bool) -> State:
     here, there = (Point(aligned(x), zeros(len(x) * with_slope), zeros(1)) for _ in range(2))
-    return State(here, there, aligned(scale, len(x)), np.zeros(3, np.int64))
+    return State(here, there, aligned(scale) if np.ndim(scale) else scale, np.zeros(3, np.int64))
 
 
 @generic
@@ -75,4 +75,5 @@ def move(state: State) -> float:
 
 def lasting_parts(state: State, rng: Random) -> list[Any]:
     """All that a checkpoint must hold for the next step to be the same."""
-    return [*state.here, state.scale, state.counts, *state.memory, rng.streams, rng.stock, rng.used]
+    scale = np.asarray(state.scale)
+    return [*state.here, scale, state.counts, *state.memory, rng.streams, rng.stock, rng.used]

@@ -1,6 +1,6 @@
 """U(x) = sum(precision x²)/2."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -15,7 +15,7 @@ from chainsweep.targets.base import Feature, GaussianPart, Minorant, Target
 
 @kernel
 class GaussianDensity(NamedTuple):
-    precision: Floats
+    precision: Any  # a vector, or one number, which leaves more of the cache to the chain
 
     def potential(self, x: Floats) -> float:
         return 0.5 * weighted_square(x, self.precision)
@@ -45,7 +45,9 @@ class Gaussian(Target):
         return self.precision.size if self.precision.ndim else None
 
     def density(self) -> GaussianDensity:
-        return GaussianDensity(self.gaussian_part().precision)
+        if self.precision.ndim:
+            return GaussianDensity(self.gaussian_part().precision)
+        return GaussianDensity(float(self.precision))
 
     def gaussian_part(self) -> GaussianPart:
         return GaussianPart(aligned(self.precision.ravel(), self.dimension), aligned(self.mode()))

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from chainsweep.compiled.elementary import exp
+from chainsweep.compiled.elementary import quick_exp
 from chainsweep.compiled.jit import generic
 from chainsweep.settings import Floats
 from chainsweep.targets.base import Density
@@ -29,9 +29,12 @@ def radial_mode(density: Density, x: Floats) -> float:
         low, high = (r, high) if ratio < 1 else (low, r)  # NaN is beyond the support
         if abs(ratio - 1) < 1e-7 or high < low * (1 + 1e-7):
             break
-        r /= math.sqrt(min(max(ratio, 1e-6), 1e6) if ratio == ratio else 4.0)  # exact if Gaussian
-        if not low * (1 + 0.1 * (1 - low / high)) <= r <= high * (1 - 0.1 * (1 - low / high)):
-            r = math.sqrt(low * high) if 0 < low * high < math.inf else r
+        r /= math.sqrt(
+            4.0 if math.isnan(ratio) else min(max(ratio, 1e-6), 1e6)
+        )  # exact if Gaussian
+        margin = (high - low) / 10
+        if low > 0 and high < math.inf and not low + margin < r < high - margin:
+            r = math.sqrt(low * high)  # as at a kink, where that step only hops across
     return r
 
 
@@ -51,12 +54,12 @@ def _mass(density: Density, ray: Any, x: Floats, at_x: float, side: float) -> fl
     t, start, total = 0.0, 0.0, 0.0
     half = side * math.sqrt(BEND / (2.5 * dimension))
     for _ in range(300):
-        middle = dimension * (t + half) + at_x - density.along(ray, x, exp(t + half))
-        end = dimension * (t + 2 * half) + at_x - density.along(ray, x, exp(t + 2 * half))
+        middle = dimension * (t + half) + at_x - density.along(ray, x, quick_exp(t + half))
+        end = dimension * (t + 2 * half) + at_x - density.along(ray, x, quick_exp(t + 2 * half))
         if middle > OVERWHELMING:
             return math.inf
         bend = 2 * middle - start - end
-        first, second, third = exp(start), exp(middle), exp(end)
+        first, second, third = quick_exp(start), quick_exp(middle), quick_exp(end)
         # Far down a tail a panel may be cruder, since it holds little.
         allowed = min(BEND * math.sqrt(1 + 0.3 * total / (abs(half) * max(first, third))), 1.0)
         if not abs(bend) < 2 * allowed and abs(half) > 1e-7:

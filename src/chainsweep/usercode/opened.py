@@ -13,6 +13,7 @@ from typing import Any
 
 SYSTEM = ("/proc", "/sys", "/etc", "/usr/share", "/usr/lib")
 LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]), *SYSTEM)
+CACHES = (".pyc", ".nbi", ".nbc")  # Python's and Numba's, which come and go
 ALWAYS_READ_BYTES = 1_000_000  # a larger file is read again only if its times have changed
 
 _opened: ContextVar[set[Path] | None] = ContextVar("opened", default=None)
@@ -52,9 +53,8 @@ def watching() -> Iterator[set[Path]]:
 
 def checksums(paths: set[Path]) -> dict[Path, str | None]:
     """Those of the user's own files. One that is missing counts too, since it may appear."""
-    return {
-        path: checksum(path) for path in paths if not in_library(path) and path.suffix != ".pyc"
-    }
+    own = (path for path in paths if not in_library(path) and str(path) not in sys.path)
+    return {path: checksum(path) for path in own if path.suffix not in CACHES}
 
 
 def checksum(path: Path) -> str | None:

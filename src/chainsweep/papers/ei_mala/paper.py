@@ -21,8 +21,7 @@ def _parts(study: Study) -> list[Part]:
 
 EI_MALA = Paper(
     title="EI-MALA, reproduced",
-    source="Durmus and Moulines, “Geometric ergodicity in Wasserstein distance of a Metropolis"
-    " algorithm based on a first-order Euler exponential integrator” (talk, 2014)",
+    source="Durmus and Moulines' 2014 talk on EI-MALA and its convergence in Wasserstein distance",
     experiments=("rejection", "cauchy", "contraction", "inverse", "mixing", "scaling"),
     assumed=[
         "Accept-reject: a standard normal target, and normal proposals 1.2 times as wide.",
