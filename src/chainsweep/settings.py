@@ -100,6 +100,10 @@ def canonical_name(text: str) -> str:
     return "_".join(text.lower().replace("-", " ").split())
 
 
+def as_name(value: object) -> object:
+    return canonical_name(value) if isinstance(value, str) else value
+
+
 def unknown(kind: str, word: object, known: Iterable[str]) -> str:
     """Say that a word is unknown, and suggest the nearest."""
     spellings = {name.lower(): name for name in known}

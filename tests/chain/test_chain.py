@@ -12,7 +12,7 @@ import chainsweep
 from chainsweep import theory
 from chainsweep.chain.chain import Chain, whole_trace
 from chainsweep.chain.loop import advance, empty_trace
-from chainsweep.chain.options import default_level
+from chainsweep.chain.options import criterion_labels, default_level
 from chainsweep.chain.start import starting_point
 from chainsweep.compiled.random import generator
 from chainsweep.errors import ChainError, InputError
@@ -87,7 +87,7 @@ def test_measures_equal_those_of_the_whole_path():
     assert found["first_hit"] == [holds.argmax()]
     assert found["sustained_hit"] == [(np.convolve(holds, np.ones(30), "valid") == 30).argmax()]
     assert found["last_exit"] == [np.flatnonzero(~holds)[-1] + 1 if holds[-1] else math.inf]
-    assert found["violation_rate"] == [(~holds[500:]).mean()]
+    assert found["violation_rate"] == [(~holds[501:]).mean()]
     assert (found["density_calls"], found["gradient_calls"]) == (2500, 0)
 
 
@@ -177,3 +177,17 @@ def test_the_radial_check_catches_draws_inflated_by_five_percent():
 def test_sample_takes_one_cell(keys, cause):
     with pytest.raises(InputError, match=cause):
         chainsweep.sample(target=GAUSSIAN, sampler="rwm", **keys)
+
+
+def test_a_default_spelt_out_is_the_same_run():
+    assert cell(GAUSSIAN, start="far").run_id == cell(GAUSSIAN).run_id
+    assert cell({"name": "lasso", "y": 0}, dimension=7).run_id == cell("lasso", dimension=7).run_id
+
+
+def test_a_criterion_shows_its_level_only_to_tell_two_apart():
+    def labels(*criteria):
+        return criterion_labels(cell(GAUSSIAN, criteria=list(criteria)).setup.criteria)
+
+    level = {"name": "radial", "q": 3}
+    assert labels(level) == ["radial"]
+    assert labels("radial", level, level | {"label": "wide"}) == ["radial", "radial(q=3)", "wide"]

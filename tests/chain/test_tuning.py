@@ -58,3 +58,17 @@ def test_a_learnt_scale_undoes_a_badly_scaled_target(name):
 def test_tuning_needs_a_burn_in():
     with pytest.raises(InputError, match="burn_in: `auto` tunes during burn-in"):
         cell("gaussian", dimension=2, h="auto", burn_in=10)
+
+
+def test_noise_is_not_learnt_as_a_scale():
+    """A random walk explores little in d = 100: its raw variances differ severalfold."""
+    walk = {"name": "rwm", "preconditioned": "auto"}
+    chain = Chain(cell("gaussian", walk, dimension=100, h="auto", burn_in=10_000), probed=False)
+    whole_trace(chain)
+    assert np.log(chain.state.scale).std() < 0.12
+
+
+def test_a_learnt_scale_is_diagonal_in_the_users_coordinates():
+    mala = {"name": "mala", "preconditioned": "auto"}
+    setup = cell("inverse_problem", mala, dimension=10, burn_in=200).setup
+    assert not setup.sampler.works_in_eigenbasis(setup.target)

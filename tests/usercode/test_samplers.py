@@ -121,3 +121,16 @@ def test_a_users_sampler_works_on_every_built_in_target(write, tmp_path, target)
     assert abs(summary.mean_lp - summary.exact_lp) < 5 * np.hypot(
         summary.mcse_lp, summary.exact_lp_se
     )
+
+
+@pytest.mark.parametrize("line", [pytest.param("", marks=pytest.mark.slow), "import math"])
+def test_a_transition_with_no_state_may_return_none(write, line):
+    source = f"""
+        def transition(x, state, h, target, rng):
+            {line}
+            return x + h, None
+    """
+    keys = {"dimension": 1, "h": 1, "start": 0, "burn_in": 0, "draws": 3}
+    tree = chainsweep.sample(target="gaussian", sampler=write("s.py", source), **keys)
+    assert tree["posterior/x"].values.ravel().tolist() == [1, 2, 3]
+    assert tree.attrs["compiled"] == (not line)

@@ -1,12 +1,16 @@
 """Users' targets in the loop. A mean is held to 5 standard errors: 1 false alarm in a million."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+from kernels import cell
 from scipy import special
 from support import chainsweep as command
 from support import sweep, write_experiment
 
 import chainsweep
+from chainsweep.chain.chain import Chain, whole_trace
 from chainsweep.errors import ChainError
 from chainsweep.usercode.mode import find_mode
 from chainsweep.usercode.target import user_target
@@ -218,3 +222,53 @@ def test_workers_find_the_code_and_an_edit_reruns_only_its_runs(write, tmp_path)
     assert (first != second).any()
     parts = {"target": str(tmp_path / "a/t.py"), "sampler": str(tmp_path / "a/s.py")}
     assert (chainsweep.sample(**parts, **keys).posterior.x.values == second).all()
+
+
+def test_an_exception_that_no_chain_meets_fails_no_run(write, tmp_path):
+    """The radial check and the exact draws go where these chains never do."""
+    source = """
+        log_concave = True
+
+        def log_density(x):
+            import math
+            if x @ x > 30: raise ValueError("out of range")
+            return -x @ x / 2
+
+        def draw(dimension, rng):
+            return rng.standard_normal(dimension) * 3
+    """
+    keys = {"dimension": 2, "samplers": "rwm", "h": 0.2, "seeds": 1, "burn_in": 0, "draws": 300}
+    summary = sweep(tmp_path, target=write("t.py", source), start=0, **keys).squeeze()
+    assert summary["status"] == "ok"
+    assert summary[["radial_mean", "exact_lp"]].to_array().isnull().all()
+
+
+def test_a_constant_from_a_package_on_the_path_is_part_of_the_code(write, tmp_path, monkeypatch):
+    write("lab/lab_constants/__init__.py", "from lab_constants.noise import SIGMA")
+    write("lab/lab_constants/noise.py", "SIGMA = 1")
+    monkeypatch.syspath_prepend(tmp_path / "lab")
+    file = Path(
+        write(
+            "study/t.py",
+            "from lab_constants import SIGMA\ndef log_density(x): return -x @ x / SIGMA",
+        )
+    )
+    before = user_target(file, {}, 2).code
+    write("lab/lab_constants/noise.py", "SIGMA = 50")
+    assert user_target(file, {}, 2).code != before
+
+
+@pytest.mark.parametrize("line", [pytest.param("", marks=pytest.mark.slow), "import math"])
+def test_checking_a_criterion_is_no_part_of_the_seconds(write, line):
+    source = f"""
+        def log_density(x):
+            {line}
+            return -x @ x / 2
+
+        def criterion(x):
+            return x[0] < 1
+    """
+    chain = Chain(cell(write("t.py", source), dimension=2, h=0.01, start=0, draws=4), probed=False)
+    whole_trace(chain)  # in a single block
+    assert chain.measures()["acceptance"] > 0
+    assert 0 < chain.measures()["seconds"] < chain.pace.seconds

@@ -28,7 +28,7 @@ class Setup:
     sampler: Sampler
     burn_in: int
     draws: int
-    start: str | Floats | None
+    start: str | Floats
     record: Record
     criteria: tuple[Criterion, ...]
     coupling: Coupling | None

@@ -97,8 +97,9 @@ class Chain:
             next_row + len(room.lp) * thin - 1,
             next_probe + len(self._waiting) * spacing - 1,
         )
+        self.watch.take_seconds()
         rows, probed = self._run(Block(self.time, stop, next_row, thin, next_probe, spacing), room)
-        self.seconds += self.pace.seconds
+        self.seconds += self.pace.seconds - self.watch.take_seconds()
         if self.probes and probed:
             with np.errstate(all="ignore"):
                 self.probes.examine(kept // spacing, probed)

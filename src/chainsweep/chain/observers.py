@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.chain.cell import Setup
+from chainsweep.compiled.clock import nanoseconds
 from chainsweep.compiled.jit import kernel
 from chainsweep.compiled.rotation import Rotation
 from chainsweep.compiled.vectors import aligned, weighted_square, zeros
@@ -55,10 +56,13 @@ class Watch(NamedTuple):
     levels: Floats  # 0 stands for the user's criterion
     referee: Any
     hits: Hits
+    stopwatch: NDArray[np.int64]  # its total, then scratch; empty if checking is too cheap to time
 
     def inspect(self, density: Density, x: Floats, time: int) -> None:
         if len(self.levels) == 0:
             return
+        if len(self.stopwatch):
+            self.stopwatch[0] -= nanoseconds(self.stopwatch[1:])
         ray = density.aim(x)
         for criterion in range(len(self.levels)):
             if self.levels[criterion] > 0:
@@ -66,11 +70,20 @@ class Watch(NamedTuple):
             else:
                 holds = self.referee.passes(x)
             self.hits.note(criterion, time, holds)
+        if len(self.stopwatch):
+            self.stopwatch[0] += nanoseconds(self.stopwatch[1:])
+
+    def take_seconds(self) -> float:
+        """The time spent checking since this was last asked."""
+        total, self.stopwatch[:1] = self.stopwatch[:1].sum(), 0
+        return total * 1e-9
 
 
 def new_watch(setup: Setup, density: Density) -> Watch:
     hits = new_hits([criterion.window for criterion in setup.criteria], setup.burn_in)
-    return Watch(np.array(setup.levels, float), density if 0 in setup.levels else Absent(), hits)
+    referee = density if 0 in setup.levels else Absent()
+    stopwatch = np.zeros(3 * setup.target.rays_are_dear, np.int64)
+    return Watch(np.array(setup.levels, float), referee, hits, stopwatch)
 
 
 @kernel

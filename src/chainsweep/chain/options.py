@@ -1,7 +1,7 @@
 """The keys `start`, `record`, `criteria` and `coupling`."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from chainsweep.settings import (
     Floats,
     Positive,
     Settings,
+    as_name,
     canonical_name,
     listed,
     to_array,
@@ -61,10 +62,6 @@ def _to_lag(value: object) -> str | int:
     if not is_word(value, "auto") and to_whole(value) < 0:
         raise ValueError(f"expected `auto` or a whole number from 0, got {value!r}")
     return "auto" if is_word(value, "auto") else to_whole(value)
-
-
-def _as_name(value: object) -> object:
-    return canonical_name(value) if isinstance(value, str) else value
 
 
 def _any_of(*kinds: str) -> WithJsonSchema:
@@ -121,7 +118,7 @@ class Record(Settings):
 class Criterion(Settings):
     """A test of convergence, checked at every step."""
 
-    name: Annotated[Literal["radial", "user"], BeforeValidator(_as_name)] = Field(
+    name: Annotated[Literal["radial", "user"], BeforeValidator(as_name)] = Field(
         description="`radial`, or `user` for the `criterion(x)` in your target's file."
     )
     label: str | None = Field(None, exclude=True, description="Its name in the results.")
@@ -132,10 +129,6 @@ class Criterion(Settings):
     @classmethod
     def _allow_bare_name(cls, given: Any) -> Any:
         return given if isinstance(given, Mapping | cls) else {"name": given}
-
-    @property
-    def title(self) -> str:
-        return self.label or (self.name if self.q is None else f"{self.name}(q={self.q:.12g})")
 
     def level(self, target: Target) -> float:
         """The radial level q, or 0 for the user's criterion."""
@@ -149,6 +142,15 @@ class Criterion(Settings):
         if target.dimension < 2:
             raise InputError("criteria: radial needs dimension 2 or more")
         return self.q or default_level(target.dimension)
+
+
+def criterion_labels(criteria: Sequence[Criterion]) -> list[str]:
+    """A criterion goes by its name, and by its level too where two would share that."""
+    plain = [criterion.label or criterion.name for criterion in criteria]
+    return [
+        f"{label}(q={c.q:.12g})" if plain.count(label) > 1 and c.q and not c.label else label
+        for label, c in zip(plain, criteria, strict=True)
+    ]
 
 
 @functools.cache
@@ -172,7 +174,7 @@ class Coupling(Settings):
     """Run a coupled pair of chains in each cell, to measure convergence."""
 
     kind: Annotated[
-        Literal["auto", "reflection", "two_scale", "synchronous", "gcrn"], BeforeValidator(_as_name)
+        Literal["auto", "reflection", "two_scale", "synchronous", "gcrn"], BeforeValidator(as_name)
     ] = Field("auto", description="`auto`, `reflection`, `two_scale`, `synchronous` or `gcrn`.")
     lag: Annotated[Any, PlainValidator(_to_lag), _any_of("string", "integer")] = Field(
         "auto", description="How far the first chain leads. `auto` takes it from a pilot."

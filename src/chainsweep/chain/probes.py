@@ -11,6 +11,7 @@ from chainsweep.compiled.jit import lean, specialise
 from chainsweep.compiled.loops import elementwise
 from chainsweep.compiled.rotation import Rotation
 from chainsweep.compiled.vectors import squared_distance, zeros
+from chainsweep.errors import ChainError
 from chainsweep.settings import Floats
 from chainsweep.targets.base import Density, Feature, Frame
 from chainsweep.targets.radial import radial_cdf
@@ -39,9 +40,12 @@ class Probes:
     def examine(self, first: int, count: int) -> None:
         """Take in the waiting states, which are probes `first` onwards."""
         states = self.waiting[:count]
-        if len(self.radial_cdf):
-            with blaming(self.frame.density):
-                self._locate(self.frame.density, states, self.radial_cdf[first:])
+        if len(self.radial_cdf) and not math.isnan(self.radial_cdf[0]):
+            try:
+                with blaming(self.frame.density):
+                    self._locate(self.frame.density, states, self.radial_cdf[first:])
+            except ChainError:  # a ray leads where the chain never went, so the run is not at fault
+                self.radial_cdf[:] = math.nan
         scratch = np.empty(states.shape[1])
         _gather(
             self.frame.to_user, states, first, self.total // 2, self.means, self.squares, scratch

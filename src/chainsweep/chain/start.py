@@ -16,15 +16,14 @@ from chainsweep.targets.radial import radial_mode
 FAR = 3  # times the edge of the radial criterion
 
 
-def starting_point(target: Target, start: str | Floats | None, rng: Random) -> Floats:
+def starting_point(target: Target, start: str | Floats, rng: Random) -> Floats:
     if isinstance(start, np.ndarray):
         return np.broadcast_to(start, target.dimension) / target.units()
     if start == "mode":
         return target.mode()
     if start == "stationary":
         return target.draw(rng, 1)[0]
-    own = target.own_start(rng) if start is None else None
-    return _far_point(target, rng) if own is None else own
+    return target.own_start(rng) if start == "own" else _far_point(target, rng)
 
 
 def _far_point(target: Target, rng: Random) -> Floats:

@@ -1,5 +1,7 @@
 """`h: auto` and `preconditioned: auto`: adjust after each short window of burn-in, then freeze."""
 
+import itertools
+
 import numpy as np
 
 from chainsweep.chain.cell import Cell
@@ -7,6 +9,7 @@ from chainsweep.compiled.elementary import exp, log
 from chainsweep.settings import Floats
 
 WINDOWS, SHORTEST_WINDOW = 400, 10
+SHORTEST_STAGE = 6  # windows
 # Shares of the burn-in:
 RESCALE_AT = (0.04, 0.08, 0.14, 0.22, 0.36, 0.62)  # each stage learns from a better scale
 SEARCH_UNTIL = 0.7  # until then h moves in bold steps
@@ -21,11 +24,15 @@ class Tuner:
         self.window = max(SHORTEST_WINDOW, cell.setup.burn_in // WINDOWS)
         active = self.aim is not None or self.learns_scale
         self.windows = cell.setup.burn_in // self.window if active else 0
-        self.rescale_at = {round(share * self.windows) for share in RESCALE_AT}
+        self.stage_ends = [0]
+        for end in (round(share * self.windows) for share in RESCALE_AT):
+            if self.learns_scale and end - self.stage_ends[-1] >= SHORTEST_STAGE:
+                self.stage_ends.append(end)
 
         self.step = np.array(1 / dimension if cell.step == "auto" else cell.step or np.nan)
-        self.log_step_total, self.seen = np.array(0.0), np.array(0)
-        self.mean, self.squares = np.zeros((2, dimension * self.learns_scale))
+        self.log_step_total = np.array(0.0)
+        self.seen = np.zeros((2, 1))  # these three have a row for each half of a stage
+        self.mean, self.squares = np.zeros((2, 2, dimension * self.learns_scale))
 
     def lasting_parts(self) -> list[np.ndarray]:
         return [self.step, self.log_step_total, self.seen, self.mean, self.squares]
@@ -40,13 +47,17 @@ class Tuner:
         done = time // self.window
         if self.aim is not None:
             self._adjust_step(done, accepted / self.window - self.aim)
-        if self.learns_scale:
-            self.seen += 1
-            deviation = x - self.mean
-            self.mean += deviation / self.seen
-            self.squares += deviation * (x - self.mean)
-            if done in self.rescale_at and self.seen >= 4:
-                self._rescale(scale)
+        for start, end in itertools.pairwise(self.stage_ends):
+            if start < done <= end:
+                half = int(2 * done > start + end)
+                self.seen[half] += 1
+                deviation = x - self.mean[half]
+                self.mean[half] += deviation / self.seen[half]
+                self.squares[half] += deviation * (x - self.mean[half])
+            if done == end:
+                if (self.squares > 0).all():  # otherwise the chain stood still, and taught nothing
+                    self._rescale(scale)
+                self.seen[:], self.mean[:], self.squares[:] = 0, 0, 0
 
     def _adjust_step(self, done: int, excess: float) -> None:
         gain = 3.0 if done <= SEARCH_UNTIL * self.windows else 1.0
@@ -58,9 +69,14 @@ class Tuner:
             self.step[...] = min(exp(self.log_step_total / (done - unaveraged)), self.largest)
 
     def _rescale(self, scale: Floats) -> None:
-        if (self.squares > 0).all():  # otherwise the chain never moved, and nothing was learnt
-            learnt = np.sqrt(self.squares / (self.seen - 1))
-            if self.aim is not None:  # keep the acceptance rate about where it was
-                self.step *= ((scale / learnt) * (scale / learnt)).mean()
-            scale[:] = learnt
-        self.seen[...], self.mean[:], self.squares[:] = 0, 0, 0
+        """Move toward the stage's standard deviations, as far as its two halves agree on them."""
+        gap = self.mean[0] - self.mean[1]
+        variance = self.squares.sum(axis=0) / (self.seen.sum() - 1) + gap * gap / 4
+        wanted, halves = log(variance / (scale * scale)), log(self.squares / (scale * scale))
+        first, second = halves - halves.mean(axis=1, keepdims=True)
+        shared, spread = (first * second).sum(), (first * first + second * second).sum() / 2
+        reliability = 2 * shared / (shared + spread) if shared > 0 else 0.0  # Spearman and Brown
+        change = exp(wanted.mean() + reliability * (wanted - wanted.mean()))
+        scale *= np.sqrt(change)
+        if self.aim is not None:  # keep the acceptance rate about where it was
+            self.step *= (1 / change).mean()

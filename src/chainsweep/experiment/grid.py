@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from chainsweep.chain.cell import Cell, Setup, Step
 from chainsweep.chain.couplings import check_coupling
-from chainsweep.chain.options import default_criteria
+from chainsweep.chain.options import criterion_labels, default_criteria
 from chainsweep.errors import InputError
 from chainsweep.experiment.entries import Files, LabelledSampler, TargetEntry, read_samplers, within
 from chainsweep.experiment.limits import check_limit
@@ -77,7 +77,7 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
 
 
 def _check_criteria(spec: ExperimentFile) -> None:
-    titles = [criterion.title for criterion in spec.criteria or ()]
+    titles = criterion_labels(spec.criteria or ())
     for title in titles:
         if titles.count(title) > 1:
             raise InputError(f"criteria: label {title!r} is repeated; give each its own `label`")
@@ -111,7 +111,7 @@ def _add(
         sampler=entry.sampler,
         burn_in=round(stretch * (spec.burn_in if options.burn_in is None else options.burn_in)),
         draws=round(stretch * (options.draws or spec.draws)),
-        start=spec.start,
+        start=target.default_start if spec.start is None else spec.start,
         record=spec.record.updated_by(options.record),
         criteria=default_criteria(target) if spec.criteria is None else spec.criteria,
         coupling=spec.coupling,

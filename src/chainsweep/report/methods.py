@@ -10,7 +10,7 @@ from chainsweep.summary.accuracy import Z_LIMIT
 from chainsweep.summary.trust import LEAST_ESS, RHAT_ALL_LIMIT, RHAT_LIMIT
 
 STARTS = {
-    "None": "the target's default start",
+    "own": "the target's own start",
     "far": "a random point far from the mode",
     "stationary": "an exact draw from the target",
     "mode": "the mode",

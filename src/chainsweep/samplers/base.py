@@ -52,6 +52,8 @@ class Sampler(Part):
             raise InputError(f"h: {self.title} needs 0 < h <= {self.largest_step:g}, got {step:g}")
 
     def works_in_eigenbasis(self, target: Target) -> bool:
+        if self.learns_scale:  # which is diagonal in the user's coordinates
+            return False
         return self.commutes_with_rotation and (self.uses_precision or target.cheaper_in_eigenbasis)
 
     def preconditioner(self, target: Target) -> Floats | float:

@@ -1,8 +1,8 @@
 """Independence Metropolis-Hastings: y comes from one fixed law g, whatever x is."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from chainsweep.compiled.jit import kernel
 from chainsweep.compiled.random import Random
@@ -10,7 +10,7 @@ from chainsweep.compiled.vectors import absolute_sum, multiply, squared_norm
 from chainsweep.compiled.ziggurat import LAPLACE, NORMAL
 from chainsweep.samplers.base import Kernel, Sampler
 from chainsweep.samplers.state import Point, State, find_energy, metropolis
-from chainsweep.settings import Floats, Positive
+from chainsweep.settings import Floats, Positive, as_name
 from chainsweep.targets.base import Density, Target
 
 
@@ -51,7 +51,7 @@ class Imh(Sampler):
 
     name = "imh"
 
-    proposal: Literal["laplace", "normal"] | None = Field(
+    proposal: Annotated[Literal["laplace", "normal"] | None, BeforeValidator(as_name)] = Field(
         None, description="The law of each coordinate. Default: `normal`; on the Lasso, its prior."
     )
     scale: Positive | None = Field(

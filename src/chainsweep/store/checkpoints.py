@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.errors import DamagedRunError
+from chainsweep.errors import StoreError
 from chainsweep.store.files import whole_file
 from chainsweep.store.runs import Layout, Strip
 from chainsweep.store.zipped import damage_named
@@ -42,7 +42,7 @@ class Checkpoints:
         """How many steps are safe on disk."""
         try:
             return int(load_arrays(self.folder / STATE, ["position"])["position"])
-        except (FileNotFoundError, DamagedRunError):
+        except (FileNotFoundError, StoreError):
             return 0
 
     def save(self, position: int, parts: Sequence[Any]) -> None:

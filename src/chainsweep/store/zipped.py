@@ -4,6 +4,7 @@ For a short run, going through the zarr library costs ten times the chain. It al
 lost chunk as zeros, where this raises.
 """
 
+import errno
 import itertools
 import json
 import math
@@ -91,9 +92,12 @@ def damage_named(path: Path) -> Iterator[None]:
     """A garbled zip directory can raise almost anything, even a decompressor's own error."""
     try:
         yield
-    except (StoreError, FileNotFoundError, PermissionError, MemoryError):
+    except (StoreError, FileNotFoundError, MemoryError):
         raise
     except Exception as error:
+        # The system's own errors may pass, so they condemn no file. A wild seek gives EINVAL.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise StoreError(f"cannot read {path}: {error.strerror}") from None
         raise DamagedRunError(f"{path} is damaged: {error}", path) from None
 
 

@@ -12,7 +12,13 @@ from chainsweep.store.manifests import GroupRecord, Manifest, place_of
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
 
-TEXT = {"status": "absent", "error": "", "run_id": "", "coordinate_name": ""}
+TEXT = {
+    "status": "absent",
+    "error": "",
+    "run_id": "",
+    "coordinate_name": "",
+    "contraction_norm": "",
+}
 CURVES = ("tv_bound", "tv_bound_se", "wasserstein_bound", "wasserstein_bound_se", "mean_distance")
 BY_COORDINATE = {*words.PER_COORDINATE, *words.LABELS, "exact_mean", "exact_sd"}
 BY_CRITERION = {*words.PER_CRITERION, "criterion_level", "violation_bound"}

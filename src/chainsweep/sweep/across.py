@@ -35,7 +35,7 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
     result = {"rhat": worst, "rhat_all": everywhere.max(), "rhat_all_index": everywhere.argmax()}
     if setup.coupling and len(paths) == len(work.grid.axes["seed"]):  # no pair is ever dropped
         if setup.coupling.contracts:
-            result |= contraction(distances)
+            result |= contraction(distances) | {"contraction_norm": measures[0]["norm"]}
         else:
             times = np.array([run["meeting_time"] for run in measures], float)
             result |= lag_bounds(times, distances, measures[0]["lag"])

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from chainsweep.chain.cell import Setup
 from chainsweep.chain.couplings import coupling_kind
+from chainsweep.chain.options import criterion_labels
 from chainsweep.diagnostics.concentration import log_concentration_bound
 from chainsweep.errors import InputError, NewerFormatError, StoreError
 from chainsweep.experiment.limits import run_bytes
@@ -189,7 +190,7 @@ def _facts(setup: Setup) -> dict[str, Any]:
         "biased": sampler.biased,
         "coordinate_index": indices + [math.nan] * len(setup.functions),
         "coordinate_name": [*map(target.coordinate_name, indices), *setup.functions],
-        "criterion": [criterion.title for criterion in setup.criteria],
+        "criterion": criterion_labels(setup.criteria),
         "criterion_level": [q or math.nan for q in setup.levels],
         "violation_bound": [_violation_bound(q, target.dimension) for q in setup.levels],
         "c_gamma": target.c_gamma if unshifted_ei_mala else math.nan,

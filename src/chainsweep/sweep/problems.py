@@ -2,6 +2,7 @@
 
 import math
 from collections import OrderedDict
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from chainsweep.chain.cell import Cell, Setup
 from chainsweep.chain.pair import pilot_lag
 from chainsweep.compiled.jit import specialise
 from chainsweep.compiled.random import generator
+from chainsweep.errors import ChainError
 from chainsweep.settings import Floats, digest
 from chainsweep.store.problems import remembered
 from chainsweep.store.results import Results
@@ -56,9 +58,11 @@ def exact_answers(setup: Setup, results: Results) -> dict[str, Any]:
 
     def compute() -> dict[str, Any]:
         solve(target, results)
-        moments = target.exact_moments() or ()
+        moments, reference = target.exact_moments() or (), {}
+        with suppress(ChainError):  # no run met this fault in the user's code; `check` shows it
+            reference = _exact_lp(target)
         named = zip(("exact_mean", "exact_sd"), moments, strict=False)
-        return {name: values * target.units() for name, values in named} | _exact_lp(target)
+        return {name: values * target.units() for name, values in named} | reference
 
     answers = remembered(results, f"{problem_key(target)}-exact-{STATISTICS_VERSION}", compute)
     return {

@@ -43,7 +43,7 @@ def _strip_statistics(draws: Draws, strip: Strip, stuck: bool) -> dict[str, Floa
 
 
 def _radial_check(cdf: Floats, stuck: bool) -> dict[str, float]:
-    if len(cdf) == 0:
+    if len(cdf) == 0 or np.isnan(cdf).all():
         return {}
     ess = 0.0 if stuck else float(np.nan_to_num(ess_mean(cdf)))
     z = (cdf.mean() - 0.5) * math.sqrt(12 * ess) if ess >= FEWEST_RADIAL_DRAWS else math.nan

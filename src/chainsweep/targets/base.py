@@ -141,8 +141,12 @@ class Target(Part):
     def obstacle_to_drawing(self) -> str | None:
         return None if self.offers(Feature.DRAWS) else f"{self.title} has no exact draws"
 
-    def own_start(self, rng: Random) -> Floats | None:
-        return None
+    @property
+    def default_start(self) -> str:
+        return "far"
+
+    def own_start(self, rng: Random) -> Floats:
+        raise NotImplementedError
 
     def into_support(self, x: Floats) -> Floats:
         """x, or a point in its direction if the density is 0 there."""

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from chainsweep.compiled.elementary import coarse
 from chainsweep.compiled.jit import kernel
@@ -104,6 +104,11 @@ class Lasso(Target):
     problem_seed: Index = Field(0, description="Seeds the random signs.")
     names: tuple[str, ...] | None = Field(None, exclude=True)  # set from a table's header
     scales: Array | None = None  # what a table's columns were divided by
+
+    @field_validator("y")
+    @classmethod
+    def _zero_is_the_default(cls, y: Floats | None) -> Floats | None:
+        return None if y is not None and y.ndim == 0 and y == 0 else y
 
     def implied_dimension(self) -> int | None:
         if self.A is not None:

@@ -70,6 +70,7 @@ def _lend(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def store(out: Any, value: Any) -> None:
     """Copy a result into an array, or a tuple of results into a tuple of arrays."""
     if isinstance(out, tuple):
+        value = () if value is None and not out else value  # a sampler with no state
         if not isinstance(value, tuple | list) or len(value) != len(out):
             raise ShapeError(f"gave {_sketch(value)} where a tuple of {len(out)} was expected")
         # A result may be the very array that an earlier one is stored in.
@@ -108,6 +109,7 @@ def _sketch(value: Any) -> str:
 def _compiled_store(out, value):  # type: ignore[no-untyped-def]
     """Where there is no version the function runs uncompiled, and `store` explains any fault."""
     if isinstance(out, types.BaseTuple):
+        value = types.Tuple(()) if value == types.none else value
         if not isinstance(value, types.BaseTuple) or len(value) != len(out):
             return None
         if len(out) == 0:

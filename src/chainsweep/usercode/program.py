@@ -36,6 +36,7 @@ class Program:
         self.package.__path__ = [str(path.parent)]
         sys.modules[self.package.__name__] = self.package
         self._usual_path, self._sealed = list(sys.path), False
+        self._elsewhere: set[Path] = set()
         sys.meta_path.insert(0, self)
         try:
             with chdir(path.parent), watching() as opened:
@@ -58,7 +59,7 @@ class Program:
             for value in values
             if isinstance(value, ModuleType) and is_users(value)
         }
-        self.files = checksums(opened) | {
+        self.files = checksums(opened | self._elsewhere) | {
             file: hashlib.sha256(source).hexdigest() for file, source in self.sources.items()
         }
         self.digest = contents(self.files, path)
@@ -89,7 +90,9 @@ class Program:
             return __import__(name, globals, locals, fromlist, level)
         if not self._is_local(top, (globals or {}).get("__file__")):
             with watching():  # what a library reads as it starts is not the user's data
-                return __import__(name, globals, locals, fromlist)
+                module = __import__(name, globals, locals, fromlist)
+            self._elsewhere |= _own_sources(sys.modules[top])
+            return module
         module = __import__(f"{package}.{name}", fromlist=fromlist)
         return module if fromlist else sys.modules[f"{package}.{top}"]
 
@@ -106,6 +109,16 @@ class Program:
         if spec and spec.origin in (None, importer):  # a bare folder or the importer yields
             return not _is_installed(name)
         return spec is not None
+
+
+def _own_sources(module: ModuleType) -> set[Path]:
+    """Those of a module or package on PYTHONPATH or installed as editable, but of no library."""
+    file = getattr(module, "__file__", None)
+    places = getattr(module, "__path__", [file] if file else [])
+    own = [Path(place) for place in places if not in_library(place)]
+    return {
+        source for place in own for source in (place.rglob("*.py") if place.is_dir() else [place])
+    }
 
 
 def _counts(defined: dict[str, Any], name: str) -> bool:

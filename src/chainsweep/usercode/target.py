@@ -111,8 +111,12 @@ class UserTarget(Target):
             function.keep(row, function(self.dimension, numpy_rng))
         return rows
 
-    def own_start(self, rng: Random) -> Floats | None:
-        return self._vectors("start", rng, 1)[0] if self._has("start") else None
+    @property
+    def default_start(self) -> str:
+        return "own" if self._has("start") else "far"
+
+    def own_start(self, rng: Random) -> Floats:
+        return self._vectors("start", rng, 1)[0]
 
     def draw(self, rng: Random, count: int) -> Floats:
         return self._vectors("draw", rng, count)

@@ -1,0 +1,68 @@
+"""The manual's generated parts are current, its links lead somewhere, and its examples run."""
+
+import json
+import re
+import runpy
+
+import jsonschema
+import pytest
+from support import ROOT, sweep_file
+
+from chainsweep.experiment.document import read_yaml
+from chainsweep.experiment.schema import ExperimentFile
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "results/README.md"]
+SCHEMA = json.loads((ROOT / "workflow/schemas/experiment.schema.json").read_text())
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def test_generated_files_are_current():
+    for path, content in runpy.run_path(ROOT / "docs/generate.py")["documents"]().items():
+        assert path.read_text() == content, "run `make docs`"
+
+
+def test_links_lead_to_files():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_schema_takes_every_shipped_experiment_and_catches_a_typo():
+    shipped = [
+        keys for file in ROOT.glob("config/**/*.yaml") if "target" in (keys := read_yaml(file))
+    ]
+    assert len(shipped) > 10
+    for keys in shipped:
+        jsonschema.validate(keys, SCHEMA)
+    assert SCHEMA["properties"].keys() == ExperimentFile.model_fields.keys()
+    for typo in {"drawz": 10}, {"samplers": [{"name": "hmc", "step": 3}]}:
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(shipped[0] | typo, SCHEMA)
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", pytest.param("docs/samplers.md", marks=pytest.mark.slow)]
+)
+def test_a_pages_experiment_runs(page, tmp_path):
+    (text,) = blocks(page, "yaml")
+    (tmp_path / "example.yaml").write_text(text)
+    statuses = set(
+        sweep_file(tmp_path / "example.yaml", tmp_path / "results")["status"].values.flat
+    )
+    assert "ok" in statuses
+    assert "failed" not in statuses
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "walk.yaml").write_text(blocks("docs/tutorial.md", "yaml")[0])
+    names = {}
+    for code in blocks("docs/tutorial.md", "python"):
+        exec(code, names)
+    assert names["summary"]["rank"].sel(sampler="mala").values.tolist() == [1, 1, 1]
+    assert (names["chain"]["posterior/x"].values == names["traces"]["posterior/x"].values[:1]).all()
+    assert (tmp_path / "efficiency.pdf").stat().st_size > 1000
