@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-from chainsweep.cluster.pool import Failure
+from chainsweep.cluster.tasks import Failure
 from chainsweep.experiment.load import load_experiment
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun

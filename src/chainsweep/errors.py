@@ -1,5 +1,7 @@
 """The errors that chainsweep reports as a message, with no traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -41,3 +43,12 @@ class DamagedRunError(StoreError):
 
 class NewerFormatError(StoreError):
     """A stored file comes from a later release."""
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Put a file or key in front of any InputError's message."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

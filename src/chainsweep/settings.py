@@ -90,7 +90,7 @@ Array = Annotated[
 ]
 
 
-def listed(value: object) -> object:
+def as_list(value: object) -> object:
     """Take a single value for a list of one."""
     return list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
 

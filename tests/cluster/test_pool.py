@@ -7,8 +7,9 @@ import pytest
 from cluster import toys
 
 from chainsweep.cluster.backlog import TRIES
-from chainsweep.cluster.pool import Failure, open_pool
+from chainsweep.cluster.pool import open_pool
 from chainsweep.cluster.settings import choose_cluster
+from chainsweep.cluster.tasks import Failure
 from chainsweep.errors import ClusterError, DiskFullError
 
 

@@ -28,10 +28,10 @@ def test_editing_a_callee_in_another_file_recompiles(tmp_path):
     code = (
         "import numpy as np\n"
         "from chainsweep.compiled.jit import specialise\n"
-        "from chainsweep.sweep.problems import _energies\n"
+        "from chainsweep.targets.potentials import _fill\n"
         "from chainsweep.targets.gaussian import GaussianDensity\n"
         "arguments = GaussianDensity(np.ones(1)), np.full((1, 1), 4.0), np.zeros(1)\n"
-        "specialise(_energies, *arguments)(*arguments)\n"
+        "specialise(_fill, *arguments)(*arguments)\n"
         "print('energy', arguments[-1][0])"
     )
 

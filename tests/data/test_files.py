@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from chainsweep.data.files import names_a_file, read_array, read_table
-from chainsweep.data.source import MAX_BYTES
+from chainsweep.data.files import read_array, read_table
+from chainsweep.data.source import MAX_BYTES, names_a_file
 from chainsweep.errors import InputError
 
 VALUES = [[59, 32.1, -0.5], [48, 21.6, 1510.25], [72, 0.023, 7]]

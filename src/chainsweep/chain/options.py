@@ -9,15 +9,16 @@ from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, mod
 
 from chainsweep.compiled.elementary import coarse
 from chainsweep.diagnostics.concentration import concentration_level
+from chainsweep.diagnostics.meeting import CONTRACTING
 from chainsweep.errors import InputError
 from chainsweep.settings import (
     Count,
     Floats,
     Positive,
     Settings,
+    as_list,
     as_name,
     canonical_name,
-    listed,
     to_array,
     to_whole,
     unknown,
@@ -86,7 +87,7 @@ class Record(Settings):
         " when you gave the target's code, data or diagonal.",
     )
     thin: Count = Field(1, description="Store every so many steps.")
-    functions: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(
+    functions: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field(
         (), description="`norm2`, which is |x|², and those that the target offers."
     )
 
@@ -186,4 +187,4 @@ class Coupling(Settings):
     @property
     def contracts(self) -> bool:
         """Whether the chains draw together but never meet."""
-        return self.kind in ("synchronous", "gcrn")
+        return self.kind in CONTRACTING

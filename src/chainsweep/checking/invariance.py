@@ -17,13 +17,13 @@ from chainsweep.chain.cell import Cell, Setup, Step
 from chainsweep.chain.chain import Chain, whole_trace
 from chainsweep.chain.options import Record
 from chainsweep.checking.finding import Finding
-from chainsweep.compiled.jit import specialise
 from chainsweep.compiled.random import generator
 from chainsweep.errors import ChainError, InputError
 from chainsweep.settings import Floats
-from chainsweep.targets.base import Density, Target
+from chainsweep.targets.base import Target
 from chainsweep.targets.gaussian import Gaussian
 from chainsweep.targets.lasso import Lasso
+from chainsweep.targets.potentials import potentials
 from chainsweep.usercode.sampler import UserSampler
 
 CHAINS, COORDINATES = 200, 3
@@ -92,18 +92,10 @@ def _exact_values(setup: Setup) -> Floats:
     """The recorded coordinates and the log density of exact draws, each column sorted."""
     target = setup.target
     count = int(np.clip(DRAWING_WORK / target.drawing_work, FEWEST_EXACT_DRAWS, EXACT_DRAWS))
-    draws = np.ascontiguousarray(target.draw(generator("check"), count))
-    arguments, evaluate = (target.density(), draws, np.empty(count)), _log_densities
-    if not target.obstacle_to_compiling():
-        evaluate = specialise(_log_densities, *arguments)
-    evaluate(*arguments)
+    draws = target.draw(generator("check"), count)
+    lp = -potentials(target.density(), draws, compiled=not target.obstacle_to_compiling())
     coordinates = (draws * target.units())[:, setup.indices]
-    return np.sort(np.column_stack([coordinates, arguments[-1]]), axis=0)
-
-
-def _log_densities(density: Density, draws: Floats, out: Floats) -> None:
-    for k in range(len(out)):
-        out[k] = -density.potential(draws[k])
+    return np.sort(np.column_stack([coordinates, lp]), axis=0)
 
 
 def _run(setup: Setup, step: Step, seed: int) -> tuple[Floats, dict[str, Any]]:

@@ -18,9 +18,9 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from chainsweep.cluster.imports import uncollected
 from chainsweep.cluster.private import ADDRESS
 from chainsweep.cluster.tasks import source_hash
+from chainsweep.hurry import uncollected
 
 THREAD_LIMITS = (
     "OMP_NUM_THREADS",

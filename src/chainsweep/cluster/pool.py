@@ -16,17 +16,16 @@ from numpy.typing import ArrayLike
 
 from chainsweep.cluster.backlog import TRIES, Backlog, Batch
 from chainsweep.cluster.fleet import Borrowed, Fleet, Supply
-from chainsweep.cluster.imports import uncollected
 from chainsweep.cluster.local import LocalLauncher
 from chainsweep.cluster.private import private_folder, publish, writing
 from chainsweep.cluster.settings import Cluster, Local, Queue, Running
 from chainsweep.cluster.tasks import Failure, one_line, prepare, run_batch, source_hash
 from chainsweep.errors import ClusterError, DiskFullError
+from chainsweep.hurry import uncollected
 
 if TYPE_CHECKING:
     from chainsweep.cluster.link import Link, Peer
 
-__all__ = ["Failure", "Pool", "open_pool"]
 
 TICK_SECONDS = 0.2
 KILLED = Failure(

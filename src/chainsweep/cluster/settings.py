@@ -68,7 +68,7 @@ def _dashboard_port(given: object) -> int:
     return DASHBOARD_PORT * given if isinstance(given, bool) else to_whole(given)
 
 
-def _listed(given: object) -> object:
+def _as_lines(given: object) -> object:
     return [given] if isinstance(given, str) else given
 
 
@@ -78,7 +78,7 @@ def usable_cpus() -> int:
 
 
 Line = Annotated[str, AfterValidator(_one_line)]
-Lines = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Lines = Annotated[tuple[str, ...], BeforeValidator(_as_lines)]
 Host = Annotated[str, AfterValidator(_one_host)]
 Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(to_whole)]
 Dashboard = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_dashboard_port)]  # 0: none

@@ -7,12 +7,10 @@ import numpy as np
 
 from chainsweep.data.grid import Grid, read_sheet, read_text
 from chainsweep.data.layout import find_data
-from chainsweep.data.source import Source, locate, names_a_file, naming
+from chainsweep.data.source import Source, locate, naming
 from chainsweep.data.table import Table
 from chainsweep.errors import InputError
 from chainsweep.settings import Floats
-
-__all__ = ["Table", "names_a_file", "read_array", "read_table"]
 
 
 def read_table(value: object, folder: Path) -> Table:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chainsweep.data.files import Table, read_table
+from chainsweep.data.files import read_table
 from chainsweep.data.source import naming
+from chainsweep.data.table import Table
 from chainsweep.errors import InputError
 from chainsweep.settings import Floats
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, StrictInt, field_validator
 
-from chainsweep.errors import InputError
+from chainsweep.errors import InputError, within
 from chainsweep.settings import Index, Settings, validated
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".npy", ".xlsx")
@@ -81,9 +81,8 @@ def check_size(rows: int, columns: int) -> None:
 @contextmanager
 def naming(source: Source) -> Iterator[None]:
     """Put the file's path before the cause of a refusal."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source.file}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{source.file}: {error.strerror}") from None
+    with within(source.file):
+        try:
+            yield
+        except OSError as error:
+            raise InputError(error.strerror) from None

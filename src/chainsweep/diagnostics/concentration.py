@@ -7,6 +7,8 @@ import numpy as np
 
 from chainsweep.errors import InputError
 
+FEWEST_RADIAL_DRAWS = 100  # with fewer effective ones, the radial check is undetermined
+
 
 def log_concentration_bound(q: float, dimension: int) -> float:
     """Return log P(q, d), where P = d e^k Gamma(d, kq) / k^d and k = d - 1. P may exceed 1."""

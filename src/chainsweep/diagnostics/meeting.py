@@ -8,6 +8,7 @@ import numpy as np
 
 from chainsweep.settings import Floats
 
+CONTRACTING = ("synchronous", "gcrn")  # couplings whose chains draw together but never meet
 FEWEST_PAIRS = 100  # with fewer, an estimated bound too often dips below the truth
 MIXED = 0.25
 FITTED_DECAY = 1e-8

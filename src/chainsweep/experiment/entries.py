@@ -3,17 +3,17 @@
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from chainsweep.data.files import names_a_file, read_array
+from chainsweep.data.files import read_array
 from chainsweep.data.regression import regression
-from chainsweep.errors import InputError
+from chainsweep.data.source import names_a_file
+from chainsweep.errors import InputError, within
 from chainsweep.experiment.schema import SamplerOptions
 from chainsweep.samplers.base import Sampler
 from chainsweep.samplers.catalogue import SAMPLERS
-from chainsweep.settings import canonical_name, listed, to_number, unknown, validated
+from chainsweep.settings import as_list, canonical_name, to_number, unknown, validated
 from chainsweep.store.files import expanded
 from chainsweep.targets.base import Target
 from chainsweep.targets.catalogue import TARGETS
@@ -24,15 +24,6 @@ REQUIRED_WITH_DATA = {"y": "the response's column", "noise": "the errors' standa
 TABLE_KEYS = ("data", "y", "A", "standardize")
 
 
-@contextmanager
-def within(place: object) -> Iterator[None]:
-    """Put a file or key in front of any InputError's message."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-
-
 class Sweep:
     """An entry's keys, some of them with several values. Each value is known by a label."""
 
@@ -41,7 +32,7 @@ class Sweep:
         self.axes: dict[str, dict[Any, Any]] = {}
         for key, value in keys.items():
             if isinstance(value, Mapping) and list(value) == ["sweep"]:
-                self.axes[key] = _labelled(key, listed(value["sweep"]))
+                self.axes[key] = _labelled(key, as_list(value["sweep"]))
             elif isinstance(value, list | tuple) and key not in vector_keys:
                 self.axes[key] = _labelled(key, value)
             else:
@@ -152,7 +143,7 @@ class TargetEntry:
                 raise InputError(f"{key}: with `data` this key is required: {meaning}")
         if not isinstance(standardize := keys.get("standardize", True), bool):
             raise InputError(f"standardize: expected true or false, got {standardize!r}")
-        predictors = listed(keys["A"]) if "A" in keys else None
+        predictors = as_list(keys["A"]) if "A" in keys else None
         with within("data"):
             table = self.files.read(regression, keys["data"], keys["y"], predictors, standardize)
         return {

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from chainsweep.chain.cell import Cell, Setup, Step
 from chainsweep.chain.couplings import check_coupling
 from chainsweep.chain.options import criterion_labels, default_criteria
-from chainsweep.errors import InputError
-from chainsweep.experiment.entries import Files, LabelledSampler, TargetEntry, read_samplers, within
+from chainsweep.errors import InputError, within
+from chainsweep.experiment.entries import Files, LabelledSampler, TargetEntry, read_samplers
 from chainsweep.experiment.limits import check_limit
 from chainsweep.experiment.schema import ExperimentFile
 from chainsweep.settings import validated

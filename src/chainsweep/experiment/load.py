@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from chainsweep.errors import InputError
+from chainsweep.errors import InputError, within
 from chainsweep.experiment.document import read_yaml
-from chainsweep.experiment.entries import within
 from chainsweep.experiment.grid import Grid, build_grid
 from chainsweep.experiment.limits import check_limit, check_run, run_bytes
 from chainsweep.experiment.schema import check_name

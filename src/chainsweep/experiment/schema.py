@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from chainsweep.chain.options import Coupling, Criterion, Record, Start, is_word
-from chainsweep.settings import Count, Index, Number, Settings, listed, to_number, to_whole
-from chainsweep.store.results import MANIFEST, OUTPUTS
+from chainsweep.settings import Count, Index, Number, Settings, as_list, to_number, to_whole
+from chainsweep.store.results import MANIFEST, OUTPUTS, SO_FAR, TABLES
 
 RESERVED_FOLDERS = {"runs", "problems", "partial", "damaged", "readme.md", MANIFEST}
-RESERVED_INSIDE = {*OUTPUTS, MANIFEST, "tables", "logs", "so_far"}
+RESERVED_INSIDE = {*OUTPUTS, MANIFEST, TABLES, SO_FAR, "logs"}
 
 
 def _is_one_line(text: str) -> bool:
@@ -40,7 +40,7 @@ def _check_label(label: str) -> str:
 
 
 def _to_steps(value: object) -> str | tuple[float, ...]:
-    values: Any = listed(value)
+    values: Any = as_list(value)
     if any(is_word(item, "auto") for item in values):
         if len(values) > 1:
             raise ValueError("`auto` stands alone; give a second sampler entry for fixed steps")
@@ -56,7 +56,7 @@ def _to_seeds(value: object) -> Sequence[int]:
         if not 1 <= (count := to_whole(value)) < 2**63:
             raise ValueError(f"expected how many seeds, or a list of them, got {value!r}")
         return range(count)
-    seeds = sorted(map(to_whole, listed(value)))  # type: ignore[call-overload]
+    seeds = sorted(map(to_whole, as_list(value)))  # type: ignore[call-overload]
     if not seeds or not 0 <= seeds[0] <= seeds[-1] < 2**63:
         raise ValueError("expected whole numbers from 0 up to 2^63")
     if repeated := [a for a, b in pairwise(seeds) if a == b]:
@@ -78,7 +78,7 @@ def _to_entry(value: object) -> dict[str, Any]:
 
 
 def _none_as_empty(value: object) -> object:
-    return [] if is_word(value, "none") else listed(value)
+    return [] if is_word(value, "none") else as_list(value)
 
 
 Steps = Annotated[
@@ -111,10 +111,10 @@ class ExperimentFile(Settings):
         None, description="The folder for its results. Default: the file's stem."
     )
     target: Entry = Field(description="A name or a `.py` file; or a mapping of `name` and keys.")
-    samplers: Annotated[list[Entry], Field(min_length=1), BeforeValidator(listed)] = Field(
+    samplers: Annotated[list[Entry], Field(min_length=1), BeforeValidator(as_list)] = Field(
         description="One entry, or a list. Each is written as the target is."
     )
-    dimension: Annotated[list[Count], Field(min_length=1), BeforeValidator(listed)] | None = Field(
+    dimension: Annotated[list[Count], Field(min_length=1), BeforeValidator(as_list)] | None = Field(
         None, description="One, or a list. Leave it out when the target's data fix it."
     )
     h: Steps | None = Field(None, description="A step, a list of steps, or `auto`.")

@@ -9,14 +9,14 @@ from pydantic import BeforeValidator, Field
 from chainsweep.errors import InputError
 from chainsweep.experiment.document import read_yaml
 from chainsweep.pipeline.launch import Request, orders, prepare
-from chainsweep.settings import Count, Settings, listed, validated
+from chainsweep.settings import Count, Settings, as_list, validated
 from chainsweep.store.files import expanded
 
 
 class WorkflowConfig(Settings):
     """What a bare `snakemake` runs. Paths are relative to the folder that it runs in."""
 
-    experiments: Annotated[list[Path], Field(min_length=1), BeforeValidator(listed)] = Field(
+    experiments: Annotated[list[Path], Field(min_length=1), BeforeValidator(as_list)] = Field(
         description="Files to run."
     )
     results: Path = Field(Path("results"), description="The results folder.")

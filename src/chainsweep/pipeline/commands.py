@@ -11,8 +11,8 @@ from chainsweep.pipeline.launch import Request, launch, plan_files, prepare
 from chainsweep.pipeline.outcome import closing_words, list_failures
 from chainsweep.pipeline.terminal import readable_size, show
 from chainsweep.store.files import writing
-from chainsweep.store.manifests import describe_place, place_of, read_manifest
-from chainsweep.store.results import Results
+from chainsweep.store.manifests import describe_place, placed_runs, read_manifest
+from chainsweep.store.results import SO_FAR, Results
 from chainsweep.sweep.housekeeping import collect_garbage, damaged_runs
 from chainsweep.sweep.plan import Plan
 
@@ -82,7 +82,7 @@ def _summarise_so_far(plan: Plan) -> None:
 
     plan.manifest["failures"] = plan.known_failures
     summary = summarise(plan.manifest, plan.results)
-    folder = plan.folder / "so_far"
+    folder = plan.folder / SO_FAR
     save(summary, folder)
     show(f"{plain_answer(summary)}\nSummary so far: {folder}")
 
@@ -90,12 +90,7 @@ def _summarise_so_far(plan: Plan) -> None:
 def verify(files: list[Path], results: Path) -> int:
     bad = 0
     for plan in plan_files(files, results):
-        manifest = plan.manifest
-        places = {
-            run: {**place_of(manifest, group), "seed": seed}
-            for group in manifest["groups"]
-            for seed, run in zip(manifest["axes"]["seed"], group["runs"], strict=True)
-        }
+        places = dict(placed_runs(plan.manifest))
         damaged = dict(damaged_runs(plan.results, places))
         for run, problem in damaged.items():
             show(f"{describe_place(places[run])}: {problem}")

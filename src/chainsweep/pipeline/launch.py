@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import psutil
 
 from chainsweep import errors
-from chainsweep.cluster.imports import uncollected
 from chainsweep.cluster.settings import choose_cluster
 from chainsweep.experiment.load import load_experiments
+from chainsweep.hurry import uncollected
 from chainsweep.pipeline.bundle import SNAKEFILE
 from chainsweep.pipeline.outcome import list_failures
 from chainsweep.pipeline.owner import ERROR_MARK, LAUNCHER, STOP_SECONDS, is_alive, wait_while

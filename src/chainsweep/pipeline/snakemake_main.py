@@ -1,6 +1,6 @@
 """`python -m snakemake`, less the second that it waits for its own timer before it exits."""
 
-from chainsweep.pipeline.hurry import hurried
+from chainsweep.hurry import hurried
 
 if __name__ == "__main__":
     with hurried():

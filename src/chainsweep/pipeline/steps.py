@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from chainsweep.errors import DamagedRunError, InputError, RunsFailedError
-from chainsweep.pipeline.hurry import hurried
+from chainsweep.hurry import hurried
 from chainsweep.pipeline.outcome import closing_words, list_failures
 from chainsweep.pipeline.owner import launched, tied_to_owner
 from chainsweep.pipeline.terminal import Progress, say

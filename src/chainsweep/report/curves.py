@@ -35,7 +35,7 @@ def acceptance(view: View, ax: Axes, against: str = "dimension") -> None:
 
 def efficiency(view: View, ax: Axes, against: str = "dimension", per: str | None = None) -> None:
     """ESS per `step`, `call` or `second` against `dimension`, `h`, `acceptance` or a swept key."""
-    per = _one_of("per", per or view.cost, COSTS)
+    per = one_of("per", per or view.cost, COSTS)
     cells, x = _along(view, ax, against)
     value, error, bound = _cells_or_best(cells, against, per)
     _draw(view, ax, cells, x, value.where(value > 0), _band(value, error), bound)
@@ -64,7 +64,7 @@ def censored_share(view: View, ax: Axes, against: str = "dimension") -> None:
 
 def scaling(view: View, ax: Axes, measure: str = "ess") -> None:
     """The best `ess` per step, `esjd` or `hit` time against dimension, with a fitted power law."""
-    prefix, name, title = MEASURES[_one_of("measure", measure, tuple(MEASURES))]
+    prefix, name, title = MEASURES[one_of("measure", measure, tuple(MEASURES))]
     cells, x = _along(view, ax, "dimension")
     value = cells[name].where((cells[name] > 0) & (cells[name] < math.inf))
     band = _band(value, cells[f"{name}_se"]) if measure == "ess" else None
@@ -108,7 +108,7 @@ def say_empty(ax: Axes, message: str) -> None:
     ax.set_yticks([])
 
 
-def _one_of(option: str, value: str, offered: tuple[str, ...]) -> str:
+def one_of(option: str, value: str, offered: tuple[str, ...]) -> str:
     if value not in offered:
         raise InputError(f"{option}: expected one of {', '.join(offered)}, got {value!r}")
     return value
@@ -116,7 +116,7 @@ def _one_of(option: str, value: str, offered: tuple[str, ...]) -> str:
 
 def _along(view: View, ax: Axes, against: str) -> tuple[pd.DataFrame, pd.Series]:
     """The cells to draw and their places: every h of one problem, or the best h of several."""
-    _one_of("against", against, ("h", "acceptance", *view.problem_keys))
+    one_of("against", against, ("h", "acceptance", *view.problem_keys))
     view = view.narrowed(*(key for key in view.problem_keys if key != against))
     cells = view.leading if against in view.problem_keys else view.cells
     if against in ("h", "acceptance"):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from chainsweep.diagnostics.meeting import CONTRACTING
 from chainsweep.report.view import View
 from chainsweep.report.wording import clipped, counted, listed, written
 from chainsweep.store.manifests import Manifest
@@ -104,7 +105,7 @@ def _coupling(manifest: Manifest) -> Iterator[str]:
     if not kinds:
         return
     yield f"Each seed also ran a coupled pair of chains (coupling: {listed(kinds)})."
-    if kinds.keys() & {"synchronous", "gcrn"}:
+    if kinds.keys() & CONTRACTING:
         yield "The contraction rate is minus the slope of their log mean distance against time."
     else:
         yield (

@@ -17,9 +17,8 @@ from matplotlib.figure import Figure
 from chainsweep.report.style import journal_style
 from chainsweep.report.tables import Table, numeric_columns
 from chainsweep.store.files import whole_file, writing
-from chainsweep.store.results import ANSWER, REPORT
+from chainsweep.store.results import ANSWER, FIGURES, REPORT, TABLES
 
-FIGURES, TABLES = "figures", "tables"
 DPI = 200
 
 
@@ -85,12 +84,12 @@ def write_page(
 @contextmanager
 def _drawn_meanwhile(charts: list[Chart], folder: Path) -> Iterator[None]:
     """Draw in a forked copy, where that is safe. What it leaves is drawn here, errors and all."""
-    helper = None
+    child = None
     if charts and sys.platform == "linux":
         # The other threads, such as Zarr's, are idle and hold nothing that drawing needs.
         with suppress(OSError), warnings.catch_warnings(action="ignore"):
-            helper = os.fork()
-    if helper == 0:
+            child = os.fork()
+    if child == 0:
         try:
             for chart in charts:
                 chart.save(folder)
@@ -99,8 +98,8 @@ def _drawn_meanwhile(charts: list[Chart], folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        if helper:
-            os.waitpid(helper, 0)
+        if child:
+            os.waitpid(child, 0)
     for chart in charts:
         if not (folder / f"{chart.name}.png").exists():
             chart.save(folder)

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from chainsweep.diagnostics.meeting import MIXED
 from chainsweep.errors import InputError
-from chainsweep.report.curves import by_sampler, say_empty
+from chainsweep.report.curves import by_sampler, one_of, say_empty
 from chainsweep.report.style import GREY, log_scale
 from chainsweep.report.view import Row, View, records
 
@@ -40,8 +40,7 @@ def meeting_times(view: View, ax: Axes) -> None:
 def convergence(view: View, ax: Axes, curve: str | None = None) -> None:
     """`tv_bound`, `wasserstein_bound` or `mean_distance` against time, with two standard errors."""
     curve = curve or ("mean_distance" if "mean_distance" in view.summary else "tv_bound")
-    if curve not in CURVES:
-        raise InputError(f"curve: expected one of {', '.join(CURVES)}, got {curve!r}")
+    one_of("curve", curve, tuple(CURVES))
     for cell, style in _fastest_cells(view, ax, curve):
         time, value = view.summary["time"].values, view.runs(cell, curve)
         if curve == "mean_distance":

@@ -13,6 +13,7 @@ from chainsweep.errors import InputError
 from chainsweep.report.wording import listed, written
 from chainsweep.store.manifests import describe_place
 from chainsweep.store.vocabulary import AXES, PER_PAIR, RESERVED_NAMES
+from chainsweep.summary.measures import slowest_hit
 
 Row = dict[Any, Any]
 
@@ -134,7 +135,6 @@ class View:
 
 
 def _over_seeds(summary: xr.Dataset) -> dict[Any, xr.DataArray]:
-    slowest = summary["sustained_hit"].reduce(np.fmax.reduce, "criterion", initial=math.nan)
     paired = [name for name in PER_PAIR if name in summary]
     return {
         "in grid": (summary["status"] != "absent").any("seed"),
@@ -142,16 +142,15 @@ def _over_seeds(summary: xr.Dataset) -> dict[Any, xr.DataArray]:
         "nan_count": summary["nan_count"].sum("seed"),
         "is uncompiled": (summary["compiled"] == 0).any("seed"),
         **{name: _quantile(summary[name], 0.5) for name in ("step", *paired)},
-        **_hits(slowest),
+        **_hits(slowest_hit(summary)),
     }
 
 
 def _hits(times: xr.DataArray) -> dict[Any, xr.DataArray]:
     levels = {"hit low": 0.25, "sustained_hit": 0.5, "hit high": 0.75}
     censored = (times == math.inf).where(times.notnull()).mean("seed")
-    return {name: _quantile(times, at) for name, at in levels.items()} | {
-        "censored share": censored
-    }
+    quartiles = {name: _quantile(times, at) for name, at in levels.items()}
+    return quartiles | {"censored share": censored}
 
 
 def _quantile(values: xr.DataArray, level: float) -> xr.DataArray:

@@ -87,11 +87,18 @@ def place_of(manifest: Manifest, group: GroupRecord) -> dict[str, Any]:
     return place if group["h"] is None else {**place, "h": group["h"]}
 
 
-def failed_cells(manifest: Manifest) -> Iterator[tuple[dict[str, Any], Failure]]:
-    for group in manifest["groups"] if manifest["failures"] else ():
+def placed_runs(manifest: Manifest) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each cell's run, and its place with the seed."""
+    for group in manifest["groups"]:
         for seed, run_id in zip(manifest["axes"]["seed"], group["runs"], strict=True):
-            if run_id in manifest["failures"]:
-                yield {**place_of(manifest, group), "seed": seed}, manifest["failures"][run_id]
+            yield run_id, {**place_of(manifest, group), "seed": seed}
+
+
+def failed_cells(manifest: Manifest) -> Iterator[tuple[dict[str, Any], Failure]]:
+    if failures := manifest["failures"]:
+        yield from (
+            (place, failures[run]) for run, place in placed_runs(manifest) if run in failures
+        )
 
 
 def describe_place(place: dict[str, Any]) -> str:

@@ -13,7 +13,8 @@ from chainsweep.store.files import expanded, writing
 RUN_SUFFIX = ".zarr.zip"
 MANIFEST, SUMMARY, RUNS_TABLE = "manifest.json", "summary.zarr", "runs.csv"
 REPORT, ANSWER = "report.html", "answer.txt"
-OUTPUTS = (SUMMARY, RUNS_TABLE, REPORT, ANSWER, "figures")
+FIGURES, TABLES, SO_FAR = "figures", "tables", "so_far"
+OUTPUTS = (SUMMARY, RUNS_TABLE, REPORT, ANSWER, FIGURES)
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 

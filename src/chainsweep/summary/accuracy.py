@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
+
 Z_LIMIT = 4.0
-FEWEST_RADIAL_DRAWS = 100
 LEAST_DISCORD = 4.0  # an MCSE may itself be somewhat off, which very many seeds would detect
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from chainsweep.diagnostics.meeting import CONTRACTING
 from chainsweep.errors import DamagedRunError
 from chainsweep.store import vocabulary as words
 from chainsweep.store.manifests import GroupRecord, Manifest, place_of
@@ -63,7 +64,9 @@ class Table:
 def _own_axis(name: str) -> list[str]:
     if name in BY_COORDINATE:
         return ["coordinate"]
-    return ["criterion"] if name in BY_CRITERION else ["time"] * (name in CURVES)
+    if name in BY_CRITERION:
+        return ["criterion"]
+    return ["time"] if name in CURVES else []
 
 
 def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
@@ -120,7 +123,7 @@ def _coupling_names(manifest: Manifest) -> tuple[list[str], list[str]]:
     kind = manifest["setups"][0]["coupling"]
     if kind is None:
         return [], []
-    contracts = kind in ("synchronous", "gcrn")
+    contracts = kind in CONTRACTING
     across = [name for name in words.ACROSS_PAIRS if (name in CONTRACTION) == contracts]
     return (["lag"] if contracts else list(words.PER_PAIR)), across
 

@@ -89,6 +89,10 @@ def jump_distance(summary: xr.Dataset) -> Measure:
     return Measure(summary["esjd"].expand_dims("column"))
 
 
+def slowest_hit(summary: xr.Dataset) -> xr.DataArray:
+    """Each run's latest sustained hit over its criteria; NaN if it has none."""
+    return summary["sustained_hit"].reduce(np.fmax.reduce, "criterion", initial=np.nan)
+
+
 def hit_time(summary: xr.Dataset) -> Measure:
-    slowest = summary["sustained_hit"].reduce(np.fmax.reduce, "criterion", initial=np.nan)
-    return Measure(slowest.expand_dims("column"), median, -1)
+    return Measure(slowest_hit(summary).expand_dims("column"), median, -1)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.summary import accuracy
 from chainsweep.summary.agreement import disputes
 from chainsweep.summary.phrases import Wording, about, joined, phrase
@@ -62,7 +63,7 @@ def _unmixed(summary: xr.Dataset, _: xr.DataArray) -> Iterator[Fault]:
     radial_ess = 1 / (12 * accuracy.pooled_radial(summary).within)
     shortfalls = [  # R-hat² - 1 falls as 1/length
         LEAST_ESS / ess,
-        accuracy.FEWEST_RADIAL_DRAWS / radial_ess,
+        FEWEST_RADIAL_DRAWS / radial_ess,
         (rhat**2 - 1) / (RHAT_LIMIT**2 - 1),
         (rhat_all**2 - 1) / (RHAT_ALL_LIMIT**2 - 1),
     ]

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from chainsweep.chain.cell import Setup
-from chainsweep.cluster.pool import Failure, Pool, open_pool
+from chainsweep.cluster.pool import Pool, open_pool
 from chainsweep.cluster.settings import Cluster
+from chainsweep.cluster.tasks import Failure
 from chainsweep.errors import StoreError
 from chainsweep.store.checkpoints import Checkpoints
 from chainsweep.store.manifests import write_manifest

@@ -9,14 +9,14 @@ import numpy as np
 
 from chainsweep.chain.cell import Cell, Setup
 from chainsweep.chain.pair import pilot_lag
-from chainsweep.compiled.jit import specialise
 from chainsweep.compiled.random import generator
 from chainsweep.errors import ChainError
-from chainsweep.settings import Floats, digest
+from chainsweep.settings import digest
 from chainsweep.store.problems import remembered
 from chainsweep.store.results import Results
 from chainsweep.sweep.statistics import STATISTICS_VERSION
-from chainsweep.targets.base import Density, Target
+from chainsweep.targets.base import Target
+from chainsweep.targets.potentials import potentials
 from chainsweep.usercode.faults import blaming
 
 KEPT_IN_MEMORY = 8
@@ -80,16 +80,9 @@ def _exact_lp(target: Target) -> dict[str, float]:
     batch = EXACT_WORK // target.dimension
     rng = generator(["exact", target.settings])
     density, energies = target.density(), np.empty(count)
-    evaluate: Any = _energies
-    if not target.obstacle_to_compiling():
-        evaluate = specialise(_energies, density, np.empty((0, 0)), energies)
+    compiled = not target.obstacle_to_compiling()
     for at in range(0, count, batch):
-        points = np.ascontiguousarray(target.draw(rng, min(batch, count - at)))
+        points = target.draw(rng, min(batch, count - at))
         with blaming(density):
-            evaluate(density, points, energies[at:])
+            energies[at : at + batch] = potentials(density, points, compiled)
     return {"exact_lp": -energies.mean(), "exact_lp_se": energies.std(ddof=1) / math.sqrt(count)}
-
-
-def _energies(density: Density, points: Floats, out: Floats) -> None:
-    for row in range(len(points)):
-        out[row] = density.potential(points[row])

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from chainsweep.diagnostics import COLUMN_STATISTICS, ess_mean, table_statistics
+from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.settings import Floats
 from chainsweep.store.runs import Draws, Strip, X, columns
 
 STATISTICS_VERSION = 1  # raise it to have them, and those across seeds, worked out again
-FEWEST_RADIAL_DRAWS = 100
 
 
 def run_statistics(draws: Draws, radial_cdf: Floats, stuck: bool) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from chainsweep.usercode.code import Contract, UserCode, on_trial, try_twice
 from chainsweep.usercode.compiling import Example, compiled
 from chainsweep.usercode.exchange import read_only
 from chainsweep.usercode.faults import MisuseError
+from chainsweep.usercode.part import UserPart
 from chainsweep.usercode.reach import instructions, reached, users_functions
 from chainsweep.usercode.steps import ProposeStep, TargetView, TransitionStep
 
@@ -36,31 +37,16 @@ CONTRACT = Contract(
 )
 
 
-class UserSampler(Sampler):
-    name = "user"
-
-    user: Any = Field(exclude=True)
+class UserSampler(UserPart, Sampler):
     move: str = Field(exclude=True)  # `propose` or `transition`
     uses: frozenset[str] = Field(exclude=True)  # among `h`, `target` and `grad_log_density`
     aim: float | None = Field(exclude=True)
     admits_bias: bool = Field(exclude=True)
     trials: dict[int, float] = Field(default_factory=dict, exclude=True)  # dimension: a step
 
-    def __getstate__(self) -> dict[str, Any]:
-        fields = {key: getattr(self, key) for key in type(self).model_fields}
-        return super().__getstate__() | {"__dict__": fields}
-
     @cached_property
     def identity(self) -> dict[str, Any]:
         return {"arguments": self.user.settings}
-
-    @property
-    def code(self) -> str:
-        return f"{self.version} {self.user.digest}"
-
-    @property
-    def title(self) -> str:
-        return self.user.title
 
     @property
     def has_step(self) -> bool:

@@ -24,6 +24,7 @@ from chainsweep.usercode.density import UserDensity
 from chainsweep.usercode.exchange import read_only
 from chainsweep.usercode.faults import MisuseError
 from chainsweep.usercode.function import UserFunction
+from chainsweep.usercode.part import UserPart
 
 IN_THE_LOOP = ("log_density", "grad_log_density", "criterion", "monitor")
 CONTRACT = Contract(
@@ -43,31 +44,17 @@ WITH_LOG_CONCAVITY = (Feature.LOG_CONCAVE, Feature.MODE, Feature.RADIAL_LAW)
 TAKEN_NAMES = ("x", "lp", "accepted", "norm2", "chain", "draw", "coordinate")
 
 
-class UserTarget(Target):
-    name = "user"
+class UserTarget(UserPart, Target):
     rays_are_dear = True
 
-    user: Any = Field(exclude=True)
     offered: frozenset[Feature] = Field(exclude=True)
     fixed_dimension: int | None = Field(exclude=True)
     monitored: tuple[str, ...] = Field((), exclude=True)  # these two are found by `rehearsed`
     dense: bool = Field(False, exclude=True)
 
-    def __getstate__(self) -> dict[str, Any]:
-        fields = {key: getattr(self, key) for key in type(self).model_fields}
-        return super().__getstate__() | {"__dict__": fields}
-
     @cached_property
     def identity(self) -> dict[str, Any]:
         return {"dimension": self.dimension, "arguments": self.user.settings}
-
-    @property
-    def code(self) -> str:
-        return f"{self.version} {self.user.digest}"
-
-    @property
-    def title(self) -> str:
-        return self.user.title
 
     @property
     def from_user(self) -> bool:

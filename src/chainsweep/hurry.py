@@ -20,3 +20,15 @@ def hurried() -> Iterator[None]:
             raise
     sys.stdout.flush()
     os._exit(0)
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Pause the garbage collector, which finds little among imports but searches them often."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
