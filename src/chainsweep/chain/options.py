@@ -167,8 +167,8 @@ _named_criterion = functools.cache(Criterion.model_validate)
 
 
 def default_criteria(target: Target) -> tuple[Criterion, ...]:
-    names = ["radial"] * has_radial_mode(target) + ["user"] * target.offers(Feature.CRITERION)
-    return tuple(map(_named_criterion, names))
+    applies = {"radial": has_radial_mode(target), "user": target.offers(Feature.CRITERION)}
+    return tuple(_named_criterion(name) for name in applies if applies[name])
 
 
 class Coupling(Settings):

@@ -83,21 +83,9 @@ class Pair:
         self.clock, self.together = np.array(0), np.array(lag == 0 and self._distances[0] == 0)
         self.pace = Pace()
 
-        kernels = (
-            coupled_kernel(setup, frame.density),
-            frame.density,
-            self.first,
-            self.second,
-            self.rng,
-        )
-        self._fixed = (
-            *kernels,
-            h,
-            weights,
-            self._distances,
-            lag,
-            ROUNDING if self.contracts else 0.0,
-        )
+        pair, floor = coupled_kernel(setup, frame.density), ROUNDING if self.contracts else 0.0
+        kernels = pair, frame.density, self.first, self.second, self.rng
+        self._fixed = *kernels, h, weights, self._distances, lag, floor
         self._loop: Any = _advance
         if not setup.obstacle_to_compiling:
             self._loop = specialise(_advance, *self._fixed, 0, 0)

@@ -32,11 +32,12 @@ def check_gradient(setup: Setup) -> Finding:
             claimed = float(slope[direction != 0] @ direction[direction != 0])
             if (found := _contradiction(density, x, direction, claimed)) is not None:
                 opposite = math.isclose(claimed, -found, rel_tol=0.01)
+                hint = ": the sign is wrong" if opposite else ""
                 size = np.linalg.norm(direction)
                 return Finding(
                     "FAILED",
                     f"along {name} grad_log_density gives {-claimed / size:.6g}, but finite"
-                    f" differences give {-found / size:.6g}{': the sign is wrong' * opposite}"
+                    f" differences give {-found / size:.6g}{hint}"
                     f" (at x = {np.array2string(x, precision=3, threshold=6)})",
                 )
     if not points:

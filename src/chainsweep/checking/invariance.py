@@ -56,13 +56,15 @@ def check_invariance(setup: Setup, steps: list[Step]) -> Finding:
             return Finding("FAILED" if is_users else "skipped", f"it never moves on {where}")
         kind, column = np.unravel_index(np.abs(scores).argmax(), scores.shape)
         if abs(scores[kind, column]) > LIMIT:
-            return Finding(
-                "FAILED",
+            text = (
                 f"not invariant on {where}: the {('centre', 'spread')[kind]} of {names[column]} is"
                 f" off by {abs(scores[kind, column]):.0f} standard errors."
-                + " Is the proposal ratio missing or reversed?" * is_users
-                + " Does draw match log_density?" * (target.name == "user"),
             )
+            if is_users:
+                text += " Is the proposal ratio missing or reversed?"
+            if target.name == "user":
+                text += " Does draw match log_density?"
+            return Finding("FAILED", text)
     return Finding("ok", f"chains from exact draws of {place} keep its law")
 
 

@@ -65,7 +65,9 @@ def _existing(path: Path) -> Path:
 
 
 def _dashboard_port(given: object) -> int:
-    return DASHBOARD_PORT * given if isinstance(given, bool) else to_whole(given)
+    if isinstance(given, bool):
+        return DASHBOARD_PORT if given else 0
+    return to_whole(given)
 
 
 def _as_lines(given: object) -> object:

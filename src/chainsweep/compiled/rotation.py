@@ -141,9 +141,8 @@ def _orthogonalise(rows: Floats) -> None:
             for i in range(j):
                 a, b = rows[i], rows[j]
                 aa, ab, bb = _gram(a, b)
-                if abs(ab) > 1e-15 * math.sqrt(aa) * math.sqrt(bb) and min(aa, bb) > 1e-32 * max(
-                    aa, bb
-                ):
+                oblique = abs(ab) > 1e-15 * math.sqrt(aa) * math.sqrt(bb)
+                if oblique and min(aa, bb) > 1e-32 * max(aa, bb):
                     done = False
                     slant = (bb - aa) / (2.0 * ab)
                     tangent = 1.0 / (slant + math.copysign(math.sqrt(1.0 + slant * slant), slant))

@@ -118,7 +118,7 @@ class TargetEntry:
             raise InputError("dimension: this key belongs at the top of the file")
         if self.built_in:
             known = [key for key, field in self.kind.model_fields.items() if field.description]
-            _refuse_unknown(keys, [*known, *TABLE_KEYS * (self.kind is Lasso)])
+            _refuse_unknown(keys, [*known, *TABLE_KEYS] if self.kind is Lasso else known)
         self.sweep = Sweep(keys, self.kind.vector_keys if self.built_in else ())
 
     def build(self, keys: dict[str, Any], dimension: int | None) -> Target:
@@ -146,9 +146,8 @@ class TargetEntry:
         predictors = as_list(keys["A"]) if "A" in keys else None
         with within("data"):
             table = self.files.read(regression, keys["data"], keys["y"], predictors, standardize)
-        return {
-            key: value for key, value in keys.items() if key not in TABLE_KEYS
-        } | table._asdict()
+        others = {key: value for key, value in keys.items() if key not in TABLE_KEYS}
+        return others | table._asdict()
 
 
 class LabelledSampler(NamedTuple):
@@ -186,7 +185,6 @@ def _expand(keys: dict[str, Any], files: Files) -> Iterator[LabelledSampler]:
             sampler, name = validated(kind, values), kind.name
         if options.h is not None and not sampler.has_step:
             raise InputError(f"h: {sampler.title} has no step")
-        suffix = ", ".join(f"{key}={label}" for key, label in place.items())
-        yield LabelledSampler(
-            (options.label or name) + f"({suffix})" * bool(place), sampler, options
-        )
+        suffix = ", ".join(f"{key}={value}" for key, value in place.items())
+        label = options.label or name
+        yield LabelledSampler(f"{label}({suffix})" if place else label, sampler, options)

@@ -119,7 +119,7 @@ def _add(
     factor = _power(target.dimension, options.h_power)
     for written in _written_steps(spec, entry):
         h = written if isinstance(written, float) else None
-        step = written if h is None else float(Decimal(h) * factor) if options.h_power else h
+        step = float(Decimal(h) * factor) if h is not None and options.h_power else written
         if step in (0, math.inf):
             raise InputError(f"h_power: it takes h = {h} to a step of {step}")
         setup.check(step)

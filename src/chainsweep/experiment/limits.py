@@ -23,14 +23,13 @@ def check_limit(what: str, amount: int, remedy: str) -> None:
 def run_bytes(setup: Setup) -> int:
     """A run's size before compression, which only repeated draws gain from."""
     probes = 8 * (4 * setup.target.dimension + min(setup.draws, 2000))
-    return (
-        setup.stored_draws * (8 * setup.columns + 9) + probes + 200 * setup.columns + RUN_OVERHEAD
-    )
+    draws = setup.stored_draws * (8 * setup.columns + 9)
+    return draws + probes + 200 * setup.columns + RUN_OVERHEAD
 
 
 def check_run(setup: Setup) -> None:
     if setup.stored_draws < MIN_DRAWS:
-        thinned = f" thinned by {setup.record.thin}" * (setup.record.thin > 1)
+        thinned = f" thinned by {setup.record.thin}" if setup.record.thin > 1 else ""
         raise InputError(
             f"draws: {setup.draws}{thinned} is too few for an ESS, which needs"
             f" {MIN_DRAWS} stored draws"

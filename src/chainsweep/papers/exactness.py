@@ -19,12 +19,12 @@ def errors(summary: xr.Dataset) -> xr.Dataset:
 
     mean = summary.posterior_mean.mean("seed") - summary.exact_mean
     lp = summary.mean_lp.mean("seed") - summary.exact_lp
+    radial = summary.radial_z.mean("seed", skipna=False) * summary.sizes["seed"] ** 0.5
     return xr.Dataset(
         {
             "means": mean / np.sqrt(pooled_variance(summary.mcse)),
             "log density": lp / np.sqrt(pooled_variance(summary.mcse_lp) + summary.exact_lp_se**2),
-            "radial law": summary.radial_z.mean("seed", skipna=False)
-            * summary.sizes["seed"] ** 0.5,
+            "radial law": radial,
         }
     )
 

@@ -25,12 +25,11 @@ class WorkflowConfig(Settings):
 
 
 def plan_config(config: Mapping[str, Any], default: Path | None) -> dict[str, Any]:
-    defaults = (
-        read_yaml(default) if default and "experiments" not in config and default.exists() else {}
-    )
-    given = validated(
-        WorkflowConfig, {**defaults, **config}, str(default) if defaults else "config"
-    )
+    defaults = {}
+    if default and "experiments" not in config and default.exists():
+        defaults = read_yaml(default)
+    where = str(default) if defaults else "config"
+    given = validated(WorkflowConfig, {**defaults, **config}, where)
     if set(str(given.results)) & set("{}"):
         raise InputError("config: results: Snakemake would read its braces as a wildcard")
     request = Request(given.experiments, expanded(given.results), given.workers, given.cluster)

@@ -94,10 +94,11 @@ def verify(files: list[Path], results: Path) -> int:
         damaged = dict(damaged_runs(plan.results, places))
         for run, problem in damaged.items():
             show(f"{describe_place(places[run])}: {problem}")
-        outcome = f"; set aside in {plan.results.damaged}, to be made again by the next run"
         whole = plan.census().done - len(damaged)
         counts = f"{plan.experiment.name}: {whole} runs whole, {len(damaged)} damaged"
-        show(counts + outcome * bool(damaged))
+        if damaged:
+            counts += f"; set aside in {plan.results.damaged}, to be made again by the next run"
+        show(counts)
         bad += len(damaged)
     return int(bad > 0)
 
@@ -106,9 +107,9 @@ def gc(results: Path, delete: bool) -> int:
     sizes = collect_garbage(Results(results), delete)
     for path in sizes:
         show(str(path))
-    outcome = (
-        "deleted" if delete else "used by no experiment" + "; --delete removes them" * bool(sizes)
-    )
+    outcome = "deleted" if delete else "used by no experiment"
+    if sizes and not delete:
+        outcome += "; --delete removes them"
     show(f"{len(sizes)} files ({readable_size(sum(sizes.values()))}) {outcome}")
     return 0
 

@@ -88,14 +88,8 @@ def _has_work(plans: list[Plan], target: str) -> bool:
 
 
 def _run_snakemake(wanted: object, target: str, results: Results, locks: list[int]) -> None:
-    command = [
-        sys.executable,
-        "-Pm",
-        "chainsweep.pipeline.snakemake_main",
-        target,
-        *OPTIONS.split(),
-    ]
-    command += ["--snakefile", SNAKEFILE, "--directory", str(results.root)]
+    command = [sys.executable, "-Pm", "chainsweep.pipeline.snakemake_main", target]
+    command += [*OPTIONS.split(), "--snakefile", SNAKEFILE, "--directory", str(results.root)]
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         # The steps speak through standard output; Snakemake's own log is kept from the user.
         child = subprocess.Popen(

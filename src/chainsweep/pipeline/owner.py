@@ -46,16 +46,13 @@ def tied_to_owner(snakemake: int, log_file: Path) -> Iterator[None]:
     except Exception as error:
         with suppress(OSError):
             log_file.write_text(traceback.format_exc())
-        expected = isinstance(error, ChainsweepError)
-        kind = type(error) if expected else ChainsweepError
-        message = (
-            str(error) if expected else f"a step failed unexpectedly:\n{traceback.format_exc()}"
-        )
+        if not isinstance(error, ChainsweepError):
+            error = ChainsweepError(f"a step failed unexpectedly:\n{traceback.format_exc()}")
         if launched():
-            report = json.dumps([kind.__name__, message])
+            report = json.dumps([type(error).__name__, str(error)])
             print(f"\n{ERROR_MARK}{report}", file=to_snakemake, flush=True)
         else:
-            say(f"error: {message}")
+            say(f"error: {error}")
         sys.exit(1)
 
 

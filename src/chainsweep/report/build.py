@@ -57,7 +57,7 @@ def _warnings(view: View) -> list[str]:
     for (_, reason, remedy), rows in advice[:MOST_WARNINGS]:
         [row] = records(rows.head(1))
         places = (f"{key} {listed(map(written, rows[key].unique()))}" for key in view.problem_keys)
-        edge = " lies at the grid's edge" * row["best_h_at_edge"]
+        edge = " lies at the grid's edge" if row["best_h_at_edge"] else ""
         subject = f"The best h of {ranking.label(row, 60)} ({clipped('; '.join(places), 200)})"
         warnings.append(f"{subject}{edge}: {reason}. Remedy: {remedy}.")
     if more := len(advice[MOST_WARNINGS:]):

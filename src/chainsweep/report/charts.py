@@ -23,7 +23,8 @@ BEST_H = "at each sampler's best h or, where none is trusted, at the h with most
 
 
 def overview(view: View) -> Chart:
-    caption = f"Acceptance, ESS{' and hit time' * view.has_hits} against dimension, {BEST_H}."
+    shown = "Acceptance, ESS and hit time" if view.has_hits else "Acceptance, ESS"
+    caption = f"{shown} against dimension, {BEST_H}."
     row = _overview_row(view, "dimension")
     return _chart(view, "overview", f"{caption} {_bands(view)} {_held(view, *view.swept)}", row)
 
@@ -73,7 +74,7 @@ def hits(view: View) -> Iterator[Chart]:
         if against == "h":
             view = view.where(sampler=view.cells.dropna(subset="h")["sampler"].unique())
         parts = _some_dimensions(view) if against == "h" else [view]
-        kinds = [curves.hit_times, *[curves.censored_share] * bool(censored)]
+        kinds = [curves.hit_times, curves.censored_share] if censored else [curves.hit_times]
         grid = [partial(kind, part, against=against) for kind in kinds for part in parts]
         share = "The censored share is that of seeds with no such time; a median that is censored"
         share += " is drawn at the run's length, under an arrowhead."
@@ -100,7 +101,7 @@ def coupling(view: View) -> Iterator[Chart]:
         )
     else:
         row, caption = [partial(pairs.meeting_times, view)], "Meeting times,"
-    bands = " Bands are two standard errors either way." * (len(row) > 1)
+    bands = " Bands are two standard errors either way." if len(row) > 1 else ""
     caption += f" at the h with which each sampler converges soonest.{bands}"
     yield _chart(view, "coupling", f"{caption} {_held(view, *view.swept)}", row, 2)
 
@@ -129,8 +130,10 @@ def _inside(view: View, cells: list[Row], results: Results, kinds: list[Any]) ->
         stored = chains.read_chains(view, cell, results)
         for kind, ax in zip(kinds, axes[first:], strict=False):
             kind(stored, ax)
-            widen(ax, left=0.16 * (kind is not chains.trace))
-        marks = [view.describe(cell, "dimension", "h"), *["not trusted"] * (not cell["trusted"])]
+            widen(ax, left=0 if kind is chains.trace else 0.16)
+        marks = [view.describe(cell, "dimension", "h")]
+        if not cell["trusted"]:
+            marks.append("not trusted")
         axes[first].set_title(f"{curves.legend_label(cell)}: {', '.join(marks)}", loc="left")
     return figure
 
@@ -158,7 +161,9 @@ def _share_ranges(axes: list[Axes]) -> None:
 
 
 def _overview_row(view: View, against: str) -> list[Panel]:
-    kinds: list[Any] = [curves.acceptance, curves.efficiency, *[curves.hit_times] * view.has_hits]
+    kinds: list[Any] = [curves.acceptance, curves.efficiency]
+    if view.has_hits:
+        kinds.append(curves.hit_times)
     return [partial(kind, view, against=against) for kind in kinds]
 
 
@@ -187,22 +192,22 @@ def _some_dimensions(view: View) -> list[View]:
 
 
 def _bands(view: View) -> str:
-    quartiles = ", and quartiles for hit times" * view.has_hits
+    quartiles = ", and quartiles for hit times" if view.has_hits else ""
     bands = f"Bands are two standard errors over seeds{quartiles}."
-    return f"{bands * (view.summary.sizes['seed'] > 1)} {_arrows(view)} {_zeros(view)}"
+    return f"{bands if view.summary.sizes['seed'] > 1 else ''} {_arrows(view)} {_zeros(view)}"
 
 
 def _arrows(view: View) -> str:
     bounds = view.cells["mean_is_lower_bound"] | (view.cells["censored share"] > 0.5)
-    return "An arrowhead marks a lower bound." * bool(bounds.any())
+    return "An arrowhead marks a lower bound." if bounds.any() else ""
 
 
 def _zeros(view: View) -> str:
     times = view.cells["sustained_hit"]
-    return "A hit time of 0 is drawn at 1." * bool(times.min() == 0 < times.max())
+    return "A hit time of 0 is drawn at 1." if times.min() == 0 < times.max() else ""
 
 
 def _held(view: View, *keys: str) -> str:
     part = view.narrowed(*keys)
     values = listed(f"{key} = {clipped(str(part.values(key)[0]), 60)}" for key in keys)
-    return f"Shown for {values}." * bool(keys)
+    return f"Shown for {values}." if keys else ""

@@ -99,8 +99,8 @@ def by_sampler(view: View, cells: pd.DataFrame) -> Iterator[tuple[pd.Index, dict
 
 
 def legend_label(row: Row) -> str:
-    marks = " (biased)" * bool(row["biased"]) + " (uncompiled)" * bool(row["is uncompiled"])
-    return literal(row["sampler"]) + marks
+    marks = {"biased": " (biased)", "is uncompiled": " (uncompiled)"}
+    return literal(row["sampler"]) + "".join(mark for key, mark in marks.items() if row[key])
 
 
 def say_empty(ax: Axes, message: str) -> None:

@@ -39,7 +39,7 @@ def _design(view: View, manifest: Manifest) -> Iterator[str]:
         f" {counted(view.summary.sizes['seed'], 'seed')} for each setting."
     )
     start = STARTS.get(str(setup["start"]), "a given point")
-    shared = ", shared between samplers," * (len(view.samplers) > 1)
+    shared = ", shared between samplers," if len(view.samplers) > 1 else ""
     yield (
         f"Each chain began at {start}{shared} and took {_span(cells['burn_in'])} steps of burn-in"
         f" and then {_span(cells['draws'])} more."
@@ -59,7 +59,7 @@ def _measures(view: View, run: dict[str, Any]) -> Iterator[str]:
     )
     if view.has_hits:
         windows = _span(window for _, window in run["settings"]["criteria"])
-        slowest = ", taking the slowest" * (view.summary.sizes["criterion"] > 1)
+        slowest = ", taking the slowest" if view.summary.sizes["criterion"] > 1 else ""
         yield (
             f"The hit time is the first step, counted from the start, from which the criterion"
             f" ({listed(view.values('criterion'))}{slowest}) held for {windows} steps in a row; we"
@@ -96,7 +96,7 @@ def _answers(view: View) -> Iterator[str]:
         if seeds > 1:
             yield "Its efficiency is cross-validated: each seed's h was chosen without that seed."
     if cells["scaling_fitted"].any():
-        interval = ", with 95% intervals from a bootstrap over seeds" * (seeds > 1)
+        interval = ", with 95% intervals from a bootstrap over seeds" if seeds > 1 else ""
         yield f"Scaling exponents are least-squares slopes on log-log axes{interval}."
 
 

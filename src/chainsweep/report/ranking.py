@@ -28,7 +28,8 @@ def ranked(view: View, table: pd.DataFrame | None = None) -> pd.DataFrame:
 
 
 def label(row: Row, most: int = 40) -> str:
-    return clipped(" ".join(row["sampler"].split()), most) + " (biased)" * bool(row["biased"])
+    name = clipped(" ".join(row["sampler"].split()), most)
+    return f"{name} (biased)" if row["biased"] else name
 
 
 def place(row: Row) -> str:
@@ -42,7 +43,7 @@ def best_h(row: Row) -> str:
         return MISSING if math.isnan(row["step"]) else f"auto {number(row['step'])}"
     if not row["is_best"]:
         return f"({written(row['h'])})"
-    return written(row["h"]) + " edge" * row["best_h_at_edge"]
+    return written(row["h"]) + (" edge" if row["best_h_at_edge"] else "")
 
 
 def efficiency(row: Row, per: str, kind: str = "best", error: bool = True) -> str:
@@ -51,7 +52,7 @@ def efficiency(row: Row, per: str, kind: str = "best", error: bool = True) -> st
     if not error:
         value, spread = float(f"{value:.3g}"), math.nan
     text = estimate(value, spread, row[f"{kind}_is_lower_bound"])
-    return text + "†" * (per == "second" and row["is uncompiled"] and text != MISSING)
+    return f"{text}†" if per == "second" and row["is uncompiled"] and text != MISSING else text
 
 
 def total_ess(row: Row) -> str:
@@ -70,9 +71,11 @@ def pair_result(row: Row) -> Row:
 
 
 def trust(row: Row) -> str:
+    if row["trusted"]:
+        return "yes"
     counts = {state: row[f"{state}_seeds"] for state in ("failed", "stuck", "pending")}
     troubles = ", ".join(f"{number(count)} {state}" for state, count in counts.items() if count)
-    return "yes" if row["trusted"] else f"no: {troubles}" if troubles else "no"
+    return f"no: {troubles}" if troubles else "no"
 
 
 def marks_in(table: pd.DataFrame) -> list[str]:

@@ -251,7 +251,8 @@ def settings(view: View, manifest: Manifest) -> Iterator[Table]:
     setups, saved = manifest["setups"], ["burn_in", "draws", "thin", "settings"]
     rows = pd.DataFrame(s | s["place"] | {"settings": keys(s["sampler"])} for s in setups)
     rows, places = rows.drop_duplicates(["sampler", *saved]), ["sampler"]
-    places += ["dimension"] * bool(rows["sampler"].duplicated().any())
+    if rows["sampler"].duplicated().any():
+        places.append("dimension")
     target = keys(setups[0]["target"], *view.problem_keys)
     caption = f"The samplers' settings, defaults included. The target's are {target}."
     yield from _table("settings", caption, rows, places, saved, columns, 16)

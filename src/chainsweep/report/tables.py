@@ -47,8 +47,9 @@ class Table:
             for row in [table.columns, *table.to_numpy()]
         )
         alignment = "".join("r" if numeric else "l" for numeric in numeric_columns(table))
-        cut = [f"% The first {LATEX_ROWS} rows; the CSV has all."] * (len(self.data) > LATEX_ROWS)
-        start = [*cut, rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule"]
+        start = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule"]
+        if len(self.data) > LATEX_ROWS:
+            start.insert(0, f"% The first {LATEX_ROWS} rows; the CSV has all.")
         return "\n".join([*start, *body, r"\bottomrule", r"\end{tabular}", ""])
 
 

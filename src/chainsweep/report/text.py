@@ -78,7 +78,7 @@ def sentences(view: View) -> list[str]:
 
 def _problem(view: View, row: Row) -> str:
     swept = clipped(view.describe(row, *view.swept), 80)
-    return f"dimension {row['dimension']}" + f" ({swept})" * bool(swept)
+    return f"dimension {row['dimension']}" + (f" ({swept})" if swept else "")
 
 
 def _winner(view: View) -> Iterator[str]:
@@ -109,7 +109,9 @@ def _rates(row: Row, per: str) -> str:
     text = f"{ranking.efficiency(row, per).rstrip('†')} effective draws per {per}"
     if per == "call" and not row["is uncompiled"]:
         text += f" ({ranking.efficiency(row, 'second', error=False)} per second)"
-    return text.replace("≥", "at least") + " (uncompiled)" * row["is uncompiled"]
+    if row["is uncompiled"]:
+        text += " (uncompiled)"
+    return text.replace("≥", "at least")
 
 
 def _tuning(row: Row) -> str:
@@ -124,8 +126,12 @@ def _margin(first: Row, rivals: list[Row], per: str) -> Iterator[str]:
     if first[name] - second[name] < 2 * math.hypot(first[f"{name}_se"], second[f"{name}_se"]):
         yield f"{label(second)} is within two standard errors of it, so their order is not settled."
     elif not second["best_is_lower_bound"]:
-        ratio = "at least " * first["best_is_lower_bound"] + f"{first[name] / second[name]:,.2f}"
-        doubt = ", though one seed gives no standard error" * math.isnan(first[f"{name}_se"])
+        ratio = f"{first[name] / second[name]:,.2f}"
+        if first["best_is_lower_bound"]:
+            ratio = f"at least {ratio}"
+        doubt = (
+            ", though one seed gives no standard error" if math.isnan(first[f"{name}_se"]) else ""
+        )
         yield f"That is {ratio} times as many as the next, {label(second)}{doubt}."
     if hidden := [label(row) for row in rivals if row["best_is_lower_bound"]]:
         yield f"Thinning hides some of the ESS of {listed(hidden, 4)}, which may be better."
@@ -134,7 +140,7 @@ def _margin(first: Row, rivals: list[Row], per: str) -> Iterator[str]:
 def _elsewhere(view: View, first: Row, sound: pd.DataFrame, order: str) -> Iterator[str]:
     leaders = sound[sound[order] == 1]
     problems = len(view.leading.drop_duplicates(view.problem_keys))
-    everywhere = "every dimension" + " and swept value" * bool(view.swept)
+    everywhere = "every dimension and swept value" if view.swept else "every dimension"
     if upsets := records(leaders[leaders["sampler"] != first["sampler"]]):
         places = (f"{label(row)} at {_problem(view, row)}" for row in upsets)
         yield f"Elsewhere the lead goes to {listed(places, 3)}."
@@ -164,7 +170,7 @@ def _scaling(view: View) -> Iterator[str]:
     rows = records(fitted.sort_values("scaling_exponent", ascending=False))
     if rows:
         slopes = listed((f"{slope(row, 'scaling')} for {label(row)}" for row in rows), 5)
-        interval = "; brackets hold 95% intervals" * bool(fitted["scaling_exponent_low"].count())
+        interval = "; brackets hold 95% intervals" if fitted["scaling_exponent_low"].count() else ""
         yield f"ESS per step scales as dimension to the power {slopes}{interval}."
 
 
@@ -176,7 +182,7 @@ def _convergence(view: View) -> Iterator[str]:
         claim = claim if contracts else "the mixing time (total variation 0.25) is at most"
         values = (
             f"{estimate(row[name], row[f'{name}_se'])} for {label(row)}"
-            + f" (h = {written(row['h'])})" * (not row["runs_once"])
+            + ("" if row["runs_once"] else f" (h = {written(row['h'])})")
             for row in rows
         )
         yield f"At {_problem(view, rows[0])}, {claim} {listed(values, 5)}."
@@ -194,7 +200,7 @@ def _reliability(view: View) -> Iterator[str]:
     )
     subject = "Trusted as single chains" if view.is_coupled else "Trusted"
     yield f"{subject}: {cells['trusted'].sum():,} of {counted(len(cells), 'cell')}."
-    waiting = f", {number(pending)} pending" * bool(pending)
+    waiting = f", {number(pending)} pending" if pending else ""
     runs = counted(len(cells) * seeds, "run")
     yield f"Of {runs}: {number(failed)} failed, {number(stuck)} stuck{waiting}."
     if edges := int(view.leading["best_h_at_edge"].sum()):

@@ -22,7 +22,9 @@ def number(value: float, digits: int = 3) -> str:
 def shown(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return number(float(value)) if isinstance(value, Real) else "" if value is None else str(value)
+    if isinstance(value, Real):
+        return number(float(value))
+    return "" if value is None else str(value)
 
 
 def clipped(text: str, most: int) -> str:
@@ -51,7 +53,7 @@ def written(value: Any) -> str:
 
 def estimate(value: float, error: float = math.nan, at_least: bool = False) -> str:
     """With its standard error, both rounded where that error's second digit lies."""
-    prefix = "≥ " * (at_least and not math.isnan(value))
+    prefix = "≥ " if at_least and not math.isnan(value) else ""
     if not (math.isfinite(value) and 0 < error < math.inf):
         return prefix + number(value)
     places = 1 - math.floor(math.log10(error))
@@ -66,4 +68,4 @@ def slope(row: Mapping[str, Any], prefix: str) -> str:
     value, low, high = (row[f"{prefix}_exponent{end}"] for end in ("", "_low", "_high"))
     if math.isnan(value):
         return MISSING
-    return f"{value:.2f}" + f" ({low:.2f} to {high:.2f})" * (not math.isnan(low))
+    return f"{value:.2f}" if math.isnan(low) else f"{value:.2f} ({low:.2f} to {high:.2f})"

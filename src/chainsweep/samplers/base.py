@@ -45,7 +45,8 @@ class Sampler(Part):
 
     def check(self, target: Target, step: float | None) -> None:
         """Refuse a target or a step that cannot work."""
-        for feature in (*self.needs, *[Feature.PRECISION] * self.uses_precision):
+        needs = (*self.needs, Feature.PRECISION) if self.uses_precision else self.needs
+        for feature in needs:
             if not target.offers(feature):
                 raise InputError(f"{self.title} needs {feature.value}, which {target.title} lacks")
         if step is not None and step > self.largest_step:

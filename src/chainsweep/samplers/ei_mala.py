@@ -41,7 +41,8 @@ class EiMala(Sampler):
             )
 
     def preconditioner(self, target: Target) -> Floats:
-        return 1 / np.sqrt(target.gaussian_part().precision + (self.shifted and target.shift()))
+        shift = target.shift() if self.shifted else 0.0
+        return 1 / np.sqrt(target.gaussian_part().precision + shift)
 
     def kernel(self, target: Target) -> GaussianStep:
         if target.gamma_is_linear:  # the gradient of Psi is never used, and that leaves pCN

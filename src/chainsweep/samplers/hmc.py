@@ -42,9 +42,8 @@ class HamiltonianStep(NamedTuple):
         for left in range(leaps, 0, -1):
             add_product(there.x, there.x, length, scale, momentum)
             find_slope(density, state, there)
-            add_product(
-                momentum, momentum, -length if left > 1 else -0.5 * length, scale, there.slope
-            )
+            kick = -length if left > 1 else -0.5 * length
+            add_product(momentum, momentum, kick, scale, there.slope)
             after = squared_norm(momentum)
             if not after < 1e200:  # diverged; the way back would too
                 state.counts[NANS] += math.isnan(after)

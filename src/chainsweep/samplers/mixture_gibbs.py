@@ -38,9 +38,8 @@ class MixtureStep(NamedTuple):
         matrix, penalty, x = density.matrix, density.penalty, state.there.x
         factor, w = self.factor, self.solution
         for j in range(len(x)):
-            self.variances[j] = _draw_variance(penalty * abs(state.here.x[j]), rng) / (
-                penalty * penalty
-            )
+            size = penalty * abs(state.here.x[j])
+            self.variances[j] = _draw_variance(size, rng) / (penalty * penalty)
             x[j] = math.sqrt(self.variances[j]) * rng.normal()
         for i in range(len(w)):  # Cholesky's factor of A D A' + I, and the forward substitution
             multiply(self.weighted, self.variances, matrix[i])

@@ -93,10 +93,8 @@ def write_run(
     layout, writer = draws.layout, ZipWriter(file)
     sizes = {"chain": 1, "draw": layout.draws}
     with writer.zip:
-        x_sizes, x_chunks = (
-            sizes | {"coordinate": layout.coordinates},
-            (1, layout.rows, layout.width),
-        )
+        x_sizes = sizes | {"coordinate": layout.coordinates}
+        x_chunks = 1, layout.rows, layout.width
         writer.declare(X, "float64", x_sizes, x_chunks, coordinates="coordinate_index")
         writer.write_array(INDEX, ["coordinate"], indices)
         for strip in layout.strips():

@@ -20,8 +20,5 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
 def _as_text(value: Any) -> Any:
     """A spreadsheet would run such a cell as a formula, unless it starts with an apostrophe."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS)
-        else value
-    )
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS)
+    return f"'{value}" if is_formula else value

@@ -74,9 +74,8 @@ class ZipWriter:
         self.put(chunk_key(path, position), packed)
 
     def write_array(self, path: str, dims: Sequence[str], values: np.ndarray) -> None:
-        self.declare(
-            path, values.dtype.name, dict(zip(dims, values.shape, strict=True)), values.shape
-        )
+        sizes = dict(zip(dims, values.shape, strict=True))
+        self.declare(path, values.dtype.name, sizes, values.shape)
         self.write_chunk(path, [0] * values.ndim, values)
 
     def finish(self, attributes: dict[str, Any]) -> None:

@@ -54,7 +54,7 @@ def runs_table(summary: xr.Dataset) -> pd.DataFrame:
     columns = {str(name): array for name, array in summary.data_vars.items() if array.dims == dims}
     for name in words.PER_CRITERION:
         for label in summary["criterion"].values:
-            suffix = f"[{label}]" * (summary.sizes["criterion"] > 1)
+            suffix = f"[{label}]" if summary.sizes["criterion"] > 1 else ""
             columns[name + suffix] = summary[name].sel(criterion=label, drop=True)
     columns |= {name: summary[name] for name in ("trusted", "biased", "runs_once")}
     table = xr.Dataset(columns).to_dataframe(dim_order=dims).reset_index()

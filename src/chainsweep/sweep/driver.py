@@ -105,7 +105,6 @@ def _reading_seconds(setup: Setup) -> float:
 
 def _sampling_seconds(setup: Setup) -> float:
     """A rough guess, good enough to start long runs first and to batch short ones."""
-    step = (
-        5e-5 * bool(setup.obstacle_to_compiling) + 3e-8 + 3e-10 * setup.sampler.work(setup.target)
-    )
+    in_python = 5e-5 if setup.obstacle_to_compiling else 0.0
+    step = in_python + 3e-8 + 3e-10 * setup.sampler.work(setup.target)
     return 5e-3 + step * (setup.burn_in + setup.draws) + 2 * _reading_seconds(setup)

@@ -47,8 +47,9 @@ def collect_garbage(results: Results, delete: bool) -> dict[Path, int]:
         claimed = set().union(*(run_ids(read_manifest(at)) for at in experiment_folders(results)))
         unused = [path for path in stored if _run_of(path) not in claimed]
         sizes = {path: _size(path) for path in sorted([*unused, *results.damaged.glob(OURS)])}
-        for path in sizes if delete else ():
-            remove(path)
+        if delete:
+            for path in sizes:
+                remove(path)
     return sizes
 
 

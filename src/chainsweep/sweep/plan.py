@@ -127,8 +127,9 @@ def _nearest_existing(path: Path) -> Path:
     return next(filter(os.path.lexists, (path, *path.parents)))
 
 
-def _time_written(folder: Path) -> list[int]:
-    return [path.stat().st_mtime_ns for path in filter(os.path.isfile, [folder / MANIFEST])]
+def _time_written(folder: Path) -> int | None:
+    path = folder / MANIFEST
+    return path.stat().st_mtime_ns if os.path.isfile(path) else None  # noqa: PTH113, which never raises
 
 
 def _previous_manifest(experiment: Experiment, results: Results) -> Manifest | None:
@@ -180,11 +181,9 @@ def _facts(setup: Setup) -> dict[str, Any]:
     """What summaries and reports need to know of a setup, without loading its code or data."""
     target, sampler, indices = setup.target, setup.sampler, setup.indices.tolist()
     unshifted_ei_mala = sampler.name == "ei_mala" and not sampler.settings["shifted"]
+    copied = "target", "sampler", "start", "burn_in", "draws", "thin"
     return {
-        **{
-            key: setup.settings[key]
-            for key in ("target", "sampler", "start", "burn_in", "draws", "thin")
-        },
+        **{key: setup.settings[key] for key in copied},
         "target_title": target.title,
         "sampler_title": sampler.title,
         "biased": sampler.biased,

@@ -168,9 +168,8 @@ class InverseProblem(Target):
 
     def draw(self, rng: Random, count: int) -> Floats:
         added, weights = self.posterior.mixture
-        chosen = added[
-            np.searchsorted(np.cumsum(weights[:-1]), variates(rng, UNIFORM, count)), None
-        ]
+        components = np.searchsorted(np.cumsum(weights[:-1]), variates(rng, UNIFORM, count))
+        chosen = added[components, None]
         precision, mean = self.gaussian_part()
         noise = variates(rng, NORMAL, count, self.dimension) * np.sqrt(precision + chosen)
         return rotated(self._to_user, (precision * mean + noise) / (precision + chosen))

@@ -74,9 +74,8 @@ class LassoDensity(NamedTuple):
         return curvature, tilt
 
     def along(self, ray: tuple[float, float], x: Floats, r: float) -> float:
-        return (0.5 * ray[0] * r + ray[1]) * r + self.penalty * _absolute_sum_along(
-            x, self.centre, r
-        )
+        misfit = (0.5 * ray[0] * r + ray[1]) * r
+        return misfit + self.penalty * _absolute_sum_along(x, self.centre, r)
 
     def monitor(self, x: Floats, out: Floats) -> None:
         self.gradient(x, self.slope)

@@ -29,9 +29,8 @@ def radial_mode(density: Density, x: Floats) -> float:
         low, high = (r, high) if ratio < 1 else (low, r)  # NaN is beyond the support
         if abs(ratio - 1) < 1e-7 or high < low * (1 + 1e-7):
             break
-        r /= math.sqrt(
-            4.0 if math.isnan(ratio) else min(max(ratio, 1e-6), 1e6)
-        )  # exact if Gaussian
+        excess = 4.0 if math.isnan(ratio) else min(max(ratio, 1e-6), 1e6)
+        r /= math.sqrt(excess)  # exact if Gaussian
         margin = (high - low) / 10
         if low > 0 and high < math.inf and not low + margin < r < high - margin:
             r = math.sqrt(low * high)  # as at a kink, where that step only hops across
@@ -67,9 +66,8 @@ def _mass(density: Density, ray: Any, x: Floats, at_x: float, side: float) -> fl
             continue
         if not end > -math.inf:  # the edge of the support
             break
-        area = _mean_of_exp(first, second, middle - start) + _mean_of_exp(
-            second, third, end - middle
-        )
+        area = _mean_of_exp(first, second, middle - start)
+        area += _mean_of_exp(second, third, end - middle)
         total += abs(half) * area * (1 + bend / 12)
         if end < middle and third * abs(half) < 1e-6 * total * (middle - end):
             break

@@ -123,9 +123,8 @@ def _compiled_store(out, value):  # type: ignore[no-untyped-def]
     if isinstance(value, types.BaseTuple | types.List):
         return lambda out, value: store(out, np.array(value))
     entry = getattr(value, "dtype", value)
-    if not isinstance(entry, types.Number | types.Boolean) or not _casts(
-        as_dtype(types.unliteral(entry)), as_dtype(out.dtype)
-    ):
+    is_number = isinstance(entry, types.Number | types.Boolean)
+    if not (is_number and _casts(as_dtype(types.unliteral(entry)), as_dtype(out.dtype))):
         return None
     if not isinstance(value, types.Array):
         return _store_number

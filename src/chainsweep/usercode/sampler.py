@@ -58,7 +58,7 @@ class UserSampler(UserPart, Sampler):
 
     @property
     def needs(self) -> tuple[Feature, ...]:  # type: ignore[override]
-        return (Feature.GRADIENT,) * self.keeps_slope
+        return (Feature.GRADIENT,) if self.keeps_slope else ()
 
     @property
     def biased(self) -> bool:  # type: ignore[override]

@@ -277,6 +277,7 @@ def user_target(
     if not (fixed := _fixed_dimension(user)) and not dimension:
         raise InputError(f"dimension: this key is required, unless {user.title} defines it")
     offered = {UNLOCKS[name] for name in defined if name in UNLOCKS}
-    offered.update(WITH_LOG_CONCAVITY * user.flag("log_concave"))
+    if user.flag("log_concave"):
+        offered.update(WITH_LOG_CONCAVITY)
     given = {"user": user, "offered": offered, "fixed_dimension": fixed}
     return validated(UserTarget, given | {"dimension": dimension or fixed}).rehearsed()
