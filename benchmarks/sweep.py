@@ -30,7 +30,7 @@ LONG = {
     "samplers": "mala",
     "dimension": 1000,
     "h": 0.27,
-    "seeds": 64,
+    "seeds": 56,
     "draws": 1_000_000,
     "record": {"thin": 100},
 }

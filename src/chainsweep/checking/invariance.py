@@ -24,6 +24,7 @@ from chainsweep.targets.base import Target
 from chainsweep.targets.gaussian import Gaussian
 from chainsweep.targets.lasso import Lasso
 from chainsweep.targets.potentials import potentials
+from chainsweep.usercode.faults import blaming
 from chainsweep.usercode.sampler import UserSampler
 
 CHAINS, COORDINATES = 200, 3
@@ -95,7 +96,8 @@ def _exact_values(setup: Setup) -> Floats:
     target = setup.target
     count = int(np.clip(DRAWING_WORK / target.drawing_work, FEWEST_EXACT_DRAWS, EXACT_DRAWS))
     draws = target.draw(generator("check"), count)
-    lp = -potentials(target.density(), draws, compiled=not target.obstacle_to_compiling())
+    with blaming(density := target.density()):
+        lp = -potentials(density, draws, compiled=not target.obstacle_to_compiling())
     coordinates = (draws * target.units())[:, setup.indices]
     return np.sort(np.column_stack([coordinates, lp]), axis=0)
 

@@ -70,6 +70,15 @@ def conclude(results: Results, names: list[str]) -> None:
         raise RunsFailedError(failures)
 
 
+def _start_xarray_without_dask() -> None:
+    """xarray looks for Dask at its first array, and would import all of dask.array for nothing."""
+    sys.modules["dask"] = None  # type: ignore[assignment]
+    import xarray
+
+    xarray.Variable("x", [0.0])
+    del sys.modules["dask"]
+
+
 def _hold(results: Results, name: str) -> AbstractContextManager[Any]:
     return nullcontext() if launched() else results.hold(name, say)
 
@@ -79,9 +88,9 @@ if __name__ == "__main__":
     arguments = json.loads(call)
     if arguments["step"] == "sample" and not (launched() or arguments["cluster"]):
         arguments["workers"] = arguments["workers"] or int(cores)
-    if arguments["step"] != "sample":  # or xarray would import all of dask.array, for nothing
-        sys.modules["dask"] = None  # type: ignore[assignment]
     results = Results(Path(arguments.pop("results")))
     with hurried(), tied_to_owner(int(snakemake), Path(log_file).absolute()):
+        if arguments["step"] in ("aggregate", "report", "paper"):
+            _start_xarray_without_dask()
         steps: Any = {step.__name__: step for step in (sample, aggregate, report, paper, conclude)}
         steps[arguments.pop("step")](results, **arguments)
