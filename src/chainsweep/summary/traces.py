@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from chainsweep.errors import InputError, StoreError
@@ -28,7 +29,7 @@ def as_tree(
     for path, values in arrays.items():
         group, name = path.split("/")
         groups[group][name] = (("chain", "draw", "coordinate")[: values.ndim], values)
-    shared = {"chain": list(seeds), "draw": range(arrays[X].shape[1])}
+    shared = {"chain": list(seeds), "draw": pd.RangeIndex(arrays[X].shape[1])}
     labels = {
         "coordinate": range(len(names)),
         "coordinate_index": ("coordinate", np.asarray(indices, np.int64)),
