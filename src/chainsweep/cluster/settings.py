@@ -98,7 +98,7 @@ class Cluster(Settings):
 class Local(Cluster):
     """Worker processes on this machine."""
 
-    workers: Annotated[Count, Field(le=MOST_LOCAL_WORKERS, default_factory=usable_cpus)]
+    workers: Count = Field(le=MOST_LOCAL_WORKERS, default_factory=usable_cpus)
     dashboard: Dashboard = 0
 
 
