@@ -102,7 +102,8 @@ def test_summarising_imports_nothing_slow(mixed, folder):
     """xarray brings in Dask, and SciPy with it, unless it is hidden as the workflow's step does."""
     script = """if True:
         import pathlib, sys
-        sys.modules["dask"] = None
+        from chainsweep.pipeline.steps import _start_xarray_without_dask
+        _start_xarray_without_dask()
         from chainsweep.store.manifests import read_manifest
         from chainsweep.summary.aggregate import Results, save, summarise
         results = Results(pathlib.Path("results"))
