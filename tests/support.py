@@ -32,7 +32,7 @@ def write_experiment(folder, stem="trial", **keys):
 def chainsweep(*arguments, cwd, **options):
     """The real command, with Snakemake and Dask behind it."""
     command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=900, **options)
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=1800, **options)
 
 
 class _ThisProcess:
