@@ -47,7 +47,7 @@ def stationary_jump(sampler, h, scale):
 
 
 def test_the_manual_shows_the_file():
-    (shown,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/targets.md").read_text(), re.S)
+    (shown,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/examples.md").read_text(), re.S)
     assert shown in FILE.read_text()
 
 

@@ -1,6 +1,6 @@
 # The classical scaling laws on N(0, I), from scratch. As the dimension d grows, the best ESS per
 # step falls as 1/d for the random walk and as d^(-1/3) for MALA, and the step sizes that jump
-# furthest accept 0.234 and 0.574 of proposals. docs/diagnostics.md has this file's figures.
+# furthest accept 0.234 and 0.574 of proposals. docs/examples.md has this file's figures.
 target: gaussian
 dimension: [16, 32, 64, 128, 256]
 samplers:
