@@ -14,6 +14,7 @@ from chainsweep.experiment.document import read_yaml
 from chainsweep.experiment.schema import ExperimentFile
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "results/README.md"]
+EXPERIMENT_PAGES = "convergence", "models", "own-sampler", "samplers", "sweeps", "targets", "tuning"
 SCHEMA = json.loads((ROOT / "workflow/schemas/experiment.schema.json").read_text())
 
 
@@ -26,10 +27,24 @@ def test_generated_files_are_current():
         assert path.read_text() == content, "run `make docs`"
 
 
-def test_links_lead_to_files():
-    for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+    headings = re.findall(r"^#+ (.+)", prose, re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "docs/tutorial.ipynb"], ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
 def test_the_schema_takes_every_shipped_experiment_and_catches_a_typo():
@@ -49,10 +64,7 @@ def test_the_schema_takes_every_shipped_experiment_and_catches_a_typo():
     "page",
     [
         "README.md",
-        *(
-            pytest.param(f"docs/{page}.md", marks=pytest.mark.slow)
-            for page in ("samplers", "sweeps", "own-sampler")
-        ),
+        *(pytest.param(f"docs/{page}.md", marks=pytest.mark.slow) for page in EXPERIMENT_PAGES),
     ],
 )
 def test_a_pages_experiments_run(page, tmp_path):
@@ -66,6 +78,16 @@ def test_a_pages_experiments_run(page, tmp_path):
         statuses = set(sweep_file(file, tmp_path / "results")["status"].values.flat)
         assert "ok" in statuses
         assert "failed" not in statuses
+
+
+@pytest.mark.slow
+def test_the_python_examples_run(tmp_path, monkeypatch):
+    """In this order, since `results` opens what `ranking` has made."""
+    shutil.copytree(ROOT / "config", tmp_path / "config")
+    monkeypatch.chdir(tmp_path)
+    for page in "ranking", "results", "reports", "python", "diagnostics":
+        exec(blocks(f"docs/{page}.md", "python")[0], names := {})
+    assert re.match("ESS .* R-hat", names["summary"]["trust_reason"].item())
 
 
 def test_the_version_is_the_same_everywhere():
