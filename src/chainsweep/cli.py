@@ -203,8 +203,9 @@ def reproduce(
 ) -> None:
     """Rebuild the figures and numbers of both papers."""
     with _command():
-        from chainsweep.pipeline import sweeps
+        from chainsweep.pipeline import bundle, sweeps
 
+        bundle.insist_on_examples()
         options = sweeps.Options(Results(results), workers, cluster, verbose)
         raise typer.Exit(sweeps.reproduce(options))
 

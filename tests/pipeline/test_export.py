@@ -1,6 +1,7 @@
 """A study's archive holds all that is the study's and nothing else, and runs anywhere."""
 
 import io
+import os
 import re
 import shutil
 import sqlite3
@@ -13,13 +14,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from support import SMALL, chainsweep, run_files, write_experiment
+from support import ROOT, SMALL, chainsweep, run_files, write_experiment
 
 from chainsweep import export
 from chainsweep.errors import InputError
 from chainsweep.pipeline.comparison import verdict
 from chainsweep.pipeline.export.pins import pins
 from chainsweep.pipeline.export.privacy import refuse_machine_paths, refuse_secret
+from chainsweep.pipeline.export.wheel import write_wheel
 
 MODEL = """
 import sqlite3
@@ -58,7 +60,7 @@ def everything_in(archive):
 @pytest.mark.slow
 def test_a_scattered_study_runs_elsewhere_and_says_whether_it_matches(tmp_path, monkeypatch):
     home, paper = tmp_path / "home", tmp_path / "home/paper"
-    for name, text in (FILES | dict.fromkeys(NEIGHBOURS, "PRIVATE = 1")).items():
+    for name, text in (FILES | dict.fromkeys(NEIGHBOURS, "NOT_FOR_READERS = 1")).items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
     with closing(sqlite3.connect(paper / "weight.db")) as database, database:
@@ -69,7 +71,7 @@ def test_a_scattered_study_runs_elsewhere_and_says_whether_it_matches(tmp_path, 
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPATH", str(home / "lib"))
         assert chainsweep("run", "trial.yaml", "--workers=0", cwd=paper).returncode == 0
-        (paper / "results/trial/figures/mine.txt").write_text("PRIVATE")
+        (paper / "results/trial/figures/mine.txt").write_text("NOT_FOR_READERS")
         for name, option in ("bare", "--no-runs"), ("whole", "--runs"):
             done = chainsweep(
                 "export", "trial.yaml", f"--output=../../{name}.zip", option, cwd=paper
@@ -78,7 +80,7 @@ def test_a_scattered_study_runs_elsewhere_and_says_whether_it_matches(tmp_path, 
     shutil.rmtree(home)
     for name in "bare", "whole":
         for content in everything_in(tmp_path / f"{name}.zip"):
-            assert b"PRIVATE" not in content and str(tmp_path).encode() not in content
+            assert b"NOT_FOR_READERS" not in content and str(tmp_path).encode() not in content
         shutil.unpack_archive(tmp_path / f"{name}.zip", tmp_path)
 
     whole, bare = tmp_path / "whole", tmp_path / "bare"
@@ -91,6 +93,24 @@ def test_a_scattered_study_runs_elsewhere_and_says_whether_it_matches(tmp_path, 
     (bare / "data/scale.txt").write_text("1\n2.1\n")
     done = chainsweep("run", "paper/trial.yaml", "--workers=0", cwd=bare)
     assert re.search(r"DIFFER.*posterior_sd", done.stdout, re.S)
+
+
+@pytest.mark.slow
+def test_a_sweep_that_finished_itself_is_matched_by_the_wheel_that_it_carries(tmp_path, command):
+    write_experiment(tmp_path, **SMALL | {"h": "search", "extend": 3})
+    assert "doubling" in command("run", "trial.yaml", "--workers=0")
+    for name, option in ("bare", "--no-runs"), ("whole", "--runs"):
+        command("export", "trial.yaml", f"--output={name}.zip", option)
+        shutil.unpack_archive(tmp_path / f"{name}.zip", tmp_path)
+    bare, site = tmp_path / "bare", tmp_path / "site"
+    wheel = (bare / "requirements.txt").read_text().split()[0]
+    install = ["install", "--no-index", "--no-deps", "--target", site, wheel]
+    subprocess.run([sys.executable, "-m", "pip", *install], cwd=bare, check=True)
+    there = {"env": os.environ | {"PYTHONPATH": str(site)}}
+    assert "came with an exported study" in chainsweep("init", cwd=bare, **there).stderr
+    assert MATCH in chainsweep("run", "trial.yaml", "--workers=0", cwd=bare, **there).stdout
+    done = chainsweep("run", "trial.yaml", "--workers=0", cwd=tmp_path / "whole", **there)
+    assert ": 0 runs to do" in done.stderr and MATCH in done.stdout
 
 
 @pytest.mark.slow
@@ -134,11 +154,38 @@ def test_secrets_and_this_machines_paths_are_refused(tmp_path):
 
 def test_pins_are_versions_alone_and_cover_what_the_code_imports(tmp_path):
     (file := tmp_path / "model.py").write_text("import os\ndef f():\n from sklearn import svm")
-    lines = pins([file]).splitlines()
+    wheel, *lines = pins([file], "exported/chainsweep.whl").splitlines()
+    assert wheel == "./exported/chainsweep.whl"
     assert all(re.fullmatch(r"[a-z0-9-]+==[\w.!+]+", line) for line in lines)
     names = {line.partition("==")[0] for line in lines}
-    assert {"chainsweep", "snakemake", "llvmlite", "scikit-learn", "joblib"} <= names
-    assert "pytest" not in names
+    assert {"snakemake", "llvmlite", "scikit-learn", "joblib"} <= names
+    assert not {"pytest", "chainsweep"} & names
+
+
+@pytest.mark.parametrize(("installer", "is_asked_for"), [("pip", False), ("conda", True)])
+def test_a_package_from_a_folder_is_not_asked_for_by_name(
+    tmp_path, monkeypatch, installer, is_asked_for
+):
+    (info := tmp_path / "site/our_lab-1.0.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: our-lab\nVersion: 1.0\n")
+    (info / "top_level.txt").write_text("our_lab")
+    (info / "direct_url.json").write_text('{"url": "file:///lab", "dir_info": {}}')
+    (info / "INSTALLER").write_text(f"{installer}\n")
+    monkeypatch.syspath_prepend(info.parent)
+    (file := tmp_path / "model.py").write_text("import our_lab")
+    [line] = (line for line in pins([file], "a.whl").splitlines() if "our-lab==1.0" in line)
+    assert line.startswith("#") != is_asked_for
+
+
+def test_the_wheel_has_the_code_and_the_workflow_and_nothing_of_this_machine(tmp_path):
+    wheel = write_wheel(tmp_path)
+    with zipfile.ZipFile(wheel) as opened:
+        names = set(opened.namelist())
+    code = {file.relative_to(ROOT / "src").as_posix() for file in (ROOT / "src").rglob("*.py")}
+    others = "report/page.html", "bundle/Snakefile", "bundle/workflow/rules/sample.smk"
+    assert code | {f"chainsweep/{name}" for name in others} <= names
+    assert not [name for name in names if re.search("pycache|bundle/config|direct_url", name)]
+    assert not any(f"{ROOT}/".encode() in content for content in everything_in(wheel))
 
 
 def test_a_verdict_forgives_timings_and_rounding_alone():

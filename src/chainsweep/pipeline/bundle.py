@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from chainsweep.errors import InputError
+
 PACKAGE = Path(__file__).parents[1]
 PAPERS = ("lasso", "ei_mala")
 
@@ -13,6 +15,15 @@ def bundled(name: str) -> Path:
 
 
 SNAKEFILE = str(bundled("Snakefile"))  # for the `module` of another workflow
+
+
+def insist_on_examples() -> None:
+    """Refuse to go on in the copy of chainsweep that an export carries, which has no `config/`."""
+    if not bundled("config").is_dir():
+        raise InputError(
+            "this chainsweep came with an exported study, and lacks the examples and the papers."
+            " Install it from its source to get them"
+        )
 
 
 def is_bundled(file: Path) -> bool:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from chainsweep.errors import InputError
-from chainsweep.pipeline.bundle import bundled
+from chainsweep.pipeline.bundle import bundled, insist_on_examples
 from chainsweep.pipeline.terminal import show
 from chainsweep.store.files import writing
 
@@ -17,6 +17,7 @@ def init(folder: Path) -> int:
     """Start a study in a folder, and return the exit status. No file is ever overwritten."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
+    insist_on_examples()
     root, template = bundled(""), bundled("workflow/study")
     patterns = "config/quickstart.yaml", "config/clusters/*.*", "config/examples/*.*"
     sources = {file.relative_to(root): file for pattern in patterns for file in root.glob(pattern)}
@@ -28,16 +29,19 @@ def init(folder: Path) -> int:
         sources[Path("config/config.yaml")] = root / "config/config.yaml"
         for name in "profiles/default/config.yaml", "Snakefile":
             sources[Path(name)] = template / name
-    for place, source in sources.items():
-        if os.path.lexists(destination := folder / place):
-            show(f"kept your {destination}")
-        else:
-            with writing(destination):
-                shutil.copyfile(source, destination)
+    new = [place for place in sources if not os.path.lexists(folder / place)]
+    for place in new:
+        with writing(folder / place):
+            shutil.copyfile(sources[place], folder / place)
+    if kept := sorted(sources.keys() - {*new}):
+        others = f" and {len(kept) - 1} more" * (len(kept) > 1)
+        show(f"kept your {folder / kept[0]}{others}")
 
     enter = "" if folder.samefile(".") else f"cd {shlex.quote(str(folder))} && "
-    show(f"Wrote a study in {folder.absolute()}. Next:")
+    show(f"{'Wrote a' if new else 'There is already a'} study in {folder.absolute()}. Next:")
     show(f"  {enter}chainsweep run config/quickstart.yaml")
     if not own_workflow:
         show(f"or, through its Snakefile:\n  {enter}snakemake --cores 2")
+    show("The first run is the slowest, since it compiles the samplers.")
+    show("For a model of your own, start from config/examples/dose_response.yaml.")
     return 0

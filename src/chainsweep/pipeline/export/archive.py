@@ -2,8 +2,8 @@
 
 import json
 import os
-import platform
 import shlex
+import sysconfig
 import time
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -17,9 +17,10 @@ from chainsweep.pipeline import lines, stages
 from chainsweep.pipeline.bundle import bundled
 from chainsweep.pipeline.comparison import CARRIED, CONTENTS
 from chainsweep.pipeline.export.layout import Layout
-from chainsweep.pipeline.export.pins import pins
+from chainsweep.pipeline.export.pins import NOT_FROM_AN_INDEX, pins
 from chainsweep.pipeline.export.privacy import refuse_machine_paths, refuse_secret
 from chainsweep.pipeline.export.rehearsal import RESULTS, Copy, working_copy
+from chainsweep.pipeline.export.wheel import write_wheel
 from chainsweep.pipeline.planning import plan_files
 from chainsweep.pipeline.terminal import readable_size, say, show
 from chainsweep.store.files import expanded, whole_file, writing
@@ -39,16 +40,20 @@ README = """\
 # {name}
 
 A study made with chainsweep. `{carried}/report.html` is its report, and `{carried}/summary.zarr`
-holds its numbers. To run it, take Python {python}, install from its source the version of
-chainsweep that `requirements.txt` names, and give:
+holds its numbers. To run it, give these commands in this folder:
 
 ```sh
+python{python} -m venv .venv
+. .venv/bin/activate
 pip install -r requirements.txt
 chainsweep run {experiment}    # or: snakemake --cores 2
 ```
 
 {runs}
 Either command writes `results/`, and says whether its numbers match those in `{carried}/`.
+
+The chainsweep that made the study is the wheel in `{carried}/`, which `requirements.txt` installs.
+Do not ask pip for it by name: a package of that name on an index is not this one.
 """
 WITH_RUNS = "The runs are in `results/`, and are reused. Delete that folder to sample them again."
 WITHOUT_RUNS = "The runs are not included, so all are sampled again."
@@ -84,7 +89,7 @@ def export(file: Path, results: Results, output: Path, runs: bool, include: Sequ
             if runs and (damaged := dict(damaged_runs(results, run_ids(plan.manifest)))):
                 raise _stale(f"{len(damaged)} of its runs are damaged")
             copy = _checked_copy(plan, Layout(plan.experiment, opened), include, Path(scratch))
-            _write(output, _entries(plan, copy, runs))
+            _write(output, _entries(plan, copy, runs, write_wheel(Path(scratch))))
     with_runs = f"{len(plan.stamps)} runs" if runs else "no runs (--runs adds them)"
     show(f"Wrote {output} ({readable_size(output.stat().st_size)}), with {with_runs}. Your files:")
     for name in sorted(copy.originals):
@@ -126,14 +131,19 @@ def _checked_copy(plan: Plan, layout: Layout, include: Sequence[Path], scratch: 
     return copy
 
 
-def _entries(plan: Plan, copy: Copy, runs: bool) -> Entries:
+def _entries(plan: Plan, copy: Copy, runs: bool, wheel: Path) -> Entries:
     name, experiment = plan.experiment.name, copy.experiment.as_posix()
     yield from ((at, copy.root / at) for at in copy.originals)
     for at in "Snakefile", "profiles/default/config.yaml":
         yield at, bundled(f"workflow/study/{at}")
     yield "config/config.yaml", f"experiments: [{json.dumps(experiment, ensure_ascii=False)}]\n"
-    yield "requirements.txt", pins(copy.root / at for at in copy.originals if at.suffix == ".py")
-    words = {"name": name, "carried": CARRIED, "python": platform.python_version()}
+    yield (carried_wheel := f"{CARRIED}/{wheel.name}"), wheel
+    sources = (copy.root / at for at in copy.originals if at.suffix == ".py")
+    yield "requirements.txt", (requirements := pins(sources, carried_wheel))
+    for line in requirements.splitlines():
+        if (package := line.removeprefix(NOT_FROM_AN_INDEX)) != line:
+            say(f"{package} came from no package index, so tell readers where to get it")
+    words = {"name": name, "carried": CARRIED, "python": sysconfig.get_python_version()}
     words |= {"experiment": shlex.quote(experiment), "runs": WITH_RUNS if runs else WITHOUT_RUNS}
     yield "README.md", README.format_map(words)
 
@@ -184,5 +194,5 @@ def _write(output: Path, entries: Entries) -> None:
                 entry.external_attr = 0o100644 << 16  # a plain file that all may read
                 archive.writestr(entry, content)
             else:
-                is_packed = content.name.endswith(RUN_SUFFIX)
+                is_packed = content.name.endswith((RUN_SUFFIX, ".whl"))
                 archive.write(content, place, zipfile.ZIP_STORED if is_packed else None)

@@ -11,9 +11,22 @@ from packaging.utils import canonicalize_name
 
 from chainsweep.mcmc.user.syntax import parsed
 
+NOT_FROM_AN_INDEX = "# Install this from its source, since it came from no package index: "
 
-def pins(sources: Iterable[Path]) -> str:
-    """A line `name==version` for chainsweep, what some sources import, and all that those need."""
+
+def pins(sources: Iterable[Path], wheel: str) -> str:
+    """The lines that install chainsweep, what some sources import, and all that those need.
+
+    A package is asked for by name only if it came by name. On an index, the name of any other may
+    be a stranger's.
+
+    Parameters
+    ----------
+    sources
+        The study's Python files.
+    wheel
+        The path of chainsweep's wheel in the archive.
+    """
     sources = list(sources)
     own = {name for file in sources for name in (file.stem, file.parent.name)}
     imported = {name for file in sources for name in _imports(file)} - own
@@ -29,7 +42,18 @@ def pins(sources: Iterable[Path]) -> str:
             for need in map(Requirement, metadata.requires(name) or ()):
                 if not need.marker or need.marker.evaluate({"extra": extra}):
                     waiting += {(need.name, each) for each in ("", *need.extras)} - {*waiting}
-    return "".join(f"{name}=={version}\n" for name, version in sorted(versions.items()))
+    lines = (
+        f"{'' if _came_by_name(name) else NOT_FROM_AN_INDEX}{name}=={version}\n"
+        for name, version in sorted(versions.items())
+        if name != "chainsweep"
+    )
+    return "".join([f"./{wheel}\n", *lines])
+
+
+def _came_by_name(name: str) -> bool:
+    """Installers note a folder or URL that they were given. Conda's notes are of its own builds."""
+    read = metadata.distribution(name).read_text
+    return not read("direct_url.json") or (read("INSTALLER") or "").strip() == "conda"
 
 
 def _imports(file: Path) -> Iterator[str]:

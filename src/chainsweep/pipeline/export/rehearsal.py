@@ -57,7 +57,9 @@ class Copy:
             for file in (file for file in copied.user.files if not file.is_relative_to(self.root)):
                 raise InputError(f"{part.title} still reads {file}")
             carry_name(part, original.results, copied, results)
-        plan = Plan(experiment, results)
+        plan, grid = Plan(experiment, results), original.experiment.grid
+        if grid.finishes_itself and len(grid.setups) == len(experiment.grid.setups):
+            plan.revise(grid.cells)  # those that its rounds chose, which only sampling could find
         if run_ids(plan.manifest) != run_ids(original.manifest):
             raise InputError("its code gets other keys there, or holds or gives other values")
         return plan
