@@ -5,7 +5,7 @@ import re
 
 import nbformat
 import pytest
-from support import ROOT
+from support import ROOT, SMALL, sweep
 
 TUTORIAL = ROOT / "docs/tutorial.ipynb"
 CHECKS = """
@@ -53,3 +53,13 @@ def test_the_tutorial_runs_shows_its_answers_and_is_reused_after_a_restart(tmp_p
     _, again, edited = executed([cells[0], "# a comment\n" + cells[-1], edit], tmp_path)
     assert "0 runs to do, 16 reused" in printed(again)
     assert "4 runs to do, 0 reused" in printed(edited)
+
+
+@pytest.mark.slow
+def test_every_plot_shows_inline(tmp_path):
+    sweep(tmp_path, **SMALL)
+    opening = "import chainsweep\nsummary = chainsweep.open_summary('results/trial')"
+    plot = "chainsweep.plots.acceptance(summary, against='h');"
+    own = "import matplotlib.pyplot as plt\nplt.plot([1, 2]);"
+    _, *cells = executed([opening, plot, plot, own], tmp_path)
+    assert [sum("image/png" in at.get("data", {}) for at in cell) for cell in cells] == [1, 1, 1]

@@ -9,12 +9,19 @@ from chainsweep.pipeline.collector import seldom_collecting
 if TYPE_CHECKING:
     from chainsweep.api import export, run
     from chainsweep.one_chain import sample
+    from chainsweep.pipeline.stored import open_summary
     from chainsweep.summary.traces import open_trace
 
-__all__ = ["export", "open_trace", "run", "sample"]
+__all__ = ["export", "open_summary", "open_trace", "run", "sample"]
 
 # Nothing is imported until it is used, so that `--help` and each command start at once.
-_HOMES = {"run": "api", "export": "api", "sample": "one_chain", "open_trace": "summary.traces"}
+_HOMES = {
+    "run": "api",
+    "export": "api",
+    "sample": "one_chain",
+    "open_summary": "pipeline.stored",
+    "open_trace": "summary.traces",
+}
 _MODULES = {
     "diagnostics": "diagnostics",
     "theory": "theory",
@@ -30,3 +37,8 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"chainsweep.{_MODULES[name]}")
     raise AttributeError(f"module 'chainsweep' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    """What a notebook offers to complete."""
+    return sorted([*_HOMES, *_MODULES, "__version__"])

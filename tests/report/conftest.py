@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from support import sweep
 
 from chainsweep.report.build import write_report
@@ -113,6 +114,11 @@ def reported(swept):
 @pytest.fixture
 def summary(swept):
     return read_summary(swept("usual"))
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
 
 
 @pytest.fixture

@@ -1,19 +1,20 @@
 """What the figures draw, from summaries whose numbers are invented."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from matplotlib.figure import Figure
+from report.drawn import line
 from summary.invented import along, flawless
 
 from chainsweep.errors import InputError
 from chainsweep.report import charts, plots
 from chainsweep.report.marks import ARROW_DOWN
-from chainsweep.report.style import journal_style
+from chainsweep.report.style import journal_style, panels
 from chainsweep.report.text import literal, width
 from chainsweep.report.view import View
 from chainsweep.summary.aggregate import with_answers
@@ -38,16 +39,6 @@ def with_ess(summary, ess):
     summary["ess_bulk"][...], summary["ess"][...] = ess, ess
     summary["ess_lp"][...], summary["mcse_lp"][...] = 10_000, 0.01
     return summary
-
-
-@pytest.fixture
-def ax():
-    return Figure().add_subplot()
-
-
-def line(ax, label):
-    [found] = (line for line in ax.lines if line.get_label() == label)
-    return found
 
 
 def upper_bounds(ax):
@@ -318,3 +309,16 @@ def test_an_error_above_the_panel_is_marked(ax):
     summary["squared_error"][...], summary["truth"][...] = along("sampler", [1, 1e6]), "exact draws"
     plots.error(with_answers(summary), ax)
     assert {mark.get_color() for mark in marked(ax, "above")} == {line(ax, "far").get_color()}
+
+
+@pytest.mark.parametrize("lowest", [-14, -8, 0, 30])
+def test_the_labels_of_searched_step_sizes_stay_apart(lowest):
+    summary = with_answers(invented(h=[2 ** (rung / 2) for rung in range(lowest, lowest + 5)]))
+    with journal_style():
+        figure, (ax, *_) = panels(3)
+        plots.efficiency(summary, ax, against="h")
+        figure.draw_without_rendering()
+        low, high = ax.get_xlim()
+        shown = (at for at in ax.get_xticklabels() if low <= at.get_position()[0] <= high)
+        boxes = [label.get_window_extent() for label in shown]
+    assert len(boxes) > 1 and all(left.x1 < right.x0 for left, right in pairwise(boxes))

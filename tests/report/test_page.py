@@ -109,3 +109,21 @@ def test_wording():
         "a, b and c",
         "a, b and 3 more",
     ]
+
+
+def test_what_is_typed_is_set_as_code_and_stays_text(tmp_path):
+    text = "raise `draws`, not `<b>` or `"
+    blocks = [text, [text], Table("t", text, pd.DataFrame({"remedy": [text]}))]
+    write_page(tmp_path, "title", [Section("All", blocks)], "")
+    page = (tmp_path / "report.html").read_text()
+    assert page.startswith("<!DOCTYPE")
+    assert page.count("raise <code>draws</code>, not <code>&lt;b&gt;</code> or `") == 4
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [1e-3, 0.3, 7.0, 1e5])
+def test_values_that_differ_by_rounding_leave_room_on_a_logarithmic_axis(ax, value):
+    ax.plot([value, math.nextafter(value, math.inf)])
+    log_scale(ax)
+    low, high = ax.get_ylim()
+    assert low < value < high and high > 2 * low

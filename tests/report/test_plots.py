@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from report.drawn import line
 
 import chainsweep
 from chainsweep.errors import InputError, StoreError
@@ -8,16 +9,6 @@ from chainsweep.report import chains, plots
 from chainsweep.report.chains import Chains, correlations
 from chainsweep.report.view import View
 from chainsweep.store.summaries import read_summary
-
-
-@pytest.fixture
-def ax():
-    return Figure().add_subplot()
-
-
-def line(ax, label):
-    [found] = (line for line in ax.lines if line.get_label() == label)
-    return found
 
 
 def test_a_plot_makes_its_own_axis_if_given_none(summary):

@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 from support import sweep
 
+from chainsweep import open_summary
 from chainsweep.report.answer import plain_answer
 from chainsweep.store import manifests
 from chainsweep.store.manifests import places_along_h, read_manifest
@@ -64,6 +65,11 @@ def test_packing_changes_no_answer_and_no_row(both, opened):
 def test_it_is_selected_from_as_any_summary_is(opened, choose):
     whole, packed = (summary[["status", "ess_bulk", "trusted"]] for summary in opened)
     xr.testing.assert_identical(choose(packed), choose(whole))
+
+
+def test_users_open_it_on_the_usual_axes(both, opened):
+    for path in both[1], f"{both[1]}/summary.zarr/":
+        xr.testing.assert_identical(open_summary(path)["ess"], opened[0]["ess"])
 
 
 def test_on_disk_each_sampler_has_only_its_own_step_sizes(both):

@@ -8,14 +8,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from chainsweep.report import accuracy, curves, knobs, pairs, ratios
+from chainsweep.report import accuracy, captions, curves, knobs, pairs, ratios
 from chainsweep.report.comparison import Comparison
-from chainsweep.report.formatting import listed, written
+from chainsweep.report.formatting import listed
 from chainsweep.report.marks import is_categorical
 from chainsweep.report.page import Chart
 from chainsweep.report.sheets import Panel, by_target, held, numbered, pages, sheet
 from chainsweep.report.style import PAGE_WIDTH, widen
-from chainsweep.report.view import View, records
+from chainsweep.report.view import View
 
 MOST_TARGETS, MOST_POINTS = 8, 64  # side by side, across a page
 HOLLOW = "Hollow markers are not trusted."
@@ -24,12 +24,12 @@ BEST_H = "at each sampler's best h or, where none is trusted, at the h with most
 
 def overview(view: View) -> Iterator[Chart]:
     shown = "Acceptance, ESS and hit time" if view.has_hits else "Acceptance and ESS"
-    notes = f"{BEST_H}. {_bands(view, view.leading)} {held(view, *view.swept_within)}"
+    notes = f"{BEST_H}. {captions.bands(view, view.leading)} {held(view, *view.swept_within)}"
     if not view.targets:
         caption = f"{shown} against dimension, {notes}"
         yield sheet(view, "overview", caption, _overview_panels(view, "dimension"))
         return
-    caption = f"{shown} on each target at its largest dimension, {notes} {_absences(view)}"
+    caption = f"{shown} on each target at its largest dimension, {notes} {captions.absences(view)}"
     for count, part in enumerate(_pages_of_targets(view, len(view.samplers)), 1):
         grid = _overview_panels(part, "target")
         yield sheet(part, numbered("overview", count), caption, grid, 1, **_wide(part))
@@ -57,7 +57,7 @@ def comparison(view: View) -> Iterator[Chart]:
         grid = [partial(ratios.comparison, view, measure=measure) for measure in measures]
         yield sheet(view, "comparison", caption, grid, 2, ratios.method_rows(view))
         return
-    caption += f" Each target is at its largest dimension. {_absences(view)}"
+    caption += f" Each target is at its largest dimension. {captions.absences(view)}"
     for count, part in enumerate(_pages_of_targets(view, methods), 1):
         grid = [partial(ratios.comparison, part, measure=measure) for measure in measures]
         legend = ratios.method_rows(part.across("target"))
@@ -68,7 +68,7 @@ def swept(view: View) -> Iterator[Chart]:
     keys = [key for key in view.swept_within if len(view.values(key)) > 1]
     for count, key in enumerate(keys, 1):
         others = (other for other in view.swept_within if other != key)
-        caption = f"The effect of {key}, {BEST_H}. {_bands(view, view.leading)}"
+        caption = f"The effect of {key}, {BEST_H}. {captions.bands(view, view.leading)}"
         caption += f" {held(view, *others)}"
         if view.targets:
             panel = partial(curves.efficiency, against=key)
@@ -100,7 +100,7 @@ def scaling(view: View) -> Iterator[Chart]:
     yield from by_target(
         view,
         "dimension",
-        f"ESS against dimension, {BEST_H}. {_bands(view, view.leading)}"
+        f"ESS against dimension, {BEST_H}. {captions.bands(view, view.leading)}"
         f" {held(view, *view.swept_within)}",
         curves.efficiency,
         lambda part: part.narrowed(*part.swept).cells["dimension"].nunique() > 1,
@@ -121,7 +121,7 @@ def tuning(view: View) -> Iterator[Chart]:
     view = view.where(sampler=_stepped(view)["sampler"].unique())
     per = None if view.targets else view.cost
     notes = f"Bands are two standard errors either way. {held(view, *view.swept_within)}"
-    on_ess = f"{HOLLOW} {_arrows(view, view.cells)}"
+    on_ess = f"{HOLLOW} {captions.arrows(view, view.cells)}"
     on_jumps = "Jump distance needs less mixing than ESS, and is hollow only if badly measured."
     if (view.cells["mean_esjd"] == 0).any():
         on_jumps += " A cross on the x axis is a jump of 0: no seed moved."
@@ -171,7 +171,7 @@ def hits(view: View) -> Iterator[Chart]:
     caption = (
         "The median time from which the criterion holds for a whole window, with its quartiles"
         f" over seeds. {share if censored else 'No seed is censored.'} {HOLLOW}"
-        f" {_zeros(view)} {held(view, *view.swept_within)}"
+        f" {captions.zeros(view)} {held(view, *view.swept_within)}"
     )
     kinds: dict[str, Any] = {"hit_times": curves.hit_times}
     kinds |= {"censored_share": curves.censored_share} if censored else {}
@@ -223,7 +223,7 @@ def errors(view: View) -> Iterator[Chart]:
         "The largest squared error of a running mean or variance, in units of that quantity's"
         f" variance, against cost. {seeds}, for each method at the setting that reaches the dotted"
         " line soonest, or else ends nearest to it. A hollow marker on the x axis is what its"
-        f" burn-in and tuning cost beforehand. {_on_truth(view)}"
+        f" burn-in and tuning cost beforehand. {captions.truth(view)}"
     )
     best = accuracy.most_accurate(view)
     if (best["final_squared_error"] > accuracy.LARGEST_ERROR / 2).any():
@@ -254,7 +254,7 @@ def biases(view: View) -> Iterator[Chart]:
         caption += f" Sweep h to see it against the step size. {held(view, *view.swept_within)}"
         yield sheet(view, "bias", caption, [partial(accuracy.bias_by_target, view)], **_wide(view))
     else:
-        caption += f" {_on_truth(view)}"
+        caption += f" {captions.truth(view)}"
         yield from _by_problem(view, "bias", caption, accuracy.bias, points_of, lack)
 
 
@@ -296,9 +296,8 @@ def _knob_charts(
     caption = f"{method} over {listed(over)}" + ", at the best h" * ("h" in {*offered} - {*over})
     caption += ". The best setting is framed."
     if len(over) == 1:
-        caption += (
-            f" Bands are two standard errors either way. {HOLLOW} {_arrows(view, view.cells)}"
-        )
+        caption += f" Bands are two standard errors either way. {HOLLOW}"
+        caption += f" {captions.arrows(view, view.cells)}"
     else:
         caption += (
             " Darker is better, within each panel. A hatched setting is not trusted, or never"
@@ -364,47 +363,3 @@ def _some_dimensions(view: View) -> list[View]:
     values = sorted(set(view.cells["dimension"]))
     chosen = sorted({values[0], values[len(values) // 2], values[-1]})
     return [view.where(dimension=dimension) for dimension in chosen]
-
-
-def _bands(view: View, cells: pd.DataFrame) -> str:
-    quartiles = ", and quartiles for hit times" if view.has_hits else ""
-    bands = f"Bands and bars are two standard errors over seeds{quartiles}."
-    return (
-        f"{bands if view.summary.sizes['seed'] > 1 else ''} {_arrows(view, cells)} {_zeros(view)}"
-    )
-
-
-def _arrows(view: View, cells: pd.DataFrame) -> str:
-    notes = {
-        "An arrow above a marker makes it a lower bound.": cells["mean_is_lower_bound"]
-        | (cells["censored share"] > 0.5),
-        f"An ESS under {curves.FLOOR_ESS} a run is too small to measure: it stands alone over an"
-        " arrow, and the truth may be far lower.": curves.is_at_floor(view, cells),
-        "A cross on the x axis is an ESS of 0: every seed is stuck.": cells["total_ess"] == 0,
-        "A hit time over an arrow is an upper bound, since that sampler's burn-in is not"
-        " seen.": cells["hit is bound"],
-    }
-    return " ".join(note for note, applies in notes.items() if applies.any())
-
-
-def _zeros(view: View) -> str:
-    times = view.cells["sustained_hit"]
-    return "A hit time of 0 is drawn at 1." if times.min() == 0 < times.max() else ""
-
-
-def _on_truth(view: View) -> str:
-    notes = {
-        "Biased samplers are dashed.": view.cells["biased"] == 1,
-        "Errors in a grey region are within the truth's own.": view.cells["truth_error"] > 0,
-    }
-    return " ".join(note for note, applies in notes.items() if applies.any())
-
-
-def _absences(view: View) -> str:
-    """Which methods cannot run on which targets."""
-    ran = {(row["method"], row["target"]) for row in records(view.leading[["method", "target"]])}
-    notes = []
-    for method in dict.fromkeys(view.methods.values()):
-        if lacking := [target for target in view.values("target") if (method, target) not in ran]:
-            notes.append(f"{method} cannot run on {listed(map(written, lacking), len(lacking))}")
-    return f"Absent: {'; '.join(notes)}." if notes else ""

@@ -19,6 +19,7 @@ from chainsweep.report.view import Row, View
 from chainsweep.settings import Floats
 
 MOST_TICKS, MOST_MARKERS = 5, 40
+TICK_GAP = 0.03  # inches between two labels
 STACKED = 0.045  # of a panel's height, between markers on its edge
 UPRIGHT_LABEL = 0.1, 1.5  # the inches that it takes across, and at most in length
 # Markers for bounds. They have a stem, so that nobody takes them for a sampler's triangle.
@@ -76,10 +77,18 @@ def _place(ax: Axes, cells: pd.DataFrame, against: str) -> pd.Series:
         log_scale(ax, "x")
         margin = (max(values) / min(values)) ** 0.06
         ax.set_xlim(min(values) / margin, max(values) * margin)
-        gaps = np.diff(np.log(sorted(values)))
-        if len(values) <= MOST_TICKS and gaps.min() > 0.2 * gaps.sum():
-            ax.set_xticks(values, [tick_label(float(written(value))) for value in values])
+        if len(values) <= MOST_TICKS:
+            _tick_each(ax, sorted(values))
     return x
+
+
+def _tick_each(ax: Axes, values: list[float]) -> None:
+    """Put a logarithmic x axis's ticks at some values, if their labels stay well apart."""
+    labels = [tick_label(float(written(value))) for value in values]
+    widths, gaps = np.array([width(label, TICK_SIZE) for label in labels]), np.diff(np.log(values))
+    inches = room(ax) * gaps / np.ptp(np.log(ax.get_xlim()))
+    if gaps.min() > 0.2 * gaps.sum() and all(inches > (widths[1:] + widths[:-1]) / 2 + TICK_GAP):
+        ax.set_xticks(values, labels)
 
 
 def is_categorical(x: pd.Series) -> bool:

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import re
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from chainsweep.store.ledger import REPORTING, Record, link_figures
 from chainsweep.store.results import ANSWER, FIGURES, FORMS, REPORT, TABLES
 
 DPI = 200
+KEY = re.compile(r"`([^`]+)`")  # how messages mark what is typed in an experiment file
 PNG = {"compress_type": zlib.Z_RLE}  # quicker than the default, on figures that are mostly blank
 
 
@@ -123,5 +125,6 @@ def _html(folder: Path, title: str, subtitle: str, sections: Sequence[Section]) 
         sections=sections,
         kind=lambda block: type(block).__name__,
         image=image,
+        pieces=KEY.split,
         every_row=slice(None),
     )

@@ -57,8 +57,10 @@ def _public(panel: Callable[..., None], draw: Callable[..., None] | None = None)
         page = (
             min(max(WIDEST_PANEL, 1.0 * len(view.targets)), PAGE_WIDTH) if across else WIDEST_PANEL
         )
+        # Made outside the style, which would undo what pyplot sets to show figures in a notebook.
+        figure = pyplot.figure(figsize=(page, 2.6), dpi=150, facecolor="w", layout="constrained")
         with journal_style():
-            ax = pyplot.subplots(figsize=(page, 2.6), layout="constrained")[1]
+            ax = figure.add_subplot()
             draw(view, ax, **settings)
             add_legend(ax, may_grow=True)
         return ax

@@ -10,8 +10,9 @@ import numpy as np
 from matplotlib import rc_context, rcParamsDefault, ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
+from matplotlib.scale import LogScale
 from matplotlib.transforms import blended_transform_factory
 
 from chainsweep.report.text import font_families, literal, width
@@ -198,11 +199,7 @@ def widen(ax: Axes, left: float = 0, right: float = 0) -> None:
 def log_scale(ax: Axes, which: str = "y") -> None:
     """Make "x", "y" or "xy" logarithmic, with a few plain ticks, which draw fast."""
     for name in which:
-        getattr(ax, f"set_{name}scale")("log")
-        axis: Axis = getattr(ax, f"{name}axis")
-        axis.set_major_locator(_FewLogTicks(most=5 if name == "x" else 6))
-        axis.set_minor_locator(ticker.NullLocator())
-        axis.set_major_formatter(partial(tick_label, plain_below=10_000))
+        getattr(ax, f"set_{name}scale")(_PlainLog(None))
 
 
 def tick_label(value: float, position: Any = None, plain_below: float = 100_000) -> str:
@@ -219,10 +216,22 @@ def short_number(value: float) -> str:
     return f"{value / 1000:g}k" if 1000 <= value < 1e6 else tick_label(value)
 
 
+class _PlainLog(LogScale):
+    def set_default_locators_and_formatters(self, axis: Axis) -> None:
+        axis.set_major_locator(_FewLogTicks(most=5 if isinstance(axis, XAxis) else 6))
+        axis.set_minor_locator(ticker.NullLocator())
+        axis.set_major_formatter(partial(tick_label, plain_below=10_000))
+        axis.set_minor_formatter(ticker.NullFormatter())
+
+
 class _FewLogTicks(ticker.LogLocator):
     def __init__(self, most: int) -> None:
         super().__init__()
         self.most = most
+
+    def nonsingular(self, low: float, high: float) -> tuple[float, float]:
+        """Values that differ only by rounding get the room that equal ones do."""
+        return super().nonsingular(low, low if math.isclose(low, high) else high)
 
     def tick_values(self, low: float, high: float) -> Any:
         low, high = sorted((low, high))

@@ -40,7 +40,9 @@ README = """\
 # {name}
 
 A study made with chainsweep. `{carried}/report.html` is its report, and `{carried}/summary.zarr`
-holds its numbers. To run it, give these commands in this folder:
+holds its numbers, which `chainsweep.open_summary("{carried}")` loads.
+
+To run it, give these commands in this folder:
 
 ```sh
 python{python} -m venv .venv
