@@ -67,6 +67,7 @@ PYTHON = """\
 | `chainsweep.run(experiment, results="results", workers=None, cluster=None, verbose=False)` | the summary, as an `xarray.Dataset`. `experiment` is a file or [a dict](python.md). `cluster` is a file or a Dask `Client`, and `workers=0` runs in this process. Failed runs are marked in it and do not raise |
 | `chainsweep.sample(target=, sampler=, dimension=, h=, seed=0, ...)` | one chain, or one for each of `seeds`, run in this process, as an `xarray.DataTree` in ArviZ's layout. It takes the keys of `run` with single values, by name or as a dict |
 | `chainsweep.export(file, output, results="results", runs=False, include=())` | nothing; it writes [the study as an archive](export.md) |
+| `chainsweep.open_summary(folder)` | a stored summary, as `run` returned it |
 | `chainsweep.open_trace(folder, sampler=, target=, dimension=, h=, seed=None)` | a cell's stored draws in the same layout, with seeds as chains |
 | `chainsweep.diagnostics.ess_bulk(draws)`, `ess_tail`, `ess_mean`, `mcse_mean`, `rhat` | a number, from an array of shape (chain, draw) |
 | `chainsweep.plots` | [the report's figures](reports.md) |
@@ -119,6 +120,7 @@ def commands() -> Iterator[str]:
                 " ".join(filter(None, [option.opts[0] * is_option, option.metavar]))
                 or option.name.upper()
             )
+            word += "..." * (option.nargs == -1)
             usage.append(word if option.required else f"[{word}]")
             if is_option:
                 options[word] = option.help

@@ -21,7 +21,7 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "numba", "pydantic", "snakemake", "dask", "rich"}
-    assert "verify" in done.stdout
+    assert "verify" in done.stdout and "...\n" not in done.stdout.partition("Commands:")[2]
 
 
 @pytest.mark.parametrize("words", ["run", "sample", "run --dry-run", "status", "verify", "check"])
@@ -36,6 +36,7 @@ def test_bad_input_exits_2_and_writes_nothing(command, tmp_path, words):
     ("words", "cause"),
     [
         ("absent.yaml", "absent.yaml: No such file"),
+        ("model.py", "model.py is not an experiment"),
         ("trial.yaml --results trial.yaml", "trial.yaml is not a folder"),
         ("trial.yaml --results trial.yaml/inside", "trial.yaml is not a folder"),
         ("trial.yaml --results dangling", "dangling is not a folder"),

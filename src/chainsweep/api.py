@@ -11,6 +11,7 @@ from chainsweep.errors import InputError
 from chainsweep.pipeline import notebook
 from chainsweep.pipeline.collector import seldom_collecting
 from chainsweep.pipeline.comparison import against_export
+from chainsweep.pipeline.names import refuse_code_and_data
 from chainsweep.pipeline.outcome import closing_words, say_failures
 from chainsweep.pipeline.sweeps import Options, update
 from chainsweep.pipeline.terminal import say, show
@@ -63,6 +64,7 @@ def run(
     if isinstance(cluster, str | os.PathLike):
         cluster = Path(cluster) if cluster else None
     file = None if isinstance(experiment, Mapping) else _path("experiment", experiment)
+    refuse_code_and_data([file] if file else [])
     options = Options(Results(_path("results", results)), workers, cluster, verbose)
     for folder in update([file or experiment], options):  # type: ignore[list-item]
         say_failures(folder)

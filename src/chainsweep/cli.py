@@ -20,12 +20,13 @@ from chainsweep.store.results import Results
 
 app = typer.Typer(
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
 
-FILES = typer.Argument(metavar="FILE...", help="Experiment files.")
+FILES = typer.Argument(metavar="FILE", help="Experiment files, in YAML.")
 Files = Annotated[list[Path], FILES]
 ResultsFolder = Annotated[
     Path, typer.Option("--results", metavar="DIR", help="The results folder.")
@@ -82,6 +83,8 @@ def main(
 ) -> None:
     """Sweep MCMC samplers over dimension, step size and seed.
 
+    To begin, give `chainsweep init my-study`.
+
     Exit status: 0 done, 1 some runs failed, 2 bad input (nothing was started).
     """
 
@@ -99,8 +102,9 @@ def run(
 ) -> None:
     """Sample, aggregate and report, as far as each is out of date."""
     with _command():
-        from chainsweep.pipeline import sweeps
+        from chainsweep.pipeline import names, sweeps
 
+        names.refuse_code_and_data(files)
         options = sweeps.Options(Results(results), workers, cluster, verbose)
         raise typer.Exit((sweeps.dry_run if dry_run else sweeps.run)(files, options))
 
@@ -151,7 +155,7 @@ def report(
     keep_going: KeepGoing = False,
     owner: Owner = None,
 ) -> None:
-    """Stage 3: write the page, figures and tables, and print the answer."""
+    """Stage 3: write the report, and print the answer."""
     with _command(owner):
         from chainsweep.pipeline import outputs
 
@@ -176,7 +180,7 @@ def status(
 
 @app.command()
 def verify(files: Files, results: ResultsFolder = RESULTS) -> None:
-    """Check the checksums of runs, summary and report, and set bad runs aside."""
+    """Check the checksums of all results. Bad runs are set aside."""
     with _command():
         from chainsweep.pipeline import upkeep
 
@@ -185,11 +189,13 @@ def verify(files: Files, results: ResultsFolder = RESULTS) -> None:
 
 @app.command()
 def check(files: Files) -> None:
-    """Test gradients and samplers, and time a step, before a long sweep."""
+    """Test gradients and samplers, and time a step. Use it before a long sweep."""
     with _command():
         from chainsweep.experiment.load import load_experiments
         from chainsweep.pipeline.check import check_experiment
+        from chainsweep.pipeline.names import refuse_code_and_data
 
+        refuse_code_and_data(files)
         passed = [check_experiment(experiment, show) for experiment in load_experiments(files)]
         raise typer.Exit(int(not all(passed)))
 
@@ -224,7 +230,7 @@ def export(
         list[Path] | None, typer.Option(metavar="FILE", help="Add this file. May be repeated.")
     ] = None,
 ) -> None:
-    """Write one study whole: its files, a Snakefile, versions, summary and report."""
+    """Pack one study for its readers. The zip has its files, versions, summary and report."""
     with _command():
         from chainsweep.pipeline.export import archive
 
@@ -248,7 +254,7 @@ def collect_garbage(
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to start a study.")] = Path(),
 ) -> None:
-    """Write a Snakefile, a first experiment, the examples and cluster files."""
+    """Start a study. It gets a Snakefile, a first experiment, the examples and cluster files."""
     with _command():
         from chainsweep.pipeline import scaffold
 

@@ -8,6 +8,7 @@ from chainsweep.errors import ChainError
 from chainsweep.experiment.grid import Grid
 from chainsweep.experiment.load import Experiment
 from chainsweep.mcmc.chain.run import Run
+from chainsweep.mcmc.chain.whole import WholeSampler
 from chainsweep.mcmc.checks.agreement import compare_at_start, faithfully
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.invariance import FALSE_ALARMS
@@ -75,14 +76,16 @@ def _target_checks(grid: Grid) -> Iterator[Check]:
 
 
 def _sampler_checks(grid: Grid, costs: Costs) -> Iterator[Check]:
-    """Invariance as a sweep checks it; the cost in the smallest dimension and in the largest."""
+    """Each sampler as a sweep checks it; its cost in the smallest dimension and in the largest."""
     for label in dict.fromkeys(place["sampler"] for place in grid.places):
         numbers = setups_of(grid, label)
         for number in problems_to_check(grid, numbers):
             check = partial(
                 examine_sampler, first_run(grid, number), steps_of(grid, number), SECONDS
             )
-            yield f"invariance of {label} at {problem_of(grid, number)}", check
+            is_whole = isinstance(grid.setups[number].sampler, WholeSampler)
+            kind = "seeding" if is_whole else "invariance"
+            yield f"{kind} of {label} at {problem_of(grid, number)}", check
         ends = [end(numbers, key=lambda n: grid.places[n]["dimension"]) for end in (min, max)]
         for number in dict.fromkeys(ends):
             setup, steps = grid.setups[number], steps_of(grid, number)

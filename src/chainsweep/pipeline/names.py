@@ -1,5 +1,6 @@
 """The folders that files and papers lead to, found without loading users' code or data."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from chainsweep.errors import InputError
@@ -7,6 +8,18 @@ from chainsweep.experiment.document import read_yaml
 from chainsweep.pipeline.bundle import paper_files
 from chainsweep.store.owners import read_owner, refuse_foreign
 from chainsweep.store.results import MANIFEST, Results
+
+CODE_AND_DATA = ".py", ".ipynb", ".csv", ".tsv", ".xlsx", ".npy", ".npz"
+
+
+def refuse_code_and_data(files: Iterable[Path]) -> None:
+    """A model or a table, given in place of its experiment, would get a baffling YAML error."""
+    for file in files:
+        if file.suffix.lower() in CODE_AND_DATA:
+            raise InputError(
+                f"{file} is not an experiment. Give a YAML file that names your code and data, such"
+                " as:\n  target: {name: model.py, data: table.csv}\n  samplers: nuts"
+            )
 
 
 def experiment_name(file: Path) -> str:

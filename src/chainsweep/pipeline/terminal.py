@@ -50,7 +50,7 @@ def readable_size(size: float) -> str:
 
 
 def exact_size(size: int) -> str:
-    return f"{readable_size(size)} ({size} bytes)"
+    return readable_size(size) + f" ({size} bytes)" * (size >= 1000)
 
 
 class Progress:

@@ -61,7 +61,7 @@ def read_manifest(folder: Path) -> Manifest:
         manifest: Any = {key: stored[key] for key in Manifest.__annotations__ if key in keys}
         manifest["axes"]["h"] = list(map(float, manifest["axes"]["h"]))
     except (FileNotFoundError, NotADirectoryError):
-        raise StoreError(f"{folder} holds no experiment: it has no {MANIFEST}") from None
+        raise StoreError(f"{folder} holds no experiment; give a folder like results/NAME") from None
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise StoreError(f"{path} cannot be read ({error}); run its experiment again") from None
     return manifest

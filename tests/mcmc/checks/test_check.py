@@ -80,6 +80,13 @@ def test_built_in_samplers_pass(tmp_path, target, dimension, samplers):
     assert ("biased  invariance of myula" in said) == (target == "lasso")
 
 
+def test_another_librarys_sampler_is_checked_for_its_seeding(tmp_path):
+    code = "def sample(x, burn_in, draws, target, rng): return rng.normal(size=(draws, len(x)))"
+    (tmp_path / "s.py").write_text(code)
+    _, said = check(tmp_path, target="gaussian", samplers="s.py", dimension=2)
+    assert "seeding of s at" in said and "invariance" not in said
+
+
 def test_times_read_well():
     times = [2.34e-8, 1.5e-6, 0.25, 90, 1.1e7]
     assert list(map(readable_time, times)) == ["23 ns", "1.5 µs", "250 ms", "1.5 min", "130 days"]

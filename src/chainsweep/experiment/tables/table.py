@@ -157,6 +157,7 @@ class DataTable:
         cause = (
             "the cell is empty" if cell in ("", EMPTY) else f"{cell!r:.40} is not a finite number"
         )
+        cause += "; write TRUE and FALSE as 1 and 0" * (cell.lower() in ("true", "false"))
         if re.search(r"\d[;|\t ]+[-\d]|,.*,.*,", cell):
             cause += "; if these are several cells, name their `separator`"
         elif is_number(cell) and re.search(r"[.,]\d+$", cell) and not self.source.decimal:
