@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from support import sweep
 
 import chainsweep
 from chainsweep.report.build import write_report
@@ -171,3 +172,13 @@ def test_the_methods_say_how_step_sizes_and_lengths_were_chosen(reported):
     for phrase in "among the powers of √2", "had its length doubled":
         assert phrase in searched and phrase not in usual
     assert not re.search(r"0\.7071|1\.4142", searched)
+
+
+@pytest.mark.slow
+def test_a_fit_goes_from_its_answer_straight_to_its_estimates(tmp_path):
+    code = "parameters = {'mu': {}}\ndef log_density(mu):\n    return -0.5 * mu**2\n"
+    (tmp_path / "fit.py").write_text(code)
+    sweep(tmp_path, target="fit.py", samplers="rwm", h=4, seeds=2, burn_in=300, draws=6000)
+    write_report(folder := tmp_path / "results/trial")
+    above, found, _ = (folder / "report.html").read_text().partition("<h2>Estimates")
+    assert found and "<img" not in above

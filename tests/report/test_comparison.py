@@ -119,3 +119,10 @@ def test_many_methods_and_targets_fit_the_terminal_and_the_paper(tmp_path):
     summary = answered(summary, ess_bulk=1000 * NOISE, **low_after(1000 * NOISE))
     assert max(map(cell_len, plain_answer(summary).splitlines())) <= 100
     assert typeset(tmp_path, [table.latex() for table in shown(summary).values()])[0] == []
+
+
+def test_runs_of_unequal_cost_are_not_ranked_by_error_beside_the_answer(summary):
+    assert "error" not in shown(summary)
+    [table] = tables.errors(View(summary))
+    assert list(table.printed().columns) == ["method", "", "d=4", "d=16"]
+    assert "rank" not in table.caption

@@ -35,18 +35,18 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
     manifest = read_manifest(folder)
     view = View(read_summary(folder) if summary is None else summary)
     results = results_around(folder, manifest)
-    singles: list[Block] = [
-        *charts.comparison(view),
-        *tables.rankings(view),
-        *charts.overview(view),
-    ]
+    has_parameters = bool(manifest["setups"][0].get("parameters"))
+    singles: list[Block] = [*charts.comparison(view), *tables.rankings(view)]
+    if not (has_parameters and len(view.cells) == 1):  # a lone point would bury a fit's estimates
+        singles += charts.overview(view)
+    errors: list[Block] = [*charts.errors(view), *tables.errors(view), *charts.biases(view)]
     pairs: list[Block] = [*tables.coupling(view), *charts.coupling(view)]
     posterior = _posterior(view, manifest, results)
     sections = [
         Section("The answer", [*sentences(view), *(pairs or singles)]),
         Section("What needs attention", [_warnings(view), *tables.untrusted(view)]),
         Section("Single chains", singles if pairs else []),
-        Section("Error against the truth", [*charts.errors(view), *charts.biases(view)]),
+        Section("Error against the truth", errors),
         posterior,
         Section("Scaling with dimension", [*charts.scaling(view), *tables.slopes(view)]),
         Section("Choice of step size", [*charts.tuning(view), *tables.admissible(view)]),
@@ -60,7 +60,7 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
         Section("Methods and settings", [*_record(view, manifest, results)]),
     ]
     text = terminal_text(view)
-    if manifest["setups"][0].get("parameters") and len(view.cells.groupby(view.problem_keys)) == 1:
+    if has_parameters and len(view.cells.groupby(view.problem_keys)) == 1:
         text += "".join(_first_rows(at) for at in posterior.blocks if isinstance(at, Table))
     write_page(folder, manifest["name"], sections, text, _subtitle(view, manifest))
 

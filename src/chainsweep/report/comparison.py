@@ -129,9 +129,13 @@ class Comparison:
         return bool(cells[cells["method"] == method]["h"].nunique() > 1)
 
     def table(self, by: Yardstick) -> Table:
-        """A group of lines for each method, and a column for each problem."""
+        """A group of lines for each method, and a column for each problem.
+
+        Unless the comparison leads, there is no rank. With no shared budget, runs end at different
+        costs, so a rank by error would favour whichever ran longest.
+        """
         cell, name, caption = _FORMS[by]
-        ordered, lines = self.ordered(by), []
+        ordered, lines = self.ordered(by) if self.leads else self.rows, []
         baselines = {row["problem title"]: row for row in records(ordered) if row["is_baseline"]}
         for _, part in ordered.groupby(METHOD, sort=False):
             rows = records(part)
@@ -143,10 +147,12 @@ class Comparison:
             block = pd.DataFrame(cells, list(dict.fromkeys(k for c in cells.values() for k in c)))
             block = block.fillna("").loc[lambda lines: (lines != "").any(axis=1)]
             block = block.rename_axis("").reset_index()
-            head = {"method": rows[0]["method label"], "rank": _rank(rows[0], by, len(rows))}
+            head = {"method": rows[0]["method label"]}
+            head |= {"rank": _rank(rows[0], by, len(rows))} if self.leads else {}
             lines.append(pd.concat([pd.DataFrame([head]), block], axis=1).fillna(""))
         caption = " ".join([caption, *self._notes(by)])
-        return Table(name, caption, self._data(by), pd.concat(lines), keys=3, is_grouped=True)
+        keys = 3 if self.leads else 2
+        return Table(name, caption, self._data(by), pd.concat(lines), keys, is_grouped=True)
 
     def _data(self, by: Yardstick) -> pd.DataFrame:
         return self.ordered(by)[[METHOD, *self.view.problem_keys, "is_baseline", *by.saved]]
@@ -178,6 +184,8 @@ class Comparison:
             yield "where both have a result."
         if self.summary.sizes["seed"] > 1 and len(self.view.cells) > len(self.rows):
             yield "Each seed is measured at the setting that the other seeds find best."
+        if not self.leads:
+            return
         if self.rows["problem title"].nunique() > 1:
             yield "The rank is by mean place, in brackets; no result counts as last place."
         if by == BY_ERROR and (self.rows["last error"] * self.rows["method_error_rank"]).count():

@@ -56,6 +56,11 @@ def rankings(view: View) -> Iterator[Table]:
         display = rows.map(written).rename(columns={"absent_reason": "reason"})
         yield Table("absent", caption, rows, display, len(view.setup_keys))
     yield from _samplers(view, comparison.exists and comparison.has_knobs)
+
+
+def errors(view: View) -> Iterator[Table]:
+    """The costs of a low error, where they are not part of the answer."""
+    comparison = Comparison(view)
     if comparison.exists and not comparison.leads and BY_ERROR in comparison.yardsticks:
         yield comparison.table(BY_ERROR)
 
