@@ -70,6 +70,7 @@ def test_the_methods_claim_only_what_was_done(reported):
     usual, lone = words(reported("usual")), words(reported("lone"))
     for claim in "bootstrap over seeds", "cross-validated", "held for 100 steps in a row":
         assert claim in usual and claim not in lone
+    assert "far from the mode" in usual
     assert "300 steps of burn-in and then 6,000 more" in lone
     assert "hit time" not in lone.lower() and "Scaling" not in lone
     assert "edge" not in lone  # its single h was meant
@@ -182,3 +183,5 @@ def test_a_fit_goes_from_its_answer_straight_to_its_estimates(tmp_path):
     write_report(folder := tmp_path / "results/trial")
     above, found, _ = (folder / "report.html").read_text().partition("<h2>Estimates")
     assert found and "<img" not in above
+    assert "began at a uniform point between -2 and 2" in words(folder)
+    assert "The target's are name: fit.py." in words(folder)

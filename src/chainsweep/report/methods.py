@@ -1,7 +1,7 @@
 """A paragraph of methods that says only what is true of the experiment at hand."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from chainsweep.diagnostics.error import LOW_ERROR, ROUGHEST_TRUTH
@@ -22,7 +22,6 @@ from chainsweep.summary.trust import (
 
 STARTS = {
     "own": "the target's own start",
-    "far": "a random point far from the mode",
     "stationary": "an exact draw from the target",
     "mode": "the mode",
 }
@@ -52,6 +51,15 @@ def _span(values: Iterable[float]) -> str:
     return f"{low:,.0f} to {others[-1]:,.0f}" if others else f"{low:,.0f}"
 
 
+def _start(setup: Mapping[str, Any]) -> str:
+    if (start := str(setup["start"])) != "far":
+        return STARTS.get(start, "a given point")
+    if setup.get("parameters"):
+        return "a uniform point between -2 and 2 in each free coordinate"
+    has_mode = any(name.startswith("radial") for name in setup["criterion"])
+    return "a random point" + " far from the mode" * has_mode
+
+
 def _targets(view: View, title: str) -> str:
     def values(part: View, keys: list[str]) -> str:
         taken = {key: sorted({*part.cells[key]}, key=view.values(key).index) for key in keys}
@@ -75,8 +83,7 @@ def _design(view: View, manifest: Manifest) -> Iterator[str]:
     )
     if pairs := len(absent(view)):
         yield f"We left out {counted(pairs, 'pair')} of a sampler and a problem that cannot work."
-    starts = (STARTS.get(str(each["start"]), "a given point") for each in manifest["setups"])
-    start = " or ".join(dict.fromkeys(starts))
+    start = " or ".join(dict.fromkeys(map(_start, manifest["setups"])))
     length = f"{_span(cells['draws'].dropna())} more" if cells["draws"].count() else "more"
     if _has(view, "budget"):
         length = f"as many as {_span(cells['budget'])} calls paid for"

@@ -1,7 +1,8 @@
 """The tables of an experiment's report. Each CSV keeps the summary's names and full precision."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -304,6 +305,14 @@ def settings(view: View, manifest: Manifest) -> Iterator[Table]:
             if value is not None and key not in skipped
         )
 
+    def of_target(setup: Mapping[str, Any], *skipped: str) -> str:
+        """A user's model goes by its own name, and its arguments stand beside its other keys."""
+        target = dict(setup["target"])
+        if target["name"] == "user":
+            arguments = target.pop("arguments", {})
+            target |= arguments | {"name": setup["target_title"]}
+        return keys(target, *skipped)
+
     def columns(row: Row) -> Row:
         return {name: row[name] for name in saved}
 
@@ -316,9 +325,9 @@ def settings(view: View, manifest: Manifest) -> Iterator[Table]:
     places = ["sampler", *(key for key in view.problem_keys if varied[key])]
     caption = "The samplers' settings, defaults included."
     if "target" not in view.swept:
-        caption += f" The target's are {keys(setups[0]['target'], *view.problem_keys)}."
+        caption += f" The target's are {of_target(setups[0], *view.problem_keys)}."
     yield from _table("settings", caption, rows, places, saved, columns)
     if "target" in view.swept:
-        targets = {s["place"]["target"]: keys(s["target"], "dimension") for s in setups}
+        targets = {s["place"]["target"]: of_target(s, "dimension") for s in setups}
         table = pd.DataFrame({"target": list(targets), "settings": list(targets.values())})
         yield Table("targets", "The targets' settings, defaults included.", table)
