@@ -7,13 +7,13 @@ from scipy import stats
 from chainsweep.compiler.random import generator, variates
 from chainsweep.compiler.words import STREAMS, seeded_streams
 from chainsweep.compiler.ziggurat import (
-    HEIGHT,
+    HEIGHTS,
     LAPLACE,
     LAYER_AREA,
     NORMAL,
+    SPANS,
     TAIL_START,
     UNIFORM,
-    WIDTH,
     layer_tables,
 )
 
@@ -36,10 +36,11 @@ def test_streams_and_seeds_differ():
 
 @pytest.mark.parametrize(("law", "total"), [(NORMAL, (np.pi / 2) ** 0.5), (LAPLACE, 1)])
 def test_every_layer_has_the_same_area(law, total):
-    widths, heights = layer_tables()[law, WIDTH] * 2.0**63, layer_tables()[law, HEIGHT]
-    assert widths[:-1] * np.diff(heights) == pytest.approx(LAYER_AREA[law], rel=1e-9)
+    widths = layer_tables()[law, SPANS, :, 0] * 2.0**63
+    floors, ceilings = layer_tables()[law, HEIGHTS].T
+    assert widths * (ceilings - floors) == pytest.approx(LAYER_AREA[law], rel=1e-9)
     tail = 2 * total * LAWS[law].sf(TAIL_START[law])
-    assert TAIL_START[law] * heights[1] + tail == pytest.approx(LAYER_AREA[law], rel=1e-12)
+    assert TAIL_START[law] * floors[1] + tail == pytest.approx(LAYER_AREA[law], rel=1e-12)
 
 
 def fit(x, law):
@@ -66,3 +67,18 @@ def test_numbers_are_uncorrelated_along_and_across_streams():
 def test_more_than_the_stock_cannot_be_reserved():
     with pytest.raises(ValueError, match="more numbers were reserved"):
         generator("small").reserve(NORMAL, 2000)
+
+
+@pytest.mark.parametrize("law", [NORMAL, LAPLACE])
+def test_a_word_in_its_core_gives_the_product_that_numpy_does(law):
+    rng, count = generator("cores"), 64_000
+    words = np.empty((count // STREAMS, STREAMS), np.uint64)
+    for stream, state in enumerate(rng.streams[:, :STREAMS].T.copy()):
+        theirs = np.random.SFC64()
+        theirs.state = theirs.state | {"state": {"state": state}}
+        words[:, stream] = theirs.random_raw(len(words))
+    positions = words.ravel().view(np.int64).astype(float)
+    widths, cores = layer_tables()[law, SPANS, words.ravel() % 1024].T
+    inside = abs(positions) < cores
+    assert 0.99 < inside.mean() < 1
+    assert (variates(rng, law, count)[inside] == (positions * widths)[inside]).all()

@@ -74,6 +74,10 @@ class Lanes:
     def first(self) -> ir.Value:
         return self.builder.extract_element(self.value, LANE_INDEX(0))
 
+    def all(self) -> ir.Value:
+        bits = ir.IntType(self.width)
+        return self.builder.icmp_unsigned("==", self.builder.bitcast(self.value, bits), bits(-1))
+
     def folded(self, width: int) -> "Lanes":
         """Add the upper half to the lower half until `width` lanes are left."""
         if self.width == width:
@@ -103,9 +107,28 @@ def from_bits(word: Any) -> Any:
     return word.cast(FLOAT) if isinstance(word, Lanes) else word.view(np.float64)
 
 
-def _shuffle(builder: ir.IRBuilder, vector: ir.Value, lanes: Sequence[int]) -> Lanes:
+def signed_to_float(word: Lanes) -> Lanes:
+    """Round as the CPU's own conversion does, which AVX2 lacks. Each half converts exactly."""
+    high = from_bits((word >> 32) ^ (0x453 << 52 | 1 << 31))  # 2^84 + 2^63 + the upper half
+    low = from_bits(word & (2**32 - 1) | 0x433 << 52)  # 2^52 + the lower half
+    return high - (2.0**84 + 2.0**63 + 2.0**52) + low
+
+
+def gather_pairs(
+    builder: ir.IRBuilder, table: ir.Value, rows: Sequence[ir.Value]
+) -> tuple[Lanes, Lanes]:
+    """Both columns of a table of pairs, at four rows. It is quicker than AVX2's own gather."""
+    pairs = builder.bitcast(table, ir.VectorType(FLOAT, 2).as_pointer())
+    a, b, c, d = (builder.load(builder.gep(pairs, [row]), align=8) for row in rows)
+    even, odd = _shuffle(builder, a, range(4), c).value, _shuffle(builder, b, range(4), d).value
+    return _shuffle(builder, even, [0, 4, 2, 6], odd), _shuffle(builder, even, [1, 5, 3, 7], odd)
+
+
+def _shuffle(
+    builder: ir.IRBuilder, vector: ir.Value, lanes: Sequence[int], more: ir.Value | None = None
+) -> Lanes:
     order = ir.Constant(ir.VectorType(LANE_INDEX, len(lanes)), list(lanes))
-    return Lanes(builder, builder.shuffle_vector(vector, vector, order))
+    return Lanes(builder, builder.shuffle_vector(vector, more or vector, order))
 
 
 def broadcast(builder: ir.IRBuilder, number: ir.Value, width: int) -> Lanes:

@@ -14,7 +14,8 @@ CACHE_LINE = 64
 
 def zeros(*shape: int) -> Floats:
     """Start an array on a cache line, so that no SIMD load straddles two."""
-    size = math.prod(shape)
+    if (size := math.prod(shape)) == 0:
+        return np.zeros(shape)
     memory = np.zeros(size + CACHE_LINE // 8)
     offset = -memory.ctypes.data % CACHE_LINE // 8
     return memory[offset : offset + size].reshape(shape)

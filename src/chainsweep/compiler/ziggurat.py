@@ -10,14 +10,20 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from chainsweep.compiler.elementary import exp, log
 from chainsweep.compiler.jit import inline, jit_noalloc
+from chainsweep.compiler.lanes import WORD, Lanes, gather_pairs, signed_to_float
+from chainsweep.compiler.loops import elementwise
+from chainsweep.compiler.vectors import zeros
 from chainsweep.compiler.words import SPARE, Words, fill_with_words, next_word
 from chainsweep.settings import Floats
 
 NORMAL, LAPLACE, UNIFORM = range(3)
-WIDTH, HEIGHT, CORE = range(3)
+SPANS, HEIGHTS = range(2)
 LAYERS = 1024
 BATCH = 512  # words are turned into numbers while still in the first-level cache
 
@@ -28,12 +34,17 @@ LAYER_AREA = (0.0012263246463530852, 0.00097967899066202)
 
 @functools.cache
 def layer_tables() -> Floats:
-    """For each law and layer: its half-width over 2^63, its floor, and its core as a word."""
-    tables = np.zeros((2, 3, LAYERS + 1))
-    _stack_layers(tables)
-    core = tables[:, WIDTH, 1:] / tables[:, WIDTH, :-1] * 2.0**63  # all of it is under the curve
-    tables.view(np.uint64)[:, CORE, :-1] = core
-    tables[:, WIDTH] *= 2.0**-63
+    """Two pairs for each law and layer.
+
+    In SPANS are its half-width over 2^63, and as a word the half-width of its core, which lies
+    wholly under the curve. In HEIGHTS are its floor and its ceiling.
+    """
+    widths, heights = np.zeros((2, 2, LAYERS + 1))
+    _stack_layers(widths, heights)
+    tables = zeros(2, 2, LAYERS, 2)
+    tables[:, SPANS, :, 0] = widths[:, :-1] * 2.0**-63
+    tables[:, SPANS, :, 1] = widths[:, 1:] / widths[:, :-1] * 2.0**63
+    tables[:, HEIGHTS, :, 0], tables[:, HEIGHTS, :, 1] = heights[:, :-1], heights[:, 1:]
     return tables
 
 
@@ -43,9 +54,9 @@ def _density(law: int, x: float) -> float:
 
 
 @jit_noalloc
-def _stack_layers(tables: Floats) -> None:
+def _stack_layers(widths: Floats, heights: Floats) -> None:
     for law in (NORMAL, LAPLACE):
-        width, height, area = tables[law, WIDTH], tables[law, HEIGHT], LAYER_AREA[law]
+        width, height, area = widths[law], heights[law], LAYER_AREA[law]
         width[1], height[1] = TAIL_START[law], _density(law, TAIL_START[law])
         width[0], height[LAYERS] = area / height[1], 1.0
         for k in range(2, LAYERS):
@@ -58,24 +69,25 @@ def _uniform(word: np.uint64) -> Any:
     return np.int64(word >> 11) * 2.0**-53
 
 
+@elementwise
+def _uniforms(word: Any) -> Any:
+    return signed_to_float(word >> 11) * 2.0**-53
+
+
 @inline
-def _point(word: np.uint64, widths: Floats, cores: Words) -> tuple[Any, float, bool]:
-    """Return the layer, the position, and whether that lies in the layer's core."""
-    layer = word & np.uint64(LAYERS - 1)
-    return layer, np.int64(word) * widths[layer], word + cores[layer] < cores[layer] + cores[layer]
-
-
-@jit_noalloc
 def _settle(streams: Words, law: int, table: Floats, word: np.uint64) -> float:
-    """Finish a draw that fell outside the core of its layer."""
-    heights, cores = table[HEIGHT], table[CORE].view(np.uint64)
+    """The number that a word leads to, with more words if it falls outside its layer's core."""
     while True:
-        layer, x, in_core = _point(word, table[WIDTH], cores)
-        if in_core:
+        layer = word & np.uint64(LAYERS - 1)
+        x, core = (
+            np.int64(word) * table[SPANS, layer, 0],
+            np.uint64(np.int64(table[SPANS, layer, 1])),
+        )
+        if word + core < core + core:
             return x
         if layer == 0:
             break
-        low, high = heights[layer], heights[np.int64(layer) + 1]
+        low, high = table[HEIGHTS, layer, 0], table[HEIGHTS, layer, 1]
         if low + _uniform(next_word(streams, SPARE)) * (high - low) < _density(law, x):
             return x
         word = next_word(streams, SPARE)
@@ -86,6 +98,29 @@ def _settle(streams: Words, law: int, table: Floats, word: np.uint64) -> float:
             return math.copysign(TAIL_START[law] + excess, x)
 
 
+@intrinsic
+def _take_cores(_: Any, numbers: Any, first: Any, spans: Any) -> Any:
+    """Turn four words into numbers, in place, if all lie in their cores. Return whether they do."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        numbers, spans = (
+            context.make_array(signature.args[at])(context, builder, arguments[at]).data
+            for at in (0, 2)
+        )
+        start = builder.bitcast(builder.gep(numbers, [arguments[1]]), WORD.as_pointer())
+        words = (builder.load(builder.gep(start, [WORD(lane)])) for lane in range(4))
+        width, core = gather_pairs(
+            builder, spans, [builder.and_(w, WORD(LAYERS - 1)) for w in words]
+        )
+        four = builder.bitcast(start, ir.VectorType(WORD, 4).as_pointer())
+        position = signed_to_float(Lanes(builder, builder.load(four, align=8)))
+        with builder.if_then(inside := (abs(position) < core).all(), likely=True):
+            builder.store((position * width).cast(WORD).value, four, align=8)
+        return inside
+
+    return types.boolean(numbers, types.int64, spans), emit
+
+
 @jit_noalloc
 def fill(streams: Words, tables: Floats, law: int, out: Floats) -> None:
     """Fill an array whose length is a multiple of `words.GROUP`."""
@@ -94,13 +129,11 @@ def fill(streams: Words, tables: Floats, law: int, out: Floats) -> None:
         words = numbers.view(np.uint64)
         fill_with_words(streams, words)
         if law == UNIFORM:
-            for i in range(len(words)):
-                numbers[i] = _uniform(words[i])
+            _uniforms(numbers, words)
             continue
         table = tables[law]
-        widths, cores = table[WIDTH], table[CORE].view(np.uint64)
         for quad in range(len(words) // 4):
-            for lane in range(4):  # unrolled by the compiler
-                k = np.uint64(4 * quad + lane)
-                _, x, in_core = _point(words[k], widths, cores)
-                numbers[k] = x if in_core else _settle(streams, law, table, words[k])
+            if not _take_cores(numbers, 4 * quad, table[SPANS]):
+                for lane in range(4):
+                    k = np.uint64(4 * quad + lane)
+                    numbers[k] = _settle(streams, law, table, words[k])
