@@ -29,7 +29,7 @@ class Truth(NamedTuple):
     @property
     def scales(self) -> Floats:
         """The sds of x and of (x - mean)², in two rows; NaN for what is left out."""
-        variances = np.stack([self.variance, self.square_variance])
+        variances = np.array([self.variance, self.square_variance])
         known = (variances > 0) & (variances < math.inf) & np.isfinite(self.mean + self.variance)
         return np.sqrt(np.where(known, variances, math.nan))
 

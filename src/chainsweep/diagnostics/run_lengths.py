@@ -108,14 +108,16 @@ def _merge_inwards(
     values: Floats, lengths: Counts, starts: Counts, centre: float
 ) -> tuple[Floats, Counts, Counts]:
     count = len(values)
-    distances = np.empty(count)
+    before, distances = np.empty(count), np.empty(count)
+    for i in range(count):
+        before[i] = abs(values[i] - centre)
     new_lengths, new_starts = np.empty(count, np.uint32), np.empty(count, np.uint32)
-    low = 0
-    for left in range(count - 1, -1, -1):
+    bits, low, high = before.view(np.int64), 0, count - 1  # distances rise with their bits
+    for to in range(count - 1, -1, -1):
         # Arithmetic in place of a branch, which would be mispredicted half the time.
-        is_low = centre - values[unsigned(low)] > values[unsigned(low + left)] - centre
-        i, to = unsigned(low + (left & (is_low - 1))), unsigned(left)
-        distances[to] = abs(values[i] - centre)
-        new_lengths[to], new_starts[to] = lengths[i], starts[i]
-        low += is_low
+        if_low = (bits[unsigned(high)] - bits[unsigned(low)]) >> 63
+        i = unsigned(high + ((low - high) & if_low))
+        distances[unsigned(to)] = before[i]
+        new_lengths[unsigned(to)], new_starts[unsigned(to)] = lengths[i], starts[i]
+        low, high = low - if_low, high + ~if_low
     return distances, new_lengths, new_starts
