@@ -24,8 +24,7 @@ DRIFTING = "def propose(x, h, target, rng, drift): return x + h * rng.normal(dri
 
 def said_by_vet(folder, **keys):
     plan = Plan(load_experiment(write_experiment(folder, **keys)), Results(folder / "results"))
-    notify = (display := Quiet()).notify
-    vet(plan.experiment.grid, plan.results, notify, InlinePool(None, notify))
+    vet(plan.experiment.grid, plan.results, display := Quiet(), InlinePool(None, display.notify))
     return [line for line in display.said if "compiling" not in line]  # which a warm cache spares
 
 

@@ -90,3 +90,16 @@ def test_a_long_wait_is_announced_and_a_short_one_is_not(monkeypatch):
         while not said:
             time.sleep(0.01)
     assert said[0].startswith("drawing (")
+
+
+def test_a_log_is_told_of_a_wait_in_which_nothing_finishes(monkeypatch):
+    def outcomes():
+        while not said:
+            time.sleep(0.01)
+        yield from "ab"
+
+    said = []
+    monkeypatch.setattr(terminal, "say", said.append)
+    monkeypatch.setattr(terminal, "QUIET_SECONDS", 0.01)
+    assert list(terminal.Progress("study").track(outcomes(), 2, "runs")) == ["a", "b"]
+    assert said[0].startswith("study: runs 0/2 (") and "study: runs 2/2" in said

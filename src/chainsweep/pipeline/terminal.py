@@ -1,15 +1,16 @@
 """What a user sees while a command works."""
 
+import itertools
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
 from chainsweep.pipeline import notebook
 
-PATIENT_SECONDS, QUIET_SECONDS = 5.0, 30.0  # before the first word on a wait, and between words
+PATIENT_SECONDS, QUIET_SECONDS = 5.0, 15.0  # before the first word on a wait, and between words
 
 
 def show(result: str, stream: TextIO | None = None) -> None:
@@ -26,13 +27,19 @@ def say(message: str) -> None:
 @contextmanager
 def if_slow(doing: str) -> Iterator[None]:
     """Say what a block is `doing` once it has taken a while, and then now and again."""
-    over, began = threading.Event(), time.monotonic()
+    began = time.monotonic()
+    pauses = itertools.chain([PATIENT_SECONDS], itertools.repeat(QUIET_SECONDS))
+    with _now_and_then(lambda: say(f"{doing} ({time.monotonic() - began:.0f} s so far)"), pauses):
+        yield
+
+
+@contextmanager
+def _now_and_then(action: Callable[[], None], pauses: Iterator[float]) -> Iterator[None]:
+    over = threading.Event()
 
     def remind() -> None:
-        pause = PATIENT_SECONDS
-        while not over.wait(pause):
-            say(f"{doing} ({time.monotonic() - began:.0f} s so far)")
-            pause = QUIET_SECONDS
+        while not over.wait(next(pauses)):
+            action()
 
     reminder = threading.Thread(target=remind, daemon=True)
     reminder.start()
@@ -87,11 +94,20 @@ class Progress:
             yield from bar.track(outcomes, total, description=f"{self.experiment}: {what}")
 
     def _lines(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]:
-        last = time.monotonic()
-        for done, outcome in enumerate(outcomes, 1):
-            waited = time.monotonic() - last
-            new_tenth = 10 * done // total > 10 * (done - 1) // total
-            if done == total or waited > (1.0 if new_tenth else QUIET_SECONDS):
-                self.notify(f"{what} {done}/{total}")
-                last = time.monotonic()
-            yield outcome
+        began = last = time.monotonic()
+        done = 0
+
+        def break_silence() -> None:
+            nonlocal last
+            now = time.monotonic()
+            if now - last > max(QUIET_SECONDS, (now - began) / 10):  # so that a log stays short
+                self.notify(f"{what} {done}/{total} ({now - began:.0f} s so far)")
+                last = now
+
+        with _now_and_then(break_silence, itertools.repeat(QUIET_SECONDS / 10)):
+            for done, outcome in enumerate(outcomes, 1):
+                new_tenth = 10 * done // total > 10 * (done - 1) // total
+                if done == total or (new_tenth and time.monotonic() - last > 1.0):
+                    self.notify(f"{what} {done}/{total}")
+                    last = time.monotonic()
+                yield outcome

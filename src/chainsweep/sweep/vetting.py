@@ -1,6 +1,6 @@
 """What a sweep verifies of users' code before it samples. Each verdict is found once and kept."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -24,12 +24,13 @@ from chainsweep.settings import digest
 from chainsweep.store.problems import recalled, remembered
 from chainsweep.store.results import Results
 from chainsweep.sweep.confirming import prepare, share_unfit_functions
-from chainsweep.sweep.dask.connect import AnyPool
+from chainsweep.sweep.dask.calls import AnyPool
 from chainsweep.sweep.dask.heartbeat import beat, if_compiling
 from chainsweep.sweep.dask.tasks import Failure
 from chainsweep.sweep.data_names import parts_of, register
 from chainsweep.sweep.job import Work
 from chainsweep.sweep.problems import problem_key, solve
+from chainsweep.sweep.workers import Display
 
 MOST_PROBLEMS, MOST_PROBLEMS_A_SAMPLER, MOST_STARTS = 6, 3, 8
 TARGET_SECONDS, INVARIANCE_SECONDS = 2.0, 4.0  # for each check, and only if the code is slow
@@ -45,7 +46,7 @@ class Check(NamedTuple):
     subject: str
 
 
-def vet(grid: Grid, results: Results, notify: Callable[[str], None], pool: AnyPool) -> list[str]:
+def vet(grid: Grid, results: Results, display: Display, pool: AnyPool) -> list[str]:
     """Check users' code before sampling, and refuse a wrong gradient.
 
     Parameters
@@ -54,7 +55,7 @@ def vet(grid: Grid, results: Results, notify: Callable[[str], None], pool: AnyPo
         One that `identify` has named.
     results
         Where verdicts are kept.
-    notify
+    display
         Is told what is being checked, and what is found.
     pool
         Is used only if some verdict is not yet known.
@@ -64,7 +65,7 @@ def vet(grid: Grid, results: Results, notify: Callable[[str], None], pool: AnyPo
     list of str
         For each setup, why it cannot be trusted, or "".
     """
-    reasons, parts = [""] * len(grid.setups), parts_of(grid)
+    reasons, parts, notify = [""] * len(grid.setups), parts_of(grid), display.notify
     said = {part.notice() for part, _ in parts}
     for part, _ in parts:
         register(part, results)
@@ -77,7 +78,7 @@ def vet(grid: Grid, results: Results, notify: Callable[[str], None], pool: AnyPo
         if (chosen := _problems_to_vet(grid, numbers))
     ]
     checks = [*targets, *(check for _, families in samplers for check in families)]
-    failures = _failures(checks, Work(grid, results), notify, pool)
+    failures = _failures(checks, Work(grid, results), display, pool)
 
     for check in filter(failures.__contains__, targets):
         raise InputError(f"{check.subject} is wrong, so nothing was sampled: {failures[check]}")
@@ -185,14 +186,12 @@ def _sampler_check(grid: Grid, number: int) -> Check:
     return _check(kind, grid, number, label, [sampler.settings, sampler.code])
 
 
-def _failures(
-    checks: list[Check], work: Work, notify: Callable[[str], None], pool: AnyPool
-) -> dict[Check, str]:
+def _failures(checks: list[Check], work: Work, display: Display, pool: AnyPool) -> dict[Check, str]:
     """What each failed check found. Workers make the new ones, since users' code may hang."""
     findings = {check: recalled(work.results, check.key) for check in checks}
     if new := [check for check, finding in findings.items() if not finding]:
         for check in new:
-            notify(f"checking {check.subject}, once for this code")
+            display.notify(f"checking {check.subject}, once for this code")
         outcomes = pool.with_timeout(SILENT_SECONDS).map(
             _examine,
             work,
@@ -200,11 +199,11 @@ def _failures(
             costs=[INVARIANCE_SECONDS] * len(new),
             describe=lambda check: f"The check of {check.subject}",
         )
-        for index, found in outcomes:
+        for index, found in display.track(outcomes, len(new), "checks"):
             if isinstance(found, Failure):  # the runs that meet the same fault will fail
                 found = Finding("skipped", found.cause)._asdict()
             if found["verdict"] == "skipped":
-                notify(f"{new[index].subject} was not checked: {found['text']}")
+                display.notify(f"{new[index].subject} was not checked: {found['text']}")
             findings[new[index]] = found
     return {
         check: str(found["text"])

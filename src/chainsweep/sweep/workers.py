@@ -4,15 +4,13 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from chainsweep.sweep.dask.connect import AnyPool, open_pool
+from chainsweep.sweep.dask.calls import AnyPool, Calls, Outcomes
+from chainsweep.sweep.dask.connect import open_pool
 from chainsweep.sweep.dask.inline import InlinePool
 from chainsweep.sweep.dask.private import writing
 from chainsweep.sweep.dask.settings import Cluster, Local
@@ -122,8 +120,8 @@ def _copying(log: Path, copy: Path) -> Iterator[None]:
                     shutil.copyfileobj(lines, file)
 
 
-class _Deferred:
-    """Stands where a `Pool` does, and starts one at the first work that needs it."""
+class _Deferred(AnyPool):
+    """It starts a pool at the first work that needs one."""
 
     def __init__(
         self, workers: Workers, started: Callable[[], AnyPool], timeout: float | None, is_safe: bool
@@ -134,24 +132,15 @@ class _Deferred:
     def with_timeout(self, seconds: float | None) -> "_Deferred":
         return _Deferred(self._workers, self._started, seconds, is_safe=False)
 
-    def map(
-        self,
-        work: Callable[[Any, Any], Any],
-        shared: Any,
-        items: Sequence[Any],
-        costs: ArrayLike,
-        progress: Callable[[Any], int] | None = None,
-        describe: Callable[[Any], str] = str,
-    ) -> Iterator[tuple[int, Any]]:
-        """Do as `Pool.map` does. The costs are guesses, so CPU time spent here is counted."""
-        workers, seconds, done = self._workers, np.asarray(costs, float), 0
-        here = InlinePool(None, workers.notify).map(work, shared, items, costs, progress, describe)
-        while self._is_safe and done < len(items) and seconds[done:].sum() < workers.allowance:
+    def make(self, calls: Calls) -> Outcomes:
+        """The costs are guesses, so CPU time spent here is counted."""
+        workers, costs, done = self._workers, calls.costs, 0
+        here = InlinePool(None, workers.notify).make(calls)
+        while self._is_safe and done < len(costs) and costs[done:].sum() < workers.allowance:
             began, outcome = time.thread_time(), next(here)
             workers.allowance -= time.thread_time() - began
             done += 1
             yield outcome
-        if rest := items[done:]:
-            pool = self._started().with_timeout(self._timeout)
-            for index, outcome in pool.map(work, shared, rest, seconds[done:], progress, describe):
+        if (rest := calls.without_first(done)).items:
+            for index, outcome in self._started().with_timeout(self._timeout).make(rest):
                 yield done + index, outcome

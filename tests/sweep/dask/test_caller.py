@@ -90,7 +90,8 @@ def test_a_clients_threads_take_turns_and_it_stays_open(tmp_path):
     with local_cluster(n_workers=2, threads_per_worker=2, processes=False) as cluster:
         with Client(cluster, set_as_default=False) as client:
             chosen = choose_cluster(client, None)
-            with open_pool(chosen, tmp_path, notify=print, timeout=1) as pool:
+            with open_pool(chosen, tmp_path, notify=print) as opened:
+                pool = opened.with_timeout(1)
                 found = dict(pool.map(toys.alone, tmp_path, range(8), [9] * 8))
                 assert found == {item: item for item in range(8)}
                 found = dict(pool.map(toys.hang, tmp_path, ["python", 1, 2], [9] * 3))
@@ -113,8 +114,9 @@ def test_a_clients_own_retries_do_not_add_to_ours(tmp_path, monkeypatch):
         with (
             local_cluster(n_workers=2, threads_per_worker=2) as cluster,
             Client(cluster, set_as_default=False) as client,
-            open_pool(choose_cluster(client, None), tmp_path, notify=print, timeout=3) as pool,
+            open_pool(choose_cluster(client, None), tmp_path, notify=print) as opened,
         ):
+            pool = opened.with_timeout(3)
             found = dict(pool.map(toys.misbehave, tmp_path, ["_exit", 1, "once"], [1e-6] * 3))
             assert ("worker died" in found[0].cause, found[1], found[2]) == (True, 1, "once")
             assert (tmp_path / "_exit").stat().st_size == TRIES

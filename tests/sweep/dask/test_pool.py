@@ -103,6 +103,7 @@ def test_shared_data_that_cannot_be_loaded_is_an_error(pool, shared, cause):
         outcomes(pool, toys.add, shared, range(1000))
 
 
+@pytest.mark.slow
 def test_a_nanny_that_gives_up_is_replaced(pool):
     pool.client.wait_for_workers(2, timeout=60)
     before = set(pool.client.nthreads())

@@ -30,14 +30,15 @@ def mapped(pool, folder, items):
     [
         (2, ["gil", "compiled"], []),
         (0, ["python"], []),
-        pytest.param(1, ["python"], ["beating", "compiling"], marks=pytest.mark.slow),
-        pytest.param(0, [], ["beating", "compiling"], marks=pytest.mark.slow),
+        (1, ["python"], ["beating", "compiling"]),
+        (0, [], ["beating", "compiling"]),
     ],
 )
+@pytest.mark.slow
 def test_a_timeout_fails_the_hung_alone_and_once(tmp_path, workers, hung, slow):
     said, items = [], [*range(5), *hung, *slow, *range(5, 20)]
-    with open_pool(choose_cluster(None, workers), tmp_path, notify=said.append, timeout=2) as pool:
-        found = list(mapped(pool, tmp_path, items))
+    with open_pool(choose_cluster(None, workers), tmp_path, notify=said.append) as pool:
+        found = list(mapped(pool.with_timeout(2), tmp_path, items))
     assert len(found) == len(items)
     for item, outcome in found:
         assert "no progress for 2 s" in outcome.cause if item in hung else outcome == item
@@ -45,9 +46,8 @@ def test_a_timeout_fails_the_hung_alone_and_once(tmp_path, workers, hung, slow):
     assert {message.split()[0] for message in said} == set(hung)
 
 
-@pytest.mark.parametrize(
-    "hung", [["gil"], pytest.param(["gil", "compiled", "python"], marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("hung", [["gil"], ["gil", "compiled", "python"]])
+@pytest.mark.slow
 def test_without_a_timeout_the_hung_are_named_and_the_rest_finish(tmp_path, monkeypatch, hung):
     monkeypatch.setattr(heartbeat, "STALL_SECONDS", 1)
     said, items = [], [0, *hung, *range(1, 40)]
@@ -84,8 +84,8 @@ def test_a_pause_in_the_debugger_is_no_stall_and_quitting_it_ends_the_sweep(tmp_
         return item
 
     tracer = sys.gettrace()
-    with open_pool(choose_cluster(None, 0), tmp_path, notify=pytest.fail, timeout=0.3) as pool:
-        outcomes = pool.map(work, None, [0, 1], [1, 1])
+    with open_pool(choose_cluster(None, 0), tmp_path, notify=pytest.fail) as pool:
+        outcomes = pool.with_timeout(0.3).map(work, None, [0, 1], [1, 1])
         assert next(outcomes) == (0, 0)
         with pytest.raises(KeyboardInterrupt):
             next(outcomes)

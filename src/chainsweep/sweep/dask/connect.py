@@ -12,12 +12,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
-
-from numpy.typing import ArrayLike
+from typing import Any
 
 from chainsweep.errors import ClusterError
 from chainsweep.sweep.dask import tuning
+from chainsweep.sweep.dask.calls import AnyPool
 from chainsweep.sweep.dask.inline import InlinePool
 from chainsweep.sweep.dask.journal import Journal
 from chainsweep.sweep.dask.private import KEY, new_key, one_line, private_folder, publish, writing
@@ -26,22 +25,6 @@ from chainsweep.sweep.dask.tasks import source_hash
 
 Notify = Callable[[str], None]
 CONNECT_SECONDS = 15
-
-
-class AnyPool(Protocol):
-    """What makes calls for a sweep. `Pool` describes these methods."""
-
-    def with_timeout(self, seconds: float | None) -> "AnyPool": ...
-
-    def map(
-        self,
-        work: Callable[[Any, Any], Any],
-        shared: Any,
-        items: Sequence[Any],
-        costs: ArrayLike,
-        progress: Callable[[Any], int] | None = None,
-        describe: Callable[[Any], str] = str,
-    ) -> Iterator[tuple[int, Any]]: ...
 
 
 @contextmanager
@@ -54,7 +37,6 @@ def open_pool(
     verbose: bool = False,
     preload: Sequence[str] = (),
     most_workers: int = sys.maxsize,
-    timeout: float | None = None,
     meanwhile: Callable[[], object] = tuple,
 ) -> Iterator[AnyPool]:
     """Get workers, and on leaving end all that were started.
@@ -75,13 +57,11 @@ def open_pool(
         Modules to import once on each machine, before its workers fork.
     most_workers
         No more are started.
-    timeout
-        The seconds without a beat after which an item fails.
     meanwhile
         Is called while local workers start.
     """
     if isinstance(cluster, Local) and cluster.workers == 0:
-        yield InlinePool(timeout, notify)
+        yield InlinePool(None, notify)
         return
     results, local = results.absolute(), isinstance(cluster, Local)
     log = (log or results / "dask.log").absolute()
@@ -125,7 +105,7 @@ def open_pool(
             check(workers)
 
         version = None if local else source_hash()
-        yield Pool(client, folder, results, version, size, timeout, notify, attend)
+        yield Pool(client, folder, results, version, size, None, notify, attend)
 
 
 def _capacity(cluster: Local | Queue) -> int:

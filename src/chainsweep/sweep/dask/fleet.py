@@ -12,7 +12,7 @@ from distributed import Adaptive
 from chainsweep.errors import ClusterError
 from chainsweep.sweep.dask.private import writing
 from chainsweep.sweep.dask.queues import job_class, last_words, list_jobs
-from chainsweep.sweep.dask.scripts import cluster_class, job_options
+from chainsweep.sweep.dask.scripts import cluster_class, job_options, log_folder
 from chainsweep.sweep.dask.tuning import Request
 
 TICK_SECONDS = 0.5
@@ -45,7 +45,7 @@ async def queue_cluster(request: Request, scheduler: dict[str, Any], common: dic
     per_job = min(queue.cores, request.workers)
     arguments = [f"--folder={request.folder}", f"--log={request.log}", f"--nworkers={per_job}"]
     options = job_options(queue, arguments + [f"--preload={name}" for name in request.preload])
-    logs = queue.log_directory or request.folder.parent / "logs"
+    logs = log_folder(queue, request.folder.parents[1])
     with writing(logs):
         logs.mkdir(parents=True, exist_ok=True)
     os.chdir(logs)

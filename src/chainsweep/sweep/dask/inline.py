@@ -4,13 +4,12 @@ import sys
 import threading
 import traceback
 from bdb import BdbQuit
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from numpy.typing import ArrayLike
-
 from chainsweep.errors import DiskFullError
+from chainsweep.sweep.dask.calls import AnyPool, Calls, Outcomes
 from chainsweep.sweep.dask.heartbeat import CompileNotices, Pulse, on_compiling, reporting
 from chainsweep.sweep.dask.private import one_line
 from chainsweep.sweep.dask.tasks import Failure, Interrupted, interrupt, timed_out, turn
@@ -18,8 +17,8 @@ from chainsweep.sweep.dask.tasks import Failure, Interrupted, interrupt, timed_o
 DEBUGGERS = ("bdb", "_pydevd_bundle")  # pdb and its kin; PyCharm and VS Code
 
 
-class InlinePool:
-    """Stands where a `Pool` does."""
+class InlinePool(AnyPool):
+    """It takes the items in their order."""
 
     def __init__(self, timeout: float | None, notify: Callable[[str], None]) -> None:
         self._pulse, self._notify = Pulse(timeout), notify
@@ -27,22 +26,13 @@ class InlinePool:
     def with_timeout(self, seconds: float | None) -> "InlinePool":
         return InlinePool(seconds, self._notify)
 
-    def map(
-        self,
-        work: Callable[[Any, Any], Any],
-        shared: Any,
-        items: Sequence[Any],
-        costs: ArrayLike,
-        progress: Callable[[Any], int] | None = None,
-        describe: Callable[[Any], str] = str,
-    ) -> Iterator[tuple[int, Any]]:
-        """Do as `Pool.map` does, with the same parameters, in the order of the items."""
-        notices = CompileNotices(self._notify, lambda index: describe(items[index]))
-        for index, item in enumerate(items):
+    def make(self, calls: Calls) -> Outcomes:
+        notices = CompileNotices(self._notify, calls.name)
+        for index in range(len(calls.items)):
             announcing = on_compiling(partial(notices.hear, index))
             try:
                 with turn(), reporting(self._pulse.hear, 0), announcing:
-                    outcome = self._watched(work, shared, item, describe)
+                    outcome = self._watched(calls, index)
             except Interrupted:
                 outcome = timed_out(self._pulse.timeout)
             except DiskFullError:
@@ -53,7 +43,7 @@ class InlinePool:
                 outcome = Failure(one_line(error), traceback.format_exc())
             yield index, outcome
 
-    def _watched(self, work: Any, shared: Any, item: Any, describe: Callable[[Any], str]) -> Any:
+    def _watched(self, calls: Calls, index: int) -> Any:
         pulse, over, caller = self._pulse, threading.Event(), threading.get_ident()
 
         def watch() -> None:
@@ -63,18 +53,20 @@ class InlinePool:
                     pulse.hear(False)
                 if pulse.stalled and not named:
                     named = True
-                    self._notify(pulse.warning(describe(item)))
+                    self._notify(pulse.warning(calls.name(index)))
                 if pulse.timed_out:
                     interrupt()
                     if not over.wait(5):
-                        self._notify(f"{describe(item)} is in a call that only a worker can end.")
+                        self._notify(
+                            f"{calls.name(index)} is in a call that only a worker can end."
+                        )
                     return
 
         pulse.hear(False)
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         try:
-            return work(shared, item)
+            return calls.work(calls.shared, calls.items[index])
         finally:
             over.set()
             watcher.join()

@@ -14,11 +14,11 @@ from typing import Any
 
 import cloudpickle
 from distributed import Client, KilledWorker
-from numpy.typing import ArrayLike
 
 from chainsweep.errors import ClusterError, DiskFullError
 from chainsweep.sweep.dask import heartbeat
 from chainsweep.sweep.dask.backlog import TRIES, Backlog, Batch
+from chainsweep.sweep.dask.calls import AnyPool, Calls, Outcomes
 from chainsweep.sweep.dask.heartbeat import CompileNotices, Pulse
 from chainsweep.sweep.dask.journal import Journal
 from chainsweep.sweep.dask.private import one_line, publish
@@ -34,7 +34,7 @@ KILLED = Failure(
 
 
 @dataclass
-class Pool:
+class Pool(AnyPool):
     """Workers, ready for one map after another."""
 
     client: Client
@@ -48,40 +48,14 @@ class Pool:
     hung: list[Any] = field(default_factory=list)  # futures, kept so Dask knows a worker is busy
 
     def with_timeout(self, seconds: float | None) -> "Pool":
-        """The same workers, with another limit on silence."""
         return dataclasses.replace(self, timeout=seconds)
 
-    def map(
-        self,
-        work: Callable[[Any, Any], Any],
-        shared: Any,
-        items: Sequence[Any],
-        costs: ArrayLike,
-        progress: Callable[[Any], int] | None = None,
-        describe: Callable[[Any], str] = str,
-    ) -> Iterator[tuple[int, Any]]:
-        """Yield each item's index with `work(shared, item)` or a Failure, as they finish.
-
-        Parameters
-        ----------
-        work
-            It may be called more than once for an item, and should call `beat` now and then.
-        shared
-            Data that each worker loads once.
-        items
-            What to work on.
-        costs
-            Each item's rough seconds.
-        progress
-            Gives the position of an item's checkpoint. A death after it has grown is forgiven.
-        describe
-            Names an item in a message.
-        """
-        backlog = Backlog(costs, lambda index: progress(items[index]) if progress else 0)
+    def make(self, calls: Calls) -> Outcomes:
+        backlog = Backlog(calls.costs, lambda index: calls.progress(calls.items[index]))
         parcel = self.folder / f"chainsweep-{secrets.token_hex(8)}"
-        publish(parcel, cloudpickle.dumps((work, shared)))
+        publish(parcel, cloudpickle.dumps((calls.work, calls.shared)))
         order = Order(parcel, self.results, self.version, Pulse(self.timeout).interval)
-        mapping = _Map(self, order, items, backlog, lambda index: describe(items[index]))
+        mapping = _Map(self, order, calls.items, backlog, calls.name)
         try:
             yield from mapping
         finally:

@@ -33,6 +33,11 @@ def job_script(cluster: Cluster, results: Path = Path("results")) -> str | None:
     return _sample_job(cluster, options).job_script()
 
 
+def log_folder(queue: Queue, results: Path) -> Path:
+    """Jobs are submitted from here, and write their logs here."""
+    return queue.log_directory or results / ".cluster" / "logs"
+
+
 def _sample_job(queue: Queue, options: dict[str, Any]) -> Any:
     try:
         return cluster_class(queue).job_cls("tls://DRIVER:PORT", name="job", **options)
