@@ -159,6 +159,8 @@ LOCK, ONES = threading.Lock(), np.ones(2)
         ({"target": {"grad_log_density": normal}}, "the function log_density"),
         ({"target": {"name": "gaussian", "monitor": normal}}, "cannot be added to 'gaussian'"),
         ({"target": {"name": normal, "log_density": normal}}, "leave out one"),
+        ({"target": lambda x: stat(x), "samplers": "nuts"}, "fails: NameError: name 'stat'[^R]*$"),  # noqa: F821
+        ({"samplers": lambda x, h, target, rng: x}, "return the proposal and its log ratio"),
         ({"target": lambda: 0.0}, r"must be a function that begins \(x\)"),
         ({"target": lambda x: LOCK and 0.0}, "cannot be sent to workers.*lock"),
         ({"target": {"name": lambda x, a: 0.0, "a": LOCK}}, "a: expected numbers or text"),

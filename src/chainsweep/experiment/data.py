@@ -1,6 +1,7 @@
 """The data that an experiment's keys name: files, or arrays in their place."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -148,7 +149,10 @@ class _Data:
     def lacks(self, name: str) -> str:
         if not self._named.names:
             return f"{_path(self.value)} has no names, such as a header would give"
-        return f"{_path(self.value)}: {unknown('entry', name, self._named.names):.300}"
+        cause = unknown("entry", name, self._named.names)
+        if "did you mean" in cause and not re.search(r"mean '[\w ]+'\?$", cause):
+            cause += " No argument can have that name, so rename it in the file."
+        return f"{_path(self.value)}: {cause:.360}"
 
 
 def is_path(value: object) -> bool:

@@ -15,7 +15,7 @@ from chainsweep.pipeline.terminal import Progress, exact_size, say, show
 from chainsweep.store.files import is_writable
 from chainsweep.store.ledger import REPORTING
 from chainsweep.store.results import Results
-from chainsweep.sweep.dask.settings import choose_cluster
+from chainsweep.sweep.dask.settings import Queue, choose_cluster
 from chainsweep.sweep.data_names import parts_of
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.workers import Workers, most_tasks
@@ -92,6 +92,8 @@ def _to_do(plan: Plan) -> str:
     if plan.is_read_only:
         return f"{name}: 0 runs to do, {census.done} reused; read-only, so shown as it was stored"
     line = f"{name}: {census.to_do} runs to do, {census.done} reused"
+    if census.to_do and plan.experiment.grid.finishes_itself:
+        line += ", and then any that their results call for"
     if outdated := plan.outdated_runs():
         line += (
             f"; {outdated} of those lack measurements, and are sampled again with the same draws"
@@ -135,8 +137,9 @@ def dry_run(files: Sequence[Path], options: Options) -> int:
     for plan in _runnable_plans(files, options.results):
         needed = 0 if plan.is_read_only else plan.census().needed_bytes
         show(f"{_to_do(plan)}; up to {exact_size(needed)} to store")
-    if options.cluster:
-        from chainsweep.sweep.dask.scripts import job_script
+    if isinstance(cluster, Queue):
+        from chainsweep.sweep.dask.scripts import job_script, log_folder
 
+        say(f"Jobs start in {log_folder(cluster, options.results.root)}, and leave logs there.")
         show(job_script(cluster, options.results.root) or "")
     return 0

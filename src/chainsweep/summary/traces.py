@@ -104,6 +104,9 @@ def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
         cut to the shortest; a single `seed` gives a whole one. An ensemble has the dim `walker`
         after `draw`. What a sampler monitors in burn-in is in `warmup_sample_stats`.
     """
+    if isinstance(experiment, xr.Dataset):
+        name = experiment.attrs.get("experiment", "NAME")
+        raise InputError(f"a summary has no draws; give its folder, such as 'results/{name}'")
     folder = Path(experiment).expanduser()
     manifest, seeds = read_manifest(folder), place.pop("seed", None)
     cell = find_cell(manifest, place)

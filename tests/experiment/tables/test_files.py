@@ -358,3 +358,14 @@ def test_what_numpy_writes_comes_back_bit_for_bit(folder, matrix):
 def test_long_decimals_are_correctly_rounded(read, digits, power):
     exact = (digits + Fraction(1, 2)) * Fraction(10) ** power
     assert read(f"{digits}.5e{power}")[0] == [[exact.numerator / exact.denominator]]
+
+
+def test_a_column_of_true_and_false_is_one_and_zero(read, folder):
+    flags = [[1.5, 1], [2.5, 0], [0.5, 1]]
+    assert read("t,event\n1.5,TRUE\n2.5,False\n0.5,true\n") == (flags, ("t", "event"))
+    pd.DataFrame(flags, columns=["t", "event"]).astype({"event": bool}).to_excel(
+        folder / "flags.xlsx", index=False
+    )
+    assert read_array("flags.xlsx", folder)[0].tolist() == flags
+    with pytest.raises(InputError, match=r"row 3, column 2.*'NA'"):
+        read("t,event\n1.5,TRUE\n2.5,NA\n0.5,FALSE\n")

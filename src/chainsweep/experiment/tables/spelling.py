@@ -16,6 +16,7 @@ MISSING = re.compile(
     r"|#(div/0!|value!|ref!|name\?|num!|nv|wert!|spill!|calc!|error!)|[-–—−?.*]+|#{2,}|" + EMPTY,
     re.I,
 )
+FLAGS = {"true": 1.0, "false": 0.0}
 # Searches run over a whole column at once, its cells set between NULs, which no cell holds.
 _EITHER_WAY = r"[-+−–]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234
 _SPACES = r"\s'’"
@@ -88,6 +89,16 @@ def to_floats(text: str, decimal: str | None, stated: bool) -> Floats:
     with suppress(ValueError):
         return np.fromiter(map(float, cells), float)
     return np.fromiter(map(_float_or_nan, cells), float)
+
+
+def to_flags(cells: Iterable[str]) -> Floats | None:
+    """Read TRUE and FALSE as 1 and 0, and all else as NaN. None if they are not flags."""
+    flags = []
+    for cell in cells:
+        if is_number(cell):
+            return None
+        flags.append(FLAGS.get(cell.lower(), np.nan))
+    return None if np.isnan(flags).all() else np.array(flags)
 
 
 def _float_or_nan(cell: str) -> float:

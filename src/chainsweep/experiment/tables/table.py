@@ -24,6 +24,7 @@ from chainsweep.experiment.tables.spelling import (
     joined,
     matches,
     proven_marks,
+    to_flags,
     to_floats,
 )
 from chainsweep.settings import Floats, unknown
@@ -129,6 +130,8 @@ class DataTable:
     def _column(self, j: int) -> Floats:
         values = np.array(self.body.stored[:, j])
         is_text = np.isnan(values)
+        if is_text.all() and (flags := to_flags(self.body.cells[:, j])) is not None:
+            return flags
         if is_text.any():
             text = joined(self.body.cells[is_text, j].tolist())
             if (mark := self._decimal(text)) and mark in text:
@@ -157,7 +160,9 @@ class DataTable:
         cause = (
             "the cell is empty" if cell in ("", EMPTY) else f"{cell!r:.40} is not a finite number"
         )
-        cause += "; write TRUE and FALSE as 1 and 0" * (cell.lower() in ("true", "false"))
+        cause += "; beside numbers, write TRUE and FALSE as 1 and 0" * (
+            cell.lower() in ("true", "false")
+        )
         if re.search(r"\d[;|\t ]+[-\d]|,.*,.*,", cell):
             cause += "; if these are several cells, name their `separator`"
         elif is_number(cell) and re.search(r"[.,]\d+$", cell) and not self.source.decimal:

@@ -91,8 +91,11 @@ class UserSampler(SamplerPart):
                 self._name_monitored(dimension)
             if self.user.has_state:
                 raise InputError(f"{self.title} changes a global variable: {SHARED_STATE}")
-        except InputError:
+        except InputError as error:
             del self.trials[dimension]  # so that it is refused on the next target too
+            if self.move == "propose" and "a tuple of 2" in str(error):
+                hint = "return the proposal and its log ratio, which is 0.0 if it is symmetric"
+                raise InputError(f"{error}; {hint}") from None
             raise
 
     def _name_monitored(self, dimension: int) -> None:

@@ -114,6 +114,8 @@ class UserTarget(UserPart, Target):
     def explain_lack(self, feature: type[Feature]) -> str:
         if feature is not Differentiable:
             return ""
+        if all(self.trials.answer(DENSITY, x) is None for x in self.trials.points):
+            return f", since log_density fails: {self.trials.explain_nan(self.trials.points[0])}"
         return (
             f", since log_density cannot be traced: {self._obstacle_to_differentiating()}."
             " Rewrite that, define grad_log_density, or use a sampler such as rwm"
