@@ -44,8 +44,9 @@ def comparison(view: View) -> Iterator[Chart]:
         measures = ["error"]
     meanings = {
         "ess": "Relative ESS is the method's over the baseline's, with two standard errors.",
-        "error": "The speed-up is the baseline's calls to a low error over the method's, with a"
-        " 95% interval, and is hollow if the truth is too rough.",
+        "error": "The speed-up is the baseline's calls to a low error over the method's, with an"
+        " interval over seeds (95% if they are six or more), and is"
+        " hollow if the truth is too rough.",
     }
     caption = (
         f"Each method at its best setting, relative to {compared.baseline}; higher is better."

@@ -168,7 +168,8 @@ JUMPS = {
 ERROR = {
     "median_squared_error": "the median over seeds of `squared_error`, per `cost`",
     "calls_to_low_error": "the cost from which that stays under 0.01; +inf if the run ends first",
-    "calls_to_low_error_low": "the lower end of its 95% interval over seeds; NaN with one seed",
+    "calls_to_low_error_low": "the lower end of its interval over seeds: 95%, or with under six"
+    " their range; NaN with one seed",
     "calls_to_low_error_high": "the upper end",
     "tuning_calls": "the median over seeds of `burn_in_calls`, which those costs leave out",
     "truth_too_rough": "whether the truth's own error is over 0.002; it has no `h`",
@@ -200,7 +201,7 @@ BEST = {
 BEST_ERROR = {
     "best_error_h": "the h with the least `calls_to_low_error`, or else the least final error",
     "best_calls_to_low_error": "that cost, with each seed at the h that the others chose",
-    "best_calls_to_low_error_low": "the lower end of its 95% interval over seeds",
+    "best_calls_to_low_error_low": "the lower end of its interval over seeds, of the same kind",
     "best_calls_to_low_error_high": "the upper end",
     "best_tuning_calls": "`tuning_calls` at `best_error_h`",
     "is_best_setting": "whether these are the method's best knobs, by the measure that leads",
@@ -226,13 +227,13 @@ METHOD_ERROR = {
     "method_error_sampler": "the sampler with the method's least `calls_to_low_error`",
     "method_error_h": "its best h by that",
     "method_calls_to_low_error": "that cost, with each seed at the knobs and h the others chose",
-    "method_calls_to_low_error_low": "the lower end of its 95% interval over seeds",
+    "method_calls_to_low_error_low": "the lower end of its interval over seeds, of the same kind",
     "method_calls_to_low_error_high": "the upper end",
     "method_last_error": "where the median of `squared_error` ends, likewise on held-out seeds",
     "method_tuning_calls": "`tuning_calls` in the best cell",
     "method_run_calls": "where that cost is censored: the `budget`, or the cheapest run's calls",
     "method_error_ratio": "the baseline's cost over the method's; NaN unless both are finite",
-    "method_error_ratio_low": "the lower end of its 95% interval",
+    "method_error_ratio_low": "the lower end of its interval, from those of the two costs",
     "method_error_ratio_high": "the upper end",
     "method_error_rank": "the place by that cost, and then under a `budget` by the last error;"
     " NaN with no result or too rough a truth",
