@@ -1,7 +1,6 @@
 """The errors that chainsweep reports as a message, with no traceback."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 
@@ -45,10 +44,12 @@ class NewerFormatError(StoreError):
     """A stored file comes from a later release."""
 
 
-@contextmanager
-def within(place: object) -> Iterator[None]:
+class within(AbstractContextManager[None]):
     """Put a file or key in front of any InputError's message."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+
+    def __init__(self, place: object) -> None:
+        self.place = place
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, InputError):
+            raise InputError(f"{self.place}: {error}") from None

@@ -113,9 +113,12 @@ def unknown(kind: str, word: object, known: Iterable[str]) -> str:
     return f"unknown {kind} {word!r}; known: {', '.join(spellings.values()) or 'none'}"
 
 
+_JSON_SCALARS = {int, float, str, bool, type(None)}
+
+
 def plain(value: Any) -> Any:
     """Turn settings into JSON's types. A large array becomes its shape and checksum."""
-    if type(value) in (int, float, str, bool, type(None)):
+    if type(value) in _JSON_SCALARS:
         return value
     if isinstance(value, np.ndarray):
         if value.size > 64:
@@ -157,7 +160,7 @@ class Settings(BaseModel):
                 raise ValueError(unknown("key", key, known))
         return given
 
-    @cached_property
+    @property
     def identity(self) -> dict[str, Any]:
         """The settings in JSON's types, defaults included but for those of `later_keys`."""
         return {
@@ -188,6 +191,7 @@ class Part(Settings):
 
     name: ClassVar[str]
     version: ClassVar[int] = 1  # raise it when the same settings give other draws
+    is_built_in: ClassVar[bool] = True
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -89,10 +89,12 @@ def test_ratios_have_two_digits():
 def test_a_sweep_that_has_not_begun_is_pending(tmp_path):
     keys = {"target": "gaussian", "dimension": 3, "samplers": "rwm", "h": [1, 2], "seeds": 2}
     plan = Plan(load_experiment(write_experiment(tmp_path, **keys)), Results(tmp_path))
+    plan.describe_setups()
     text = said(summarise(plan.manifest, plan.results))
     assert text.startswith("No run has finished") and "0 stuck, 4 pending" in text
 
 
+@pytest.mark.slow
 def test_the_text_fits_a_terminal(any_report):
     lines = (any_report / "answer.txt").read_text().splitlines()
     assert len(lines) <= 45 and max(map(cell_len, lines)) <= 100

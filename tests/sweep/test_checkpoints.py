@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 from support import SMALL, stored, sweep
 
+from chainsweep.mcmc.chain import runner
 from chainsweep.store import runs
 from chainsweep.store.checkpoints import Checkpoints, save_arrays
 from chainsweep.sweep import job
+
+pytestmark = pytest.mark.slow
 
 ONE = SMALL | {"h": 0.5, "seeds": 1, "burn_in": 300, "draws": 1003}
 
@@ -35,6 +38,7 @@ def resumed(tmp_path, monkeypatch):
         sweep(tmp_path, **keys)
         expected = stored(tmp_path / "results")
         shutil.rmtree(tmp_path / "results")
+        monkeypatch.setattr(runner, "FIRST_SECONDS", 0)
         monkeypatch.setattr(job, "CHECKPOINT_SECONDS", 0)
         monkeypatch.setattr(job, "CHECKPOINT_SHARE", math.inf)
         monkeypatch.setattr(Checkpoints, "save", save_and_stop)
@@ -62,18 +66,13 @@ def resumed(tmp_path, monkeypatch):
         {"samplers": {"name": "rwm", "preconditioned": "auto"}, "h": "auto"},
         {"coupling": {"lag": 400}},
         {"draws": None, "budget": {"calls": 2400}, "record": {"thin": 8}},
-        pytest.param(
-            {"draws": None, "budget": {"calls": 9000}, "samplers": "nuts"}, marks=pytest.mark.slow
-        ),
-        pytest.param({"coupling": {}}, marks=pytest.mark.slow),
-        pytest.param({"coupling": {"kind": "gcrn", "max_steps": 900}}, marks=pytest.mark.slow),
-        pytest.param({"samplers": "hmc", "h": "auto"}, marks=pytest.mark.slow),
-        pytest.param(
-            {"target": "inverse_problem", "samplers": "ei_mala", "dimension": 20},
-            marks=pytest.mark.slow,
-        ),
-        pytest.param({"target": "lasso", "samplers": "mixture_gibbs"}, marks=pytest.mark.slow),
-        pytest.param({"target": "lasso", "samplers": "gibbs"}, marks=pytest.mark.slow),
+        {"draws": None, "budget": {"calls": 9000}, "samplers": "nuts"},
+        {"coupling": {}},
+        {"coupling": {"kind": "gcrn", "max_steps": 900}},
+        {"samplers": "hmc", "h": "auto"},
+        {"target": "inverse_problem", "samplers": "ei_mala", "dimension": 20},
+        {"target": "lasso", "samplers": "mixture_gibbs"},
+        {"target": "lasso", "samplers": "gibbs"},
     ],
     ids=str,
 )

@@ -32,7 +32,7 @@ def steps(monkeypatch):
 
     run, taken = Chain._run, []
     monkeypatch.setattr(Chain, "_run", counting)
-    monkeypatch.setattr(continuing, "LEAST_WORK", 0)
+    monkeypatch.setattr(continuing, "LEAST_SECONDS", 0)
     monkeypatch.setattr(runs, "PIECE_ENTRIES", 5000)
     return taken
 

@@ -92,7 +92,8 @@ def _problem(
     spec: ExperimentFile, entry: TargetEntry, place: dict[str, Any], target: Target, files: Files
 ) -> Problem:
     options, record, reference = entry.options, spec.record, None
-    start = next(at for at in (options.start, spec.start, target.default_start) if at is not None)
+    start = spec.start if options.start is None else options.start
+    start = target.default_start if start is None else start
     if (file := spec.reference if options.reference is None else options.reference) is not None:
         whole = record.updated_by(Record(coordinates="all"))
         reference = files.reference(file, columns_of(target, whole).names)

@@ -35,6 +35,7 @@ def _summarise_so_far(plan: Plan) -> None:
     from chainsweep.report.answer import plain_answer
     from chainsweep.summary.aggregate import save, summarise
 
+    plan.describe_setups()
     plan.manifest["failures"] = plan.known_failures
     summary = lines.corrected(summarise(plan.manifest, plan.results), lines.sources_of(plan))
     folder = plan.folder / SO_FAR

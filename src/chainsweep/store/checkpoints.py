@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -81,7 +82,8 @@ class Checkpoints:
         return True
 
     def discard(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        if os.path.lexists(self.folder):  # most runs are too short to have one
+            shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def _numbered(parts: Sequence[Any]) -> dict[str, np.ndarray]:

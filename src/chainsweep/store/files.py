@@ -112,22 +112,24 @@ def read_json(path: Path) -> Any:
 
 
 def to_json(value: Any) -> bytes:
-    """Standard JSON has no inf or NaN, so they become the strings that `float` reads back."""
-    return _ENCODER.encode(_finite(value)).encode()
+    return _ENCODER.encode(jsonable(value)).encode()
 
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 _PLAIN = {str, int, bool, type(None)}
 
 
-def _finite(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
+    """Standard JSON has no inf or NaN, so they become the strings that `float` reads back."""
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if isinstance(value, dict):
-        return {key: item if type(item) in _PLAIN else _finite(item) for key, item in value.items()}
+        return {
+            key: item if type(item) in _PLAIN else jsonable(item) for key, item in value.items()
+        }
     if isinstance(value, (list, tuple, range)):
-        return [item if type(item) in _PLAIN else _finite(item) for item in value]
-    return _finite(value.tolist()) if hasattr(value, "tolist") else value
+        return [item if type(item) in _PLAIN else jsonable(item) for item in value]
+    return jsonable(value.tolist()) if hasattr(value, "tolist") else value
 
 
 def check_format(attributes: dict[str, Any], path: Path) -> None:

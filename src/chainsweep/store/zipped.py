@@ -8,7 +8,6 @@ import errno
 import functools
 import io
 import itertools
-import json
 import math
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,11 +16,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pydantic_core  # its JSON is several times quicker at numbers
 from numcodecs import blosc
 
 from chainsweep.errors import DamagedRunError, StoreError
 from chainsweep.store.archive import Archive
-from chainsweep.store.files import check_format, to_json
+from chainsweep.store.files import check_format, jsonable
 
 METADATA = "zarr.json"
 GROUP = b'{"zarr_format":3,"node_type":"group","attributes":{}}'
@@ -67,14 +67,14 @@ def _array_node(
         ],
         "attributes": dict(attributes),
     }
-    return to_json(node)
+    return pydantic_core.to_json(node)
 
 
 def _root_node(attributes: dict[str, Any], nodes: Mapping[str, bytes]) -> bytes:
     """A store's own metadata, consolidated with that of its nodes, which is JSON already."""
     # zarr loses arrays unless those of each group stand together.
-    entries = (b"%b:%b" % (json.dumps(path).encode(), nodes[path]) for path in sorted(nodes))
-    return ROOT % (to_json(attributes), b",".join(entries))
+    entries = (b"%b:%b" % (pydantic_core.to_json(path), nodes[path]) for path in sorted(nodes))
+    return ROOT % (pydantic_core.to_json(jsonable(attributes)), b",".join(entries))
 
 
 class ZipWriter:
@@ -133,7 +133,7 @@ class ZipReader:
         with damage_named(path):
             self.is_in_memory = path.stat().st_size <= SMALL_BYTES
             self.zip = zipfile.ZipFile(io.BytesIO(path.read_bytes()) if self.is_in_memory else path)
-            root = json.loads(self.zip.read(METADATA))
+            root = pydantic_core.from_json(self.zip.read(METADATA))
             self.attributes: dict[str, Any] = root["attributes"]
             check_format(self.attributes, path)
             self.nodes: dict[str, Any] = root["consolidated_metadata"]["metadata"]

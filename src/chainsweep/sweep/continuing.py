@@ -17,8 +17,8 @@ from chainsweep.store.problems import note_length, noted_lengths
 from chainsweep.store.results import Results
 from chainsweep.store.runs import ENDING, StoredRun
 
-# An ending may take megabytes. Under about half a second, a run is better made again.
-LEAST_WORK, STEP_WORK = 2e9, 100
+# An ending may take megabytes. A run quicker than this is better made again.
+LEAST_SECONDS = 0.6
 LARGEST_ENDING = 2**30
 
 
@@ -34,8 +34,7 @@ def ending(chain: Recording, results: Results, is_wanted: bool) -> dict[str, Any
 
 
 def _is_dear(setup: Setup) -> bool:
-    work = (setup.burn_in + setup.likely_draws) * (STEP_WORK + setup.sampler.work(setup.target))
-    return work > LEAST_WORK or bool(users_parts(setup))
+    return setup.likely_steps * setup.step_seconds > LEAST_SECONDS or bool(users_parts(setup))
 
 
 class Shorter(NamedTuple):

@@ -39,13 +39,14 @@ def identify(grid: Grid, results: Results) -> None:
     results
         Where the names in use are kept.
     """
-    parts, cells = parts_of(grid), defaultdict(list)
+    if not (parts := parts_of(grid)):
+        return
+    cells = defaultdict(list)
     for number, cell in enumerate(grid.cells):
         cells[cell.setup].append(number)
     for part, numbers in parts:
         _identify(part, results, grid, [cell for setup in numbers for cell in cells[setup]])
-    if parts:
-        grid.setups[:] = map(replace, grid.setups)  # each has cached its name
+    grid.setups[:] = map(replace, grid.setups)  # each has cached its name
 
 
 def parts_of(grid: Grid) -> list[tuple[UserPart, list[int]]]:

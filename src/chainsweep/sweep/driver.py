@@ -14,7 +14,7 @@ from chainsweep.store.checkpoints import Checkpoints
 from chainsweep.store.manifests import describe_place, place_of, write_manifest
 from chainsweep.store.summaries import retire_outputs
 from chainsweep.sweep.cross_seed import across_seeds
-from chainsweep.sweep.dask.connect import AnyPool
+from chainsweep.sweep.dask.calls import AnyPool
 from chainsweep.sweep.dask.tasks import Failure
 from chainsweep.sweep.housekeeping import clear_leftovers
 from chainsweep.sweep.job import Work, ensure_run
@@ -45,8 +45,9 @@ def run_sweep(
         In a sweep that finishes itself, gives the next round's cells from those now finished.
     """
     grid, results = plan.experiment.grid, plan.results
+    plan.describe_setups()
     with workers.serving(plan, display) as pool:
-        failed_checks = vet(grid, results, display.notify, pool)
+        failed_checks = vet(grid, results, display, pool)
         for facts, failed_check in zip(plan.manifest["setups"], failed_checks, strict=True):
             facts["failed_check"] = failed_check
         if grid.finishes_itself:
@@ -188,7 +189,7 @@ def _reading_seconds(setup: Setup) -> float:
 
 
 def _sampling_seconds(setup: Setup) -> float:
-    """A rough guess, good enough to start long runs first and to batch short ones."""
     in_python = 5e-5 if setup.obstacle_to_compiling else 0.0
-    step = in_python + 3e-8 + 3e-10 * setup.sampler.work(setup.target)
-    return 5e-3 + step * (setup.burn_in + setup.likely_draws) + 2 * _reading_seconds(setup)
+    return (
+        5e-3 + (in_python + setup.step_seconds) * setup.likely_steps + 2 * _reading_seconds(setup)
+    )

@@ -76,6 +76,11 @@ class Plan:
         """Whether its searched cells are still only guesses."""
         return bool(self.experiment.grid.searched) and "outline" not in self.manifest
 
+    def describe_setups(self) -> None:
+        """Add to the manifest what a summary needs. A command that only looks is spared this."""
+        for facts, setup in zip(self.manifest["setups"], self.experiment.grid.setups, strict=True):
+            facts |= _facts(setup)
+
     def revise(self, cells: list[Cell]) -> None:
         """Go on to a round with other cells, keeping all that is known."""
         self.experiment.grid.set_cells(cells)
@@ -258,7 +263,7 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
         statistics_version=STATISTICS_VERSION,
         axes={name: list(values) for name, values in grid.axes.items()},
         setups=[
-            {"place": place, **_facts(setup)}
+            {"place": place, "coordinate_name": setup.recorded.names}
             for place, setup in zip(grid.places, grid.setups, strict=True)
         ],
         groups=cells,
@@ -288,7 +293,6 @@ def _facts(setup: Setup) -> dict[str, Any]:
         "largest_step": sampler.largest_step,
         "statistics": [[each.total, each.meaning] for each in sampler.statistics],
         "coordinate_index": setup.recorded.listed_index,
-        "coordinate_name": setup.recorded.names,
         "parameters": parameters.outline() if parameters else "",
         "criterion": criterion_labels(setup.criteria),
         "criterion_level": [q or math.nan for q in setup.levels],

@@ -3,7 +3,8 @@
 import math
 from collections import OrderedDict
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,9 +35,13 @@ EXACT_WORK = 10_000_000
 HEAVY_KURTOSIS = 30
 
 
-class _Solved(NamedTuple):
+@dataclass
+class _Solved:
+    """What a process keeps of a problem. The last two are found when first needed."""
+
     target: Target
-    exact: dict[str, Floats]  # empty until it is needed
+    exact: dict[str, Floats] | None = None
+    truth: Truth | None = None
 
 
 _solved: OrderedDict[int, _Solved] = OrderedDict()
@@ -50,7 +55,7 @@ def solve(target: Target, results: Results) -> None:
     """Give a target its stored solution, and free that of one not used for long."""
     if id(target) not in _solved:
         target.adopt(remembered(results, problem_key(target), target.solve))
-        _solved[id(target)] = _Solved(target, {})
+        _solved[id(target)] = _Solved(target)
         beat()
     _solved.move_to_end(id(target))
     if len(_solved) > KEPT_IN_MEMORY:
@@ -82,10 +87,15 @@ def exact_answers(setup: Setup, results: Results) -> tuple[dict[str, Any], Momen
     return answers, Moments(Estimate(*mean), Estimate(variance[0], error))
 
 
-@np.errstate(all="ignore")
 def exact_truth(target: Target, results: Results) -> Truth:
     """Of every coordinate in the target's space, from its exact moments or draws."""
-    known = _exact(target, results)
+    known, solved = _exact(target, results), _solved[id(target)]
+    solved.truth = solved.truth or _truth(known)
+    return solved.truth
+
+
+@np.errstate(all="ignore")
+def _truth(known: dict[str, Floats]) -> Truth:
     (mean, mean_error), (variance, variance_error) = known["mean"], known["variance"]
     square_variance = known["fourth"][0] - variance * variance
     error = np.fmax(mean_error**2 / variance, variance_error**2 / square_variance)
@@ -105,10 +115,10 @@ def truth_in_loop(target: Target, results: Results) -> Truth | None:
 
 def _exact(target: Target, results: Results) -> dict[str, Floats]:
     solve(target, results)
-    if not (known := _solved[id(target)].exact):
+    if (solved := _solved[id(target)]).exact is None:
         key = f"{problem_key(target)}-moments-{STATISTICS_VERSION}"
-        known |= remembered(results, key, lambda: _moments(target))
-    return known
+        solved.exact = remembered(results, key, lambda: _moments(target))
+    return solved.exact
 
 
 @np.errstate(invalid="ignore")

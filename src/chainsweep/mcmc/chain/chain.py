@@ -16,7 +16,7 @@ from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.criteria import new_tracker
 from chainsweep.mcmc.chain.history import History
 from chainsweep.mcmc.chain.loop import Block, advance
-from chainsweep.mcmc.chain.milestones import new_milestones
+from chainsweep.mcmc.chain.milestones import measure_last, new_milestones
 from chainsweep.mcmc.chain.nans import nan_measures
 from chainsweep.mcmc.chain.observers import (
     ACCEPTED,
@@ -198,7 +198,7 @@ class Chain(Recording):
         if not self.probes:
             return {}
         end = self.state.current.x, self.time
-        self.milestones.measure_error(self.draws, self._buffer, *end)
+        measure_last(self.milestones, self.draws, self._buffer, *end)
         return self.probes.extras(*end) | {"probes/misses": self.milestones.misses}
 
 

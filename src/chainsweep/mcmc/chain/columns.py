@@ -13,7 +13,7 @@ from chainsweep.mcmc.chain.options import Record
 from chainsweep.mcmc.parameters.declaration import entry_name
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.transform import Transform
-from chainsweep.settings import Floats
+from chainsweep.settings import Floats, plain
 
 
 class Variable(NamedTuple):
@@ -79,6 +79,11 @@ class Columns:
     def index(self) -> Floats:
         """The coordinate behind each column, or NaN if there is none."""
         return np.concatenate([[], self.of_x, *(each.indices for each in self.variables)])
+
+    @cached_property
+    def plain_indices(self) -> Any:
+        """`indices` as they stand in a run's settings."""
+        return plain(self.indices)
 
     @cached_property
     def listed_index(self) -> list[float]:

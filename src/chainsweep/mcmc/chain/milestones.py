@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chainsweep.compiler.jit import kernel
+from chainsweep.compiler.jit import jit_noalloc, kernel
 from chainsweep.compiler.vectors import zeros
 from chainsweep.diagnostics.error import COSTS, Truth
 from chainsweep.mcmc.chain.probes import ProbeBuffer
@@ -56,6 +56,14 @@ class Milestones(NamedTuple):
         passed = slice(self.passed[0])
         errors = {"squared_error": self.errors[passed].tolist()} if len(self.mean) else {}
         return {"steps_at_cost": self.steps[passed].astype(int).tolist(), **errors}
+
+
+@jit_noalloc
+def measure_last(
+    milestones: Milestones, steps: int, sums: ProbeBuffer, x: Floats, time: int
+) -> None:
+    """Leave in `misses` those of the whole run."""
+    milestones.measure_error(steps, sums, x, time)
 
 
 def new_milestones(truth: Truth | None) -> Milestones:

@@ -217,12 +217,13 @@ def has_radial_mode(target: Target) -> bool:
     return target.offers(LogConcave) and target.dimension >= 2
 
 
-_named_criterion = functools.cache(Criterion.model_validate)
-
-
 def default_criteria(target: Target) -> tuple[Criterion, ...]:
-    applies = {"radial": has_radial_mode(target), "user": target.offers(OwnCriterion)}
-    return tuple(_named_criterion(name) for name in applies if applies[name])
+    return _criteria_named(radial=has_radial_mode(target), user=target.offers(OwnCriterion))
+
+
+@functools.cache
+def _criteria_named(**wanted: bool) -> tuple[Criterion, ...]:
+    return tuple(Criterion.model_validate(name) for name in wanted if wanted[name])
 
 
 class Coupling(Settings):

@@ -69,6 +69,15 @@ class Setup:
         return self.draws // 2 if self.budget and self.sampler.keeps_grad else self.draws
 
     @property
+    def step_seconds(self) -> float:
+        """A rough guess for compiled code, good enough to order and to batch work."""
+        return 3e-8 + 3e-10 * self.sampler.work(self.target)
+
+    @property
+    def likely_steps(self) -> int:
+        return self.burn_in + self.likely_draws
+
+    @property
     def length_key(self) -> str:
         """The key that set its length."""
         return "budget" if self.budget else "draws"
@@ -95,7 +104,7 @@ class Setup:
             "burn_in": self.burn_in,
             "draws": self.draws,
             "start": plain(self.start),
-            "coordinates": plain(self.indices),
+            "coordinates": self.recorded.plain_indices,
             "functions": list(self.functions),
             "thin": self.record.thin,
             "criteria": [[q, c.window] for q, c in zip(self.levels, self.criteria, strict=True)],

@@ -14,6 +14,7 @@ from chainsweep.mcmc.faults import blaming
 from chainsweep.settings import Floats
 
 BLOCK_SECONDS = 0.1  # so that signals and checkpoints are never held up for long
+FIRST_STEPS, FIRST_SECONDS = 4, 1e-4  # of the first block
 
 
 class Runner(ABC):
@@ -21,7 +22,9 @@ class Runner(ABC):
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.clock = setup, np.array(0)
-        self.block_steps = 4
+        self.block_steps = FIRST_STEPS
+        if setup.target.is_built_in and setup.sampler.is_built_in:  # so that the cost is known
+            self.block_steps += int(FIRST_SECONDS / setup.step_seconds)
 
     @property
     def time(self) -> int:

@@ -91,7 +91,7 @@ class Target(Part):
 
     def release(self) -> None:
         """Forget what was worked out, which may be large."""
-        for name in self.__dict__.keys() - {*keys_of(type(self)), "identity", "settings"}:
+        for name in self.__dict__.keys() - {*keys_of(type(self)), "settings"}:
             del self.__dict__[name]
 
     @property

@@ -106,7 +106,7 @@ class Gaussian(Scaled, CentredGaussianPart):
     precision: Array = Field(1.0, validate_default=True, description="A number, or a diagonal.")
 
     def implied_dimension(self) -> int | None:
-        if self.precision.squeeze().ndim > 1 or (self.precision <= 0).any():
+        if self.precision.squeeze().ndim > 1 or min(self.precision.flat) <= 0:
             raise ValueError("precision: expected a positive number, or a list of them")
         return self.precision.size if self.precision.ndim else None
 

@@ -18,6 +18,7 @@ OTHER_VALUES = "compiled, it gives other values (as a negative power of a whole 
 
 class UserPart(Part):
     name = "user"
+    is_built_in = False
 
     user: Any = Field(exclude=True)  # its UserCode
 

@@ -173,6 +173,7 @@ def _rebuilt(plan: Plan, copy: Copy) -> Path:
     for run in plan.stamps:
         with writing(results.run_path(run)):
             results.run_path(run).symlink_to(plan.results.run_path(run))
+    copy.plan.describe_setups()
     setups = zip(plan.previous["setups"], manifest["setups"], strict=True)
     manifest["setups"] = [old | new for old, new in setups]
     manifest["groups"], manifest["finished"] = plan.previous["groups"], True
