@@ -47,6 +47,7 @@ def test_the_readme_lists_every_page():
     assert [page for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
+@pytest.mark.slow
 def test_the_schema_takes_every_shipped_experiment_and_catches_a_typo():
     shipped = [
         keys for file in ROOT.glob("config/**/*.yaml") if "target" in (keys := read_yaml(file))

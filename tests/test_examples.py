@@ -88,6 +88,7 @@ def test_pcn_and_ei_mala_are_indifferent_to_the_mesh(examples):
     assert agree(summary[["posterior_mean", "mcse"]].mean("h"), "pcn", "ei_mala")
 
 
+@pytest.mark.slow
 def test_gibbs_and_proximal_mala_agree_on_the_diabetes_data(with_data):
     summary = run(with_data, "diabetes")
     assert agree(summary, "gibbs", "proximal_mala")

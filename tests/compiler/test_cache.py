@@ -27,6 +27,7 @@ def python(code, folder, **environment):
     ).stdout
 
 
+@pytest.mark.slow
 def test_editing_a_callee_in_another_file_recompiles(tmp_path):
     copy = shutil.copytree(PACKAGE, tmp_path / "chainsweep", ignore=shutil.ignore_patterns("*.pyc"))
     code = (

@@ -29,6 +29,7 @@ def statistics(draws):
 
 
 @pytest.mark.parametrize("shared", [0, 0.1, 0.5, 1])
+@pytest.mark.slow
 def test_correlated_walkers_count_for_less(shared):
     truth = ALONE * WALKERS / (1 + (WALKERS - 1) * shared)
     found = statistics(draws := walkers(shared))

@@ -266,6 +266,7 @@ def first_format(tmp_path):
 
 
 @pytest.mark.parametrize("words", ["run --workers=0", "report"])
+@pytest.mark.slow
 def test_a_folder_in_format_1_is_adopted(command, first_format, words):
     old = read_summary(first_format)
     if words == "report":  # as the manual said to, for a new one

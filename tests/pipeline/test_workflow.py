@@ -60,6 +60,7 @@ def test_a_bad_config_exits_2(snakemake, setting, cause):
     assert cause in snakemake("-n", "--config", setting, status=2)
 
 
+@pytest.mark.slow
 def test_a_checkout_runs_and_stays_clean(snakemake, checkout, undisturbed):
     def untracked():
         return subprocess.check_output(["git", "status", "--porcelain", "-uall"], cwd=checkout)

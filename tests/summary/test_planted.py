@@ -9,6 +9,8 @@ from support import sweep
 
 from chainsweep.sweep import driver
 
+pytestmark = pytest.mark.slow
+
 # It leaves N(0, 1.21 I) invariant, and draws from it independently.
 TOO_WIDE = """
 def transition(x, state, h, target, rng):
@@ -70,7 +72,7 @@ def test_a_lone_wrong_kernel_is_caught_by_the_gradient(tmp_path, unvetted):
     assert "do not fit the density's gradient" in reasons(summary)[0]
 
 
-@pytest.mark.parametrize("exact_draws", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("exact_draws", [True, False])
 def test_a_wrong_kernel_that_mixes_fast(tmp_path, unvetted, exact_draws):
     (tmp_path / "wide.py").write_text(TOO_WIDE)
     (tmp_path / "bare.py").write_text(UNTRACEABLE_GAUSSIAN)
@@ -83,7 +85,6 @@ def test_a_wrong_kernel_that_mixes_fast(tmp_path, unvetted, exact_draws):
     assert summary["rank"][1].isnull()
 
 
-@pytest.mark.slow
 def test_the_independence_sampler_on_the_cauchy_over_many_sweeps(tmp_path):
     """Its normal proposals never reach the tails. Most sweeps pass ESS, and R-hat is waived."""
     keys = USUAL | {"target": "cauchy", "dimension": 1, "draws": 10_000, "seeds": 400}

@@ -100,6 +100,7 @@ def test_arviz_gives_the_summarys_numbers_under_the_summarys_names(swept, door):
 
 
 @pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
+@pytest.mark.slow
 def test_arviz_plots_each_coordinate_under_its_own_label(swept, door):
     tree = door(*swept)
     options = {"compact": False} if OLD_ARVIZ else {"backend": "matplotlib"}

@@ -91,10 +91,11 @@ def study(tmp_path, monkeypatch):
         DENSITY.format("threaded()"),
         DENSITY.format("1 if abs(x[0]) < 0.8 else variable()"),  # only a stored state shows it
         MONITOR,
-        pytest.param("C = table()" + SAMPLER.format("C"), marks=pytest.mark.slow),
-        pytest.param(SAMPLER.format("variable()"), marks=pytest.mark.slow),
+        "C = table()" + SAMPLER.format("C"),
+        SAMPLER.format("variable()"),
     ],
 )
+@pytest.mark.slow
 def test_other_data_give_other_names_and_the_old_data_the_old_names(study, source):
     study.write(source)
     study.run()

@@ -8,6 +8,8 @@ from support import sweep
 from chainsweep import open_trace
 from chainsweep.store import runs
 
+pytestmark = pytest.mark.slow
+
 PRECISION = np.array([0.5, 1.0, 3.0, 9.0])
 KEYS = {"target": {"name": "gaussian", "precision": PRECISION.tolist()}, "burn_in": 200}
 KEYS |= {"samplers": "rwm", "h": 0.3, "seeds": 2, "criteria": []}
@@ -101,7 +103,6 @@ def transition(x, state, h, target, rng):
 """
 
 
-@pytest.mark.slow
 def test_independent_draws_reach_low_error_when_the_closed_form_says(tmp_path):
     """With n draws, 2d errors are nearly N(0, 1/n), so the median of the largest square is known.
 

@@ -93,6 +93,7 @@ def test_new_statistics_need_no_sampling(sampled, tmp_path, monkeypatch):
     ],
     ids=["deleted", "emptied", "edited", "overwritten"],
 )
+@pytest.mark.slow
 def test_a_lost_run_is_made_again_alone(sampled, tmp_path, harm):
     sampled()
     expected = stored(tmp_path / "results")

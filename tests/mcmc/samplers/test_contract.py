@@ -50,7 +50,7 @@ CASES = [
     case("barker", INVERSE, marks=slow),
     case("hmc", GAUSSIAN, 0.6, steps=3),
     case("hmc", GAUSSIAN, steps=4, preconditioned=True),
-    case("hmc", INVERSE, 0.5, steps=3, preconditioned=True),
+    case("hmc", INVERSE, 0.5, steps=3, preconditioned=True, marks=slow),
     case("nuts", GAUSSIAN, 0.6, preconditioned=False),
     case("nuts", LASSO, 0.5, preconditioned=False, max_depth=2, marks=slow),
     case("nuts", INVERSE, 1.5, preconditioned=True, marks=slow),

@@ -63,6 +63,7 @@ DESIGNS = {
 
 @pytest.mark.parametrize("design", DESIGNS)
 @given(st.integers(0, 10**6))
+@pytest.mark.slow
 def test_hard_problems_reach_the_exact_minimum(design, seed):
     rng = np.random.default_rng(seed)
     A = DESIGNS[design](rng.normal(size=rng.integers(2, 9, 2)), rng) * 10 ** rng.uniform(-1, 6)

@@ -163,6 +163,7 @@ def test_the_radial_law_across_a_distant_kink():
 
 
 @pytest.mark.parametrize("name", ["lasso", "inverse", "cauchy", "perturbed"])
+@pytest.mark.slow
 def test_the_radial_transform_of_exact_draws_is_uniform(name):
     """False alarms: 1e-5."""
     target = build_target(FORMULAS[name][0], dimension=3)

@@ -13,6 +13,8 @@ from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.protocols import ExactDraws
 from chainsweep.mcmc.user.target import user_target
 
+pytestmark = pytest.mark.slow
+
 MODEL = """
     class Model:
         def __init__(self):
@@ -170,7 +172,6 @@ def test_a_sweep_keeps_no_run_of_code_that_compiles_wrongly(write, tmp_path, mon
     assert (abs(summary.posterior_mean) < 5 * summary.mcse).all()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["grad_log_density", "monitor", "criterion"])
 def test_every_function_of_a_target_is_compared(write, name):
     value = "-x * (two**-1 if x[int(x[0] * 0)] > 5 else 0.5)" + "[0] < -1" * (name == "criterion")
@@ -182,7 +183,6 @@ def test_every_function_of_a_target_is_compared(write, name):
     assert target.obstacle_to_compiling().startswith(f"{name} of t.py is not compiled")
 
 
-@pytest.mark.slow
 def test_a_sampler_is_compared_at_its_own_states(write):
     source = """
         def propose(x, h, target, rng, two):

@@ -20,6 +20,8 @@ from chainsweep.mcmc.user import translation
 from chainsweep.report.build import write_report
 from chainsweep.store import runs
 
+pytestmark = pytest.mark.slow
+
 # Every marginal is known: the correlation of a uniform 2 by 2 matrix is uniform on (-1, 1).
 KNOWN = """
     from scipy import stats

@@ -13,6 +13,8 @@ from chainsweep.mcmc.chain.chain import Chain, whole_trace
 from chainsweep.mcmc.chain.trace import empty_trace
 from chainsweep.store.checkpoints import Checkpoints
 
+pytestmark = pytest.mark.slow
+
 MALA = """
     best_acceptance = 0.574
 
@@ -75,7 +77,7 @@ def test_the_step_is_tuned_to_the_rate_that_the_file_states(write):
     assert tree.attrs["acceptance"] == pytest.approx(0.574, abs=0.04)
 
 
-@pytest.mark.parametrize("line", ["import math", pytest.param("", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("line", ["import math", ""])
 def test_a_fault_in_the_target_is_not_blamed_on_the_sampler(write, line):
     source = f"""
         def log_density(x):
@@ -111,7 +113,6 @@ def test_state_and_generator_resume_from_a_checkpoint(write, tmp_path):
     assert [part.item() for part in second.state.memory[2:]] == [3, 1]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "h"),
     [("lasso", 0.5), ("inverse_problem", 0.02), ("cauchy", 1), ("perturbed_gaussian", 1)],
@@ -127,7 +128,7 @@ def test_a_users_sampler_works_on_every_built_in_target(write, tmp_path, target,
     assert abs(summary.mean_lp.mean() - summary.exact_lp) < 5 * error
 
 
-@pytest.mark.parametrize("line", [pytest.param("", marks=pytest.mark.slow), "import math"])
+@pytest.mark.parametrize("line", ["", "import math"])
 def test_a_transition_with_no_state_may_return_none(write, line):
     source = f"""
         def transition(x, state, h, target, rng):

@@ -197,6 +197,7 @@ CORRELATED = """
 """
 
 
+@pytest.mark.slow
 def test_every_optional_function_does_its_part(write, tmp_path):
     target = write("t.py", CORRELATED)
     summary = sweep(tmp_path, target=target, samplers="pcn", h=1, seeds=1, draws=20_000).squeeze()
@@ -226,6 +227,7 @@ def test_built_in_samplers_tune_and_couple_on_a_users_target(write, tmp_path, ke
     assert "coupling" not in keys or np.isfinite(summary.meeting_time).all()
 
 
+@pytest.mark.slow
 def test_the_radial_check_works_uncompiled_on_a_bounded_support(write, tmp_path):
     source = """
         log_concave = True
