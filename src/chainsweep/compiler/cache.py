@@ -20,6 +20,7 @@ from typing import Any
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
+from chainsweep.compiler.clock import off_the_clock
 from chainsweep.errors import ChainsweepError
 
 SOURCE_ROOT = Path(__file__).parents[2]
@@ -120,7 +121,7 @@ def dispatcher(function: Callable[..., Any], fingerprint: str | None, **options:
     compile_unlocked = result.compile
 
     def compile_in_turn(signature: Any) -> Any:
-        with global_compiler_lock, ExitStack() as held:
+        with off_the_clock(), global_compiler_lock, ExitStack() as held:
             if signature in result.overloads:
                 return compile_unlocked(signature)
             # Each signature and CPU has its own file, so racing writers write the same code.

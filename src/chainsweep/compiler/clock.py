@@ -1,6 +1,9 @@
 """The CPU time of this thread, which other work on the machine does not add to."""
 
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,22 @@ from numpy.typing import NDArray
 
 CLOCK = time.CLOCK_THREAD_CPUTIME_ID
 _clock_gettime = types.ExternalFunction("clock_gettime", types.intc(types.intc, types.voidptr))
+_thread = threading.local()
+
+
+def working_seconds() -> float:
+    """This thread's CPU time, less what it has spent `off_the_clock`."""
+    return time.thread_time() - getattr(_thread, "excused", 0.0)
+
+
+@contextmanager
+def off_the_clock() -> Iterator[None]:
+    """For compiling and loading code, which only the first run of a process pays for."""
+    began = working_seconds()
+    try:
+        yield
+    finally:
+        _thread.excused = time.thread_time() - began
 
 
 def cpu_nanoseconds(scratch: NDArray[np.int64]) -> int:

@@ -1,9 +1,14 @@
 """What a run is charged for."""
 
+from types import SimpleNamespace
+
 import pytest
 from kernels import GAUSSIAN, build_run
+from numba.core import event
 
 import chainsweep
+from chainsweep.compiler import clock
+from chainsweep.compiler.cache import dispatcher
 from chainsweep.mcmc import chain
 from chainsweep.mcmc.chain.chain import Chain, whole_trace
 
@@ -41,7 +46,7 @@ def test_seconds_are_cpu_time_less_that_of_the_criteria(monkeypatch):
 
         return slow
 
-    monkeypatch.setattr(chain.chain, "thread_time", lambda: now[0])
+    monkeypatch.setattr(chain.chain, "working_seconds", lambda: now[0])
     monkeypatch.setattr(chain.criteria, "cpu_nanoseconds", lambda _: int(now[0] * 1e9))
     monkeypatch.setattr(chain.loop, "move", taking(1, step))
     monkeypatch.setattr(chain.criteria, "steepness", taking(100, steepness))
@@ -49,3 +54,24 @@ def test_seconds_are_cpu_time_less_that_of_the_criteria(monkeypatch):
     assert now[0] == 80 + 81 * 100
     measures = running.measures()
     assert (measures["burn_in_seconds"], measures["seconds"]) == pytest.approx((30, 50))
+
+
+def test_compiling_is_charged_to_no_run(monkeypatch, tmp_path):
+    """The clock is made up: each compilation takes it a hundred seconds on."""
+
+    class Slow(event.Listener):
+        def on_start(self, _):
+            now[0] += 100
+
+        def on_end(self, _):
+            pass
+
+    now = [0.0]
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(clock, "time", SimpleNamespace(thread_time=lambda: now[0]))
+    monkeypatch.setattr(clock, "_thread", SimpleNamespace())
+    with event.install_listener("numba:compile", Slow()):
+        now[0] += 1
+        assert dispatcher(lambda x: x + 1, "fingerprint")(1) == 2
+        now[0] += 2
+    assert (now[0], clock.working_seconds()) == (103, 3)

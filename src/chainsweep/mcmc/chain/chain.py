@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from time import thread_time
 from typing import Any
 
 import numpy as np
 
+from chainsweep.compiler.clock import working_seconds
 from chainsweep.compiler.random import generator
 from chainsweep.diagnostics.error import Truth
 from chainsweep.diagnostics.hits import hit_statistics
@@ -156,10 +156,10 @@ class Chain(Recording):
 
     @contextmanager
     def _timed(self, seconds: np.ndarray) -> Iterator[None]:
-        """Add this thread's CPU time, less what the criteria took."""
-        self.criteria.stopwatch[0], began = 0, thread_time()
+        """Add this thread's CPU time, less what the criteria and any compiling took."""
+        self.criteria.stopwatch[0], began = 0, working_seconds()
         yield
-        seconds += thread_time() - began - 1e-9 * self.criteria.stopwatch[0]
+        seconds += working_seconds() - began - 1e-9 * self.criteria.stopwatch[0]
 
     def _run(self, block: Block, room: Trace) -> tuple[int, int]:
         self.clock[...], rows, probed = self._run_block(block.stop - block.start, block, room)
