@@ -139,8 +139,8 @@ def _calls(name: str, keys: dict) -> Iterator[Row]:
     one = cell | {key: keys[key] for key in ("target", "seeds", "draws")}
     yield "`chainsweep.sample`, one cell", _python(f"chainsweep.sample({one})")
     yield "`open_trace`, one cell", _python(f"chainsweep.open_trace('results/{name}', **{cell})")
-    opening = f"import xarray\nsummary = xarray.open_zarr('results/{name}/summary.zarr').load()"
-    yield "Opening the summary", _python(opening)
+    opening = f"summary = chainsweep.open_summary('results/{name}')"
+    yield "`open_summary`", _python(opening)
     yield (
         "A plot",
         _python(f"{opening}\nchainsweep.plots.efficiency(summary).figure.savefig('a')"),
