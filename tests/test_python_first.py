@@ -195,6 +195,28 @@ def test_so_are_bad_arguments(arguments):
         chainsweep.run(*arguments)
 
 
+@pytest.mark.parametrize("load", ["open_summary", "open_trace"])
+@pytest.mark.parametrize("folder", [None, SHORT, "a\0"])
+def test_and_what_is_no_folder(load, folder):
+    with pytest.raises(InputError, match="expected a folder"):
+        getattr(chainsweep, load)(folder)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"h": "search"}, "h: `search` takes a sweep"),
+        ({"extend": 2}, "extend: "),
+        ({"target": ["gaussian", "funnel"], "samplers": "pcn"}, "target: `sample` takes single"),
+        ({"seeds": 10**6, "draws": 10**7}, "memory"),
+    ],
+)
+def test_sample_refuses_what_only_a_sweep_can_do(keys, cause, monkeypatch):
+    monkeypatch.delattr("chainsweep.one_chain.new_chain")  # so that a miss fills no memory
+    with pytest.raises(InputError, match=cause):
+        chainsweep.sample(SHORT | {"target": "gaussian", "dimension": 2} | keys)
+
+
 def test_several_seeds_are_the_chains_of_single_ones():
     keys = {"target": normal, "dimension": 2, "sampler": "rwm", "h": 1, "draws": 50}
     both, last = chainsweep.sample(keys, seeds=[3, 7]), chainsweep.sample(**keys, seed=7)

@@ -15,6 +15,7 @@ from chainsweep.pipeline.names import refuse_code_and_data
 from chainsweep.pipeline.outcome import closing_words, say_failures
 from chainsweep.pipeline.sweeps import Options, update
 from chainsweep.pipeline.terminal import say, show
+from chainsweep.store.files import given_path
 from chainsweep.store.results import REPORT, Results
 from chainsweep.store.summaries import read_summary
 
@@ -63,9 +64,10 @@ def run(
     """
     if isinstance(cluster, str | os.PathLike):
         cluster = Path(cluster) if cluster else None
-    file = None if isinstance(experiment, Mapping) else _path("experiment", experiment)
+    is_dict = isinstance(experiment, Mapping)
+    file = None if is_dict else given_path("experiment", experiment, "a file or a dict")
     refuse_code_and_data([file] if file else [])
-    options = Options(Results(_path("results", results)), workers, cluster, verbose)
+    options = Options(Results(given_path("results", results)), workers, cluster, verbose)
     for folder in update([file or experiment], options):  # type: ignore[list-item]
         say_failures(folder)
         summary = read_summary(folder)
@@ -110,16 +112,9 @@ def export(
         raise InputError(archive.NOT_A_FILE)
     several = include if isinstance(include, list | tuple | set) else [include]
     archive.export(
-        _path("experiment", experiment),
-        Results(_path("results", results)),
-        _path("output", output),
+        given_path("experiment", experiment),
+        Results(given_path("results", results)),
+        given_path("output", output),
         runs,
-        [_path("include", file) for file in several],
+        [given_path("include", file) for file in several],
     )
-
-
-def _path(argument: str, value: object) -> Path:
-    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
-        expected = "a file or a dict" if argument == "experiment" else "a path"
-        raise InputError(f"{argument}: expected {expected}, got {value!r:.60}")
-    return Path(value)

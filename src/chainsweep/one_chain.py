@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import xarray as xr
 
 from chainsweep.errors import InputError
-from chainsweep.experiment.grid import build_grid
-from chainsweep.experiment.limits import check_length
+from chainsweep.experiment.grid import Grid, build_grid
+from chainsweep.experiment.limits import check_length, run_bytes
 from chainsweep.mcmc.chain.chain import whole_trace
 from chainsweep.mcmc.chain.probes import MOST_PROBES
 from chainsweep.mcmc.chain.replay import new_chain
@@ -54,18 +55,16 @@ def sample(experiment: Mapping[str, Any] | None = None, /, **keys: Any) -> xr.Da
     Raises
     ------
     chainsweep.errors.InputError
-        If a key cannot be used.
+        If a key cannot be used, or calls for a sweep, as `h: search` and `extend` do.
     """
     if not isinstance(experiment, Mapping | None):
         raise InputError(f"expected a dict, or `target=` and `sampler=`, got {experiment!r:.60}")
     given = {"criteria": [], "seeds": [0], **_as_in_a_file(experiment or {}), **_as_in_a_file(keys)}
     grid = build_grid(given, Path.cwd())
-    seeds = grid.axes["seed"]
-    if len(grid.cells) > 1:
-        swept = (name for name, values in grid.axes.items() if len(values) > 1 and name != "seed")
-        raise InputError(f"{', '.join(swept)}: `sample` takes single values; use `run` for a sweep")
-    setup = grid.setups[0]
+    _refuse_sweep(grid)
+    setup, seeds = grid.setups[0], grid.axes["seed"]
     check_length(setup)
+    _check_memory(setup, len(seeds))
     if foreseen := setup.notice:
         say(foreseen)
     with if_compiling(say, f"Compiling {setup.sampler.title}, for later calls too."):
@@ -78,6 +77,24 @@ def sample(experiment: Mapping[str, Any] | None = None, /, **keys: Any) -> xr.Da
         tree.attrs[name] = first if len(seeds) == 1 else [each.get(name) for each in measures]
     tree.attrs["biased"] = setup.sampler.biased
     return tree
+
+
+def _refuse_sweep(grid: Grid) -> None:
+    if swept := [name for name, values in grid.axes.items() if len(values) > 1 and name != "seed"]:
+        raise InputError(f"{', '.join(swept)}: `sample` takes single values; use `run` for a sweep")
+    if grid.searched:
+        raise InputError("h: `search` takes a sweep, so use `run`; or give a number, or `auto`")
+    if grid.extend:
+        raise InputError("extend: `sample` judges no chain, so use `run`; or raise `draws`")
+
+
+def _check_memory(setup: Setup, seeds: int) -> None:
+    """Running out would end the caller's process, with all else that it holds."""
+    if (needed := seeds * run_bytes(setup)) > (memory := psutil.virtual_memory().total):
+        raise InputError(
+            f"the chains need {needed:,} bytes, but this machine's memory is {memory:,}. Use `run`,"
+            f" which stores them; or lower `seeds`, `{setup.length_key}` or `record.coordinates`"
+        )
 
 
 def _as_in_a_file(keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -107,7 +107,8 @@ def test_a_sweep_that_finished_itself_is_matched_by_the_wheel_that_it_carries(tm
     install = ["install", "--no-index", "--no-deps", "--target", site, wheel]
     subprocess.run([sys.executable, "-m", "pip", *install], cwd=bare, check=True)
     there = {"env": os.environ | {"PYTHONPATH": str(site)}}
-    assert "came with an exported study" in chainsweep("init", cwd=bare, **there).stderr
+    for words in ["init"], ["report", "--paper=lasso"]:
+        assert "came with an exported study" in chainsweep(*words, cwd=bare, **there).stderr
     assert MATCH in chainsweep("run", "trial.yaml", "--workers=0", cwd=bare, **there).stdout
     done = chainsweep("run", "trial.yaml", "--workers=0", cwd=tmp_path / "whole", **there)
     assert ": 0 runs to do" in done.stderr and MATCH in done.stdout

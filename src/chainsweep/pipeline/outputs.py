@@ -5,7 +5,7 @@ from pathlib import Path
 
 from chainsweep.errors import InputError, NewerFormatError, StoreError
 from chainsweep.pipeline import stages
-from chainsweep.pipeline.bundle import PAPERS
+from chainsweep.pipeline.bundle import PAPERS, insist_on_examples
 from chainsweep.pipeline.names import experiment_name, paper_experiments, paper_folder
 from chainsweep.pipeline.outcome import closing_words, say_failures
 from chainsweep.pipeline.terminal import say, show
@@ -32,6 +32,8 @@ def report(files: Sequence[Path], papers: Sequence[str], results: Results) -> in
         raise InputError("give an experiment file, or --paper")
     for paper in set(papers) - set(PAPERS):
         raise InputError(f"--paper: {unknown('paper', paper, PAPERS)}")
+    if papers:
+        insist_on_examples()
     failed = False
     for file, folder in _built(files, results, with_report=True):
         failed |= say_failures(folder)

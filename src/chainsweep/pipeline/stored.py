@@ -4,6 +4,7 @@ from pathlib import Path
 
 import xarray as xr
 
+from chainsweep.store.files import expanded, given_path
 from chainsweep.store.results import SUMMARY
 from chainsweep.store.summaries import read_summary
 
@@ -25,5 +26,5 @@ def open_summary(experiment: str | Path) -> xr.Dataset:
     chainsweep.errors.StoreError
         If there is no summary, or it is damaged.
     """
-    path = Path(experiment).expanduser()
+    path = expanded(given_path("experiment", experiment, "a folder such as results/NAME"))
     return read_summary(path.parent if path.name == SUMMARY else path)

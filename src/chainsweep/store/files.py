@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from chainsweep.errors import DiskFullError, NewerFormatError, StoreError
+from chainsweep.errors import DiskFullError, InputError, NewerFormatError, StoreError
 
 FORMAT = 2
 TEMPORARY = f"*.{'[0-9a-f]' * 8}.tmp"
@@ -22,6 +22,13 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def expanded(path: str | Path) -> Path:
     """Read ~ as a shell does. pathlib would raise for a user that does not exist."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def given_path(argument: str, value: object, expected: str = "a path") -> Path:
+    """The value of an argument from Python. Anything but a path is refused by name."""
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise InputError(f"{argument}: expected {expected}, got {value!r:.60}")
+    return Path(value)
 
 
 def disk_full(path: Path | str) -> DiskFullError:

@@ -10,6 +10,7 @@ import xarray as xr
 
 from chainsweep.errors import InputError, StoreError
 from chainsweep.settings import canonical_name, to_number, unknown
+from chainsweep.store.files import expanded, given_path
 from chainsweep.store.manifests import (
     CellRecord,
     Manifest,
@@ -107,7 +108,7 @@ def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
     if isinstance(experiment, xr.Dataset):
         name = experiment.attrs.get("experiment", "NAME")
         raise InputError(f"a summary has no draws; give its folder, such as 'results/{name}'")
-    folder = Path(experiment).expanduser()
+    folder = expanded(given_path("experiment", experiment, "a folder such as results/NAME"))
     manifest, seeds = read_manifest(folder), place.pop("seed", None)
     cell = find_cell(manifest, place)
     run_ids = dict(zip(manifest["axes"]["seed"], cell["runs"], strict=True))
