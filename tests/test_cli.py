@@ -74,6 +74,19 @@ def test_a_dry_run_prints_the_job_script(command, tmp_path):
     assert not (tmp_path / "results").exists()
 
 
+@pytest.mark.slow
+def test_status_does_not_trust_a_sampler_that_failed_its_check(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("chainsweep.sweep.driver.vet", lambda *_: ["it drifts", ""])
+    keys = SMALL | {"h": 2, "draws": 10_000}
+    sweep(tmp_path, **keys | {"samplers": [{"name": "rwm", "draws": 9000, "label": "bad"}, "rwm"]})
+    write_experiment(
+        tmp_path, **keys | {"samplers": ["rwm", {"name": "rwm", "draws": 9000, "label": "renamed"}]}
+    )
+    assert "Trusted: 1 of 2 cells" in command("status", "trial.yaml", "--summarise")
+    reasons = xr.open_zarr("results/trial/so_far/summary.zarr")["trust_reason"]
+    assert reasons.values.ravel().tolist() == ["", "it drifts"]
+
+
 def test_status_summarises_what_is_there(command, tmp_path):
     assert "0 done, 4 pending, 0 failed" in command("status", "trial.yaml", "--summarise")
     sweep(tmp_path, **SMALL | {"h": 1})

@@ -9,16 +9,22 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import stored, sweep, write_experiment
+from support import Quiet, run_files, stored, sweep, write_experiment
 
 from chainsweep import open_trace
-from chainsweep.errors import InputError
+from chainsweep.errors import ChainError, InputError
 from chainsweep.experiment.load import load_experiment
 from chainsweep.mcmc.chain.chain import Chain
+from chainsweep.pipeline.stages import choose_cells
+from chainsweep.store.garbage import collect_garbage
+from chainsweep.store.manifests import run_ids
 from chainsweep.store.results import Results
-from chainsweep.sweep import job
+from chainsweep.sweep import job, pilots
+from chainsweep.sweep.dask.settings import choose_cluster
+from chainsweep.sweep.driver import run_sweep
 from chainsweep.sweep.pilots import find_peak
 from chainsweep.sweep.plan import Plan
+from chainsweep.sweep.workers import Workers
 
 KEYS = {"target": "gaussian", "samplers": "rwm", "dimension": 3, "burn_in": 500, "criteria": []}
 BOTH = KEYS | {"h": "search", "extend": 3, "draws": 500, "seeds": 2}
@@ -80,6 +86,42 @@ def test_rounds_end_alike_however_often_they_are_stopped(tmp_path, monkeypatch):
     assert next(count) == len(expected) > 10  # no run was made twice
     assert stored(tmp_path / "results") == expected
     assert summary[["run_id", "best_h"]].identical(whole[["run_id", "best_h"]])
+
+
+@pytest.mark.slow
+def test_gc_spares_what_later_rounds_need_and_takes_it_when_they_end(tmp_path, monkeypatch):
+    def stop_at_the_longest(run, *arguments):
+        if run.setup.draws == 2000:
+            raise KeyboardInterrupt
+        make(run, *arguments)
+
+    keys, make = KEYS | {"h": 0.01, "draws": 500, "extend": 2, "seeds": 2}, job._make_run
+    results = Results(tmp_path / "results")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(job, "_make_run", stop_at_the_longest)
+        sweep(tmp_path, **keys)
+    assert len(run_files(results.root)) == 4
+    assert not collect_garbage(results, delete=False)
+    sweep(tmp_path, **keys)
+    assert len(collect_garbage(results, delete=True)) == 4
+    assert len(run_files(results.root)) == 2
+
+
+@pytest.mark.slow
+def test_a_fault_that_passes_leaves_no_mark_on_a_search(tmp_path, monkeypatch):
+    def fail(*arguments, **options):
+        raise ChainError("the database is down")
+
+    keys = BOTH | {"target": {"name": "gaussian", "precision": 1e6}, "start": "stationary"}
+    (tmp_path / "undisturbed").mkdir()
+    expected = sweep(tmp_path / "undisturbed", **keys)
+    with monkeypatch.context() as patch:
+        patch.setattr(job, "new_chain", fail)
+        patch.setattr(pilots, "new_chain", fail)
+        assert (sweep(tmp_path, **keys)["status"] == "failed").all()
+    plan = Plan(load_experiment(tmp_path / "trial.yaml"), Results(tmp_path / "results")).refresh()
+    run_sweep(plan, Workers(choose_cluster(None, 0)), Quiet(), choose_cells)
+    assert run_ids(plan.manifest) == set(expected["run_id"].values.flat)
 
 
 @pytest.mark.slow

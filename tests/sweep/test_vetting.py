@@ -61,3 +61,15 @@ def test_a_sampler_that_is_not_invariant_runs_but_is_not_trusted(tmp_path):
     assert summary.trusted.values.tolist() == [True, False]
     assert "not invariant" in summary.failed_check.values[1]
     assert not any("checking" in line for line in said_by_vet(tmp_path, **keys | {"h": 2}))
+
+
+@pytest.mark.slow
+def test_a_search_checks_a_sampler_that_raises_at_its_first_guess(tmp_path):
+    (tmp_path / "s.py").write_text(
+        "def propose(x, h, target, rng):\n"
+        "    if h > 0.01:\n        raise ValueError('too far')\n"
+        "    return x + h**0.5 * rng.normal(0.1, 1, len(x)), 0.0\n"
+    )
+    target = {"name": "gaussian", "precision": 1000}
+    summary = sweep(tmp_path, **SMALL | {"target": target, "samplers": "s.py", "h": "search"})
+    assert "not invariant" in summary["failed_check"].item()

@@ -20,7 +20,7 @@ from chainsweep.sweep.housekeeping import clear_leftovers
 from chainsweep.sweep.job import Work, ensure_run
 from chainsweep.sweep.pilots import families, pilot_rungs
 from chainsweep.sweep.plan import Plan
-from chainsweep.sweep.vetting import vet
+from chainsweep.sweep.vetting import has_unchecked_search, vet
 from chainsweep.sweep.workers import Display, Workers
 
 # A run found damaged or missing at the end of one round is made again in the next. These are the
@@ -47,16 +47,21 @@ def run_sweep(
     grid, results = plan.experiment.grid, plan.results
     plan.describe_setups()
     with workers.serving(plan, display) as pool:
-        failed_checks = vet(grid, results, display, pool)
-        for facts, failed_check in zip(plan.manifest["setups"], failed_checks, strict=True):
-            facts["failed_check"] = failed_check
-        if grid.finishes_itself:
-            plan.revise(_piloted(plan, pool, display) if plan.needs_pilots else grid.cells)
+        _vet(plan, pool, display)
+        retried = set(plan.known_failures)
+        if plan.needs_pilots:
+            _begin_rounds(plan, pool, display)
+        elif grid.finishes_itself:
+            plan.revise(grid.cells)
         while True:
             plan.claim_runs()
             write_manifest(results, plan.manifest)  # before trusting that the runs are there
             if _unfinished(plan.refresh()):
                 _finish_cells(plan, pool, workers.are_local, display)
+            if grid.finishes_itself and retried - plan.manifest["failures"].keys():
+                retried.clear()  # the last sweep chose its cells without these runs
+                _begin_rounds(plan, pool, display)
+                continue
             if not grid.finishes_itself or (cells := choose(plan)) == grid.cells:
                 break
             news = _news(grid.cells, cells)
@@ -68,6 +73,19 @@ def run_sweep(
     retire_outputs(plan.folder)
     plan.manifest["finished"] = True
     write_manifest(results, plan.manifest)
+    plan.claim_runs()
+
+
+def _vet(plan: Plan, pool: AnyPool, display: Display) -> None:
+    failed_checks = vet(plan.experiment.grid, plan.results, display, pool)
+    for facts, failed_check in zip(plan.manifest["setups"], failed_checks, strict=True):
+        facts["failed_check"] = failed_check
+
+
+def _begin_rounds(plan: Plan, pool: AnyPool, display: Display) -> None:
+    plan.revise(_first_round(plan, pool, display))
+    if has_unchecked_search(plan.experiment.grid, plan.results):
+        _vet(plan, pool, display)  # now with a step size that suits it
 
 
 def _news(cells: list[Cell], next_cells: list[Cell]) -> str:
@@ -77,10 +95,11 @@ def _news(cells: list[Cell], next_cells: list[Cell]) -> str:
     return ", and ".join(words.format(n, "s" * (n > 1)) for words, n in counts.items() if n)
 
 
-def _piloted(plan: Plan, pool: AnyPool, display: Display) -> list[Cell]:
+def _first_round(plan: Plan, pool: AnyPool, display: Display) -> list[Cell]:
     """The grid's cells, with three step sizes about its pilots' choice for each searched setup."""
     grid = plan.experiment.grid
-    items = families(grid)
+    if not (items := families(grid)):
+        return grid.first_cells
     costs = [sum(_sampling_seconds(grid.setups[number]) for number in item) for item in items]
 
     def describe(family: list[int]) -> str:
@@ -89,9 +108,11 @@ def _piloted(plan: Plan, pool: AnyPool, display: Display) -> list[Cell]:
     rungs = {number: first_guess(grid.setups[number]) for number in grid.searched}
     outcomes = pool.map(pilot_rungs, Work(grid, plan.results), items, costs, describe=describe)
     for index, found in display.track(outcomes, len(items), "pilots"):
-        if not isinstance(found, Failure):  # or else the runs will meet the fault, and report it
+        if isinstance(found, Failure):
+            display.notify(f"{describe(items[index])} starts from a guess: {found.cause}")
+        else:
             rungs |= zip(items[index], found, strict=True)
-    cells = [cell for cell in grid.cells if cell.setup not in grid.searched]
+    cells = [cell for cell in grid.first_cells if cell.setup not in grid.searched]
     for number, rung in rungs.items():
         near = (step_at(k) for k in range(rung - 1, rung + 2) if allows(grid.setups[number], k))
         cells += [Cell(number, h, h) for h in near]

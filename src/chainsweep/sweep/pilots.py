@@ -59,10 +59,10 @@ def _pilot_rung(work: Work, setup: Setup, guess: int) -> int:
         prepare(Run(setup, step_at(guess), "pilot"), work.results)
         solve(setup.target, work.results)
         rung = find_peak(functools.cache(functools.partial(_jump_per_call, setup)), guess)
-        return {"rung": first_guess(setup) if rung is None else rung}
+        return {} if rung is None else {"rung": rung}  # the cause may pass, so nothing is kept
 
     key = f"{problem_key(setup.target)}-pilot-{digest([setup.key, guess, PILOT_VERSION])}"
-    return int(remembered(work.results, key, search)["rung"])
+    return int(remembered(work.results, key, search).get("rung", first_guess(setup)))
 
 
 def _jump_per_call(setup: Setup, rung: int) -> float:

@@ -80,6 +80,10 @@ class Plan:
         """Add to the manifest what a summary needs. A command that only looks is spared this."""
         for facts, setup in zip(self.manifest["setups"], self.experiment.grid.setups, strict=True):
             facts |= _facts(setup)
+        failed = _failed_checks(self.previous) if self.previous else {}
+        for cell in self.manifest["groups"]:
+            for run in failed.keys() & cell["runs"]:  # until a sweep checks its sampler again
+                self.manifest["setups"][cell["setup"]]["failed_check"] = failed[run]
 
     def revise(self, cells: list[Cell]) -> None:
         """Go on to a round with other cells, keeping all that is known."""
@@ -91,8 +95,13 @@ class Plan:
         self.manifest |= {"setups": last["setups"], "failures": failures, "outline": self._outline}
 
     def claim_runs(self) -> None:
-        """Keep its runs from `gc`, even if Snakemake is stopped and puts back the last manifest."""
+        """Keep its runs from `gc`, even if Snakemake is stopped and puts back the last manifest.
+
+        While rounds remain, earlier claims stand too: a round may reuse those runs, or extend them.
+        """
         claims, runs = Record(self.folder, SAMPLE), run_ids(self.manifest)
+        if self._outline and not (self.manifest["finished"] or self.is_sampled):
+            runs.update(claims.runs)
         if set(claims.runs) != runs:
             claims.certify(None, runs)
 
@@ -200,6 +209,16 @@ def _gist(manifest: Manifest) -> list[Any]:
 
 def _layout(manifest: Manifest) -> list[Any]:
     return [(place_of(manifest, cell), cell["runs"]) for cell in manifest["groups"]]
+
+
+def _failed_checks(manifest: Manifest) -> dict[str, str]:
+    """By run, how its sampler failed its check, if it did."""
+    return {
+        run: reason
+        for cell in manifest["groups"]
+        if (reason := manifest["setups"][cell["setup"]].get("failed_check"))
+        for run in cell["runs"]
+    }
 
 
 def _time_written(folder: Path) -> int | None:

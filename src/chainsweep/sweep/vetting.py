@@ -100,6 +100,15 @@ def vet(grid: Grid, results: Results, display: Display, pool: AnyPool) -> list[s
     return reasons
 
 
+def has_unchecked_search(grid: Grid, results: Results) -> bool:
+    """Whether a sampler with `h: search` has no verdict, as when it raised at the first guess."""
+    return any(
+        not recalled(results, _sampler_check(grid, number).key)
+        for numbers in _setups_of_users_samplers(grid)
+        for number in grid.searched.intersection(_problems_to_vet(grid, numbers))
+    )
+
+
 def _setups_of_users_samplers(grid: Grid) -> list[list[int]]:
     by_label: dict[str, list[int]] = {}
     for number, (setup, place) in enumerate(zip(grid.setups, grid.places, strict=True)):
@@ -120,7 +129,9 @@ def setups_of(grid: Grid, label: str) -> list[int]:
 
 
 def steps_of(grid: Grid, setup: int) -> list[StepSize]:
-    return [cell.step for cell in grid.cells if cell.setup == setup]
+    """Those to check it with. Of a search's only the least, since the others may overshoot."""
+    steps = [cell.step for cell in grid.cells if cell.setup == setup]
+    return steps[:1] if setup in grid.searched else steps
 
 
 def first_run(grid: Grid, setup: int) -> Run:
