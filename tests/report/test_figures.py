@@ -297,6 +297,44 @@ def test_a_jump_of_zero_is_a_cross_and_the_legend_names_only_what_is_drawn():
     assert "no seed moved" in chart.caption
 
 
+def crowd(count=200, **axes):
+    """The later a sampler is listed, the more ESS it has."""
+    summary = invented(sampler=[f"s{at}" for at in range(count)], **axes)
+    return with_ess(summary, along("sampler", 1000 + 10 * np.arange(count)))
+
+
+def legend(chart):
+    return [text.get_text() for text in chart.draw().legends[0].texts]
+
+
+@pytest.mark.slow
+def test_a_crowded_figure_shows_each_problems_leaders_and_says_where_the_rest_are():
+    summary = crowd(dimension=[2, 20], h=[1, 2])
+    put(summary, {"sampler": "s43", "dimension": 2}, ess=9000, ess_bulk=9000)
+    view = View(with_answers(summary))
+    for kind in charts.overview, charts.scaling, charts.tuning:
+        [chart] = kind(view)
+        assert legend(chart) == ["s43", *(f"s{at}" for at in range(189, 200))]
+        assert "12 leading samplers; the table `cells` also has the other 188." in chart.caption
+        assert len({at.get_color() for at in chart.draw().legends[0].legend_handles}) == 12
+    [chart] = charts.overview(view.where(sampler=view.samplers[:24]))
+    assert len(legend(chart)) == 24 and "leaves out" not in chart.caption
+
+
+@pytest.mark.slow
+def test_a_crowd_of_settings_hides_no_method_and_figures_of_methods_go_by_their_own_rank():
+    summary = with_truth(crowd(60, swept={"target": ["t", "u"]}, cost=[10, 100, 1000, 10_000]))
+    summary["method"][30:] = "many"
+    summary["squared_error"][...] = along("sampler", 1.05 ** np.arange(60)) / summary["cost"]
+    view = View(with_answers(summary))
+    [overview], [error] = charts.overview(view), charts.errors(view)
+    assert legend(overview) == [*(f"s{at}" for at in range(19, 30)), "s59"]
+    assert legend(error) == [f"s{at}" for at in range(12)]
+    [comparison] = charts.comparison(view)
+    assert len(legend(comparison)) == 12 and "cannot run" not in comparison.caption
+    assert "12 leading methods" in comparison.caption and "other 19." in comparison.caption
+
+
 def test_a_label_with_keys_is_spelled_out_under_its_slot(ax):
     plots.acceptance(
         with_answers(invented({"target": ["a(b_c=1.0)", "d_e"]})), ax, against="target"

@@ -13,6 +13,10 @@ def bands(view: View, cells: pd.DataFrame) -> str:
     return f"{bands if view.summary.sizes['seed'] > 1 else ''} {arrows(view, cells)} {zeros(view)}"
 
 
+def error_bands(view: View) -> str:
+    return "Bands are two standard errors either way." if view.summary.sizes["seed"] > 1 else ""
+
+
 def arrows(view: View, cells: pd.DataFrame) -> str:
     notes = {
         "An arrow above a marker makes it a lower bound.": cells["mean_is_lower_bound"]
@@ -39,11 +43,11 @@ def truth(view: View) -> str:
     return " ".join(note for note, applies in notes.items() if applies.any())
 
 
-def absences(view: View) -> str:
-    """Which methods cannot run on which targets."""
+def absences(view: View, shown: View) -> str:
+    """Which of the methods that are `shown` cannot run on which targets, at any setting."""
     ran = {(row["method"], row["target"]) for row in records(view.leading[["method", "target"]])}
     notes = []
-    for method in dict.fromkeys(view.methods.values()):
+    for method in dict.fromkeys(shown.methods.values()):
         if lacking := [target for target in view.values("target") if (method, target) not in ran]:
             notes.append(f"{method} cannot run on {listed(map(written, lacking), len(lacking))}")
     return f"Absent: {'; '.join(notes)}." if notes else ""

@@ -9,13 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from chainsweep.report import accuracy, captions, curves, knobs, pairs, ratios
-from chainsweep.report.comparison import Comparison
+from chainsweep.report.comparison import BY_ERROR, Comparison
 from chainsweep.report.formatting import listed
 from chainsweep.report.marks import is_categorical
 from chainsweep.report.page import Chart
 from chainsweep.report.sheets import Panel, by_target, held, numbered, pages, sheet
+from chainsweep.report.shortlist import by_coupling, by_error, by_ess, shortlist
 from chainsweep.report.style import PAGE_WIDTH, widen
 from chainsweep.report.view import View
+from chainsweep.summary.overall import METHOD
 
 MOST_TARGETS, MOST_POINTS = 8, 64  # side by side, across a page
 HOLLOW = "Hollow markers are not trusted."
@@ -23,22 +25,28 @@ BEST_H = "at each sampler's best h or, where none is trusted, at the h with most
 
 
 def overview(view: View) -> Iterator[Chart]:
+    whole, (view, rest) = view, shortlist(view, by_ess(view), "cells")
     shown = "Acceptance, ESS and hit time" if view.has_hits else "Acceptance and ESS"
     notes = f"{BEST_H}. {captions.bands(view, view.leading)} {held(view, *view.swept_within)}"
+    notes += f" {rest}"
     if not view.targets:
         caption = f"{shown} against dimension, {notes}"
         yield sheet(view, "overview", caption, _overview_panels(view, "dimension"))
         return
-    caption = f"{shown} on each target at its largest dimension, {notes} {captions.absences(view)}"
-    for count, part in enumerate(_pages_of_targets(view, len(view.samplers)), 1):
+    caption = f"{shown} on each target at its largest dimension, {notes}"
+    caption += f" {captions.absences(whole, view)}"
+    for count, part in enumerate(_pages_of_targets(view, "sampler"), 1):
         grid = _overview_panels(part, "target")
         yield sheet(part, numbered("overview", count), caption, grid, 1, **_wide(part))
 
 
 def comparison(view: View) -> Iterator[Chart]:
-    compared, methods = Comparison(view), view.cells["method"].nunique()
-    if not compared.leads or methods < 2:
+    compared = Comparison(view)
+    if not compared.leads or view.cells["method"].nunique() < 2:
         return
+    by = compared.yardsticks[0]
+    leaders = compared.ordered(by)[METHOD].rename("method")
+    view, rest = shortlist(view, leaders, "error" if by == BY_ERROR else "comparison")
     measures = [ratios.MEASURES[each] for each in compared.yardsticks]
     if "error" in measures and compared.rows.query("not is_baseline")["method_ratio"].isna().all():
         measures = ["error"]
@@ -52,14 +60,14 @@ def comparison(view: View) -> Iterator[Chart]:
         f"Each method at its best setting, relative to {compared.baseline}; higher is better."
         f" {' '.join(meanings[each] for each in measures)} An arrow marks a bound, a dotted bar an"
         " interval with no end, and a cross a method with no result, for the reason in the table."
-        f" {held(view, *view.swept_within)}"
+        f" {held(view, *view.swept_within)} {rest}"
     )
     if not view.targets:
         grid = [partial(ratios.comparison, view, measure=measure) for measure in measures]
         yield sheet(view, "comparison", caption, grid, 2, ratios.method_rows(view))
         return
-    caption += f" Each target is at its largest dimension. {captions.absences(view)}"
-    for count, part in enumerate(_pages_of_targets(view, methods), 1):
+    caption += f" Each target is at its largest dimension. {captions.absences(compared.view, view)}"
+    for count, part in enumerate(_pages_of_targets(view, "method"), 1):
         grid = [partial(ratios.comparison, part, measure=measure) for measure in measures]
         legend = ratios.method_rows(part.across("target"))
         yield sheet(part, numbered("comparison", count), caption, grid, 1, legend, **_wide(part))
@@ -67,17 +75,18 @@ def comparison(view: View) -> Iterator[Chart]:
 
 def swept(view: View) -> Iterator[Chart]:
     keys = [key for key in view.swept_within if len(view.values(key)) > 1]
+    view, rest = shortlist(view, by_ess(view), "cells")
     for count, key in enumerate(keys, 1):
         others = (other for other in view.swept_within if other != key)
         caption = f"The effect of {key}, {BEST_H}. {captions.bands(view, view.leading)}"
-        caption += f" {held(view, *others)}"
+        caption += f" {held(view, *others)} {rest}"
         if view.targets:
             panel = partial(curves.efficiency, against=key)
             yield from by_target(view, f"swept_{count}", caption, panel, bool, "a sampler")
             continue
         if view.across(key).cells["dimension"].nunique() > 1:
             caption += f" The dimension changes with {key}."
-        points = len(view.values(key)) * len(view.samplers)
+        points = len(view.values(key)) * view.cells["sampler"].nunique()
         is_crowded = is_categorical(view.cells[key]) and points > MOST_POINTS / 4
         layout: dict[str, Any] = {"columns": 1, "page": PAGE_WIDTH} if is_crowded else {}
         yield sheet(view, f"swept_{count}", caption, _overview_panels(view, key), **layout)
@@ -87,11 +96,12 @@ def scaling(view: View) -> Iterator[Chart]:
     def is_fitted(measure: str, part: View) -> bool:
         return part.narrowed(*part.swept).cells[f"{curves.MEASURES[measure][0]}_fitted"].any()
 
+    view, rest = shortlist(view, by_ess(view), "cells")
     caption = (
         "The best of each measure over h, against dimension: ESS and hit time over trusted cells,"
         " and jump distance wherever it is well measured. Lines are the fitted power laws, with"
         " their slopes at the side. The band is two standard errors either way."
-        f" {held(view, *view.swept_within)}"
+        f" {held(view, *view.swept_within)} {rest}"
     )
     if not view.targets:
         measures = [measure for measure in curves.MEASURES if is_fitted(measure, view)]
@@ -102,7 +112,7 @@ def scaling(view: View) -> Iterator[Chart]:
         view,
         "dimension",
         f"ESS against dimension, {BEST_H}. {captions.bands(view, view.leading)}"
-        f" {held(view, *view.swept_within)}",
+        f" {held(view, *view.swept_within)} {rest}",
         curves.efficiency,
         lambda part: part.narrowed(*part.swept).cells["dimension"].nunique() > 1,
         "a second dimension",
@@ -120,8 +130,11 @@ def tuning(view: View) -> Iterator[Chart]:
     if not has_curve(view):
         return
     view = view.where(sampler=_stepped(view)["sampler"].unique())
+    with_choice = view.cells.drop(view.leading.index)["sampler"]  # these have a curve, so go first
+    leaders = by_ess(view).sort_values(key=lambda labels: ~labels.isin(with_choice), kind="stable")
+    view, rest = shortlist(view, leaders, "cells")
     per = None if view.targets else view.cost
-    notes = f"Bands are two standard errors either way. {held(view, *view.swept_within)}"
+    notes = f"{captions.error_bands(view)} {held(view, *view.swept_within)} {rest}"
     on_ess = f"{HOLLOW} {captions.arrows(view, view.cells)}"
     on_jumps = "Jump distance needs less mixing than ESS, and is hollow only if badly measured."
     if (view.cells["mean_esjd"] == 0).any():
@@ -161,6 +174,7 @@ def hits(view: View) -> Iterator[Chart]:
             against != "h" or _has_choice_of_h(part)
         )
 
+    view, rest = shortlist(view, by_ess(view), "cells")
     censored = (view.cells["censored share"] > 0).any()
     against = "h" if _has_choice_of_h(view) else "dimension"
     if not (has_curve(view) and (against == "h" or censored)):
@@ -172,7 +186,7 @@ def hits(view: View) -> Iterator[Chart]:
     caption = (
         "The median time from which the criterion holds for a whole window, with its quartiles"
         f" over seeds. {share if censored else 'No seed is censored.'} {HOLLOW}"
-        f" {captions.zeros(view)} {held(view, *view.swept_within)}"
+        f" {captions.zeros(view)} {held(view, *view.swept_within)} {rest}"
     )
     kinds: dict[str, Any] = {"hit_times": curves.hit_times}
     kinds |= {"censored_share": curves.censored_share} if censored else {}
@@ -190,13 +204,14 @@ def hits(view: View) -> Iterator[Chart]:
 def coupling(view: View) -> Iterator[Chart]:
     if not view.is_coupled:
         return
+    view, rest = shortlist(view, by_coupling(view), "coupling")
     for count, part in enumerate(view.targets.values() or [view], 1):
         row, caption = _coupling_panels(part)
-        bands = " Bands are two standard errors either way." if len(row) > 1 else ""
-        caption += f" at the h with which each sampler converges soonest.{bands}"
-        yield sheet(
-            part, numbered("coupling", count), f"{caption} {held(part, *part.swept)}", row, 2
+        caption += " at the h with which each sampler converges soonest."
+        caption += (
+            f" {captions.error_bands(view) * (len(row) > 1)} {held(part, *part.swept)} {rest}"
         )
+        yield sheet(part, numbered("coupling", count), caption, row, 2)
 
 
 def _coupling_panels(view: View) -> tuple[list[Panel], str]:
@@ -206,7 +221,9 @@ def _coupling_panels(view: View) -> tuple[list[Panel], str]:
         return [partial(pairs.convergence, view), mixing], caption
     if view.cells["mixing_time"].isna().all():
         return [meeting], "Meeting times,"
-    bounds = (partial(pairs.convergence, view, curve=name) for name in list(pairs.CURVES)[:2])
+    bounds = (
+        partial(pairs.convergence, view, curve=name) for name in ("tv_bound", "wasserstein_bound")
+    )
     return [meeting, mixing, *bounds], (
         "Meeting times, the time at which the total variation bound falls to 0.25 (the grey"
         " line), and the L-lag upper bounds,"
@@ -217,6 +234,7 @@ def errors(view: View) -> Iterator[Chart]:
     def curves_of(part: View) -> pd.DataFrame:
         return accuracy.most_accurate(part.narrowed(*part.problem_keys))
 
+    view, rest = shortlist(view, by_error(view, "method"), "cells")
     seeds = (
         "The median over seeds and its quartiles" if view.summary.sizes["seed"] > 1 else "One seed"
     )
@@ -233,6 +251,7 @@ def errors(view: View) -> Iterator[Chart]:
         caption += " These seeds also chose the setting, so the table's costs are the fairer ones."
     if callless := list(view.cells[view.cells["usual calls"] == 0]["method"].unique()):
         caption += f" Making no calls, {listed(callless, len(callless))} cannot be shown."
+    caption += f" {rest}"
     yield from _by_problem(view, "error", caption, accuracy.error, curves_of, "a known truth")
 
 
@@ -243,13 +262,14 @@ def biases(view: View) -> Iterator[Chart]:
     if not len(biased := view.cells[view.cells["biased"] == 1]):
         return
     view, lack = view.where(sampler=biased["sampler"].unique()), "a truth and a biased sampler"
+    view, rest = shortlist(view, by_error(view, "sampler"), "cells")
     measured = [len(points_of(part)) for part in view.targets.values()]
     side_by_side = 1 < len(measured) <= MOST_TARGETS and {*measured} == {1}
     caption = (
         "The largest squared bias of a mean or a variance, on the same scale,"
         f" {'on each target' if side_by_side else 'against the step size used'}, with a 95%"
         " interval over seeds. A hollow marker over an arrow is only an upper bound, where the bias"
-        " cannot be told from noise, or the chains have not forgotten their start."
+        f" cannot be told from noise, or the chains have not forgotten their start. {rest}"
     )
     if side_by_side:
         caption += f" Sweep h to see it against the step size. {held(view, *view.swept_within)}"
@@ -275,18 +295,22 @@ def _by_problem(
 
 def settings(view: View) -> Iterator[Chart]:
     """For each method with a knob other than h, its efficiency over its knobs."""
-    count = 0
-    for method in view.cells["method"].unique():
-        if (offered := knobs.varied(view, method)) in ([], ["h"]):
+    samplers = view.cells.drop_duplicates("sampler")
+    if (with_knobs := samplers[samplers["method"].duplicated(keep=False)]).empty:
+        return
+    view, count = view.where(sampler=with_knobs["sampler"]), 0
+    part, rest = shortlist(view, by_ess(view).map(view.methods).rename("method"), "cells")
+    for method in part.cells["method"].unique():
+        if (offered := knobs.varied(part, method)) in ([], ["h"]):
             continue
-        own = knobs.of_method(view, method)
+        own = knobs.of_method(part, method)
         for over in knobs.sections(offered):
             count += 1
-            yield from _knob_charts(own, f"knobs_{count}", method, over, offered)
+            yield from _knob_charts(own, f"knobs_{count}", method, over, offered, rest)
 
 
 def _knob_charts(
-    view: View, name: str, method: str, over: tuple[str, ...], offered: list[str]
+    view: View, name: str, method: str, over: tuple[str, ...], offered: list[str], rest: str
 ) -> Iterator[Chart]:
     def has_knobs(part: View) -> bool:
         return {*over} <= {*knobs.varied(part.narrowed(*part.problem_keys), method)}
@@ -297,7 +321,7 @@ def _knob_charts(
     caption = f"{method} over {listed(over)}" + ", at the best h" * ("h" in {*offered} - {*over})
     caption += ". The best setting is framed."
     if len(over) == 1:
-        caption += f" Bands are two standard errors either way. {HOLLOW}"
+        caption += f" {captions.error_bands(view)} {HOLLOW}"
         caption += f" {captions.arrows(view, view.cells)}"
     else:
         caption += (
@@ -306,7 +330,7 @@ def _knob_charts(
         )
     if others := [knob for knob in offered if knob not in (*over, "h")]:
         caption += f" Only the best setting's {listed(others)} is shown, as each title says."
-    caption += f" {held(view, *view.swept_within)}"
+    caption += f" {held(view, *view.swept_within)} {rest}"
     nobody = view.cells[:0]
     if view.targets:
         lack = "these settings"
@@ -324,8 +348,9 @@ def _overview_panels(view: View, against: str) -> list[Panel]:
     return [partial(kind, view, against=against) for kind in kinds]
 
 
-def _pages_of_targets(view: View, points_each: int) -> list[View]:
-    most = min(max(MOST_POINTS // points_each, 1), MOST_TARGETS)
+def _pages_of_targets(view: View, kind: str) -> list[View]:
+    """Each target has a point for every `sampler`, or for every `method`."""
+    most = min(max(MOST_POINTS // view.cells[kind].nunique(), 1), MOST_TARGETS)
     return [view.where(target=page) for page in pages(list(view.targets), most)]
 
 

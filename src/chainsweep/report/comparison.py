@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ class Comparison:
         chosen |= {*self.summary["method_error_sampler"].values.flat}
         return self.summary["overall_rank"].ndim == 1 and chosen <= {"", *self.view.samplers}
 
-    @property
+    @cached_property
     def leads(self) -> bool:
         """Whether the experiment asks for this, more than for each sampler's best h."""
         summary = self.summary
@@ -97,7 +98,7 @@ class Comparison:
         """What places a censored method; NaN for any other."""
         return row["method_last_error"] if row["method_error_outcome"] == "censored" else math.nan
 
-    @property
+    @cached_property
     def baseline(self) -> str:
         return " ".join(self.rows[self.rows["is_baseline"]][METHOD].iloc[0].split())
 
@@ -124,10 +125,6 @@ class Comparison:
     def _samplers(self) -> dict[str, Row]:
         return {row["sampler"]: row for row in records(self.view.cells.drop_duplicates("sampler"))}
 
-    def _has_choice_of_h(self, method: str) -> bool:
-        cells = self.view.cells
-        return bool(cells[cells["method"] == method]["h"].nunique() > 1)
-
     def table(self, by: Yardstick) -> Table:
         """A group of lines for each method, and a column for each problem.
 
@@ -137,22 +134,23 @@ class Comparison:
         cell, name, caption = _FORMS[by]
         ordered, lines = self.ordered(by) if self.leads else self.rows, []
         baselines = {row["problem title"]: row for row in records(ordered) if row["is_baseline"]}
-        for _, part in ordered.groupby(METHOD, sort=False):
-            rows = records(part)
-            cells, has_choice = {}, self._has_choice_of_h(rows[0][METHOD])
+        step_sizes = self.view.cells.groupby("method")["h"].nunique()
+        for rows in _by_method(ordered):
+            cells, has_choice = {}, step_sizes.get(rows[0][METHOD], 0) > 1
             for row in rows:
                 title, setting = row["problem title"], self.setting(row, by).items()
                 best = {f"best {key}": value for key, value in setting if key != "h" or has_choice}
                 cells[title] = cell(row, baselines[title], f"vs {self.baseline}") | best
-            block = pd.DataFrame(cells, list(dict.fromkeys(k for c in cells.values() for k in c)))
-            block = block.fillna("").loc[lambda lines: (lines != "").any(axis=1)]
-            block = block.rename_axis("").reset_index()
             head = {"method": rows[0]["method label"]}
             head |= {"rank": _rank(rows[0], by, len(rows))} if self.leads else {}
-            lines.append(pd.concat([pd.DataFrame([head]), block], axis=1).fillna(""))
+            for quantity in dict.fromkeys(key for texts in cells.values() for key in texts):
+                line = {title: texts.get(quantity, "") for title, texts in cells.items()}
+                if any(line.values()):
+                    lines.append(head | {"": quantity} | line)
+                    head = dict.fromkeys(head, "")
         caption = " ".join([caption, *self._notes(by)])
-        keys = 3 if self.leads else 2
-        return Table(name, caption, self._data(by), pd.concat(lines), keys, is_grouped=True)
+        display, keys = pd.DataFrame(lines).fillna(""), 3 if self.leads else 2
+        return Table(name, caption, self._data(by), display, keys, is_grouped=True)
 
     def _data(self, by: Yardstick) -> pd.DataFrame:
         return self.ordered(by)[[METHOD, *self.view.problem_keys, "is_baseline", *by.saved]]
@@ -166,12 +164,12 @@ class Comparison:
             is_vague = ordered["method_is_lower_bound"] | ordered["problem title"].isin(vague)
             ordered = ordered.assign(method_ratio=ordered["method_ratio"].mask(is_vague))
         problems = self.rows["problem title"].unique()
-        table = pd.DataFrame({"problem": ["rank", *map(clipped, problems)]}, ["", *problems])
-        for _, part in ordered.groupby(METHOD, sort=False):
-            rows = records(part)
+        columns = {"problem": {"": "rank"} | {title: clipped(title) for title in problems}}
+        for rows in _by_method(ordered):
             cells = {row["problem title"]: brief(row) for row in rows}
             cells[""] = _rank(rows[0], by, len(rows))
-            table[clipped(rows[0]["method label"])] = pd.Series(cells)
+            columns[clipped(rows[0]["method label"])] = cells
+        table = pd.DataFrame(columns, ["", *problems])
         if self.summary.sizes[METHOD] > 1:
             caption += f" × is how many times better than {clipped(self.baseline)}."
         if len(problems) > 1:
@@ -190,6 +188,13 @@ class Comparison:
             yield "The rank is by mean place, in brackets; no result counts as last place."
         if by == BY_ERROR and (self.rows["last error"] * self.rows["method_error_rank"]).count():
             yield "Methods marked > are placed after the others, by their last errors."
+
+
+def _by_method(table: pd.DataFrame) -> Iterable[list[Row]]:
+    groups = defaultdict(list)
+    for row in records(table):
+        groups[row[METHOD]].append(row)
+    return groups.values()
 
 
 def _rank(row: Row, by: Yardstick, problems: int) -> str:

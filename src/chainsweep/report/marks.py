@@ -31,7 +31,7 @@ def styles(view: View) -> dict[Any, dict[str, Any]]:
     """The colour and marker of each sampler and method. A method has those of its first setting."""
     firsts = {method: sampler for sampler, method in reversed(view.methods.items())}
     leaders = set(firsts.values())
-    by_label = sampler_styles(sorted(view.samplers, key=lambda sampler: sampler not in leaders))
+    by_label = sampler_styles(sorted(view.methods, key=lambda sampler: sampler not in leaders))
     return {method: by_label[sampler] for method, sampler in firsts.items()} | by_label
 
 

@@ -35,8 +35,9 @@ class View:
         self.problem_keys = [*self.swept, "dimension"]
         self.setup_keys = ["sampler", *self.problem_keys]
         self.cell_keys = [*self.setup_keys, "h"]
-        self.samplers = self.values("sampler")  # all of them, so that no choice changes a colour
+        self.samplers = self.values("sampler")  # all of them, whatever `where` keeps
         methods = self.summary.get("method", self.summary["sampler"]).transpose(..., "sampler")
+        # Each sampler's method. Colours follow this order, so `where` leaves it whole too.
         self.methods = dict(zip(self.samplers, methods.values.flat, strict=False))
         self.cells = self._tabulate()
 
