@@ -12,7 +12,7 @@ from report.drawn import line
 from summary.invented import along, flawless
 
 from chainsweep.errors import InputError
-from chainsweep.report import charts, plots
+from chainsweep.report import charts, plots, tables
 from chainsweep.report.marks import ARROW_DOWN
 from chainsweep.report.style import journal_style, panels
 from chainsweep.report.text import literal, width
@@ -170,7 +170,10 @@ def test_a_censored_time_under_a_budget_lies_at_the_usual_runs_end(ax):
     summary = invented()
     summary["draws_made"][...] = along("seed", [500, 600, 700, 10_000])
     summary["sustained_hit"][...] = np.inf
-    assert line(plots.hit_times(with_answers(summary), ax), "a").get_ydata() == [100 + 600]
+    summary = with_answers(summary)
+    assert line(plots.hit_times(summary, ax), "a").get_ydata() == [100 + 600]
+    [table] = tables.cells(View(summary))
+    assert table.printed()["hit time"].tolist() == ["> 700"]
 
 
 def with_knobs(settings, **axes):

@@ -63,7 +63,7 @@ def total_ess(row: Row) -> str:
 
 def hit_time(row: Row) -> str:
     if row["sustained_hit"] == math.inf:
-        return f"> {number(row['burn_in'] + row['draws'])}"
+        return f"> {number(row['burn_in'] + row['usual draws'])}"
     return "≤ " * row["hit is bound"] + number(row["sustained_hit"])
 
 

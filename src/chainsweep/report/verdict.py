@@ -70,7 +70,8 @@ def _one_problem(comparison: Comparison, by: Yardstick, placed: list[Row]) -> It
     elif others:
         name = "method_ess_per_call" if by == BY_ESS else "method_calls_to_low_error"
         ratio = max(first[name] / others[0][name], others[0][name] / first[name])
-        yield f"That is {times(ratio)} times as good as the next, {_name(others[0])}."
+        bound = "at least " * (by == BY_ESS and first["method_is_lower_bound"])
+        yield f"That is {bound}{times(ratio)} times as good as the next, {_name(others[0])}."
 
 
 def _is_censored(row: Row) -> bool:
