@@ -13,6 +13,7 @@ from chainsweep.experiment.key_usage import takes
 from chainsweep.experiment.schema import SamplerOptions, TargetOptions
 from chainsweep.experiment.tables.memory import describe, is_array
 from chainsweep.experiment.tables.regression import regression
+from chainsweep.experiment.tables.source import path_in
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
 from chainsweep.mcmc.targets.base import Target
@@ -27,7 +28,6 @@ from chainsweep.settings import (
     unknown,
     validated,
 )
-from chainsweep.store.files import expanded
 
 CATALOGUES: dict[str, Mapping[str, Any]] = {"target": TARGETS, "sampler": SAMPLERS}
 MOST_SAMPLERS = 1000
@@ -88,7 +88,7 @@ def _resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
     if not isinstance(name, str | PurePath):
         raise InputError(f"expected a name, a .py file or a function, got {name!r:.60}")
     if str(name).lower().endswith(".py"):
-        return files.folder / expanded(str(name).replace("\\", "/"))
+        return path_in(files.folder, name)
     if canonical_name(str(name)) not in catalogue:
         raise InputError(unknown(role, name, catalogue))
     return catalogue[canonical_name(str(name))]

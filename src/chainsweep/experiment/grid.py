@@ -98,10 +98,10 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
     _check_criteria(spec)
     _check_lengths(spec, samplers)
 
-    steps = [{h for h in _written_steps(spec, each) if isinstance(h, float)} for each in samplers]
+    own_h = [{h for h in _written_h(spec, each) if isinstance(h, float)} for each in samplers]
     setups = len(samplers) * count_problems(spec, entries)
-    cells = setups * places_along_h(steps) * len(spec.seeds)
-    check_limit("runs in the grid", cells, "use fewer `seeds`, or fewer values of another key")
+    runs = setups * places_along_h(own_h) * len(spec.seeds)
+    check_limit("runs in the grid", runs, "use fewer `seeds`, or fewer values of another key")
     check_limit("pairs of a sampler and a target", setups, "split the experiment")
 
     labels, swept = [sampler.label for sampler in samplers], target_axes(spec, entries)
@@ -120,7 +120,7 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
             with within(describe_setup(place)):
                 _add(grid, spec, sampler, problem)
             grid.places.append(place)
-            columns = cells * grid.setups[-1].columns
+            columns = runs * grid.setups[-1].columns
             check_limit("runs times recorded coordinates", columns, "lower `record.coordinates`")
         problem.target.release()
     absences = [f"{describe_setup(place)}: {reason}" for place, reason in grid.absent]
@@ -174,18 +174,18 @@ def _check_criteria(spec: ExperimentFile) -> None:
             raise InputError(f"criteria: label {title!r} is repeated; give each its own `label`")
 
 
-def _written_steps(spec: ExperimentFile, entry: LabelledSampler) -> Sequence[Any]:
+def _written_h(spec: ExperimentFile, entry: LabelledSampler) -> Sequence[Any]:
     if not entry.sampler.has_step:
         return [None]
-    if (steps := entry.options.h or spec.h or entry.sampler.default_step) is None:
+    if (step_sizes := entry.options.h or spec.h or entry.sampler.default_step) is None:
         raise InputError(
             f"h: sampler {entry.label} needs a step size: a number, a list, `auto` or `search`"
         )
-    if isinstance(steps, str) and entry.options.h_power:
+    if isinstance(step_sizes, str) and entry.options.h_power:
         raise InputError(
-            f"h_power: sampler {entry.label} has `h: {steps}`, which finds its own power"
+            f"h_power: sampler {entry.label} has `h: {step_sizes}`, which finds its own power"
         )
-    return [steps] if isinstance(steps, str) else steps
+    return [step_sizes] if isinstance(step_sizes, str) else step_sizes
 
 
 def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Problem) -> None:
@@ -208,11 +208,11 @@ def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Prob
             raise InputError(f"record: it leaves out {name}, which `reference` is to judge")
         grid.references[len(grid.setups)] = problem.reference
     factor = _power(target.dimension, options.h_power)
-    steps = _written_steps(spec, entry)
-    if steps == ["search"]:
-        steps = [step_at(first_guess(setup))]  # which serves the checks, until the pilots have run
+    step_sizes = _written_h(spec, entry)
+    if step_sizes == ["search"]:
+        step_sizes = [step_at(first_guess(setup))]  # for the checks, until the pilots have run
         grid.searched.add(len(grid.setups))
-    for written in steps:
+    for written in step_sizes:
         h = written if isinstance(written, float) else None
         step = float(Decimal(h) * factor) if h is not None and options.h_power else written
         if step in (0, math.inf):

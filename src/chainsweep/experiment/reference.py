@@ -60,7 +60,7 @@ def read_reference(value: object, folder: Path, wanted: Sequence[str]) -> Refere
     source = locate(value, folder, ARCHIVES)
     if source.file.suffix.lower() in ARCHIVES:
         data = NamedData(value, folder)
-        return from_arrays({name: data.entry(name) for name in data.names}, wanted)
+        return _from_arrays({name: data.entry(name) for name in data.names}, wanted)
     keys = value if isinstance(value, Mapping) else {"file": value}
     return _from_table(read_table({"row_names": False, **keys}, folder), wanted)
 
@@ -70,7 +70,7 @@ def _from_memory(value: Any, wanted: Sequence[str]) -> Reference:
         data = NamedArrays(value)
         if is_frame(value) or (data.has("mean") and "mean" not in wanted):
             return _from_table(data.table, wanted)
-        return from_arrays({name: data.entry(name) for name in data.names}, wanted)
+        return _from_arrays({name: data.entry(name) for name in data.names}, wanted)
     if np.ndim(draws := numbers(value)) not in (2, 3) or draws.shape[-1] != len(wanted):
         raise InputError(
             f"expected a row for each draw and a column for each of {listed(wanted)}, got the shape"
@@ -92,7 +92,7 @@ def _from_table(table: AnyTable, wanted: Sequence[str]) -> Reference:
     )
 
 
-def from_arrays(arrays: Mapping[str, np.ndarray], wanted: Sequence[str]) -> Reference:
+def _from_arrays(arrays: Mapping[str, np.ndarray], wanted: Sequence[str]) -> Reference:
     """Each array has an axis of draws, or of chains and draws, before those of its quantity."""
     axes = {name: len(index) for name, index in map(_split, wanted)}
     names, rows = [], []

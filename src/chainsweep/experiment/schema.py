@@ -48,7 +48,7 @@ def _check_label(label: str) -> str:
     return label
 
 
-def _to_steps(value: object) -> str | tuple[float, ...]:
+def _to_step_sizes(value: object) -> str | tuple[float, ...]:
     values: Any = as_list(value)
     for word in "auto", "search":
         if any(is_word(item, word) for item in values):
@@ -57,10 +57,10 @@ def _to_steps(value: object) -> str | tuple[float, ...]:
                     f"`{word}` stands alone; give a second sampler entry for fixed step sizes"
                 )
             return word
-    steps = tuple(sorted(set(map(to_number, values))))
-    if not steps or steps[0] <= 0:
+    sizes = tuple(sorted(set(map(to_number, values))))
+    if not sizes or sizes[0] <= 0:
         raise ValueError(f"expected positive numbers, `auto` or `search`, got {value!r:.60}")
-    return steps
+    return sizes
 
 
 def _to_seeds(value: object) -> Sequence[int]:
@@ -101,8 +101,8 @@ def _none_as_empty(value: object) -> object:
     return [] if is_word(value, "none") else as_list(value)
 
 
-Steps = Annotated[
-    Any, PlainValidator(_to_steps), WithJsonSchema({"type": ["number", "string", "array"]})
+StepSizes = Annotated[
+    Any, PlainValidator(_to_step_sizes), WithJsonSchema({"type": ["number", "string", "array"]})
 ]
 Entry = Annotated[Any, PlainValidator(_to_entry), WithJsonSchema({"type": ["string", "object"]})]
 Targets = Annotated[
@@ -150,7 +150,7 @@ class SamplerOptions(Settings):
     label: Label | None = Field(
         None, description="Its name in the results. Default: `name`, or the file's stem."
     )
-    h: Steps | None = Field(None, description="Its own step sizes, in place of the common `h`.")
+    h: StepSizes | None = Field(None, description="Its own step sizes, in place of the common `h`.")
     h_power: Number = Field(0.0, ge=-9, le=9, description="The step size is h × dimension^h_power.")
     burn_in: Index | None = Field(None, description="In place of the common value.")
     draws: Count | None = Field(None, description="In place of the common value.")
@@ -175,7 +175,9 @@ class ExperimentFile(Settings):
     dimension: Dimensions | None = Field(
         None, description="One, or a list. Leave it out when the target's data fix it."
     )
-    h: Steps | None = Field(None, description="A step size, a list of them, `auto` or `search`.")
+    h: StepSizes | None = Field(
+        None, description="A step size, a list of them, `auto` or `search`."
+    )
     seeds: Seeds = Field(4, validate_default=True, description="How many, from 0; or a list.")
     burn_in: Index = Field(10_000, description="Steps before the first draw.")
     draws: Count = Field(10_000, description="Steps after burn-in, before thinning.")

@@ -10,7 +10,7 @@ from chainsweep.errors import InputError
 from chainsweep.experiment.tables.cached import AnyTable, CachedTable
 from chainsweep.experiment.tables.delimited import read_text
 from chainsweep.experiment.tables.layout import find_data
-from chainsweep.experiment.tables.memory import NamedArrays, has_named_entries
+from chainsweep.experiment.tables.memory import NamedArrays, check_finite, has_named_entries
 from chainsweep.experiment.tables.sheet import Sheet
 from chainsweep.experiment.tables.source import Source, locate, naming
 from chainsweep.experiment.tables.table import DataTable
@@ -80,7 +80,5 @@ def _read_npy(source: Source) -> Floats:
     if stored.dtype.kind not in "fiub" or not stored.size:
         raise InputError(f"expected real numbers, got {stored.dtype} of shape {stored.shape}")
     array = np.array(stored, dtype=float, order="C")
-    if not np.isfinite(array).all():
-        index = np.argwhere(~np.isfinite(array))[0].tolist()
-        raise InputError(f"index {index}: {array[tuple(index)]} is not a finite number")
+    check_finite(array)
     return array

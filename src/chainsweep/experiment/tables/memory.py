@@ -55,10 +55,21 @@ def numbers(value: Any, finite: bool = True) -> Any:
     if array.dtype.kind not in "biuf":
         raise InputError(f"expected real numbers, got {array.ravel()[:1].tolist()!r:.40}")
     array = array.astype({"b": bool, "f": float}.get(array.dtype.kind, np.int64), order="C")
-    if finite and not np.isfinite(array).all():
+    if finite:
+        check_finite(array)
+    return array if array.ndim else array.item()
+
+
+def check_finite(array: np.ndarray) -> None:
+    if not np.isfinite(array).all():
         index = np.argwhere(~np.isfinite(array))[0].tolist()
         raise InputError(f"index {index}: {array[tuple(index)]} is not a finite number")
-    return array if array.ndim else array.item()
+
+
+def as_integers_if_whole(column: np.ndarray) -> np.ndarray:
+    """A table does not say which columns are counts or indices, so whole numbers decide."""
+    is_whole = np.all((column == np.rint(column)) & (abs(column) <= 2**53))
+    return column.astype(np.int64) if is_whole else column
 
 
 def describe(value: Any) -> str:
@@ -93,9 +104,7 @@ class NamedArrays:
         if name not in self._entries:
             with within(name):
                 entry = numbers(self.given[self._keys[name]], finite=is_frame(self.given))
-            if is_frame(self.given) and np.all((entry == np.rint(entry)) & (abs(entry) <= 2**53)):
-                entry = entry.astype(np.int64)
-            self._entries[name] = entry
+            self._entries[name] = as_integers_if_whole(entry) if is_frame(self.given) else entry
         return self._entries[name]
 
     def _has_named_rows(self) -> bool:

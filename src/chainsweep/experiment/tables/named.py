@@ -13,20 +13,14 @@ import numpy as np
 
 from chainsweep.errors import InputError, within
 from chainsweep.experiment.tables.files import read_table
+from chainsweep.experiment.tables.memory import as_integers_if_whole, numbers
 from chainsweep.experiment.tables.source import MAX_BYTES, Source, locate, naming
 from chainsweep.experiment.tables.spelling import matches
 from chainsweep.experiment.tables.table import listed
 
 ARCHIVES = (".json", ".npz")
-NOT_FINITE = {
-    "nan",
-    "inf",
-    "+inf",
-    "-inf",
-    "infinity",
-    "+infinity",
-    "-infinity",
-}  # as Stan has them
+# As Stan writes them in JSON.
+NOT_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
 
 
 class NamedData:
@@ -67,9 +61,7 @@ class NamedData:
 
     def _read(self, name: str) -> Any:
         if self._suffix not in ARCHIVES:
-            column = self._table.numbers([name])[:, 0]
-            is_whole = (column == np.rint(column)).all() and abs(column).max() <= 2**53
-            return column.astype(np.int64) if is_whole else column
+            return as_integers_if_whole(self._table.numbers([name])[:, 0])
         with naming(self.source), within(name):
             if self._suffix == ".json":
                 return _from_json(self._stored[name])
@@ -157,7 +149,4 @@ def _from_npz(source: Source, name: str) -> Any:
             array = np.asarray(archive[name])
     except damage as error:
         raise InputError(f"not an array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"expected real numbers, got {array.dtype}")
-    array = array.astype({"b": bool, "f": float}.get(array.dtype.kind, np.int64), order="C")
-    return array if array.ndim else array.item()
+    return numbers(array, finite=False)

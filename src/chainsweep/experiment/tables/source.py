@@ -58,11 +58,16 @@ def has_an_ending(value: object) -> bool:
     return isinstance(value, str | PurePath) and bool(re.search(ending, str(value)))
 
 
+def path_in(folder: Path, typed: str | PurePath) -> Path:
+    """A path as users type it: relative to a folder, with ~, or with Windows' backslashes."""
+    return folder / expanded(str(typed).replace("\\", "/"))
+
+
 def exists(value: object, folder: Path) -> bool:
     """Tell whether a value is the path of a file, relative to a folder."""
     if not isinstance(value, str | PurePath):
         return False
-    return os.path.isfile(folder / expanded(str(value).replace("\\", "/")))  # noqa: PTH113
+    return os.path.isfile(path_in(folder, value))  # noqa: PTH113
 
 
 def locate(value: object, folder: Path, also: tuple[str, ...] = ()) -> Source:

@@ -22,7 +22,7 @@ from chainsweep.settings import Floats
 
 H = 0.1  # as in the contraction experiment
 PUBLISHED_LOG_LOG_D, PUBLISHED_RATES = (2.5, 2.7), Value("-265 to -240", -265, -240)
-LAMBDA, PCN_STEP, START = 0.95, 1.0, 5.0
+LAMBDA, PCN_H, START = 0.95, 1.0, 5.0
 
 
 def _log_laplace(x: Floats) -> Floats:
@@ -36,10 +36,10 @@ def _lyapunov(x: Floats) -> Floats:
 def drift_and_distance() -> Topic:
     b = theory.drift_constant(_log_laplace, _lyapunov, 1, LAMBDA)
     epsilon = theory.small_set_constant(_log_laplace, 1)
-    bound, steps = theory.pcn_bound(PCN_STEP), np.arange(41)
-    distance = theory.pcn_total_variation(PCN_STEP, START, steps)
+    bound, steps = theory.pcn_bound(PCN_H), np.arange(41)
+    distance = theory.pcn_total_variation(PCN_H, START, steps)
     # The largest gap in the mean of an |f| <= 1 is the integral of the densities' gap.
-    x, memory = np.linspace(-10, 15, 100_001), 1 - PCN_STEP / 2
+    x, memory = np.linspace(-10, 15, 100_001), 1 - PCN_H / 2
     gap = stats.norm.pdf(x, memory * START, math.sqrt(1 - memory**2)) - stats.norm.pdf(x)
     claims = [
         Claim(
@@ -80,7 +80,7 @@ def drift_and_distance() -> Topic:
         f" {number(-math.expm1(-math.exp(bound.log_rate)))}, so a small ε means a slow bound."
     )
     caption = (
-        f"Left: the drift of the random walk. Right: pCN with h = {PCN_STEP:g}, from x = {START:g}."
+        f"Left: the drift of the random walk. Right: pCN with h = {PCN_H:g}, from x = {START:g}."
     )
     chart = Chart("drift", caption, lambda: _draw_drift(b, distance, bound.at(steps, START)))
     return Topic("Drift, small sets and the theorem", [text, chart], claims)
@@ -179,7 +179,7 @@ def _draw_rate(pairs: xr.Dataset) -> Figure:
     figure, (both, measured) = panels(2, legend=legend, height=1.9)
     log_log_d = np.linspace(0.83, 2.75, 100)
     both.plot(log_log_d, _log_rate(np.exp(np.exp(log_log_d))), color="black")
-    both.fill_between(PUBLISHED_LOG_LOG_D, *PUBLISHED_RATES[1:], **box)
+    both.fill_between(PUBLISHED_LOG_LOG_D, PUBLISHED_RATES.low, PUBLISHED_RATES.high, **box)
     both.plot(np.log(np.log(pairs.dimension)), np.log(pairs.contraction_rate), **STYLES["ei_mala"])
     both.set(xlabel="log log d", ylabel="log(−log ρ)")
     measured.errorbar(

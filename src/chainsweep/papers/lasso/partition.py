@@ -1,7 +1,6 @@
 """Z, and the independence sampler's uniform rate 1 - Z/2^p. No chain is needed."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -22,11 +21,11 @@ PUBLISHED_Z, PUBLISHED_RATE = "2.2142", "0.9827"
 COLOUR = dict(zip(SCALINGS, COLOURS[2:], strict=False))
 
 
-def partition_function(problem_seeds: Iterable[int]) -> Topic:
+def partition_function(problem_seeds: np.ndarray) -> Topic:
     z = {
         entry: np.exp(
             [
-                theory.log_partition(*system(entry, seed), "deterministic")[0]
+                theory.log_partition(*system(entry, seed), "deterministic").estimate
                 for seed in problem_seeds
             ]
         )
@@ -75,6 +74,7 @@ def partition_function(problem_seeds: Iterable[int]) -> Topic:
 
 
 def _log_m(z: Floats | float) -> Floats:
+    """Of the least M with posterior ≤ M × prior, which is 2ᵖ/Z."""
     return P * math.log(2) - np.log(z)
 
 
