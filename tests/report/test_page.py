@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from chainsweep.errors import DiskFullError
 from chainsweep.report.formatting import estimate, listed, number
 from chainsweep.report.page import Chart, Listing, Section, write_page
-from chainsweep.report.style import journal_style, literal, log_scale, panels, sampler_styles
+from chainsweep.report.style import journal_style, log_scale, panels, sampler_styles
 from chainsweep.report.table_formats import Table
+from chainsweep.report.text import literal
 
 MARKUP = '<script>"a" & b</script>'
 

@@ -48,9 +48,7 @@ def error(view: View, ax: Axes) -> None:
     if not lines:
         return
     log_scale(ax, "x")
-    ax.axhline(LOW_ERROR, color="black", linewidth=0.7, linestyle=":", zorder=1)
-    low, high = min(ax.get_ylim()[0], LOW_ERROR / 2), max(ax.get_ylim()[1], 2 * LOW_ERROR)
-    ax.set_ylim(low, min(high, LARGEST_ERROR))
+    _low_error_line(ax, highest=LARGEST_ERROR)
     _truths_floor(ax, cells)
     _tuning_costs(ax, cells, lines)
 
@@ -132,13 +130,12 @@ def _biases(view: View, ax: Axes, against: str) -> None:
     # A chain that has not mixed is still biased by its start, whatever its step size.
     is_noise = ~(low > floor) | (cells["total_ess"] < LEAST_ESS)
     value = cells["squared_bias"].mask(is_noise, np.maximum(high, floor))
-    steps = cells["step"].map(lambda step: float(f"{step:.3g}"))  # a tuned one may be a tick
-    cells = cells.assign(**{"trusted": True, "step size": steps})  # the truth is the judge
+    rounded = cells["step"].map(lambda h: float(f"{h:.3g}"))  # a tuned h may label a tick
+    cells = cells.assign(**{"trusted": True, "step size": rounded})  # the truth is the judge
     draw(view, ax, cells, against, value, [low, high], at_most=is_noise)
     finish_log(ax, "squared bias", "it needs two seeds\nand a step size")
     if value.count():
-        ax.axhline(LOW_ERROR, color="black", linewidth=0.7, linestyle=":", zorder=1)
-        ax.set_ylim(min(ax.get_ylim()[0], LOW_ERROR / 2), max(ax.get_ylim()[1], 2 * LOW_ERROR))
+        _low_error_line(ax)
         if against != "target":  # each of which has a floor of its own
             _truths_floor(ax, cells)
 
@@ -150,6 +147,12 @@ def _one_problem(view: View, ax: Axes) -> View:
         raise InputError("this needs a target with exact moments, exact draws or a `reference`")
     name_problem(ax, view.cells)
     return view
+
+
+def _low_error_line(ax: Axes, highest: float = math.inf) -> None:
+    ax.axhline(LOW_ERROR, color="black", linewidth=0.7, linestyle=":", zorder=1)
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(low, LOW_ERROR / 2), min(max(high, 2 * LOW_ERROR), highest))
 
 
 def _truths_floor(ax: Axes, cells: pd.DataFrame) -> None:

@@ -91,15 +91,15 @@ def _sampler_lines(view: View) -> tuple[list[str], list[str]]:
 
 def _terminal_row(view: View, row: Row) -> Row:
     if view.is_coupled:
-        step, rates = {"h": written(row["h"])}, ranking.pair_result(row)
+        h, rates = {"h": written(row["h"])}, ranking.pair_result(row)
     else:
-        step = {"best h": ranking.best_h(row)}
+        h = {"best h": ranking.best_h(row)}
         units = {"ESS/call": "call", "ESS/s": "second"}
         rates = {title: ranking.efficiency(row, per, error=False) for title, per in units.items()}
     return {
         "sampler": label(row),
         "dimension": str(row["dimension"]),
-        **step,
+        **h,
         "acceptance": number(row["acceptance"], 2),
         "ESS": ranking.total_ess(row),
         **rates,

@@ -3,8 +3,9 @@
 Each panel's docstring also heads that of its function in `plots`.
 """
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,6 +21,7 @@ from chainsweep.settings import Floats
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
 
+Item = TypeVar("Item")
 MOST_SEEDS, TRACE_POINTS, RANKED_DRAWS, BINS = 4, 400, 20_000, 10
 LONGEST_NAME = 0.95  # inches beside a trace; a longer name goes under it
 MOST_DRAWS = 2**20  # of a longer chain, evenly spaced ones are kept
@@ -38,10 +40,23 @@ class Chains(NamedTuple):
     radial_cdf: Floats
     colour: str
 
-    def shades(self) -> list[Any]:
-        """The sampler's colour, paler for each further seed."""
-        full = np.array(to_rgb(self.colour))
-        return [full + (1 - full) * 0.22 * seed for seed in range(len(self.draws))]
+
+def in_shades(colour: str, seeds: Sequence[Item]) -> list[tuple[Item, Floats]]:
+    """Each seed's item with a colour, paler for each further one. The first comes last, on top."""
+    full = np.array(to_rgb(colour))
+    return [(seed, full + (1 - full) * 0.22 * at) for at, seed in enumerate(seeds)][::-1]
+
+
+def _finished(view: View, cell: Row) -> np.ndarray:
+    """The positions of a cell's seeds whose draws are stored."""
+    return np.flatnonzero(np.isin(view.runs(cell, "status"), ["ok", "stuck"]))
+
+
+def first_runs(view: View, cell: Row, results: Results) -> Iterator[StoredRun]:
+    """A cell's first few finished runs. Each is open until the next is asked for."""
+    for run_id in view.runs(cell, "run_id")[_finished(view, cell)[:MOST_SEEDS]]:
+        with open_run(results, run_id) as run:
+            yield run
 
 
 def open_run(results: Results, run_id: str) -> StoredRun:
@@ -52,16 +67,14 @@ def open_run(results: Results, run_id: str) -> StoredRun:
 
 
 def read_chains(view: View, cell: Row, results: Results) -> Chains:
-    finished = np.flatnonzero(np.isin(view.runs(cell, "status"), ["ok", "stuck"]))
-    if len(finished) == 0:
+    if len(finished := _finished(view, cell)) == 0:
         raise InputError(f"{view.describe(cell, *view.cell_keys)} has no finished run to draw")
     ess = view.runs(cell, "ess_bulk")[finished].mean(axis=0)
     position, columns, radial = int(np.nanargmin(ess)), [], []
     stride = -(-int(cell["draws"] // cell["thin"]) // MOST_DRAWS)
-    for run_id in view.runs(cell, "run_id")[finished[:MOST_SEEDS]]:
-        with open_run(results, run_id) as run:
-            columns.append(run.column(position)[::stride].copy())
-            radial.append(run.extra("probes/radial_cdf"))
+    for run in first_runs(view, cell, results):
+        columns.append(run.column(position)[::stride].copy())
+        radial.append(run.extra("probes/radial_cdf"))
     return Chains(
         view.runs(cell, "coordinate_name")[position],
         columns,
@@ -81,7 +94,7 @@ def chosen_chains(view: View, results: str | Path) -> Chains:
 def trace(chains: Chains, ax: Axes) -> None:
     """Thinned traces of a cell's slowest recorded coordinate, for up to four seeds."""
     length = max(map(len, chains.draws))
-    for draws, shade in reversed(list(zip(chains.draws, chains.shades(), strict=True))):
+    for draws, shade in in_shades(chains.colour, chains.draws):
         kept = np.arange(0, len(draws), -(-length // TRACE_POINTS))
         ax.plot((kept + 1) * chains.spacing, draws[kept], color=shade, linewidth=0.5)
     _steps_axis(ax, length * chains.spacing, "step after burn-in")
@@ -97,13 +110,13 @@ def autocorrelation(chains: Chains, ax: Axes) -> None:
     length = min(map(len, chains.draws))
     last = min(max(round(3 * chains.steps_per_ess / chains.spacing), 10), length // 2)
     lags = np.unique(np.linspace(0, last, 100).round().astype(int))
-    curves = np.concatenate([correlations(draws[None], lags) for draws in chains.draws])
-    for curve, shade in reversed(list(zip(curves, chains.shades(), strict=True))):
+    curves = [correlations(draws[None], lags)[0] for draws in chains.draws]
+    for curve, shade in in_shades(chains.colour, curves):
         ax.plot(lags * chains.spacing, curve, color=shade, linewidth=0.9)
     ax.axhline(0, color=GREY, linewidth=0.5)
     _steps_axis(ax, max(last, 1) * chains.spacing, "lag (steps)")
     ax.set(
-        ylabel="autocorrelation", ylim=(min(curves.min() - 0.05, -0.1), 1.05), yticks=[0, 0.5, 1]
+        ylabel="autocorrelation", ylim=(min(np.min(curves) - 0.05, -0.1), 1.05), yticks=[0, 0.5, 1]
     )
 
 
@@ -134,23 +147,23 @@ def ranks(chains: Chains, ax: Axes) -> None:
         (ordered.searchsorted(draws) + ordered.searchsorted(draws, "right")) / (2 * len(ordered))
         for draws in parts
     ]
-    _histograms(ax, places, chains._replace(draws=parts).shades(), "rank")
+    _histograms(ax, places, chains.colour, "rank")
 
 
 def radial(chains: Chains, ax: Axes) -> None:
     """A histogram of the radial transform U over up to four seeds: flat under the target."""
     values = chains.radial_cdf[np.isfinite(chains.radial_cdf)]
     if values.size:
-        _histograms(ax, [values], [chains.colour], "radial transform U")
+        _histograms(ax, [values], chains.colour, "radial transform U")
     else:
         say_empty(ax, "no radial law")
 
 
-def _histograms(ax: Axes, samples: list[Floats], colours: list[Any], title: str) -> None:
+def _histograms(ax: Axes, samples: list[Floats], colour: str, title: str) -> None:
     edges, top = np.linspace(0, 1, BINS + 1), 2.0
-    for sample, colour in reversed(list(zip(samples, colours, strict=True))):
+    for sample, shade in in_shades(colour, samples):
         density = np.histogram(sample, edges, density=True)[0]
-        ax.plot(edges, [*density, density[-1]], drawstyle="steps-post", color=colour, linewidth=0.9)
+        ax.plot(edges, [*density, density[-1]], drawstyle="steps-post", color=shade, linewidth=0.9)
         top = max(top, 1.05 * density.max())
     ax.axhline(1, color=GREY, linewidth=0.5, zorder=1)
     ax.set(xlabel=title, ylabel="density", xlim=(0, 1), ylim=(0, top), xticks=[0, 0.5, 1])

@@ -21,7 +21,7 @@ from chainsweep.report.marks import (
 from chainsweep.report.view import View
 
 COSTS = ("step", "call", "second")
-MEASURES = {
+MEASURES = {  # the prefix of the summary's fit, the variable that is fitted, and the axis label
     "ess": ("scaling", "best_ess_per_step", "ESS per step"),
     "esjd": ("esjd", "best_esjd", "mean squared jump"),
     "hit": ("hit", "best_hit", "least hit time (steps)"),
@@ -41,7 +41,7 @@ def efficiency(view: View, ax: Axes, against: str = "dimension", per: str | None
     """ESS per `step`, `call` or `second`. Under 10 a run, it is drawn only as an upper bound."""
     per = one_of("per", per or view.cost, COSTS)
     cells = _along(view, ax, against)
-    value, error, bound = _cells_or_best(cells, against, per)
+    value, error, bound = rates(cells, per, by_h=against in ("h", "acceptance"))
     band, floored = log_band(value, error), is_at_floor(view, cells)
     x = draw(view, ax, cells, against, value.where(value > 0), band, bound & ~floored, floored)
     mark_zeros(view, ax, cells, x, value)
@@ -134,9 +134,12 @@ def _with_best_jump(cells: pd.DataFrame) -> pd.DataFrame:
     return cells.assign(trusted=cells["best_esjd"].notna())
 
 
-def _cells_or_best(cells: pd.DataFrame, against: str, per: str) -> list[pd.Series]:
-    """Efficiency, its error and whether it is a bound. A winner's comes from held-out seeds."""
-    held_out = cells["is_best"] & (against not in ("h", "acceptance"))
+def rates(cells: pd.DataFrame, per: str, by_h: bool) -> list[pd.Series]:
+    """ESS per unit of cost, its error, and whether it is a lower bound.
+
+    Unless every h is shown (`by_h`), the best cell's comes from seeds that did not choose it.
+    """
+    held_out = cells["is_best"] & (not by_h)
     return [
         cells[f"best_{name}"].where(held_out, cells[f"mean_{name}"])
         for name in (f"ess_per_{per}", f"ess_per_{per}_se", "is_lower_bound")

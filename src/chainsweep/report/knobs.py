@@ -18,7 +18,7 @@ from matplotlib.patches import Rectangle
 
 from chainsweep.errors import InputError
 from chainsweep.report.accuracy import by_accuracy
-from chainsweep.report.curves import is_at_floor
+from chainsweep.report.curves import is_at_floor, rates
 from chainsweep.report.formatting import listed, written
 from chainsweep.report.marks import (
     draw,
@@ -122,15 +122,12 @@ def _measured(view: View, measure: str, by_h: bool) -> tuple[pd.DataFrame, str]:
         low, high = cells["calls_to_low_error_low"], cells["calls_to_low_error_high"]
         cells = cells.assign(trusted=value < math.inf, floored=False)
     else:
-        cells, name = cells if by_h else view.leading, f"ess_per_{view.cost}"
-        held_out, quantity = cells["is_best"] & (not by_h), f"ESS per {view.cost}"
-        value, error = (
-            cells[f"best_{name}{end}"].where(held_out, cells[f"mean_{name}{end}"])
-            for end in ("", "_se")
-        )
+        cells, quantity = cells if by_h else view.leading, f"ESS per {view.cost}"
+        value, error, _ = rates(cells, view.cost, by_h)
         low, high = log_band(value, error)
         cells = cells.assign(floored=is_at_floor(view, cells))
-        cells = cells.sort_values(["trusted", f"mean_{name}"], ascending=False, kind="stable")
+        order = ["trusted", f"mean_ess_per_{view.cost}"]
+        cells = cells.sort_values(order, ascending=False, kind="stable")
     cells = cells.assign(value=value, low=low, high=high)
     cells["framed"] = cells["trusted"] & (np.arange(len(cells)) == 0)
     return cells.join(_settings(cells).add_prefix("knob ")), quantity
@@ -153,10 +150,8 @@ def _curve(view: View, ax: Axes, cells: pd.DataFrame, knob: str, quantity: str) 
     band = [
         cells[end].mask(cells[end] == math.inf, cells["usual calls"]) for end in ("low", "high")
     ]
-    x, best = (
-        draw(view, ax, cells, f"{knob} ", value, band, censored, cells["floored"]),
-        cells["framed"],
-    )
+    x = draw(view, ax, cells, f"{knob} ", value, band, censored, cells["floored"])
+    best = cells["framed"]
     ax.plot(x[best], value[best], "s", ms=9, mfc="none", mec="black", mew=0.8, gid="best")
     finish_log(ax, quantity, "nothing is measured")
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from chainsweep.errors import InputError
 from chainsweep.report import ranking
-from chainsweep.report.chains import MOST_SEEDS, open_run
+from chainsweep.report.chains import first_runs
 from chainsweep.report.marks import legend_label, say_empty, styles
 from chainsweep.report.style import room, tick_label
 from chainsweep.report.text import literal
@@ -75,12 +75,10 @@ def outline_style(view: View, cells: list[Row], cell: Row) -> dict[str, Any]:
 
 
 def _draws(view: View, cell: Row, name: str, results: Results) -> Floats:
-    finished = np.isin(view.runs(cell, "status"), ["ok", "stuck"])
     parts = [np.empty(0)]
     for position in np.flatnonzero(view.runs(cell, "coordinate_name") == name)[:1]:
-        for run_id in view.runs(cell, "run_id")[finished][:MOST_SEEDS]:
-            with open_run(results, run_id) as run:
-                column = run.column(position, every_walker=True).reshape(run.layout.steps, -1)
-                parts.append(column[:: -(-column.size // MOST_DRAWS)].flatten())
+        for run in first_runs(view, cell, results):
+            column = run.column(position, every_walker=True).reshape(run.layout.steps, -1)
+            parts.append(column[:: -(-column.size // MOST_DRAWS)].flatten())
     draws = np.concatenate(parts)
     return draws[np.isfinite(draws)]

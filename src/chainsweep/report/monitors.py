@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from chainsweep.report.chains import MOST_SEEDS, TRACE_POINTS, open_run
+from chainsweep.report.chains import TRACE_POINTS, first_runs, in_shades
 from chainsweep.report.formatting import counted
 from chainsweep.report.marks import say_empty, styles
 from chainsweep.report.page import Chart
@@ -54,17 +53,14 @@ def charts(view: View, results: Results) -> Iterator[Chart]:
 
 
 def _names(view: View, cell: Row) -> list[str]:
-    """Those that some finished seed has a mean of."""
+    """The monitored numbers for which some seed of the cell has a mean."""
     offered = (str(name) for name in view.summary.data_vars if str(name).startswith(PREFIX))
     return [at.removeprefix(PREFIX) for at in offered if not np.isnan(view.runs(cell, at)).all()]
 
 
 def _figure(view: View, cell: Row, results: Results) -> Figure:
-    finished = np.isin(view.runs(cell, "status"), ["ok", "stuck"])
-    seeds = []
-    for run_id in view.runs(cell, "run_id")[finished][:MOST_SEEDS]:
-        with open_run(results, run_id) as run:
-            seeds.append({name: read_series(run, name) for name in run.layout.statistics})
+    runs = first_runs(view, cell, results)
+    seeds = [{name: read_series(run, name) for name in run.layout.statistics} for run in runs]
     names = list(dict.fromkeys([*_names(view, cell), *seeds[0]]))
     figure, axes = panels(len(names), 2 if len(names) in (1, 2, 4) else 3, height=1.2)
     for name, ax in zip(names, axes, strict=True):
@@ -93,9 +89,8 @@ def monitor(seeds: list[Series], burn_in: float, colour: str, ax: Axes) -> None:
     if not (values := values[np.isfinite(values)]).size:
         say_empty(ax, "never a number")
         return
-    full = np.array(to_rgb(colour))
-    for at, seed in reversed(list(enumerate(seeds))):
-        ax.plot(*seed, color=full + (1 - full) * 0.22 * at, linewidth=0.7)
+    for seed, shade in in_shades(colour, seeds):
+        ax.plot(*seed, color=shade, linewidth=0.7)
     ax.axvspan(0, burn_in, color=GREY, alpha=0.12, linewidth=0)
     _steps_axis(ax, float(burn_in), float(max(seed.steps[-1] for seed in seeds)))
     ax.yaxis.set_major_formatter(tick_label)

@@ -18,7 +18,7 @@ from chainsweep.store.files import whole_file
 from chainsweep.store.ledger import REPORTING, Record, link_figures
 from chainsweep.store.results import ANSWER, FIGURES, FORMS, REPORT, TABLES
 
-DPI = 200
+DPI, SCREEN_DPI = 200, 128  # of the PNG, and at which the page shows it
 KEY = re.compile(r"`([^`]+)`")  # how messages mark what is typed in an experiment file
 PNG = {"compress_type": zlib.Z_RLE}  # quicker than the default, on figures that are mostly blank
 
@@ -117,7 +117,8 @@ def _template() -> jinja2.Template:
 def _html(folder: Path, title: str, subtitle: str, sections: Sequence[Section]) -> str:
     def image(chart: Chart) -> tuple[str, int]:
         png = (folder / FIGURES / f"{chart.name}.png").read_bytes()
-        return base64.b64encode(png).decode(), int.from_bytes(png[16:20]) * 128 // DPI
+        width = int.from_bytes(png[16:20])  # in pixels, from the file's header
+        return base64.b64encode(png).decode(), width * SCREEN_DPI // DPI
 
     return _template().render(
         title=title,

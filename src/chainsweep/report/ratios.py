@@ -24,9 +24,8 @@ from chainsweep.report.view import View, records
 from chainsweep.summary.overall import METHOD
 
 MEASURES = {BY_ESS: "ess", BY_ERROR: "error"}
-Ratios = tuple[
-    pd.Series, list[pd.Series], pd.Series, pd.Series
-]  # with a band, and which are bounds
+# As `draw` takes them: the values, their band, which are lower bounds, and which upper.
+Ratios = tuple[pd.Series, list[pd.Series], pd.Series, pd.Series]
 
 
 def comparison(view: View, ax: Axes, measure: str | None = None) -> None:
@@ -45,11 +44,8 @@ def comparison(view: View, ax: Axes, measure: str | None = None) -> None:
         ratios, own, title = _by_ess(rows), rows["method_ess_per_call"], "relative ESS per call"
     else:
         rows = rows.assign(trusted=~rows["truth_too_rough"])
-        ratios, own, title = (
-            _by_error(rows),
-            rows["method_calls_to_low_error"],
-            "speed-up to low error",
-        )
+        ratios, own = _by_error(rows), rows["method_calls_to_low_error"]
+        title = "speed-up to low error"
     name_problem(ax, rows, against)
     rows = rows.assign(x=draw(view, ax, rows, against, *ratios), ratio=ratios[0], own=own)
     finish_log(ax, title, "")

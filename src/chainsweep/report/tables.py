@@ -20,7 +20,7 @@ from chainsweep.summary.accuracy import pool
 Columns = Callable[[Row], Row]
 LONG_ARRAY = 10
 SEEDS = ["failed_seeds", "stuck_seeds", "pending_seeds"]
-BASICS = ["step", "acceptance", "total_ess", "sustained_hit", "censored share", "is uncompiled"]
+HITS = ["sustained_hit", "censored share"]
 
 
 def _table(
@@ -78,7 +78,8 @@ def _samplers(view: View, has_knobs: bool) -> Iterator[Table]:
             "trusted": ranking.trust(row),
         }
 
-    table, saved = ranking.ranked(view), ["h", "trusted", *SEEDS, *words.BEST, *BASICS[3:]]
+    table = ranking.ranked(view)
+    saved = ["h", "trusted", *SEEDS, *words.BEST, *HITS, "is uncompiled"]
     for name, biased, caption in (
         ("ranking", 0, "Samplers by effective draws per call. A gradient costs two calls."),
         ("biased", 1, "Biased samplers do not draw from the target, so ESS does not rank them."),
@@ -139,7 +140,7 @@ def cells(view: View) -> Iterator[Table]:
 
     judged = [name for name in words.TRUST if name in view.cells]
     saved = [
-        *BASICS,
+        *("step", "acceptance", "total_ess", *HITS, "is uncompiled"),
         *words.CELL_EFFICIENCY,
         *words.ACROSS_SEEDS,
         *words.JUMPS,
@@ -165,7 +166,7 @@ def criteria(view: View) -> Iterator[Table]:
 
     if view.has_hits:
         rows = view.by_criterion().dropna(subset="violation_rate")
-        saved = ["criterion_level", *BASICS[3:5], "violation_rate", "violation_bound", "trusted"]
+        saved = ["criterion_level", *HITS, "violation_rate", "violation_bound", "trusted"]
         caption = (
             "Each criterion in the best cells. The violation rate is the mean share of steps after"
             " burn-in that fail it; for the radial criterion its expectation under the target is at"
@@ -179,7 +180,7 @@ def admissible(view: View) -> Iterator[Table]:
         limits = {"h_admissible": "inside", "h_admissible_sharp": "inside the sharper range only"}
         verdicts = (verdict for name, verdict in limits.items() if row["step"] < row[name])
         return {
-            "step": number(row["step"]),
+            "step size": number(row["step"]),
             "proved for h below": number(row["h_admissible"]),
             "sharper limit": number(row["h_admissible_sharp"]),
             "this h is": next(verdicts, "outside"),
@@ -252,16 +253,8 @@ def estimates(view: View, of_model: bool) -> Iterator[Table]:
             rows = rows.iloc[np.argsort(is_long.to_numpy(), kind="stable")]
         sizes = ["dimension"] if len(view.values("dimension")) > 1 else []
         keys = [key, *view.swept, *sizes, "sampler", "h"]
-        saved = [
-            "posterior_mean",
-            "mcse",
-            "posterior_sd",
-            "q05",
-            "q50",
-            "q95",
-            "ess_bulk",
-            "trusted",
-        ]
+        saved = ["posterior_mean", "mcse", "posterior_sd", "q05", "q50", "q95"]
+        saved += ["ess_bulk", "trusted"]
         caption = (
             "The posterior in its own units, from the ranking's first cell, pooled over"
             " seeds. ± is the Monte Carlo standard error; quantiles are means of the seeds' own."

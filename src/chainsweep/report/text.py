@@ -10,12 +10,12 @@ from fontTools import subset
 from fontTools.ttLib import TTFont
 from matplotlib import font_manager
 
+from chainsweep.report.formatting import clipped
 from chainsweep.store.files import whole_file
 
 FULL_FONT = Path(mpl.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 SMALL_FAMILY = "Chainsweep Sans"
 COMMON_LETTERS = "".join(map(chr, range(32, 127))) + "−–·×±≤≥∞…⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
-LONGEST_TEXT = 240
 
 
 @functools.cache
@@ -60,10 +60,8 @@ def literal(text: Any, room: float = float("inf"), size: float = 8) -> str:
     plain = "".join(
         letter if _advance(letter) is not None else ascii(letter)[1:-1] for letter in str(text)
     )
-    if len(plain) > LONGEST_TEXT:
-        plain = f"{plain[:LONGEST_TEXT]}…"
     lines = [""]
-    for word in words(plain):
+    for word in words(clipped(plain)):
         for piece in [word] if width(word.rstrip(), size) <= room else word:
             if lines[-1] and width((lines[-1] + piece).rstrip(), size) > room:
                 lines.append("")

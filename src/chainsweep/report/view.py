@@ -156,8 +156,8 @@ class View:
         variable = self.summary.variables[name]
         at = {dim: self.values(dim).index(cell[dim]) for dim in self.setup_keys}
         if "h" in variable.dims:
-            steps = self.summary.variables[OWN_H if self.is_packed else "h"]
-            own = steps.isel(at, missing_dims="ignore").values.tolist()
+            step_sizes = self.summary.variables[OWN_H if self.is_packed else "h"]
+            own = step_sizes.isel(at, missing_dims="ignore").values.tolist()
             at["h"] = 0 if math.isnan(cell["h"]) else own.index(cell["h"])
         variable = variable.isel(at, missing_dims="ignore")
         return variable.transpose("seed", ..., missing_dims="ignore").values
