@@ -104,6 +104,7 @@ def _source(glyphs: list[Glyph]) -> str:
     )
 
 
+@functools.lru_cache(4096)  # a long table repeats its words
 def width(text: str) -> float:
     """How wide a line of text is, in em."""
     return sum(glyph.width for glyph in _glyphs(text))

@@ -234,4 +234,5 @@ def _quantile(values: xr.Variable, level: float) -> xr.Variable:
 
 
 def records(table: pd.DataFrame) -> list[Row]:
-    return [dict(zip(table.columns, row, strict=True)) for row in table.to_numpy(object).tolist()]
+    names = list(table.columns)
+    return [dict(zip(names, row, strict=True)) for row in table.to_numpy(object).tolist()]
