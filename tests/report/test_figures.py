@@ -318,10 +318,13 @@ def test_a_crowded_figure_shows_each_problems_leaders_and_says_where_the_rest_ar
     for kind in charts.overview, charts.scaling, charts.tuning:
         [chart] = kind(view)
         assert legend(chart) == ["s43", *(f"s{at}" for at in range(189, 200))]
-        assert "12 leading samplers; the table `cells` also has the other 188." in chart.caption
+        assert (
+            "12 leading samplers are shown; the table `cells` also has the other 188."
+            in chart.caption
+        )
         assert len({at.get_color() for at in chart.draw().legends[0].legend_handles}) == 12
     [chart] = charts.overview(view.where(sampler=view.samplers[:24]))
-    assert len(legend(chart)) == 24 and "leaves out" not in chart.caption
+    assert len(legend(chart)) == 24 and "leading" not in chart.caption
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from chainsweep.report.accuracy import by_accuracy
-from chainsweep.report.formatting import counted
 from chainsweep.report.ranking import ranked
 from chainsweep.report.style import COLOURS
 from chainsweep.report.view import View
@@ -32,8 +31,8 @@ def shortlist(view: View, leaders: pd.Series, table: str) -> tuple[View, str]:
     part = view.where(sampler=samplers)
     part.methods = {sampler: view.methods[sampler] for sampler in samplers}  # deals out new colours
     return part, (
-        f"This leaves out all but {counted(len(chosen), f'leading {kind}')}; the table `{table}`"
-        f" also has the other {total - len(chosen):,}."
+        f"Only the {len(chosen)} leading {kind}s are shown; the table `{table}` also has"
+        f" the other {total - len(chosen):,}."
     )
 
 
