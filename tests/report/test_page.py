@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 from chainsweep.errors import DiskFullError
-from chainsweep.report.formatting import estimate, listed, number
+from chainsweep.report.formatting import estimate, listed, number, slope
 from chainsweep.report.page import Chart, Listing, Section, write_page
 from chainsweep.report.style import journal_style, log_scale, panels, sampler_styles
 from chainsweep.report.table_formats import Table
@@ -128,3 +128,8 @@ def test_values_that_differ_by_rounding_leave_room_on_a_logarithmic_axis(ax, val
     log_scale(ax)
     low, high = ax.get_ylim()
     assert low < value < high and high > 2 * low
+
+
+def test_a_slope_that_rounds_to_zero_has_no_sign():
+    row = {"hit_exponent": -1e-17, "hit_exponent_low": -0.004, "hit_exponent_high": 0.25}
+    assert slope(row, "hit") == "0.00 (0.00 to 0.25)"

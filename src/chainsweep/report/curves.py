@@ -104,7 +104,7 @@ def scaling(view: View, ax: Axes, measure: str = "ess") -> None:
         exponent = cells[f"{prefix}_exponent"][rows[0]]
         # A least-squares line passes through the mean of its points.
         height = np.exp(np.log(value[rows] / x[rows] ** exponent).mean())
-        style.update(label=f"slope {exponent:.2f}".replace("-", "−"), markevery=[], gid="fit")
+        style.update(label=f"slope {exponent:z.2f}".replace("-", "−"), markevery=[], gid="fit")
         ax.plot(x[rows], height * x[rows] ** exponent, **style)
     finish_log(ax, title, "no trusted value")
 

@@ -86,4 +86,4 @@ def slope(row: Mapping[str, Any], prefix: str) -> str:
     value, low, high = (row[f"{prefix}_exponent{end}"] for end in ("", "_low", "_high"))
     if math.isnan(value):
         return MISSING
-    return f"{value:.2f}" if math.isnan(low) else f"{value:.2f} ({low:.2f} to {high:.2f})"
+    return f"{value:z.2f}" if math.isnan(low) else f"{value:z.2f} ({low:z.2f} to {high:z.2f})"
