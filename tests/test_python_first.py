@@ -148,6 +148,8 @@ def test_functions_stand_in_lists_under_their_own_names():
 
 
 LOCK, ONES = threading.Lock(), np.ones(2)
+ENDLESS = []
+ENDLESS.append(ENDLESS)
 
 
 @pytest.mark.parametrize(
@@ -161,6 +163,9 @@ LOCK, ONES = threading.Lock(), np.ones(2)
         ({"target": {"name": normal, "log_density": normal}}, "leave out one"),
         ({"target": lambda x: stat(x), "samplers": "nuts"}, "fails: NameError: name 'stat'[^R]*$"),  # noqa: F821
         ({"samplers": lambda x, h, target, rng: x}, "return the proposal and its log ratio"),
+        ({"target": "a\0.py"}, "no such file"),
+        ({"target": "a" * 5000 + ".py"}, "no such file"),
+        ({"h": ENDLESS}, "contains itself"),
         ({"target": lambda: 0.0}, r"must be a function that begins \(x\)"),
         ({"target": lambda x: LOCK and 0.0}, "cannot be sent to workers.*lock"),
         ({"target": {"name": lambda x, a: 0.0, "a": LOCK}}, "a: expected numbers or text"),

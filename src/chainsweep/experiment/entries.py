@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from collections.abc import Collection, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path, PurePath
@@ -88,7 +89,9 @@ def _resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
     if not isinstance(name, str | PurePath):
         raise InputError(f"expected a name, a .py file or a function, got {name!r:.60}")
     if str(name).lower().endswith(".py"):
-        return path_in(files.folder, name)
+        if not os.path.isfile(path := path_in(files.folder, name)):  # noqa: PTH113, which never raises
+            raise InputError(f"{path}: there is no such file")
+        return path
     if canonical_name(str(name)) not in catalogue:
         raise InputError(unknown(role, name, catalogue))
     return catalogue[canonical_name(str(name))]

@@ -90,7 +90,10 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
     folder
         What its paths are relative to.
     """
-    files, keys = Files(folder), with_plain_numbers(keys)
+    try:
+        files, keys = Files(folder), with_plain_numbers(keys)
+    except RecursionError:
+        raise InputError("a dict or a list among the keys contains itself") from None
     start = {"start": files.array("start", keys["start"])} if "start" in keys else {}
     spec = validated(ExperimentFile, {**keys, **start})
     entries = read_targets(spec, files)

@@ -22,8 +22,9 @@ from chainsweep.experiment.tables.memory import (
 from chainsweep.experiment.tables.named import ARCHIVES, NamedData
 from chainsweep.experiment.tables.source import locate, naming
 from chainsweep.experiment.tables.spelling import matches
-from chainsweep.experiment.tables.table import DataTable, counted, listed
+from chainsweep.experiment.tables.table import DataTable, listed
 from chainsweep.mcmc.parameters.declaration import entry_name
+from chainsweep.prose import counted
 from chainsweep.settings import Floats
 
 FEWEST_DRAWS = 20

@@ -8,7 +8,8 @@ from chainsweep.papers.claims import AGREES, CONTRADICTED, NOT_REPRODUCED, Claim
 from chainsweep.papers.ei_mala.paper import EI_MALA
 from chainsweep.papers.lasso.paper import LASSO
 from chainsweep.papers.study import Paper, Study
-from chainsweep.report.formatting import counted, listed
+from chainsweep.prose import counted
+from chainsweep.report.formatting import listed
 from chainsweep.report.page import Listing, Section, write_page
 from chainsweep.store.manifests import read_manifest
 

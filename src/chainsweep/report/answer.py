@@ -11,18 +11,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from chainsweep.prose import counted
 from chainsweep.report import doubts, ranking
 from chainsweep.report.comparison import BY_ERROR, Comparison
-from chainsweep.report.formatting import (
-    clipped,
-    counted,
-    estimate,
-    listed,
-    number,
-    slope,
-    times,
-    written,
-)
+from chainsweep.report.formatting import clipped, estimate, listed, number, slope, times, written
 from chainsweep.report.ranking import label
 from chainsweep.report.verdict import rough_references, verdict
 from chainsweep.report.view import Row, View, records

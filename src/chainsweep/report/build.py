@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from chainsweep.prose import counted
 from chainsweep.report import charts, draws, monitors, ranking, tables
 from chainsweep.report.answer import aligned, sentences, terminal_text
 from chainsweep.report.chains import open_run
-from chainsweep.report.formatting import clipped, counted, listed, number, written
+from chainsweep.report.formatting import clipped, listed, number, written
 from chainsweep.report.methods import made_by, methods
 from chainsweep.report.page import Block, Listing, Section, write_page
 from chainsweep.report.table_formats import Table

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from chainsweep.prose import counted
 from chainsweep.report.comparison import absent
-from chainsweep.report.formatting import clipped, counted, listed
+from chainsweep.report.formatting import clipped, listed
 from chainsweep.report.ranking import label
 from chainsweep.report.view import View, records
 

@@ -8,8 +8,9 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from chainsweep.prose import counted
 from chainsweep.report import chains, marginals
-from chainsweep.report.formatting import counted, tidied, written
+from chainsweep.report.formatting import tidied, written
 from chainsweep.report.marks import legend_label
 from chainsweep.report.page import Chart
 from chainsweep.report.ranking import ranked

@@ -44,10 +44,6 @@ def times(ratio: float) -> str:
     return f"{ratio:.1f}" if 1 <= ratio < 9.95 else number(float(f"{ratio:.2g}"), 2)
 
 
-def counted(count: float, noun: str) -> str:
-    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(items: Iterable[Any], most: int = 6) -> str:
     words = list(map(str, items))
     if len(words) > most:

@@ -7,8 +7,9 @@ from typing import Any
 from chainsweep.diagnostics.error import LOW_ERROR, ROUGHEST_TRUTH
 from chainsweep.diagnostics.meeting import CONTRACTING
 from chainsweep.diagnostics.moments import Z_LIMIT
+from chainsweep.prose import counted
 from chainsweep.report.comparison import BY_ERROR, Comparison, absent
-from chainsweep.report.formatting import clipped, counted, is_odd_rung, listed, written
+from chainsweep.report.formatting import clipped, is_odd_rung, listed, written
 from chainsweep.report.view import View
 from chainsweep.store.manifests import Manifest
 from chainsweep.summary.jumps import LARGEST_ERROR

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from chainsweep.prose import counted
 from chainsweep.report.chains import TRACE_POINTS, first_runs, in_shades
-from chainsweep.report.formatting import counted
 from chainsweep.report.marks import say_empty, styles
 from chainsweep.report.page import Chart
 from chainsweep.report.sheets import numbered

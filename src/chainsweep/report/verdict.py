@@ -7,8 +7,9 @@ from itertools import pairwise
 import pandas as pd
 
 from chainsweep.diagnostics.error import LOW_ERROR
+from chainsweep.prose import counted
 from chainsweep.report.comparison import BY_ERROR, BY_ESS, Comparison, Yardstick, cost
-from chainsweep.report.formatting import clipped, counted, estimate, listed, number, times
+from chainsweep.report.formatting import clipped, estimate, listed, number, times
 from chainsweep.report.view import Row, records
 from chainsweep.summary.overall import METHOD
 

@@ -10,7 +10,7 @@ from chainsweep.errors import InputError
 from chainsweep.experiment.tables.cached import AnyTable
 from chainsweep.experiment.tables.files import read_table
 from chainsweep.experiment.tables.source import naming
-from chainsweep.experiment.tables.table import counted
+from chainsweep.prose import counted
 from chainsweep.settings import Floats
 
 MIN_ROWS = 3  # centring two rows makes every column a multiple of every other

@@ -27,15 +27,11 @@ from chainsweep.experiment.tables.spelling import (
     to_flags,
     to_floats,
 )
+from chainsweep.prose import counted
 from chainsweep.settings import Floats, unknown
 
 _INDEX_NAME = re.compile(r"(.*[ _.])?(id|idx|index)|(?-i:X)|row|obs|no\.?|#|unnamed: [\d.]+", re.I)
 _MARKS = {".": "point", ",": "comma"}
-
-
-def counted(count: int, noun: str) -> str:
-    """Write `1 row` or `1,200 rows`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(names: Sequence[str]) -> str:
