@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import Quiet, run_files, stored, sweep, write_experiment
+from support import Quiet, run_files, stored, sweep, sweep_file, write_experiment
 
 from chainsweep import open_trace
-from chainsweep.errors import ChainError, InputError
+from chainsweep.errors import ChainError, InputError, StoreError
 from chainsweep.experiment.load import load_experiment
 from chainsweep.mcmc.chain.chain import Chain
 from chainsweep.pipeline.stages import choose_cells
@@ -21,6 +21,7 @@ from chainsweep.store.manifests import run_ids
 from chainsweep.store.results import Results
 from chainsweep.sweep import job, pilots
 from chainsweep.sweep.dask.settings import choose_cluster
+from chainsweep.sweep.dask.tasks import Interrupted
 from chainsweep.sweep.driver import run_sweep
 from chainsweep.sweep.pilots import find_peak
 from chainsweep.sweep.plan import Plan
@@ -160,6 +161,23 @@ def test_a_search_leaves_out_the_step_sizes_that_blew_up(tmp_path):
     summary = sweep(tmp_path, **KEYS | {"samplers": "edge.py", "h": "search"})
     assert summary["failed_seeds"].sum() == 0
     assert summary["best_h"].item() == summary["h"].max() == 0.5
+
+
+@pytest.mark.parametrize("accident", [MemoryError, OSError, StoreError, Interrupted])
+def test_a_search_reports_a_step_size_lost_by_accident(tmp_path, monkeypatch, accident):
+    def unlucky(run, *others):
+        if run.step == highest:
+            raise accident
+        make_run(run, *others)
+
+    keys, make_run = KEYS | {"h": "search", "draws": 2000, "seeds": 2}, job._make_run
+    file = write_experiment(tmp_path, **keys)
+    undisturbed = sweep_file(file, tmp_path / "undisturbed")
+    highest = undisturbed["h"].max().item()
+    with monkeypatch.context() as patch:
+        patch.setattr(job, "_make_run", unlucky)
+        assert sweep(tmp_path, **keys)["failed_seeds"].sel(h=highest) == 2
+    assert sweep(tmp_path, **keys)["mean_ess_per_call"].equals(undisturbed["mean_ess_per_call"])
 
 
 @pytest.mark.slow

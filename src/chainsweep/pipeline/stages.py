@@ -60,7 +60,7 @@ def choose_cells(plan: "Plan") -> list["Cell"]:
     from chainsweep.summary.aggregate import summarise
     from chainsweep.summary.next_cells import next_cells
 
-    return next_cells(plan.experiment.grid, summarise(plan.manifest, plan.results))
+    return next_cells(plan.experiment.grid, plan.manifest, summarise(plan.manifest, plan.results))
 
 
 def import_later_stages() -> None:

@@ -32,6 +32,7 @@ class CellRecord(TypedDict):
 class Failure(TypedDict):
     cause: str
     details: str
+    accidental: NotRequired[bool]  # a death, a stall or a lack of memory; so too if it is absent
 
 
 class Manifest(TypedDict):

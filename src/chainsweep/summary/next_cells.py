@@ -13,6 +13,7 @@ from chainsweep.errors import InputError
 from chainsweep.experiment.grid import Cell, Grid
 from chainsweep.experiment.lattice import allows, rung_of, step_at
 from chainsweep.experiment.limits import check_length
+from chainsweep.store.manifests import Manifest
 
 MOST_STEP_SIZES = 12  # for each setup
 
@@ -27,7 +28,7 @@ class Finding(NamedTuple):
     hopeless: bool  # whatever its step size
 
 
-def next_cells(grid: Grid, summary: xr.Dataset) -> list[Cell]:
+def next_cells(grid: Grid, manifest: Manifest, summary: xr.Dataset) -> list[Cell]:
     """The grid's cells for the next round. They are the same as now once nothing is left to do."""
     cells, findings = [], dict(zip(grid.cells, _findings(grid, summary), strict=True))
     for number, group in groupby(grid.cells, key=lambda cell: cell.setup):
@@ -40,7 +41,7 @@ def next_cells(grid: Grid, summary: xr.Dataset) -> list[Cell]:
             cells += sorted([*own, *(best._replace(h=h, step=h) for h in map(step_at, rungs))])
         else:
             cells += [cell._replace(doublings=cell.doublings + (cell in longer)) for cell in own]
-    return cells if cells != grid.cells else _without_overshoots(grid, findings)
+    return cells if cells != grid.cells else _without_overshoots(grid, manifest)
 
 
 def _findings(grid: Grid, summary: xr.Dataset) -> list[Finding]:
@@ -78,9 +79,15 @@ def _more_rungs(grid: Grid, own: dict[Cell, Finding], best: Cell) -> list[int]:
     return [] if all_failed else fresh[: max(MOST_STEP_SIZES - len(own), 0)]
 
 
-def _without_overshoots(grid: Grid, findings: dict[Cell, Finding]) -> list[Cell]:
-    """A chain that blew up above all the step sizes that work was our guess, and no fault."""
-    highest = {cell.setup: cell for cell in grid.cells if not findings[cell].failed}
+def _without_overshoots(grid: Grid, manifest: Manifest) -> list[Cell]:
+    """A chain that blew up above all the step sizes that work was our guess, and no fault.
+
+    A run that was lost by accident stays as a failure, since its step size may be the best.
+    """
+    failures = manifest["failures"]
+    blown = {run for run, failure in failures.items() if not failure.get("accidental", True)}
+    runs = {cell: {*own["runs"]} for cell, own in zip(grid.cells, manifest["groups"], strict=True)}
+    highest = {cell.setup: cell for cell in grid.cells if runs[cell].isdisjoint(blown)}
     return [
         cell
         for cell in grid.cells

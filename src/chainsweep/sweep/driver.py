@@ -174,7 +174,11 @@ def _make_runs(plan: Plan, pool: AnyPool, display: Display) -> None:
     outcomes = pool.map(ensure_run, Work(grid, plan.results), items, costs, checkpointed, describe)
     for index, outcome in display.track(outcomes, len(items), "runs"):
         if isinstance(outcome, Failure):
-            manifest["failures"][runs[index]] = {"cause": outcome.cause, "details": outcome.details}
+            manifest["failures"][runs[index]] = {
+                "cause": outcome.cause,
+                "details": outcome.details,
+                "accidental": outcome.accidental,
+            }
         else:
             for cell, seed in places[runs[index]]:
                 manifest["groups"][cell]["stamps"][seed] = outcome

@@ -11,8 +11,7 @@ from typing import Any
 from chainsweep.errors import DiskFullError
 from chainsweep.sweep.dask.calls import AnyPool, Calls, Outcomes
 from chainsweep.sweep.dask.heartbeat import CompileNotices, Pulse, on_compiling, reporting
-from chainsweep.sweep.dask.private import one_line
-from chainsweep.sweep.dask.tasks import Failure, Interrupted, interrupt, timed_out, turn
+from chainsweep.sweep.dask.tasks import Interrupted, interrupt, raised, timed_out, turn
 
 DEBUGGERS = ("bdb", "_pydevd_bundle")  # pdb and its kin; PyCharm and VS Code
 
@@ -40,7 +39,7 @@ class InlinePool(AnyPool):
             except Exception as error:
                 if BdbQuit in (type(error), type(error.__cause__)):
                     raise KeyboardInterrupt from None
-                outcome = Failure(one_line(error), traceback.format_exc())
+                outcome = raised(error)
             yield index, outcome
 
     def _watched(self, calls: Calls, index: int) -> Any:

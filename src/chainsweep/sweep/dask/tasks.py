@@ -14,7 +14,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from chainsweep.errors import ClusterError, DiskFullError
+from chainsweep.errors import ClusterError, DiskFullError, StoreError
 from chainsweep.sweep.dask.heartbeat import on_compiling, reporting
 from chainsweep.sweep.dask.journal import Journal
 from chainsweep.sweep.dask.private import one_line
@@ -32,6 +32,13 @@ class Failure:
 
     cause: str
     details: str
+    accidental: bool = True  # it may be the machine's doing, and say nothing of the item
+
+
+def raised(error: BaseException) -> Failure:
+    """The outcome of an item whose `error` is being handled."""
+    accidental = isinstance(error.__cause__ or error, MemoryError | OSError | StoreError)
+    return Failure(one_line(error), traceback.format_exc(), accidental)
 
 
 def timed_out(seconds: float) -> Failure:
@@ -141,4 +148,4 @@ def _attempt(work: Callable[[Any, Any], Any], shared: Any, item: Any) -> bytes:
     except DiskFullError:
         raise
     except BaseException as error:
-        return pickle.dumps(Failure(one_line(error), traceback.format_exc()))
+        return pickle.dumps(raised(error))
