@@ -100,12 +100,12 @@ def measure() -> list[tuple[str, str]]:
             normal: hand_written_mala(normal, GRADIENT),
             LOGISTIC: hand_written_mala(LOGISTIC, LOGISTIC_GRADIENT),
         }
-        problems = [
+        problems = [  # each is long beside the setting up, whose noise would otherwise decide
             *(
-                (f"normal, d = {d}", normal, (d, d ** (-1 / 3), 4_000_000 // d), {})
-                for d in (10, 1000)
+                (f"normal, d = {d}", normal, (d, d ** (-1 / 3), steps), {})
+                for d, steps in ((10, 2_000_000), (1000, 200_000))
             ),
-            ("logistic regression, 1000 × 25", LOGISTIC, (25, 0.003, 5000), data),
+            ("logistic regression, 1000 × 25", LOGISTIC, (25, 0.003, 20_000), data),
         ]
         return [
             (f"Own {name}, {label}", result)

@@ -76,8 +76,9 @@ def test_a_long_table_is_whole_in_every_form(tmp_path):
 def test_any_label_can_be_drawn_with_no_missing_glyph(text):
     with journal_style():
         figure = small_figure()
-        figure.text(0, 0, literal(text))
+        label = figure.text(0, 0, literal(text))
         figure.draw_without_rendering()
+        assert label.get_window_extent().width > 0 or not text.strip()
 
 
 @pytest.mark.parametrize("limits", [(1, 1.01), (0.3, 7), (2, 3000), (1e-200, 1e200)])
