@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
 
 import peer
 
@@ -94,7 +95,9 @@ def measure():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         theirs = time_script(folder)
-        cold, warm, idle = (time_command(folder, results, GRID) for results in ("a", "b", "b"))
+        cold = time_command(folder, "cold", GRID)
+        warm = median(time_command(folder, results, GRID) for results in ("a", "b", "c"))
+        idle = time_command(folder, "c", GRID)
         one, two = (time_command(folder, f"long{workers}", LONG, workers) for workers in (1, 2))
     return [
         (
