@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import numpy as np
 import psutil
@@ -117,6 +118,46 @@ def test_the_workers_parent_is_replaced_too(pool):
     for process in [parent := psutil.Process(worker).parent(), *parent.children()]:
         process.kill()
     assert outcomes(pool, toys.add, 1, [1, 2]) == {1: 2, 2: 3}
+
+
+def test_a_batch_that_is_moved_to_a_worker_as_its_job_ends_goes_to_the_next(
+    pool, tmp_path, monkeypatch
+):
+    client, submit, moved = pool.client, pool.client.submit, []
+    client.wait_for_workers(2, timeout=60)
+    pids = client.run(os.getpid)
+    workers = [psutil.Process(pid) for pid in pids.values()]
+    parent, deadline = workers[0].parent(), time.monotonic() + 60
+
+    def unplaced(dask_scheduler):
+        return [task.key for task in dask_scheduler.unrunnable]
+
+    def submit_unluckily(*arguments, **options):
+        if moved:
+            return submit(*arguments, **options)
+        if "workers" not in options:  # so that one batch waits behind the other
+            return submit(*arguments, **options, workers=[min(pids)])
+        moved.append(options["key"])
+        parent.suspend()  # until it resumes, no worker can be replaced
+        try:
+            for worker in workers:
+                worker.kill()
+            toys.until(lambda: not client.nthreads())
+            future = submit(*arguments, **options)
+            toys.until(lambda: future.key in client.run_on_scheduler(unplaced))
+            (tmp_path / "gate").touch()
+        finally:
+            parent.resume()
+        return future
+
+    def attend(_):
+        assert time.monotonic() < deadline, "waited in vain"
+
+    monkeypatch.setattr(client, "submit", submit_unluckily)
+    monkeypatch.setattr(pool, "attend", attend)
+    items = ["python", "python too"]
+    assert outcomes(pool, toys.hang, tmp_path, items, cost=9) == {item: item for item in items}
+    assert len(moved) == 1
 
 
 @pytest.mark.slow

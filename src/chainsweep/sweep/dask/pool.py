@@ -83,6 +83,7 @@ class _Task:
     future: Any
     pulse: Pulse
     left: list[int]  # the items without an outcome; once `loaded`, the first is in hand
+    meant_for: str | None  # the worker that Dask was asked to prefer
     done: list[int] = field(default_factory=list)
     seconds: float = 0.0
     started: bool = False
@@ -142,15 +143,17 @@ class _Map:
             else:
                 break
 
-    def submit(self, batch: Batch, **placement: Any) -> None:
+    def submit(self, batch: Batch, worker: str | None = None) -> None:
         number = next(self.numbers)
         journal = Journal(Path(f"{self.order.parcel}-{number}"))
         items = [self.items[index] for index in batch.indices]
         call = pickle.dumps(_Call(run_batch, self.order, journal, items, batch.patience))
         key = (self.order.parcel.name, number)
+        placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
         future = self.pool.client.submit(pickle.loads, call, key=key, priority=-number, **placement)
         future.add_done_callback(lambda _: self.changed.set())
-        self.tasks.append(_Task(batch, journal, future, Pulse(self.pool.timeout), batch.indices[:]))
+        pulse = Pulse(self.pool.timeout)
+        self.tasks.append(_Task(batch, journal, future, pulse, batch.indices[:], worker))
 
     def drop(self, task: _Task) -> None:
         """Forget a task. Without its journal, a worker starts no more of its items."""
@@ -202,12 +205,15 @@ class _Map:
         idle = [worker for worker, keys in held.items() if not keys]
         for task in list(self.tasks):
             holder = holders.get(task.future.key)
-            if not task.started:
+            if task.meant_for and task.meant_for not in held and not holder:
+                # If every worker went at once, Dask would offer it to none that arrives later.
+                self.settle(task)
+            elif not task.started:
                 task.pulse.hear(False)
                 if idle and holder and time.monotonic() - task.submitted > 2 * LOOK_SECONDS:
                     # Dask cannot steal it if a run holds the GIL, or a spare thread has taken it.
                     self.drop(task)
-                    self.submit(task.batch, workers=[idle.pop()], allow_other_workers=True)
+                    self.submit(task.batch, idle.pop())
             elif task.ended or task.worker not in (None, holder):
                 self.settle(task)
             else:
