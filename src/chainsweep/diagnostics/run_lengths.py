@@ -10,9 +10,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import jit
+from chainsweep.diagnostics.sorting import Keys, sort_keys
 from chainsweep.settings import Floats
 
-Keys = NDArray[np.int64]
 Counts = NDArray[np.uint32]
 unsigned: Any = np.uint64  # Numba then skips its test for a negative index
 
@@ -51,9 +51,9 @@ def stretch_starts(rows: Floats) -> Counts:
 def sorted_run_lengths(rows: Floats) -> RunLengths:
     # Sorting integers that carry their index in the low bits is much faster than an argsort.
     draws, bounds = rows.ravel(), stretch_starts(rows)
-    mask = (1 << len(bounds).bit_length()) - 1
-    keys = _keys(draws.view(np.int64), bounds, mask)
-    keys.sort()
+    position_bits = len(bounds).bit_length()
+    mask = (1 << position_bits) - 1
+    keys = sort_keys(_keys(draws.view(np.int64), bounds, mask), position_bits)
     values, lengths, starts, in_order = _unpack(keys, mask, draws, bounds)
     if in_order:
         return RunLengths(values, lengths, starts)
