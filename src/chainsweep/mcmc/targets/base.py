@@ -121,6 +121,11 @@ class Target(Part):
         return ()
 
     @property
+    def discrete(self) -> bool:
+        """Whether some coordinates take separate values, so that only a user's moves suit it."""
+        return False
+
+    @property
     def from_user(self) -> bool:
         """Whether the user gave its code, data or diagonal, so that coordinates may differ."""
         return False

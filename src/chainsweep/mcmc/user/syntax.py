@@ -62,6 +62,15 @@ def _said(field: Any) -> Any:
     ]
 
 
+def declares(path: Path, name: str) -> bool:
+    """Whether a file says `name = True`. If its own code reads that, it is only a variable."""
+    module = parsed(_source(path)) or ast.Module([], [])
+    uses = [node for node in ast.walk(module) if isinstance(node, ast.Name) and node.id == name]
+    assignment = re.compile(rf"{name}(: \w+)? = True")
+    lines = (node for node in module.body if any(at in uses for at in ast.iter_child_nodes(node)))
+    return len(uses) == 1 and any(assignment.fullmatch(ast.unparse(line)) for line in lines)
+
+
 def quoted(message: str, sources: Collection[Path]) -> str:
     """Put the code at each "(model.py, line 8)" of a message in front of that place."""
 

@@ -38,6 +38,7 @@ from chainsweep.mcmc.user.gaussian import diagonalised, stated_gaussian
 from chainsweep.mcmc.user.named import chain_rule, declared_parameters, entries
 from chainsweep.mcmc.user.part import UserPart
 from chainsweep.mcmc.user.support import moved_inside
+from chainsweep.mcmc.user.syntax import declares
 from chainsweep.mcmc.user.translation import (
     DENSITY,
     GRADIENT,
@@ -70,6 +71,7 @@ class UserTarget(UserPart, Target):
 
     offered: frozenset[Any] = Field(exclude=True)
     fixed_dimension: int | None = Field(exclude=True)
+    is_discrete: bool = Field(False, exclude=True)
     parameters: Any = Field(None, exclude=True)  # its `Parameters`, if they are named
     monitored: dict[str, tuple[int, ...]] = Field({}, exclude=True)  # `Trials` finds these two
     dense: bool = Field(False, exclude=True)
@@ -81,6 +83,10 @@ class UserTarget(UserPart, Target):
     @property
     def from_user(self) -> bool:
         return True
+
+    @property
+    def discrete(self) -> bool:
+        return self.is_discrete
 
     @property
     def precision_is_diagonal(self) -> bool:
@@ -133,7 +139,9 @@ class UserTarget(UserPart, Target):
 
     @property
     def default_start(self) -> str:
-        return "own" if self.trials.has("start") else "far"
+        if self.trials.has("start"):
+            return "own"
+        return "stationary" if self.discrete and self.trials.has("draw") else "far"
 
     def own_start(self, rng: Random) -> Floats:
         return self.trials.vectors("start", rng, 1)[0]
@@ -286,11 +294,24 @@ def _is_inside(density: Density, x: Floats) -> bool:
     return False
 
 
-def _refuse_what_needs_x(user: UserCode, parameters: Parameters) -> None:
-    """These describe the density of x, which constraints would change."""
+def _is_discrete(user: UserCode) -> bool:
+    """Its entry or its file may say so, unless the code has its own use for the word."""
+    key = "discrete"
+    if key not in user.keys or any(key in user.arguments(name) for name in user.functions()):
+        return bool(user.path and declares(user.path, key))
+    user.typed_keys.remove(key)
+    if not isinstance(value := user.keys[key], bool | np.bool_):
+        raise InputError(f"{key}: expected true or false, got {value!r:.40}")
+    return bool(value)
+
+
+def _refuse_what_needs_x(user: UserCode, parameters: Parameters | None, discrete: bool) -> None:
+    """These describe a continuous density of x, which constraints would change."""
     claims = ["precision"] * ("precision" in user.functions())
     for claim in claims + ["log_concave"] * user.flag("log_concave"):
-        for each in parameters:
+        if discrete:
+            raise InputError(f"{user.title}: {claim} applies only if the states are not discrete")
+        for each in parameters or ():
             if each.constraint or np.isfinite(each.lower).any() or np.isfinite(each.upper).any():
                 raise InputError(
                     f"{user.title}: {claim} applies only if no parameter is constrained,"
@@ -331,9 +352,10 @@ def user_target(
     if "log_density" not in defined:
         raise InputError(f"{user.title} must define log_density(x)")
     parameters = declared_parameters(user, dimension)
+    discrete = _is_discrete(user)
     user.check_keys()
+    _refuse_what_needs_x(user, parameters, discrete)
     if parameters:
-        _refuse_what_needs_x(user, parameters)
         fixed: int | None = parameters.dimension
         dimension = None if "dimension" in user.keys else dimension
     elif not (fixed := _fixed_dimension(user)) and not dimension:
@@ -344,5 +366,7 @@ def user_target(
     if user.flag("log_concave"):
         offered.update(WITH_LOG_CONCAVITY)
     given = {"user": user, "offered": offered, "fixed_dimension": fixed, "parameters": parameters}
-    target = validated(UserTarget, given | {"dimension": dimension or fixed})
+    target = validated(
+        UserTarget, given | {"dimension": dimension or fixed, "is_discrete": discrete}
+    )
     return target.model_copy(update=target.trials.rehearse())
