@@ -111,6 +111,8 @@ PER_SETUP = {
     "sampler_title": "the built-in or the file behind the sampler's label",
     "parameters": "as JSON, the shape and constraint of each named parameter; otherwise empty",
     "failed_check": "why the sampler failed the check of invariance; otherwise empty",
+    "passed_check": "how small a bias that check could have seen, if it passed; otherwise empty",
+    "skipped_check": "which checks of your code were not made, and why; otherwise empty",
     "exact_lp": "the mean log density of exact draws",
     "exact_lp_se": "its standard error",
     "exact_mean": "the exact mean, per `coordinate`",

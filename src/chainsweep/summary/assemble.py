@@ -23,6 +23,8 @@ TEXT = {
     "cpu": "",
     "nan_place": "",
     "failed_check": "",
+    "passed_check": "",
+    "skipped_check": "",
     "sampler_title": "",
     "target_title": "",
     "absent_reason": "",
