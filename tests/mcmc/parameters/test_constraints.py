@@ -2,12 +2,20 @@
 
 import json
 import re
+import sys
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from chainsweep.errors import InputError
-from chainsweep.mcmc.parameters.constraints import constrain, flattened, unconstrain
+from chainsweep.mcmc.parameters.constraints import (
+    constrain,
+    flattened,
+    rounded_to_an_edge,
+    unconstrain,
+)
 from chainsweep.mcmc.parameters.declaration import Parameters
 
 ORDERED = {"shape": (2, 3), "constraint": "ordered"}
@@ -17,7 +25,15 @@ KINDS = [
     {"upper": -2, "shape": 2},
     {"lower": -0.1, "upper": 0.2, "shape": (2, 2)},
     {"lower": [0, -np.inf, -np.inf, 3, 1], "upper": [np.inf, 2, np.inf, 7, np.inf]},
+    {"lower": -3, "shape": 2},
+    {"lower": [-1, -9, -np.inf, -1e9, 0, -1e9], "upper": [5, -2, 3, 1e9, 1e9, 0]},
+    {"lower": -1e15},
     ORDERED,
+    ORDERED | {"lower": -2},
+    ORDERED | {"lower": 1, "upper": 4},
+    ORDERED | {"lower": -5, "upper": -1},
+    ORDERED | {"lower": -1e15, "upper": 1e15},
+    ORDERED | {"lower": -1e15, "upper": 0},
     ORDERED | {"lower": 1},
     ORDERED | {"upper": 1},
     ORDERED | {"lower": -1, "upper": 4},
@@ -53,6 +69,63 @@ def test_a_map_keeps_its_constraint_and_has_its_inverse_and_jacobian(kind):
     for far in -700.0, 700.0:
         values, log_jacobian = constrain(parameters, np.full(len(x), far))
         assert np.isfinite([*flattened(values.values()), log_jacobian]).all()
+
+
+WIDE = [1.0, 1e3, 1e8, 1e15, 1e100, sys.float_info.max, np.inf]
+
+
+@given(
+    lower=st.sampled_from([0.0, *WIDE]),
+    upper=st.sampled_from(WIDE),
+    value=st.floats(1e-25, 0.4),
+    sign=st.sampled_from([1, -1]),
+    is_ordered=st.booleans(),
+)
+@settings(max_examples=300)
+def test_wide_bounds_keep_every_digit_of_a_small_value(lower, upper, value, sign, is_ordered):
+    lower, upper = sorted([-sign * lower, sign * upper])
+    kind = {
+        "lower": lower,
+        "upper": upper,
+        "shape": 2,
+        "constraint": "ordered" * is_ordered or None,
+    }
+    parameters, values = Parameters({"p": kind}), np.sort(sign * np.array([value, 2 * value]))
+    free = unconstrain(parameters, {"p": values}, np.zeros(2))
+    assert constrain(parameters, free)[0]["p"] == pytest.approx(values, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("far", "absent"),
+    [
+        ({"lower": -1e15, "upper": 1e15}, {}),
+        ({"lower": -1e12}, {}),
+        ({"lower": 0, "upper": 1e15}, {"lower": 0}),
+        ({"lower": -5, "upper": 1e15}, {"lower": -5}),
+    ],
+)
+def test_a_far_bound_leaves_the_free_coordinate_as_it_would_be_without_it(far, absent):
+    u = np.array([-2, -0.3, 0, 1.5])
+    with_it, without = (constrain(Parameters({"p": at | {"shape": 4}}), u) for at in (far, absent))
+    assert with_it[0]["p"] == pytest.approx(without[0]["p"])
+    assert with_it[1] == pytest.approx(without[1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "x", "message"),
+    [
+        ({"lower": 0}, [-800], "p is so near 0 that it rounds to it"),
+        ({"lower": 0, "upper": 1, "shape": 2}, [0, 40], "p[1] is so near 1 that it rounds to it"),
+        (
+            {"shape": 3, "constraint": "simplex"},
+            [0, -800],
+            "p[1] is so near 0 that it rounds to it",
+        ),
+        ({"lower": 0, "upper": 1, "shape": 2}, [-700, 30], ""),
+    ],
+)
+def test_an_entry_that_rounds_to_its_edge_is_named(kind, x, message):
+    assert rounded_to_an_edge(Parameters({"p": kind}), np.array(x, float)) == message
 
 
 def test_free_coordinates_take_the_names_of_their_partners():

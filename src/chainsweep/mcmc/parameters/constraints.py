@@ -11,6 +11,14 @@ import numpy as np
 
 from chainsweep.compiler import ieee
 from chainsweep.errors import InputError
+from chainsweep.mcmc.parameters.bounds import (
+    between,
+    free_between,
+    kinds,
+    log_expit,
+    logit,
+    logit_origin,
+)
 from chainsweep.mcmc.parameters.declaration import Parameter, Parameters
 from chainsweep.settings import Floats, unknown
 
@@ -63,6 +71,21 @@ def unconstrain(parameters: Parameters, values: Mapping[Any, Any], rest: Floats)
     return x
 
 
+@np.errstate(all="ignore")
+def rounded_to_an_edge(parameters: Parameters, x: Floats) -> str:
+    """Say which entry lies so near the edge of its range at x that it rounds to it, if any does."""
+    for each, value in zip(parameters, constrain(parameters, x)[0].values(), strict=True):
+        at_edge = (value == each.lower) | (value == each.upper)
+        if each.constraint == "simplex":
+            at_edge = (value == 0) if (value == 0).any() else (value == 1)
+        elif each.constraint == "correlation_cholesky":
+            at_edge = (value == 0) & np.eye(each.shape[-1], dtype=bool)
+        if np.any(at_edge):
+            at = int(np.argmax(at_edge))
+            return f"{each.entry(at)} is so near {np.ravel(value)[at]:g} that it rounds to it"
+    return ""
+
+
 def by_name(parameters: Parameters, entries: Floats) -> dict[str, Floats]:
     """Cut a vector of all the parameters' entries into the parameters."""
     parts = np.split(entries, np.cumsum([each.size for each in parameters]))
@@ -79,41 +102,19 @@ def _shaped(each: Parameter, given: Any) -> Floats:
     return np.broadcast_to(value.reshape(each.shape) if value.ndim else value, each.shape)
 
 
-def _log_expit(u: Any) -> Any:
-    return -np.logaddexp(0.0, -u)
-
-
-def _between(u: Any, lower: Floats, upper: Floats) -> tuple[Any, Any]:
-    """For entries that all have the same kinds of bound."""
-    has_lower, has_upper = np.isfinite(lower).all(), np.isfinite(upper).all()
-    if not (has_lower or has_upper):
-        return u, 0.0
-    if not (has_lower and has_upper):
-        return lower + np.exp(u) if has_lower else upper - np.exp(u), np.sum(u)
-    log_share, width = _log_expit(u), upper - lower
-    value = lower + width * np.exp(log_share)
-    if np.any(lower + width > upper):  # by rounding
-        value = np.minimum(value, upper)
-    return value, np.sum(2 * log_share - u + ieee.log(width))
-
-
 def _bounded(each: Parameter, u: Any) -> tuple[Any, Any]:
     if not (each.lower.ndim or each.upper.ndim):
-        return _between(np.reshape(u, each.shape) if each.shape else u, each.lower, each.upper)
+        return between(np.reshape(u, each.shape) if each.shape else u, each.lower, each.upper)
     lower, upper = (np.broadcast_to(b, each.shape).ravel() for b in (each.lower, each.upper))
-    kinds = np.isfinite(lower) + 2 * np.isfinite(upper)
-    groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
-    values, terms = zip(*(_between(u[at], lower[at], upper[at]) for at in groups), strict=True)
+    kind = kinds(lower, upper)
+    groups = [np.flatnonzero(kind == one) for one in np.unique(kind)]
+    values, terms = zip(*(between(u[at], lower[at], upper[at]) for at in groups), strict=True)
     in_order = np.concatenate(values)[np.argsort(np.concatenate(groups))]
     return np.reshape(in_order, each.shape), sum(terms)
 
 
 def _free_of_bounds(each: Parameter, value: Floats) -> Floats:
-    above, below = ieee.log(value - each.lower), ieee.log(each.upper - value)
-    has_lower, has_upper = np.isfinite(each.lower), np.isfinite(each.upper)
-    return np.select(
-        [has_lower & has_upper, has_lower, has_upper], [above - below, above, below], value
-    )
+    return free_between(value, each.lower, each.upper)
 
 
 def _offsets(count: int) -> Floats:
@@ -123,9 +124,9 @@ def _offsets(count: int) -> Floats:
 
 def _broken_stick(u: Any) -> tuple[Any, Any, Any]:
     """The logs of each piece but the last and of what is left after it, and the log Jacobian."""
-    logit = u - _offsets(u.shape[-1])
-    left = np.cumsum(_log_expit(-logit), axis=-1)
-    return logit + left, left, np.sum(logit + left) + np.sum(left[..., -1])
+    odds = u - _offsets(u.shape[-1])
+    left = np.cumsum(log_expit(-odds), axis=-1)
+    return odds + left, left, np.sum(odds + left) + np.sum(left[..., -1])
 
 
 def _free_of_stick(pieces: Floats) -> Floats:
@@ -145,30 +146,59 @@ def _free_of_simplex(each: Parameter, value: Floats) -> Floats:
 
 
 def _ordered(each: Parameter, u: Any) -> tuple[Any, Any]:
-    u, lower, upper = np.reshape(u, each.shape), each.lower, each.upper
-    if np.isfinite(lower) and np.isfinite(upper):
-        _, left, log_jacobian = _broken_stick(u)
-        value = np.minimum(lower - (upper - lower) * np.expm1(left), upper)
-        return value, log_jacobian + each.size * ieee.log(upper - lower)
-    if np.isfinite(lower):
-        return lower + np.cumsum(np.exp(u), axis=-1), np.sum(u)
-    if np.isfinite(upper):
-        return upper - np.cumsum(np.exp(u[..., ::-1]), axis=-1)[..., ::-1], np.sum(u)
-    if each.shape[-1] == 1:
-        return u, 0.0
-    steps = np.concatenate([u[..., :1], np.exp(u[..., 1:])], axis=-1)
-    return np.cumsum(steps, axis=-1), np.sum(u[..., 1:])
+    u = np.reshape(u, each.shape)
+    if not _is_built_downward(each):
+        return _rising(u, each.lower, each.upper)
+    value, log_jacobian = _rising(u[..., ::-1], -each.upper, -each.lower)
+    return -value[..., ::-1], log_jacobian
+
+
+def _is_built_downward(each: Parameter) -> bool:
+    """It is built from the bound that is nearer to 0."""
+    return bool(abs(each.upper) < abs(each.lower))
+
+
+def _stick_origins(size: int, lower: Floats, upper: Floats) -> tuple[Any, Any]:
+    """What is added to the first free coordinate and to the rest, below an upper bound.
+
+    They space the entries evenly where all are 0, or about 1 apart if the bound is far.
+    """
+    floor = np.maximum(lower, 0.0)
+    return -_offsets(size)[0] * (lower >= 0), logit_origin(floor, upper)
+
+
+def _rising(u: Any, lower: Floats, upper: Floats) -> tuple[Any, Any]:
+    """The first entry lies within the bounds, and the rest climb from it."""
+    size, has_upper = u.shape[-1], np.isfinite(upper)
+    to_head, to_rest = _stick_origins(size, lower, upper) if has_upper else (0.0, 0.0)
+    head, steps = u[..., :1] + to_head, u[..., 1:] + to_rest
+    first, log_jacobian = between(head, lower, upper)
+    if size == 1:
+        return first, log_jacobian
+    if has_upper:
+        _, left, term = _broken_stick(steps)
+        rest = np.minimum(first - (upper - first) * np.expm1(left), upper)
+        log_room = log_expit(-logit(head, lower, upper)) + ieee.log(upper - lower)
+        term = term + (size - 1) * np.sum(log_room)
+    else:
+        rest, term = first + np.cumsum(np.exp(steps), axis=-1), np.sum(steps)
+    return np.concatenate([first, rest], axis=-1), log_jacobian + term
 
 
 def _free_of_order(each: Parameter, value: Floats) -> Floats:
-    gaps = np.diff(value, prepend=each.lower, append=each.upper)
-    if not (gaps > 0).all():
+    if not (np.diff(value) > 0).all():
         raise InputError(f"{each.name} is ordered, so each entry must be above the one before")
-    if np.isfinite(each.lower):
-        return _free_of_stick(gaps) if np.isfinite(each.upper) else ieee.log(gaps[..., :-1])
-    if np.isfinite(each.upper):
-        return ieee.log(gaps[..., 1:])
-    return np.concatenate([value[..., :1], ieee.log(gaps[..., 1:-1])], axis=-1)
+    if not _is_built_downward(each):
+        return _free_of_rising(value, each.lower, each.upper)
+    return _free_of_rising(-value[..., ::-1], -each.upper, -each.lower)[..., ::-1]
+
+
+def _free_of_rising(value: Floats, lower: Floats, upper: Floats) -> Floats:
+    head, gaps = free_between(value[..., :1], lower, upper), np.diff(value, append=upper)
+    if not np.isfinite(upper):
+        return np.concatenate([head, ieee.log(gaps[..., :-1])], axis=-1)
+    to_head, to_rest = _stick_origins(value.shape[-1], lower, upper)
+    return np.concatenate([head - to_head, _free_of_stick(gaps) - to_rest], axis=-1)
 
 
 def _cholesky(each: Parameter, u: Any) -> tuple[Any, Any]:

@@ -22,6 +22,7 @@ KEYS = ("shape", "lower", "upper", "constraint")
 CONSTRAINTS = ("ordered", "simplex", "correlation_cholesky")
 TAKEN_NAMES = ("chain", "draw", "dimension", "rng", "lp")
 MOST_ENTRIES = 10_000_000
+ENDLESS = 1e150  # a bound beyond this, such as the largest float, stands for none
 
 
 def entry_name(name: str, shape: tuple[int, ...], entry: int) -> str:
@@ -150,7 +151,7 @@ def _bound(keys: Mapping[str, Any], key: str, absent: float) -> Floats:
         ) from None
     if np.isnan(bound).any():
         raise InputError(f"{key}: expected numbers, got NaN")
-    return bound
+    return np.where(bound * np.sign(absent) > ENDLESS, absent, bound)
 
 
 def _fit(key: str, bound: Floats, shape: tuple[int, ...]) -> Floats:
