@@ -129,8 +129,11 @@ class Graph:
 
     def data(self, vector: Any) -> Node:
         """A copy of a constant vector; one that repeats a single value becomes that number."""
-        if vector[0] == vector[-1] and (vector == vector[0]).all():
-            return self.constant(vector[0])
+        first = vector[0]
+        if (first == vector[-1] and (vector == first).all()) or (
+            first != first and np.isnan(vector).all()
+        ):
+            return self.constant(first)
         content = np.asarray(vector, np.float64).tobytes()
         return self.node("constant", (), len(vector), np.frombuffer(content), content)
 

@@ -124,7 +124,11 @@ for _name, _function in vars(math).items():
 HANDLERS[math.log] = lambda x, base=None: (
     apply_ufunc("log", x) / (1.0 if base is None else apply_ufunc("log", base))
 )
-HANDLERS[math.fsum], HANDLERS[math.prod] = total, product
+HANDLERS[math.fsum] = total
+HANDLERS[math.prod] = lambda items, start=1: start * product(items, 0)
+HANDLERS[math.hypot] = lambda first, *sides: functools.reduce(
+    functools.partial(apply_ufunc, "hypot"), sides, abs(first)
+)
 HANDLERS[math.dist] = lambda p, q: total((asarray(p) - asarray(q)) ** 2) ** 0.5
 
 
@@ -230,7 +234,8 @@ class Distribution(Wrapper):
 
 def is_scipys(value: Any) -> bool:
     """Whether a value is a distribution of SciPy's own."""
-    return type(value).__module__.startswith("scipy.stats") and hasattr(value, "rvs")
+    in_stats = type(value).__module__.startswith("scipy.stats")
+    return in_stats and (hasattr(value, "rvs") or hasattr(value, "logpmf"))
 
 
 def _forward(name: str) -> Callable[..., Any]:
