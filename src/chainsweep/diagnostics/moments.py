@@ -7,8 +7,9 @@ import numpy as np
 from chainsweep.settings import Floats
 
 # The rows of a run's table. Each estimate is followed by its Monte Carlo standard error. The
-# score is the gradient of the log density, and its rows are absent if there is none.
-ESS, MEAN, VARIANCE, SCORE, SCORE_COVARIANCE = 0, 1, 3, 5, 7
+# score is the gradient of the log density, and its rows are absent if there is none. The slope
+# is that of the log density, regressed on the coordinate; only a user's target has it.
+ESS, MEAN, VARIANCE, SCORE, SCORE_COVARIANCE, SLOPE = 0, 1, 3, 5, 7, 9
 Z_LIMIT = 4.0
 
 
@@ -22,6 +23,7 @@ class Moments(NamedTuple):
     variance: Estimate
     score: Estimate | None = None  # its mean is 0 under the target
     score_covariance: Estimate | None = None  # with the coordinate, negated; 1 under the target
+    slope: Estimate | None = None  # per standard deviation; 0 under a symmetric target
 
 
 def z_limit(comparisons: Any) -> Any:
@@ -41,7 +43,8 @@ def pooled_moments(tables: list[Floats]) -> Moments:
         return Moments(mean, variance)
     covariance = rows[SCORE_COVARIANCE] - offsets * rows[SCORE]
     score = pooled(rows[SCORE], rows[SCORE + 1])
-    return Moments(mean, variance, score, pooled(covariance, rows[SCORE_COVARIANCE + 1]))
+    slope = pooled(rows[SLOPE], rows[SLOPE + 1]) if len(rows) > SLOPE else None
+    return Moments(mean, variance, score, pooled(covariance, rows[SCORE_COVARIANCE + 1]), slope)
 
 
 def pooled(values: Floats, errors: Floats) -> Estimate:

@@ -62,6 +62,7 @@ def trust(summary: Known, read_moments: ReadMoments) -> dict[str, Any]:
         "trusted": trusted,
         "trust_reason": joined(reasons),
         "trust_remedy": joined(remedies),
+        "detectable_bias": xr.full_like(summary["rhat"], np.nan),
         "judged_by": _judges(summary, trusted),
     }
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from chainsweep.diagnostics.ensembles import ensemble_mean_and_error as mean_and_error
 from chainsweep.errors import ChainError
-from chainsweep.mcmc.pointwise import gradients
+from chainsweep.mcmc.pointwise import gradients, log_densities
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
@@ -39,9 +39,19 @@ def moment_table(
     states = sample.reshape(-1, len(mean))
     centred = states.reshape(len(sample), -1, len(mean)) - mean
     rows = [ess, mean, error, *mean_and_error(centred * centred)]
-    if target.offers(Differentiable):
+    if target.offers(Differentiable) and not target.discrete:
         with suppress(ChainError):  # a sampler that never asks for the gradient is not at fault
             score = gradients(target, states).reshape(centred.shape)
             rows += [*mean_and_error(score), *mean_and_error(np.multiply(-centred, score, score))]
+            if target.from_user:
+                rows += _slopes(centred, log_densities(target, states))
     kept = {"probes/state": witnesses(states)} if target.from_user else {}
     return {"probes/moments": np.array(rows), **kept}
+
+
+def _slopes(centred: Floats, lp: Floats) -> tuple[Floats, Floats]:
+    """How much the log density rises for each standard deviation of each coordinate."""
+    scores = centred / np.sqrt((centred * centred).mean(axis=(0, 1)))
+    lp = (lp - lp.mean()).reshape(*scores.shape[:2], 1)
+    slopes = (scores * lp).mean(axis=(0, 1))
+    return slopes, mean_and_error(scores * (lp - slopes * scores))[1]

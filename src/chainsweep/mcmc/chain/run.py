@@ -132,6 +132,12 @@ class Setup:
     def check(self, step: StepSize) -> None:
         """Refuse, by name, what cannot work."""
         target, sampler = self.target, self.sampler
+        if target.discrete and (sampler.is_built_in or sampler.learns_metric):
+            what = sampler.title if sampler.is_built_in else f"`preconditioned` {sampler.title}"
+            raise InputError(
+                f"{what} moves through continuous space, but the states of {target.title} are"
+                " discrete; use a sampler of your own that moves from state to state"
+            )
         sampler.check(target, None if step == "auto" else step)
         if step == "auto" and not sampler.tunes_step(target.dimension):
             raise InputError(
@@ -156,6 +162,11 @@ class Setup:
                 target.transform().given_point(start, np.zeros(target.dimension))
         elif start == "stationary" and (obstacle := target.obstacle_to_drawing()):
             raise InputError(f"start: stationary: {obstacle}")
+        elif start == "far" and target.discrete:
+            raise InputError(
+                f"start: the states of {target.title} are discrete, so none can be guessed; give"
+                " `start`, or define start(dimension, rng)"
+            )
         elif start == "mode" and not target.offers(KnownMode):
             raise InputError(f"start: mode needs {KnownMode.needed_as}, which {target.title} lacks")
 
