@@ -47,7 +47,7 @@ GOLDEN = [  # sampler, target, h, the start of the run's name, that of its draws
     ("ula", GAUSSIAN, "auto", "936934fb2e6e", "4d033aab34e8"),
     ("elliptical_slice", INVERSE, None, "36ce6ececa5c", "a177f25fe45f"),
     ("elliptical_slice", "cauchy", None, "fc3edef21ea4", "a582f8d68f14"),
-    ("tempering", GAUSSIAN, "auto", "82026594fac3", "717a7464e839"),
+    ("tempering", GAUSSIAN, "auto", "79819a394926", "717a7464e839"),
 ]
 SLOW = pytest.mark.slow  # each compiles a loop
 

@@ -52,6 +52,9 @@ def test_it_weighs_modes_between_which_its_sampler_never_passes(sampler):
     if sampler == WALKS:
         alone = chainsweep.sample(sampler="rwm", h="auto", start=12, draws=60_000, **keys)
         assert (alone.posterior["x"].values[0, :, 0] > 0).all()
+    else:  # energy + lp is the kinetic energy, half a χ² with 3 degrees of freedom, swap or no swap
+        kinetic = (tree.sample_stats["energy"] + tree.sample_stats["lp"]).values[0]
+        assert kinetic.min() > 0 and z_of(kinetic, 1.5) < 5 and z_of(kinetic**2, 3.75) < 5
 
 
 def test_the_ladder_evens_out_swaps_where_a_power_of_the_target_is_improper():

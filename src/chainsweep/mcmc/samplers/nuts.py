@@ -40,6 +40,7 @@ CANDIDATE = 2  # the row of `points` after the two ends
 HEAVIEST = 300.0  # a log weight past this becomes the unit of weight, so that none overflows
 TYPICAL_LEAPFROGS = 15
 HOT_DEPTH = 5
+ENERGY = Statistic("energy", "float64", "mean_energy", "the mean Hamiltonian at a draw", True)
 ACCEPTANCE_RATE = Statistic(
     "acceptance_rate",
     "float64",
@@ -234,7 +235,7 @@ class Nuts(Preconditionable):
     steps_per_draw = 1
     statistics = (
         DIVERGING,
-        Statistic("energy", "float64", "mean_energy", "the mean Hamiltonian at a draw", True),
+        ENERGY,
         Statistic("tree_depth", "int64", "mean_tree_depth", "how often a path doubled", True),
         N_STEPS,
         ACCEPTANCE_RATE,

@@ -40,7 +40,7 @@ from chainsweep.mcmc.samplers.elliptical_slice import EllipticalSlice
 from chainsweep.mcmc.samplers.hmc import Hmc
 from chainsweep.mcmc.samplers.mala import Mala
 from chainsweep.mcmc.samplers.malt import Malt
-from chainsweep.mcmc.samplers.nuts import ACCEPTANCE_RATE, Nuts
+from chainsweep.mcmc.samplers.nuts import ACCEPTANCE_RATE, ENERGY, Nuts
 from chainsweep.mcmc.samplers.pcn import Pcn
 from chainsweep.mcmc.samplers.proximal_mala import ProximalMala
 from chainsweep.mcmc.samplers.rwm import Rwm
@@ -54,7 +54,6 @@ LOCAL_SAMPLERS: dict[str, type[Sampler]] = {
 }
 LARGEST_LADDER = 200_000_000  # coordinates, over all rungs
 OUTBOUND, HOMEBOUND = 1, 2  # a state's heading, once it has been at the cold end
-MOVED, CAME_HOME = range(2)  # in the report, before the pairs' chances of a swap
 ROUND_TRIP = Statistic(
     "round_trip", "bool", "round_trips", "how many states went to the hottest rung and back"
 )
@@ -85,8 +84,9 @@ def _crossed(a: Any, b: Any) -> Any:
 class TemperingStep(NamedTuple):
     cold: Kernel
     hot: Kernel
-    report: Floats  # scratch, for the statistics that it adds to the local sampler's
+    report: Floats  # scratch, for the local sampler's statistics and then its own
     reported: tuple[float, ...]  # as long as those are
+    energy_at: int  # the place of `energy` among them, or -1
     hot_nans: Floats  # scratch
 
     def evaluate(self, density: Density, state: State, point: Point) -> None:
@@ -116,11 +116,17 @@ class TemperingStep(NamedTuple):
             if k == 0:
                 break
 
+        # If the local sampler reports its own acceptance, the swaps' statistics overwrite ours.
+        report, local_part = self.report, (*outcome.statistics, 1.0 * outcome.accepted)
+        for at in range(len(local_part)):
+            report[at] = local_part[at]
+        lp_before = lps[0]
         swapped = self.swap_pairs(ladder, base, rng)
+        if self.energy_at >= 0:  # a swap changes the point, and leaves the momentum
+            report[self.energy_at] += lp_before - lps[0]
         copy(state.proposed.x, points[0])
         copy(state.proposed.grad, grads[0])
-        state.proposed.lp[0], self.report[MOVED] = lps[0], 1.0 * outcome.accepted
-        statistics = outcome.statistics + _last_as_tuple(self.report, self.reported)
+        state.proposed.lp[0], statistics = lps[0], _last_as_tuple(report, self.reported)
         return Outcome(outcome.accepted or swapped, outcome.log_ratio, statistics)
 
     def swap_pairs(self, ladder: Ladder, base: Base, rng: Random) -> bool:
@@ -128,19 +134,20 @@ class TemperingStep(NamedTuple):
         points, lps, table, headings = ladder.points, ladder.lps, ladder.table, ladder.headings
         ladder.turns[SWAP_ROUNDS] += 1
         swapped, below = False, 0.0
+        report = self.report[-len(table) :]  # whether a state came home, then each pair's chance
         for k in range(len(table)):
             level = (lps[k] - base.log_base(points[k])) / table[k, BETA]  # log(π/ρ)
             if k > 0:
                 log_ratio = (table[k - 1, BETA] - table[k, BETA]) * (level - below)
                 chance = exp(min(log_ratio, 0.0)) if log_ratio > -math.inf else 0.0
-                table[k, SWAP_CHANCE] = self.report[CAME_HOME + k] = chance
+                table[k, SWAP_CHANCE] = report[k] = chance
                 is_due = (k + ladder.turns[SWAP_ROUNDS]) % 2 and k > ladder.turns[LOWEST_PAIR]
                 if is_due and rng.uniform() < chance:
                     self.exchange(ladder, base, k)
                     swapped = swapped or k == 1
                     continue  # the state that was below is now on rung k
             below = level
-        self.report[CAME_HOME], headings[0] = 1.0 * (headings[0] == HOMEBOUND), OUTBOUND
+        report[0], headings[0] = 1.0 * (headings[0] == HOMEBOUND), OUTBOUND
         if headings[-1] == OUTBOUND:
             headings[-1] = HOMEBOUND
         return swapped
@@ -164,6 +171,7 @@ class Tempering(Sampler):
     """Parallel tempering. Only the cold rung is recorded, and every rung's calls are charged."""
 
     name = "tempering"
+    version = 2
     default_step = "auto"
 
     around: Annotated[str, BeforeValidator(as_name)] = Field(
@@ -269,10 +277,11 @@ class Tempering(Sampler):
         return state
 
     def kernel(self, target: Target) -> TemperingStep:
-        reported = (0.0,) * (len(self.statistics) - len(self.local.statistics))
+        count = len(statistics := self.statistics)
+        energy_at = statistics.index(ENERGY) if ENERGY in statistics else -1
         hot_nans = zeros(1, 2, target.dimension)
         kernels = self.local.kernel(target), self.local.hot_kernel(target)
-        return TemperingStep(*kernels, zeros(self.rungs + 1), reported, hot_nans)
+        return TemperingStep(*kernels, zeros(count), (0.0,) * count, energy_at, hot_nans)
 
     def work(self, target: Target) -> float:
         return self.rungs * self.local.work(target)
