@@ -142,12 +142,60 @@ def test_a_dict_is_refused_with_the_reason(tmp_path):
         export(SMALL, tmp_path / "study.zip")
 
 
-def test_secrets_and_this_machines_paths_are_refused(tmp_path):
-    (file := tmp_path / "a.txt").write_text("1")
-    for name in ".env", "config/.netrc", "db_password.txt", "api-key.json", "tls.pem":
-        with pytest.raises(InputError, match="may hold a secret"):
-            refuse_secret(Path(name), file)
-    refuse_secret(Path("secretion.csv"), file)
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(".env", "config/.netrc", "db_password.txt", "api-key.json", "tls.pem", "credentials.py"),
+        *("refresh_tokens.json", "staging.env.bak", "clientSecret.json", "secrets/db.ini"),
+    ],
+)
+def test_a_file_named_like_a_secret_is_refused_also_behind_a_link(tmp_path, name):
+    (file := tmp_path / name).parent.mkdir(exist_ok=True)
+    file.write_text("1")
+    with pytest.raises(InputError, match="may hold a secret: its name"):
+        refuse_secret(Path(name), file)
+    (link := tmp_path / "options.txt").symlink_to(file)
+    with pytest.raises(InputError, match="may hold a secret: it links to"):
+        refuse_secret(Path(link.name), link)
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("settings.py", "DB_PASSWORD = 'made-up-value'"),
+        ("model.py", "engine = connect('postgresql://lab:made-up-value@db/trial')"),
+        ("model.py", "connect(user='lab', password='made-up-value')"),
+        ("options.json", '{"username": "lab", "key": "made-up-value"}'),
+        ("options.json", '{"accessToken": "made-up-value"}'),
+        ("db.ini", "password = made-up-value"),
+        ("copy.txt", "API_KEY=made-up-value"),
+    ],
+)
+def test_a_secret_in_a_plainly_named_file_is_refused_and_not_shown(tmp_path, name, line):
+    (file := tmp_path / name).write_text(f"\n{line}\n")
+    with pytest.raises(InputError, match="line 2 looks like a password") as refusal:
+        refuse_secret(Path(name), file)
+    assert "made-up" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("secretion.csv", "secretion,token\n0.123456,7"),
+        ("env.csv", "site,rainfall"),
+        ("tokenizer.py", "token = os.environ['TOKEN']\nsecret = 0.1234567"),
+        ("credible.py", "url = f'postgresql://{user}:{password}@db'"),
+        ("counts.json", '{"token": 1234567, "tokens": ["anything"]}'),
+    ],
+)
+def test_ordinary_files_are_packed_even_from_a_hidden_home(tmp_path, name, line):
+    (file := tmp_path / ".work" / name).parent.mkdir()
+    file.write_text(line)
+    assert refuse_secret(Path(name), file) is None
+
+
+def test_this_machines_paths_are_refused(tmp_path):
+    file = tmp_path / "a.txt"
     with pytest.raises(InputError, match=r"line 2: .* is a path on this machine"):
         refuse_machine_paths(file, f"x = 1\n# from {tmp_path}/gone.csv")
     refuse_machine_paths(file, "#!/usr/bin/env python\ny = (a)/tmp/b # https://a.org/tmp/b")

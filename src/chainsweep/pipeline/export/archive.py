@@ -128,8 +128,8 @@ def _checked_copy(plan: Plan, layout: Layout, include: Sequence[Path], scratch: 
         refuse_machine_paths(file, file.read_text("utf-8", errors="replace"))
     copy = working_copy(plan, layout, scratch)
     for name, file in copy.originals.items():
-        if name != copy.experiment and not any(map(file.samefile, included)):
-            refuse_secret(name, file)
+        if not any(map(file.samefile, included)):  # the user chose the experiment by its name
+            refuse_secret(None if name == copy.experiment else name, file)
     return copy
 
 

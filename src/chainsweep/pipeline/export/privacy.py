@@ -7,22 +7,56 @@ from pathlib import Path
 from chainsweep.errors import InputError
 
 SECRET_NAME = re.compile(
-    r"(^|/)\.|(\b|_)(secrets?|credentials?|passwords?|token|api.?key)(\b|_)|\.(pem|key|env)$", re.I
+    r"(^|/)\.[^./]"  # a hidden file or folder
+    r"|(?<![a-z])(secret|credential|cred|password|passwd|token|(api|access|private).?key)s?(?![a-z])"
+    r"|\.(pem|key|env|p12|pfx|keytab|kdbx)(\.|$)"
 )
-PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
+SECRET_TEXT = re.compile(
+    r"""
+    -----BEGIN[A-Z ]*PRIVATE[ ]KEY
+    | ://[^\s/:@{}]+:[^\s/@{}$]+@                         # a password in a URL
+    | \b(AKIA[0-9A-Z]{16}|(gh[pos]_|github_pat_|hf_|sk-|xox[bp]-)[\w-]{30,})  # issuers' prefixes
+    | (?i:password|passwd|pwd|secret|token|(api|access|secret).?key|["']key)  # a setting,
+      ["']?[ \t]*[:=][ \t]*
+      (?!["']?[\d.e+-]+["']?[\s,;)}])                     # whose value is no number,
+      (["'][^\s"'{}]{6,}["']|(?P<bare>[^\s"'\[{]{6,}))    # but text
+    """,
+    re.VERBOSE,
+)
+SEARCHED = 1_000_000  # characters of a file; those that hold settings are far smaller
 ABSOLUTE_PATH = re.compile(r"(?<![\w.:/)\]}])~?(/[\w.-]+){2,}")
 ON_ANY_MACHINE = ("/usr/", "/bin/", "/dev/", "/proc/", "/etc/")
 
 
-def refuse_secret(name: Path, file: Path) -> None:
-    """Refuse a file that looks private, given its name in the archive."""
-    with file.open("rb") as opened:
-        holds_a_key = PRIVATE_KEY.search(opened.read(100_000))
-    if holds_a_key or (file.suffix != ".py" and SECRET_NAME.search(name.as_posix())):
+def refuse_secret(name: Path | None, file: Path) -> None:
+    """Refuse a file that looks private, by its contents or by its `name` in the archive."""
+    if sign := _secret_line(file) or (name and _secret_name(name, file)):
         raise InputError(
-            f"the study reads {file}, which may hold a secret. Stop reading it, or, if it may be"
-            f" published, add --include {file}"
+            f"the study reads {file}, which may hold a secret: {sign}. Take the secret from an"
+            f" environment variable, or, if the file may be published, add --include {file}"
         )
+
+
+def _secret_name(name: Path, file: Path) -> str:
+    """A link's contents are packed, so the name of its target counts too."""
+    real, folder = file.resolve(), file.parent.resolve()
+    target = real.relative_to(os.path.commonpath([real, folder]))
+    for path, sign in (name, "its name suggests one"), (target, f"it links to {real}"):
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", path.as_posix())  # as in clientSecret
+        if SECRET_NAME.search(words.lower()):
+            return sign
+    return ""
+
+
+def _secret_line(file: Path) -> str:
+    """Only the line's number is given, since messages end up in logs."""
+    with file.open(encoding="utf-8", errors="replace") as opened:
+        text = opened.read(SEARCHED)
+    for match in SECRET_TEXT.finditer(text):
+        if not (match["bare"] and file.suffix == ".py"):  # where a value without quotes is code
+            number = text.count("\n", 0, match.start()) + 1
+            return f"line {number} looks like a password or key"
+    return ""
 
 
 def refuse_machine_paths(file: Path, text: str) -> None:
