@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from chainsweep.store.vocabulary import ACROSS_SEEDS, ANSWERS, PER_SAMPLER
+from chainsweep.store.vocabulary import ACROSS_SEEDS, ANSWERS, PER_SAMPLER, POOLED
 from chainsweep.summary.aggregate import with_answers
 
 CELL = ("sampler", "dimension", "h")
@@ -16,7 +16,8 @@ FLAWLESS = {
     | {"nan_count": 0, "nan_lost_moves": 0, "nan_place": ""}
     | {"walkers": 1, "draws_made": 10_000, "burn_in_calls": 100},
     (*RUN, "coordinate"): {"posterior_mean": 0, "posterior_sd": 2, "mcse": 0.1, "ess_bulk": 1000}
-    | {"nonfinite_draws": 0},
+    | {"nonfinite_draws": 0, "ess_of_squares": np.nan},
+    (*CELL, "coordinate"): dict.fromkeys(POOLED, np.nan),
     (*RUN, "cost"): {"squared_error": np.nan},
     (*RUN, "criterion"): {"sustained_hit": 10},
     CELL: dict.fromkeys(ACROSS_SEEDS, np.nan)

@@ -42,7 +42,7 @@ def ess_bulk(draws: ArrayLike) -> float:
     draws
         An array of (chain, draw), or one chain, of at least 10 draws.
     """
-    return _size(draws, lambda chains: effective_size(_scores_and_quantiles(_halves(chains))[0]))
+    return _size(draws, lambda chains: effective_size(_scores_and_quantiles(halves_of(chains))[0]))
 
 
 def ess_tail(draws: ArrayLike) -> float:
@@ -55,7 +55,7 @@ def ess_tail(draws: ArrayLike) -> float:
     """
 
     def smaller(chains: Floats) -> float:
-        low, _, high = _quantiles(sorted_run_lengths(chains), chains.size)
+        low, _, high = quantiles_of(sorted_run_lengths(chains), chains.size)
         return _tail_size(chains, low, high)
 
     return _size(draws, smaller)
@@ -80,7 +80,7 @@ def mcse_mean(draws: ArrayLike) -> float:
     draws
         An array of (chain, draw), or one chain, of at least 10 draws.
     """
-    return _judged(_users_chains(draws), lambda chains: _mean_sd_mcse(chains)[2], math.inf)
+    return _judged(_users_chains(draws), lambda chains: mean_sd_mcse(chains)[2], math.inf)
 
 
 def rhat(draws: ArrayLike) -> float:
@@ -91,7 +91,7 @@ def rhat(draws: ArrayLike) -> float:
     draws
         An array of (chain, draw), or one chain, of at least 10 draws.
     """
-    return _judged(_users_chains(draws), rank_rhat, math.inf)
+    return _judged(_users_chains(draws), _rank_rhat, math.inf)
 
 
 def _users_chains(draws: ArrayLike, callers: int = 1) -> Floats:
@@ -126,26 +126,32 @@ def _size(draws: ArrayLike, estimate: Callable[[Floats], float]) -> float:
     return size
 
 
+def split_ess(chains: Floats) -> float:
+    """The ESS of the mean, of values that can be squared."""
+    return effective_size(halves_of(chains))
+
+
 def ess_of_mean(chains: Floats) -> float:
     """`ess_mean` with no test of being stuck: a function of a moving chain may seldom change."""
-    chains, unit = _rescaled(chains)
-    return effective_size(_halves(chains)) if math.isfinite(unit) else math.nan
+    chains, unit = rescaled(chains)
+    return split_ess(chains) if math.isfinite(unit) else math.nan
 
 
-def rank_rhat(chains: Floats) -> float:
-    """`rhat`, likewise with no test of being stuck."""
-    if not np.isfinite(chains).all():
-        return math.nan
-    halves = _halves(chains)
-    bulk = sorted_run_lengths(halves)
+def _rank_rhat(chains: Floats) -> float:
+    encoded = sorted_run_lengths(halves := halves_of(chains))
+    return rhat_of_sorted(encoded, ranks.normal_scores(encoded, halves.size), halves)
+
+
+def rhat_of_sorted(bulk: RunLengths, scores: Floats, halves: Floats) -> float:
+    """`rhat` with no test of being stuck, from the halves' stretches and their normal scores."""
     if len(bulk.values) == len(halves):
         return math.inf
     # The median is rounded as R rounds it, since that decides whether the middle draws tie.
     middle = ranks.at_ranks(bulk.values, bulk.lengths, halves.size / 2 - np.array([1.0, 0.0]))
-    spread = folded(bulk, (middle / 2).sum())
+    spread, of_bulk = folded(bulk, (middle / 2).sum()), _rhat_of_scores(bulk, scores, halves)
     if spread.values[0] == spread.values[-1]:  # two values, equally common: nothing to compare
-        return _rhat_of_ranks(bulk, halves)
-    return max(_rhat_of_ranks(bulk, halves), _rhat_of_ranks(spread, halves))
+        return of_bulk
+    return max(of_bulk, _rhat_of_scores(spread, ranks.normal_scores(spread, halves.size), halves))
 
 
 def split_rhat(means: Floats, variances: Floats, length: int) -> Floats:
@@ -173,7 +179,7 @@ def autocorrelation(chain: ArrayLike, lags: int) -> Floats:
     lags
         The last lag wanted.
     """
-    row, unit = _rescaled(_one_chain(chain))
+    row, unit = rescaled(_one_chain(chain))
     if not 0 <= lags < row.size:
         raise InputError(f"lags must be from 0 to {row.size - 1}, got {lags}")
     if not math.isfinite(unit):
@@ -207,14 +213,14 @@ def table_statistics(columns: ArrayLike) -> Floats:
 
 
 def _statistics(chain: Floats) -> tuple[float, ...]:
-    mean, sd, mcse = _mean_sd_mcse(chain)
+    mean, sd, mcse = mean_sd_mcse(chain)
     if math.isnan(mean):
         return (math.nan,) * len(COLUMN_STATISTICS)
-    scores, quantiles = _scores_and_quantiles(_halves(chain))
+    scores, quantiles = _scores_and_quantiles(halves_of(chain))
     bulk = effective_size(scores)
     del scores
     if chain.size % 2:  # the middle draw counts in a quantile
-        quantiles = _quantiles(sorted_run_lengths(chain), chain.size)
+        quantiles = quantiles_of(sorted_run_lengths(chain), chain.size)
     low, median, high = quantiles
     return mean, sd, low, median, high, mcse, bulk, _tail_size(chain, low, high)
 
@@ -240,13 +246,13 @@ def _one_chain(draws: ArrayLike) -> Floats:
     return chains
 
 
-def _halves(chains: np.ndarray) -> np.ndarray:
+def halves_of(chains: np.ndarray) -> np.ndarray:
     """Split each chain in two, without the middle draw of an odd number."""
     half, odd = divmod(chains.shape[1], 2)
     return (np.delete(chains, half, axis=1) if odd else chains).reshape(-1, half)
 
 
-def _rescaled(chains: Floats) -> tuple[Floats, float]:
+def rescaled(chains: Floats) -> tuple[Floats, float]:
     """Draws scaled so that they can be squared, and the scale: finite if every draw is."""
     largest = _largest_magnitude(np.ascontiguousarray(chains, float))
     if not math.isfinite(largest):
@@ -268,16 +274,18 @@ def _largest_magnitude(chains: Floats) -> float:
     return largest.view(np.float64)[0]
 
 
-def _mean_sd_mcse(chains: Floats) -> tuple[float, float, float]:
-    chains, unit = _rescaled(chains)
+def mean_sd_mcse(
+    chains: Floats, ess: Callable[[Floats], float] = split_ess
+) -> tuple[float, float, float]:
+    chains, unit = rescaled(chains)
     if math.isnan(unit):
         return math.nan, math.nan, math.nan
     means, variances = moments(chains.reshape(1, -1))
-    sd, size = unit * math.sqrt(variances[0]), effective_size(_halves(chains))
+    sd, size = unit * math.sqrt(variances[0]), ess(chains)
     return unit * means[0], sd, sd / math.sqrt(size) if size else math.inf
 
 
-def _quantiles(encoded: RunLengths, draws: int) -> list[float]:
+def quantiles_of(encoded: RunLengths, draws: int) -> list[float]:
     return ranks.at_ranks(encoded.values, encoded.lengths, (draws - 1) * LEVELS).tolist()
 
 
@@ -286,11 +294,11 @@ def _scores_and_quantiles(halves: Floats) -> tuple[Floats, list[float]]:
     scores = ranks.in_draw_order(
         ranks.normal_scores(encoded, halves.size), encoded.starts, halves.size
     )
-    return scores.reshape(halves.shape), _quantiles(encoded, halves.size)
+    return scores.reshape(halves.shape), quantiles_of(encoded, halves.size)
 
 
 def _tail_size(chains: Floats, low: float, high: float) -> float:
-    halves = _halves(chains)
+    halves = halves_of(chains)
     below = np.empty(halves.shape)
     _mark_below(halves, low, below)
     lower = effective_size(below)
@@ -310,7 +318,6 @@ def _mark_below(halves: Floats, level: float, out: Floats) -> int:
     return count
 
 
-def _rhat_of_ranks(encoded: RunLengths, halves: Floats) -> float:
-    scores = ranks.normal_scores(encoded, halves.size)
+def _rhat_of_scores(encoded: RunLengths, scores: Floats, halves: Floats) -> float:
     means, variances = ranks.row_moments(scores, encoded.lengths, encoded.starts, *halves.shape)
     return float(split_rhat(means, variances, halves.shape[1]))

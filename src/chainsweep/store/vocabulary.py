@@ -9,7 +9,8 @@ PER_RUN = {
     "draws_made": "the steps after burn-in, which under a `budget` differ from run to run",
     "acceptance": "the share of steps after burn-in that were accepted",
     "esjd": "the mean squared jump after burn-in; for a regression table, in standardised units",
-    "ess": "the smallest ESS over all coordinates, recorded functions and `lp`; 0 if stuck",
+    "ess": "the smallest ESS over all coordinates, their squared deviations, recorded functions"
+    " and `lp`; 0 if stuck",
     "ess_unrecorded": "the ESS of the unrecorded coordinate that the other seeds find slowest",
     "mean_lp": "the mean of the log density, up to the target's constant",
     "mcse_lp": "its Monte Carlo standard error",
@@ -39,6 +40,7 @@ PER_COORDINATE = {
     "mcse": "the Monte Carlo standard error of the mean; +inf if stuck",
     "ess_bulk": "the rank-normalised ESS",
     "ess_tail": "the smaller ESS of the 5% and 95% quantiles",
+    "ess_of_squares": "the ESS of a coordinate's squared deviation; NaN if that is constant",
     "nonfinite_draws": "how many stored values of a function are NaN or infinite",
 }
 PER_CRITERION = {
@@ -59,12 +61,27 @@ PER_PAIR = {
     "meeting_time": "when the coupled chains met, the lag included",
     "lag": "how many steps the first chain led by",
 }
+POOLED = {
+    "pooled_posterior_mean": "the mean of all the seeds' stored draws, per `coordinate`",
+    "pooled_posterior_sd": "their standard deviation",
+    "pooled_mcse": "the Monte Carlo standard error of that mean",
+    "pooled_q05": "their 5% quantile",
+    "pooled_q50": "their median",
+    "pooled_q95": "their 95% quantile",
+    "pooled_ess_bulk": "their rank-normalised multi-chain ESS",
+    "pooled_ess_of_squares": "the multi-chain ESS of a coordinate's squared deviation",
+    "pooled_rhat": "their rank-normalised split R-hat",
+    "pooled_tail_shape": "the Pareto k of their heavier tail; NaN with too few distinct values",
+    "heavy_tailed_mean": "1 if a tail is too heavy for the mean and its error to be believed",
+    "heavy_tailed_sd": "the same for the standard deviation",
+}
 ACROSS_SEEDS = {
+    "pooled_ess_lp": "the rank-normalised multi-chain ESS of `lp`",
     "rhat": "the largest rank-normalised split R-hat over recorded coordinates, functions and `lp`",
     "rhat_column": "the position along `coordinate` at which that lies; past the last for `lp`",
     "rhat_all": "the largest split R-hat over every coordinate, recorded or not",
     "rhat_all_index": "the coordinate at which that lies",
-    "total_ess_unrecorded": "the smallest ESS, summed over seeds, among unrecorded coordinates",
+    "total_ess_unrecorded": "the smallest ESS of all seeds together among unrecorded coordinates",
     "total_ess_unrecorded_index": "that coordinate",
     "reference_mean_z": "the largest error of a coordinate's mean, in standard errors",
     "reference_mean_index": "that coordinate",
@@ -138,7 +155,7 @@ CELL_EFFICIENCY = {
     "failed_seeds": "how many seeds failed; means over seeds lack them",
     "pending_seeds": "how many seeds have yet to run; means over seeds lack them",
     "stuck_seeds": "how many seeds were stuck; means over seeds count their ESS as 0",
-    "total_ess": "the smallest ESS once each coordinate's, and that of `lp`, is summed over seeds",
+    "total_ess": "the smallest multi-chain ESS of the pooled draws, over all that `ess` covers",
     "mean_ess_per_step": "the smallest ESS per step once each coordinate's is averaged over seeds",
     "mean_ess_per_step_se": "its standard error; NaN with one seed",
     "mean_ess_per_call": "the same per call",
@@ -301,6 +318,7 @@ EXTRAS = {
 
 MEANINGS = (
     (PER_RUN | PER_COORDINATE | PER_CRITERION | PER_PAIR | ACROSS_SEEDS | ACROSS_PAIRS | PER_SETUP)
+    | POOLED
     | PER_COST
     | PER_SAMPLER
     | ANSWERS

@@ -34,7 +34,7 @@ TEXT = {
     "contraction_norm": "",
 }
 CURVES = ("tv_bound", "tv_bound_se", "wasserstein_bound", "wasserstein_bound_se", "mean_distance")
-BY_COORDINATE = {*words.PER_COORDINATE, *words.LABELS, "exact_mean", "exact_sd"}
+BY_COORDINATE = {*words.PER_COORDINATE, *words.POOLED, *words.LABELS, "exact_mean", "exact_sd"}
 BY_CRITERION = {*words.PER_CRITERION, "criterion_level", "violation_bound"}
 CONTRACTION = {name for name in words.ACROSS_PAIRS if name.startswith(("contraction", "mean_"))}
 
@@ -94,7 +94,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
     declared = dict(pair for setup in manifest["setups"] for pair in setup.get("statistics", ()))
     per_run = [*words.PER_RUN | declared, *words.PER_COORDINATE, *words.PER_CRITERION, *per_pair]
     runs = Arrays(axes, [*cell_dims, "seed"], per_run)
-    cells = Arrays(axes, cell_dims, [*words.ACROSS_SEEDS, *across_pairs])
+    cells = Arrays(axes, cell_dims, [*words.POOLED, *words.ACROSS_SEEDS, *across_pairs])
     setups = Arrays(axes, setup_dims, [*words.PER_SETUP, *words.LABELS])
 
     position = {

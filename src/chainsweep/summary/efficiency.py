@@ -18,18 +18,27 @@ def costs(summary: Known) -> dict[str, xr.Variable]:
     }
 
 
+def _columns(recorded: xr.Variable, lp: xr.Variable, unrecorded: xr.Variable) -> xr.Variable:
+    parts = recorded.values, lp.values[..., None], unrecorded.values[..., None]
+    return xr.Variable([*lp.dims, "column"], np.concatenate(parts, axis=-1))
+
+
 def column_ess(summary: Known) -> xr.Variable:
-    """The ESS of each `column`: what is recorded, `lp`, and the slowest unrecorded coordinate."""
-    others = [summary[name].values[..., None] for name in ("ess_lp", "ess_unrecorded")]
-    values = np.concatenate([summary["ess_bulk"].values, *others], axis=-1)
-    return xr.Variable([*summary["ess_lp"].dims, "column"], values)
+    """The ESS of each `column`: what is recorded, `lp`, and the slowest unrecorded coordinate.
+
+    A coordinate's is that of its squared deviation, if that is the smaller over the cell's seeds.
+    """
+    bulk, squares = summary["ess_bulk"], summary["ess_of_squares"]
+    is_slower = (squares - bulk).sum("seed") < 0
+    recorded = bulk.where(~(squares.notnull() & is_slower), squares)
+    return _columns(recorded, summary["ess_lp"], summary["ess_unrecorded"])
 
 
 def total_ess(summary: Known) -> xr.Variable:
-    """Each column's ESS, summed over seeds."""
-    totals = column_ess(summary).sum("seed", min_count=1)
-    totals[{"column": -1}] = summary["total_ess_unrecorded"]  # the smallest sum, not held out
-    return totals
+    """Each column's ESS in the pooled draws. Until the seeds have been compared, their sum."""
+    recorded = xr.ufuncs.fmin(summary["pooled_ess_bulk"], summary["pooled_ess_of_squares"])
+    pooled = _columns(recorded, summary["pooled_ess_lp"], summary["total_ess_unrecorded"])
+    return pooled.fillna(column_ess(summary).sum("seed", min_count=1))
 
 
 def worst_mean(rates: xr.Variable) -> tuple[xr.Variable, xr.Variable]:

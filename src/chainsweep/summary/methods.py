@@ -57,7 +57,7 @@ class Methods:
 def methods(summary: Known, named_baseline: str) -> dict[str, Any]:
     """The summary's variables on methods. The file's `baseline` may be empty."""
     grouped = Methods(summary)
-    baseline = _baseline(named_baseline, list(grouped.names))
+    baseline = _baseline(named_baseline, summary, grouped)
     is_run = summary["status"].isel(seed=0) != "absent"
     is_posed = (is_run.any("h") | (summary["absent_reason"] != "")).any("sampler")
     has_truth = (summary["truth"] != "").any("sampler")
@@ -97,9 +97,14 @@ def methods(summary: Known, named_baseline: str) -> dict[str, Any]:
     return answers | efficiency | error
 
 
-def _baseline(named: str, names: list[str]) -> int:
-    wanted = (named, DEFAULT_BASELINE, names[0])
-    return next(names.index(name) for name in wanted if name in names)
+def _baseline(named: str, summary: Known, grouped: Methods) -> int:
+    """The method of that name; or else the first that is `nuts`, whatever its label."""
+    names, titles = list(grouped.names), summary["sampler_title"]
+    if named in names:
+        return names.index(named)
+    is_default = (titles == DEFAULT_BASELINE).any(set(titles.dims) - {"sampler"}).values
+    codes = grouped.codes[is_default].tolist() or [0]
+    return next((code for code in codes if names[code] == DEFAULT_BASELINE), codes[0])
 
 
 def _error_places(costs: xr.Variable, last_errors: xr.Variable, budgets: xr.Variable) -> Any:

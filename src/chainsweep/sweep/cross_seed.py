@@ -1,28 +1,24 @@
 """The statistics of a cell across its seeds. A worker computes them for the manifest."""
 
-import math
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from chainsweep.diagnostics.estimates import rank_rhat, split_rhat
+from chainsweep.diagnostics.estimates import split_rhat
 from chainsweep.diagnostics.meeting import contraction, lag_bounds
 from chainsweep.diagnostics.moments import ESS, VARIANCE, pooled_moments
 from chainsweep.errors import DamagedRunError
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.settings import Floats
-from chainsweep.store.runs import CellFiles, Layout, Strip, columns
+from chainsweep.store.runs import CellFiles
 from chainsweep.sweep import coordinates
 from chainsweep.sweep.confirming import prepare
-from chainsweep.sweep.dask.heartbeat import beat
 from chainsweep.sweep.errors import cell_errors
 from chainsweep.sweep.job import Work
+from chainsweep.sweep.pooling import pooled_columns, pooled_unrecorded
 from chainsweep.sweep.problems import exact_answers, solve
-from chainsweep.sweep.statistics import coordinate_masks, says_nothing_of_mixing
 
-# Past these numbers of draws over all seeds, R-hat is taken on evenly thinned chains.
-COLUMN_ENTRIES, STRIP_ENTRIES = 2**24, 2**26
 COMPARED = {"probes/mean", "probes/variance", "probes/moments", "probes/state", "coupling/distance"}
 
 
@@ -35,9 +31,8 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
     prepare(work.grid.run(cell, seeds[0]), work.results)
     solve(setup.target, work.results)
     try:
-        layout, measures, extras = _read_small_parts(files)
-        strips = coordinate_masks(layout, setup.recorded.index).items()
-        recorded = np.concatenate([_rhats(files, layout, *each) for each in strips])
+        measures, extras = _read_small_parts(files)
+        result = pooled_columns(files, setup.recorded.index)
         errors = cell_errors(setup, reference, work.results, files)
     except (DamagedRunError, FileNotFoundError) as error:
         if isinstance(error, DamagedRunError) and error.path:
@@ -46,7 +41,6 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
 
     means, variances = (np.concatenate(extras[f"probes/{name}"]) for name in ("mean", "variance"))
     everywhere = split_rhat(means, variances, min(run["probes"] for run in measures) // 2)
-    result = {"rhat": recorded.max(), "rhat_column": recorded.argmax()}
     result |= {"rhat_all": everywhere.max(), "rhat_all_index": everywhere.argmax()}
     if setup.coupling and len(files) == len(seeds):  # no pair is ever dropped
         distances = extras["coupling/distance"]
@@ -66,6 +60,7 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
         **result,
         **answers,
         **coordinates.slowest_unrecorded(ess, setup.indices, run_ids),
+        **pooled_unrecorded(ess, tables, setup.indices),
         **coordinates.uneven_scales(ess, np.mean([table[VARIANCE] for table in tables], axis=0)),
         **against_exact | errors,
         **coordinates.against_density(found, setup.target, states),
@@ -80,31 +75,10 @@ def _share_a_start(work: Work, cell: int, run_ids: set[str]) -> bool:
     return all(np.array_equal(first, start) for start in starts)
 
 
-def _read_small_parts(files: CellFiles) -> tuple[Layout, list[Any], dict[str, list[Floats]]]:
-    """The layout is that of the shortest run, since under a budget their lengths differ."""
-    layouts, measures, extras = [], [], defaultdict(list)
+def _read_small_parts(files: CellFiles) -> tuple[list[Any], dict[str, list[Floats]]]:
+    measures, extras = [], defaultdict(list)
     for run in files:
-        layouts.append(run.layout)
         measures.append(run.attributes["measures"])
         for name in run.nodes.keys() & COMPARED:
             extras[name].append(run.extra(name))
-    return min(layouts, key=lambda layout: layout.draws), measures, extras
-
-
-def _rhats(files: CellFiles, layout: Layout, strip: Strip, is_coordinate: np.ndarray) -> Floats:
-    """One for each column of the strip. All the walkers of an ensemble make one chain."""
-    beat()
-    most = min(COLUMN_ENTRIES, STRIP_ENTRIES // layout.width)
-    stride = min(math.ceil(len(files) * layout.draws / most), max(layout.steps // 10, 1))
-    kept = math.ceil(layout.steps / stride) * layout.walkers
-    stacked = np.empty((len(is_coordinate), len(files), kept))
-    for seed, run in enumerate(files):
-        if run.layout.draws == kept:
-            columns(run, strip, out=stacked[:, seed])
-            continue
-        rows = columns(run, strip)[:, : layout.draws]
-        steps = rows.reshape(len(rows), layout.steps, layout.walkers)[:, ::stride]
-        stacked[:, seed] = steps.reshape(len(rows), -1)
-    ignored = says_nothing_of_mixing(is_coordinate, stacked)
-    found = [0 if skip else rank_rhat(each) for each, skip in zip(stacked, ignored, strict=True)]
-    return np.nan_to_num(np.array(found, float), nan=math.inf, posinf=math.inf)
+    return measures, extras

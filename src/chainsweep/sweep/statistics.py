@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.diagnostics.ensembles import ensemble_ess, ensemble_statistics
 from chainsweep.diagnostics.estimates import COLUMN_STATISTICS, table_statistics
 from chainsweep.diagnostics.moments import ESS
+from chainsweep.diagnostics.pooled import ess_in_turns
+from chainsweep.diagnostics.squares import ess_of_squares
 from chainsweep.settings import Floats
 from chainsweep.store.runs import LP, Draws, Layout, Strip, columns
 from chainsweep.sweep.dask.heartbeat import beat
 
-STATISTICS_VERSION = 2  # raise it to have them, and those across seeds, worked out again
+STATISTICS_VERSION = 3  # raise it to have them, and those across seeds, worked out again
 ROUNDING = 2.0**-48  # a relative range this small is the noise of a constant's arithmetic
 
 
@@ -29,7 +32,7 @@ def run_statistics(
     return {
         "version": STATISTICS_VERSION,
         **{name: values[:-1] for name, values in named.items()},
-        "ess": unrecorded.min(initial=np.nanmin(named["ess_bulk"])),
+        "ess": unrecorded.min(initial=np.nanmin([named["ess_bulk"], named["ess_of_squares"]])),
         "mean_lp": named["posterior_mean"][-1],
         "mcse_lp": named["mcse"][-1],
         "ess_lp": named["ess_bulk"][-1],
@@ -67,10 +70,22 @@ def _strip_statistics(
     for name, worst in ("ess_bulk", 0.0), ("ess_tail", 0.0), ("mcse", math.inf):
         named[name][stuck | np.isnan(named[name])] = worst
         named[name][ignored] = math.nan
+    named["ess_of_squares"] = np.array(
+        [
+            _ess_of_squares(row, walkers, stuck) if counts else math.nan
+            for row, counts in zip(values, is_coordinate, strict=True)
+        ]
+    )
     named["nonfinite_draws"] = np.zeros(len(values))
     if np.isnan(named["posterior_mean"]).any():
         named["nonfinite_draws"] += (~np.isfinite(values)).sum(axis=1)
     return named
+
+
+def _ess_of_squares(row: Floats, walkers: int, stuck: bool) -> float:
+    if stuck:
+        return 0.0
+    return ess_of_squares(row[None], partial(ess_in_turns, walkers=walkers))
 
 
 def radial_check(cdf: Floats, stuck: bool, walkers: int = 1) -> dict[str, float]:
