@@ -19,13 +19,14 @@ FLAWLESS = {
     | {"nonfinite_draws": 0, "ess_of_squares": np.nan},
     (*CELL, "coordinate"): dict.fromkeys(POOLED, np.nan),
     (*RUN, "cost"): {"squared_error": np.nan},
-    (*RUN, "criterion"): {"sustained_hit": 10},
+    (*RUN, "criterion"): {"sustained_hit": 10, "last_exit": np.inf},
     CELL: dict.fromkeys(ACROSS_SEEDS, np.nan)
-    | {"rhat_column": 0, "rhat": 1, "rhat_all": 1, "rhat_all_index": 0},
+    | {"rhat_column": 0, "rhat": 1, "rhat_all": 1, "rhat_all_index": 0, "wall_place": ""},
     SETUP: {"burn_in": 100, "draws": 10_000, "thin": 1, "biased": 0, "runs_once": 0}
     | {"exact_lp": -5, "exact_lp_se": 0, "largest_step": np.inf, "failed_check": ""}
     | {"sampler_title": "", "parameters": "", "target_title": "", "absent_reason": ""}
-    | {"budget": np.nan, "truth": "", "truth_error": np.nan},
+    | {"budget": np.nan, "truth": "", "truth_error": np.nan}
+    | {"sampler_options": '{"preconditioned": false}'},
     ("sampler",): {"method": "", "knobs": "{}"},
     (*SETUP, "coordinate"): {"exact_mean": 0, "exact_sd": 2, "coordinate_name": ""}
     | {"coordinate_index": 0},

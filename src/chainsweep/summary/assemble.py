@@ -22,6 +22,8 @@ TEXT = {
     "run_id": "",
     "cpu": "",
     "nan_place": "",
+    "wall_place": "",
+    "sampler_options": "",
     "failed_check": "",
     "passed_check": "",
     "skipped_check": "",
