@@ -42,7 +42,7 @@ class Pooled(NamedTuple):
 
 def ess_in_turns(chains: Floats, walkers: int) -> float:
     """The ESS of the mean. There is a row for each seed, in which its walkers take turns."""
-    if walkers == 1:
+    if walkers == 1 and len(chains) <= chains.shape[1]:  # else they are many short chains
         return split_ess(chains)
     by_walker = chains.reshape(len(chains), -1, walkers).swapaxes(1, 2)
     return ensemble_ess(by_walker.reshape(len(chains) * walkers, -1))

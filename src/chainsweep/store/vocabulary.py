@@ -181,6 +181,8 @@ TRUST = {
     "trust_remedy": "what to change",
     "lacks_draws": "whether the cell is untrusted only for want of draws, which `extend` adds",
     "judged_by": "what outside its own chains a trusted cell was held against; may be empty",
+    "detectable_bias": "the smallest error in any coordinate's mean or sd, in sds, that a trusted"
+    " cell's checks could have seen; NaN if nothing judged it",
     "pooled_radial_z": "the radial check over all seeds; NaN if undetermined",
     "lp_z": "the error of `mean_lp` over all seeds against `exact_lp`, in standard errors",
     "mean_z": "the same for `posterior_mean` against `exact_mean`, per `coordinate`",

@@ -7,7 +7,7 @@ import numpy as np
 
 from chainsweep.diagnostics.estimates import split_rhat
 from chainsweep.diagnostics.meeting import contraction, lag_bounds
-from chainsweep.diagnostics.moments import ESS, VARIANCE, pooled_moments
+from chainsweep.diagnostics.moments import VARIANCE, pooled_moments
 from chainsweep.errors import DamagedRunError
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.settings import Floats
@@ -18,6 +18,7 @@ from chainsweep.sweep.errors import cell_errors
 from chainsweep.sweep.job import Work
 from chainsweep.sweep.pooling import pooled_columns, pooled_unrecorded
 from chainsweep.sweep.problems import exact_answers, solve
+from chainsweep.sweep.statistics import ess_of_coordinates
 
 COMPARED = {"probes/mean", "probes/variance", "probes/moments", "probes/state", "coupling/distance"}
 
@@ -30,9 +31,12 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
     files = CellFiles(list(map(work.results.run_path, run_ids)))
     prepare(work.grid.run(cell, seeds[0]), work.results)
     solve(setup.target, work.results)
+    shared_start = len(run_ids) > 1 and _share_a_start(work, cell, set(run_ids))
+    # A discrete coordinate may all but always have one value, if chains from afar agree on it.
+    may_rest = setup.target.discrete and len(run_ids) > 1 and not shared_start
     try:
         measures, extras = _read_small_parts(files)
-        result = pooled_columns(files, setup.recorded.index)
+        result = pooled_columns(files, setup.recorded.index, may_rest)
         errors = cell_errors(setup, reference, work.results, files)
     except (DamagedRunError, FileNotFoundError) as error:
         if isinstance(error, DamagedRunError) and error.path:
@@ -41,6 +45,7 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
 
     means, variances = (np.concatenate(extras[f"probes/{name}"]) for name in ("mean", "variance"))
     everywhere = split_rhat(means, variances, min(run["probes"] for run in measures) // 2)
+    everywhere[may_rest & (np.ptp(means, axis=0) == 0) & ~variances.any(axis=0)] = 1
     result |= {"rhat_all": everywhere.max(), "rhat_all_index": everywhere.argmax()}
     if setup.coupling and len(files) == len(seeds):  # no pair is ever dropped
         distances = extras["coupling/distance"]
@@ -52,7 +57,8 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
 
     tables, (answers, exact) = extras["probes/moments"], exact_answers(setup, work.results)
     found, states = pooled_moments(tables), np.concatenate(extras["probes/state"] or [np.empty(0)])
-    ess = np.array([table[ESS] for table in tables]) * [[not run["stuck"]] for run in measures]
+    ess = np.array([ess_of_coordinates(table, may_rest) for table in tables])
+    ess *= [[not run["stuck"]] for run in measures]
     against_exact = coordinates.against_reference(found, exact)
     if errors.get("reference_mean_z", 0) < against_exact.get("reference_mean_z", 0):
         errors |= against_exact
@@ -64,7 +70,7 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
         **coordinates.uneven_scales(ess, np.mean([table[VARIANCE] for table in tables], axis=0)),
         **against_exact | errors,
         **coordinates.against_density(found, setup.target, states),
-        "shared_start": len(run_ids) > 1 and _share_a_start(work, cell, set(run_ids)),
+        "shared_start": shared_start,
     }
 
 

@@ -23,7 +23,6 @@ from chainsweep.store.runs import Draws, Layout, StoredRun, plan_layout, write_r
 from chainsweep.sweep.confirming import compare, confirm, prepare
 from chainsweep.sweep.continuing import ending, shorter_run, take_over
 from chainsweep.sweep.dask.heartbeat import beat
-from chainsweep.sweep.data_names import gives_stored_lp
 from chainsweep.sweep.migration import upgraded
 from chainsweep.sweep.problems import coupling_lag, solve, truth_in_loop
 from chainsweep.sweep.provenance import cpu_model, versions
@@ -66,9 +65,6 @@ def _is_current(run: Run, results: Results) -> bool:
             stored.verify()
             if stored.attributes["statistics"]["version"] != STATISTICS_VERSION:
                 solve(run.setup.target, results)
-                is_old = stored.attributes["format_version"] == 1  # so its name omits the data
-                if is_old and not gives_stored_lp(run.setup, stored):
-                    return False
                 if not (parts := upgraded(stored, run.setup)):
                     return False
                 _store(run, results, stored, *parts, made=stored.attributes, replace=True)
@@ -140,11 +136,12 @@ def _store(
     made: dict[str, Any],
     replace: bool,
 ) -> None:
+    index, discrete = run.setup.recorded.index, run.setup.target.discrete
     attributes = {
         "id": run.run_id,
         "settings": run.settings,
         "measures": measures,
-        "statistics": run_statistics(draws, run.setup.recorded.index, extras, measures["stuck"]),
+        "statistics": run_statistics(draws, index, extras, measures["stuck"], discrete),
         "versions": made["versions"],
         "cpu": made["cpu"],
     }

@@ -17,17 +17,18 @@ COLUMN_ENTRIES, STRIP_ENTRIES = 2**24, 2**26
 OF_MIXING = ("pooled_mcse", "pooled_ess_bulk", "pooled_ess_of_squares", "pooled_rhat")
 
 
-def pooled_columns(files: CellFiles, index: Floats) -> dict[str, Any]:
+def pooled_columns(files: CellFiles, index: Floats, may_rest: bool = False) -> dict[str, Any]:
     """Under a budget the runs differ in length, and all are cut to the shortest.
 
-    `index` gives the coordinate behind each recorded column, or NaN if there is none.
+    `index` gives the coordinate behind each recorded column, or NaN if there is none. If a
+    coordinate `may_rest` at one value, that is not held against the chains.
     """
     layouts, own = zip(*((run.layout, run.attributes["statistics"]) for run in files), strict=True)
     layout = min(layouts, key=lambda layout: layout.draws)
     most = min(COLUMN_ENTRIES, STRIP_ENTRIES // layout.width)
     stride = min(math.ceil(len(files) * layout.draws / most), max(layout.steps // 10, 1))
     strips = coordinate_masks(layout, index).items()
-    table = np.concatenate([_of_strip(files, layout, stride, *each) for each in strips])
+    table = np.concatenate([_of_strip(files, layout, stride, may_rest, *each) for each in strips])
     named = dict(zip(Pooled._fields, table.T, strict=True))
     if stride > 1:
         # Thinned draws that are nearly independent show that the seeds agree, but hide some ESS.
@@ -65,7 +66,12 @@ def pooled_unrecorded(ess: Floats, tables: list[Floats], indices: np.ndarray) ->
 
 
 def _of_strip(
-    files: CellFiles, layout: Layout, stride: int, strip: Strip, is_coordinate: np.ndarray
+    files: CellFiles,
+    layout: Layout,
+    stride: int,
+    may_rest: bool,
+    strip: Strip,
+    is_coordinate: np.ndarray,
 ) -> Floats:
     """A row for each of its columns."""
     kept = math.ceil(layout.steps / stride) * layout.walkers
@@ -77,7 +83,7 @@ def _of_strip(
         rows = columns(run, strip)[:, : layout.draws]
         steps = rows.reshape(len(rows), layout.steps, layout.walkers)[:, ::stride]
         stacked[:, seed] = steps.reshape(len(rows), -1)
-    found, ignored = [], says_nothing_of_mixing(is_coordinate, stacked)
+    found, ignored = [], says_nothing_of_mixing(is_coordinate & (not may_rest), stacked)
     for chains, squares, skip in zip(stacked, is_coordinate, ignored, strict=True):
         beat()
         pooled = pooled_statistics(chains, layout.walkers, squares)

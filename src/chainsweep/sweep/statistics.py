@@ -10,7 +10,7 @@ import numpy as np
 from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.diagnostics.ensembles import ensemble_ess, ensemble_statistics
 from chainsweep.diagnostics.estimates import COLUMN_STATISTICS, table_statistics
-from chainsweep.diagnostics.moments import ESS
+from chainsweep.diagnostics.moments import ESS, VARIANCE
 from chainsweep.diagnostics.pooled import ess_in_turns
 from chainsweep.diagnostics.squares import ess_of_squares
 from chainsweep.settings import Floats
@@ -22,22 +22,31 @@ ROUNDING = 2.0**-48  # a relative range this small is the noise of a constant's 
 
 
 def run_statistics(
-    draws: Draws, index: np.ndarray, extras: Mapping[str, Floats], stuck: bool
+    draws: Draws, index: np.ndarray, extras: Mapping[str, Floats], stuck: bool, discrete: bool
 ) -> dict[str, Any]:
-    """`index` gives the coordinate behind each recorded column, or NaN if there is none."""
+    """`index` gives the coordinate behind each recorded column, or NaN if there is none.
+
+    A coordinate of a `discrete` target may rightly keep one value for a whole run.
+    """
     strips = coordinate_masks(draws.layout, index).items()
-    parts = [_strip_statistics(draws, strip, mask, stuck) for strip, mask in strips]
+    parts = [_strip_statistics(draws, strip, mask, stuck, discrete) for strip, mask in strips]
     named = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    unrecorded = np.delete(extras["probes/moments"][ESS], index[np.isfinite(index)].astype(int))
+    everywhere = ess_of_coordinates(extras["probes/moments"], discrete)
+    unrecorded = np.delete(everywhere, index[np.isfinite(index)].astype(int))
     return {
         "version": STATISTICS_VERSION,
         **{name: values[:-1] for name, values in named.items()},
-        "ess": unrecorded.min(initial=np.nanmin([named["ess_bulk"], named["ess_of_squares"]])),
+        "ess": np.fmin.reduce(np.r_[unrecorded, named["ess_bulk"], named["ess_of_squares"]]),
         "mean_lp": named["posterior_mean"][-1],
         "mcse_lp": named["mcse"][-1],
         "ess_lp": named["ess_bulk"][-1],
         **radial_check(extras.get("probes/radial_cdf", np.empty(0)), stuck, draws.layout.walkers),
     }
+
+
+def ess_of_coordinates(table: Floats, may_rest: bool) -> Floats:
+    """From a run's moments. One that keeps a single value, if it may, counts as the fastest."""
+    return np.where(may_rest & (table[VARIANCE] == 0), table[ESS].max(), table[ESS])
 
 
 def coordinate_masks(layout: Layout, index: np.ndarray) -> dict[Strip, np.ndarray]:
@@ -46,23 +55,23 @@ def coordinate_masks(layout: Layout, index: np.ndarray) -> dict[Strip, np.ndarra
     return masks | {Strip(LP): np.zeros(1, bool)}
 
 
-def says_nothing_of_mixing(is_coordinate: np.ndarray, values: Floats) -> np.ndarray:
-    """Which rows are of a function, or `lp`, that is constant or not always a finite number."""
-    if is_coordinate.all():
-        return ~is_coordinate
+def says_nothing_of_mixing(must_vary: np.ndarray, values: Floats) -> np.ndarray:
+    """Which rows, of those that need not vary, are constant or not always a finite number."""
+    if must_vary.all():
+        return ~must_vary
     values = values.reshape(len(values), -1)
     low, high = values.min(axis=1), values.max(axis=1)
     with np.errstate(all="ignore"):
         varies = (high - low < math.inf) & (high - low > ROUNDING * np.maximum(-low, high))
-    return ~is_coordinate & ~varies
+    return ~must_vary & ~varies
 
 
 def _strip_statistics(
-    draws: Draws, strip: Strip, is_coordinate: np.ndarray, stuck: bool
+    draws: Draws, strip: Strip, is_coordinate: np.ndarray, stuck: bool, discrete: bool
 ) -> dict[str, Floats]:
     beat()
     values = columns(draws, strip)
-    ignored = says_nothing_of_mixing(is_coordinate, values) & (not stuck)
+    ignored = says_nothing_of_mixing(is_coordinate & (not discrete), values) & (not stuck)
     walkers = draws.layout.walkers
     table = table_statistics(values) if walkers == 1 else ensemble_statistics(values, walkers)
     named = dict(zip(COLUMN_STATISTICS, table.T, strict=True))

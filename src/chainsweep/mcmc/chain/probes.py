@@ -1,8 +1,8 @@
 """A closer look at every coordinate, recorded or not, at 1,000 to 2,000 evenly spaced times.
 
-At each such probe the loop hands over the state, and the sum of all the states so far. The sums
-give each coordinate's mean and ESS; the states give the radial check, the score identities and
-the test of spread. All of it is in the target's space.
+At each such probe the loop hands over the state, and the sums of all the states so far and of
+their squares. The sums give each coordinate's mean and ESS; the states give the radial check, the
+score identities and the test of spread. All of it is in the target's space.
 
 Every spacing is a power of two, so a longer run's probes are among a shorter one's. A run that
 goes on, or whose length a budget decides, thus ends with the same bits as one that knew its length.
@@ -19,6 +19,7 @@ from chainsweep.compiler.jit import kernel, specialise
 from chainsweep.compiler.loops import elementwise
 from chainsweep.compiler.vectors import squared_distance, zeros
 from chainsweep.diagnostics.blocking import Blocking
+from chainsweep.diagnostics.squares import cover_squares
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.moments import moment_table, sample_size
 from chainsweep.mcmc.chain.run import Setup
@@ -29,7 +30,7 @@ from chainsweep.settings import Floats
 
 MOST_PROBES = 2000
 MOST_DEAR_RAYS = 1000  # the radial check takes some fifty points on each
-SPLITS = 16  # times at which a run may be cut in half
+MOST_BATCHES = 512  # whose sums are kept
 BUFFER_ENTRIES = 32_768
 NEVER = 2**62
 
@@ -40,9 +41,10 @@ def _add_stay(total: Any, squares: Any, length: Any, x: Any, origin: Any) -> Any
     return total + stay, squares + stay * (x - origin)
 
 
-@partial(elementwise, outputs=2)
-def _hand_over(x: Any, total: Any, length: Any, origin: Any) -> Any:
-    return x, total + length * (x - origin)
+@partial(elementwise, outputs=3)
+def _hand_over(x: Any, total: Any, squares: Any, length: Any, origin: Any) -> Any:
+    stay = length * (x - origin)
+    return x, total + stay, squares + stay * (x - origin)
 
 
 @kernel
@@ -51,6 +53,7 @@ class ProbeBuffer(NamedTuple):
 
     states: Floats
     sums: Floats
+    square_sums: Floats
     total: Floats  # these two change only when the chain moves, so probes leave no trace in them
     squares: Floats
     origin: Floats
@@ -65,12 +68,13 @@ class ProbeBuffer(NamedTuple):
 
     def take(self, x: Floats, time: int, row: int) -> None:
         stay = time + 1 - self.since[0]
-        _hand_over(self.states[row], self.sums[row], x, self.total, stay, self.origin)
+        state, total, squares = self.states[row], self.sums[row], self.square_sums[row]
+        _hand_over(state, total, squares, x, self.total, self.squares, stay, self.origin)
 
 
 def new_buffer(rows: int, d: int) -> ProbeBuffer:
-    sums = zeros(d), zeros(d)
-    return ProbeBuffer(zeros(rows, d), zeros(rows, d), *sums, zeros(d), np.full(1, NEVER))
+    probes = (zeros(rows, d) for _ in range(3))
+    return ProbeBuffer(*probes, zeros(d), zeros(d), zeros(d), np.full(1, NEVER))
 
 
 class Spaced:
@@ -111,7 +115,9 @@ class Probes:
         self._is_rotated = len(self.transform.rotation.left) > 0
         self.buffer = new_buffer(min(BUFFER_ENTRIES // d + 1, longest, MOST_PROBES), d)
         self.blocking = Blocking(min(longest, 2 * MOST_PROBES), d)
-        self._states, self._sums = Spaced(sample_size(d), longest, d), Spaced(SPLITS, longest, d)
+        self._states = Spaced(sample_size(d), longest, d)
+        batches = min(sample_size(d) // 2, MOST_BATCHES)
+        self._sums, self._squares = Spaced(batches, longest, d), Spaced(batches, longest, d)
         self._radial = Spaced(MOST_DEAR_RAYS if target.ray_is_expensive else MOST_PROBES, longest)
         self._locate = None
         if target.offers(RadialLaw):
@@ -138,16 +144,16 @@ class Probes:
 
     def widen(self, steps: int) -> None:
         """Space them for a run of this length."""
-        for spaced in self._states, self._sums, self._radial:
+        for spaced in self._states, self._sums, self._squares, self._radial:
             spaced.widen(steps)
         if factor := (steps // int(self.spacing) // (MOST_PROBES + 1)).bit_length():
             self.spacing <<= factor
             self.blocking.coarsen(factor)
 
     def checkpoint_arrays(self) -> list[np.ndarray]:
-        spaced = self._states, self._sums, self._radial
+        spaced = self._states, self._sums, self._squares, self._radial
         kept = (array for each in spaced for array in (each.room, each.stride))
-        return [*self.buffer[2:], self.spacing, self.blocking.count, self.blocking.sums, *kept]
+        return [*self.buffer[3:], self.spacing, self.blocking.count, self.blocking.sums, *kept]
 
     @np.errstate(all="ignore")
     def examine(self, count: int) -> None:
@@ -156,6 +162,7 @@ class Probes:
         sums, when = self._to_target(sums), (self.total, int(self.spacing))
         self._states.keep(states, *when)
         self._sums.keep(sums, *when)
+        self._squares.keep(self.buffer.square_sums[:count], *when)
         if self._locate and not math.isnan(self._radial.room[0]):
             chosen, room = self._radial.choose(states, *when)
             try:
@@ -179,16 +186,21 @@ class Probes:
         means = [early / split, (shift * self.steps - early) / (self.steps - split)]
         halves = np.split(sample, [split // int(self._states.stride)])
         variance = sample.var(axis=0) if self._is_rotated else self._variance(x, time)
+        table = moment_table(self.setup.target, sample, origin + shift, error, variance)
+        if not self._is_rotated:  # else the squares were summed in another basis
+            squares = self._squares.filled(self.steps) - 2 * shift * sums
+            batches = np.diff(squares, axis=0, prepend=0) / int(self._sums.stride)
+            cover_squares(table["probes/moments"], sample[:, None], batches[:, None])
         return {
             "probes/radial_cdf": self._radial.filled(self.steps if self._locate else 0),
             "probes/mean": origin + means,
             "probes/variance": np.array([half.var(axis=0, ddof=1) for half in halves]),
-            **moment_table(self.setup.target, sample, origin + shift, error, variance),
+            **table,
         }
 
     def _variance(self, x: Floats, time: int) -> Floats:
         """Over every step. Squares that were summed in another basis could not give it."""
-        _, _, total, squares, origin, since = self.buffer
+        total, squares, origin, since = self.buffer[3:]
         stay, draws = (time + 1 - since) * (x - origin), time - self.setup.burn_in
         mean = (total + stay) / draws
         return np.maximum((squares + stay * (x - origin)) / draws - mean * mean, 0)
