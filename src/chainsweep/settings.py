@@ -78,6 +78,11 @@ def to_array(value: object) -> Floats:
     return np.asarray(array)
 
 
+def has_long_integers(array: np.ndarray) -> bool:
+    """Whether floats would round some of an array's integers, such as ids of 18 digits."""
+    return array.dtype.kind in "iu" and bool(((array > 2**53) | (array < -(2**53))).any())
+
+
 Number = Annotated[float, BeforeValidator(to_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(to_number)]
 NonNegative = Annotated[float, Field(ge=0), BeforeValidator(to_number)]
@@ -121,10 +126,7 @@ def plain(value: Any) -> Any:
     if type(value) in _JSON_SCALARS:
         return value
     if isinstance(value, np.ndarray):
-        if value.size > 64:
-            checksum = hashlib.sha256((value + 0).tobytes()).hexdigest()
-            return {"shape": value.shape, "sha256": checksum}
-        return (value + 0).tolist() if value.ndim else value.item() + 0  # -0.0 is 0.0
+        return _plain_array(value)
     if isinstance(value, Settings):
         return value.identity
     if isinstance(value, np.generic):
@@ -134,6 +136,16 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return value
+
+
+def _plain_array(array: np.ndarray) -> Any:
+    if array.dtype.kind not in "biufc":  # text or dates, perhaps with NaN for a blank
+        array = array.astype(str)
+    elif array.dtype != bool:
+        array = np.asarray(array + 0)  # -0.0 is 0.0
+    if array.size <= 64:
+        return array.tolist()
+    return {"shape": array.shape, "sha256": hashlib.sha256(array.tobytes()).hexdigest()}
 
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, default=plain)

@@ -6,12 +6,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from chainsweep.errors import within
 from chainsweep.experiment.key_usage import computes_with
 from chainsweep.experiment.reference import Reference, read_reference
-from chainsweep.experiment.tables.files import read_array
+from chainsweep.experiment.tables.files import read_argument, read_array
 from chainsweep.experiment.tables.memory import (
     NamedArrays,
+    cells_of_array,
+    copied,
     has_named_entries,
     is_array,
     is_frame,
@@ -19,6 +23,7 @@ from chainsweep.experiment.tables.memory import (
 )
 from chainsweep.experiment.tables.named import NamedData
 from chainsweep.experiment.tables.source import exists, has_an_ending, names_a_file
+from chainsweep.mcmc.user.doubts import Cells
 from chainsweep.settings import unknown
 
 if TYPE_CHECKING:
@@ -32,6 +37,7 @@ class Files:
         self.folder = folder
         self._known: dict[str, Any] = {}
         self._named: dict[str, tuple[str, NamedData]] = {}
+        self._cells: dict[int, Cells] = {}  # by the id of an array that is kept here
         self._lines: dict[str, None] = {}
         self._computes_with = functools.cache(computes_with)
 
@@ -87,15 +93,24 @@ class Files:
         return arguments
 
     def argument(self, key: str, value: Any, code: "Origin") -> Any:
-        if is_array(value):
-            array = self.array(key, value)
-            return array.ravel() if is_frame(value) and 1 in array.shape else array
-        if not (names_a_file(value) or self._is_other_table(key, value, code)):
+        if not (is_array(value) or names_a_file(value) or self._is_other_table(key, value, code)):
             return value
         with within(key):
-            array = self.read(read_array, value).values
-        is_table = not _path(value).lower().endswith(".npy")
-        return array.ravel() if is_table and 1 in array.shape else array
+            if not is_array(value):
+                return self.located(*self.read(read_argument, value)[:2])
+            if (name := f"argument {_identity(value)}") not in self._known:
+                array = copied(value)
+                self._known[name] = array.ravel() if is_frame(value) and 1 in array.shape else array
+            return self.located(self._known[name], cells_of_array(self._known[name], key, value))
+
+    def located(self, value: Any, cells: Cells) -> Any:
+        """Note where a value came from, and return it."""
+        if isinstance(value, np.ndarray) and value.ndim and value.size:
+            self._cells[id(value)] = cells
+        return value
+
+    def cells_of(self, value: object) -> Cells | None:
+        return self._cells.get(id(value))
 
     def named(self, value: Any) -> NamedData | NamedArrays:
         """The entries of a `data` key."""
@@ -134,7 +149,7 @@ class _Data:
     def entry(self, name: str) -> Any:
         named = self._named
         with within("data"):
-            return named.entry(name)
+            return self.files.located(named.entry(name), named.cells(name))
 
     def whole(self) -> Any:
         """A table is an array, and named entries a dict, unless the code opens the file itself."""

@@ -29,7 +29,7 @@ from chainsweep.settings import Floats
 
 FEWEST_DRAWS = 20
 # As ArviZ, CmdStan and R's posterior name them.
-NAME_COLUMNS, SD_COLUMNS = ("name", "variable", "parameter", ""), ("sd", "std", "stddev")
+SD_COLUMNS = ("sd", "std", "stddev")
 MCSE_COLUMNS, ESS_COLUMNS = ("mcse_mean", "mcse", "se_mean"), ("ess", "ess_bulk", "n_eff")
 _INDEXED = re.compile(r"(.+?)\s*(?:\[\s*(\d+(?:\s*,\s*\d+)*)\s*\]|\.(\d+(?:\.\d+)*))")
 
@@ -88,9 +88,9 @@ def _from_table(table: AnyTable, wanted: Sequence[str]) -> Reference:
         return _from_summary(table, wanted)
     with naming(table.source):
         found, reading = _match(table.names, wanted)
-    return _from_draws(
-        tuple(found), table.numbers([table.names[at] for at in found.values()]).T, reading
-    )
+    reading += "".join(f"; left out {part}" for part in table.left_out)
+    draws = table.numbers([table.names[at] for at in found.values()])
+    return _from_draws(tuple(found), draws.T, reading)
 
 
 def _from_arrays(arrays: Mapping[str, np.ndarray], wanted: Sequence[str]) -> Reference:
@@ -99,6 +99,8 @@ def _from_arrays(arrays: Mapping[str, np.ndarray], wanted: Sequence[str]) -> Ref
     names, rows = [], []
     for name, values in arrays.items():
         own = axes.get(name, 0)
+        if name in axes and np.asarray(values).dtype.kind not in "biuf":
+            raise InputError(f"{name}: expected numbers, got {values!r:.40}")
         if name in axes and np.ndim(values) - own not in (1, 2):
             raise InputError(f"{name}: expected draws along a first axis, got {np.shape(values)}")
         shape = np.shape(values)[np.ndim(values) - own :]
@@ -125,13 +127,15 @@ def _column(table: AnyTable, spellings: Sequence[str]) -> str | None:
 
 
 def _from_summary(table: AnyTable, wanted: Sequence[str]) -> Reference:
-    labels, spread = _column(table, NAME_COLUMNS), _column(table, SD_COLUMNS)
     with naming(table.source):
-        if labels is None or spread is None:
+        if (spread := _column(table, SD_COLUMNS)) is None:
             raise InputError(
                 f"expected the columns `name`, `mean` and `sd`, got {listed(table.names or ())}"
             )
-    written = table.body.cells[:, table.position(labels)].tolist()
+    # The names' column has many headings, or none, and may follow one that numbers the rows.
+    ours = {_split(name)[0] for name in wanted} | {f"x[{name}]" for name in wanted}
+    columns = table.body.cells.T.tolist()
+    written = max(columns, key=lambda cells: sum(_split(cell)[0] in ours for cell in cells))
     with naming(table.source):
         found, reading = _match(written, wanted)
     rows = DataTable(table.source, table.body.take(np.array([*found.values()])), table.names)

@@ -55,8 +55,7 @@ def test_a_function_that_names_data_gets_all_of_it(tmp_path):
     ("file", "text", "message"),
     [
         ("d.json", '{"yy": 1}', "unknown entry 'y'; did you mean 'yy'"),
-        ("d.json", '{"y": [1, null]}', "y: index [1]: expected a number, got null"),
-        ("d.json", '{"y": [1, "NA"]}', 'y: index [1]: expected a number, got "NA"'),
+        ("d.json", '{"y": [1, {}]}', "y: expected numbers or text"),
         ("d.json", '{"y": [[1], [2, 3]]}', "y: its rows differ in length"),
         ("d.json", '{"y": 1, "y": 2}', "'y' is used twice"),
         ("d.json", '{"y": 1,\n}', "not JSON"),
@@ -64,7 +63,8 @@ def test_a_function_that_names_data_gets_all_of_it(tmp_path):
         ("d.json", "[" * 100_000, "nested too deeply"),
         ("d.npz", "y", "not a set of arrays"),
         ("d.csv", "1.5,2\n3,4\n", "d.csv has no names"),
-        ("d.csv", "y,z\n1,2\nNA,4\n", "row 3"),
+        ("d.csv", "y;z\n1,234;2\n7;4\n", "row 2, column 1 ('y'): '1,234' can be misread"),
+        ("d.csv", "y,z\n123456789012345678,2\nNA,4\n", "row 3, column 1 ('y'): 'NA'"),
     ],
     ids=lambda value: value[:20],
 )

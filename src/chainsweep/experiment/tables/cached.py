@@ -11,6 +11,7 @@ import os
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ class CachedTable:
         reader = source_hash(parse.__module__), np.__version__
         self._name = repr((self._content, source.file.suffix.lower(), keys, reader))
         self._table: DataTable | None = None
-        self._taken: list[Sequence[object] | None] = []
+        self._taken: list[Callable[[DataTable], Any]] = []
         names = self._answer("names", lambda table: table.names)
         self.names: tuple[str, ...] | None = None if names is None else tuple(names)
 
@@ -47,15 +48,34 @@ class CachedTable:
         """The cells as text, which are never kept."""
         return self._parsed().body
 
+    @property
+    def left_out(self) -> Sequence[str]:
+        return self._answer("left_out", lambda table: table.left_out)
+
     def numbers(self, columns: Sequence[object] | None = None) -> Floats:
-        values = self._answer(("numbers", columns), lambda table: table.numbers(columns))
-        self._taken.append(columns)
+        return self._take("numbers", columns)
+
+    def column(self, j: int) -> np.ndarray:
+        return self._take("column", j)
+
+    def array(self) -> np.ndarray:
+        return self._take("array")
+
+    def _take(self, method: str, *arguments: object) -> np.ndarray:
+        values = self._answer((method, arguments), ask := methodcaller(method, *arguments))
+        self._taken.append(ask)
         return values
+
+    def floats(self, j: int) -> Floats:
+        return self._answer(("floats", j), lambda table: table.floats(j))
+
+    def fault(self, i: int, j: int) -> str:
+        return self._answer(("fault", i, j), lambda table: table.fault(i, j))
 
     def reading(self) -> str:
         def read(table: DataTable) -> str:
-            for columns in self._taken:  # it names the decimal marks that these have
-                table.numbers(columns)
+            for ask in self._taken:  # it names the decimal marks that these have
+                ask(table)
             return table.reading()
 
         return self._answer(("reading", self._taken), read)
@@ -98,13 +118,16 @@ AnyTable = DataTable | CachedTable
 def _encoded(answer: Any) -> bytes:
     if not isinstance(answer, np.ndarray):
         return json.dumps(answer).encode()
+    if answer.dtype.hasobject:  # which np.save would pickle
+        return json.dumps({"objects": answer.tolist()}).encode()
     np.save(buffer := io.BytesIO(), answer)
     return buffer.getvalue()
 
 
 def _decoded(content: bytes) -> Any:
-    is_array = content.startswith(np.lib.format.MAGIC_PREFIX)
-    return np.load(io.BytesIO(content)) if is_array else json.loads(content)
+    if content.startswith(np.lib.format.MAGIC_PREFIX):
+        return np.load(io.BytesIO(content))
+    return json.loads(content, object_hook=lambda held: np.array(held["objects"], object))
 
 
 def _folder() -> Path:

@@ -1,5 +1,6 @@
 """Read the table or array that a setting names."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
 from typing import NamedTuple
@@ -8,14 +9,21 @@ import numpy as np
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.tables.cached import AnyTable, CachedTable
+from chainsweep.experiment.tables.cmdstan import without_warm_up
 from chainsweep.experiment.tables.delimited import read_text
 from chainsweep.experiment.tables.layout import find_data
-from chainsweep.experiment.tables.memory import NamedArrays, check_finite, has_named_entries
+from chainsweep.experiment.tables.memory import (
+    NamedArrays,
+    cells_of_array,
+    check_finite,
+    has_named_entries,
+)
 from chainsweep.experiment.tables.sheet import Sheet
 from chainsweep.experiment.tables.source import Source, locate, naming
 from chainsweep.experiment.tables.table import DataTable
 from chainsweep.experiment.tables.workbook import read_workbook
-from chainsweep.settings import Floats
+from chainsweep.mcmc.user.doubts import Cells
+from chainsweep.settings import Floats, has_long_integers
 
 SLOW_BYTES = 100_000  # a smaller table is parsed in a few hundredths of a second
 
@@ -25,6 +33,14 @@ class FileContents(NamedTuple):
 
     values: Floats
     names: tuple[str, ...] | None
+    reading: str
+
+
+class Argument(NamedTuple):
+    """A file as one array for a user's code."""
+
+    values: np.ndarray
+    cells: Cells
     reading: str
 
 
@@ -43,10 +59,37 @@ def read_array(value: object, folder: Path) -> FileContents:
     source = locate(value, folder)
     if source.file.suffix.lower() == ".npy":
         with naming(source):
-            array = _read_npy(source)
+            check_finite(array := _read_npy(source).astype(float))
         return FileContents(array, None, f"an array of shape {array.shape}")
     table = _open_table(source)
     return FileContents(table.numbers(), table.names, table.reading())
+
+
+def read_argument(value: object, folder: Path) -> Argument:
+    """As `read_array`, but with blanks, booleans, text and long integers as they are.
+
+    A table of a single row or column is a vector.
+    """
+    source = locate(value, folder)
+    if source.file.suffix.lower() == ".npy":
+        with naming(source):
+            array = _read_npy(source)
+        array = array if array.dtype == bool or has_long_integers(array) else array.astype(float)
+        cells = cells_of_array(array, source.file.name)
+        return Argument(array, cells, f"an array of shape {array.shape}")
+    array = (table := _open_table(source)).array()
+    cells = cells_of_table(table, range(array.shape[1]))
+    return Argument(array.ravel() if 1 in array.shape else array, cells, table.reading())
+
+
+def cells_of_table(table: AnyTable, columns: Sequence[int]) -> Cells:
+    """Of some columns side by side."""
+
+    def fault(at: int) -> str:
+        i, k = divmod(at, len(columns))
+        return f"{table.source.file.name}: {table.fault(i, columns[k])}"
+
+    return Cells(fault, lambda: np.column_stack([table.floats(j) for j in columns]).ravel())
 
 
 def _open_table(source: Source) -> AnyTable:
@@ -60,8 +103,8 @@ def _table(source: Source) -> DataTable:
     with naming(source):
         if suffix != ".npy":
             sheet = read_workbook(source) if suffix == ".xlsx" else read_text(source)
-            return DataTable(source, *find_data(sheet, source))
-        array = _read_npy(source)
+            return DataTable(source, *without_warm_up(find_data(sheet, source)))
+        check_finite(array := _read_npy(source).astype(float))
         if array.ndim not in (1, 2):
             raise InputError(f"expected rows and columns, got the shape {array.shape}")
     array = array.reshape(len(array), -1)
@@ -69,7 +112,7 @@ def _table(source: Source) -> DataTable:
     return DataTable(source.model_copy(update={"skip_footer": 0}), sheet, None)
 
 
-def _read_npy(source: Source) -> Floats:
+def _read_npy(source: Source) -> np.ndarray:
     if keys := sorted(source.model_fields_set - {"file"}):
         raise InputError(f"`{keys[0]}` does not apply to a .npy file")
     try:
@@ -79,6 +122,4 @@ def _read_npy(source: Source) -> Floats:
         raise InputError(f"not an array of numbers as np.save writes one: {error}") from None
     if stored.dtype.kind not in "fiub" or not stored.size:
         raise InputError(f"expected real numbers, got {stored.dtype} of shape {stored.shape}")
-    array = np.array(stored, dtype=float, order="C")
-    check_finite(array)
-    return array
+    return np.array(stored, dtype=stored.dtype.newbyteorder("="), order="C")

@@ -16,6 +16,7 @@ from chainsweep.experiment.tables.spelling import (
     is_value,
     joined,
     proven_marks,
+    respelled,
     to_floats,
 )
 
@@ -159,7 +160,8 @@ def _stands_apart(top: np.ndarray, below: np.ndarray) -> bool:
     if len(below) < 5 or len(top) < 2 or len(set(top)) < len(top):
         return False
     text = joined([*top, *below.ravel()])
-    values = to_floats(text, max(proven_marks(text), default="."), False).reshape(-1, len(top))
+    values = to_floats(respelled(text, max(proven_marks(text), default="."), False))
+    values = values.reshape(-1, len(top))
     first, rest = values[0], values[1:]
     with np.errstate(all="ignore"):
         far = abs(first - np.median(rest, axis=0)) > 10 * np.ptp(rest, axis=0)

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from chainsweep.errors import InputError, within
+from chainsweep.experiment.tables.columns import ROUNDS_IDS, as_one_array, has_long_ids, tidied
 from chainsweep.experiment.tables.sheet import Sheet
 from chainsweep.experiment.tables.source import Source
+from chainsweep.experiment.tables.spelling import to_numbers
 from chainsweep.experiment.tables.table import DataTable
+from chainsweep.mcmc.user.doubts import Cells
 
 
 def is_array(value: object) -> bool:
@@ -42,22 +45,62 @@ def with_plain_numbers(value: Any) -> Any:
     return list(map(with_plain_numbers, value)) if type(value) is list else value
 
 
-def numbers(value: Any, finite: bool = True) -> Any:
-    """Copy real numbers as an array, or as one number. Whole ones stay whole."""
+def numbers(value: Any) -> Any:
+    """Copy finite real numbers as an array, or as one number. Whole ones stay whole."""
+    if np.asarray(array := copied(value)).dtype.kind not in "biuf":
+        array = np.asarray(array)
+        raise InputError(f"expected real numbers, got {array.ravel()[:1].tolist()!r:.40}")
+    check_finite(np.asarray(array))
+    return array
+
+
+def copied(value: Any) -> Any:
+    """Copy numbers, booleans, text or dates as an array, or as one value.
+
+    A pandas column keeps its type. Other numbers get 64 bits, which changes none of them.
+    """
     if np.ma.is_masked(value):
         raise InputError("it has masked entries; fill them, or leave them out")
+    if is_frame(value):
+        return _frame_as_array(value)
     try:
-        array = np.asarray(value)
-        if array.dtype.kind == "O" and not any(isinstance(at, str) for at in array.flat):
-            array = np.array(array.tolist(), float)  # as from a frame with columns of two types
+        given = np.array(value, order="C")
     except (TypeError, ValueError):
-        raise InputError("expected numbers, none missing, in rows of one length") from None
-    if array.dtype.kind not in "biuf":
+        raise InputError("expected numbers or text, in rows of one length") from None
+    array = tidied(given.astype(object) if given.dtype.kind == "T" else given)
+    if array.dtype.kind in "cV":
         raise InputError(f"expected real numbers, got {array.ravel()[:1].tolist()!r:.40}")
-    array = array.astype({"b": bool, "f": float}.get(array.dtype.kind, np.int64), order="C")
-    if finite:
-        check_finite(array)
+    is_column = hasattr(value, "iloc")
+    if array.dtype.kind == "f" and array.ndim == 1:
+        written = value.astype(object) if is_column else value
+        if has_long_ids(array, written):
+            fault = cells_of_array(array, "", value).fault(int(np.isnan(array).argmax()))
+            raise InputError(fault + ROUNDS_IDS)
+    if array.dtype.kind in "iuf" and not is_column and array.dtype != np.uint64:
+        array = array.astype(float if array.dtype.kind == "f" else np.int64)
     return array if array.ndim else array.item()
+
+
+def _frame_as_array(frame: Any) -> np.ndarray:
+    data = NamedArrays(frame)
+    columns = [data.entry(name) for name in data.names]
+    cells = [data.cells(name) for name in data.names]
+    return as_one_array(columns, lambda j: cells[j].numbers(), lambda i, j: cells[j].fault(i))
+
+
+def cells_of_array(array: np.ndarray, title: str, given: Any = None) -> Cells:
+    """An entry is known by its index, or by its labels if pandas gave it some."""
+
+    def fault(at: int) -> str:
+        place = f"index {np.array(np.unravel_index(at, array.shape)).tolist()}"
+        if hasattr(given, "iloc"):
+            names = list(given.columns) if is_frame(given) else [given.name]
+            i, j = divmod(at, len(names))
+            place = f"row {given.index[i]}, column {names[j]!r:.40}"
+        content = f"{array.item(at)!r:.40} is not a finite number"
+        return ": ".join(filter(None, [title, place, content]))
+
+    return Cells(fault, lambda: to_numbers(array.astype(str).ravel().tolist()).reshape(array.shape))
 
 
 def check_finite(array: np.ndarray) -> None:
@@ -66,15 +109,11 @@ def check_finite(array: np.ndarray) -> None:
         raise InputError(f"index {index}: {array[tuple(index)]} is not a finite number")
 
 
-def as_integers_if_whole(column: np.ndarray) -> np.ndarray:
-    """A table does not say which columns are counts or indices, so whole numbers decide."""
-    is_whole = np.all((column == np.rint(column)) & (abs(column) <= 2**53))
-    return column.astype(np.int64) if is_whole else column
-
-
 def describe(value: Any) -> str:
     """Its shape and a checksum, as in `array[20, 3] 5e1f0c2a`."""
     array = np.asarray(value)
+    if is_frame(value) and array.dtype.kind == "f" and (abs(array) > 2**53).any():
+        array = np.column_stack([np.asarray(value[name], object) for name in value.columns])  # ids
     content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
     kind = "table" if is_frame(value) else "array"
     return f"{kind}{list(array.shape)} {hashlib.sha256(content).hexdigest()[:8]}"
@@ -100,12 +139,14 @@ class NamedArrays:
         return name in self._keys
 
     def entry(self, name: str) -> Any:
-        """A frame's columns are read as a table's are, and a dict's entries as an .npz file's."""
         if name not in self._entries:
             with within(name):
-                entry = numbers(self.given[self._keys[name]], finite=is_frame(self.given))
-            self._entries[name] = as_integers_if_whole(entry) if is_frame(self.given) else entry
+                self._entries[name] = copied(self.given[self._keys[name]])
         return self._entries[name]
+
+    def cells(self, name: str) -> Cells:
+        title = "the table" if is_frame(self.given) else name
+        return cells_of_array(self.entry(name), title, self.given[self._keys[name]])
 
     def _has_named_rows(self) -> bool:
         index = getattr(self.given, "index", [0])

@@ -3,8 +3,9 @@
 import json
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -12,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from chainsweep.errors import InputError, within
-from chainsweep.experiment.tables.files import read_table
-from chainsweep.experiment.tables.memory import as_integers_if_whole, numbers
+from chainsweep.experiment.tables.files import cells_of_table, read_table
+from chainsweep.experiment.tables.memory import cells_of_array, copied
 from chainsweep.experiment.tables.source import MAX_BYTES, Source, locate, naming
 from chainsweep.experiment.tables.spelling import matches
 from chainsweep.experiment.tables.table import listed
+from chainsweep.mcmc.user.doubts import Cells
 
 ARCHIVES = (".json", ".npz")
+TYPES = {"f": "floats", "b": "booleans", "U": "text"}
 # As Stan writes them in JSON.
 NOT_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
 
@@ -54,14 +57,19 @@ class NamedData:
         return bool(matches(name, list(self.names)))
 
     def entry(self, name: str) -> Any:
-        """A number or an array. Whole numbers are integers."""
+        """One value or an array."""
         if name not in self._entries:
             self._entries[name] = self._read(name)
         return self._entries[name]
 
+    def cells(self, name: str) -> Cells:
+        if self._suffix not in ARCHIVES:
+            return cells_of_table(self._table, [self._table.position(name)])
+        return cells_of_array(self.entry(name), f"{self.source.file.name}: {name}")
+
     def _read(self, name: str) -> Any:
         if self._suffix not in ARCHIVES:
-            return as_integers_if_whole(self._table.numbers([name])[:, 0])
+            return self._table.column(self._table.position(name))
         with naming(self.source), within(name):
             if self._suffix == ".json":
                 return _from_json(self._stored[name])
@@ -75,9 +83,19 @@ class NamedData:
     def reading(self) -> str:
         """One line on the entries that have been read."""
         if self._suffix not in ARCHIVES:
-            return f"{self._table.reading()}; took {listed(list(self._entries))}"
+            by_type = defaultdict(list)
+            for name, values in self._entries.items():
+                by_type[_type_of(values)].append(name)
+            taken = (f"{listed(names)} as {kind}" for kind, names in by_type.items())
+            return f"{self._table.reading()}; took {', '.join(taken)}"
         shapes = [f"{name}{list(np.shape(value)) or ''}" for name, value in self._entries.items()]
         return f"took {', '.join(shapes)}"
+
+
+def _type_of(column: np.ndarray) -> str:
+    present = column[column == column]
+    kind = TYPES.get(np.array(present[:1].tolist() or 0.0).dtype.kind, "integers")
+    return kind + " with blanks" * (len(present) < len(column))
 
 
 def _read_json(source: Source) -> dict[str, Any]:
@@ -108,19 +126,15 @@ def _read_json(source: Source) -> dict[str, Any]:
 
 def _from_json(value: Any) -> Any:
     try:
-        array = np.array(value)
+        np.array(value)
     except ValueError:
         raise InputError("its rows differ in length") from None
-    if array.dtype.kind not in "bif":
-        for index, entry in np.ndenumerate(np.array(value, object)):
-            is_word = isinstance(entry, str) and entry.lower() in NOT_FINITE
-            if not (
-                is_word or isinstance(entry, float) or (type(entry) is int and abs(entry) < 1e308)
-            ):
-                place = f"index {list(index)}: " if index else ""
-                raise InputError(f"{place}expected a number, got {json.dumps(entry):.40}")
-        array = array.astype(float)
-    return array if array.ndim else array.item()
+    entries = np.array(value, object)
+    words = {entry for entry in entries.flat if isinstance(entry, str)}
+    if words and {word.lower() for word in words} <= NOT_FINITE:
+        with suppress(TypeError, OverflowError):
+            return copied(entries.astype(float))
+    return copied(entries)
 
 
 def _open_npz(source: Source) -> dict[str, None]:
@@ -149,4 +163,4 @@ def _from_npz(source: Source, name: str) -> Any:
             array = np.asarray(archive[name])
     except damage as error:
         raise InputError(f"not an array of numbers: {error}") from None
-    return numbers(array, finite=False)
+    return copied(array)

@@ -1,9 +1,12 @@
 """What the text of a cell means: a number, a missing value or a name."""
 
+import csv
+import io
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +22,7 @@ MISSING = re.compile(
 FLAGS = {"true": 1.0, "false": 0.0}
 # Searches run over a whole column at once, its cells set between NULs, which no cell holds.
 _EITHER_WAY = r"[-+−–]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234
+_END = "\x1e"  # of a cell, which may hold a line break
 _SPACES = r"\s'’"
 
 
@@ -71,8 +75,8 @@ def proven_marks(text: str) -> set[str]:
     }
 
 
-def to_floats(text: str, decimal: str | None, stated: bool) -> Floats:
-    """Round joined cells correctly, with NaN for each that is not surely a number.
+def respelled(text: str, decimal: str | None, stated: bool) -> list[str]:
+    """Joined cells as Python spells numbers, with a `?` in each that is not surely a number.
 
     `1,234` is a thousand and more only if the user stated the decimal mark.
     """
@@ -85,20 +89,30 @@ def to_floats(text: str, decimal: str | None, stated: bool) -> Floats:
         text = re.sub(grouped, lambda cell: re.sub(group, "", cell[0]), text)
         for mark in other:
             text = text.replace(mark, "?")
-    cells = text.replace(",", ".").split("\0")[1:-1]
+    return text.replace(",", ".").split("\0")[1:-1]
+
+
+def to_floats(cells: Collection[str]) -> Floats:
+    """Round respelled cells correctly, with NaN for each that is not a number."""
     with suppress(ValueError):
         return np.fromiter(map(float, cells), float)
     return np.fromiter(map(_float_or_nan, cells), float)
 
 
-def to_flags(cells: Iterable[str]) -> Floats | None:
-    """Read TRUE and FALSE as 1 and 0, and all else as NaN. None if they are not flags."""
-    flags = []
-    for cell in cells:
-        if is_number(cell):
-            return None
-        flags.append(FLAGS.get(cell.lower(), np.nan))
-    return None if np.isnan(flags).all() else np.array(flags)
+def to_numbers(cells: Collection[str]) -> Floats:
+    """As `to_floats`, but where no cell is a number, TRUE and FALSE are 1 and 0."""
+    if np.isnan(numbers := to_floats(cells)).all():
+        return np.array([FLAGS.get(cell.lower(), np.nan) for cell in cells])
+    return numbers
+
+
+def typed(cells: Iterable[str]) -> np.ndarray:
+    """A column as `pandas.read_csv` reads it."""
+    import pandas as pd
+
+    text = io.BytesIO(_END.join(["name", *cells, ""]).encode(errors="replace"))
+    options: dict[str, Any] = {"sep": "\x1f", "lineterminator": _END, "quoting": csv.QUOTE_NONE}
+    return pd.read_csv(text, skip_blank_lines=False, low_memory=False, **options)["name"].to_numpy()
 
 
 def _float_or_nan(cell: str) -> float:

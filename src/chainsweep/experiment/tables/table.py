@@ -1,4 +1,4 @@
-"""The numbers in a table's columns."""
+"""The values in a table's columns."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from chainsweep.errors import InputError
+from chainsweep.experiment.tables.columns import ROUNDS_IDS, as_one_array, has_long_ids, tidied
 from chainsweep.experiment.tables.layout import (
     ABOVE_HINT,
     counts_rows,
@@ -24,8 +25,10 @@ from chainsweep.experiment.tables.spelling import (
     joined,
     matches,
     proven_marks,
-    to_flags,
+    respelled,
     to_floats,
+    to_numbers,
+    typed,
 )
 from chainsweep.prose import counted
 from chainsweep.settings import Floats, unknown
@@ -42,7 +45,7 @@ def listed(names: Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class DataTable:
-    """A file's data. A column is read as numbers only when it is asked for."""
+    """A file's data. A column is read only when it is asked for."""
 
     source: Source
     body: Sheet
@@ -57,14 +60,50 @@ class DataTable:
             self.refuse_index(chosen)
         else:
             chosen = [self.position(name) for name in columns]
-        values = np.column_stack([self._column(j) for j in chosen])
+        values = np.column_stack([self.floats(j) for j in chosen])
         with naming(self.source):
             if not np.isfinite(values).all():
                 i, k = np.argwhere(~np.isfinite(values))[0]
-                raise InputError(self._fault(i, chosen[k]))
-            if self.source.skip_footer is None and _ends_in_sums(values):
-                raise total_error(self.body)
+                raise InputError(self.fault(i, chosen[k]))
+        self._refuse_sums(values)
         return values
+
+    def column(self, j: int) -> np.ndarray:
+        """Floats, integers, booleans or text, as pandas would have it, with NaN for a blank."""
+        values = self._typed(j)
+        self._refuse_sums(values[:, None])
+        return values
+
+    def array(self) -> np.ndarray:
+        """All the columns side by side."""
+        self.refuse_index(chosen := range(len(self.body.columns)))
+        columns = [self._typed(j) for j in chosen]
+        with naming(self.source):
+            values = as_one_array(columns, self.floats, self.fault)
+        self._refuse_sums(values)
+        return values
+
+    def _typed(self, j: int) -> np.ndarray:
+        is_written = self.body.cells[:, j] != EMPTY
+        cells = np.where(is_written, self.body.cells[:, j], "")
+        values = tidied(typed(plain := np.where(is_written, self._respelled(j), "")))
+        with naming(self.source):
+            if values.dtype.kind == "f" and has_long_ids(values, plain):
+                raise InputError(self.fault(int(np.isnan(values).argmax()), j) + ROUNDS_IDS)
+            if values.dtype.kind not in "OU" or (plain == cells).all():
+                return values
+            is_filled = values == values
+            for mark in "" if self.source.decimal else ".,":  # numbers, if only the mark were known
+                if not np.isnan(to_floats(respelled(joined(cells[is_filled]), mark, True))).any():
+                    i = np.argmax(np.isnan(self.floats(j)) & is_filled)
+                    raise InputError(self.fault(int(i), j))
+        return tidied(np.where(is_filled, cells, np.nan))
+
+    def _refuse_sums(self, values: np.ndarray) -> None:
+        if self.source.skip_footer is None and values.dtype.kind in "iuf":
+            with naming(self.source):
+                if _ends_in_sums(values.astype(float)):
+                    raise total_error(self.body)
 
     def reading(self) -> str:
         """Say in one line how the file was understood. Call it once the numbers are read."""
@@ -91,10 +130,10 @@ class DataTable:
                     ".xlsx file, or add `header: true` if the first row holds them"
                 )
             if type(name) in (int, float) and str(name) not in self.names:
-                found = np.flatnonzero(to_floats(joined(self.names), ".", False) == name).tolist()
+                found = np.flatnonzero(to_floats(respelled(joined(self.names), ".", False)) == name)
             else:
                 found = matches(str(name), self.names)
-            if not found:
+            if not len(found):
                 raise InputError(unknown("column", name, self.names))
             if len(found) > 1:
                 places = " and ".join(str(column) for column in self.body.columns[found])
@@ -103,7 +142,7 @@ class DataTable:
                         f"{name!r} fits columns {places}; write one of {listed(list(spellings))}"
                     )
                 raise InputError(f"columns {places} share the name {name!r}; rename one")
-        return found[0]
+        return int(found[0])
 
     def refuse_index(self, chosen: Sequence[int]) -> None:
         """Refuse a column that only labels the rows, among those taken without being named."""
@@ -123,17 +162,19 @@ class DataTable:
                     f"number the rows; {fix} to leave it out, or `row_names: false` if it is data"
                 )
 
-    def _column(self, j: int) -> Floats:
-        values = np.array(self.body.stored[:, j])
-        is_text = np.isnan(values)
-        if is_text.all() and (flags := to_flags(self.body.cells[:, j])) is not None:
-            return flags
+    def floats(self, j: int) -> Floats:
+        """A column's numbers, with NaN for each other cell."""
+        stored = self.body.stored[:, j]
+        return to_numbers(self._respelled(j)) if np.isnan(stored).any() else np.array(stored)
+
+    def _respelled(self, j: int) -> np.ndarray:
+        cells, is_text = self.body.cells[:, j].copy(), np.isnan(self.body.stored[:, j])
         if is_text.any():
-            text = joined(self.body.cells[is_text, j].tolist())
+            text = joined(cells[is_text].tolist())
             if (mark := self._decimal(text)) and mark in text:
                 self._marks_read.add(mark)
-            values[is_text] = to_floats(text, mark, bool(self.source.decimal))
-        return values
+            cells[is_text] = respelled(text, mark, bool(self.source.decimal))
+        return cells
 
     def _decimal(self, column: str) -> str | None:
         """Return the mark stated, or proven by the column, or by the table; None if in doubt."""
@@ -151,7 +192,8 @@ class DataTable:
     def _called(self, j: int) -> str:
         return f" ({self.names[j]!r:.40})" if self.names else ""
 
-    def _fault(self, i: int, j: int) -> str:
+    def fault(self, i: int, j: int) -> str:
+        """Say where a cell is, and why it is no number."""
         cell, place = self.body.cells[i, j], self.body.place(i, j) + self._called(j)
         cause = (
             "the cell is empty" if cell in ("", EMPTY) else f"{cell!r:.40} is not a finite number"

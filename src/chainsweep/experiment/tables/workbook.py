@@ -72,7 +72,7 @@ def _has_numbers(worksheet: Any) -> bool:
 
 
 def _text(value: Any) -> str:
-    whole = type(value) is float and value.is_integer()
+    whole = type(value) is float and value.is_integer() and abs(value) <= 2**53
     return str(int(value) if whole else value).strip()
 
 

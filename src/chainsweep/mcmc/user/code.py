@@ -5,12 +5,12 @@ import os
 import pickle
 import random
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,12 +19,15 @@ from chainsweep.errors import ChainError, InputError
 from chainsweep.mcmc.faults import MisuseError
 from chainsweep.mcmc.user.contract import Contract
 from chainsweep.mcmc.user.crashes import naming_crashes
+from chainsweep.mcmc.user.doubts import Doubt, Reader, doubts_about
 from chainsweep.mcmc.user.file_tracking import Checksums, checksums, contents, unchanged, watching
 from chainsweep.mcmc.user.fingerprint import Fingerprint, sketch
 from chainsweep.mcmc.user.function import Example, UserFunction, alike, outcome
+from chainsweep.mcmc.user.integers import checking_integers
 from chainsweep.mcmc.user.introspection import (
     SHARED_RANDOMNESS,
     held_data,
+    names_in,
     reached,
     refuse_shared_state,
     state_of,
@@ -33,10 +36,24 @@ from chainsweep.mcmc.user.introspection import (
 from chainsweep.mcmc.user.loader import Program, load, refuse_unseeded_values
 from chainsweep.mcmc.user.marshalling import read_only
 from chainsweep.mcmc.user.members import Members
-from chainsweep.settings import Floats, digest, plain, to_array, to_number, unknown
+from chainsweep.settings import (
+    Floats,
+    digest,
+    has_long_integers,
+    plain,
+    to_array,
+    to_number,
+    unknown,
+)
 
 MAY_GIVE_NAN = ("log_density", "grad_log_density")
 POSITIONAL = ("precision", "mean")  # even where a model's parameters are named
+FLOAT_ERRORS = {"FloatingPointError", "RuntimeWarning", "Warning"}
+DRAWING = ("start", "draw")
+NO_RNG = (
+    "which only `start` and `draw` are given: it must give one result for one point. Simulate from"
+    " the stored draws afterwards"
+)
 REQUIRED = inspect.Parameter.empty
 
 Origin = Path | Members
@@ -89,9 +106,12 @@ class UserCode:
         self.data: DataFile | None = None
         if isinstance(self.keys.get("data"), DataFile):
             self.data = self.keys.pop("data")
+        self.reader = reader if isinstance(reader, Reader) else None
         self.typed_keys = list(self.keys)  # as opposed to those taken from the data
         self.named: tuple[str, ...] = ()  # a model's parameters, which functions take by name
         self.occasion = _occasions.setdefault(reader or self, uuid.uuid4().hex)
+        self.integers_confirmed = False
+        self.remark = ""  # on its data, for when a function fails
         self.read_later: Checksums = {}
         self.has_state = False  # whether its calls leave something behind, as a setter does
         self.uncompiled: dict[str, str] = {}  # the functions that run as plain Python, with why
@@ -106,10 +126,13 @@ class UserCode:
         self.version = self.program.digest if isinstance(origin, Path) else origin.digest
         for function in users_functions(reached(self.members.values())):
             refuse_shared_state(function, self.title)
+        # Its calls ignore floating-point errors, unless it is written to catch them.
+        self.float_errors = np.geterr() if FLOAT_ERRORS & names_in(self.members.values()) else None
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "program"} | {
-            "data": None
+            "data": None,
+            "reader": None,
         }
 
     @cached_property
@@ -222,6 +245,9 @@ class UserCode:
 
     def insist_on_keys(self, name: str, wanted: Mapping[str, Any]) -> None:
         """Refuse a function's argument that has neither a key nor a default."""
+        is_model = "log_density" in self.contract.functions and "rng" not in self.keys
+        if is_model and wanted.get("rng") is REQUIRED and name not in DRAWING:
+            raise InputError(f"{name} of {self.title} takes `rng`, {NO_RNG}")
         for key, default in wanted.items():
             if default is REQUIRED and key not in (*self.keys, *self._provided):
                 hints = [f"{key}: this key is required by {name} of {self.title}"]
@@ -256,15 +282,47 @@ class UserCode:
         }
         folder = str(self.folder) if self.path or any(self.read_later.values()) else None
         title = f"{name} of {self.title}" if name != self.title else name
-        return UserFunction(title, self.members[name], keywords, folder, name in MAY_GIVE_NAN)
+        function = self.members[name]
+        if self.float_errors:
+            function = np.errstate(**self.float_errors)(function)
+        return UserFunction(title, function, keywords, folder, name in MAY_GIVE_NAN)
+
+    def doubts(self) -> list[Doubt]:
+        """What in its data may be the cause if a function fails."""
+        return doubts_about(self.keys, self.reader) if self.reader else []
+
+    def with_keys(self, keys: Mapping[str, Any]) -> Self:
+        """A copy, whose functions may compile differently."""
+        other = object.__new__(type(self))
+        fresh = {"keys": {**self.keys, **keys}, "uncompiled": {}, "unfit": {}}
+        vars(other).update(vars(self), **fresh, read_later=dict(self.read_later))
+        return other
+
+    def _clear_caches(self) -> None:
+        for value in reached(self.members.values()):
+            if callable(value) and hasattr(value, "cache_clear"):
+                value.cache_clear()
+
+    def check_integers(self, calls: Iterable[Callable[[], Any]]) -> None:
+        """Make some calls of its functions, and raise a MisuseError at an overflow or rounding."""
+        self._clear_caches()
+        roots = self.members.values()
+        with naming_crashes(self.title), np.errstate(all="ignore"), checking_integers(roots):
+            for call in calls:
+                with suppress(ChainError):
+                    call()
+
+    def confirm_integers(self, calls: Iterable[Callable[[], Any]]) -> None:
+        """The same at a run's states, which may take other branches. One pass is enough."""
+        if not self.integers_confirmed:
+            self.check_integers(calls)
+            self.integers_confirmed = True
 
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
         """Watch trial calls: note the files that they read, and whether they leave a state."""
         roots = self.members.values()
-        for value in reached(roots):
-            if callable(value) and hasattr(value, "cache_clear"):  # it may hide a file's reading
-                value.cache_clear()
+        self._clear_caches()  # which may hide a file's reading
         before, generators = state_of(roots), _global_generators()
         with naming_crashes(self.title), watching() as opened, np.errstate(all="ignore"):
             yield
@@ -318,5 +376,8 @@ def _as_argument(value: Any) -> Any:
         return int(value)
     if not isinstance(value, np.ndarray | DataFile):
         with suppress(ValueError):
-            return to_array(value) if isinstance(value, list | tuple) else to_number(value)
+            if not isinstance(value, list | tuple):
+                return to_number(value)
+            floats, typed = to_array(value), np.array(value)
+            return typed if has_long_integers(typed) else floats
     return value

@@ -151,6 +151,11 @@ def outside_objects(value: Any) -> Iterable[Any]:
     return [type(value)] if is_object(value) else _parts(value)
 
 
+def outside_numba(value: Any) -> Iterable[Any]:
+    """For `reached`: go everywhere but into a function that the user has Numba compile."""
+    return () if callable(value) and hasattr(value, "py_func") else _parts(value)
+
+
 def held_data(roots: Iterable[Any], in_objects: bool) -> list[Any]:
     """What the roots reach, less what differs between processes, such as `sys.argv`."""
 
@@ -209,6 +214,13 @@ def _parts(value: Any) -> Iterable[Any]:
 
 def users_functions(values: Iterable[Any]) -> list[FunctionType]:
     return [value for value in values if isinstance(value, FunctionType) and is_users(value)]
+
+
+def names_in(roots: Iterable[Any]) -> set[str]:
+    """The global and attribute names in all the user's functions that the roots reach."""
+    steps = (instructions(function.__code__) for function in users_functions(reached(roots)))
+    kinds = ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
+    return {step.argval for each in steps for step in each if step.opname in kinds}
 
 
 def state_of(roots: Iterable[Any], in_objects: bool = True) -> str:

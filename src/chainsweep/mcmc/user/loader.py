@@ -20,11 +20,12 @@ from typing import Any
 import numpy as np
 
 from chainsweep.errors import InputError
-from chainsweep.mcmc.faults import describe
+from chainsweep.mcmc.faults import MisuseError, describe
 from chainsweep.mcmc.libraries import in_library
 from chainsweep.mcmc.user.crashes import naming_crashes
 from chainsweep.mcmc.user.file_tracking import checksums, contents, source_checksum, watching
 from chainsweep.mcmc.user.fingerprint import LOOSE, close, sketch
+from chainsweep.mcmc.user.integers import HOOKS, checking_integers
 from chainsweep.mcmc.user.introspection import (
     PACKAGE,
     held_data,
@@ -35,6 +36,7 @@ from chainsweep.mcmc.user.introspection import (
     state_of,
     users_functions,
 )
+from chainsweep.mcmc.user.rewriting import rewritten
 
 Names = Mapping[str, tuple[str, ...]]  # those to look for, each with its inputs if a function
 OPTIONAL = ("draw", "start", "mean", "precision", "monitor", "criterion", "dimension", "init")
@@ -60,13 +62,16 @@ class Program:
             with chdir(path.parent), watching() as opened, importer.installed():
                 importlib.invalidate_caches()
                 with naming_crashes(f"{path.name}, while loading,"):
-                    defined = vars(importer.run_file())
+                    with checking_integers(is_loading=True):
+                        defined = vars(importer.run_file())
                     self.members = {
                         key: defined[key] for key in names if _counts(defined, key, names)
                     }
                     values = reached(roots := self.members.values())  # which runs lazy imports too
         except InputError:
             raise
+        except MisuseError as error:
+            raise InputError(str(error)) from None
         except (Exception, SystemExit) as error:
             raise InputError(f"{path.name} cannot be loaded: {describe(error)}") from None
 
@@ -208,7 +213,8 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         source = self.importer.sources[Path(self.path)] = Path(self.path).read_bytes()
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self.importer.import_}
-        exec(self.source_to_code(source, self.path), vars(module))
+        code = rewritten(self.source_to_code(source, self.path), source, HOOKS, nested=False)
+        exec(code, vars(module))
 
 
 def load(path: Path, names: Names, occasion: str) -> Program:

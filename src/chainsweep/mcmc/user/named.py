@@ -12,9 +12,15 @@ from chainsweep.compiler.tracing import CompiledFunction, trace
 from chainsweep.errors import ChainError, InputError, within
 from chainsweep.mcmc.faults import MisuseError, ShapeError
 from chainsweep.mcmc.libraries import is_library
-from chainsweep.mcmc.parameters.constraints import constrain, flattened, unconstrain
+from chainsweep.mcmc.parameters.constraints import (
+    constrain,
+    flattened,
+    rounded_to_an_edge,
+    unconstrain,
+)
 from chainsweep.mcmc.parameters.declaration import Parameters
 from chainsweep.mcmc.user.code import REQUIRED, UserCode
+from chainsweep.mcmc.user.doubts import remarks
 from chainsweep.mcmc.user.function import UserFunction
 from chainsweep.settings import Floats, unknown
 
@@ -43,7 +49,10 @@ def declared_parameters(user: UserCode, dimension: int | None) -> Parameters | N
     if may_be_unnamed and not _declares_any(declared, taken):
         return None
     with within(f"parameters of {user.title}"):
-        parameters = Parameters(declared)
+        try:
+            parameters = Parameters(declared)
+        except InputError as error:
+            raise InputError(str(error) + remarks(user.doubts() if wanted else [])) from None
         for name in parameters.by_name:
             if name in user.typed_keys:
                 raise InputError(f"{name}: a key of the target has this name too; rename one")
@@ -71,9 +80,11 @@ def _called(user: UserCode, wanted: dict[str, Any], dimension: int | None) -> An
         raise InputError(f"dimension: this key is required by parameters of {user.title}")
     try:
         with user.rehearsal():
-            return user.function("parameters", dimension or 0)()
+            declared = (declare := user.function("parameters", dimension or 0))()
+        user.check_integers([declare])
     except ChainError as error:
-        raise InputError(str(error)) from None
+        raise InputError(str(error) + remarks(user.doubts())) from None
+    return declared
 
 
 def _declares_any(declared: Any, names: Mapping[str, Any]) -> bool:
@@ -136,7 +147,13 @@ def at_free_coordinates(call: Any, parameters: Parameters, x: Any) -> Any:
 def _log_density(call: Any, parameters: Parameters, x: Any) -> Any:
     values, log_jacobian = constrain(parameters, x.copy())
     result = call(values)
-    return result if result is None or isinstance(result, tuple | list) else result + log_jacobian
+    if result is None or isinstance(result, tuple | list):
+        return result
+    # A density with a pole at a bound is finite at the true point, which no float can hold.
+    is_infinite = type(x) is np.ndarray and np.all(result == np.inf)  # and x is not traced
+    if is_infinite and (edge := rounded_to_an_edge(parameters, x)):
+        raise FloatingPointError(f"{edge}, where the density is infinite")
+    return result + log_jacobian
 
 
 def _gradient(call: Any, parameters: Parameters, x: Any) -> Any:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
-from itertools import chain, islice
+from functools import cached_property, partial
+from itertools import chain, islice, product
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ import numpy as np
 from chainsweep.compiler.random import Random, generator, variates
 from chainsweep.compiler.ziggurat import UNIFORM
 from chainsweep.errors import ChainError
-from chainsweep.mcmc.faults import MisuseError, describe, place_of
+from chainsweep.mcmc.faults import MisuseError, NumericalError, describe, place_of
 from chainsweep.mcmc.parameters.declaration import Parameters
 from chainsweep.mcmc.user.code import UserCode, on_trial, try_twice
+from chainsweep.mcmc.user.doubts import refuse_harmful, refuse_misread, remarks
 from chainsweep.mcmc.user.function import Example, UserFunction, alike, outcome_or_none
 from chainsweep.mcmc.user.gaussian import stated_gaussian
 from chainsweep.mcmc.user.history import refuse_memory_of_calls
+from chainsweep.mcmc.user.introspection import names_in
 from chainsweep.mcmc.user.marshalling import read_only
 from chainsweep.mcmc.user.monitor import monitored_shapes
 from chainsweep.mcmc.user.named import of_free_coordinates
@@ -25,7 +27,7 @@ from chainsweep.mcmc.user.syntax import quoted
 from chainsweep.mcmc.user.translation import DENSITY, GRADIENT, IN_THE_LOOP, is_finite
 from chainsweep.settings import Floats
 
-EARLY_GUESSES, TRIAL_POINTS = 5, 2
+EARLY_GUESSES, LATE_GUESSES, TRIAL_POINTS = 5, 10, 2
 
 
 class Trials:
@@ -119,6 +121,9 @@ class Trials:
 
     @np.errstate(all="ignore")
     def explain_nan(self, x: Floats) -> str:
+        return (cause := self._nan_cause(x)) and cause + self.user.remark
+
+    def _nan_cause(self, x: Floats) -> str:
         for name in filter(self.has, (DENSITY, GRADIENT)):
             if (answer := self.answer(name, x)) is None or np.isnan(answer).any():
                 for invalid in "ignore", "raise":  # an exception of its own says most
@@ -131,6 +136,47 @@ class Trials:
                         return quoted(said or describe(cause), self.user.sources)
                 return f"{self.functions[name].title} gives NaN"
         return ""
+
+    def _outcome(self, x: Floats, keys: dict[str, Any]) -> Floats | None:
+        """The density and its gradient with some keys replaced. None unless all functions work."""
+        trials = Trials(self.user.with_keys(keys), self.parameters, self.dimension, {})
+        answers = [trials.answer(name, x) for name in filter(self.has, (DENSITY, GRADIENT))]
+        if any(each is None or not np.isfinite(each).all() for each in answers):
+            return None
+        try:
+            for name in filter(self.has, ("criterion", "monitor")):
+                trials.functions[name](read_only(x))
+        except NumericalError:
+            pass
+        except ChainError:
+            return None
+        return np.hstack(answers)  # type: ignore[arg-type]
+
+    def _try_data(self) -> None:
+        """Refuse a blank, a word or a type in the data that harms the model."""
+        if not (doubts := self.user.doubts()):
+            return
+        title, guesses = self.user.title, list(islice(self.guesses(), EARLY_GUESSES))
+        works = [x for x in guesses if self._outcome(x, {}) is not None]
+        if not works:  # then -inf is suspect too, since a guard may have made it of a NaN
+            self.user.remark = remarks([doubt for doubt in doubts if doubt.entries])
+            guesses = list(islice(self.guesses(), LATE_GUESSES))
+        for x in guesses:
+            is_outside = (lp := self.answer(DENSITY, x)) is not None and lp[0] == -math.inf
+            if not (works and is_outside) and self._outcome(x, {}) is None:
+                refuse_harmful(doubts, partial(self._outcome, x), title)
+        names = names_in(self.user.members.values())
+        for x, doubt in product(works[:TRIAL_POINTS], doubts):
+            refuse_misread(doubt, partial(self._outcome, x), title, names)
+
+    def check_integers(self, points: Floats) -> None:
+        """Raise a MisuseError if some function overflows or rounds at one of these points."""
+        calls = [
+            partial(self._function(name), read_only(x))
+            for x in points
+            for name in filter(self.has, IN_THE_LOOP)
+        ]
+        self.user.check_integers([*calls, self.seeded_draws])
 
     def rehearse(self) -> dict[str, Any]:
         """Call each function, to refuse a breach of the contract at once.
@@ -150,6 +196,7 @@ class Trials:
             for name in filter(self.has, IN_THE_LOOP[:-1]):
                 with on_trial():
                     try_twice(self._function(name), self._example(name, self.points[0]))
+            self._try_data()
             if self.has("monitor"):
                 points = chain(self.points, islice(self.guesses(), 300))
                 self.monitored = monitored_shapes(
@@ -161,4 +208,6 @@ class Trials:
         if self.user.has_state:
             with self.user.rehearsal():
                 refuse_memory_of_calls(self.user, list(self.functions), self.answer, self.points[0])
+        with on_trial():
+            self.check_integers(self.points)
         return {"monitored": self.monitored, "dense": dense}
