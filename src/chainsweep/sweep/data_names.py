@@ -18,13 +18,13 @@ import numpy as np
 
 from chainsweep.errors import DamagedRunError, NewerFormatError
 from chainsweep.experiment.grid import Grid
-from chainsweep.mcmc.chain.run import Setup
-from chainsweep.mcmc.user.fingerprint import LOOSE, Fingerprint
+from chainsweep.mcmc.user.fingerprint import Fingerprint
 from chainsweep.mcmc.user.part import UserPart
 from chainsweep.settings import Floats, digest
 from chainsweep.store.problems import is_remembered, recalled, remembered
 from chainsweep.store.results import Results
-from chainsweep.store.runs import LP, StoredRun, Strip, X, columns
+from chainsweep.store.runs import StoredRun
+from chainsweep.sweep.migration import gives_stored_lp
 
 MOST_WITNESSES = 8  # runs, for each name
 
@@ -154,22 +154,3 @@ def _has_runs(target: Any, name: str, results: Results, grid: Grid, cells: list[
             ):
                 return gives_stored_lp(run.setup, stored)
     return False
-
-
-def gives_stored_lp(setup: Setup, stored: StoredRun) -> bool:
-    """Whether a run's own draws show that a user's target still has the data that made them.
-
-    They cannot if some coordinates are not stored, nor for the data of a monitor or a criterion.
-    """
-    target: Any = setup.target
-    if not isinstance(target, UserPart):
-        return True
-    if len(setup.indices) < setup.target.dimension or {"monitor", "criterion"} & {
-        *target.user.functions()
-    }:
-        return False
-    rows = np.linspace(0, stored.layout.draws - 1, MOST_WITNESSES).astype(int)
-    strips = (strip for strip in stored.layout.strips() if strip.array == X)
-    states = np.concatenate([columns(stored, strip)[:, rows] for strip in strips])
-    today = [target.plain_log_density(x) for x in states[np.argsort(setup.indices)].T]  # type: ignore[attr-defined]
-    return np.allclose(today, columns(stored, Strip(LP))[0, rows], rtol=1e-12, atol=LOOSE)

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chainsweep.errors import InputError
+import chainsweep
+from chainsweep.errors import ChainsweepError, InputError
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.faults import MisuseError
 from chainsweep.mcmc.user.integers import checking_integers
@@ -197,3 +198,45 @@ def test_exactly_what_pythons_integers_show_to_wrap_is_refused(kind, data):
         assert not fits
     else:
         assert fits
+
+
+SAMPLERS = {
+    "propose": "def propose(x, h, target, rng): return x + h * rng.normal(size=2) + 0 * SIZE**3, 0.0",
+    "init": "def init(x, h, target, rng): return (SIZE**3,)\n"
+    "def transition(x, state, h, target, rng): return x, state",
+    "sample": "def sample(x, burn_in, draws, target, rng):"
+    " return rng.normal(size=(draws, 2)) + 0 * SIZE**3",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", SAMPLERS.values(), ids=SAMPLERS)
+def test_a_sampler_is_checked(tmp_path, source):
+    (tmp_path / "s.py").write_text(f"import numpy as np\nSIZE = np.array([3_000_000])\n{source}\n")
+    experiment = {"target": "gaussian", "dimension": 2, "samplers": str(tmp_path / "s.py")}
+    assert "overflows (s.py, line 3)" in failure_of(experiment | {"h": 1}, tmp_path)
+
+
+@pytest.mark.slow
+def test_a_branch_that_only_the_chains_take_is_checked(tmp_path):
+    (tmp_path / "m.py").write_text("""\
+import numpy as np
+def log_density(x):
+    fit = np.array([0])
+    if x[0] > 20:
+        fit[0] = x[0]
+    return -((x[0] - 30) ** 2) - (fit[0] - 30) ** 2 / 1e4
+""")
+    experiment = {"target": str(tmp_path / "m.py"), "dimension": 1, "samplers": "rwm", "h": 1}
+    assert "(m.py, line 5), and would be rounded" in failure_of(
+        experiment | {"start": 30}, tmp_path
+    )
+
+
+def failure_of(experiment, folder):
+    short = {"seeds": 1, "burn_in": 10, "draws": 50}
+    try:
+        summary = chainsweep.run(experiment | short, results=folder / "out", workers=0)
+    except ChainsweepError as error:
+        return str(error)
+    return str(summary["error"].values)

@@ -344,9 +344,9 @@ def on_trial() -> Iterator[None]:
             raise InputError(str(error)) from None
 
 
-def try_twice(function: UserFunction, example: Example) -> np.ndarray:
+def try_twice(function: UserFunction, example: Example, is_log: bool = False) -> np.ndarray:
     first, second = (outcome(function.into, example) for _ in range(2))
-    if not alike(first, second):
+    if not alike(first, second, is_log):
         raise MisuseError(
             f"{function.title} gives two results for one input: it must not use global variables"
             " that change, nor random numbers (np.random) other than those of an `rng` argument"

@@ -73,9 +73,14 @@ def _flat(out: Any) -> np.ndarray:
     return np.concatenate([[], *map(_flat, out)]) if isinstance(out, tuple) else out.ravel()
 
 
-def alike(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two outcomes differ by no more than another order of arithmetic can explain."""
+def alike(first: np.ndarray, second: np.ndarray, is_log: bool = False) -> bool:
+    """Whether two outcomes differ by no more than another order of arithmetic can explain.
+
+    Log densities are judged by their difference, whatever constant they carry.
+    """
     if (first == second).all():
         return True
+    if is_log:
+        return np.allclose(first, second, rtol=1e-12, atol=1e-5, equal_nan=True)
     size = np.abs(first).max(where=np.isfinite(first), initial=1e-5)
     return np.allclose(first, second, rtol=1e-6, atol=1e-9 * size, equal_nan=True)

@@ -38,7 +38,7 @@ def refuse_memory_of_calls(
                 answer(other, x)
             states.add(state_of(user.members.values(), in_objects=False))
         first, *later = [result for result in results if result is not None] or [x]
-        if not all(alike(first, result) for result in later):
+        if not all(alike(first, result, name == "log_density") for result in later):
             raise InputError(
                 f"{user.function(name, len(x)).title} gives two results for one input, since it"
                 " depends on earlier calls; each function must set all that it uses from its x"

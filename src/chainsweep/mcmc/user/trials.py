@@ -195,7 +195,8 @@ class Trials:
                         raise MisuseError(f"{name} of {title} must draw from its `rng` alone")
             for name in filter(self.has, IN_THE_LOOP[:-1]):
                 with on_trial():
-                    try_twice(self._function(name), self._example(name, self.points[0]))
+                    example = self._example(name, self.points[0])
+                    try_twice(self._function(name), example, is_log=name == DENSITY)
             self._try_data()
             if self.has("monitor"):
                 points = chain(self.points, islice(self.guesses(), 300))
