@@ -4,7 +4,9 @@ The user's data are wrapped too, since `data.dot(x)` and `data[0] = x` offer no 
 involves no parameter is handed to NumPy itself, and so keeps its meaning and costs nothing later.
 """
 
+import dis
 import functools
+import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -12,16 +14,20 @@ from typing import Any, NoReturn
 import numpy as np
 
 from chainsweep.compiler.tracing import cells as c
+from chainsweep.compiler.tracing import exceptions
 from chainsweep.compiler.tracing.cells import Cells
-from chainsweep.compiler.tracing.graph import CURRENT, Node, refuse, where
+from chainsweep.compiler.tracing.graph import CURRENT, LOGIC, Node, Rounds, needed, refuse, where
 from chainsweep.compiler.tracing.ufuncs import FORMULAS, ON_TRUTHS, TESTS
 
 # What to call in place of a library's function when an argument depends on the parameters.
 HANDLERS: dict[Any, Callable[..., Any]] = {}
+# By a function's full name: takes its result and its arguments, and raises where it would have.
+FAILURES: dict[str, Callable[..., Any]] = {}
 # Says which way a branch on a node goes.
 DECIDE: ContextVar[Callable[[Node], bool]] = ContextVar("decide")
 
 NUMBERS = frozenset({float, int, np.float64, np.int64})
+KEEP_TRUTHS = {"absolute", "fmax", "fmin"}  # ufuncs that give truths when given them
 ATOMS = NUMBERS | {bool, str, type(None)}
 UNKNOWN_LENGTH = (
     "an array is cut by a mask that depends on the parameters, and is then used in other ways than "
@@ -115,6 +121,18 @@ def _number(node: Node, logical: bool) -> Any:
     return np.bool_(node.value) if logical else np.float64(node.value)
 
 
+def is_native(value: Any) -> bool:
+    """Whether a value is, or stands for, one of Python's own numbers as opposed to NumPy's."""
+    return value.native if type(value) is Number else type(value) in (float, int, bool)
+
+
+def as_python(value: Any, native: bool = True) -> Any:
+    """A single number as Python's, or else as NumPy's. Anything else is left as it is."""
+    if type(value) is Number:
+        return Number(value.node, value.logical, native)
+    return value.item() if native and isinstance(value, np.generic) else value
+
+
 def asarray(value: Any) -> Any:
     return value if isinstance(value, Traced) else traced(as_cells(value), is_logical(value))
 
@@ -153,22 +171,56 @@ def _unselected(value: Any, mask: "Traced") -> Any:
 
 def apply_ufunc(name: str, *operands: Any) -> Any:
     if name in ON_TRUTHS and all(map(is_logical, operands)):
-        if name == "add" and not any(isinstance(x, Traced) and x.ndim for x in operands):
-            refuse("the sum of two comparisons is 1 in NumPy and 2 in Python; use `or`, or int()")
         name = ON_TRUTHS[name]
     if name not in FORMULAS:
         refuse(f"the function {name} is not covered")
-    return elementwise(FORMULAS[name], *operands, logical=name in TESTS)
+    logical = name in TESTS or (name in KEEP_TRUTHS and all(map(is_logical, operands)))
+    return elementwise(FORMULAS[name], *operands, logical=logical)
+
+
+def fail_where(condition: Any, error: Exception) -> None:
+    """Raise an error on the paths where any entry of a condition holds."""
+    exceptions.FAIL.get()(c.number_at(as_cells(asarray(condition).any()).item()), error)
+
+
+def raise_all(failures: Callable[..., exceptions.Failures], name: str, *numbers: Any) -> None:
+    """Raise as a function of `exceptions` says, which is given the nodes of some numbers."""
+    nodes = [x.node if type(x) is Number else c.number_at(as_cells(x).item()) for x in numbers]
+    for condition, error in failures(name, *nodes):
+        exceptions.FAIL.get()(condition, error)
+
+
+def is_raised_on_purpose(error: BaseException) -> bool:
+    """Whether an exception comes from a `raise`."""
+    level: Any = error.__traceback__
+    while level.tb_next:
+        level = level.tb_next
+    return dis.opname[level.tb_frame.f_code.co_code[level.tb_lasti]] == "RAISE_VARARGS"
 
 
 def guarded(name: str, handler: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Call a handler. What it cannot do ends the trace, even inside the user's `try`."""
-    try:
+    if (graph := CURRENT.get()).in_handler:
         return handler(*args, **kwargs)
-    except ArithmeticError:
-        raise
+    graph.in_handler = True
+    try:
+        with np.errstate(all="ignore"):  # the user's modes do not apply to our own arithmetic
+            return handler(*args, **kwargs)
     except Exception as error:
-        refuse(f"{name} is not covered in this form ({type(error).__name__}: {error})")
+        if is_raised_on_purpose(error):
+            refuse(f"{name} is not covered in this form ({error})")
+        refuse(f"chainsweep's tracer failed on {name} ({type(error).__name__}: {error})")
+    finally:
+        graph.in_handler = False
+
+
+def handled(name: str, handler: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Stand in for the function with this full name, and raise where it would."""
+    result = as_python(guarded(name.removeprefix("numpy."), handler, *args, **kwargs), False)
+    if name in FAILURES and not CURRENT.get().in_handler:
+        with np.errstate(all="ignore"):
+            FAILURES[name](result, *args, **kwargs)
+    return as_python(result, name.startswith("math."))
 
 
 def dispatch(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -177,13 +229,42 @@ def dispatch(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return wrapped(function(*plain(args), **plain(kwargs)))
     name = getattr(function, "__name__", type(function).__name__)
     if function in HANDLERS:
-        return guarded(name, HANDLERS[function], *args, **kwargs)
+        module = str(getattr(function, "__module__", "numpy")).split(".")[:2]
+        return handled(".".join([*module, name]), HANDLERS[function], *args, **kwargs)
     owner = getattr(function, "__self__", None)
     if isinstance(function, np.ufunc):
-        return guarded(name, _call_ufunc, function, *args, **kwargs)
+        return _trapping(function, *args, **kwargs)
     if isinstance(owner, np.ufunc) and (method := getattr(np.ufunc, name)) in HANDLERS:
         return guarded(f"{owner.__name__}.{name}", HANDLERS[method], owner, *args, **kwargs)
     return refuse(f"the function {name} is not covered")
+
+
+def _trapping(ufunc: np.ufunc, *args: Any, **kwargs: Any) -> Any:
+    """Call a ufunc, and raise as `np.errstate` and the filters of warnings say."""
+    name = ufunc.__name__
+    if CURRENT.get().in_handler or not (errors := exceptions.trapped(name)):
+        return guarded(name, _call_ufunc, ufunc, *args, **kwargs)
+    before = [x.copy() if type(x) is Traced else x for x in args[: ufunc.nin]]  # `out` may be one
+    result = guarded(name, _call_ufunc, ufunc, *args, **kwargs)
+    for error in {type(error): error for error in errors.values()}.values():
+        kinds = [kind for kind in errors if type(errors[kind]) is type(error)]
+        formula = functools.partial(exceptions.flagged, name, kinds)
+        flags = guarded(name, elementwise, formula, result, *before, logical=True)
+        fail_where(flags & kwargs.get("where", True), error)
+    return result
+
+
+def _in_python(ufunc: np.ufunc, *operands: Any) -> Any:
+    """An operator on Python's own numbers, whose truths count as 0 and 1, and which may raise."""
+    name = ufunc.__name__
+    if not name.startswith("bitwise"):
+        operands = tuple(Number(x.node) if type(x) is Number else float(x) for x in operands)
+    if name == "invert":
+        name, operands = "subtract", (-1.0, *operands)
+    result = guarded(name, apply_ufunc, name, *operands)
+    if name == "power" or name in exceptions.DIVISIONS:
+        raise_all(exceptions.of_operator, name, result, *operands)
+    return as_python(result)
 
 
 def _call_ufunc(
@@ -211,19 +292,26 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
         operands = (*other, self) if reflected else (self, *other)
         if name == "matmul" and hasattr(other[0], "tocoo"):  # a sparse matrix has its own way
             return NotImplemented
-        if type(self) is Number and name != "matmul":
-            return guarded(name, apply_ufunc, name, *operands)
-        return dispatch(ufunc, *operands)
+        if type(self) is not Number or name == "matmul":
+            return dispatch(ufunc, *operands)
+        if self.native and all(map(is_native, other)) and not CURRENT.get().in_handler:
+            return _in_python(ufunc, *operands)
+        return _trapping(ufunc, *operands)
 
     return apply
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
+    operator = _operator(ufunc)
+
     def apply(self: "Traced", other: Any) -> Any:
         if type(self) is not Traced:  # it has no views to update
-            return guarded(ufunc.__name__, apply_ufunc, ufunc.__name__, self, other)
+            return operator(self, other)
         CURRENT.get().effects += 1
-        dispatch(ufunc, self, other, out=self)
+        if ufunc is np.matmul or (not is_traced((self, other)) and self.logical):
+            self[...] = dispatch(ufunc, self, other)
+        else:
+            dispatch(ufunc, self, other, out=self)
         return self
 
     return apply
@@ -231,6 +319,17 @@ def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
 
 def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     return _operator(ufunc), _operator(ufunc, reflected=True), _in_place(ufunc)
+
+
+def _is_whole(cells: Cells) -> bool:
+    """Whether cells can hold only whole numbers, as a count of comparisons does."""
+    ends = {*LOGIC, "floor", "ceil", "trunc", "rint"}
+    closed = {"add", "subtract", "multiply", "negative", "absolute", "where", "sum", "max"}
+    closed |= {"slice", "gather", "scatter", "cumsum", "identity", *ends}
+    return all(
+        not np.any(node.value % 1) if node.op == "constant" else node.op in closed
+        for node in needed(c.sources_of(cells.reshape(-1)), ends)
+    )
 
 
 def _not_a_number(use: str) -> Callable[..., NoReturn]:
@@ -263,7 +362,7 @@ class Traced(Wrapper):
     __and__, __rand__, __iand__ = _operators(np.bitwise_and)
     __or__, __ror__, __ior__ = _operators(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
-    __matmul__, __rmatmul__ = _operators(np.matmul)[:2]
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
@@ -333,10 +432,22 @@ class Traced(Wrapper):
             self.cells[plain(index)] = (
                 np.asarray(plain(value), bool) if self.logical else plain(value)
             )
-        elif self.cells.dtype == np.float64 and (is_logical(value) or not self.logical):
-            self.cells[plain(index)] = as_cells(value)
-        else:
-            refuse(f"a parameter is stored in an array of {self.dtype}, and would be rounded")
+            return
+        if self.cells.dtype != np.float64:
+            self._widen(value)
+        self.cells[plain(index)] = as_cells(asarray(value) != 0 if self.logical else value)
+
+    def _widen(self, value: Any) -> None:
+        """Make room for cells, which are of float64. That cannot be done to a view's memory."""
+        dtype, whole = self.dtype, self.cells.base is None
+        if dtype.kind in "iu" and not _is_whole(as_cells(value)):
+            refuse(f"a parameter is stored in an array of {dtype}, and would be rounded", Rounds)
+        if dtype.kind in "bf" and whole:
+            before = weakref.ref(self.cells)
+            self.cells, self.logical = self.cells.astype(np.float64), dtype.kind == "b"
+            if before() is None:  # so no view holds on to it
+                return
+        refuse(f"a value that depends on the parameters is stored in an array of {dtype}")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("cells", "node"):
@@ -385,16 +496,14 @@ class Traced(Wrapper):
         self[...] = value
 
     def item(self, *index: Any) -> Any:
-        return (
-            traced(self.cells.item(*index), self.logical)
-            if is_traced(self)
-            else self.unwrapped().item(*index)
-        )
+        if not is_traced(self):
+            return self.unwrapped().item(*index)
+        return as_python(traced(self.cells.item(*index), self.logical))
 
     def tolist(self) -> Any:
         if not is_traced(self):
             return self.unwrapped().tolist()
-        return [x.tolist() for x in self] if self.ndim else self
+        return [x.tolist() for x in self] if self.ndim else as_python(self)
 
     def __bool__(self) -> bool:
         if not is_traced(self):
@@ -421,7 +530,7 @@ class Traced(Wrapper):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if type(self) is Number and method == "__call__" and not kwargs and not ufunc.signature:
-            return guarded(ufunc.__name__, _call_ufunc, ufunc, *args)
+            return _trapping(ufunc, *args)
         return dispatch(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -443,10 +552,11 @@ class Traced(Wrapper):
 class Number(Traced):
     """A single number that depends on the parameters. Python's loops make many, so it is light."""
 
-    __slots__ = ("node",)
+    __slots__ = ("native", "node")
 
-    def __init__(self, node: Node, logical: bool = False) -> None:
+    def __init__(self, node: Node, logical: bool = False, native: bool = False) -> None:
         self.node, self.logical = node, logical
+        self.native = native  # whether it would be Python's own float or bool, and not NumPy's
 
     @property
     def cells(self) -> Cells:  # type: ignore[override]

@@ -13,7 +13,7 @@ of its branches records what they share only once. Shapes belong to `cells.py`.
 """
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable, Iterable
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -56,6 +56,10 @@ class Untraceable(BaseException):
     """Ends a trace. It is no `Exception`, so that a user's `except` does not take it for theirs."""
 
 
+class Rounds(Untraceable):
+    """A fraction is stored in an array of integers, which is a mistake in Python too."""
+
+
 def _operator(op: str, reflected: bool = False) -> Callable[..., "Node"]:
     if reflected:
         return lambda self, other: self.graph.apply(op, other, self)
@@ -96,15 +100,17 @@ class Graph:
         self.nodes: list[Node] = []
         self._known: dict[Hashable, Node] = {}
         self.failure: Untraceable | None = None
+        self.failing: Exception | None = None  # the last that was raised as Python would
         self.limit = MAX_NODES
         self.work = 0  # nodes asked for, new or not, and weighted by their size
+        self.in_handler = False  # whether the tracer's own code is computing, and not the user's
         self.effects = 0  # assignments so far, and calls that may have made some
         self.zero, self.one, self.minus_one = map(self.constant, (0.0, 1.0, -1.0))
         self.input = self.node("input", (), max(size, 2))  # size 1 would mean a number
 
-    def refuse(self, cause: str) -> NoReturn:
+    def refuse(self, cause: str, kind: type[Untraceable] = Untraceable) -> NoReturn:
         """End the trace. The first cause is kept, in case something swallows the exception."""
-        self.failure = self.failure or Untraceable(cause)
+        self.failure = self.failure or kind(cause)
         raise self.failure
 
     def node(
@@ -129,10 +135,8 @@ class Graph:
 
     def data(self, vector: Any) -> Node:
         """A copy of a constant vector; one that repeats a single value becomes that number."""
-        first = vector[0]
-        if (first == vector[-1] and (vector == first).all()) or (
-            first != first and np.isnan(vector).all()
-        ):
+        first, last = vector[0], vector[-1]
+        if (first == last and (vector == first).all()) or (last != last and np.isnan(vector).all()):
             return self.constant(first)
         content = np.asarray(vector, np.float64).tobytes()
         return self.node("constant", (), len(vector), np.frombuffer(content), content)
@@ -176,9 +180,9 @@ class Graph:
 CURRENT: ContextVar[Graph] = ContextVar("graph")
 
 
-def refuse(cause: str) -> NoReturn:
+def refuse(cause: str, kind: type[Untraceable] = Untraceable) -> NoReturn:
     """End the trace that is being made."""
-    CURRENT.get().refuse(cause)
+    CURRENT.get().refuse(cause, kind)
 
 
 def call(op: str, *operands: Any) -> Node:
@@ -188,6 +192,16 @@ def call(op: str, *operands: Any) -> Node:
 
 def where(condition: Node, chosen: Any, otherwise: Any) -> Node:
     return condition.graph.apply("where", condition, chosen, otherwise)
+
+
+def needed(outputs: Iterable[Node], stop: Container[str] = ()) -> list[Node]:
+    """Some nodes and all that they are computed from, in order. It looks behind no op in `stop`."""
+    found, waiting = set(), list(outputs)
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting += () if node.op in stop else node.inputs
+    return sorted(found, key=lambda node: node.id)
 
 
 def with_slopes(value: Node, *slopes: tuple[Node, Node]) -> Node:

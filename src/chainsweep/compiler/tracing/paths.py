@@ -2,58 +2,70 @@
 
 Calls to a helper that branches, such as a prior for each parameter, would multiply the paths. So if
 there are many, each helper that has no side effects is explored and joined within its own call.
+
+A call that raises at some points only is a branch too, if a `try` is around it. With none, it sets
+an alarm, which makes a density NaN there. So does a line in a long loop, once its failures have
+been seen to end in -inf. Whoever meets that NaN asks Python.
 """
 
 import dis
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
-from types import CodeType, FunctionType, TracebackType
+import traceback
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextvars import ContextVar
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chainsweep.compiler.tracing import cells as c
-from chainsweep.compiler.tracing.arrays import DECIDE, Number, Traced, as_cells, is_logical
+from chainsweep.compiler.tracing.arrays import (
+    DECIDE,
+    Number,
+    Traced,
+    as_cells,
+    as_python,
+    guarded,
+    is_logical,
+    is_native,
+)
 from chainsweep.compiler.tracing.cells import Cells
+from chainsweep.compiler.tracing.exceptions import FAIL, catching_site, from_here
 from chainsweep.compiler.tracing.graph import CURRENT, Graph, Node, Untraceable, where
 from chainsweep.compiler.tracing.numpy_functions import choose
-from chainsweep.compiler.tracing.sandbox import Globals, IsLibrary, Sandbox
+from chainsweep.compiler.tracing.sandbox import Globals, IsLibrary, Sandbox, is_meant
 
 FEW_PATHS, MAX_PATHS = 16, 256
 MAX_WORK = 600_000  # operations, over all paths
 
 MAX_REPEATS = 20_000
+FEW_REJECTIONS = 8  # by one line, after which its failures set the alarm
+# Where the user's function is defined, which is named if no one line of it is to blame.
+ENTRY: ContextVar[str | None] = ContextVar("entry", default=None)
 MUTATORS = {"append", "extend", "insert", "pop", "popleft", "popitem", "remove", "clear", "sort"}
 MUTATORS |= {"add", "update", "setdefault", "reverse", "discard", "send", "next", "setattr"}
 
 
-def _levels(error: BaseException) -> Iterator[TracebackType]:
-    level = error.__traceback__
-    while level is not None:
-        yield level
-        level = level.tb_next
+def is_users(names: Mapping[str, Any]) -> bool:
+    """Whether some globals are those of a copy of the user's code."""
+    package = str(names.get("__name__")).partition(".")[0]
+    return isinstance(names, Globals) and package not in ("chainsweep", "numpy")
 
 
 def place_of(error: BaseException) -> str | None:
     """The user's last line before an error."""
-    places = [
-        f"{level.tb_frame.f_code.co_filename}, line {level.tb_lineno}"
-        for level in _levels(error)
-        if isinstance(names := level.tb_frame.f_globals, Globals)
-        and str(names.get("__name__")).partition(".")[0] not in ("chainsweep", "numpy")
-    ]
+    frames = traceback.walk_tb(error.__traceback__)
+    places = [f"{at.f_code.co_filename}, line {n}" for at, n in frames if is_users(at.f_globals)]
     return places[-1] if places else None
 
 
-def _is_meant(error: BaseException) -> bool:
-    """Whether Python would raise it too, and it is not the fault of a stand-in."""
-    *_, last = _levels(error)
-    instruction = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
-    raised = instruction == "RAISE_VARARGS" and isinstance(last.tb_frame.f_globals, Globals)
-    expected = isinstance(error, ArithmeticError | np.linalg.LinAlgError | SystemExit)
-    return raised or expected or str(error) == "math domain error"
+def _rejects(value: Node) -> bool:
+    """Whether a log density is plainly -inf or NaN at every point."""
+    terms = value.inputs if value.op == "add" else [value]  # the other may be a log Jacobian
+    return any(x.is_number and not x.value > -math.inf for x in terms)
 
 
 def _flattened(graph: Graph, result: Any) -> Cells:
@@ -98,7 +110,14 @@ def _join_values(condition: Node, chosen: Any, otherwise: Any) -> Any:
         raise ValueError("they differ in kind")
     if not is_logical(sides) and all(np.result_type(x).kind in "iu" for x in sides):
         raise ValueError("whole numbers may be meant as indices")
-    return choose(Number(condition, logical=True), chosen, otherwise)
+    joined = guarded("if", choose, Number(condition, logical=True), chosen, otherwise)
+    return as_python(joined, any(map(is_native, sides)))
+
+
+def _join_outcomes(condition: Node, chosen: Any, otherwise: Any) -> tuple[Any, Node]:
+    """Each is a helper's result, and whether the alarm is set."""
+    alarm = where(condition, chosen[1], otherwise[1])
+    return _join_values(condition, chosen[0], otherwise[0]), alarm
 
 
 class _Paths:
@@ -140,7 +159,7 @@ class _Paths:
 class Record(NamedTuple):
     """What a function does, over all its paths."""
 
-    results: Cells  # flattened, and NaN wherever it raises
+    results: Cells  # flattened
     alarm: Node  # NaN wherever it raises, and otherwise 0
     raised: BaseException | None  # on the first path that does
 
@@ -154,6 +173,8 @@ class _Recording:
         As for `trace`.
     apart
         The helpers that cannot be joined within their calls, which it adds to; None for all.
+    rejections
+        How often each line's failure has ended in -inf or an exception, which it adds to.
     """
 
     def __init__(
@@ -162,27 +183,53 @@ class _Recording:
         size: int,
         is_library: IsLibrary,
         apart: set[CodeType] | None,
+        rejections: Counter[Hashable],
     ) -> None:
         self.function, self.size, self.is_library, self.apart = function, size, is_library, apart
         self.graph = Graph(size)
         self.paths = _Paths(self._run, _join_flat, FEW_PATHS if apart is None else MAX_PATHS)
         self.raised: BaseException | None = None
+        self.rejections = rejections
+        self.alarm = self.graph.zero  # these two are of the path in hand
+        self.failed_at: tuple[Hashable, Node] | None = None
+
+    def _fail(self, condition: Node, error: Exception) -> None:
+        if condition is self.graph.zero:
+            return
+        site = catching_site()
+        key = site, type(error)
+        known = condition.is_number or condition in self.paths.taken
+        if not known and (site is None or self.rejections[key] >= FEW_REJECTIONS):
+            self.alarm = self.alarm | condition
+        elif condition.value if condition.is_number else DECIDE.get()(condition):
+            self.graph.failing, self.failed_at = error, (key, condition)
+            raise error
 
     def _run(self) -> Cells | None:
         graph, sandbox = self.graph, Sandbox(self.is_library, self._helper)
+        self.alarm, self.failed_at = graph.zero, None
         try:
             x = Traced(c.cells_of(graph.input)[: self.size])
-            result = np.append(_flattened(graph, sandbox.copy(self.function)(x)), 0.0)  # the alarm
+            values = _flattened(graph, from_here(sandbox.copy(self.function), x))
+            result = np.append(values, c.cell_of(where(self.alarm, math.nan, 0.0)))
         except (Exception, SystemExit) as error:
-            if graph.failure is None and not _is_meant(error):
+            if graph.failure is None and not is_meant(error):
                 raise
             result, self.raised = None, self.raised or error
         if graph.failure is not None:
             raise graph.failure
+        # Only a path that ends with no branch after the failure shows what that leads to.
+        if self.failed_at and self.failed_at[1] is next(reversed(self.paths.taken), None):
+            if result is None:
+                self.rejections[self.failed_at[0]] += FEW_REJECTIONS
+            elif _rejects(c.number_at(result[0])):
+                self.rejections[self.failed_at[0]] += 1
         return result
 
     def _helper(self, function: FunctionType) -> Any:
         code, graph, apart = function.__code__, self.graph, self.apart
+        if not ENTRY.get() and is_users(function.__globals__):
+            ENTRY.set(f"{code.co_filename}, line {code.co_firstlineno}")
         if apart is None:
             return function
         impure = inspect.isgeneratorfunction(function) or _has_effects(code)
@@ -194,10 +241,15 @@ class _Recording:
             graph.effects += unsafe
             if unsafe or code in apart:
                 return function(*args, **kwargs)
-            before = graph.effects
-            paths = _Paths(lambda: function(*args, **kwargs), _join_values, MAX_PATHS)
+            before, alarm = graph.effects, self.alarm
+
+            def run() -> tuple[Any, Node]:
+                self.alarm = alarm
+                return function(*args, **kwargs), self.alarm
+
+            paths = _Paths(run, _join_outcomes, MAX_PATHS)
             try:
-                result = paths.explore({})
+                result, self.alarm = paths.explore({})
                 if paths.count == 1 or graph.effects == before:
                     return result
             except (Exception, SystemExit):
@@ -210,6 +262,7 @@ class _Recording:
 
     def results(self) -> Record:
         CURRENT.set(self.graph)
+        FAIL.set(self._fail)
         if (results := self.paths.explore({})) is None:
             assert self.raised is not None
             raise self.raised
@@ -224,7 +277,8 @@ def record(function: Callable[..., Any], size: int, is_library: IsLibrary) -> Re
     function, size, is_library
         As for `trace`.
     """
-    first = _Recording(function, size, is_library, None)
+    rejections: Counter[Hashable] = Counter()
+    first = _Recording(function, size, is_library, None, rejections)
     try:
         return first.results()
     except Untraceable:
@@ -234,7 +288,7 @@ def record(function: Callable[..., Any], size: int, is_library: IsLibrary) -> Re
     while True:
         known = len(apart)
         try:
-            return _Recording(function, size, is_library, apart).results()
+            return _Recording(function, size, is_library, apart, rejections).results()
         except Untraceable:
             if len(apart) == known:
                 raise

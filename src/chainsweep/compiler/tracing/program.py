@@ -9,9 +9,10 @@ import numpy as np
 
 from chainsweep.compiler.tracing import callbacks, emit, machine, reverse
 from chainsweep.compiler.tracing import cells as c
+from chainsweep.compiler.tracing.arrays import is_raised_on_purpose
 from chainsweep.compiler.tracing.function import CompiledFunction
-from chainsweep.compiler.tracing.graph import Untraceable
-from chainsweep.compiler.tracing.paths import place_of, record
+from chainsweep.compiler.tracing.graph import Rounds, Untraceable
+from chainsweep.compiler.tracing.paths import ENTRY, place_of, record
 from chainsweep.compiler.tracing.sandbox import IsLibrary, is_installed
 from chainsweep.errors import ChainsweepError
 
@@ -19,11 +20,14 @@ Function = Callable[[Any], Any]
 
 
 class TraceError(ChainsweepError):
-    """A function cannot be traced. `place` is the user's file and line, if one is to blame."""
+    """A function cannot be traced. `place` is the user's file and line.
 
-    def __init__(self, cause: str, place: str | None = None) -> None:
-        super().__init__(cause, place)
-        self.cause, self.place = cause, place
+    If it `rounds`, it stores a fraction in an array of integers, which is wrong in Python too.
+    """
+
+    def __init__(self, cause: str, place: str | None = None, rounds: bool = False) -> None:
+        super().__init__(cause, place, rounds)
+        self.cause, self.place, self.rounds = cause, place, rounds
 
     def __str__(self) -> str:
         return f"{self.place}: {self.cause}" if self.place else self.cause
@@ -46,15 +50,24 @@ def _build(
         module = emit.values(size, results, alarm)
     elif len(results) == 1:
         value = c.number_at(results[0])
-        module = emit.density(size, value, reverse.gradient(value)[:size])
+        module = emit.density(size, value + alarm, reverse.gradient(value)[:size])
     else:
         raise Untraceable(f"it returns {len(results)} numbers, not one")
     text, workspace, entry = module.text(), module.layout.memory(), "vector"
-    if raised and in_python and not gradient:
+    if not alarm.is_number and in_python and not gradient:
         text, entry = text + callbacks.guard(in_python, workspace), "guarded"
     addresses = machine.address(text, "value"), machine.address(text, entry)
     length = size if gradient else len(results)
     return Program(CompiledFunction(*addresses, size, length, workspace), len(results))
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, Untraceable):
+        return str(error)
+    what = f"{type(error).__name__}: {error}"
+    if not place_of(error):
+        return f"chainsweep's tracer failed ({what})"
+    return what if is_raised_on_purpose(error) else f"tracing it raised {what}"
 
 
 def trace(
@@ -91,18 +104,16 @@ def trace(
         If it does something that is not covered, passes a limit, or raises on every path.
     """
     collecting = gc.isenabled()
+    context = contextvars.copy_context()
+    context.run(np.seterr, all="ignore")
     gc.disable()  # every node lasts to the end, so collections would only add a quarter to the time
     try:
-        with np.errstate(all="ignore"):
-            return contextvars.copy_context().run(
-                _build, function, size, gradient, is_library, in_python
-            )
+        return context.run(_build, function, size, gradient, is_library, in_python)
     except TraceError:
         raise
-    except Untraceable as error:
-        raise TraceError(str(error), place_of(error)) from error
-    except (Exception, SystemExit) as error:
-        raise TraceError(f"{type(error).__name__}: {error}", place_of(error)) from error
+    except (Untraceable, Exception, SystemExit) as error:
+        place = place_of(error) or context.get(ENTRY)
+        raise TraceError(_cause(error), place, isinstance(error, Rounds)) from error
     finally:
         if collecting:
             gc.enable()

@@ -12,6 +12,7 @@ import random
 import site
 import sys
 import sysconfig
+import traceback
 from abc import ABCMeta
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -29,17 +30,17 @@ from typing import Any
 import numpy as np
 
 from chainsweep.compiler.tracing import cells as c
-from chainsweep.compiler.tracing import scipy_functions
+from chainsweep.compiler.tracing import failures, scipy_functions  # noqa: F401, for its rows
 from chainsweep.compiler.tracing.arrays import (
     ATOMS,
     HANDLERS,
     Wrapper,
     dispatch,
-    guarded,
+    is_raised_on_purpose,
     is_traced,
     wrapped,
 )
-from chainsweep.compiler.tracing.graph import Untraceable
+from chainsweep.compiler.tracing.graph import CURRENT, Rounds, Untraceable, refuse
 from chainsweep.compiler.tracing.stand_ins import (
     BUILTINS,
     SPECIAL,
@@ -95,6 +96,16 @@ class Globals(dict[str, Any]):
         return value
 
 
+def is_meant(error: BaseException) -> bool:
+    """Whether Python would raise it too, and it is not the fault of a stand-in."""
+    *_, (last, _) = traceback.walk_tb(error.__traceback__)
+    if error is CURRENT.get().failing or str(error) == "math domain error":
+        return True
+    if isinstance(last.f_globals, Globals) and is_raised_on_purpose(error):
+        return True
+    return isinstance(error, ArithmeticError | np.linalg.LinAlgError | Warning | SystemExit)
+
+
 class Module(Wrapper):
     """A module whose attributes are those of its `Globals`."""
 
@@ -135,10 +146,12 @@ class Function(Wrapper):
         if not isinstance(source, FunctionType) or _package(source) != "numpy":
             return dispatch(real, *args, **kwargs)
         try:
-            return guarded(source.__name__, self._sandbox.function(source), *args, **kwargs)
-        except Untraceable as error:  # whose cause lies in code that the user never saw
-            error.args = (f"the function {source.__name__} is not covered",)
-            raise
+            return self._sandbox.function(source)(*args, **kwargs)
+        except (Untraceable, Exception) as error:  # whose cause lies in code the user never saw
+            if isinstance(error, Rounds) or is_meant(error):
+                raise
+            CURRENT.get().failure = None
+            refuse(f"the function {source.__name__} is not covered")
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._real, name)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from chainsweep.compiler.tracing.graph import FUNCTIONS, OPERATIONS, Node
+from chainsweep.compiler.tracing.graph import FUNCTIONS, OPERATIONS, Node, needed
 
 REDUCTIONS = ("sum", "max")
 BATCH = 4
@@ -43,15 +43,6 @@ def _loop_size(node: Node) -> int:
 def _fusable(source: Node, user: Node) -> bool:
     """Whether `user` can take its input from a register, in the loop that computes it."""
     return user.op != "gather" and source.size > 1 and _loop_size(source) == _loop_size(user) > 0
-
-
-def _needed(outputs: Iterable[Node]) -> list[Node]:
-    found, waiting = set(), list(outputs)
-    while waiting:
-        if (node := waiting.pop()) not in found:
-            found.add(node)
-            waiting += node.inputs
-    return sorted(found, key=lambda node: node.id)
 
 
 def _times(nodes: list[Node], users: dict[Node, list[Node]], outputs: set[Node]) -> dict[Node, int]:
@@ -123,7 +114,7 @@ def _singles(nodes: list[Node]) -> list[Step]:
 def schedule(outputs: Iterable[Node]) -> list[Step]:
     """The steps that compute some nodes."""
     wanted = set(outputs)
-    nodes = _needed(wanted)
+    nodes = needed(wanted)
     users: dict[Node, list[Node]] = defaultdict(list)
     for node in nodes:
         for source in node.inputs:

@@ -17,16 +17,22 @@ from chainsweep.compiler.tracing.arrays import (
     Traced,
     Wrapper,
     apply_ufunc,
+    as_python,
     asarray,
     deep,
     dispatch,
     entrywise,
     guarded,
+    handled,
+    is_native,
     is_traced,
     plain,
+    traced,
     wrapped,
 )
-from chainsweep.compiler.tracing.graph import refuse
+from chainsweep.compiler.tracing.cells import cell_of
+from chainsweep.compiler.tracing.exceptions import FAIL
+from chainsweep.compiler.tracing.graph import CURRENT, refuse
 from chainsweep.compiler.tracing.numpy_functions import choose, move
 from chainsweep.compiler.tracing.reductions import product, total
 from chainsweep.compiler.tracing.scipy_functions import sparse_matmul
@@ -64,7 +70,9 @@ class Float(Wrapper):
 def _example(value: Any) -> Any:
     """Something of the kind that a value would be in Python."""
     if isinstance(value, Traced):
-        return value.dtype.type() if type(value) is Number else np.empty((0, 0))
+        if type(value) is not Number:
+            return np.empty((0, 0))
+        return as_python(value.dtype.type(), value.native)
     return value.unwrapped() if isinstance(value, Table | Float) else value
 
 
@@ -75,7 +83,10 @@ def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> C
         items = list(args[0]) if len(args) == 1 else args
         if "key" in options or not is_traced(items) or isinstance(items[0], tuple | list):
             return builtin(items, **options)
-        return functools.reduce(lambda best, item: choose(beats(item, best), item, best), items)
+        best = functools.reduce(lambda best, item: choose(beats(item, best), item, best), items)
+        return as_python(
+            best, any(map(is_native, items))
+        )  # as 1 / max(x, 0.0) divides by Python's 0
 
     return extreme
 
@@ -85,21 +96,26 @@ def _truth(decisive: bool) -> Callable[[Iterable[Any]], Any]:
 
     def truth(items: Iterable[Any]) -> Any:
         if isinstance(items, Traced) and items.ndim == 1:
-            return items.any() if decisive else items.all()
-        result: Any = not decisive
-        for item in items:
-            if type(item) is Number:
-                result = apply_ufunc("logical_or" if decisive else "logical_and", result, item)
-            elif bool(item) == decisive:
-                return decisive
-        return result
+            return as_python(items.any() if decisive else items.all())
+        fail, settled = FAIL.get(), CURRENT.get().zero
+        # Python would not reach the items after a decisive one, so those raise nothing.
+        token = FAIL.set(lambda condition, error: fail(condition & ~settled, error))
+        try:
+            for item in items:
+                if type(item) is Number:
+                    settled = settled | (item.node if decisive else ~item.node)
+                elif bool(item) == decisive:
+                    return decisive
+        finally:
+            FAIL.reset(token)
+        return as_python(traced(cell_of(settled if decisive else ~settled), logical=True))
 
     return truth
 
 
 def _sum(items: Iterable[Any], start: Any = 0) -> Any:
     if isinstance(items, Traced) and is_traced(items):
-        return start + total(items, 0)
+        return start + guarded("sum", total, items, 0)
     return sum(items, start)
 
 
@@ -212,6 +228,7 @@ class Distribution(Wrapper):
 
         real = distributions.STAND_INS.get(id(original))
         name = getattr(getattr(original, "dist", original), "name", type(original).__name__)
+        name = name.removesuffix("_gen").removesuffix("_frozen")
         return cls(real or distributions.stand_in_for_frozen(original), f"scipy.stats.{name}")
 
     def unwrapped(self) -> Any:
@@ -227,7 +244,7 @@ class Distribution(Wrapper):
         if is_traced((args, kwargs)) and is_scipys(getattr(self._real, "__self__", self._real)):
             refuse(f"{self._name} is not covered")
         args, kwargs = deep(lambda x: x if is_traced(x) else plain(x), (args, kwargs))
-        result = guarded(self._name, entrywise, self._real, *args, **kwargs)
+        result = handled(self._name, functools.partial(entrywise, self._real), *args, **kwargs)
         frozen = type(result).__name__.lower().endswith("frozen")
         return Distribution(result, self._name) if frozen else adopted(result)
 
