@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 from chainsweep.compiler.tracing import trace
 from chainsweep.compiler.tracing.graph import FUNCTIONS
@@ -77,6 +77,14 @@ def test_slopes(name):
         (lambda x: x[0] ** 2 + abs(x[0]), 0.0, 0.0),
         (lambda x: np.max(x[0] * np.repeat([1.0, 0.5], 10)), 1.0, 1.0),
         (lambda x: special.betaln(np.exp(x[0]), 2.0), 40.0, -2.0),
+        (lambda x: special.betaln(x[0], 2.0), 2.0, -5 / 6),
+        (lambda x: np.maximum(x[0], 0) + np.log1p(np.exp(-abs(x[0]))), 0.0, 0.5),
+        (lambda x: np.maximum(x[0], 1) + np.minimum(x[0], 1), 1.0, 1.0),
+        (lambda x: stats.laplace.logcdf(0, x[0]), 0.0, -1.0),
+        (lambda x: special.rgamma(x[0]), -3.0, -6.0),
+        (lambda x: special.binom(x[0], 2), 400.0, 399.5),
+        (lambda x: special.boxcox(np.e, x[0]), 1e-11, 0.5),
+        (lambda x: special.polygamma(1, x[0]), 1.0, -2 * special.zeta(3)),
     ],
 )
 def test_slopes_where_the_plain_formula_fails(function, x, slope):

@@ -11,7 +11,6 @@ import numpy as np
 from chainsweep.compiler.tracing import cells as c
 from chainsweep.compiler.tracing import matrices
 from chainsweep.compiler.tracing.arrays import (
-    HANDLERS,
     apply_ufunc,
     as_cells,
     asarray,
@@ -20,8 +19,8 @@ from chainsweep.compiler.tracing.arrays import (
     traced,
 )
 from chainsweep.compiler.tracing.cells import Cells
-from chainsweep.compiler.tracing.numpy_functions import handles
-from chainsweep.compiler.tracing.reductions import largest, product, total
+from chainsweep.compiler.tracing.reductions import largest, product, sums_of_products, total
+from chainsweep.compiler.tracing.signatures import handles
 
 
 class SlogdetResult(NamedTuple):
@@ -50,20 +49,22 @@ def _products(a: Cells, b: Cells) -> Cells:
 
 
 @handles(np.matmul, np.linalg.matmul)
-def matmul(a: Any, b: Any) -> Any:
-    a, b = as_cells(a), as_cells(b)
+def matmul(left: Any, right: Any) -> Any:
+    a, b = as_cells(left), as_cells(right)
     result = _products(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
-    return traced(result.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)))
+    result = result.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
+    return sums_of_products(result, left, right)
 
 
 @handles(np.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    a, b = as_cells(a), as_cells(b)
-    ours, theirs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else plain(axes)
+def tensordot(left: Any, right: Any, axes: Any = 2) -> Any:
+    a, b = as_cells(left), as_cells(right)
+    ours, theirs = plain(axes) if np.iterable(plain(axes)) else (range(-axes, 0), range(axes))
     count = np.size(ours)
     a, b = np.moveaxis(a, ours, range(-count, 0)), np.moveaxis(b, theirs, range(count))
     inner, shape = math.prod(b.shape[:count]), a.shape[: a.ndim - count] + b.shape[count:]
-    return traced(_products(a.reshape(-1, inner), b.reshape(inner, -1)).reshape(shape))
+    result = _products(a.reshape(-1, inner), b.reshape(inner, -1))
+    return sums_of_products(result.reshape(shape), left, right)
 
 
 @handles(np.dot)
@@ -74,13 +75,24 @@ def dot(a: Any, b: Any) -> Any:
     return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
 
 
-HANDLERS[np.inner] = lambda a, b: tensordot(a, b, (-1, -1))
-HANDLERS[np.vdot] = lambda a, b: matmul(asarray(a).ravel(), asarray(b).ravel())
-HANDLERS[np.vecdot] = lambda a, b, axis=-1: total(apply_ufunc("multiply", a, b), axis)
-HANDLERS[np.outer] = lambda a, b: asarray(a).reshape(-1, 1) * asarray(b).ravel()
-HANDLERS[np.linalg.multi_dot] = lambda arrays: functools.reduce(
-    lambda right, left: dispatch(np.dot, left, right), arrays[::-1]
-)
+@handles(np.inner)
+def inner(a: Any, b: Any) -> Any:
+    return tensordot(a, b, min(asarray(a).ndim, asarray(b).ndim) and (-1, -1))
+
+
+@handles(np.vecdot)
+def vecdot(a: Any, b: Any, *, axis: int = -1) -> Any:
+    terms = c.multiply(*(np.moveaxis(as_cells(x), axis, -1) for x in (a, b)))
+    return sums_of_products(c.reduce("sum", terms, [terms.ndim - 1]), a, b)
+
+
+@handles(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    return functools.reduce(lambda right, left: dispatch(np.dot, left, right), arrays[::-1])
+
+
+handles(np.vdot)(lambda a, b: matmul(asarray(a).ravel(), asarray(b).ravel()))
+handles(np.outer)(lambda a, b: asarray(a).reshape(-1, 1) * asarray(b).ravel())
 
 
 @handles(np.cross, np.linalg.cross)
@@ -93,16 +105,19 @@ def cross(a: Any, b: Any) -> Any:
 
 @handles(np.kron)
 def kron(a: Any, b: Any) -> Any:
-    a, b = as_cells(a), as_cells(b)
+    a, b = asarray(a), asarray(b)
     places_a, places_b = (np.arange(x.size).reshape(x.shape) for x in (a, b))
     left = a.ravel()[np.kron(places_a, np.ones_like(places_b))]
-    return traced(c.multiply(left, b.ravel()[np.kron(np.ones_like(places_a), places_b)]))
+    return left * b.ravel()[np.kron(np.ones_like(places_a), places_b)]
 
 
 @handles(np.linalg.matrix_power)
 def matrix_power(a: Any, n: int) -> Any:
+    a = asarray(a)
+    if n == 0:
+        return traced(np.zeros(a.shape) + np.eye(a.shape[-1]))
     if n <= 1:
-        return matrix_power(inv(a), -n) if n < 0 else a if n else traced(np.eye(len(a)))
+        return a if n == 1 else matrix_power(inv(a), -n)
     half = matrix_power(a, n // 2)
     return half @ half @ a if n % 2 else half @ half
 
@@ -139,7 +154,7 @@ def _arranged(cells: Cells, letters: str, order: str) -> Cells:
 
 
 @handles(np.einsum)
-def einsum(subscripts: str, *arrays: Any, optimize: Any = False) -> Any:
+def einsum(subscripts: str, *arrays: Any) -> Any:
     operands = list(map(as_cells, arrays))
     terms, output = _subscripts(subscripts, operands)
     result, letters = _only(operands[0], terms[0], output + "".join(terms[1:]))
@@ -155,7 +170,7 @@ def einsum(subscripts: str, *arrays: Any, optimize: Any = False) -> Any:
             both = "".join(dict.fromkeys(letters + others))
             result = c.multiply(_arranged(result, letters, both), _arranged(other, others, both))
             result, letters = _only(result, both, later)
-    return traced(_arranged(result, letters, output))
+    return sums_of_products(_arranged(result, letters, output), *arrays)
 
 
 @handles(np.linalg.norm)
@@ -179,7 +194,7 @@ def square(a: Any) -> Cells:
 
 
 @handles(np.linalg.cholesky)
-def cholesky(a: Any, upper: bool = False) -> Any:
+def cholesky(a: Any, *, upper: bool = False) -> Any:
     factor = traced(stacked(matrices.cholesky, square(a).mT if upper else square(a)))
     return factor.mT if upper else factor
 
@@ -224,5 +239,7 @@ def det(a: Any) -> Any:
     a = traced(square(a))
     if a.shape[-1] == 2:
         return a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0]
+    if a.shape[-1] == 3:  # these two keep their slopes where the matrix is singular
+        return total(a[..., 0, :] * cross(a[..., 1, :], a[..., 2, :]), -1)
     sign, size = slogdet(a)
     return sign * apply_ufunc("exp", size)

@@ -14,7 +14,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from chainsweep.compiler.tracing import graph
 from chainsweep.compiler.tracing.arrays import (
-    HANDLERS,
     Traced,
     apply_ufunc,
     as_cells,
@@ -27,19 +26,17 @@ from chainsweep.compiler.tracing.arrays import (
     plain,
     traced,
 )
-
-
-def handles(*functions: Any) -> Callable[[Any], Any]:
-    def register(handler: Any) -> Any:
-        HANDLERS.update(dict.fromkeys(functions, handler))
-        return handler
-
-    return register
+from chainsweep.compiler.tracing.signatures import handles
 
 
 def move(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Let a function that only moves entries act on the cells themselves."""
-    logical = bool(args) and is_logical(args[0])
+    if kwargs.get("order") in ("A", "K") and function in (np.ravel, np.reshape):
+        raise ValueError(f"it has order={kwargs['order']!r}")  # cells may lie otherwise in memory
+    sources = args[: 1 + (function is np.append)]
+    logical = (
+        bool(args) and "dtype" not in kwargs and is_logical([*sources, *filter(is_traced, args)])
+    )
 
     def unwrap(leaf: Any) -> Any:
         return as_cells(leaf) if is_traced(leaf) else plain(leaf)
@@ -49,7 +46,7 @@ def move(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             return leaf
         if leaf.dtype != np.float64:
             raise TypeError(f"a parameter would be rounded to {leaf.dtype}")
-        return traced(leaf, logical and all(map(is_logical, filter(is_traced, args))))
+        return traced(leaf, logical)
 
     return deep(wrap, function(*deep(unwrap, args), **deep(unwrap, kwargs)))
 
@@ -64,17 +61,15 @@ for _function in (
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block),
     *(np.split, np.array_split, np.hsplit, np.vsplit, np.unstack),
 ):
-    HANDLERS[_function] = functools.partial(move, _function)
+    handles(_function)(functools.partial(move, _function))
 for _function in np.tril_indices_from, np.triu_indices_from, np.diag_indices_from:
-    HANDLERS[_function] = functools.partial(
-        lambda function, a, *k, **named: function(np.zeros(a.shape), *k, **named), _function
-    )
+    handles(_function)(lambda a, *, of=_function, **options: of(np.zeros(a.shape), **options))
 for _function in np.isposinf, np.isneginf, np.i0:
-    HANDLERS[_function] = functools.partial(apply_ufunc, _function.__name__)
+    handles(_function)(functools.partial(apply_ufunc, _function.__name__))
 
 
 @handles(np.broadcast_arrays)
-def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
+def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
     shape = np.broadcast_shapes(*(dispatch(np.shape, x) for x in args))
     return tuple(dispatch(np.broadcast_to, x, shape) for x in args)
 
@@ -87,7 +82,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any
     return move(np.pad, array, pad_width, mode, **options)
 
 
-@handles(np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.asarray_chkfinite)
+@handles(np.asarray, np.asanyarray, np.asarray_chkfinite)
 def as_type(a: Any, dtype: Any = None, order: Any = None, copy: bool | None = None) -> Any:
     a = asarray(a)
     if dtype is not None and np.dtype(plain(dtype)) not in (a.dtype, np.dtype(object)):
@@ -96,26 +91,31 @@ def as_type(a: Any, dtype: Any = None, order: Any = None, copy: bool | None = No
 
 
 @handles(np.array)
-def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **_: Any) -> Any:
-    a = as_type(object, dtype, copy=copy)
+def array(a: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: int = 0) -> Any:
+    a = as_type(a, dtype, copy=copy)
     return a.reshape((1,) * (ndmin - a.ndim) + a.shape)
 
 
+handles(np.ascontiguousarray, np.asfortranarray)(functools.partial(array, copy=False, ndmin=1))
+
+
 @handles(np.full_like)
-def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Any:
+def full_like(a: Any, fill: Any, dtype: Any = None, order: Any = None, shape: Any = None) -> Any:
     a = a if isinstance(a, Traced) else asarray(a) if is_traced(a) else np.asarray(plain(a))
-    return dispatch(np.full, a.shape if shape is None else shape, fill_value, dtype or a.dtype)
+    return dispatch(np.full, a.shape if shape is None else shape, fill, dtype or a.dtype)
 
 
-HANDLERS[np.zeros_like] = lambda a, *args, **kwargs: full_like(a, 0, *args, **kwargs)
-HANDLERS[np.ones_like] = lambda a, *args, **kwargs: full_like(a, 1, *args, **kwargs)
-HANDLERS[np.isscalar] = lambda a: isinstance(a, Traced) and not a.ndim
-HANDLERS[np.iterable] = lambda a: asarray(a).ndim > 0
-HANDLERS[np.iscomplexobj] = lambda a: False
-HANDLERS[np.isrealobj] = lambda a: True
-HANDLERS[np.result_type] = lambda *args: np.result_type(
-    *(asarray(x).dtype if is_traced(x) else plain(x) for x in args)
-)
+handles(np.zeros_like)(functools.partial(full_like, fill=0))
+handles(np.ones_like)(functools.partial(full_like, fill=1))
+handles(np.isscalar)(lambda a: isinstance(a, Traced) and not a.ndim)
+handles(np.iterable)(lambda a: asarray(a).ndim > 0)
+handles(np.iscomplexobj)(lambda a: False)
+handles(np.isrealobj)(lambda a: True)
+
+
+@handles(np.result_type)
+def result_type(*args: Any) -> Any:
+    return np.result_type(*(asarray(x).dtype if is_traced(x) else plain(x) for x in args))
 
 
 @handles(np.fill_diagonal)
@@ -125,7 +125,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
 
 
 @handles(np.copyto)
-def copyto(dst: Any, src: Any, casting: Any = None, where: Any = True) -> None:
+def copyto(dst: Any, src: Any, *, where: Any = True) -> None:
     dst[...] = choose(where, src, dst)
 
 
@@ -151,10 +151,16 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 @handles(np.nan_to_num)
-def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(
+    x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
     x, largest = asarray(x), np.finfo(float).max
     infinite = [largest if posinf is None else posinf, -largest if neginf is None else neginf]
-    return select([x != x, x == math.inf, x == -math.inf], [nan, *infinite], x)
+    result = select([x != x, x == math.inf, x == -math.inf], [nan, *infinite], x)
+    if copy or not x.ndim:
+        return result
+    x[...] = result
+    return x
 
 
 @handles(np.round, np.around)

@@ -13,11 +13,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from chainsweep.compiler.tracing import cells as c
 from chainsweep.compiler.tracing import graph, matrices
 from chainsweep.compiler.tracing.arrays import (
-    HANDLERS,
     Selection,
     apply_ufunc,
     as_cells,
     asarray,
+    dispatch,
     elementwise,
     is_logical,
     is_traced,
@@ -27,10 +27,10 @@ from chainsweep.compiler.tracing.arrays import (
 from chainsweep.compiler.tracing.numpy_functions import (
     broadcast_arrays,
     choose,
-    handles,
     isclose,
     select,
 )
+from chainsweep.compiler.tracing.signatures import handles
 from chainsweep.compiler.tracing.ufuncs import bounded_exp
 
 MAX_SORTED, MAX_KNOTS = 32, 1000
@@ -42,22 +42,14 @@ def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
 
 def _reduction(op: str, neutral: float) -> Callable[..., Any]:
     def reduce(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: None = None,
-        keepdims: Any = False,
-        initial: Any = None,
-        where: Any = True,
+        a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None, where: Any = True
     ) -> Any:
-        if out is not None:
-            raise TypeError("it has the option out")
         if type(a) is Selection:
             a, axis = a.filled(neutral), None
         cells = as_cells(a if where is True else choose(where, a, neutral))
         axes = _axes(axis, cells.ndim)
         result = c.reduce(op, cells, axes)
-        reduced = traced(np.expand_dims(result, axes) if keepdims is True else result)
+        reduced = traced(np.expand_dims(result, axes) if keepdims else result)
         return reduced if initial is None else elementwise(c.COMBINE[op], reduced, initial)
 
     return reduce
@@ -68,20 +60,26 @@ product = handles(np.prod)(_reduction("prod", 1.0))
 _largest = _reduction("max", -math.inf)
 
 
-@handles(np.max, np.amax)
-def largest(a: Any, axis: Any = None, **options: Any) -> Any:
-    return _largest(a, axis, **options)
+def _extreme(sign: float) -> Callable[..., Any]:
+    def extreme(
+        a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None, where: Any = True
+    ) -> Any:
+        start = None if initial is None else sign * initial
+        result = sign * _largest(
+            sign * asarray(a), axis, keepdims=keepdims, initial=start, where=where
+        )
+        return result != 0 if is_logical(a) else result
+
+    return extreme
 
 
-@handles(np.min, np.amin)
-def smallest(a: Any, axis: Any = None, initial: Any = None, **options: Any) -> Any:
-    negated = apply_ufunc("negative", a)
-    return -_largest(negated, axis, initial=None if initial is None else -initial, **options)
+largest = handles(np.max, np.amax)(_extreme(1.0))
+smallest = handles(np.min, np.amin)(_extreme(-1.0))
 
 
 @handles(np.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, **options: Any) -> Any:
-    return total(a if is_logical(a) else asarray(a) != 0, axis, **options)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
+    return total(a if is_logical(a) else asarray(a) != 0, axis, keepdims=keepdims, where=where)
 
 
 @handles(np.any)
@@ -91,41 +89,60 @@ def any_(a: Any, axis: Any = None, **options: Any) -> Any:
 
 @handles(np.all)
 def all_(a: Any, axis: Any = None, **options: Any) -> Any:
-    return total(apply_ufunc("logical_not", a), axis, **options) < 1
+    return count_nonzero(apply_ufunc("logical_not", a), axis, **options) < 1
 
 
-def _count(a: Any, axis: Any) -> int:
-    if axis is None:
-        return a.size
-    return math.prod(a.shape[at] for at in _axes(axis, a.ndim))
+def _count(a: Any, axis: Any, keepdims: Any, where: Any) -> Any:
+    if where is not True:
+        return total(dispatch(np.broadcast_to, where, a.shape), axis, keepdims=keepdims)
+    return a.size if axis is None else math.prod(a.shape[at] for at in _axes(axis, a.ndim))
 
 
 @handles(np.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
-    return total(a, axis, keepdims=keepdims) / _count(asarray(a), axis)
+def mean(a: Any, axis: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
+    sums = total(a, axis, keepdims=keepdims, where=where)
+    return sums / _count(asarray(a), axis, keepdims, where)
 
 
 @handles(np.var)
-def var(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def var(
+    a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True
+) -> Any:
     a = asarray(a)
-    squares = (a - mean(a, axis, keepdims=True)) ** 2
-    return total(squares, axis, keepdims=keepdims) / (_count(a, axis) - ddof)
+    squares = (a - mean(a, axis, keepdims=True, where=where)) ** 2
+    freedom = dispatch(np.maximum, _count(a, axis, keepdims, where) - ddof, 0)
+    return total(squares, axis, keepdims=keepdims, where=where) / freedom
 
 
-HANDLERS[np.std] = lambda *args, **kwargs: var(*args, **kwargs) ** 0.5
-HANDLERS[np.allclose] = lambda *args, **kwargs: all_(isclose(*args, **kwargs))
-HANDLERS[np.trace] = lambda a, *args, **kwargs: total(asarray(a).diagonal(*args, **kwargs), -1)
+@handles(np.std)
+@functools.wraps(var)
+def std(*args: Any, **options: Any) -> Any:
+    return var(*args, **options) ** 0.5
 
 
-def _nan_as(a: Any, number: float) -> Any:
-    return choose(apply_ufunc("isnan", a), number, a)
+@handles(np.nansum)
+@functools.wraps(total)
+def nansum(a: Any, *args: Any, **options: Any) -> Any:
+    return total(choose(apply_ufunc("isnan", a), 0.0, a), *args, **options)
 
 
-HANDLERS[np.nansum] = lambda a, *args, **kwargs: total(_nan_as(a, 0.0), *args, **kwargs)
-HANDLERS[np.nanmean] = lambda a, axis=None: total(_nan_as(a, 0.0), axis) / total(a == a, axis)
+@handles(np.nanmean)
+def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    known = ~apply_ufunc("isnan", a)
+    return nansum(a, axis, keepdims=keepdims) / total(known, axis, keepdims=keepdims)
 
 
-def _running(name: str, a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+@handles(np.allclose)
+def allclose(a: Any, b: Any, **options: Any) -> Any:
+    return all_(isclose(a, b, **options))
+
+
+@handles(np.trace)
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    return total(asarray(a).diagonal(offset, axis1, axis2), -1)
+
+
+def _running(name: str, a: Any, axis: int | None = None) -> Any:
     """The partial results of a ufunc's reduction."""
     if axis is None:
         a, axis = asarray(a).ravel(), 0
@@ -133,26 +150,32 @@ def _running(name: str, a: Any, axis: int | None = None, dtype: Any = None) -> A
     if name == "add" and cells.shape[-1] > c.SHORT and cells.size:
         result = matrices.cumsum(cells.reshape(-1, cells.shape[-1])).reshape(cells.shape)
         return traced(np.moveaxis(result, -1, axis))
+    logical = name.startswith(("logical", "bitwise")) or (
+        is_logical(a) and name in ("maximum", "minimum")
+    )
     layers = traced(np.moveaxis(cells, -1, 0))
+    layers = layers != 0 if logical else layers
     partial = list(itertools.accumulate(layers, functools.partial(apply_ufunc, name)))
-    return traced(np.moveaxis(as_cells(partial), 0, axis))
+    return traced(np.moveaxis(as_cells(partial), 0, axis), logical)
 
 
-HANDLERS[np.cumsum] = functools.partial(_running, "add")
-HANDLERS[np.cumprod] = functools.partial(_running, "multiply")
-HANDLERS[np.ufunc.accumulate] = lambda ufunc, a, axis=0: _running(ufunc.__name__, a, axis)
+handles(np.cumsum)(functools.partial(_running, "add"))
+handles(np.cumprod)(functools.partial(_running, "multiply"))
+handles(np.ufunc.accumulate)(lambda ufunc, a, axis=0: _running(ufunc.__name__, a, axis))
 
 
 @handles(np.diff)
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     cells = as_cells(a)
     edge = np.take(cells, [0], axis).shape
-    parts = [as_cells(part) for part in (prepend, a, append) if part is not None]
-    joined = np.concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
-    result = traced(np.moveaxis(joined, axis, -1))
+    given = [part for part in (prepend, a, append) if part is not None] if n else [a]
+    parts = [x if x.ndim else np.broadcast_to(x, edge) for x in map(as_cells, given)]
+    result = traced(np.moveaxis(np.concatenate(parts, axis), axis, -1), is_logical(given))
     for _ in range(n):
-        result = result[..., 1:] - result[..., :-1]
-    return traced(np.moveaxis(result.cells, -1, axis))
+        result = apply_ufunc(
+            "not_equal" if result.logical else "subtract", result[..., 1:], result[..., :-1]
+        )
+    return traced(np.moveaxis(result.cells, -1, axis), result.logical)
 
 
 def shift_for_exp(a: Any, axis: Any) -> Any:
@@ -196,11 +219,16 @@ def ufunc_reduce(
     ufunc: np.ufunc,
     a: Any,
     axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
+    *,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Any:
-    return REDUCTIONS[ufunc](a, axis, keepdims=keepdims, **({} if out is None else {"out": out}))
+    if ufunc not in REDUCTIONS:
+        raise TypeError(f"only that of {', '.join(each.__name__ for each in REDUCTIONS)} is")
+    options = {} if initial is None else {"initial": initial}
+    options |= {} if where is True else {"where": where}
+    return REDUCTIONS[ufunc](a, axis, keepdims=keepdims, **options)
 
 
 @handles(np.ufunc.outer)
@@ -229,7 +257,7 @@ def add_at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
 
 @handles(np.ufunc.reduceat)
 def reduceat(ufunc: np.ufunc, a: Any, indices: Any) -> Any:
-    starts = np.asarray(plain(indices))
+    a, starts = asarray(a), np.asarray(plain(indices))
     if ufunc is not np.add or a.ndim != 1 or (np.diff(starts) <= 0).any():
         raise TypeError("only add.reduceat along a vector, at rising indices, is")
     lengths = np.diff(starts, append=len(a))
@@ -237,8 +265,10 @@ def reduceat(ufunc: np.ufunc, a: Any, indices: Any) -> Any:
 
 
 @handles(np.sort)
-def sort(a: Any, axis: int = -1) -> Any:
+def sort(a: Any, axis: int | None = -1) -> Any:
     """By exchanges of neighbours, which need no branch."""
+    if axis is None:
+        a, axis = asarray(a).ravel(), 0
     layers = list(traced(np.moveaxis(as_cells(a), axis, 0)))
     if len(layers) > MAX_SORTED:
         raise ValueError(f"it has more than {MAX_SORTED} entries")
@@ -247,17 +277,14 @@ def sort(a: Any, axis: int = -1) -> Any:
             low, high = layers[at : at + 2]
             swap = (high < low) | (low != low)
             layers[at : at + 2] = choose(swap, high, low), choose(swap, low, high)
-    return traced(np.moveaxis(as_cells(layers), 0, axis))
+    return traced(np.moveaxis(as_cells(layers), 0, axis), is_logical(a))
 
 
 @handles(np.median)
-def median(a: Any) -> Any:
-    ordered = sort(asarray(a).ravel())
-    return choose(
-        ordered[-1] != ordered[-1],
-        math.nan,
-        mean(ordered[[(len(ordered) - 1) // 2, len(ordered) // 2]]),
-    )
+def median(a: Any, axis: int | None = None) -> Any:
+    ordered = sort(asarray(a).ravel() if axis is None else dispatch(np.moveaxis, a, axis, 0), 0)
+    middle = mean(ordered[[(len(ordered) - 1) // 2, len(ordered) // 2]], 0)
+    return choose(ordered[-1] != ordered[-1], math.nan, middle)
 
 
 @handles(np.interp)
@@ -280,6 +307,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
 @handles(np.linspace)
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
     shares = np.linspace(0, 1, num, endpoint)
+    start = asarray(start)
     return start + ufunc_outer(np.multiply, shares, asarray(stop) - start)
 
 
@@ -289,10 +317,16 @@ def polyval(p: Any, x: Any) -> Any:
     return functools.reduce(lambda y, term: y * x + term, asarray(p), traced(np.zeros(x.shape)))
 
 
+def sums_of_products(cells: c.Cells, *factors: Any) -> Any:
+    """Their stand-in. If all the factors are truths, NumPy's sum is an `or`."""
+    return traced(cells) != 0 if is_logical(factors) else traced(cells)
+
+
 @handles(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     short, long = sorted((as_cells(a), as_cells(v)), key=len)
     windows = sliding_window_view(np.pad(long, len(short) - 1), len(short))
     cut = {"full": 0, "same": (len(short) - 1) // 2, "valid": len(short) - 1}[mode]
     length = {"full": len(windows), "same": len(long), "valid": len(long) - cut}[mode]
-    return traced(matrices.matmul(windows[cut : cut + length], short[::-1, None])[:, 0])
+    sums = matrices.matmul(windows[cut : cut + length], short[::-1, None])[:, 0]
+    return sums_of_products(sums, a, v)

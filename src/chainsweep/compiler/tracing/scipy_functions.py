@@ -12,7 +12,6 @@ from chainsweep.compiler.tracing import cells as c
 from chainsweep.compiler.tracing import linear_algebra as la
 from chainsweep.compiler.tracing import matrices
 from chainsweep.compiler.tracing.arrays import (
-    HANDLERS,
     apply_ufunc,
     as_cells,
     asarray,
@@ -21,6 +20,7 @@ from chainsweep.compiler.tracing.arrays import (
 )
 from chainsweep.compiler.tracing.numpy_functions import move
 from chainsweep.compiler.tracing.reductions import diff, logsumexp, shift_for_exp, total
+from chainsweep.compiler.tracing.signatures import handles
 
 
 def softmax(x: Any, axis: Any = None) -> Any:
@@ -34,7 +34,9 @@ def multigammaln(a: Any, d: int) -> Any:
 
 
 def polygamma(n: int, x: Any) -> Any:
-    return apply_ufunc({0: "digamma", 1: "trigamma"}[n], x)
+    if n not in (0, 1):
+        raise ValueError(f"it has n={n}")
+    return apply_ufunc("trigamma" if n else "digamma", x)
 
 
 def solve_triangular(
@@ -58,12 +60,12 @@ def cho_solve(c_and_lower: tuple[Any, bool], b: Any) -> Any:
     return solve_triangular(factor, half, int(lower), lower)
 
 
-def solve(a: Any, b: Any, lower: bool = False, assume_a: str | None = None) -> Any:
+def solve(a: Any, b: Any, lower: bool = False, *, assume_a: str | None = None) -> Any:
     if assume_a in ("pos", "positive definite"):
         return cho_solve((cholesky(a, lower), lower), b)
     if assume_a in ("sym", "symmetric"):
         cells = la.square(a) if lower else la.square(a).mT
-        return la.solve(traced(np.where(np.tri(len(cells), dtype=bool), cells, cells.mT)), b)
+        return la.solve(traced(np.where(np.tri(cells.shape[-1], dtype=bool), cells, cells.mT)), b)
     if assume_a not in (None, "gen", "general"):
         raise ValueError(f"it has assume_a={assume_a!r}")
     return la.solve(a, b)
@@ -86,6 +88,7 @@ def pdist(x: Any, metric: str = "euclidean") -> Any:
 
 
 def squareform(x: Any) -> Any:
+    x = asarray(x)
     if x.ndim == 2:
         return x[np.triu_indices(len(x), 1)]
     order = math.isqrt(2 * len(x)) + 1
@@ -96,6 +99,8 @@ def squareform(x: Any) -> Any:
 
 def _trapezoids(y: Any, x: Any, dx: Any, axis: int) -> Any:
     y = dispatch(np.moveaxis, asarray(y), axis, -1)
+    if x is None and asarray(dx).ndim and y.ndim > 1:
+        raise ValueError("its dx is an array")
     if x is not None:
         x = asarray(x)
         dx = diff(dispatch(np.moveaxis, x, axis, -1) if x.ndim > 1 else x)
@@ -163,15 +168,9 @@ BY_MODULE: dict[str, dict[str, Callable[..., Any] | None]] = {
 }
 
 
-def _without_hints(handler: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    hints = ("check_finite", "overwrite_a", "overwrite_b")
-    return handler(*args, **{key: value for key, value in kwargs.items() if key not in hints})
-
-
 def register(function: Callable[..., Any]) -> None:
     """Give a function its handler, if it has one here."""
     name = getattr(function, "__name__", "")
     for module, handlers in BY_MODULE.items():
         if name in handlers and getattr(sys.modules.get(module), name, None) is function:
-            handler = handlers[name] or functools.partial(move, function)
-            HANDLERS[function] = functools.partial(_without_hints, handler)
+            handles(function)(handlers[name] or functools.partial(move, function))

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable
 
-from chainsweep.compiler.tracing.cells import maximum
+from chainsweep.compiler.special import BERNOULLI, SHIFT
 from chainsweep.compiler.tracing.derivatives import ROOT_PI, sign
 from chainsweep.compiler.tracing.graph import (
     ARITHMETIC,
@@ -26,8 +26,19 @@ def isnan(x: Node) -> Node:
     return call("not_equal", x, x)
 
 
+def _either(a: Node, b: Node, first: Node) -> Node:
+    """`a` where `first` holds, else `b`. A tie shares the slope, so that max + min is smooth."""
+    half = a.graph.constant(0.5)
+    tied = with_slopes(b if a.op == "constant" else a, (a, half), (b, half))
+    return where(equal(a, b), tied, where(first, a, b))
+
+
+def maximum(a: Node, b: Node) -> Node:
+    return _either(a, b, (a > b) | isnan(a))
+
+
 def minimum(a: Node, b: Node) -> Node:
-    return where((a <= b) | isnan(a), a, b)
+    return _either(a, b, (a < b) | isnan(a))
 
 
 def power(x: Node, p: Node) -> Node:
@@ -94,7 +105,7 @@ def _stirling_rest(x: Node) -> Node:
 
 def betaln(a: Node, b: Node) -> Node:
     """Where one argument is huge, gammaln(a) - gammaln(a + b) would cancel, so it is a series."""
-    large, small = maximum(a, b), minimum(a, b)
+    large, small = where(a < b, b, a), where(a < b, a, b)
     total = large + small
     series = small - (large - 0.5) * log1p(small / large) - small * log(total)
     series = series + (_stirling_rest(large) - _stirling_rest(total))
@@ -109,6 +120,34 @@ def _gamma_sign(x: Node) -> Node:
 def gamma(x: Node) -> Node:
     pole = (x < 0.0) & equal(x, floor(x))
     return where(pole, math.nan, _gamma_sign(x) * exp(gammaln(x)))
+
+
+def rgamma(x: Node) -> Node:
+    """By reflection below 1/2, where it is smooth through the poles of gamma."""
+    whole = call("rint", x)
+    sine = call("sin", math.pi * (x - whole)) * where(whole > 2.0 * floor(0.5 * whole), -1.0, 1.0)
+    return where(x < 0.5, sine / math.pi * exp(gammaln(1.0 - x)), exp(-gammaln(x)))
+
+
+def binom(n: Node, k: Node) -> Node:
+    """Through logarithms, since the factorials overflow from 171 on."""
+    signs = _gamma_sign(n + 1.0) * _gamma_sign(k + 1.0) * _gamma_sign(n - k + 1.0)
+    size = exp(-log(abs(n + 1.0)) - betaln(n - k + 1.0, k + 1.0))
+    return where((n < 0.0) & equal(n, floor(n)), math.nan, signs * size)
+
+
+def trigamma(x: Node) -> Node:
+    """With a slope: ten steps of its recurrence, and then the asymptotic series."""
+    y = where(x < 0.0, 1.0 - x, x)
+    inverse = 1.0 / (y + SHIFT)
+    series = x.graph.zero
+    for n, number in reversed(list(enumerate(BERNOULLI, 1))):
+        series = (series + (2 * n + 1) * number) * (inverse * inverse)
+    steps = sum(2.0 / ((y + k) * (y + k) * (y + k)) for k in range(SHIFT))
+    slope = -(inverse * inverse * (1.0 + inverse + series) + steps)
+    sine, cosine = call("sin", math.pi * x), call("cos", math.pi * x)
+    reflected = slope - 2 * math.pi**3 * cosine / (sine * sine * sine)
+    return with_slopes(call("trigamma", x), (x, where(x < 0.0, reflected, slope)))
 
 
 def _halves(x: Node) -> tuple[Node, Node]:
@@ -136,9 +175,16 @@ def floor_divide(a: Node, b: Node) -> Node:
     return with_slopes(where(equal(b, 0.0), a / b, whole))
 
 
+def exprel(x: Node) -> Node:
+    """(e^x - 1) / x. Near zero the slope of that quotient cancels, so there it is a series."""
+    series = 1.0 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120)))
+    return where(abs(x) < 1e-3, series, where(x > 717.0, x * math.inf, call("expm1", x) / x))
+
+
 def _boxcox(logarithm: Node, exponent: Node) -> Node:
-    near_zero = logarithm + 0.5 * exponent * logarithm * logarithm
-    return where(abs(exponent) < 1e-12, near_zero, call("expm1", exponent * logarithm) / exponent)
+    x = exponent * logarithm
+    far = where(equal(exponent, 0.0), logarithm, call("expm1", x) / exponent)
+    return where(abs(x) < 1e-3, logarithm * exprel(x), far)
 
 
 def erfinv(y: Node) -> Node:
@@ -182,8 +228,8 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "reciprocal": lambda x: 1.0 / x,
     "maximum": maximum,
     "minimum": minimum,
-    "fmax": lambda a, b: where((a >= b) | isnan(b), a, b),
-    "fmin": lambda a, b: where((a <= b) | isnan(b), a, b),
+    "fmax": lambda a, b: _either(a, b, (a > b) | isnan(b)),
+    "fmin": lambda a, b: _either(a, b, (a < b) | isnan(b)),
     "floor_divide": floor_divide,
     "remainder": remainder,
     "fmod": fmod,
@@ -200,21 +246,18 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "xlogy": xlogy,
     "xlog1py": lambda x, y: _times_or_zero(x, y, log1p(y)),
     "entr": lambda x: where(x < 0.0, -math.inf, -xlogy(x, x)),
-    "exprel": lambda x: where(
-        abs(x) < 1e-8, 1.0 + 0.5 * x, where(x > 717.0, x * math.inf, call("expm1", x) / x)
-    ),
+    "exprel": exprel,
     "boxcox": lambda x, exponent: _boxcox(log(x), exponent),
     "boxcox1p": lambda x, exponent: _boxcox(log1p(x), exponent),
     "psi": lambda x: call("digamma", x),
     "gamma": gamma,
     "gammasgn": _gamma_sign,
-    "rgamma": lambda x: _gamma_sign(x) * exp(-gammaln(x)),
+    "rgamma": rgamma,
+    "trigamma": trigamma,
     "loggamma": lambda x: where(x < 0.0, math.nan, gammaln(x)),
     "betaln": betaln,
     "beta": lambda a, b: _gamma_sign(a) * _gamma_sign(b) * _gamma_sign(a + b) * exp(betaln(a, b)),
-    "binom": lambda n, k: (
-        gamma(n + 1.0) * FORMULAS["rgamma"](k + 1.0) * FORMULAS["rgamma"](n - k + 1.0)
-    ),
+    "binom": binom,
     "erfinv": erfinv,
     "erfcinv": lambda y: call("ndtri", 0.5 * y) * -math.sqrt(0.5),
     "i0": lambda x: call("i0e", x) * exp(abs(x)),

@@ -18,7 +18,7 @@ from chainsweep.compiler.tracing.distributions.multivariate import MULTIVARIATE
 STAND_INS: dict[int, object] = {
     id(family.original): family for family in (*CONTINUOUS, *DISCRETE, *MULTIVARIATE)
 }
-_UNIVARIATE = {type(family.original): family for family in (*CONTINUOUS, *DISCRETE)}
+_UNIVARIATE = {(type(family.original), family.name): family for family in (*CONTINUOUS, *DISCRETE)}
 
 
 def stand_in_for_frozen(frozen: Any) -> Any:
@@ -30,7 +30,7 @@ def stand_in_for_frozen(frozen: Any) -> Any:
         Any object. If it is not a frozen distribution that has a stand-in, it is returned.
     """
     if isinstance(frozen, stats.distributions.rv_frozen):
-        family = _UNIVARIATE.get(type(frozen.dist))
+        family = _UNIVARIATE.get((type(frozen.dist), frozen.dist.name))
         return Frozen(family, frozen.args, frozen.kwds) if family else frozen
     for joint in MULTIVARIATE:
         if type(frozen).__name__ == f"{joint.name}_frozen":

@@ -22,6 +22,8 @@ from chainsweep.compiler.tracing.distributions.family import (
 
 LOG_2, LOG_PI, LOG_ROOT_TAU = 0.6931471805599453, 1.1447298858494002, 0.9189385332046728
 HALF_LINE, UNIT = (0, inf), (0, 1)
+ROUNDING = 1e-15
+MOST_FREEDOM = 1e100  # a t distribution with more degrees than this, or infinitely many, is normal
 
 
 class Standardised:
@@ -29,7 +31,7 @@ class Standardised:
 
     def __init__(self, x: Any, loc: Any, scale: Any) -> None:
         self.shifted = x if _is_number(loc, 0) else x - loc
-        self.scale = scale
+        self.x, self.scale = x, scale
 
     @functools.cached_property
     def z(self) -> Any:
@@ -47,11 +49,15 @@ class Standardised:
     def power(self, exponent: Any) -> Any:
         return exp(exponent * self.log)
 
-    def beyond(self, end: Any, compare: Formula) -> Any:
-        """Where `compare(z, end)` holds, for an end of the support."""
+    def beyond(self, end: Any, side: int, or_at: bool) -> Any:
+        """Where z is below (`side` is -1) or above (1) an end of the support."""
         if _is_number(end, inf) or _is_number(end, -inf):
-            return np.False_
-        return compare(self.shifted, 0 if _is_number(end, 0) else end * self.scale)
+            return or_at and is_data(self.x) and self.x == end
+        edge = 0 if _is_number(end, 0) else end * self.scale
+        if not isinstance(end, int):  # as (bound - loc) / scale it was rounded; x may be that bound
+            edge = edge * (1 + np.sign(end) * side * (-ROUNDING if or_at else ROUNDING))
+        below, above = (self.shifted, edge)[::-side]
+        return below <= above if or_at else below < above
 
 
 def _is_number(value: Any, number: float) -> bool:
@@ -111,17 +117,16 @@ class Continuous(Family):
         x, shapes, ends, valid = self._standardise(x, arguments, keywords)
         varying, constant = self._density(x, *shapes)
         value = varying + nan_if_not(valid, constant - log(x.scale))
-        sides = (np.less, np.greater) if self._closed else (np.less_equal, np.greater_equal)
-        for end, side in zip(ends, sides, strict=True):
-            value = unless(x.beyond(end, side), nan_if_not(valid, -inf), value)
+        for end, side in zip(ends, (-1, 1), strict=True):
+            value = unless(x.beyond(end, side, not self._closed), nan_if_not(valid, -inf), value)
         return value
 
     def _tail(
         self, formula: Formula, below: float, above: float, x: Any, *arguments: Any, **keywords: Any
     ) -> Any:
         x, shapes, (low, high), valid = self._standardise(x, arguments, keywords)
-        value = unless(x.beyond(low, np.less_equal), below, formula(x, *shapes))
-        return nan_if_not(valid, unless(x.beyond(high, np.greater_equal), above, value))
+        value = unless(x.beyond(low, -1, or_at=True), below, formula(x, *shapes))
+        return nan_if_not(valid, unless(x.beyond(high, 1, or_at=True), above, value))
 
     def _quantile(self, formula: Formula, q: Any, *arguments: Any, **keywords: Any) -> Any:
         *shapes, loc, scale = self.bind(arguments, keywords, loc=0, scale=1)
@@ -143,6 +148,7 @@ def _any(*shapes: Any) -> Any:
 
 
 def _student(x: Standardised, df: Any) -> Any:
+    df = unless(df > MOST_FREEDOM, MOST_FREEDOM, df)
     exact = gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * (log(df) + LOG_PI)
     constant = unless(df > 1e4, -LOG_ROOT_TAU - 0.25 / df, exact)  # where the gammas would cancel
     return -(df + 1) / 2 * log1p(x.z * x.z * (1 / df)), constant
@@ -156,12 +162,18 @@ def _log_normal_mass(a: Any, b: Any) -> Any:
 
 
 def _laplace_logcdf(z: Any) -> Any:
-    return np.where(z < 0, z - LOG_2, log1p(-0.5 * exp(-abs(z))))
+    return np.where(z < 0, z - LOG_2, log1p(-0.5 * exp(-z)))
 
 
 def _pareto_log(x: Standardised, c: Any) -> Any:
-    """The cumulative hazard of the generalised Pareto distribution."""
-    return unless(c == 0, x.z - c * x.z * x.z / 2, log1p(c * x.z) / c)
+    """The cumulative hazard of the generalised Pareto distribution.
+
+    Near c = 0 the slope of the quotient cancels, so there it is a series.
+    """
+    u = c * x.z
+    if is_data(c):
+        return unless(c == 0, x.z, log1p(u) / c)
+    return np.where(abs(u) < 1e-4, x.z * (1 - u * (1 / 2 - u * (1 / 3 - u / 4))), log1p(u) / c)
 
 
 def _extreme_value(x: Standardised, c: Any) -> Any:

@@ -66,7 +66,7 @@ class Family:
     """
 
     def __init__(self, name: str, formulas: dict[str, Formula]) -> None:
-        self.name, self.original = name, getattr(stats, name)
+        self.name, self.original, self.methods = name, getattr(stats, name), tuple(formulas)
         for method, formula in formulas.items():
             setattr(self, method, np.errstate(all="ignore")(formula))
 
@@ -94,8 +94,10 @@ class Frozen:
 
     def __getattr__(self, name: str) -> Any:
         family = object.__getattribute__(self, "_family")
-        if name in vars(family):
-            return lambda x: getattr(family, name)(x, *self.args, **self.kwds)
+        if name in family.methods:
+            return lambda *x, **named: getattr(family, name)(
+                *x, *named.values(), *self.args, **self.kwds
+            )
         return getattr(family.original(*self.args, **self.kwds), name)
 
 
