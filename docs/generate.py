@@ -1,12 +1,19 @@
-"""Write the reference page and the JSON Schemas from the models that enforce them."""
+"""Write the reference page, the list of what is traced and the JSON Schemas, from the code."""
 
+import builtins
 import json
+import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
 import typer
+from scipy import special
 
 from chainsweep.cli import app
+from chainsweep.compiler.tracing import arrays, distributions, reductions, scipy_functions
+from chainsweep.compiler.tracing.stand_ins import BUILTINS
+from chainsweep.compiler.tracing.ufuncs import FORMULAS, ON_TRUTHS
 from chainsweep.experiment.schema import Budget, ExperimentFile, SamplerOptions, TargetOptions
 from chainsweep.mcmc.chain.options import Coupling, Criterion, Record
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
@@ -83,6 +90,25 @@ position among the recorded coordinates, followed by the functions; `coordinate_
 `coordinate_name` say which. Numbers are NaN where a run is failed, pending or absent. A time that
 was not reached is +inf, so take quantiles of times with `method="inverted_cdf"`.
 """  # noqa: E501
+TRACED = f"""\
+# Functions that can be traced
+
+<!-- `make docs` writes this page from the tracer's tables. Edit those, or docs/generate.py. -->
+
+These may be given values that depend on [a model's parameters](models.md#what-can-be-traced). On data alone,
+any function may be used. Other names for the same function, such as `np.abs`, are traced too. So is a function
+that NumPy writes in Python from those below, such as `np.average`, `np.ptp` or `np.meshgrid`.
+
+An option means what it does in NumPy or SciPy. If it cannot be traced, as `period` of `np.interp` cannot, the
+notice names it.
+
+- `sort` and `median` take up to {reductions.MAX_SORTED} entries along their axis. `interp` takes up to \
+{reductions.MAX_KNOTS:,} knots, if they or the
+  points depend on the parameters.
+- The bitwise functions take only truths, `cross` vectors of three entries, and `polygamma` the orders 0 and 1.
+- `allow_singular=True` costs a dozen products of matrices, so leave it out for a positive definite covariance.
+- An angle beyond 10¹⁴ has under three digits left of its place in the circle, so its sine is NaN.
+"""  # noqa: E501
 
 
 def described(model: type) -> dict[str, str]:
@@ -158,6 +184,47 @@ def reference() -> Iterator[str]:
         yield from table("Variable", meanings)
 
 
+def traced_functions() -> dict[str, list[str]]:
+    """The names in the tracer's tables, by the module or class that has them."""
+    found = {module: set(names) for module, names in scipy_functions.BY_MODULE.items()}
+    for function in arrays.HANDLERS:
+        module = getattr(function, "__module__", None) or "numpy"
+        if getattr(function, "__objclass__", None) is np.ufunc:
+            module = "numpy.ufunc"
+        if not module.startswith("scipy"):  # those are added as they are met
+            found.setdefault(module, set()).add(function.__name__)
+    for name in FORMULAS | ON_TRUTHS:
+        for module in np, special:
+            if isinstance(getattr(module, name, None), np.ufunc):
+                found[module.__name__].add(name)
+                break
+    found["numpy.ndarray"] = arrays.MOVES | arrays.FUNCTIONS
+    public = [name for name in BUILTINS if not name.startswith("_")]
+    found["builtins"] = {name for name in public if BUILTINS[name] is not getattr(builtins, name)}
+    return {module: sorted(found[module], key=str.lower) for module in sorted(found)}
+
+
+def traced_distributions() -> dict[str, list[str]]:
+    return {family.name: list(family.methods) for family in distributions.STAND_INS.values()}
+
+
+def traced() -> Iterator[str]:
+    def listed(names: list[str]) -> str:
+        return ", ".join(f"`{name}`" for name in names)
+
+    yield TRACED
+    yield "## `scipy.stats`\n\nFrozen or not, and with `loc` and `scale` where SciPy has them.\n"
+    by_methods: dict[str, list[str]] = {}
+    for name, methods in sorted(traced_distributions().items()):
+        by_methods.setdefault(listed(methods), []).append(name)
+    yield "| Distributions | Methods |\n|---|---|"
+    for methods in sorted(by_methods, key=len, reverse=True):
+        yield f"| {listed(by_methods[methods])} | {methods} |"
+    for module, names in traced_functions().items():
+        yield f"\n## `{module}`\n\n{textwrap.fill(listed(names), 116)}"
+    yield ""
+
+
 def entry_schema(catalogue: Mapping[str, type], common: dict[str, str]) -> dict:
     """A name, or a mapping. Values stay open, since any may be a fraction, a file or a sweep."""
     name = {"anyOf": [{"enum": list(catalogue)}, {"type": "string"}]}
@@ -210,7 +277,8 @@ def experiment_schema() -> dict:
 
 def documents() -> dict[Path, str]:
     schemas = {"experiment": experiment_schema(), "config": WorkflowConfig.model_json_schema()}
-    return {ROOT / "docs/reference.md": "\n".join(reference())} | {
+    pages = {ROOT / f"docs/{page.__name__}.md": "\n".join(page()) for page in (reference, traced)}
+    return pages | {
         ROOT / f"workflow/schemas/{name}.schema.json": json.dumps(
             schema, indent=1, ensure_ascii=False
         )

@@ -1,0 +1,273 @@
+"""Every function in docs/traced.md, through a user's file, against its own library."""
+
+import inspect
+import math
+import pkgutil
+import re
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.special
+from users_file import MANUAL, check
+
+from chainsweep.compiler.tracing import TraceError, derivatives, scipy_functions, trace
+from chainsweep.compiler.tracing.arrays import HANDLERS
+
+LISTED = MANUAL["traced_functions"]()
+# Parameters: a number, two vectors, a truth for each row, a tall matrix, and two square ones, of
+# which S is positive definite. The data y, k and b are floats, integers and truths, with zeros.
+VALUES = """
+    n = {}
+    y, k, b = np.resize([0.7, 0, -1.3, 2.2], n), np.arange(n) % 3, np.arange(n) % 3 == 1
+    a, v, u = 0.37 + p[0], 1.9 * np.sin(1 + np.arange(n)) + p[1 : n + 1], 0.3 + k + p[-n:]
+    t, M = v > 0, np.cos(np.outer(v, [1, 2, 3]))
+    A = np.sin(np.outer(v, u)) + 3 * np.eye(n)
+    S = np.exp(-((v[:, None] - v) ** 2)) + np.eye(n)
+"""
+CONSTANTS = """
+def changed(array, change):
+    array = array.copy()
+    change(array)
+    return array
+"""
+# Calls of f, for each group of functions that are called alike.
+CALLS = {
+    "numpy": {
+        "sum prod nansum": "f(v); f(M, 0); f(M, axis=-1, keepdims=1); f(t); f(t, dtype=int);"
+        " f(v, initial=a, where=b); f(M, None, float, None, True); f(a); f(v * k, where=t)",
+        "nansum nanmean": "f(np.where(b, np.nan, v)); f(M, axis=0, keepdims=True)",
+        "max amax min amin": "f(v); f(M, 1, None, 1); f(M, axis=0, keepdims=True); ~f(t);"
+        " f(v, initial=0.2, where=b); tamed(f(np.where(b, np.nan, v)))",
+        "mean var std": "f(v); f(M, axis=0, keepdims=1); f(t); f(M, 0, where=b[:, None])",
+        "var std": "f(M, 0, None, None, 1); f(v, ddof=1)",
+        "any all": "f(t); f(M > -0.9, axis=1, keepdims=1); f(v * k); f(t, where=b)",
+        "count_nonzero": "f(v * k); f(M > 0, axis=0, keepdims=1)",
+        "cumsum cumprod": "f(v); f(M, axis=1); f(M); f(t); f(v * k, 0, float)",
+        "diff": "f(v); f(t); f(M, n=2, axis=0, prepend=0, append=M[:1]); f(v, 0, prepend=a)",
+        "trace": "f(A); f(M, offset=1, axis1=1, axis2=0)",
+        "sort median": "f(v); f(M, axis=0); f(v[:3] * k[:3], axis=None); f(v * b)",
+        "bincount": "f(k, v); f(k, weights=u, minlength=5); f(b, t)",
+        "interp": "f(v, [-1, 0, 1], u[:3]); f(y, np.arange(n), v, left=a, right=3);"
+        " f(k, np.cumsum(u), y)",
+        "linspace": "f(a, 2); f([0, 1], v[:2], num=n, endpoint=False)",
+        "polyval": "f(v[:3], k); f([1, 0, 2], v)",
+        "convolve": "f(v, y); f(v[:2], k, mode='same'); f(v, u[:3], 'valid'); f(t, b)",
+        "trapezoid": "f(v); f(M, x=u, axis=0); f(k, dx=a)",
+        "isclose allclose": "f(v, v); f(v, y, rtol=0.5, atol=0.1); f(v, np.inf)",
+        "where": "f(t, v, k); f(b, a, y); f(t, b, ~t); f(k, v, 0)",
+        "select": "f([t, b], [v, k]); f([v > 1, t], [a, u], default=y)",
+        "clip": "f(v, 0, 1); f(k, a_min=a, a_max=None); f(v, min=-a, max=a);"
+        " changed(v, lambda z: f(z, -1, 1, out=z))",
+        "nan_to_num": "f(np.where(b, np.nan, v), True); changed(v * np.nan, lambda z: f(z, False));"
+        " f(np.r_[v, np.nan, np.inf, -np.inf], copy=True, nan=a, posinf=2, neginf=-a)",
+        "round around": "f(v); f(100 * a, decimals=-1); f(u, 1)",
+        "pad": "f(v, 2); f(M, 1, mode='reflect'); f(y, (1, 2), constant_values=a)",
+        "array asarray asanyarray": "f([a, 1]); f(t, dtype=float) + t; f(M, order='F', copy=True)",
+        "array": "f(a, ndmin=2); f([v, k], float)",
+        "asarray_chkfinite": "f(M, dtype=float, order='F')",
+        "ascontiguousarray asfortranarray": "f(M.T); f(a, dtype=float)",
+        "zeros_like ones_like": "f(v) + a; f(t, dtype=float, order='C', shape=2); f(M, int, 'K')",
+        "full_like": "f(y, a); f(v, 2, dtype=int, order='C', shape=(2, 3)); f(M, v[:3])",
+        "full": "f(n, a); f((2, n), v); f(2, t[0], dtype=float)",
+        "fill_diagonal": "changed(A, lambda z: f(z, u)); changed(M, lambda z: f(z, a))",
+        "copyto": "changed(y, lambda z: f(z, v)); changed(v, lambda z: f(z, k, where=t))",
+        "isscalar iterable iscomplexobj isrealobj shape ndim size": "f(a); f(M)",
+        "result_type": "f(t, k).kind == 'i'; f(v, k).kind == 'f'",
+        "tril_indices_from triu_indices_from": "A[f(A)]; A[f(A, k=1)]",
+        "diag_indices_from": "A[f(A)]",
+        "isposinf isneginf": "f(np.r_[v, np.inf, -np.inf, np.nan])",
+        "i0": "f(a); f(v * k)",
+        "ravel transpose matrix_transpose squeeze atleast_1d atleast_2d atleast_3d flip fliplr"
+        " flipud rot90 copy real diag diagonal diagflat tril triu unstack": "f(M); f(M > 0)",
+        "diag diagflat tril triu rot90 diagonal roll repeat tile expand_dims": "f(M, 1)",
+        "reshape": "f(M, (3, -1)); f(M, -1, order='F')",
+        "swapaxes moveaxis": "f(M, 0, 1)",
+        "broadcast_to": "f(v, (2, n))",
+        "broadcast_arrays": "f(a, k, t)",
+        "take delete": "f(v, k); f(M, [0, 2], axis=1)",
+        "take_along_axis": "f(M, k[:, None], 1)",
+        "insert": "f(v, 1, 0); f(y, [0, 2], a)",
+        "append": "f(k, a); f(M, M, axis=1); f(t, 2.5) * f(t, 2.5)",
+        "concatenate stack hstack vstack dstack column_stack block": "f([v, k, b]); f([t, b])",
+        "concatenate stack": "f([M, M], axis=1); f([t, b], dtype=float) + f([t, b], dtype=float)",
+        "split array_split hsplit vsplit": "f(M, [1, 2])",
+        "matmul dot inner vdot vecdot outer kron": "f(v, u); f(k, v); f(b, v); f(t, ~b)",
+        "matmul dot": "f(A, M); f(y, M); f(np.stack([A, S]), M); f(A > 0, M > 0)",
+        "dot inner kron": "f(a, M); f(M, M[0])",
+        "vecdot": "f(M, v, axis=0); f(M, M)",
+        "tensordot": "f(A, S); f(M, v, axes=(0, 0)); f(v, k, 0); f(A, M, np.int64(1))",
+        "einsum": "f('ij,jk', A, M); f('i,i->', t, ~b); f('ii->i', A, optimize=True)",
+        "cross": "f(M, v[:3]); f(k[:3], M)",
+    },
+    "numpy.lib.stride_tricks": {"sliding_window_view": "f(v, 2); f(M, 2, axis=1)"},
+    "numpy.linalg": {
+        "cholesky": "f(S); f(np.tril(S)); f(np.triu(S), upper=True)",
+        "det inv slogdet": "f(A); f(np.tril(A)); f(np.stack([A, S])[:, :3, :3]); f(A[:2, :2])",
+        "det": "f(np.stack([M[0], M[1], M[0] + p[:3]]))",
+        "solve": "f(A, k); f(S, M); f(np.diag(k + 1), v)",
+        "norm": "f(v); f(M, ord=1, axis=0, keepdims=1); f(v, np.inf); f(M, 'fro'); f(p[:n]) ** 2",
+        "matmul": "f(A, M)",
+        "cross": "f(M, v[:3])",
+        "matrix_power": "f(A, 3); f(A, -2); f(np.stack([A, S]), 0)",
+        "multi_dot": "f([y, A, M])",
+    },
+    "numpy.ufunc": {
+        "reduce": "np.add.reduce(M); np.maximum.reduce(M, axis=1, keepdims=1);"
+        " np.multiply.reduce(v, initial=2, where=b); np.logaddexp.reduce(v);"
+        " np.minimum.reduce(v); np.logical_or.reduce(t); np.logical_and.reduce(t)",
+        "accumulate": "np.add.accumulate(t); np.maximum.accumulate(M, axis=1);"
+        " np.logical_or.accumulate(v * k)",
+        "outer": "np.subtract.outer(v, k)",
+        "at": "changed(y, lambda z: np.add.at(z, k, v))",
+        "reduceat": "np.add.reduceat(v, [1, 3])",
+    },
+    "numpy.ndarray": {
+        "all any conj conjugate copy cumprod cumsum diagonal flatten max mean min prod ravel round"
+        " squeeze std sum trace transpose var": "getattr(M, f)()",
+        "max mean min prod std sum var": "getattr(M, f)(1, keepdims=1)",
+        "T mT real": "getattr(M, f)",
+        "clip swapaxes repeat take": "getattr(M, f)(1, 0)",
+        "dot": "M.dot(v[:3]); k.dot(M)",
+        "reshape": "M.reshape(3, n)",
+    },
+    "builtins": {
+        "all any": "f(t); f(x > -1 for x in v)",
+        "max min": "f(v); f(a, 0.1, v[0])",
+        "sum": "f(v); f(M); f(t); f([a, 2], 1)",
+        "float": "f(a); f(t[0])",
+        "len": "f(M); f(v[t])",
+        "isinstance": "f(a, float); f(v, np.ndarray); f(v, float)",
+        "hasattr": "f(a, '__len__'); f(v, '__len__')",
+    },
+    "math": {
+        "acos asin asinh atan atanh cbrt ceil cos cosh degrees erf erfc exp exp2 expm1 fabs floor"
+        " gamma isfinite isinf isnan lgamma log log10 log1p log2 radians sin sinh sqrt tan tanh"
+        " trunc": "f(a)",
+        "acosh": "f(1 + a)",
+        "atan2 copysign fmod hypot log pow": "f(a, u[1]); f(2, a)",
+        "hypot": "f(*v[:3]); f(-a)",
+        "fsum prod": "f(v); f([a, 2])",
+        "prod": "f(M, start=a)",
+        "dist": "f(v, y)",
+    },
+    "scipy.special": {
+        "logsumexp softmax log_softmax": "f(v); f(M, axis=0); f(M[:, :2], 1); f(1e3 * M, 1);"
+        " tamed(f(np.where(b, -np.inf, v)))",
+        "logsumexp": "f(v, b=k); f(y, b=u * b); f(M, 1, keepdims=1); f(np.log(u * k))",
+        "softplus": "f(v); f(p[0]); f(900 * v)",
+        "multigammaln": "f(1 + u, 3)",
+        "polygamma": "f(0, v); f(1, v); f(1, a)",
+    },
+    "scipy.linalg": {
+        "cholesky": "f(np.triu(S)); f(np.tril(S), lower=True, check_finite=False)",
+        "cho_factor cho_solve": "scipy.linalg.cho_solve(scipy.linalg.cho_factor(S, lower=True), M);"
+        " scipy.linalg.cho_solve(scipy.linalg.cho_factor(S), k, False, False)",
+        "solve_triangular": "f(A, y); f(A, M, trans='T', lower=True); f(S, v, unit_diagonal=True)",
+        "solve": "f(A, k); f(np.triu(S), M, assume_a='pos'); f(A, v, lower=True, assume_a='sym');"
+        " f(A, v, False, False, False, True, 'gen')",
+        "inv det": "f(A); f(S, False, False)",
+        "norm": "f(v); f(M, ord=1, axis=0, keepdims=True)",
+        "toeplitz circulant hankel": "f(v)",
+        "toeplitz hankel": "f(v, k)",
+        "block_diag": "f(M, a, k)",
+    },
+    "scipy.spatial.distance": {
+        "cdist": "f(M, M); f(M, np.eye(3), metric='cityblock'); f(M, M * a, 'sqeuclidean')",
+        "pdist": "f(M); f(M, metric='sqeuclidean')",
+        "squareform": "f(v[:3]); f(S, checks=False)",
+    },
+    "scipy.integrate": {
+        "trapezoid cumulative_trapezoid": "f(v); f(M, x=u, axis=0); f(k, dx=a)",
+        "cumulative_trapezoid": "f(v, y, initial=0)",
+    },
+    "scipy.signal": {"lfilter": "f([1, a], [2, -a], y); f(1, [1, -a], v); f(v[:2], 1, k)"},
+}
+ELEMENTWISE = {
+    1: "tamed(f(a)); tamed(f(1 + a)); tamed(f(v)); tamed(f(u * b))",
+    2: "tamed(f(a, u[1])); tamed(f(v, u)); tamed(f(k, u)); tamed(f(v, k)); tamed(f(b * 1, a));"
+    " tamed(f(a, y))",
+}
+ON_TRUTHS = {1: "f(t); f(t[0])", 2: "f(t, b); f(u > 1, t); f(t[0], True)"}
+# At the poles of the gamma function, SciPy's conventions are not followed.
+OFF_POLES = "f(a, u[1]); tamed(f(v, u)); f(k + 1, u); f(u, k + 1); f(300 + a, 1 + 70 * k)"
+QUICK = {"scipy.special-0", "numpy.ufunc-0"}
+
+
+def calls(module, name):
+    function = pkgutil.resolve_name(f"{module}.{name}")
+    lines = [line for names, line in CALLS[module].items() if name in names.split()]
+    if name in ("beta", "betaln", "binom"):
+        lines.append(OFF_POLES)
+    elif isinstance(function, np.ufunc) and not function.signature:
+        bitwise = name.startswith("bitwise") or name == "invert"
+        lines.append((ON_TRUTHS if bitwise else ELEMENTWISE)[function.nin])
+    return [call.strip() for line in lines for call in line.split(";")]
+
+
+def batches():
+    for module, names in LISTED.items():
+        for at in range(math.ceil(len(names) / 12)):
+            label = f"{module}-{at}"
+            marks = () if label in QUICK else pytest.mark.slow
+            yield pytest.param(module, names[12 * at : 12 * at + 12], marks=marks, id=label)
+
+
+def test_every_listed_function_is_tried_with_each_option_that_its_handler_takes():
+    for module, names in LISTED.items():
+        for name in names:
+            assert (text := " ".join(calls(module, name))), f"{module}.{name}"
+            function = pkgutil.resolve_name(f"{module}.{name}")
+            scipy_functions.register(function)
+            if module not in ("math", "numpy.ndarray", "builtins") and function in HANDLERS:
+                for option in options(function) & options(HANDLERS[function].args[1]):
+                    assert re.search(rf"\b{option}=", text), f"{option} of {module}.{name}"
+
+
+def options(function):
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return set()
+    named = (each for each in parameters if each.kind is not each.POSITIONAL_ONLY)
+    return {each.name for each in named if each.default is not each.empty}
+
+
+@pytest.mark.parametrize(("module", "names"), batches())
+def test_values_and_gradients(module, names, tmp_path):
+    blocks = []
+    for rows in 4, 11:
+        blocks.append((VALUES.format(rows), []))
+        for name in names:
+            f = {"numpy.ndarray": repr(name), "builtins": name}.get(module, f"{module}.{name}")
+            blocks.append((f"f = {f}  # {rows} rows", calls(module, name)))
+    check(tmp_path, blocks, CONSTANTS)
+
+
+@pytest.mark.parametrize(
+    ("call", "option"),
+    [
+        (lambda x: np.interp(x[0], [0, 1], [1, 2], None, None, 6), "period"),
+        (lambda x: np.sum(x, dtype=np.float32), "dtype=float32"),
+        (lambda x: np.mean(x > 0, dtype=int), "dtype=int64"),
+        (lambda x: np.isclose(x, 1, equal_nan=True).sum(), "equal_nan"),
+        (lambda x: np.var(x, correction=1), "correction"),
+        (lambda x: np.ravel(x.reshape(2, 2).T * 2, "K")[1], "order='K'"),
+        (lambda x: np.pad(x, 1, "reflect", reflect_type="odd")[0], "reflect_type"),
+        (lambda x: np.linalg.norm(x.reshape(2, 2), 2), "ord=2"),
+        (lambda x: scipy.special.logsumexp(x, None, None, False, True)[0], "return_sign"),
+        (lambda x: scipy.linalg.solve(x.reshape(2, 2), x[:2], transposed=True)[0], "transposed"),
+    ],
+)
+def test_an_option_that_is_not_traced_is_named(call, option):
+    with pytest.raises(TraceError, match=f"line .* it has (the option )?{option}"):
+        trace(call, 4)
+
+
+def test_an_entry_with_a_wrong_value_or_slope_would_be_noticed(monkeypatch, tmp_path):
+    monkeypatch.setitem(derivatives.ELEMENTWISE, "cos", lambda y, x: [y])
+    with pytest.raises(AssertionError, match=r"np.cos\(v\).*the slope is"):
+        check(tmp_path, [(VALUES.format(4), ["np.cos(v)"])])
+    monkeypatch.setitem(HANDLERS, np.median, HANDLERS[np.mean])
+    with pytest.raises(AssertionError):
+        check(tmp_path, [(VALUES.format(4), ["np.median(u)"])])
