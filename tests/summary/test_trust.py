@@ -42,7 +42,7 @@ def test_a_cell_within_every_limit_that_applies_is_trusted(changes):
         ({"status": "absent"}, "not in the sampler's grid", "add it"),
         ({"status": ["ok", "ok", "ok", "failed"]}, "1 of 4 seeds failed", "`error`"),
         ({"status": ["ok", "ok", "pending", "pending"]}, "2 of 4 seeds pending", "run"),
-        ({"status": ["stuck", "ok", "ok", "ok"]}, "1 of 4 seeds stuck", "smaller step"),
+        ({"status": ["stuck", "ok", "ok", "ok"]}, "1 of 4 seeds stuck", "lower h"),
         ({"sustained_hit": seeds(1, 1, 1, 101)}, "criterion radial", "burn-in to about 200"),
         ({"sustained_hit": INF}, "4 of 4 seeds had not settled", "beyond 10,100"),
         ({"ess_bulk": [1000, 25]}, "ESS over all seeds is 100,", "(80,000), or 32 seeds"),

@@ -17,6 +17,7 @@ from chainsweep.diagnostics.run_lengths import sorted_run_lengths
 from chainsweep.settings import Floats
 
 FORGETTING = 3  # effective draws of each walker, below which it still remembers its start
+FORGOTTEN = 0.25  # a correlation between the walkers' first and last draws that is as good as none
 STRAY = 5  # times as long as the usual walker ever stays on one side of the median
 
 
@@ -32,12 +33,36 @@ def ensemble_ess(walkers: Floats) -> float:
     separately = ess_of_mean(walkers := np.ascontiguousarray(walkers, float))
     if len(walkers) == 1 or not separately > 0:
         return separately
-    if separately < FORGETTING * len(walkers):  # their spread may be only that of their starts
-        return separately / len(walkers)
     scaled = (centred := walkers - walkers[0, 0]) / abs(centred).max()
+    if separately < FORGETTING * len(walkers):  # their spread may be only that of their starts
+        return max(min(separately, _renewals(scaled)), separately / len(walkers))
     average = scaled.mean(axis=0)
     together = ess_of_mean(average[None]) * scaled.var() / average.var()
     return min(separately, together) if together > 0 else separately  # else the walkers cancel
+
+
+def _renewals(walkers: Floats) -> float:
+    """The ESS of many short chains, from how fast they are surely still forgetting.
+
+    Chains that keep to their own modes stop forgetting. Chains that are still on their way drift,
+    and the bias that this implies counts as error.
+    """
+    count, length = walkers.shape
+    z = (walkers - walkers.mean()) / walkers.std()
+    first, middle, last = z[:, 0], z[:, length // 2], z[:, -1]
+    halfway, remaining = (np.mean(first * later) / first.var() for later in (middle, last))
+    size = math.inf
+    if not remaining + 2 / math.sqrt(count) < FORGOTTEN:
+        fall = _surely(first * (middle - last) / first.var())
+        size = -count * math.log1p(-fall / halfway) if 0 < fall < halfway else 0.0
+    changes = last - first, (last**2 - first**2) / 2  # in the mean and in the standard deviation
+    bias = max(0, *(_surely(sign * each) for each in changes for sign in (1, -1))) / (1 - remaining)
+    return 1 / (1 / size + bias**2) if size else 0.0
+
+
+def _surely(values: Floats) -> float:
+    """Their mean, less two standard errors."""
+    return float(values.mean() - 2 * values.std() / math.sqrt(len(values)))
 
 
 def has_stray_walker(walkers: Floats) -> bool:
@@ -53,7 +78,9 @@ def has_stray_walker(walkers: Floats) -> bool:
     above, times = walkers > np.median(walkers), np.arange(1, walkers.shape[1])
     crossed = np.maximum.accumulate(times * (above[:, 1:] != above[:, :-1]), axis=1)
     longest = (times - crossed).max(axis=1, initial=0) + 1
-    return bool(longest.max() > max(walkers.shape[1] / 2, STRAY * np.median(longest)))
+    # The longest of many stays is longer by chance, the more so beside those of a short run.
+    factor = max(STRAY, math.log(1e6 * walkers.size) / math.log(max(walkers.shape[1] / 2, 2)))
+    return bool(longest.max() > max(walkers.shape[1] / 2, factor * np.median(longest)))
 
 
 def ensemble_statistics(columns: Floats, walkers: int) -> Floats:

@@ -1,102 +1,232 @@
-"""What to change when a cell has not mixed. More draws are asked for only if they would help."""
+"""What to change when a cell is not trusted. Nothing is advised that is set, or cannot be."""
 
+import json
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import xarray as xr
 
-from chainsweep.summary.known import Known
-from chainsweep.summary.messages import about, coordinate_named, phrase
+from chainsweep.summary.known import Known, at_positions, largest_at
+from chainsweep.summary.messages import about, column_named, coordinate_named, phrase
 
 MARGIN = 2  # a factor on any suggested length, since a short run overestimates its ESS
 MOST_FACTOR, MOST_DRAWS = 100, 1e9  # a longer run than this is never asked for
 ASTRONOMICAL = 1e50
+APART = 4.0  # standard deviations of a typical seed
+FUNNEL_SLOPE = 1.3  # a coordinate's own skew gives up to 1, and each that it scales adds more
 
 
 class Symptoms(NamedTuple):
-    factor: float  # how much longer the runs would have to be
-    draws: float
-    budget: float  # in calls; NaN if the file gives `draws`
-    seeds: float  # how many would do instead; NaN if R-hat is at fault
+    sampler: str
+    options: str  # as JSON
+    tuned: bool  # or else it has no h, or a given one
     step: float
     acceptance: float
     biased: bool
+    walkers: float
+    draws: float
+    budget: float  # in calls; NaN if the file gives `draws`
     ess: float  # of a typical run
     runs_off: bool
     hardly_moves: bool
     has_modes: bool
+    runaway: str  # these two say where, if that is known
+    apart: str
+    neck: str  # the coordinate along which a funnel narrows; empty if none is seen
     scale_ratio: float
     widest: str
     narrowest: str
 
+    @property
+    def sets_h(self) -> bool:
+        return self.step > 0 and not self.tuned
 
-def incurable_causes(summary: Known) -> tuple[xr.Variable, xr.Variable, xr.Variable]:
-    """Where chains run off, hardly move, or keep to different modes. No length would mend these."""
-    sd = summary["posterior_sd"].where(summary["coordinate_index"].notnull())
-    spread, step = sd.max(["seed", "coordinate"]), summary["step"].median("seed")
-    relative_spread = (sd / abs(summary["posterior_mean"])).max(["seed", "coordinate"])
-    rhat, ess = summary["rhat_all"], summary["ess"].median("seed")
-    return (
-        (step >= ASTRONOMICAL) | (spread >= ASTRONOMICAL),
-        (relative_spread < 1e-9) | ((rhat > 10) & (ess < 20)),
-        (rhat > 1.2) & (ess > 100),
+
+class Remedies:
+    """The symptoms of every cell, from which a remedy is worded for those that need one."""
+
+    def __init__(self, summary: Known) -> None:
+        is_coordinate = summary["coordinate_index"].notnull()
+        mean, sd = (summary[f"posterior_{name}"].where(is_coordinate) for name in ("mean", "sd"))
+        step, ess = summary["step"].median("seed"), summary["ess"].median("seed")
+        rhat, relative_spread = summary["rhat_all"], (sd / abs(mean)).max(["seed", "coordinate"])
+        runaway, apart = _runaway(summary, mean, sd), _apart(summary, mean, sd, ess > 20)
+        causes = (
+            (step >= ASTRONOMICAL) | (runaway != ""),
+            (relative_spread < 1e-9) | ((rhat > 10) & (ess < 20)),
+            ((rhat > 1.2) & (ess > 100)) | (apart != ""),
+        )
+        self.incurable = causes[0] | causes[1] | causes[2]  # by any length
+        neck = coordinate_named(summary, summary["funnel_index"])
+        self._symptoms = (
+            summary["sampler_title"],
+            summary["sampler_options"],
+            (summary["runs_once"] == 1) & step.notnull(),
+            step,
+            summary["acceptance"].mean("seed"),
+            summary["biased"] == 1,
+            summary["walkers"].max("seed"),
+            summary["draws"],
+            summary["budget"],
+            ess,
+            *causes,
+            runaway,
+            apart,
+            neck.where(summary["funnel_slope"] > FUNNEL_SLOPE, ""),
+            summary["widest_over_narrowest"],
+            coordinate_named(summary, summary["widest_index"]),
+            coordinate_named(summary, summary["narrowest_index"]),
+        )
+
+    def worded(
+        self, where: xr.Variable, remedy: Callable[..., str], *more: xr.Variable
+    ) -> xr.Variable:
+        """`remedy` takes a cell's `Symptoms`, and its values of any `more` fields."""
+
+        def write(*row: object) -> str:
+            cell = Symptoms._make(row[len(more) :])
+            return _whereabouts(cell) or remedy(cell, *row[: len(more)])
+
+        return phrase(where, write, *more, *self._symptoms)
+
+
+def _runaway(summary: Known, mean: xr.Variable, sd: xr.Variable) -> xr.Variable:
+    """A coordinate of astronomical size, or huge in some seeds and far smaller in others."""
+    size = xr.ufuncs.fmax(abs(mean), sd)
+    most, least = size.max("seed"), size.where(size > 0).min("seed")
+    grows = (most >= ASTRONOMICAL) | ((most > 1e9) & (most > 1e6 * least))
+    shrinks = (least < 1 / ASTRONOMICAL) & (most > 1e6 * least)
+    reached = most.where(grows, least)
+    at = largest_at(abs(xr.ufuncs.log(reached)).where(grows | shrinks, 0), "coordinate")
+    fields = column_named(summary, at), at_positions(reached, "coordinate", at)
+    return phrase((grows | shrinks).any("coordinate"), "{} runs away to {:.0e}", *fields)
+
+
+def _apart(summary: Known, mean: xr.Variable, sd: xr.Variable, mixes: xr.Variable) -> xr.Variable:
+    """The seed that lies furthest from the typical one, if at least half lie near that."""
+    typical = mean.reduce(np.quantile, "seed", q=0.5, method="inverted_cdf")
+    typical = typical.fillna(mean.min("seed"))  # where a seed has failed
+    distance = (abs(mean - typical) / xr.ufuncs.fmax(sd.median("seed"), summary["mcse"])).fillna(0)
+    counts = (distance > APART).sum("seed")
+    distance = distance.where(2 * counts <= summary.sizes["seed"], 0)
+    at = largest_at(distance.max("seed"), "coordinate")
+    mean, distance, *others = (
+        at_positions(each, "coordinate", at) for each in (mean, distance, typical, counts)
     )
+    seed = largest_at(distance, "seed")
+
+    def write(seed: int, name: str, own: float, usual: float, count: int) -> str:
+        digits = 3 + max(0, int(math.log10(max(abs(own), abs(usual)) / abs(own - usual))))
+        return (
+            f"seed {seed}{f', with {count - 1} more,' * (count > 1)} sits apart, at {name} ="
+            f" {own:.{digits}g} against {usual:.{digits}g}"
+        )
+
+    labels = at_positions(summary["seed"], "seed", seed), column_named(summary, at)
+    found = mixes & (distance.max("seed") > APART)
+    return phrase(found, write, *labels, at_positions(mean, "seed", seed), *others)
 
 
-def mixing_remedy(
-    summary: Known, unmixed: xr.Variable, factor: xr.Variable, seeds: xr.Variable
-) -> xr.Variable:
-    symptoms = (
-        factor,
-        summary["draws"],
-        summary["budget"],
-        seeds,
-        summary["step"].median("seed"),
-        summary["acceptance"].mean("seed"),
-        summary["biased"] == 1,
-        summary["ess"].median("seed"),
-        *incurable_causes(summary),
-        summary["widest_over_narrowest"],
-        coordinate_named(summary, summary["widest_index"]),
-        coordinate_named(summary, summary["narrowest_index"]),
-    )
-    return phrase(unmixed, lambda *row: _remedy(Symptoms(*row)), *symptoms)
-
-
-def _remedy(cell: Symptoms) -> str:
+def _whereabouts(cell: Symptoms) -> str:
+    """Chains that are in the wrong place show many other symptoms, so this is said first."""
     if cell.runs_off:
-        return "the chain runs off without bound, so the target may be improper: check its priors"
+        what = cell.runaway or "the chain runs off without bound"
+        return f"{what}, so the target may be improper: check its priors"
+    if not cell.has_modes or cell.hardly_moves:
+        return ""
+    what = cell.apart or "each seed mixes, but in a place of its own"
+    crossing = "use a sampler that crosses between them"
+    if cell.sampler == "tempering":
+        crossing = "lower `hottest` and add `rungs`"
+    return (
+        f"{what}, so the target may have several modes: {crossing}, or if one mode holds all the"
+        " mass, start there"
+    )
+
+
+def _options(*options: str) -> str:
+    return ", or ".join(filter(None, options))
+
+
+def _smaller_steps(cell: Symptoms) -> str:
+    aim = json.loads(cell.options or "{}").get("target_acceptance")
+    if cell.tuned and aim and aim < 0.99:
+        return f"raise `target_acceptance` from {aim:g}"
+    if cell.tuned and not aim:
+        return f"give an h below the tuned {cell.step:.2g}"
+    return "lower h" * cell.sets_h
+
+
+def _reparameterise(cell: Symptoms) -> str:
+    funnel = f"has a funnel in {cell.neck}" if cell.neck else "may have a funnel"
+    return f"the target {funnel}, so reparameterise it, as by non-centring a hierarchy"
+
+
+def for_stuck(cell: Symptoms) -> str:
+    longer = "raise burn-in" * (cell.tuned or cell.walkers > 1)
+    return _options("try another start", "lower h" * cell.sets_h, longer)
+
+
+def for_divergences(cell: Symptoms, is_funnel: bool, has_edge: bool) -> str:
+    if has_edge and not is_funnel:
+        return _options(_smaller_steps(cell), "declare the support's bounds in `parameters`")
+    if is_funnel or not (smaller := _smaller_steps(cell)):
+        return _reparameterise(cell)
+    return f"{smaller}; if divergences remain, {_reparameterise(cell)}"
+
+
+def for_late(_: Symptoms, time: float, length: float) -> str:
+    """Nine seeds in ten had settled by that `time`, in runs of that `length`."""
+    if math.isinf(time):
+        return f"raise burn-in beyond {length:,.0f} steps, or start nearer"
+    return f"raise burn-in to about {about(MARGIN * time)} steps"
+
+
+def for_wrong(cell: Symptoms, has_whole_states: bool) -> str:
+    if has_whole_states:
+        return "the draws are whole numbers: if the states are discrete, say `discrete = True`"
+    if cell.biased:
+        return f"this sampler is biased: {_options(_smaller_steps(cell), 'use an exact one')}"
+    return "check the kernel and its proposal's tails, look for a missed mode, or raise burn-in"
+
+
+def for_unmixed(cell: Symptoms, factor: float, seeds: float) -> str:
+    """The runs are `factor` times too short. So many `seeds` would do, unless that is NaN."""
     if cell.scale_ratio >= 4:
+        learnt = json.loads(cell.options or "{}").get("preconditioned")
+        learn = "use `preconditioned: auto` with a long burn-in" * (learnt is not None)
+        if learnt in ("auto", "diagonal"):
+            learn = "raise burn-in, in which they are learnt"
         return (
             f"the scales differ, {cell.widest} being at least {cell.scale_ratio:.2g} times as wide"
-            f" as {cell.narrowest}: use `preconditioned: auto` with a long burn-in, or rescale the"
-            f" parameters, and see that {cell.widest} has a proper prior"
+            f" as {cell.narrowest}: {_options(learn, 'rescale the parameters')}, and see that"
+            f" {cell.widest} has a proper prior"
         )
+    other = "try another h or sampler" if cell.sets_h else "try another sampler"
     if cell.hardly_moves:
-        return "the chain hardly moves: change the step size, or the length of the sampler's path"
-    if cell.has_modes:
-        return (
-            "each seed mixes, but in a place of its own, so the target may have several modes:"
-            " use a sampler that crosses between them"
-        )
-    lengthen, slow = _lengthen(cell), cell.step > 0 and cell.ess < cell.draws / 100
-    if slow and cell.acceptance > 0.9 and not cell.biased:  # which accepts all, at any h
+        return f"the chain hardly moves: {_options('raise burn-in' * cell.tuned, other)}"
+    lengthen, slow = _lengthen(cell, factor, seeds), cell.ess < cell.draws / 100
+    if slow and cell.neck:
+        cause = _reparameterise(cell)
+    elif slow and cell.sets_h and cell.acceptance > 0.9 and not cell.biased:  # which accepts all
         cause = "nearly all proposals are accepted: raise h (or the target may be improper)"
-    elif slow and cell.acceptance < 0.05:
+    elif slow and cell.sets_h and cell.acceptance < 0.05:
         cause = "few proposals are accepted: lower h"
     else:
         more = "more draws" if math.isnan(cell.budget) else "a larger `budget`"
-        return lengthen or f"it mixes too slowly for {more} to help: try another h or sampler"
-    return f"{cause}, or {lengthen}" if lengthen else cause
+        return lengthen or f"it mixes too slowly for {more} to help: {other}"
+    return _options(cause, lengthen)
 
 
-def _lengthen(cell: Symptoms) -> str:
-    if not (cell.factor <= MOST_FACTOR and cell.factor * cell.draws <= MOST_DRAWS):
+def _lengthen(cell: Symptoms, factor: float, seeds: float) -> str:
+    if not (factor <= MOST_FACTOR and factor * cell.draws <= MOST_DRAWS):
         return ""
-    length = f"the `budget` ({about(cell.factor * cell.budget)} calls)"
+    length = f"the `budget` ({about(factor * cell.budget)} calls)"
     if math.isnan(cell.budget):
-        length = f"the draws ({about(cell.factor * cell.draws)})"
-    longer = f"take about {about(cell.factor)} times {length}"
-    if math.isnan(cell.seeds):
+        length = f"the draws ({about(factor * cell.draws)})"
+    longer = f"take about {about(factor)} times {length}"
+    if math.isnan(seeds):
         return f"{longer} and more burn-in"
-    return f"{longer}, or {about(cell.seeds)} seeds"
+    return f"{longer}, or {about(seeds)} seeds"

@@ -1,8 +1,7 @@
 """Whether to believe a cell: every check that applies, over all its seeds."""
 
 import math
-import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -11,73 +10,105 @@ import xarray as xr
 
 from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.diagnostics.moments import Z_LIMIT, z_limit
-from chainsweep.summary import accuracy
+from chainsweep.summary import accuracy, remedies
 from chainsweep.summary.agreement import ReadMoments, disputes
 from chainsweep.summary.efficiency import total_ess
-from chainsweep.summary.known import Known, largest_at
+from chainsweep.summary.known import Known, largest_at, renamed
 from chainsweep.summary.messages import (
     Wording,
-    about,
     column_named,
     coordinate_named,
     joined,
     numbered,
     phrase,
 )
-from chainsweep.summary.remedies import MARGIN, incurable_causes, mixing_remedy
+from chainsweep.summary.remedies import FUNNEL_SLOPE, MARGIN, Remedies
 
 RHAT_LIMIT, RHAT_ALL_LIMIT, LEAST_ESS = 1.05, 1.1, 400
 DIVERGENT_SHARE = 0.01  # of the steps after burn-in
+PER_EDGE = 5.0  # more may, for each share of a fitted normal law that is outside the support
+SHORT_MEMORY = 5.0  # steps; chains that forget so soon may be short, if there are enough of them
+LONGEST_SHORT = 200  # draws
 LEAST_BFMI = 0.5  # below it no step may diverge; a normal has 1
 LOST_MOVES = 0.01  # to NaNs, for each effective draw
+STABLE_ARITHMETIC = (
+    "rewrite that line so that it gives a number there, as by working in logs (`logpdf`, `logsf`,"
+    " `log_expit`, `logaddexp`); or if the support does end there, declare that bound"
+)
 
 
 class Fault(NamedTuple):
-    """Where a check fails. `fields` fill in both the reason and the remedy."""
+    """Where a check fails. `fields` fill in the reason."""
 
     where: xr.Variable
     reason: Wording
-    remedy: Wording
+    remedy: str | Callable[..., str]  # a function takes the cell's `Symptoms`, and then `clues`
     fields: tuple[xr.Variable, ...] = ()
+    clues: tuple[xr.Variable, ...] = ()
 
 
 def trust(summary: Known, read_moments: ReadMoments) -> dict[str, Any]:
     """Report only the first stage of checks that a cell fails, since later ones depend on it."""
-    trusted = xr.ones_like(summary["rhat"], bool)
-    reasons, remedies = [], []
+    trusted, cures = xr.ones_like(summary["rhat"], bool), Remedies(summary)
+    reasons, advice = [], []
     disputed = partial(_disputed, read_moments=read_moments)
-    for stage in _unfinished, _unsound, _unmixed, _wrong, disputed, _unreadable:
+    for stage in _stranded, _unfinished, _unsound, _unmixed, _wrong, disputed, _unreadable:
         judged = trusted
-        for where, reason, remedy, fields in stage(summary, judged):
+        for where, reason, remedy, fields, clues in stage(summary, judged):
             failing = judged & where
             reasons.append(phrase(failing, reason, *fields))
-            remedies.append(phrase(failing, remedy, *fields))
+            word = phrase if isinstance(remedy, str) else cures.worded
+            advice.append(word(failing, remedy, *clues))  # type: ignore[arg-type]
             trusted = trusted & ~failing
         if stage is _unmixed:
             unmixed = judged & ~trusted
-    incurable = reduce(operator.or_, incurable_causes(summary), _is_late(summary).any("criterion"))
     return {
         "is_only_unmixed": unmixed,  # for later steps, and not kept in the summary
-        "lacks_draws": unmixed & ~incurable,
+        "lacks_draws": unmixed & ~cures.incurable & ~_is_late(summary).any("criterion"),
         "trusted": trusted,
         "trust_reason": joined(reasons),
-        "trust_remedy": joined(remedies),
-        "detectable_bias": xr.full_like(summary["rhat"], np.nan),
-        "judged_by": _judges(summary, trusted),
+        "trust_remedy": joined(advice),
+        **_judges(summary, trusted),
     }
 
 
-def _judges(summary: Known, trusted: xr.Variable) -> xr.Variable:
+def _judges(summary: Known, trusted: xr.Variable) -> dict[str, xr.Variable]:
+    """What a trusted cell was held against, and the smallest error that any of those would show."""
     # Only another kind of sampler counts, since two settings of one would share its bugs.
-    titles = numbered(summary["sampler_title"])
-    witnesses = titles.where((trusted & (summary["biased"] == 0)).any("h"))
+    titles, own = numbered(summary["sampler_title"]), summary["moment_resolution"]
+    is_rival = renamed(titles, {"sampler": "rival"}) != titles
+    exact = trusted & (summary["biased"] == 0)
+    sharpest = renamed(own.fillna(np.inf).where(exact).min("h"), {"sampler": "rival"})
+    rival = sharpest.where(is_rival).min("rival")
+    truth = z_limit(2 * summary["dimension_value"]) * summary["truth_error"].fillna(0) ** 0.5
+    has_answers = summary["exact_lp"].notnull() | summary["reference_mean_z"].notnull()
     judges = {
-        "exact answers": summary["exact_lp"].notnull() | summary["reference_mean_z"].notnull(),
+        "exact answers": has_answers,
         "the radial law": summary["pooled_radial_z"].notnull(),
         "the gradient": summary["score_z"].notnull(),
-        "other samplers": (witnesses.min("sampler") < titles) | (witnesses.max("sampler") > titles),
+        "other samplers": rival.notnull(),
     }
-    return joined(phrase(trusted & applies, name) for name, applies in judges.items())
+    errors = [
+        xr.ufuncs.hypot(own, truth).where(has_answers),
+        summary["score_resolution"].where(judges["the gradient"]),
+        xr.ufuncs.hypot(own, rival),
+    ]
+    return {
+        "judged_by": joined(phrase(trusted & applies, name) for name, applies in judges.items()),
+        "detectable_bias": reduce(xr.ufuncs.fmin, errors).where(trusted),
+    }
+
+
+def _stranded(summary: Known, _: xr.Variable) -> Iterator[Fault]:
+    """A chain on a plateau may also be stuck, run off or diverge, so this comes first."""
+    count = summary["plateau_seeds"]
+    yield Fault(
+        count > 0,
+        f"{{:.0f}} of {summary.sizes['seed']} seeds sit on a plateau of penalty, where the log"
+        " density is {:.3g}",
+        "return -inf in place of the penalty, and give a `start` that is off the plateau",
+        (count, summary["plateau_lp"]),
+    )
 
 
 def _unfinished(summary: Known, _: xr.Variable) -> Iterator[Fault]:
@@ -89,52 +120,81 @@ def _unfinished(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     ):
         reason = f"absent: this {part} is not in the sampler's grid"
         yield Fault(absent & (why == "") & where, reason, remedy)
-    for status, remedy in {
+    cures: dict[str, Wording] = {
         "failed": "mend the cause, which is in `error`, and run again",
         "pending": "run the experiment to its end",
-        "stuck": "try another start, a smaller step size if it has one, or for an ensemble more"
-        " burn-in",
-    }.items():
+        "stuck": remedies.for_stuck,
+    }
+    for status, cure in cures.items():
         count = summary[f"{status}_seeds"]
-        yield Fault(count > 0, f"{{}} of {summary.sizes['seed']} seeds {status}", remedy, (count,))
+        where = (count > 0) & ~(_are_many_and_short(summary) & (status == "stuck"))
+        yield Fault(where, f"{{}} of {summary.sizes['seed']} seeds {status}", cure, (count,))
+
+
+def _are_many_and_short(summary: Known) -> xr.Variable:
+    """Such seeds say little one by one. Their pooled ESS asks that they forget and not drift."""
+    return summary["draws_made"].max("seed") < min(summary.sizes["seed"], LONGEST_SHORT)
 
 
 def _unsound(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     """Faults that no number of draws would mend."""
     check = summary["failed_check"]
     yield Fault(check != "", "{}", "mend the sampler, and try it with `chainsweep check`", (check,))
-    share = (summary["divergences"] / summary["draws_made"]).mean("seed")
-    yield Fault(
-        share > DIVERGENT_SHARE,
-        f"{{:.1%}} of the steps diverged, over the {DIVERGENT_SHARE:.0%} allowed",
-        "lower h; if divergences remain, the target may have a funnel, so reparameterise it",
-        (share,),
-    )
-    # E-BFMI compares the change in energy from a fresh momentum, about √d, with the energy's
-    # whole spread. It is low in a funnel, where that spread is far wider.
-    dimension, lp_variance = summary["dimension_value"], summary["mcse_lp"] ** 2 * summary["ess_lp"]
-    bfmi = dimension / (dimension / 2 + lp_variance.mean("seed"))
-    yield Fault(
-        (share > 0) & (share <= DIVERGENT_SHARE) & (bfmi < LEAST_BFMI),
-        f"{{:,.0f}} of the steps diverged, and E-BFMI is {{:.2f}}, under {LEAST_BFMI}",
-        "the target may have a funnel, so reparameterise it, as by non-centring a hierarchy",
-        (summary["divergences"].sum("seed"), bfmi),
-    )
+    yield from _diverged(summary)
     lost = summary["nan_lost_moves"].fillna(0)
     yield Fault(
         lost.sum("seed") > LOST_MOVES * summary["total_ess"].clip(min=LEAST_ESS),
         "{:,.0f} proposals were NaN, and may be cutting off mass: {}",
-        "make the code give a number there, or -inf if the point is outside the support",
+        STABLE_ARITHMETIC,
         (summary["nan_count"].sum("seed"), summary["nan_place"].isel(seed=lost.argmax("seed"))),
     )
+    wall = summary["wall_place"]
+    reason = "a wall made of NaN, overflow or rounding may be cutting off mass: {}"
+    yield Fault(wall != "", reason, STABLE_ARITHMETIC, (wall,))
 
 
-def _unmixed(summary: Known, judged: xr.Variable) -> Iterator[Fault]:
+def _diverged(summary: Known) -> Iterator[Fault]:
+    """A path that runs into the support's edge may diverge, and hides nothing. A funnel's does."""
+    share = (summary["divergences"] / summary["draws_made"]).mean("seed")
+    count, edge = summary["divergences"].sum("seed"), summary["edge_share"].fillna(0)
+    # E-BFMI compares the change in energy from a fresh momentum, about √d, with the energy's
+    # whole spread. It is low in a funnel, unless other coordinates dilute it; the slope is not.
+    dimension, lp_variance = summary["dimension_value"], summary["mcse_lp"] ** 2 * summary["ess_lp"]
+    bfmi = dimension / (dimension / 2 + lp_variance.mean("seed"))
+    slope, allowed = summary["funnel_slope"], DIVERGENT_SHARE + PER_EDGE * edge
+    is_few, is_steep = (share > 0) & (share <= allowed), slope > FUNNEL_SLOPE
+    clues = is_steep | (bfmi < LEAST_BFMI), edge > 0
+    for where, reason, fields in (
+        (
+            share > allowed,
+            "{:.1%} of the steps diverged, over the {:.0%} allowed",
+            (share, allowed),
+        ),
+        (
+            is_few & (bfmi < LEAST_BFMI),
+            f"{{:,.0f}} of the steps diverged, and E-BFMI is {{:.2f}}, under {LEAST_BFMI}",
+            (count, bfmi),
+        ),
+        (
+            is_few & is_steep & ~(bfmi < LEAST_BFMI),
+            "{:,.0f} of the steps diverged, and the density narrows along {}",
+            (count, coordinate_named(summary, summary["funnel_index"])),
+        ),
+    ):
+        yield Fault(where, reason, remedies.for_divergences, fields, clues)
+
+
+def _unmixed(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     for at in range(summary.sizes["criterion"]):
         yield _late(summary, at)
     ess, rhat, rhat_all = summary["total_ess"], summary["rhat"], summary["rhat_all"]
     yield Fault(rhat.isnull(), "R-hat has not been computed", "run the experiment to its end")
 
+    # Even in equilibrium R-hat² is about 1 + (memory - 1) / length, for halves of that length.
+    stored = summary["draws_made"].min("seed") // summary["thin"] * summary["walkers"].max("seed")
+    floor = (1 + (SHORT_MEMORY - 1) / (stored // 2)) ** 0.5
+    floor = floor.where(~_are_many_and_short(summary), np.finfo(float).max)
+    limit, limit_all = (xr.ufuncs.fmax(floor, usual) for usual in (RHAT_LIMIT, RHAT_ALL_LIMIT))
     radial_ess = 1 / (12 * accuracy.pooled_radial(summary).within ** 2)
     slowest = total_ess(summary).fillna(np.inf).argmin("column")
     slowest_name = column_named(summary, slowest).where(
@@ -148,14 +208,14 @@ def _unmixed(summary: Known, judged: xr.Variable) -> Iterator[Fault]:
             (ess // 1, slowest_name),
         ),
         (
-            rhat >= RHAT_LIMIT,
-            f"R-hat is {{:#.4g}}, not under {RHAT_LIMIT}, for {{}}",
-            (rhat, column_named(summary, summary["rhat_column"])),
+            rhat >= limit,
+            "R-hat is {:#.4g}, not under {:.3g}, for {}",
+            (rhat, limit, column_named(summary, summary["rhat_column"])),
         ),
         (
-            rhat.notnull() & ~(rhat_all < RHAT_ALL_LIMIT),
-            f"split R-hat is {{:#.4g}} at {{}}, not under {RHAT_ALL_LIMIT}",
-            (rhat_all, coordinate_named(summary, summary["rhat_all_index"])),
+            rhat.notnull() & ~(rhat_all < limit_all),
+            "split R-hat is {:#.4g} at {}, not under {:.3g}",
+            (rhat_all, coordinate_named(summary, summary["rhat_all_index"]), limit_all),
         ),
         (
             radial_ess.notnull() & summary["pooled_radial_z"].isnull(),
@@ -166,51 +226,45 @@ def _unmixed(summary: Known, judged: xr.Variable) -> Iterator[Fault]:
     shortfalls = [  # R-hat² - 1 falls as 1/length
         LEAST_ESS / ess,
         FEWEST_RADIAL_DRAWS / radial_ess,
-        (rhat**2 - 1) / (RHAT_LIMIT**2 - 1),
-        (rhat_all**2 - 1) / (RHAT_ALL_LIMIT**2 - 1),
+        ((rhat**2 - 1) / (RHAT_LIMIT**2 - 1)).where(rhat >= limit),
+        ((rhat_all**2 - 1) / (RHAT_ALL_LIMIT**2 - 1)).where(rhat_all >= limit_all),
     ]
     factor = MARGIN * reduce(xr.ufuncs.fmax, shortfalls)
-    seeds_would_do = (rhat < RHAT_LIMIT) & (rhat_all < RHAT_ALL_LIMIT)
-    seeds = (summary.sizes["seed"] * factor).where(seeds_would_do)
-    unmixed = judged & reduce(operator.or_, [where for where, *_ in checks])
-    remedy = mixing_remedy(summary, unmixed, factor, seeds)
+    seeds = (summary.sizes["seed"] * factor).where((rhat < limit) & (rhat_all < limit_all))
     for where, reason, fields in checks:
-        yield Fault(where, reason, lambda *row: row[-1], (*fields, remedy))
+        yield Fault(where, reason, remedies.for_unmixed, fields, (factor, seeds))
+
+
+def _settling_times(summary: Known) -> xr.Variable:
+    """A short run may end within the window, and has settled if none of its draws fails."""
+    hits, exits = summary["sustained_hit"], summary["last_exit"]
+    return hits.where(~(exits <= summary["burn_in"]), exits)
 
 
 def _is_late(summary: Known) -> xr.Variable:
     """Whether over a tenth of the seeds had not settled by the end of burn-in."""
-    return 10 * (summary["sustained_hit"] > summary["burn_in"]).sum("seed") > summary.sizes["seed"]
+    return 10 * (_settling_times(summary) > summary["burn_in"]).sum("seed") > summary.sizes["seed"]
 
 
 def _late(summary: Known, criterion: int) -> Fault:
     """One criterion. Its times are NaN, and so never late, in a run that lacks it."""
-    hits, seeds = summary["sustained_hit"].isel(criterion=criterion), summary.sizes["seed"]
-    label = summary["criterion_value"][criterion]
-    late = (hits > summary["burn_in"]).sum("seed")
+    hits, seeds = _settling_times(summary).isel(criterion=criterion), summary.sizes["seed"]
     usual = hits.reduce(np.quantile, "seed", q=0.9, method="inverted_cdf")
-
-    def remedy(_late: int, _label: str, time: float, length: float) -> str:
-        if math.isinf(time):
-            return f"raise burn-in beyond {length:,.0f} steps, or start nearer"
-        return f"raise burn-in to about {about(MARGIN * time)} steps"
-
     return Fault(
         _is_late(summary).isel(criterion=criterion),
         f"{{}} of {seeds} seeds had not settled within criterion {{}} by the end of burn-in",
-        remedy,
-        (late, label, usual, summary["burn_in"] + summary["draws"]),
+        remedies.for_late,
+        ((hits > summary["burn_in"]).sum("seed"), summary["criterion_value"][criterion]),
+        (usual, summary["burn_in"] + summary["draws"]),
     )
 
 
 def _wrong(summary: Known, _: xr.Variable) -> Iterator[Fault]:
-    def remedy(*row: Any) -> str:
-        if row[-1]:
-            return "this sampler is biased: a smaller step size lessens that"
-        return "check the kernel and its proposal's tails, look for a missed mode, or raise burn-in"
+    quantiles = summary["pooled_q05"].where(summary["coordinate_index"].notnull())
+    has_whole_states = ((quantiles % 1).max("coordinate") == 0) & summary["score_z"].notnull()
 
     def wrong(where: xr.Variable, reason: str, *fields: xr.Variable) -> Fault:
-        return Fault(where, reason, remedy, (*fields, summary["biased"]))
+        return Fault(where, reason, remedies.for_wrong, fields, (has_whole_states,))
 
     radial_z, lp_z, mean_z = summary["pooled_radial_z"], summary["lp_z"], abs(summary["mean_z"])
     yield wrong(abs(radial_z) >= Z_LIMIT, "the radial check gives z = {:.1f}", radial_z)

@@ -8,8 +8,11 @@ import numpy as np
 from chainsweep.diagnostics.moments import Estimate, Moments, difference_z, ratio_z, z_limit
 from chainsweep.mcmc.smoothness import allowance_along
 from chainsweep.mcmc.targets.base import Target
+from chainsweep.mcmc.user.target import UserTarget
 from chainsweep.settings import Floats
+from chainsweep.sweep.terrain import survey
 
+SURE = 2.0  # standard errors taken off a slope
 MOST_SUSPECTS, MOST_LINES = 32, 16
 SLOWER = 4.0  # how much less ESS the widest coordinate must have, for its width to be blamed
 
@@ -50,7 +53,30 @@ def against_reference(found: Moments, exact: Moments) -> dict[str, Any]:
 
 @np.errstate(all="ignore")
 def against_density(found: Moments, target: Target, states: Floats) -> dict[str, Any]:
-    """The score identities. `states` are draws of a target that may be cut off, and else empty."""
+    """What the density says of the draws. `states` are some, if it is a user's, and else empty."""
+    answers = _resolutions(found)
+    if target.discrete:
+        return answers
+    if isinstance(target, UserTarget) and len(states):
+        answers |= survey(target, found, states)
+    if found.slope:
+        sure = np.nan_to_num(abs(found.slope.value) - SURE * found.slope.error)
+        answers |= {"funnel_slope": max(sure.max(), 0), "funnel_index": sure.argmax()}
+    return answers | _score_identities(found, target, states)
+
+
+def _resolutions(found: Moments) -> dict[str, Any]:
+    """The errors, in standard deviations, at which a check of the worst coordinate would fail."""
+    variance, limit = found.variance.value, z_limit(2 * len(found.mean.value))
+    own = np.fmax(found.mean.error / np.sqrt(variance), found.variance.error / variance / 2)
+    answers = {"moment_resolution": limit * np.fmax.reduce(own)}
+    if found.score and found.score_covariance:  # as they are for a normal law
+        score = np.fmax(found.score.error * np.sqrt(variance), found.score_covariance.error / 2)
+        answers["score_resolution"] = limit * np.fmax.reduce(np.fmax(own, score))
+    return answers
+
+
+def _score_identities(found: Moments, target: Target, states: Floats) -> dict[str, Any]:
     if found.score is None or found.score_covariance is None:
         return {}
     zero = np.zeros(target.dimension)

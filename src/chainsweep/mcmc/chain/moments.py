@@ -13,6 +13,7 @@ from chainsweep.settings import Floats
 
 SAMPLE_ENTRIES, FEWEST_STATES, MOST_ENTRIES = 2**19, 256, 2**27
 WITNESSES = 4
+STEEPEST, NARROWING = 16, 0.3  # how many are examined; the least change in a log scale, per sd
 
 
 def sample_size(dimension: int) -> int:
@@ -42,16 +43,26 @@ def moment_table(
     if target.offers(Differentiable) and not target.discrete:
         with suppress(ChainError):  # a sampler that never asks for the gradient is not at fault
             score = gradients(target, states).reshape(centred.shape)
+            slopes = (
+                _slopes(centred, log_densities(target, states), score) if target.from_user else ()
+            )
             rows += [*mean_and_error(score), *mean_and_error(np.multiply(-centred, score, score))]
-            if target.from_user:
-                rows += _slopes(centred, log_densities(target, states))
+            rows += slopes
     kept = {"probes/state": witnesses(states)} if target.from_user else {}
     return {"probes/moments": np.array(rows), **kept}
 
 
-def _slopes(centred: Floats, lp: Floats) -> tuple[Floats, Floats]:
-    """How much the log density rises for each standard deviation of each coordinate."""
-    scores = centred / np.sqrt((centred * centred).mean(axis=(0, 1)))
-    lp = (lp - lp.mean()).reshape(*scores.shape[:2], 1)
-    slopes = (scores * lp).mean(axis=(0, 1))
-    return slopes, mean_and_error(scores * (lp - slopes * scores))[1]
+def _slopes(centred: Floats, lp: Floats, score: Floats) -> tuple[Floats, Floats]:
+    """How much the log density rises for each standard deviation of each coordinate.
+
+    That is steep for a scale that shrinks other coordinates, as in a funnel. It is also steep for
+    one that shrinks very many by a little, which is harmless and is given as 0.
+    """
+    z = centred / np.sqrt((centred * centred).mean(axis=(0, 1)))
+    lp = (lp - lp.mean()).reshape(*z.shape[:2], 1)
+    slopes = (z * lp).mean(axis=(0, 1))
+    errors = mean_and_error(z * (lp - slopes * z))[1]
+    steepest = np.argsort(-abs(slopes))[:STEEPEST]
+    shrinking = np.tensordot(np.log(abs(score)), z[..., steepest], [(0, 1), (0, 1)]) / lp.size
+    slopes[steepest] *= np.fmax.reduce(abs(shrinking)) > NARROWING
+    return slopes, errors

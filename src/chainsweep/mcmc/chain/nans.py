@@ -15,6 +15,7 @@ from chainsweep.errors import ChainError
 from chainsweep.mcmc.pointwise import boundary
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.targets.base import Target
+from chainsweep.mcmc.transform import Transform
 from chainsweep.settings import Floats
 
 NAMED_COORDINATES = 4
@@ -29,14 +30,18 @@ def nan_measures(target: Target, eigenbasis: bool, moves: Floats, count: int) ->
     chances, places = zip(*(_edge(density, *ends) for ends in moves[:count]), strict=True)
     place = places[np.argmax(chances)]
     if np.isfinite(place).all():
-        values = transform.to_user(place)
-        shown = values[:NAMED_COORDINATES]
-        named = [f"{transform.name(k)} = {value:.4g}" for k, value in enumerate(shown)]
-        where = f"beginning at {', '.join(named)}{', ...' * (len(values) > len(shown))}"
+        where = named_point(transform, place)
         where = ", ".join(filter(None, [where, target.explain_nan(transform.to_target(place))]))
     else:
         where = "in the sampler's own proposal"
     return {"nan_lost_moves": count * np.mean(chances), "nan_place": where}
+
+
+def named_point(transform: Transform, place: Floats) -> str:
+    values = transform.to_user(place)
+    shown = values[:NAMED_COORDINATES]
+    named = [f"{transform.name(k)} = {value:.4g}" for k, value in enumerate(shown)]
+    return f"beginning at {', '.join(named)}{', ...' * (len(values) > len(shown))}"
 
 
 def _edge(density: Density, start: Floats, end: Floats) -> tuple[float, Floats]:

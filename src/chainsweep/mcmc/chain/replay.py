@@ -11,6 +11,7 @@ from chainsweep.diagnostics.ensembles import ensemble_mean_and_error, has_stray_
 from chainsweep.diagnostics.error import COSTS, Truth, largest_square, running_misses
 from chainsweep.diagnostics.hits import HIT_STATISTICS, hit_statistics
 from chainsweep.diagnostics.run_lengths import FEWEST_STAYS
+from chainsweep.diagnostics.squares import cover_squares
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.chain import Chain
 from chainsweep.mcmc.chain.criteria import CriterionTracker, new_tracker
@@ -137,7 +138,7 @@ class Replay(Recording):
 
     def _is_stuck(self) -> bool:
         stays = np.diff(np.flatnonzero(self.moved.T), append=self.moved.size).astype(float)
-        if len(self.points) ** 2 < FEWEST_STAYS * (stays @ stays) / self.walkers:
+        if self.moved.size**2 < FEWEST_STAYS * (stays @ stays):
             return True
         return self.walkers > 1 and any(map(has_stray_walker, self.points.T))
 
@@ -174,12 +175,14 @@ class Replay(Recording):
         centred = points - (centre := points[-1, 0])
         shift, error = ensemble_mean_and_error(centred)
         sample = self._spaced(min(sample_size(target.dimension), MOST_PROBES * self.walkers))
+        table = moment_table(target, sample, centre + shift, error, centred.var(axis=(0, 1)))
+        cover_squares(table["probes/moments"], sample, (centred - shift) ** 2)
         return {
             "probes/radial_cdf": self._radial_cdf(),
             "probes/mean": halves.mean(axis=1),
             "probes/variance": (halves - centre).var(axis=1, ddof=1),
             "probes/misses": self._misses(np.array([len(points)])).reshape(2, -1),
-            **moment_table(target, sample, centre + shift, error, centred.var(axis=(0, 1))),
+            **table,
         }
 
     def _radial_cdf(self) -> Floats:
