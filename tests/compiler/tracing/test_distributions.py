@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from chainsweep.compiler.tracing.distributions import STAND_INS, stand_in_for_frozen
@@ -40,6 +42,14 @@ def test_continuous_distributions_at_ordinary_and_impossible_values(ours):
 def test_discrete_distributions_at_ordinary_and_impossible_values(ours):
     shapes = [[-1, 0, 0.3, 1, 7]] * ours.original.numargs
     assert_agree(ours, ours.original, grid([-1, 0, 0.5, 1, 2, 7, 30, np.nan], *shapes, [0, 1]))
+
+
+@given(st.floats(-50, 50), st.floats(0.1, 50), st.floats(-9, 9))
+def test_data_at_the_points_of_truncation_are_inside(loc, scale, low):
+    ends = np.array([low, low + 1])
+    arguments = ends, *(ends - loc) / scale, loc, scale
+    found = STAND_INS[id(stats.truncnorm)].logpdf(*arguments)
+    np.testing.assert_allclose(found, stats.truncnorm.logpdf(*arguments), atol=1e-8)
 
 
 COVARIANCE = np.array([[2, 0.5, 0], [0.5, 1, -0.3], [0, -0.3, 3]])

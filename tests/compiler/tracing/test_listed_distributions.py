@@ -170,6 +170,8 @@ SINGULAR = stats.multivariate_normal(np.zeros(3), FLAT, allow_singular=True)
         "stats.gamma.logpdf(k, 1, scale=a), stats.weibull_min.logpdf(k, 1, scale=a)",
         "stats.beta.logpdf(used * 0.5, 1, b), stats.beta.logpdf(1 - used * 0.5, b, 1)",
         "stats.chi2.logpdf(k, 2, scale=a), stats.chi.logpdf(k, 1, 0, a), stats.f.logpdf(k, 2, b)",
+        "stats.gamma.pdf(k * a, b), stats.weibull_min.pdf(k * a, b), stats.chi.pdf(k * a, b)",
+        "stats.lognorm.cdf(k * a, b), stats.fisk.cdf(k * a, b), stats.gompertz.pdf(k * 1e5, a)",
         # Shapes and points at which a formula changes its form.
         "stats.t.logpdf(k, np.inf, a, b), stats.t.logpdf(k, np.where(used, b, np.inf), a)",
         "stats.genpareto.logpdf(k, p[0], 0, b), stats.genextreme.logcdf(k, p[0] + 1e-11, a, b)",

@@ -47,6 +47,7 @@ CALLS = {
         "diff": "f(v); f(t); f(M, n=2, axis=0, prepend=0, append=M[:1]); f(v, 0, prepend=a)",
         "trace": "f(A); f(M, offset=1, axis1=1, axis2=0)",
         "sort median": "f(v); f(M, axis=0); f(v[:3] * k[:3], axis=None); f(v * b)",
+        "median": "f(M[:3], (0, 1))",
         "bincount": "f(k, v); f(k, weights=u, minlength=5); f(b, t)",
         "interp": "f(v, [-1, 0, 1], u[:3]); f(y, np.arange(n), v, left=a, right=3);"
         " f(k, np.cumsum(u), y)",
@@ -69,7 +70,7 @@ CALLS = {
         "ascontiguousarray asfortranarray": "f(M.T); f(a, dtype=float)",
         "zeros_like ones_like": "f(v) + a; f(t, dtype=float, order='C', shape=2); f(M, int, 'K')",
         "full_like": "f(y, a); f(v, 2, dtype=int, order='C', shape=(2, 3)); f(M, v[:3])",
-        "full": "f(n, a); f((2, n), v); f(2, t[0], dtype=float)",
+        "full": "f(n, a); f((2, n), v); f(2, t[0], dtype=float); ~f(2, t[0])",
         "fill_diagonal": "changed(A, lambda z: f(z, u)); changed(M, lambda z: f(z, a))",
         "copyto": "changed(y, lambda z: f(z, v)); changed(v, lambda z: f(z, k, where=t))",
         "isscalar iterable iscomplexobj isrealobj shape ndim size": "f(a); f(M)",
@@ -154,7 +155,8 @@ CALLS = {
     "scipy.special": {
         "logsumexp softmax log_softmax": "f(v); f(M, axis=0); f(M[:, :2], 1); f(1e3 * M, 1);"
         " tamed(f(np.where(b, -np.inf, v)))",
-        "logsumexp": "f(v, b=k); f(y, b=u * b); f(M, 1, keepdims=1); f(np.log(u * k))",
+        "logsumexp": "f(v, b=k); f(y, b=u * b); f(M, 1, keepdims=1); f(np.log(u * k));"
+        " f([a, 2000], b=[u[0], 0])",
         "softplus": "f(v); f(p[0]); f(900 * v)",
         "multigammaln": "f(1 + u, 3)",
         "polygamma": "f(0, v); f(1, v); f(1, a)",

@@ -155,6 +155,8 @@ def _arranged(cells: Cells, letters: str, order: str) -> Cells:
 
 @handles(np.einsum)
 def einsum(subscripts: str, *arrays: Any) -> Any:
+    if not isinstance(subscripts, str):
+        raise TypeError("its subscripts are not a string")
     operands = list(map(as_cells, arrays))
     terms, output = _subscripts(subscripts, operands)
     result, letters = _only(operands[0], terms[0], output + "".join(terms[1:]))

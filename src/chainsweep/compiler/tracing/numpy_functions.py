@@ -33,22 +33,29 @@ def move(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Let a function that only moves entries act on the cells themselves."""
     if kwargs.get("order") in ("A", "K") and function in (np.ravel, np.reshape):
         raise ValueError(f"it has order={kwargs['order']!r}")  # cells may lie otherwise in memory
-    sources = args[: 1 + (function is np.append)]
-    logical = (
-        bool(args) and "dtype" not in kwargs and is_logical([*sources, *filter(is_traced, args)])
-    )
+
+    truths = []
 
     def unwrap(leaf: Any) -> Any:
+        truths.append(isinstance(leaf, Traced) and leaf.logical)
         return as_cells(leaf) if is_traced(leaf) else plain(leaf)
 
-    def wrap(leaf: Any) -> Any:
+    def example(leaf: Any) -> Any:
+        return np.zeros(leaf.shape, asarray(leaf).dtype) if is_traced(leaf) else plain(leaf)
+
+    def wrap(leaf: Any, like: Any) -> Any:
+        if isinstance(leaf, list | tuple):
+            return type(leaf)(map(wrap, leaf, like))
         if not isinstance(leaf, np.ndarray | np.float64):
             return leaf
         if leaf.dtype != np.float64:
             raise TypeError(f"a parameter would be rounded to {leaf.dtype}")
-        return traced(leaf, logical)
+        return traced(leaf, like.dtype == bool)
 
-    return deep(wrap, function(*deep(unwrap, args), **deep(unwrap, kwargs)))
+    result = function(*deep(unwrap, args), **deep(unwrap, kwargs))
+    # Cells are all floats, so it takes a second call to show which results are truths.
+    like = function(*deep(example, args), **deep(example, kwargs)) if any(truths) else result
+    return wrap(result, like)
 
 
 _function: Any
@@ -155,6 +162,8 @@ def nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     x, largest = asarray(x), np.finfo(float).max
+    if is_logical(x):
+        return x.copy() if copy else x
     infinite = [largest if posinf is None else posinf, -largest if neginf is None else neginf]
     result = select([x != x, x == math.inf, x == -math.inf], [nan, *infinite], x)
     if copy or not x.ndim:

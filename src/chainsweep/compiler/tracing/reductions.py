@@ -190,7 +190,7 @@ def shift_for_exp(a: Any, axis: Any) -> Any:
 def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
     if b is not None:
         a, b = broadcast_arrays(a, b)
-        a = choose(b == 0, -math.inf, a) if not is_traced(b) else a
+        a = choose(b == 0, -math.inf, a)
     cells = as_cells(a)
     axes = _axes(axis, cells.ndim)
     if b is None and len(axes) == 1 and cells.shape[axes[0]] == 2:  # one exponential, not two
@@ -226,6 +226,8 @@ def ufunc_reduce(
 ) -> Any:
     if ufunc not in REDUCTIONS:
         raise TypeError(f"only that of {', '.join(each.__name__ for each in REDUCTIONS)} is")
+    if ufunc is np.logaddexp and (initial is not None or where is not True):
+        raise TypeError("it has the option initial or where")
     options = {} if initial is None else {"initial": initial}
     options |= {} if where is True else {"where": where}
     return REDUCTIONS[ufunc](a, axis, keepdims=keepdims, **options)
@@ -281,8 +283,11 @@ def sort(a: Any, axis: int | None = -1) -> Any:
 
 
 @handles(np.median)
-def median(a: Any, axis: int | None = None) -> Any:
-    ordered = sort(asarray(a).ravel() if axis is None else dispatch(np.moveaxis, a, axis, 0), 0)
+def median(a: Any, axis: Any = None) -> Any:
+    cells = as_cells(a)
+    axes = _axes(axis, cells.ndim)
+    cells = np.moveaxis(cells, axes, range(len(axes)))
+    ordered = sort(traced(cells.reshape(-1, *cells.shape[len(axes) :])), 0)
     middle = mean(ordered[[(len(ordered) - 1) // 2, len(ordered) // 2]], 0)
     return choose(ordered[-1] != ordered[-1], math.nan, middle)
 

@@ -34,7 +34,7 @@ def multigammaln(a: Any, d: int) -> Any:
 
 
 def polygamma(n: int, x: Any) -> Any:
-    if n not in (0, 1):
+    if np.ndim(n) or n not in (0, 1):
         raise ValueError(f"it has n={n}")
     return apply_ufunc("trigamma" if n else "digamma", x)
 
@@ -122,6 +122,8 @@ def cumulative_trapezoid(
 
 def lfilter(b: Any, a: Any, x: Any) -> Any:
     """a[0] y[t] + a[1] y[t - 1] + ... = b[0] x[t] + b[1] x[t - 1] + ..., along a vector."""
+    if asarray(x).ndim != 1:
+        raise ValueError("its x is not a vector")
     first, *feedback = dispatch(np.atleast_1d, asarray(a))
     moving = dispatch(np.convolve, dispatch(np.atleast_1d, asarray(b)) / first, x)[: len(x)]
     y: list[Any] = []

@@ -14,11 +14,17 @@ from chainsweep.compiler.tracing.distributions.discrete import DISCRETE
 from chainsweep.compiler.tracing.distributions.family import Frozen
 from chainsweep.compiler.tracing.distributions.multivariate import MULTIVARIATE
 
+
+def _kind(distribution: Any) -> tuple[type, float]:
+    """`vonmises` and `vonmises_line` share a class, but not a support."""
+    return type(distribution), distribution.a
+
+
 # From the id of SciPy's object to ours.
 STAND_INS: dict[int, object] = {
     id(family.original): family for family in (*CONTINUOUS, *DISCRETE, *MULTIVARIATE)
 }
-_UNIVARIATE = {(type(family.original), family.name): family for family in (*CONTINUOUS, *DISCRETE)}
+_UNIVARIATE = {_kind(family.original): family for family in (*CONTINUOUS, *DISCRETE)}
 
 
 def stand_in_for_frozen(frozen: Any) -> Any:
@@ -30,7 +36,7 @@ def stand_in_for_frozen(frozen: Any) -> Any:
         Any object. If it is not a frozen distribution that has a stand-in, it is returned.
     """
     if isinstance(frozen, stats.distributions.rv_frozen):
-        family = _UNIVARIATE.get((type(frozen.dist), frozen.dist.name))
+        family = _UNIVARIATE.get(_kind(frozen.dist))
         return Frozen(family, frozen.args, frozen.kwds) if family else frozen
     for joint in MULTIVARIATE:
         if type(frozen).__name__ == f"{joint.name}_frozen":

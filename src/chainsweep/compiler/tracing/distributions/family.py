@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from chainsweep.compiler.tracing.arrays import is_traced
+from chainsweep.compiler.tracing.graph import refuse
+
 Formula = Callable[..., Any]
 
 
@@ -98,6 +101,8 @@ class Frozen:
             return lambda *x, **named: getattr(family, name)(
                 *x, *named.values(), *self.args, **self.kwds
             )
+        if is_traced((self.args, self.kwds)) and not name.startswith("_"):
+            refuse(f"scipy.stats.{family.name}.{name} is not covered")
         return getattr(family.original(*self.args, **self.kwds), name)
 
 

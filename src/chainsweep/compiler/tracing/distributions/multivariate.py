@@ -31,6 +31,7 @@ class Multivariate(Family):
 
 def _residuals(x: Any, mean: Any, covariance: Any) -> tuple[Any, Any]:
     """x - mean with the components last, and the covariance as a matrix or as its diagonal."""
+    covariance = 1 if covariance is None else covariance
     x, covariance = as_array(x), as_array(getattr(covariance, "covariance", covariance))
     if np.ndim(covariance) < 2:
         covariance = np.broadcast_to(covariance, (1 if mean is None else np.size(as_array(mean)),))
@@ -96,7 +97,7 @@ def _student(
         return _normal(x, loc, shape, allow_singular)
     residuals, shape = _residuals(x, loc, shape)
     distances, half, *_ = (_whitened_in_range if allow_singular else _whitened)(residuals, shape)
-    df, size = as_array(df), len(shape)
+    df, size = as_array(1 if df is None else df), len(shape)
     constant = gammaln(size / 2) - betaln(df / 2, size / 2) - size / 2 * (log(df) + LOG_PI) - half
     return np.squeeze(constant - (df + size) / 2 * np.log1p(distances / df))
 
