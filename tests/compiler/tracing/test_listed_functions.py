@@ -262,7 +262,7 @@ def test_values_and_gradients(module, names, tmp_path):
     ],
 )
 def test_an_option_that_is_not_traced_is_named(call, option):
-    with pytest.raises(TraceError, match=f"line .* it has (the option )?{option}"):
+    with pytest.raises(TraceError, match=f"line .*it has (the option )?{option}"):
         trace(call, 4)
 
 
