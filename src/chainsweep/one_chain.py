@@ -126,11 +126,11 @@ def _compared_chain(run: Run) -> tuple[Recording, Trace]:
     """Run a chain, and compare a user's compiled code with plain Python before and after."""
     setup = run.setup
     compare_at_start(run)
-    lacks_x = not len(setup.recorded.of_x)
-    trace = whole_trace(chain := new_chain(run, probed=lacks_x))
+    has_x = len(setup.recorded.of_x) == setup.target.dimension
+    trace = whole_trace(chain := new_chain(run, probed=bool(users_parts(setup)) and not has_x))
     if users_parts(setup):
         states = chain.states()
-        if not lacks_x and len(setup.indices) == setup.target.dimension:
+        if has_x:
             spaced = trace.values[:: len(trace.values) // MOST_PROBES + 1]  # as many as a sweep has
             states = setup.target.transform().from_user(spaced[:, np.argsort(setup.indices)])
         compare_at_states(setup, states, chain.step_size, float(chain.seconds))

@@ -28,7 +28,7 @@ def test_the_winner_its_step_and_the_troubles_are_named(summary):
         and f"{rates[1] / rates[0]:.1f} times as many as the next, rwm" in text
     )
     assert "Trusted: 8 of 10 cells. Of 40 runs: 0 failed, 8 stuck." in text
-    assert "sampler dimension best h acceptance ESS ESS/call ESS/s hit time trusted mala 16" in text
+    assert "best h acceptance ESS R-hat ESS/call ESS/s hit time trusted mala 16" in text
 
 
 def test_a_lead_within_the_noise_is_not_claimed(summary):
@@ -118,3 +118,14 @@ def test_what_no_check_could_see_is_said(summary):
     summary["rank_by_seconds"][:] = np.nan
     assert all(warning in said(summary) for warning in warnings[:3])
     assert warnings[3] in said(summary.isel(seed=[0]))
+
+
+def test_a_skipped_check_stands_beside_the_count_of_trusted_cells(summary):
+    summary["skipped_check"].loc[{"sampler": "rwm"}] = "The invariance of rwm was not checked."
+    assert "of 10 cells. The invariance of rwm was not checked. Of 40" in said(summary)
+    assert "checked" not in said(summary.drop_vars("skipped_check"))
+
+
+def test_a_pass_says_how_small_an_error_it_could_have_seen(summary):
+    summary["detectable_bias"] = (0.081 * summary["trusted"]).where(summary["trusted"])
+    assert "could have seen an error of 0.081 sd" in said(summary)

@@ -5,7 +5,6 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from support import sweep
 
 import chainsweep
 from chainsweep.report.build import write_report
@@ -119,8 +118,8 @@ def test_coefficients_are_pooled_over_seeds(reported):
     tree = chainsweep.open_trace(folder, sampler=rows["sampler"].iloc[0], penalty=4)
     draws = tree["posterior/x"].values.reshape(-1, 3)
     assert np.allclose(rows["posterior_mean"], draws.mean(axis=0))
-    assert np.allclose(rows["posterior_sd"], draws.std(axis=0), rtol=1e-3)
-    assert np.allclose(rows[["q05", "q95"]].T, np.quantile(draws, [0.05, 0.95], axis=0), atol=0.01)
+    assert np.allclose(rows["posterior_sd"], draws.std(axis=0, ddof=1))
+    assert np.allclose(rows[["q05", "q95"]].T, np.quantile(draws, [0.05, 0.95], axis=0))
 
 
 @pytest.mark.slow
@@ -173,15 +172,3 @@ def test_the_methods_say_how_step_sizes_and_lengths_were_chosen(reported):
     for phrase in "among the powers of √2", "had its length doubled":
         assert phrase in searched and phrase not in usual
     assert not re.search(r"0\.7071|1\.4142", searched)
-
-
-@pytest.mark.slow
-def test_a_fit_goes_from_its_answer_straight_to_its_estimates(tmp_path):
-    code = "parameters = {'mu': {}}\ndef log_density(mu):\n    return -0.5 * mu**2\n"
-    (tmp_path / "fit.py").write_text(code)
-    sweep(tmp_path, target="fit.py", samplers="rwm", h=4, seeds=2, burn_in=300, draws=6000)
-    write_report(folder := tmp_path / "results/trial")
-    above, found, _ = (folder / "report.html").read_text().partition("<h2>Estimates")
-    assert found and "<img" not in above
-    assert "began at a uniform point between -2 and 2" in words(folder)
-    assert "The target's are name: fit.py." in words(folder)

@@ -84,6 +84,20 @@ def test_the_baseline(samplers, named, expected):
     assert result["method_name"][result["is_baseline"]].values.tolist() == [expected]
 
 
+@pytest.mark.parametrize(
+    ("titles", "expected"),
+    [
+        ({"mine": "mine.py", "NUTS": "nuts"}, "NUTS"),
+        ({"nuts": "hmc", "Stan's": "nuts"}, "Stan's"),
+        ({"shallow": "nuts", "nuts": "nuts"}, "nuts"),
+    ],
+)
+def test_the_default_baseline_follows_the_sampler_and_not_its_label(titles, expected):
+    summary = flawless(sampler=list(titles))
+    result = answered(summary, sampler_title=along("sampler", list(titles.values())))
+    assert result["method_name"][result["is_baseline"]].values.tolist() == [expected]
+
+
 def test_each_kind_of_missing_result_is_told_apart():
     names = ["nuts", "sound", "failed", "pending", "absent", "biased", "gibbs"]
     summary = flawless(sampler=names)

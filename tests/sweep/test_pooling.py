@@ -97,8 +97,8 @@ def test_thinning_a_huge_cell_hides_none_of_its_ess(tmp_path, monkeypatch):
 def test_a_discrete_coordinate_may_keep_the_value_that_all_seeds_find(tmp_path):
     (tmp_path / "bits.py").write_text(
         "import numpy as np\n"
-        "discrete, dimension = True, 3\n"
-        "def start(rng, d):\n    return 1.0 * (rng.random(3) < 0.5)\n"
+        "discrete = True\ndimension = 3\n"
+        "def start(d, rng):\n    return 1.0 * (rng.random(3) < 0.5)\n"
         "def log_density(x):\n    return 40 * x[0] + 0.3 * x[1]\n"
     )
     (tmp_path / "flip.py").write_text(

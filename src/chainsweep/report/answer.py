@@ -30,12 +30,12 @@ def plain_answer(summary: xr.Dataset) -> str:
 def terminal_text(view: View) -> str:
     """A screen or two. A comparison of methods leaves its details to the page."""
     comparison = Comparison(view)
-    paragraphs = [line for each in sentences(view, brief=True) for line in _wrapped(each)]
+    paragraphs = [line for each in sentences(view, brief=True) for line in wrapped(each)]
     table, notes = _method_lines(comparison) if comparison.leads else _sampler_lines(view)
-    return "\n".join([*paragraphs, "", *table, *_wrapped(" ".join(notes))]) + "\n"
+    return "\n".join([*paragraphs, "", *table, *wrapped(" ".join(notes))]) + "\n"
 
 
-def _wrapped(text: str, width: int = WIDTH) -> list[str]:
+def wrapped(text: str, width: int = WIDTH) -> list[str]:
     """By the terminal's columns, of which some characters take two."""
     if cell_len(text) <= width:
         return [text] if text else []
@@ -59,7 +59,7 @@ def _method_lines(comparison: Comparison) -> tuple[list[str], list[str]]:
 
 def _panels(table: pd.DataFrame, keys: int) -> list[str]:
     """A table in as many parts as the terminal's width needs. Each repeats the first columns."""
-    widths = [min(width, LONGEST_CELL) for width in _widths(table)]
+    widths = _widths(table)
     panels = [list(range(keys))]
     for at in range(keys, len(widths)):
         if panels[-1][keys:] and sum(widths[each] + 2 for each in [*panels[-1], at]) > WIDTH + 2:
@@ -94,6 +94,7 @@ def _terminal_row(view: View, row: Row) -> Row:
         **h,
         "acceptance": number(row["acceptance"], 2),
         "ESS": ranking.total_ess(row),
+        "R-hat": number(row["rhat"], 4),
         **rates,
         "hit time": ranking.hit_time(row),
         "trusted": "yes" if row["trusted"] else "pending" if row["pending_seeds"] else "no",
@@ -101,7 +102,9 @@ def _terminal_row(view: View, row: Row) -> Row:
 
 
 def _widths(table: pd.DataFrame) -> list[int]:
-    return [max(map(cell_len, [name, *cells])) for name, cells in table.items()]
+    """Long text goes on to further lines, but an interval stays on one."""
+    widths = ((name, max(map(cell_len, [name, *cells]))) for name, cells in table.items())
+    return [width if name == "90% interval" else min(width, LONGEST_CELL) for name, width in widths]
 
 
 def aligned(table: pd.DataFrame, keys: int = 1) -> list[str]:
@@ -109,7 +112,7 @@ def aligned(table: pd.DataFrame, keys: int = 1) -> list[str]:
 
     If it is too wide, its gaps shrink, then it loses its seconds, and then its labels wrap.
     """
-    widths = [min(width, LONGEST_CELL) for width in _widths(table)]
+    widths = _widths(table)
     if (spare := WIDTH - sum(widths) - (len(widths) - 1)) < 0:
         if "ESS/s" in table:
             return aligned(table.drop(columns="ESS/s"))
@@ -123,7 +126,7 @@ def aligned(table: pd.DataFrame, keys: int = 1) -> list[str]:
     return [
         gap.join(map(padded, range(len(row)), line)).rstrip()
         for row in [list(table.columns), *table.to_numpy().tolist()]
-        for line in zip_longest(*map(_wrapped, row, widths), fillvalue="")
+        for line in zip_longest(*map(wrapped, row, widths), fillvalue="")
     ]
 
 
@@ -146,7 +149,7 @@ def sentences(view: View, brief: bool = False) -> list[str]:
     else:
         parts = [_winner(view), _scaling(view)]
     parts += [rough_references(comparison), doubts.absences(view)]
-    parts += [_reliability(view), doubts.blind_spots(view)]
+    parts += [_reliability(view), doubts.blind_spots(view, brief)]
     return list(filter(None, map(" ".join, parts)))
 
 
@@ -281,6 +284,7 @@ def _reliability(view: View) -> Iterator[str]:
     )
     subject = "Trusted as single chains" if view.is_coupled else "Trusted"
     yield f"{subject}: {cells['trusted'].sum():,} of {counted(len(cells), 'cell')}."
+    yield from doubts.said_of_checks(view.cells, "skipped_check")
     waiting = f", {number(pending)} pending" if pending else ""
     runs = counted(len(cells) * seeds, "run")
     yield f"Of {runs}: {number(failed)} failed, {number(stuck)} stuck{waiting}."

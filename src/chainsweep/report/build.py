@@ -1,4 +1,4 @@
-"""An experiment's report: the answer, then what is wrong, then the evidence."""
+"""An experiment's report: a fit's estimates, the answer, what is wrong, and then the evidence."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from chainsweep.prose import counted
-from chainsweep.report import charts, draws, monitors, ranking, tables
-from chainsweep.report.answer import aligned, sentences, terminal_text
+from chainsweep.report import charts, draws, estimates, monitors, ranking, tables
+from chainsweep.report.answer import sentences, terminal_text
 from chainsweep.report.chains import open_run
 from chainsweep.report.formatting import clipped, listed, number, written
 from chainsweep.report.methods import made_by, methods
@@ -20,7 +20,7 @@ from chainsweep.store.manifests import Manifest, read_manifest, results_around
 from chainsweep.store.results import Results
 from chainsweep.store.summaries import read_summary
 
-MOST_WARNINGS, MOST_ESTIMATES, LONGEST_FILE = 8, 12, 20_000
+MOST_WARNINGS, LONGEST_FILE = 8, 20_000
 
 
 def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
@@ -36,19 +36,20 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
     manifest = read_manifest(folder)
     view = View(read_summary(folder) if summary is None else summary)
     results = results_around(folder, manifest)
-    has_parameters = bool(manifest["setups"][0].get("parameters"))
+    posterior, lines = _posterior(view, manifest, results)
+    is_fit = bool(lines) and len({*view.methods.values()}) == 1 and not view.is_coupled
     singles: list[Block] = [*charts.comparison(view), *tables.rankings(view)]
-    if not (has_parameters and len(view.cells) == 1):  # a lone point would bury a fit's estimates
+    if not (is_fit and len(view.cells) == 1):  # a lone point shows nothing
         singles += charts.overview(view)
     errors: list[Block] = [*charts.errors(view), *tables.errors(view), *charts.biases(view)]
     pairs: list[Block] = [*tables.coupling(view), *charts.coupling(view)]
-    posterior = _posterior(view, manifest, results)
     sections = [
+        *[posterior] * is_fit,
         Section("The answer", [*sentences(view), *(pairs or singles)]),
         Section("What needs attention", [_warnings(view), *tables.untrusted(view)]),
         Section("Single chains", singles if pairs else []),
         Section("Error against the truth", errors),
-        posterior,
+        *[posterior] * (not is_fit),
         Section("Scaling with dimension", [*charts.scaling(view), *tables.slopes(view)]),
         Section("Choice of step size", [*charts.tuning(view), *tables.admissible(view)]),
         Section("Choice of other settings", [*charts.settings(view)]),
@@ -61,31 +62,27 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
         Section("Methods and settings", [*_record(view, manifest, results)]),
     ]
     text = terminal_text(view)
-    if has_parameters and len(view.cells.groupby(view.problem_keys)) == 1:
-        text += "".join(_first_rows(at) for at in posterior.blocks if isinstance(at, Table))
+    if is_fit:
+        text = "\n".join([*lines, text])
+    elif manifest["setups"][0].get("parameters") and view.cells["problem order"].nunique() == 1:
+        text = "\n".join([text, *lines])
     write_page(folder, manifest["name"], sections, text, _subtitle(view, manifest))
 
 
-def _posterior(view: View, manifest: Manifest, results: Results) -> Section:
-    setups = manifest["setups"]
-    models = {at["place"].get("target") for at in setups if at["target"]["name"] == "user"}
+def _posterior(view: View, manifest: Manifest, results: Results) -> tuple[Section, list[str]]:
+    """The estimates of users' models and of their tables, for the page and for the terminal."""
+    targets = {at["place"].get("target"): at["target"] for at in manifest["setups"]}
+    models = {at for at, keys in targets.items() if keys["name"] == "user"}
+    fitted = models | {at for at, keys in targets.items() if keys.get("A") is not None}
     parts = view.targets.items() or [(None, view)]
-    named = [part for target, part in parts if target in models or tables.has_column_names(part)]
-    of_model = bool(models)
-    blocks: list[Block] = []
-    if named:
-        shown = view.keeping(pd.concat(part.cells for part in named))
-        blocks = [*tables.estimates(shown, of_model), *draws.posteriors(named, results)]
-    return Section("Estimates" if of_model else "Coefficients", blocks)
-
-
-def _first_rows(estimates: Table) -> str:
-    """The top of a table, for the terminal."""
-    rows = estimates.printed(MOST_ESTIMATES)
-    lines = aligned(rows.filter(["name", "mean", "sd", "90% interval", "ESS", "trusted"]))
-    if more := len(estimates.data) - len(rows):
-        lines.append(f"The report has {counted(more, 'more estimate')}.")
-    return "\n".join(["", *lines, ""])
+    named = [part for at, part in parts if at in fitted or estimates.has_column_names(part)]
+    title = "Estimates" if models else "Coefficients"
+    if not named:
+        return Section(title, []), []
+    shown = view.keeping(pd.concat(part.cells for part in named))
+    rows = estimates.by_problem(shown, results, bool(models))
+    blocks = [*estimates.table(shown, rows, bool(models)), *draws.posteriors(named, results)]
+    return Section(title, blocks), estimates.terminal_lines(view, rows)
 
 
 def _subtitle(view: View, manifest: Manifest) -> str:

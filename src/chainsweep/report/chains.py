@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter
 
 from chainsweep.errors import InputError, StoreError
 from chainsweep.report.marks import say_empty, styles
-from chainsweep.report.style import GREY, room, tick_label
+from chainsweep.report.style import GREY, room, value_ticks
 from chainsweep.report.text import literal, width
 from chainsweep.report.view import Row, View, records
 from chainsweep.settings import Floats
@@ -70,6 +70,7 @@ def read_chains(view: View, cell: Row, results: Results) -> Chains:
     if len(finished := _finished(view, cell)) == 0:
         raise InputError(f"{view.describe(cell, *view.cell_keys)} has no finished run to draw")
     ess = view.runs(cell, "ess_bulk")[finished].mean(axis=0)
+    ess[0] = 0 if np.isnan(ess).all() else ess[0]  # a discrete chain may rest in all of them
     position, columns, radial = int(np.nanargmin(ess)), [], []
     stride = -(-int(cell["draws"] // cell["thin"]) // MOST_DRAWS)
     for run in first_runs(view, cell, results):
@@ -98,11 +99,10 @@ def trace(chains: Chains, ax: Axes) -> None:
         kept = np.arange(0, len(draws), -(-length // TRACE_POINTS))
         ax.plot((kept + 1) * chains.spacing, draws[kept], color=shade, linewidth=0.5)
     _steps_axis(ax, length * chains.spacing, "step after burn-in")
-    if width(literal(chains.name)) <= LONGEST_NAME:
-        ax.set_ylabel(literal(chains.name))
+    if width(literal(name := value_ticks(ax.yaxis, chains.name))) <= LONGEST_NAME:
+        ax.set_ylabel(literal(name))
     else:
-        ax.set_xlabel(literal(f"step after burn-in, for {chains.name}", room(ax)))
-    ax.yaxis.set_major_formatter(tick_label)
+        ax.set_xlabel(literal(f"step after burn-in, for {name}", room(ax)))
 
 
 def autocorrelation(chains: Chains, ax: Axes) -> None:

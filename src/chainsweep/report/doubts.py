@@ -6,7 +6,7 @@ import pandas as pd
 
 from chainsweep.prose import counted
 from chainsweep.report.comparison import absent
-from chainsweep.report.formatting import clipped, listed
+from chainsweep.report.formatting import clipped, listed, number
 from chainsweep.report.ranking import label
 from chainsweep.report.view import View, records
 
@@ -45,10 +45,23 @@ def mishaps(view: View) -> Iterator[str]:
             yield f"{counted(cells[name].sum(), noun)} of {samplers} {verb}."
 
 
-def blind_spots(view: View) -> Iterator[str]:
+def said_of_checks(cells: pd.DataFrame, name: str) -> Iterator[str]:
+    """The first few sentences under this name, which a summary of an earlier release lacks."""
+    said = [text for text in cells[name].unique() if text] if name in cells else []
+    yield from (f"{clipped(text.rstrip('.'), 400)}." for text in said[:MOST_REASONS])
+    if more := len(said[MOST_REASONS:]):
+        yield f"The summary's `{name}` has {more:,} more like these."
+
+
+def blind_spots(view: View, brief: bool = False) -> Iterator[str]:
     best = view.leading[view.leading["is_best"]]
     if best.empty:
         return
+    if "detectable_bias" in best and (bias := best["detectable_bias"].max()) > 0:
+        yield f"The checks could have seen an error of {number(bias, 2)} sd in a mean or an sd; a"
+        yield "smaller one may remain."
+    if not brief:
+        yield from said_of_checks(best, "passed_check")
     if "judged_by" in best and len(alone := best[best["judged_by"] == ""]):
         names = listed(map(label, records(alone.drop_duplicates("sampler"))), 3)
         yield f"Nothing outside its own chains could judge {names}, so it was checked only against"

@@ -18,7 +18,19 @@ def number(value: float, digits: int = 3) -> str:
         return "∞" if value > 0 else "-∞"
     if abs(value) < 1e9 and (value == round(value) or abs(value) >= 10 ** (digits - 1) - 0.05):
         return f"{round(value):,}"
-    return f"{value:#.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    return re.sub(r"\.$|\.?(e)\+?(-?)0?", r"\1\2", f"{value:#,.{digits}g}")
+
+
+def resolved(value: float, spread: float, is_rough: bool = False) -> str:
+    """With the digits that show a tenth of a spread, and at least three, or two if it is rough."""
+    if not math.isfinite(value) or not 0 < spread < math.inf:
+        return number(value) if spread or float(value).is_integer() else f"{value:.10g}"
+    digits = min(max(_exponent(value or spread) - _exponent(spread) + 2, 3 - is_rough), 17)
+    return number(float(f"{value:.{digits}g}") if is_rough else value, digits)
+
+
+def _exponent(value: float) -> int:
+    return math.floor(math.log10(abs(value)))
 
 
 def shown(value: Any) -> str:
@@ -70,11 +82,13 @@ def estimate(value: float, error: float = math.nan, at_least: bool = False) -> s
     prefix = "≥ " if at_least and not math.isnan(value) else ""
     if not (math.isfinite(value) and 0 < error < math.inf):
         return prefix + number(value)
-    places = 1 - math.floor(math.log10(float(f"{error:.2g}")))
-    value, error, places = round(value, places), round(error, places), max(places, 0)
-    if places > 8:
-        return f"{prefix}{number(value)} ± {number(error, 2)}"
-    return f"{prefix}{value:,.{places}f} ± {error:,.{places}f}"
+    places = 1 - _exponent(float(f"{error:.2g}"))
+    value, error = round(float(value), places), round(float(error), places)
+    if abs(places) > 8 or abs(value) >= 1e15:
+        digits = min(_exponent(value or error) + places + 1, 17)
+        return f"{prefix}{number(value, digits)} ± {number(error, 2)}"
+    places = max(places, 0)
+    return f"{prefix}{value:z,.{places}f} ± {error:,.{places}f}"
 
 
 def slope(row: Mapping[str, Any], prefix: str) -> str:

@@ -11,7 +11,7 @@ from chainsweep.errors import InputError
 from chainsweep.report import ranking
 from chainsweep.report.chains import first_runs
 from chainsweep.report.marks import legend_label, say_empty, styles
-from chainsweep.report.style import room, tick_label
+from chainsweep.report.style import room, value_ticks
 from chainsweep.report.text import literal
 from chainsweep.report.view import Row, View, records
 from chainsweep.settings import Floats, unknown
@@ -65,7 +65,7 @@ def histograms(view: View, cells: list[Row], name: str, results: Results, ax: Ax
     ax.set(yticks=[], ylim=(0, None))
     ax.spines["left"].set_visible(False)
     ax.locator_params("x", nbins=3)
-    ax.xaxis.set_major_formatter(tick_label)
+    ax.set_xlabel(literal(value_ticks(ax.xaxis, name), room(ax)))
     return None
 
 

@@ -134,8 +134,10 @@ def _measures(view: View, run: dict[str, Any]) -> Iterator[str]:
         " density, every coordinate and any recorded function; a stuck chain counts as 0. It is"
         " the rank-normalised bulk ESS."
     )
+    if _has(view, "ess_of_squares"):
+        yield "It also covers each coordinate's squared deviation from its mean."
     if _has(view, "ess_unrecorded"):
-        yield "For coordinates that were not recorded, it is the ESS of the mean, by batch means."
+        yield "For coordinates that were not recorded, it is found by batch means."
     yield "A density costs one call and a gradient two. Seconds are CPU time."
     if _has(view, "walkers") and view.summary["walkers"].max() > 1:
         yield "An ensemble's ESS allows for its walkers' dependence, and R-hat compares seeds."

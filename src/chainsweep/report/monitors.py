@@ -14,7 +14,7 @@ from chainsweep.report.chains import TRACE_POINTS, first_runs, in_shades
 from chainsweep.report.marks import say_empty, styles
 from chainsweep.report.page import Chart
 from chainsweep.report.sheets import numbered
-from chainsweep.report.style import GREY, log_scale, make_room, panels, room, tick_label
+from chainsweep.report.style import GREY, log_scale, make_room, panels, room, value_ticks
 from chainsweep.report.text import literal
 from chainsweep.report.view import Row, View, records
 from chainsweep.settings import Floats
@@ -66,7 +66,8 @@ def _figure(view: View, cell: Row, results: Results) -> Figure:
     for name, ax in zip(names, axes, strict=True):
         colour = styles(view)[cell["sampler"]]["color"]
         monitor([seed[name] for seed in seeds], cell["burn_in"], colour, ax)
-        ax.set_title(literal(name, room(ax)))
+        title = value_ticks(ax.yaxis, name) if ax.get_yscale() == "linear" else name
+        ax.set_title(literal(title, room(ax)))
     make_room(figure)
     return figure
 
@@ -93,7 +94,6 @@ def monitor(seeds: list[Series], burn_in: float, colour: str, ax: Axes) -> None:
         ax.plot(*seed, color=shade, linewidth=0.7)
     ax.axvspan(0, burn_in, color=GREY, alpha=0.12, linewidth=0)
     _steps_axis(ax, float(burn_in), float(max(seed.steps[-1] for seed in seeds)))
-    ax.yaxis.set_major_formatter(tick_label)
     if 0 < WIDE_RANGE * values.min() < values.max():
         log_scale(ax)
 

@@ -49,6 +49,7 @@ PAGE_WIDTH, WIDEST_PANEL, PANEL_HEIGHT = 7.0, 3.5, 1.6
 LEFT, RIGHT, BELOW, ABOVE, LEGEND_ROW = 0.62, 0.12, 0.44, 0.26, 0.16
 LINE, LEGEND_HANDLE, SIDE_LEGEND = 0.135, 0.4, 1.6
 FEW_LABELS = 3
+NARROW = 200  # times its range, past which a value's leading digits would fill every tick
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -205,9 +206,25 @@ def log_scale(ax: Axes, which: str = "y") -> None:
 def tick_label(value: float, position: Any = None, plain_below: float = 100_000) -> str:
     if value == 0 or 0.001 <= abs(value) < plain_below:
         return f"{value:g}"
-    digits, exponent = f"{value:.2e}".split("e")
+    digits, exponent = f"{value:.5e}".split("e")
     factor = "" if float(digits) == 1 else f"{float(digits):g}·"
     return f"{factor}10{str(int(exponent)).translate(SUPERSCRIPTS)}"
+
+
+def value_ticks(axis: Axis, name: str) -> str:
+    """Label the ticks of what has been drawn, and return what to call the axis.
+
+    Ticks that differ only in their later digits are counted from a round number, which it names.
+    """
+    low, high = axis.get_data_interval()
+    if not 0 < NARROW * (high - low) < abs(low):
+        axis.set_major_formatter(tick_label)
+        return name
+    places = -math.ceil(math.log10(high - low))
+    base = round(float(low + high) / 2, places)
+    axis.set_major_formatter(lambda value, _: tick_label(round(float(value) - base, places + 3)))
+    shift = f"{abs(base):,}".removesuffix(".0").replace("e+", "e")
+    return f"{name} {'−' if base > 0 else '+'} {shift}"
 
 
 def short_number(value: float) -> str:

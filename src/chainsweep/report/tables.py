@@ -1,29 +1,24 @@
 """The tables of an experiment's report. Each CSV keeps the summary's names and full precision."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import xarray as xr
 
 from chainsweep.report import ranking
 from chainsweep.report.comparison import BY_ERROR, Comparison, absent
-from chainsweep.report.formatting import clipped, estimate, listed, number, slope, written
+from chainsweep.report.formatting import clipped, listed, number, slope, written
 from chainsweep.report.table_formats import Table
 from chainsweep.report.view import Row, View, records
 from chainsweep.store import vocabulary as words
 from chainsweep.store.manifests import Manifest, failed_runs
-from chainsweep.summary.accuracy import pool
 
 Columns = Callable[[Row], Row]
-LONG_ARRAY = 10
 SEEDS = ["failed_seeds", "stuck_seeds", "pending_seeds"]
 HITS = ["sustained_hit", "censored share"]
 
 
-def _table(
+def tabulated(
     name: str,
     caption: str,
     rows: pd.DataFrame,
@@ -34,8 +29,9 @@ def _table(
     """Nothing if there are no rows. The keys lead each row; `saved` follow them in the CSV."""
 
     def line(row: Row) -> Row:
-        places = {key: written(row[key]) for key in keys}
-        return places | {"sampler": ranking.label(row)} | columns(row)
+        own = columns(row)
+        places = {f"{key} (key)" if key in own else key: written(row[key]) for key in keys}
+        return places | {"sampler": ranking.label(row)} | own
 
     if len(rows):
         display = ranking.without_empty_columns(list(map(line, records(rows))))
@@ -90,7 +86,7 @@ def _samplers(view: View, has_knobs: bool) -> Iterator[Table]:
         if view.summary.sizes["seed"] > 1 and rows["is_best"].any():
             chosen = " Each seed's h is chosen on other seeds." * (len(view.cells) > len(table))
             caption += f"{chosen} ± is one standard error."
-        yield from _table(name, caption, rows, view.setup_keys, saved, columns)
+        yield from tabulated(name, caption, rows, view.setup_keys, saved, columns)
 
 
 def untrusted(view: View) -> Iterator[Table]:
@@ -99,7 +95,7 @@ def untrusted(view: View) -> Iterator[Table]:
 
     rows, saved = view.cells[~view.cells["trusted"]], ["trust_reason", "trust_remedy"]
     caption = "Cells that are not trusted. They cannot give a best h, or enter a slope of ESS."
-    yield from _table("untrusted", caption, rows, view.cell_keys, saved, columns)
+    yield from tabulated("untrusted", caption, rows, view.cell_keys, saved, columns)
 
 
 def slopes(view: View) -> Iterator[Table]:
@@ -123,7 +119,7 @@ def slopes(view: View) -> Iterator[Table]:
         rows = rows.fillna({"scaling dimensions": ""})
         saved = [name for name in words.SCALING if "fitted" not in name] + ["scaling dimensions"]
         caption = "Log-log slopes against dimension, with 95% bootstrap intervals over seeds."
-        yield from _table("scaling", caption, rows, keys, saved, columns)
+        yield from tabulated("scaling", caption, rows, keys, saved, columns)
 
 
 def cells(view: View) -> Iterator[Table]:
@@ -149,8 +145,8 @@ def cells(view: View) -> Iterator[Table]:
         "divergences",
         *judged,
     ]
-    caption = "Every cell. ESS is summed over its seeds, and rates are their means."
-    yield from _table("cells", caption, view.cells, view.cell_keys, saved, columns)
+    caption = "Every cell. ESS is that of all its seeds' draws, and rates are their means."
+    yield from tabulated("cells", caption, view.cells, view.cell_keys, saved, columns)
 
 
 def criteria(view: View) -> Iterator[Table]:
@@ -172,7 +168,9 @@ def criteria(view: View) -> Iterator[Table]:
             " burn-in that fail it; for the radial criterion its expectation under the target is at"
             " most the bound P(q, d)."
         )
-        yield from _table("criteria", caption, rows, [*view.cell_keys, "criterion"], saved, columns)
+        yield from tabulated(
+            "criteria", caption, rows, [*view.cell_keys, "criterion"], saved, columns
+        )
 
 
 def admissible(view: View) -> Iterator[Table]:
@@ -197,7 +195,7 @@ def admissible(view: View) -> Iterator[Table]:
         " gives convergence. It rests on their condition M2, which is assumed and not checked."
         " The range is only sufficient: an h outside it may work well."
     )
-    yield from _table("admissible", caption, rows, keys, saved, columns)
+    yield from tabulated("admissible", caption, rows, keys, saved, columns)
 
 
 def coupling(view: View) -> Iterator[Table]:
@@ -219,63 +217,7 @@ def coupling(view: View) -> Iterator[Table]:
                 " A meeting time includes the lag. The mixing time is an estimated upper bound: it"
                 " needs 100 pairs or more, and is infinite if one was censored at max_steps."
             )
-        yield from _table("coupling", caption, view.cells, view.cell_keys, saved, columns)
-
-
-def has_column_names(view: View) -> bool:
-    indices, names = (view.summary[name].values.ravel() for name in words.LABELS)
-    pairs = zip(indices, names, strict=True)
-    return not all(math.isnan(index) or name == f"x[{index:.0f}]" for index, name in pairs)
-
-
-def estimates(view: View, of_model: bool) -> Iterator[Table]:
-    """All that is recorded of a user's model, or else the coefficients of a table's columns."""
-
-    def columns(row: Row) -> Row:
-        return {
-            "mean": estimate(row["posterior_mean"], row["mcse"]),
-            "sd": number(row["posterior_sd"]),
-            "median": number(row["q50"]),
-            "90% interval": f"{number(row['q05'])} to {number(row['q95'])}",
-            "ESS": number(row["ess_bulk"]),
-            "trusted": ranking.trust(row),
-        }
-
-    name, key = ("estimates", "name") if of_model else ("coefficients", "coefficient")
-    leaders = ranking.ranked(view).dropna(subset="acceptance").drop_duplicates(view.problem_keys)
-    if parts := [_pooled(view, cell) for cell in records(leaders)]:
-        rows = pd.concat(parts)
-        rows[key] = rows["coordinate_name"]
-        rows = rows[rows[key] != ""] if of_model else rows.dropna(subset="coordinate_index")
-        if of_model:  # long arrays go last, so that they bury nothing else
-            variables = rows[key].str.partition("[")[0]
-            is_long = variables.map(variables.value_counts()) > LONG_ARRAY * len(parts)
-            rows = rows.iloc[np.argsort(is_long.to_numpy(), kind="stable")]
-        sizes = ["dimension"] if len(view.values("dimension")) > 1 else []
-        keys = [key, *view.swept, *sizes, "sampler", "h"]
-        saved = ["posterior_mean", "mcse", "posterior_sd", "q05", "q50", "q95"]
-        saved += ["ess_bulk", "trusted"]
-        caption = (
-            "The posterior in its own units, from the ranking's first cell, pooled over"
-            " seeds. ± is the Monte Carlo standard error; quantiles are means of the seeds' own."
-        )
-        yield from _table(name, caption, rows, keys, saved, columns)
-
-
-@np.errstate(invalid="ignore", divide="ignore")
-def _pooled(view: View, cell: Row) -> pd.DataFrame:
-    finished = np.isfinite(view.runs(cell, "acceptance"))
-    runs = {name: view.runs(cell, name)[finished] for name in words.PER_COORDINATE}
-    means, errors = (
-        xr.DataArray(runs[name], dims=["seed", "x"]) for name in ("posterior_mean", "mcse")
-    )
-    table = pd.DataFrame(cell | {name: values.mean(axis=0) for name, values in runs.items()})
-    return table.assign(
-        **{label: view.runs(cell, label) for label in words.LABELS},
-        ess_bulk=runs["ess_bulk"].sum(axis=0),
-        mcse=pool(means, errors).error.values,
-        posterior_sd=np.sqrt((runs["posterior_sd"] ** 2).mean(axis=0) + means.values.var(axis=0)),
-    )
+        yield from tabulated("coupling", caption, view.cells, view.cell_keys, saved, columns)
 
 
 def failures(view: View, manifest: Manifest) -> Iterator[Table]:
@@ -287,7 +229,7 @@ def failures(view: View, manifest: Manifest) -> Iterator[Table]:
     rows = pd.DataFrame(failed).reindex(columns=[*keys, "error"])
     rows["biased"] = rows["sampler"].map(biased)
     caption = "Runs that failed. The same command tries them again; manifest.json has tracebacks."
-    yield from _table("failures", caption, rows, keys, ["error"], columns)
+    yield from tabulated("failures", caption, rows, keys, ["error"], columns)
 
 
 def settings(view: View, manifest: Manifest) -> Iterator[Table]:
@@ -319,7 +261,7 @@ def settings(view: View, manifest: Manifest) -> Iterator[Table]:
     caption = "The samplers' settings, defaults included."
     if "target" not in view.swept:
         caption += f" The target's are {of_target(setups[0], *view.problem_keys)}."
-    yield from _table("settings", caption, rows, places, saved, columns)
+    yield from tabulated("settings", caption, rows, places, saved, columns)
     if "target" in view.swept:
         targets = {s["place"]["target"]: of_target(s, "dimension") for s in setups}
         table = pd.DataFrame({"target": list(targets), "settings": list(targets.values())})
