@@ -137,6 +137,8 @@ def _from_summary(table: AnyTable, wanted: Sequence[str]) -> Reference:
     columns = table.body.cells.T.tolist()
     written = max(columns, key=lambda cells: sum(_split(cell)[0] in ours for cell in cells))
     with naming(table.source):
+        if not any(written):
+            raise InputError(f"column {table.body.columns[0]} is empty; write the names in it")
         found, reading = _match(written, wanted)
     rows = DataTable(table.source, table.body.take(np.array([*found.values()])), table.names)
     mean, sd = rows.numbers(["mean", spread]).T
@@ -174,7 +176,8 @@ def _match(written: Sequence[str], wanted: Sequence[str]) -> tuple[dict[str, int
         theirs[variable][index] = at
     used = {variable: entries for variable, entries in theirs.items() if variable in variables}
     if not used:
-        raise InputError(f"none of its names is the target's, which are {listed(wanted)}")
+        has = f"; it has {listed(written)}"
+        raise InputError(f"none of its names is the target's, which are {listed(wanted)}{has}")
 
     def strays(first: int) -> list[str]:
         return [

@@ -97,6 +97,21 @@ def test_data_from_memory_and_whole_tables_are_named_too(tmp_path):
     )
 
 
+def test_a_guess_outside_the_support_is_not_blamed_on_the_data(tmp_path):
+    imputed = "np.log(np.where(np.isnan(height), x[0] - 20, height))"
+    masked = "np.log(x[0] + np.array([1, 1, -1000, 1, 1])[flag])"
+    for value, x in (imputed, 21.0), (masked, 1001.0):
+        assert np.isfinite(target_of(tmp_path, value).plain_log_density(np.full(2, x)))
+
+
+def test_a_blank_in_a_samplers_key_is_named(tmp_path):
+    (tmp_path / "s.py").write_text("def propose(x, h, target, rng, scale): return x + scale, 0.0")
+    (tmp_path / "scale.csv").write_text("scale\n0.5\nNA\n")
+    sampler = {"name": "s.py", "scale": "scale.csv"}
+    with pytest.raises(InputError, match="row 3, column 1"):
+        build_grid({"target": "gaussian", "dimension": 2, "samplers": sampler}, tmp_path)
+
+
 def test_a_blank_is_mentioned_when_parameters_fails(tmp_path):
     source = """\
 import numpy as np

@@ -130,6 +130,7 @@ PLACES = {
     "helper at load": f"def f(): return {VOLUME}\nscale = f()",
     "constructor": f"class C:\n def __init__(self): self.v = {VOLUME}\nmodel = C()",
     "monitor": f"def monitor(x): return {VOLUME}",
+    "two lambdas": f"criterion, monitor = lambda x: 0.0, lambda x: {VOLUME}",
     "start": f"def start(dimension, rng): return np.zeros(2) + {VOLUME}",
     "cache": f"import functools\n@functools.cache\ndef f(): return {VOLUME}\n"
     "def criterion(x): return f()[0]",
@@ -201,7 +202,7 @@ def test_exactly_what_pythons_integers_show_to_wrap_is_refused(kind, data):
 
 
 SAMPLERS = {
-    "propose": "def propose(x, h, target, rng): return x + h * rng.normal(size=2) + 0 * SIZE**3, 0.0",
+    "propose": "def propose(x, h, target, rng): return x + h * rng.normal() + 0 * SIZE**3, 0.0",
     "init": "def init(x, h, target, rng): return (SIZE**3,)\n"
     "def transition(x, state, h, target, rng): return x, state",
     "sample": "def sample(x, burn_in, draws, target, rng):"

@@ -23,6 +23,7 @@ FLAGS = {"true": 1.0, "false": 0.0}
 # Searches run over a whole column at once, its cells set between NULs, which no cell holds.
 _EITHER_WAY = r"[-+−–]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234
 _END = "\x1e"  # of a cell, which may hold a line break
+_TO_ASCII = str.maketrans("−–－．０１２３４５６７８９", "---.0123456789")
 _SPACES = r"\s'’"
 
 
@@ -81,7 +82,8 @@ def respelled(text: str, decimal: str | None, stated: bool) -> list[str]:
     `1,234` is a thousand and more only if the user stated the decimal mark.
     """
     other = {".": ",", ",": ".", None: ".,"}[decimal]
-    text = text.replace("−", "-").replace("–", "-").replace("_", "?")  # float() reads 1_0
+    text = text.replace("_", "?")  # float() reads 1_0
+    text = text if text.isascii() else text.translate(_TO_ASCII)
     if not text.isascii() or any(mark in text for mark in other + " '"):
         doubt = "" if stated else rf"(?!{_EITHER_WAY}\0)"
         group = f"[{other if decimal else ''}{_SPACES}]"

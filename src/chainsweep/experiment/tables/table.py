@@ -130,10 +130,11 @@ class DataTable:
                     ".xlsx file, or add `header: true` if the first row holds them"
                 )
             if type(name) in (int, float) and str(name) not in self.names:
-                found = np.flatnonzero(to_floats(respelled(joined(self.names), ".", False)) == name)
+                numbers = to_floats(respelled(joined(self.names), ".", False))
+                found = np.flatnonzero(numbers == name).tolist()
             else:
                 found = matches(str(name), self.names)
-            if not len(found):
+            if not found:
                 raise InputError(unknown("column", name, self.names))
             if len(found) > 1:
                 places = " and ".join(str(column) for column in self.body.columns[found])
@@ -142,7 +143,7 @@ class DataTable:
                         f"{name!r} fits columns {places}; write one of {listed(list(spellings))}"
                     )
                 raise InputError(f"columns {places} share the name {name!r}; rename one")
-        return int(found[0])
+        return found[0]
 
     def refuse_index(self, chosen: Sequence[int]) -> None:
         """Refuse a column that only labels the rows, among those taken without being named."""

@@ -19,7 +19,7 @@ from chainsweep.errors import ChainError, InputError
 from chainsweep.mcmc.faults import MisuseError
 from chainsweep.mcmc.user.contract import Contract
 from chainsweep.mcmc.user.crashes import naming_crashes
-from chainsweep.mcmc.user.doubts import Doubt, Reader, doubts_about
+from chainsweep.mcmc.user.doubts import Doubt, Reader, doubts_about, expects_blanks
 from chainsweep.mcmc.user.file_tracking import Checksums, checksums, contents, unchanged, watching
 from chainsweep.mcmc.user.fingerprint import Fingerprint, sketch
 from chainsweep.mcmc.user.function import Example, UserFunction, alike, outcome
@@ -205,6 +205,10 @@ class UserCode:
             for key, value in self.keys.items()
         }
 
+    @property
+    def is_model(self) -> bool:
+        return "log_density" in self.contract.functions
+
     def flag(self, name: str) -> bool:
         if not isinstance(value := self.members.get(name, False), bool | np.bool_):
             raise InputError(f"{self.title}: {name} must be True or False, got {value!r:.40}")
@@ -245,8 +249,8 @@ class UserCode:
 
     def insist_on_keys(self, name: str, wanted: Mapping[str, Any]) -> None:
         """Refuse a function's argument that has neither a key nor a default."""
-        is_model = "log_density" in self.contract.functions and "rng" not in self.keys
-        if is_model and wanted.get("rng") is REQUIRED and name not in DRAWING:
+        needs_rng = wanted.get("rng") is REQUIRED and "rng" not in self.keys
+        if self.is_model and needs_rng and name not in DRAWING:
             raise InputError(f"{name} of {self.title} takes `rng`, {NO_RNG}")
         for key, default in wanted.items():
             if default is REQUIRED and key not in (*self.keys, *self._provided):
@@ -272,6 +276,10 @@ class UserCode:
             _refuse_object(key, value)
         if self.data and set(self.keys) <= {*self.typed_keys, "dimension"}:
             raise InputError(f"data: no function of {self.title} names it, or any of its entries")
+        if not self.is_model and not expects_blanks(names_in(self.members.values())):
+            blanks = (each for each in self.doubts() if each.kind == "blank")
+            if blank := next(blanks, None):  # a model's are judged by what they do to its density
+                raise InputError(blank.fault(blank.entries[0]))
 
     def function(self, name: str, dimension: int) -> UserFunction:
         given = {"dimension": dimension} | self.keys
@@ -335,13 +343,13 @@ class UserCode:
 
 
 @contextmanager
-def on_trial() -> Iterator[None]:
+def on_trial(remark: str = "") -> Iterator[None]:
     """A breach of the contract is bad input. Any other exception fails only the runs it meets."""
     with suppress(ChainError):
         try:
             yield
         except MisuseError as error:
-            raise InputError(str(error)) from None
+            raise InputError(f"{error}{remark}") from None
 
 
 def try_twice(function: UserFunction, example: Example, is_log: bool = False) -> np.ndarray:

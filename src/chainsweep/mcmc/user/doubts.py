@@ -98,17 +98,21 @@ def remarks(doubts: Sequence[Doubt]) -> str:
         for doubt in doubts
         if doubt.kind != "word" or 2 * len(doubt.entries) <= doubt.values.size
     ]
-    return f"; the cause may be in the data: {'; '.join(notes[:3])}" * bool(notes)
+    return f"; of the data, note: {'; '.join(notes[:3])}" * bool(notes)
 
 
-def refuse_harmful(doubts: Sequence[Doubt], answer: Answer, model: str) -> None:
-    """The model fails as it is. Raise an InputError if mending some doubt makes it work."""
+def harm(doubts: Sequence[Doubt], answer: Answer, model: str) -> str:
+    """The model fails as it is. Name the doubt whose mending makes it work, if there is one."""
     for others in {}, {doubt.key: doubt.mended for doubt in doubts}:
         for doubt in doubts:
-            if answer(others | {doubt.key: doubt.mended}) is None:
-                continue
-            if answer(others | {doubt.key: doubt.values}) is None:
-                raise InputError(_cause(doubt, _first_harmful(doubt, others, answer), model))
+            works = answer(others | {doubt.key: doubt.mended}) is not None
+            if works and answer(others | {doubt.key: doubt.values}) is None:
+                return _cause(doubt, _first_harmful(doubt, others, answer), model)
+    return ""
+
+
+def expects_blanks(names: Collection[str]) -> bool:
+    return any(FOR_ANY_BLANK.fullmatch(name) or FOR_NAN.fullmatch(name) for name in names)
 
 
 def _first_harmful(doubt: Doubt, others: dict[str, Any], answer: Answer) -> int:
@@ -154,7 +158,7 @@ def refuse_misread(doubt: Doubt, answer: Answer, model: str, names: Collection[s
         if others.dtype.hasobject:  # code that looks for NaN would tell it from any other object
             tried = [*dict.fromkeys(others)][:MOST_VALUES] if ignores(object()) else []
         else:
-            is_expected = any(map(FOR_NAN.fullmatch, names)) or np.isinf(doubt.values).any()
+            is_expected = expects_blanks(names) or np.isinf(doubt.values).any()
             tried = [] if is_expected else [others.min(), others.max()]
         if 0 < len(alike := list(filter(ignores, tried))) < len(tried):
             raise InputError(

@@ -153,8 +153,8 @@ def callee(function: Any) -> Any:
             return watch.copy(function)
         if watch.is_loading:  # in a trial, all are swapped already
             watch.swap(vars(own).values() if isinstance(own, type) else [own])
-    elif is_users(own := getattr(function, "py_func", None)):  # Numba's, which wraps too
-        return function if watch.is_loading else watch.copy(own)
+    elif is_users(getattr(function, "py_func", None)):  # Numba's integers wrap too
+        return function if watch.is_loading else watch.copy(function.py_func)
     elif (name := getattr(function, "__name__", "")) in STORING:
         return partial(_stored, watch, function)
     elif name in ARITHMETIC or isinstance(function, np.ufunc | np.vectorize):

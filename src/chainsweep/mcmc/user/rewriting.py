@@ -9,9 +9,10 @@ Names and line numbers stay as they are, so the result can stand in for a functi
 """
 
 import ast
+import copy
 import linecache
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -61,8 +62,9 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
-        read: Any = type(node.target)(**dict(ast.iter_fields(node.target)) | {"ctx": ast.Load()})
-        read, node.value = self.visit(ast.copy_location(read, node.target)), self.visit(node.value)
+        read: Any = copy.copy(node.target)
+        read.ctx = ast.Load()
+        read, node.value = self.visit(read), self.visit(node.value)
         if not (name := UPDATES.get(type(node.op))):
             return node
         if isinstance(read, ast.Subscript):
@@ -86,22 +88,25 @@ def _within(code: CodeType) -> Iterator[CodeType]:
             yield from _within(inner)
 
 
-def _by_place(module: CodeType) -> dict[Place, CodeType]:
-    """Two lambdas on one line cannot be told apart, and are left out."""
-    counts = Counter(map(_place, _within(module)))
-    return {_place(code): code for code in _within(module) if counts[_place(code)] == 1}
+def _by_place(module: CodeType) -> dict[Place, list[CodeType]]:
+    """Several lambdas may share a line."""
+    found = defaultdict(list)
+    for code in _within(module):
+        found[_place(code)].append(code)
+    return found
 
 
 @lru_cache(maxsize=64)
-def _compiled(source: bytes | str, file: str) -> tuple[dict[Place, CodeType], ...]:
-    """A file's code objects as they are, and as rewritten. Both are empty if that fails."""
+def _compiled(source: bytes | str, file: str) -> dict[CodeType, CodeType]:
+    """Each rewritten code object of a file, with its original."""
     try:
         with warnings.catch_warnings(action="ignore"):  # running it gives them
             tree = ast.fix_missing_locations(_Rewriter().visit(ast.parse(source)))
-            versions = [compile(each, file, "exec", dont_inherit=True) for each in (source, tree)]
+            versions = (compile(each, file, "exec", dont_inherit=True) for each in (tree, source))
+            hooked, plain = map(_by_place, versions)
+        return {new: old for at in hooked for new, old in zip(hooked[at], plain[at], strict=True)}
     except (SyntaxError, ValueError, RecursionError):  # a very long sum is a deep tree
-        return {}, {}
-    return tuple(map(_by_place, versions))
+        return {}
 
 
 def rewritten(code: CodeType, source: bytes | str, hooks: ModuleType, nested: bool) -> CodeType:
@@ -109,21 +114,19 @@ def rewritten(code: CodeType, source: bytes | str, hooks: ModuleType, nested: bo
 
     Unless `nested`, the functions that it defines have no hooks.
     """
-    plain, hooked = _compiled(source, code.co_filename)
-    if _place(code) not in hooked or code_digest(plain[_place(code)]) != code_digest(code):
-        return code
+    originals = _compiled(source, code.co_filename)
 
     def linked(value: Any, is_outermost: bool = False) -> Any:
         if not isinstance(value, CodeType):
             return hooks if type(value) is str and value == PLACEHOLDER else value
         if is_outermost or nested or value.co_name in COMPREHENSIONS:
             return value.replace(co_consts=tuple(map(linked, value.co_consts)))
-        return plain[_place(value)]
+        return originals[value]
 
-    try:
-        return linked(hooked[_place(code)], is_outermost=True)
-    except KeyError:
-        return code
+    for hooked, plain in originals.items():
+        if _place(plain) == _place(code) and code_digest(plain) == code_digest(code):
+            return linked(hooked, is_outermost=True)
+    return code
 
 
 def rewritten_function(code: CodeType, hooks: ModuleType, nested: bool) -> CodeType:

@@ -14,7 +14,7 @@ from chainsweep.errors import ChainError
 from chainsweep.mcmc.faults import MisuseError, NumericalError, describe, place_of
 from chainsweep.mcmc.parameters.declaration import Parameters
 from chainsweep.mcmc.user.code import UserCode, on_trial, try_twice
-from chainsweep.mcmc.user.doubts import refuse_harmful, refuse_misread, remarks
+from chainsweep.mcmc.user.doubts import Doubt, harm, refuse_misread, remarks
 from chainsweep.mcmc.user.function import Example, UserFunction, alike, outcome_or_none
 from chainsweep.mcmc.user.gaussian import stated_gaussian
 from chainsweep.mcmc.user.history import refuse_memory_of_calls
@@ -27,7 +27,7 @@ from chainsweep.mcmc.user.syntax import quoted
 from chainsweep.mcmc.user.translation import DENSITY, GRADIENT, IN_THE_LOOP, is_finite
 from chainsweep.settings import Floats
 
-EARLY_GUESSES, LATE_GUESSES, TRIAL_POINTS = 5, 10, 2
+EARLY_GUESSES, LATE_GUESSES, TRIAL_POINTS = 5, 300, 2
 
 
 class Trials:
@@ -152,22 +152,24 @@ class Trials:
             return None
         return np.hstack(answers)  # type: ignore[arg-type]
 
-    def _try_data(self) -> None:
+    def _try_data(self, doubts: list[Doubt]) -> None:
         """Refuse a blank, a word or a type in the data that harms the model."""
-        if not (doubts := self.user.doubts()):
-            return
-        title, guesses = self.user.title, list(islice(self.guesses(), EARLY_GUESSES))
-        works = [x for x in guesses if self._outcome(x, {}) is not None]
-        if not works:  # then -inf is suspect too, since a guard may have made it of a NaN
-            self.user.remark = remarks([doubt for doubt in doubts if doubt.entries])
-            guesses = list(islice(self.guesses(), LATE_GUESSES))
-        for x in guesses:
-            is_outside = (lp := self.answer(DENSITY, x)) is not None and lp[0] == -math.inf
-            if not (works and is_outside) and self._outcome(x, {}) is None:
-                refuse_harmful(doubts, partial(self._outcome, x), title)
-        names = names_in(self.user.members.values())
-        for x, doubt in product(works[:TRIAL_POINTS], doubts):
+
+        def working(count: int) -> Iterator[Floats]:
+            return (x for x in islice(self.guesses(), count) if self._outcome(x, {}) is not None)
+
+        title, names = self.user.title, names_in(self.user.members.values())
+        points = list(islice(working(EARLY_GUESSES), TRIAL_POINTS))
+        for x, doubt in product(points, doubts):
             refuse_misread(doubt, partial(self._outcome, x), title, names)
+        for x in islice(self.guesses(), 0 if points else 2 * EARLY_GUESSES):
+            # A wrong type raises. Another type may also avoid a NaN, but only by chance.
+            gives_no_number = (lp := self.answer(DENSITY, x)) is not None and not is_finite(lp)
+            suspects = [doubt for doubt in doubts if doubt.entries or not gives_no_number]
+            if cause := harm(suspects, partial(self._outcome, x), title):
+                if next(working(LATE_GUESSES), None) is None:  # or x is just outside the support
+                    raise InputError(cause)
+                return
 
     def check_integers(self, points: Floats) -> None:
         """Raise a MisuseError if some function overflows or rounds at one of these points."""
@@ -186,20 +188,23 @@ class Trials:
         dict
             `monitored`, and whether the precision is `dense`.
         """
-        dense = False
+        dense, doubts = False, self.user.doubts()
+        self.user.remark = remarks([doubt for doubt in doubts if doubt.entries])
         with self.user.rehearsal():
             for name in filter(self.has, ("start", "draw")):
-                with on_trial():
-                    if not alike(*(self.vectors(name, generator("trial"), 1) for _ in range(2))):
+                with on_trial(self.user.remark):
+                    first, second = (self.vectors(name, generator("trial"), 1) for _ in range(2))
+                    if not alike(first, second):
                         title = self.user.title
                         raise MisuseError(f"{name} of {title} must draw from its `rng` alone")
             for name in filter(self.has, IN_THE_LOOP[:-1]):
                 with on_trial():
                     example = self._example(name, self.points[0])
                     try_twice(self._function(name), example, is_log=name == DENSITY)
-            self._try_data()
+            if doubts:
+                self._try_data(doubts)
             if self.has("monitor"):
-                points = chain(self.points, islice(self.guesses(), 300))
+                points = chain(self.points, islice(self.guesses(), LATE_GUESSES))
                 self.monitored = monitored_shapes(
                     self._function("monitor"), self.parameters, points
                 )
