@@ -10,7 +10,7 @@ import numpy as np
 
 from chainsweep.compiler.random import Random, generator, variates
 from chainsweep.compiler.ziggurat import UNIFORM
-from chainsweep.errors import ChainError
+from chainsweep.errors import ChainError, InputError
 from chainsweep.mcmc.faults import MisuseError, NumericalError, describe, place_of
 from chainsweep.mcmc.parameters.declaration import Parameters
 from chainsweep.mcmc.user.code import UserCode, on_trial, try_twice
