@@ -1,8 +1,9 @@
 """`chainsweep check`: find faults in seconds, before a sweep spends hours. It writes nothing."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import cast
 
 from chainsweep.errors import ChainError
 from chainsweep.experiment.grid import Grid
@@ -11,10 +12,12 @@ from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.whole import WholeSampler
 from chainsweep.mcmc.checks.agreement import compare_at_start, faithfully
 from chainsweep.mcmc.checks.finding import Finding
-from chainsweep.mcmc.checks.invariance import FALSE_ALARMS
+from chainsweep.mcmc.checks.invariance import at_a_workable_step
+from chainsweep.mcmc.checks.ranks import FALSE_ALARMS
 from chainsweep.mcmc.checks.suite import examine_sampler, examine_target
 from chainsweep.mcmc.checks.timing import seconds_per_step
 from chainsweep.mcmc.protocols import Differentiable
+from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.user.crashes import naming_crashes
 from chainsweep.pipeline.cost import readable_time, sweep_seconds
 from chainsweep.pipeline.terminal import say
@@ -28,7 +31,7 @@ from chainsweep.sweep.vetting import (
     targets_to_check,
 )
 
-SECONDS = 20.0  # for each check, and only if the code is slow
+SECONDS = 20.0  # what a check's calls may be charged
 
 Check = tuple[str, Callable[[], Finding]]
 Costs = dict[str, dict[int, float]]
@@ -44,7 +47,7 @@ def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> boo
     show
         Prints a line.
     """
-    grid, failures = experiment.grid, 0
+    grid, verdicts = experiment.grid, Counter[str]()
     costs: Costs = defaultdict(dict)
     show(f"{experiment.name}:")
     for subject, check in [*_target_checks(grid), *_sampler_checks(grid, costs)]:
@@ -53,15 +56,19 @@ def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> boo
                 finding = check()
         except ChainError as error:
             finding = Finding("FAILED", str(error))
-        failures += finding.verdict == "FAILED"
+        verdicts[finding.verdict] += 1
         show(f"  {finding.verdict:<8}{subject}: {finding.text}")
-    if failures:
+        if finding.bound:
+            show(f"  {'':<8}{finding.bound}.")
+    if failures := verdicts["FAILED"] + verdicts["UNCLEAR"]:
         show(f"{failures} of these checks failed.")
         return False
     for notice in sorted({setup.notice or "" for setup in grid.setups} - {""}):
         show(f"  {'note':<8}{notice}")
+    skipped = f", but {verdicts['skipped']} could not be made" * bool(verdicts["skipped"])
     show(
-        f"All passed; the chance of a false alarm is {FALSE_ALARMS} a sampler. The steps of all"
+        f"No check failed{skipped}. A pass rules out only faults as large as those stated above."
+        f" The chance of a false alarm is {FALSE_ALARMS} a sampler. The steps of all"
         f" {len(grid.cells) * len(grid.axes['seed']):,} runs will take about"
         f" {readable_time(sweep_seconds(grid, costs))} on one core."
     )
@@ -70,7 +77,7 @@ def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> boo
 
 def _target_checks(grid: Grid) -> Iterator[Check]:
     for number in targets_to_check(grid):
-        if (target := grid.setups[number].target).offers(Differentiable):
+        if not (target := grid.setups[number].target).discrete and target.offers(Differentiable):
             subject = f"gradient of {target.title} at {problem_of(grid, number)}"
             yield subject, partial(examine_target, first_run(grid, number), SECONDS)
 
@@ -88,13 +95,17 @@ def _sampler_checks(grid: Grid, costs: Costs) -> Iterator[Check]:
             yield f"{kind} of {label} at {problem_of(grid, number)}", check
         ends = [end(numbers, key=lambda n: grid.places[n]["dimension"]) for end in (min, max)]
         for number in dict.fromkeys(ends):
-            setup, steps = grid.setups[number], steps_of(grid, number)
-            run = Run(setup, steps[len(steps) // 2], grid.axes["seed"][0])
-            subject = f"cost of {label} at dimension {setup.target.dimension}"
-            yield subject, partial(_time, run, costs[label])
+            run, steps = first_run(grid, number), steps_of(grid, number)
+            subject = f"cost of {label} at dimension {run.setup.target.dimension}"
+            time_at = partial(_time, run, costs[label])
+            if steps:
+                yield subject, partial(time_at, steps[len(steps) // 2])
+            else:
+                yield subject, partial(at_a_workable_step, time_at, cast(float, run.step))
 
 
-def _time(run: Run, costs: dict[int, float]) -> Finding:
+def _time(run: Run, costs: dict[int, float], step: StepSize) -> Finding:
+    run = run._replace(step=step)
     with naming_crashes(f"{run.setup.sampler.title} on {run.setup.target.title}"):
         compare_at_start(run)
         seconds = faithfully(run.setup, partial(seconds_per_step, run))

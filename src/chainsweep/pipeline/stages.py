@@ -40,7 +40,7 @@ def sample(plan: "Plan", workers: "Workers", display: Progress) -> None:
 
     plan.claim_runs()
     changed = changed_outputs(plan.folder)
-    if not plan.is_sampled:
+    if not plan.is_settled:
         from chainsweep.sweep.driver import run_sweep
 
         parts = (part for at in plan.experiment.grid.setups for part in (at.target, at.sampler))

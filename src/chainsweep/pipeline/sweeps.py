@@ -57,7 +57,7 @@ def update(files: Sequence[Source], options: Options, only_sample: bool = False)
         for part, _ in parts_of(plan.experiment.grid) if options.workers != 0 else ():
             part.user.refuse_unsendable()
         say(_to_do(plan))
-    to_sample = [plan for plan in plans if not (plan.is_read_only or plan.is_sampled)]
+    to_sample = [plan for plan in plans if not (plan.is_read_only or plan.is_settled)]
     workers = Workers(
         cluster,
         optional=options.cluster is None and options.workers is None,

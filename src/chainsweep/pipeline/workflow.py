@@ -118,7 +118,7 @@ class Study:
         check_can_run([plan], results)
         if plan.is_read_only:
             return []
-        if not plan.is_sampled or stages.changed_outputs(plan.folder) or lines.have_moved(plan):
+        if not plan.is_settled or stages.changed_outputs(plan.folder) or lines.have_moved(plan):
             return [MANIFEST]
         if not stages.is_current(plan.folder, AGGREGATE):
             return [SUMMARY]

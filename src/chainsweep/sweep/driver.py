@@ -20,7 +20,7 @@ from chainsweep.sweep.housekeeping import clear_leftovers
 from chainsweep.sweep.job import Work, ensure_run
 from chainsweep.sweep.pilots import families, pilot_rungs
 from chainsweep.sweep.plan import Plan
-from chainsweep.sweep.vetting import has_unchecked_search, vet
+from chainsweep.sweep.vetting import vet
 from chainsweep.sweep.workers import Display, Workers
 
 # A run found damaged or missing at the end of one round is made again in the next. These are the
@@ -50,7 +50,7 @@ def run_sweep(
         _vet(plan, pool, display)
         retried = set(plan.known_failures)
         if plan.needs_pilots:
-            _begin_rounds(plan, pool, display)
+            plan.revise(_first_round(plan, pool, display))
         elif grid.finishes_itself:
             plan.revise(grid.cells)
         while True:
@@ -60,7 +60,7 @@ def run_sweep(
                 _finish_cells(plan, pool, workers.are_local, display)
             if grid.finishes_itself and retried - plan.manifest["failures"].keys():
                 retried.clear()  # the last sweep chose its cells without these runs
-                _begin_rounds(plan, pool, display)
+                plan.revise(_first_round(plan, pool, display))
                 continue
             if not grid.finishes_itself or (cells := choose(plan)) == grid.cells:
                 break
@@ -77,15 +77,9 @@ def run_sweep(
 
 
 def _vet(plan: Plan, pool: AnyPool, display: Display) -> None:
-    failed_checks = vet(plan.experiment.grid, plan.results, display, pool)
-    for facts, failed_check in zip(plan.manifest["setups"], failed_checks, strict=True):
-        facts["failed_check"] = failed_check
-
-
-def _begin_rounds(plan: Plan, pool: AnyPool, display: Display) -> None:
-    plan.revise(_first_round(plan, pool, display))
-    if has_unchecked_search(plan.experiment.grid, plan.results):
-        _vet(plan, pool, display)  # now with a step size that suits it
+    found = vet(plan.experiment.grid, plan.results, display, pool, plan.experiment.timeout)
+    for facts, checks in zip(plan.manifest["setups"], found, strict=True):
+        facts |= checks
 
 
 def _news(cells: list[Cell], next_cells: list[Cell]) -> str:
@@ -125,6 +119,10 @@ def _finish_cells(plan: Plan, pool: AnyPool, local: bool, display: Display) -> N
             display.notify(f"Waiting {pause} s for new runs to show on every machine.")
             time.sleep(pause)
         _make_runs(plan, pool, display)
+        while notices := plan.doubt_unfit_runs():
+            for notice in notices:
+                display.notify(notice)
+            _make_runs(plan, pool, display)
         if _compare_seeds(plan, pool, display) and (local or _all_seen_here(plan)):
             return
         plan.refresh()

@@ -1,6 +1,7 @@
 """What a sweep has to do, found from its last manifest and one `stat` a run."""
 
 import functools
+import json
 import math
 import os
 import shutil
@@ -16,15 +17,19 @@ from chainsweep.experiment.load import Experiment
 from chainsweep.mcmc.chain.couplings import coupling_kind
 from chainsweep.mcmc.chain.options import criterion_labels
 from chainsweep.mcmc.chain.run import Setup
+from chainsweep.mcmc.checks.agreement import unfit_functions
 from chainsweep.settings import digest
 from chainsweep.store.files import FORMAT, is_writable, nearest_existing
 from chainsweep.store.ledger import SAMPLE, Record
 from chainsweep.store.manifests import Manifest, place_of, read_manifest, run_ids
 from chainsweep.store.results import MANIFEST, Results
-from chainsweep.sweep.data_names import identify
+from chainsweep.sweep.confirming import recall_unfit_functions
+from chainsweep.sweep.data_names import identify, parts_of
 from chainsweep.sweep.migration import format_1_suffices
 from chainsweep.sweep.provenance import versions
 from chainsweep.sweep.statistics import STATISTICS_VERSION
+
+CHECK_FACTS = ("failed_check", "skipped_check", "passed_check")  # which a manifest has for a setup
 
 
 class Census(NamedTuple):
@@ -80,10 +85,10 @@ class Plan:
         """Add to the manifest what a summary needs. A command that only looks is spared this."""
         for facts, setup in zip(self.manifest["setups"], self.experiment.grid.setups, strict=True):
             facts |= _facts(setup)
-        failed = _failed_checks(self.previous) if self.previous else {}
+        checked = _checks_by_run(self.previous) if self.previous else {}
         for cell in self.manifest["groups"]:
-            for run in failed.keys() & cell["runs"]:  # until a sweep checks its sampler again
-                self.manifest["setups"][cell["setup"]]["failed_check"] = failed[run]
+            for run in checked.keys() & cell["runs"]:  # until a sweep checks its code again
+                self.manifest["setups"][cell["setup"]] |= checked[run]
 
     def revise(self, cells: list[Cell]) -> None:
         """Go on to a round with other cells, keeping all that is known."""
@@ -111,6 +116,7 @@ class Plan:
         A run whose size or time has changed must be verified again, and its cell's statistics
         across seeds recomputed.
         """
+        self.doubt_unfit_runs()
         cells = self.manifest["groups"]
         self.stamps = {run: self.results.stamp(run) for cell in cells for run in cell["runs"]}
         for cell in cells:
@@ -121,6 +127,21 @@ class Plan:
                 if self.stamps[run] and not self.results.is_complete(run):
                     self.stamps[run] = None
         return self
+
+    def doubt_unfit_runs(self) -> list[str]:
+        """Have runs verified again if their compiled code has since been found to misbehave.
+
+        Return what the user should be told of that code.
+        """
+        notices = {}
+        for part, _ in parts_of(self.experiment.grid):
+            recall_unfit_functions(part, self.results)
+        for cell in self.manifest["groups"]:
+            setup = self.experiment.grid.setups[cell["setup"]]
+            if not self.is_read_only and (count := unfit_functions(setup)) > cell.get("unfit", 0):
+                cell.update({"stamps": [None] * len(cell["runs"]), "across": None, "unfit": count})
+                notices[cell["setup"]] = setup
+        return sorted({setup.obstacle_to_compiling or "" for setup in notices.values()})
 
     def _is_unchanged(self, then: str | None, now: str | None) -> bool:
         if then is None or now is None:
@@ -149,6 +170,12 @@ class Plan:
             and _gist(self.previous) == _gist(self.manifest)
             and all(cell["across"] for cell in self.manifest["groups"])
         )
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it is sampled, and no skipped check is left to try again."""
+        setups = self.previous["setups"] if self.previous else []
+        return self.is_sampled and not any(facts.get("skipped_check") for facts in setups)
 
     @property
     def repeats_previous(self) -> bool:
@@ -211,14 +238,11 @@ def _layout(manifest: Manifest) -> list[Any]:
     return [(place_of(manifest, cell), cell["runs"]) for cell in manifest["groups"]]
 
 
-def _failed_checks(manifest: Manifest) -> dict[str, str]:
-    """By run, how its sampler failed its check, if it did."""
-    return {
-        run: reason
-        for cell in manifest["groups"]
-        if (reason := manifest["setups"][cell["setup"]].get("failed_check"))
-        for run in cell["runs"]
-    }
+def _checks_by_run(manifest: Manifest) -> dict[str, dict[str, str]]:
+    """What the checks of each run's code found, if anything."""
+    found = [{key: at[key] for key in CHECK_FACTS if at.get(key)} for at in manifest["setups"]]
+    cells = (cell for cell in manifest["groups"] if found[cell["setup"]])
+    return {run: found[cell["setup"]] for cell in cells for run in cell["runs"]}
 
 
 def _time_written(folder: Path) -> int | None:
@@ -263,6 +287,7 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
         run: stamp for old in earlier for run, stamp in zip(old["runs"], old["stamps"], strict=True)
     }
     across = {(old.get("reference"), *old["runs"]): old["across"] for old in earlier}
+    unfit = {run: old["unfit"] for old in earlier if "unfit" in old for run in old["runs"]}
 
     grid = experiment.grid
     cells: list[Any] = []
@@ -273,6 +298,8 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
         known = {"stamps": list(map(stamps.get, runs)), "across": across.get((reference, *runs))}
         cells.append({"setup": cell.setup, "h": cell.h, "runs": runs, **known})
         cells[-1] |= {"reference": reference} if reference else {}
+        if counts := [unfit.get(run, 0) for run in runs if stamps.get(run) or run in unfit]:
+            cells[-1] |= {"unfit": min(counts)} if min(counts) else {}
         cells[-1] |= {"doublings": cell.doublings} if grid.extend else {}
     return Manifest(
         format_version=FORMAT,
@@ -303,12 +330,17 @@ def _facts(setup: Setup) -> dict[str, Any]:
     """What summaries and reports need to know of a setup, without loading its code or data."""
     target, sampler, parameters = setup.target, setup.sampler, setup.target.transform().parameters
     copied = "target", "sampler", "start", "burn_in", "draws", "thin"
+    options = ["preconditioned", *["target_acceptance"] * sampler.is_built_in]
     return {
         **{key: setup.settings[key] for key in copied},
         "budget": setup.budget,
         "target_title": target.title,
         "sampler_title": sampler.title,
         "biased": sampler.biased,
+        "discrete": target.discrete,
+        "sampler_options": json.dumps(
+            {key: getattr(sampler, key) for key in options if hasattr(sampler, key)}
+        ),
         "largest_step": sampler.largest_step,
         "statistics": [[each.total, each.meaning] for each in sampler.statistics],
         "coordinate_index": setup.recorded.listed_index,

@@ -1,6 +1,6 @@
 """What a sweep verifies of users' code before it samples. Each verdict is found once and kept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -8,7 +8,8 @@ from chainsweep.errors import ChainError, InputError
 from chainsweep.experiment.grid import Grid
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.whole import WholeSampler
-from chainsweep.mcmc.checks.agreement import compare_at_start, users_parts
+from chainsweep.mcmc.checks.agreement import compare_at_start
+from chainsweep.mcmc.checks.effort import beating
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.suite import (
     CHECKS_VERSION,
@@ -23,18 +24,19 @@ from chainsweep.mcmc.user.part import UserPart
 from chainsweep.settings import digest
 from chainsweep.store.problems import recalled, remembered
 from chainsweep.store.results import Results
-from chainsweep.sweep.confirming import prepare, share_unfit_functions
+from chainsweep.sweep.confirming import prepare, share_unfit, share_unfit_functions
 from chainsweep.sweep.dask.calls import AnyPool
 from chainsweep.sweep.dask.heartbeat import beat, if_compiling
 from chainsweep.sweep.dask.tasks import Failure
 from chainsweep.sweep.data_names import parts_of, register
 from chainsweep.sweep.job import Work
+from chainsweep.sweep.plan import CHECK_FACTS
 from chainsweep.sweep.problems import problem_key, solve
 from chainsweep.sweep.workers import Display
 
 MOST_PROBLEMS, MOST_PROBLEMS_A_SAMPLER, MOST_STARTS = 6, 3, 8
-TARGET_SECONDS, INVARIANCE_SECONDS = 2.0, 4.0  # for each check, and only if the code is slow
-SILENT_SECONDS = 60.0  # after which a check is given up, so that it holds up no run
+TARGET_SECONDS, INVARIANCE_SECONDS = 2.0, 4.0  # what a check's calls may be charged
+SILENT_SECONDS = 120.0  # in one call of the user's code, which is then taken to have hung
 
 
 class Check(NamedTuple):
@@ -46,7 +48,9 @@ class Check(NamedTuple):
     subject: str
 
 
-def vet(grid: Grid, results: Results, display: Display, pool: AnyPool) -> list[str]:
+def vet(
+    grid: Grid, results: Results, display: Display, pool: AnyPool, timeout: float | None = None
+) -> list[dict[str, str]]:
     """Check users' code before sampling, and refuse a wrong gradient.
 
     Parameters
@@ -59,13 +63,16 @@ def vet(grid: Grid, results: Results, display: Display, pool: AnyPool) -> list[s
         Is told what is being checked, and what is found.
     pool
         Is used only if some verdict is not yet known.
+    timeout
+        The experiment's.
 
     Returns
     -------
-    list of str
-        For each setup, why it cannot be trusted, or "".
+    list of dict
+        For each setup, the text of each of `CHECK_FACTS`, or "".
     """
-    reasons, parts, notify = [""] * len(grid.setups), parts_of(grid), display.notify
+    facts = [dict.fromkeys(CHECK_FACTS, "") for _ in grid.setups]
+    parts, notify = parts_of(grid), display.notify
     said = {part.notice() for part, _ in parts}
     for part, _ in parts:
         register(part, results)
@@ -78,35 +85,43 @@ def vet(grid: Grid, results: Results, display: Display, pool: AnyPool) -> list[s
         if (chosen := _problems_to_vet(grid, numbers))
     ]
     checks = [*targets, *(check for _, families in samplers for check in families)]
-    failures = _failures(checks, Work(grid, results), display, pool)
+    pool = pool.with_timeout(max(timeout or 0, SILENT_SECONDS))
+    findings = _findings(checks, Work(grid, results), display, pool)
 
-    for check in filter(failures.__contains__, targets):
-        raise InputError(f"{check.subject} is wrong, so nothing was sampled: {failures[check]}")
     for numbers, families in samplers:
         title = grid.setups[numbers[0]].sampler.title
-        found = {
-            check: f"{title} fails its check: {failures[check]}" if check in failures else ""
-            for check in families
-        }
-        for reason in filter(None, found.values()):
+        found = {check: _facts(check, findings[check], title) for check in families}
+        for reason in filter(None, (each["failed_check"] for each in found.values())):
             notify(f"{reason} Its runs are made, but none is trusted.")
         checked = {number: found[check] for check, family in families.items() for number in family}
-        for number in numbers:  # a problem that is not checked takes the verdict of any that failed
-            reasons[number] = checked.get(number, max(found.values()))
+        worst = max(found.values(), key=lambda each: (each["failed_check"], each["skipped_check"]))
+        for number in numbers:  # a problem that is not checked takes the worst verdict, but no pass
+            facts[number] |= checked.get(number, worst | {"passed_check": ""})
+    for check in targets:
+        if (finding := findings[check]).verdict == "FAILED":
+            raise InputError(f"{check.subject} is wrong, so nothing was sampled: {finding.text}")
+        skipped = _facts(check, finding, "")["skipped_check"]
+        for own, setup in zip(facts, grid.setups, strict=True):
+            if skipped and setup.target is grid.setups[check.setup].target:
+                own["skipped_check"] = f"{skipped} {own['skipped_check']}".strip()
     for part, _ in parts:
         share_unfit_functions(part, results)
     for notice in sorted(filter(None, {part.notice() for part, _ in parts} - said)):
         notify(notice)
-    return reasons
+    return facts
 
 
-def has_unchecked_search(grid: Grid, results: Results) -> bool:
-    """Whether a sampler with `h: search` has no verdict, as when it raised at the first guess."""
-    return any(
-        not recalled(results, _sampler_check(grid, number).key)
-        for numbers in _setups_of_users_samplers(grid)
-        for number in grid.searched.intersection(_problems_to_vet(grid, numbers))
-    )
+def _facts(check: Check, finding: Finding, title: str) -> dict[str, str]:
+    subject, facts = f"T{check.subject[1:]}", dict.fromkeys(CHECK_FACTS, "")
+    if finding.verdict == "FAILED":
+        facts["failed_check"] = f"{title} fails its check: {finding.text}"
+    elif finding.verdict == "UNCLEAR":
+        facts["failed_check"] = finding.text
+    elif finding.verdict == "skipped":
+        facts["skipped_check"] = f"{subject} was not checked: {finding.text.rstrip('.')}."
+    elif finding.bound:
+        facts["passed_check"] = f"{subject} passed its check. {finding.bound}."
+    return facts
 
 
 def _setups_of_users_samplers(grid: Grid) -> list[list[int]]:
@@ -129,13 +144,13 @@ def setups_of(grid: Grid, label: str) -> list[int]:
 
 
 def steps_of(grid: Grid, setup: int) -> list[StepSize]:
-    """Those to check it with. Of a search's only the least, since the others may overshoot."""
-    steps = [cell.step for cell in grid.cells if cell.setup == setup]
-    return steps[:1] if setup in grid.searched else steps
+    """Those that the experiment gives it. A search's are only guesses, so a check finds its own."""
+    return [cell.step for cell in grid.cells if cell.setup == setup and setup not in grid.searched]
 
 
 def first_run(grid: Grid, setup: int) -> Run:
-    return Run(grid.setups[setup], steps_of(grid, setup)[0], grid.axes["seed"][0])
+    step = next(cell.step for cell in grid.cells if cell.setup == setup)
+    return Run(grid.setups[setup], step, grid.axes["seed"][0])
 
 
 def problem_of(grid: Grid, setup: int) -> str:
@@ -186,7 +201,7 @@ def _target_checks(grid: Grid, results: Results) -> Iterator[Check]:
                 for seed in grid.axes["seed"][:MOST_STARTS]:
                     compare_at_start(run._replace(seed=seed))
         has_gradient = "grad_log_density" in target.user.functions()
-        if has_gradient or not target.obstacle_to_compiling():
+        if not target.discrete and (has_gradient or not target.obstacle_to_compiling()):
             kind = "gradient" if has_gradient else "compiled code"
             yield _check(kind, grid, number, target.title, [run.setup.settings["start"]])
 
@@ -197,13 +212,16 @@ def _sampler_check(grid: Grid, number: int) -> Check:
     return _check(kind, grid, number, label, [sampler.settings, sampler.code])
 
 
-def _failures(checks: list[Check], work: Work, display: Display, pool: AnyPool) -> dict[Check, str]:
-    """What each failed check found. Workers make the new ones, since users' code may hang."""
-    findings = {check: recalled(work.results, check.key) for check in checks}
-    if new := [check for check, finding in findings.items() if not finding]:
+def _findings(
+    checks: list[Check], work: Work, display: Display, pool: AnyPool
+) -> dict[Check, Finding]:
+    """Workers make the checks that have no verdict yet, since users' code may hang."""
+    stored = {check: recalled(work.results, check.key) for check in checks}
+    findings = {check: _as_finding(found) for check, found in stored.items() if found}
+    if new := [check for check in checks if check not in findings]:
         for check in new:
             display.notify(f"checking {check.subject}, once for this code")
-        outcomes = pool.with_timeout(SILENT_SECONDS).map(
+        outcomes = pool.map(
             _examine,
             work,
             new,
@@ -211,32 +229,36 @@ def _failures(checks: list[Check], work: Work, display: Display, pool: AnyPool) 
             describe=lambda check: f"The check of {check.subject}",
         )
         for index, found in display.track(outcomes, len(new), "checks"):
-            if isinstance(found, Failure):  # the runs that meet the same fault will fail
-                found = Finding("skipped", found.cause)._asdict()
-            if found["verdict"] == "skipped":
-                display.notify(f"{new[index].subject} was not checked: {found['text']}")
-            findings[new[index]] = found
-    return {
-        check: str(found["text"])
-        for check, found in findings.items()
-        if found and found["verdict"] == "FAILED"
-    }
+            # The runs that meet the same fault will fail.
+            finding = (
+                Finding("skipped", found.cause)
+                if isinstance(found, Failure)
+                else _as_finding(found)
+            )
+            findings[check := new[index]] = finding
+            facts = _facts(check, finding, "")
+            if text := facts["skipped_check"] or facts["passed_check"]:
+                display.notify(text)
+    return findings
+
+
+def _as_finding(stored: Mapping[str, Any]) -> Finding:
+    return Finding._make(str(stored[field]) for field in Finding._fields)
 
 
 def _examine(work: Work, check: Check) -> dict[str, str]:
     grid, results = work
     run = first_run(grid, check.setup)
-
-    def compute() -> dict[str, str]:
-        if check.kind in ("invariance", "seeding"):
-            return examine_sampler(run, steps_of(grid, check.setup), INVARIANCE_SECONDS)._asdict()
-        return examine_target(run, TARGET_SECONDS, check.kind == "gradient")._asdict()
-
     prepare(run, results)
     try:
         solve(run.setup.target, results)
-        beat()
-        return {key: str(value) for key, value in remembered(results, check.key, compute).items()}
+        with beating(beat):
+            if check.kind in ("invariance", "seeding"):
+                finding = examine_sampler(run, steps_of(grid, check.setup), INVARIANCE_SECONDS)
+            else:
+                finding = examine_target(run, TARGET_SECONDS, check.kind == "gradient")
     finally:
-        for part in users_parts(run.setup):
-            share_unfit_functions(part, results)
+        share_unfit(run.setup, results)
+    if finding.verdict != "skipped":  # which is no verdict, so the next sweep tries again
+        finding = _as_finding(remembered(results, check.key, finding._asdict))
+    return finding._asdict()

@@ -158,7 +158,7 @@ def test_one_chain_gives_what_python_would(write, capsys, edge):
     tree = chainsweep.sample(target=target, sampler="rwm", **keys)
     assert not tree.attrs["compiled"]
     assert mean_is(tree, 0)
-    assert capsys.readouterr().err.count("other values") == 1
+    assert capsys.readouterr().err.count("and compiled code gives") == 1
 
 
 @pytest.mark.parametrize("vetted", [True, False], ids=["found by the driver", "by a worker"])

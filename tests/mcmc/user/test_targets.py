@@ -72,7 +72,7 @@ def test_nan_and_minus_infinity_reject(faulty, fault, counted):
     ("fault", "start", "message"),
     [
         (2, 2, "log_density of t.py is not finite at the start"),
-        (3, 0, r"log_density gave \+inf"),
+        (3, 0, r"log_density of t.py gave \+inf at x = \[1"),
         (4, 0, "log_density of t.py raised IndexError"),
         (5, 0, "log_density of t.py raised ValueError: too far"),
         (5, 2, "log_density of t.py raised ValueError: too far"),
@@ -115,7 +115,7 @@ def test_code_that_numba_would_get_wrong_is_not_compiled():
     target = user_target(
         CONTRACT.gather({"name": lambda x, sd: -x[int(x[0] * 0)] * sd**-2}), {"sd": 2}, 1
     )
-    assert "other values" in target.obstacle_to_compiling()
+    assert "Python gives -0.075 and compiled code gives -0" in target.obstacle_to_compiling()
     assert target.density().log_density(np.ones(1)) == -0.25
 
 

@@ -1,8 +1,7 @@
 """Does a user's compiled code give what Python would? If not, the work is done again without it."""
 
 import math
-from collections.abc import Callable, Iterable
-from time import process_time
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -10,10 +9,13 @@ import numpy as np
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.start import start_of
+from chainsweep.mcmc.checks.effort import cpu_seconds, progress
 from chainsweep.mcmc.user.part import UserPart
+from chainsweep.mcmc.user.target import UserTarget
 from chainsweep.settings import Floats
 
 ALWAYS, OUTERMOST_AXES, BEYOND = 4, 8, 1.5
+IF_DOUBTED = 1000  # states
 LEAST_SECONDS, SHARE = 0.02, 0.02  # what may be spent on further states, and of a run's time
 
 Result = TypeVar("Result")
@@ -69,7 +71,7 @@ def compare_at_states(setup: Setup, states: Floats, h: float, seconds: float) ->
     """Compare at a few states of a finished chain, then at its outermost ones and beyond them.
 
     A chain keeps out of a region that compiled code makes too unlikely, so its own states alone
-    would not show that.
+    would not show that. If any point has left a doubt, many states are examined.
 
     Parameters
     ----------
@@ -80,21 +82,31 @@ def compare_at_states(setup: Setup, states: Floats, h: float, seconds: float) ->
     h
         Its final step size.
     seconds
-        How long it took.
+        Its CPU time.
     """
     if not users_parts(setup):
         return
+    target = setup.target
     centre, spread = states.mean(axis=0), (states - states[0]).std(axis=0)
     spread = np.where(spread > 0, spread, min(h, h**0.5) if h > 0 else 1.0)
     _compare(setup, states[_spaced(len(states), ALWAYS)], h, spread)
-    deadline = process_time() + max(LEAST_SECONDS, SHARE * seconds)
+    deadline = cpu_seconds() + max(LEAST_SECONDS, SHARE * seconds)
     columns = states[:, _spaced(states.shape[1], OUTERMOST_AXES)]
     for x in states[np.union1d(columns.argmin(axis=0), columns.argmax(axis=0))]:
         _compare(setup, [x], h, spread)
-        if isinstance(setup.target, UserPart):
-            setup.target.compare(centre + BEYOND * (x - centre), h, spread)
-        if process_time() > deadline:
+        if isinstance(target, UserPart) and not target.discrete:
+            target.compare(centre + BEYOND * (x - centre), h, spread)
+        if cpu_seconds() > deadline:
             break
+    if isinstance(target, UserTarget) and target.doubted:
+        chosen = states[_spaced(len(states), IF_DOUBTED)]
+        target.confirm(_with_progress(chosen), len(chosen))
+
+
+def _with_progress(points: Iterable[Floats]) -> Iterator[Floats]:
+    for x in points:
+        progress()
+        yield x
 
 
 def _spaced(length: int, count: int) -> np.ndarray:
@@ -102,6 +114,6 @@ def _spaced(length: int, count: int) -> np.ndarray:
 
 
 def _compare(setup: Setup, points: Iterable[Floats], h: float, spread: Floats) -> None:
-    for x in points:
+    for x in _with_progress(points):
         for part in users_parts(setup):
             part.compare(x, h, spread)

@@ -4,5 +4,6 @@ from typing import Literal, NamedTuple
 
 
 class Finding(NamedTuple):
-    verdict: Literal["ok", "FAILED", "skipped", "biased"]
+    verdict: Literal["ok", "FAILED", "UNCLEAR", "skipped", "biased"]  # two in capitals are faults
     text: str
+    bound: str = ""  # of a pass: how small a fault it could have seen, as a sentence

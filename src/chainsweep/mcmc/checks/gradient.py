@@ -10,21 +10,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice, pairwise
-from time import process_time
 from typing import NamedTuple
 
 import numpy as np
 
 from chainsweep.errors import ChainError
+from chainsweep.mcmc.checks.effort import cpu_seconds
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.walk import LONGEST_STEP, Walk, safe_log_density
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.targets.base import Target
+from chainsweep.mcmc.user.comparison import describe_point
 from chainsweep.settings import Floats
 
 RUNGS, RATIO = 12, 4.0  # the ladder of steps below the reach
 # Both are shares of the slope plus one over the reach.
 TOLERANCE = 5e-4
+SEEN = 0.01  # the least error that these limits are sure to catch
 SETTLED = 3e-3  # three steps in a row must agree so well, noise included
 FIRST_AXES, RANDOM_LINES, MOST_AXES = 16, 4, 256  # at each point
 NODES = 12  # of the rule that integrates slopes
@@ -141,7 +143,7 @@ def check_gradient(target: Target, walk: Walk, seconds: float) -> Finding:
     if not walk.points:
         return Finding("skipped", "log_density is not finite at the start")
     density, rng = target.density(), np.random.default_rng(0)
-    deadline, borne_out, undefined, refutation = process_time() + seconds, 0, 0, ""
+    deadline, borne_out, undefined, refutation = cpu_seconds() + seconds, 0, 0, ""
     for x in reversed(walk.points):
         lp, grad = _value_and_grad(density, x)
         if not np.isfinite(grad).all():  # a chain rejects such a point, and counts it
@@ -149,7 +151,7 @@ def check_gradient(target: Target, walk: Walk, seconds: float) -> Finding:
             continue
         suspects = _furthest_from_automatic(target, x, grad, walk.scales)
         for axis, direction in chain(suspects, _directions(walk.scales, rng)):
-            if process_time() > deadline:
+            if cpu_seconds() > deadline:
                 break
             verdict = (line := _Line(density, x, lp, grad, direction)).verdict()
             borne_out += verdict is True
@@ -165,7 +167,8 @@ def check_gradient(target: Target, walk: Walk, seconds: float) -> Finding:
         return Finding("FAILED", f"it is not finite at any point tried{cause and f' [{cause}]'}")
     if not borne_out:
         return Finding("skipped", "log_density is too rough or too slow for finite differences")
-    return Finding("ok", f"agrees with finite differences along {borne_out:,} lines")
+    bound = f"It would have seen an error of {SEEN:.0%} in a smooth slope along any of them"
+    return Finding("ok", f"agrees with finite differences along {borne_out:,} lines", bound)
 
 
 def _furthest_from_automatic(
@@ -216,5 +219,5 @@ def _refutation(target: Target, x: Floats, axis: int | None, direction: Floats, 
     hint = ": the sign is wrong" if math.isclose(claimed, -found, rel_tol=0.01) else ""
     return (
         f"along {line} grad_log_density gives {claimed:.6g}, but finite differences give"
-        f" {found:.6g}{hint} (at x = {np.array2string(x, precision=6, threshold=6)})"
+        f" {found:.6g}{hint} (at {describe_point(x, target.transform().parameters)})"
     )

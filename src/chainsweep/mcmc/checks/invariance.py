@@ -5,9 +5,6 @@ exact draws if the target has them, and otherwise a random walk. If the sampler 
 function has the same mean in both kinds of turn, however slowly either mixes. A wrong sampler
 pulls the chains away in each turn, and the reference pulls them back. Chains that are still on
 their way in, or that find a new mode, are not pulled back, and so raise no alarm.
-
-The functions are ranks, which have no scale and are bounded, so that a mean over the chains is
-close to normal.
 """
 
 import math
@@ -15,21 +12,28 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.chain import Chain
+from chainsweep.mcmc.chain.observers import calls_made
 from chainsweep.mcmc.chain.run import LONGEST_CHAIN, Run, Setup
+from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.chain.trace import empty_trace
-from chainsweep.mcmc.checks.finding import Finding
-from chainsweep.mcmc.checks.reference import (
-    RandomWalk,
-    Redrawing,
-    Reference,
-    is_looked_at,
+from chainsweep.mcmc.checks.agreement import users_parts
+from chainsweep.mcmc.checks.discrete import LARGEST_DIMENSION, resampling, takes_separate_values
+from chainsweep.mcmc.checks.effort import (
+    PYTHON_SECONDS,
+    SLACK,
+    call_seconds,
+    progress,
     seconds_each,
 )
+from chainsweep.mcmc.checks.finding import Finding
+from chainsweep.mcmc.checks.ranks import Bounds, RankTest
+from chainsweep.mcmc.checks.reference import RandomWalk, Redrawing, Reference, is_looked_at
 from chainsweep.mcmc.checks.walk import Walk
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.user.part import UserPart
@@ -38,9 +42,10 @@ from chainsweep.settings import Floats
 CHAINS, FEW_CHAINS, ROUNDS, COORDINATES = 128, 32, 3, 12
 SHORTEST_TURN, LONGEST_TURN, STRETCH = 8, 1024, 16
 MOST_DIMENSIONS = 100_000
-LEVEL = 5e-7  # of each one-sided test. A check has at most 156
-FALSE_ALARMS = "under 1 in 10,000"
-PILOT_CHAINS, MOST_RUNGS = 16, 40
+PILOT_CHAINS, MOST_RUNGS, MOST_GUESSES = 16, 40, 8
+DEFINE_DRAW = "define draw(dimension, rng), or compare its means with known ones"
+
+Result = TypeVar("Result")
 
 
 class _Trial:
@@ -77,31 +82,60 @@ class _Trial:
             rows = 0
             while rows < steps:
                 rows += self.chain.advance(trace.part(rows))
+                progress()
             x[:] = self.chain.state.current.x
             values = trace.values[wanted][:, np.flatnonzero(self.setup.recorded.index >= 0)]
             looks.append(np.column_stack([values, trace.lp[wanted]]))
             accepted += trace.accepted.mean() / len(ends)
         return self.transform.to_target(ends), np.stack(looks, axis=1), accepted
 
+    def seconds_per_step(self, x: Floats) -> float:
+        """What a step is charged, by the calls that it makes."""
+        trial = _Trial(self.setup, self.step)  # so that timing leaves the check's own draws alone
+        trial.turn(x[None], SHORTEST_TURN)
+        calls = max(1, calls_made(trial.chain.state.counts) / SHORTEST_TURN)
+        in_python = PYTHON_SECONDS * bool(self.setup.sampler.obstacle_to_compiling())
+        usual = calls * (call_seconds(self.setup.target) + in_python)
+        return seconds_each(partial(trial.turn, x[None]), usual)
+
+
+def at_a_workable_step(attempt: Callable[[float], Result], guess: float) -> Result:
+    """A sampler need not work at a step size that was only guessed, so shorter ones are tried."""
+    for _ in range(MOST_GUESSES):
+        with suppress(ChainError):
+            return attempt(guess)
+        guess /= 16
+    return attempt(guess)
+
+
+def _first_trial(setup: Setup, written: list[float], x: Floats) -> _Trial:
+    def tried(step: float) -> _Trial:
+        (trial := _Trial(setup, step)).turn(np.tile(x, (PILOT_CHAINS, 1)), SHORTEST_TURN)
+        return trial
+
+    if written or not setup.sampler.has_step:
+        return _Trial(setup, max(written) if setup.sampler.has_step else None)
+    return at_a_workable_step(tried, 1 / len(x))
+
 
 @np.errstate(all="ignore")
 def check_invariance(
-    setup: Setup, steps: list[StepSize], walk: Callable[[], Walk], seconds: float
+    run: Run, steps: list[StepSize], walk: Callable[[], Walk], seconds: float
 ) -> Finding:
     """Test a sampler on its own target.
 
     Parameters
     ----------
-    setup
-        The sampler and the target.
+    run
+        The sampler, the target and a start.
     steps
         The step sizes that the experiment gives them.
     walk
-        Finds points of the target. It is called only if that has no exact draws.
+        Finds points of a continuous target. It is called only if that has no exact draws.
     seconds
-        Roughly how much CPU time to spend. Slow code gets shorter turns, and so a blunter test.
+        What its steps may be charged. Slow code gets shorter turns, and so a blunter test.
     """
-    target, is_users = setup.target, isinstance(setup.sampler, UserPart)
+    setup, target = run.setup, run.setup.target
     if setup.sampler.biased:
         return Finding("biased", "by design it does not leave the target invariant")
     if target.dimension > MOST_DIMENSIONS:
@@ -111,9 +145,12 @@ def check_invariance(
     setup = replace(
         setup, burn_in=0, draws=LONGEST_CHAIN, budget=None, record=record, criteria=criteria
     )
+    reference: Reference | None = None
     if not target.obstacle_to_drawing():
-        reference: Reference = Redrawing(target, setup.indices)
+        reference = Redrawing(target, setup.indices)
         x = reference.begin(1, 1)[0]
+    elif target.discrete:
+        x = start_of(run)
     elif (found := walk()).points:
         reference, x = RandomWalk(target, setup.indices, found), found.points[-1]
     else:
@@ -121,36 +158,106 @@ def check_invariance(
     setup = replace(setup, start=target.transform().as_given(x))
 
     written = [step for step in steps if isinstance(step, float)]
-    first = _Trial(
-        setup, max(written, default=1 / target.dimension) if setup.sampler.has_step else None
-    )
-    costs = seconds_each(partial(first.turn, x[None])), reference.seconds_per_step()
-    affordable = [seconds / (2 * ROUNDS * max(cost, 1e-9)) for cost in costs]  # steps in a round
+    first = _first_trial(setup, written, x)
+    cost = first.seconds_per_step(x)
+    if seconds / (ROUNDS * cost) < FEW_CHAINS * SHORTEST_TURN:
+        return Finding("skipped", f"a step takes {SLACK * cost * 1e3:.2g} ms, which is too slow")
+    if not (reference := reference or _learnt_reference(first, x, seconds / cost)):
+        return Finding("skipped", f"no moves are known to suit its states; {DEFINE_DRAW}")
+    costs = cost, reference.seconds_per_step()
+    affordable = [seconds / (2 * ROUNDS * each) for each in costs]  # steps in a round
     if 2 * min(affordable) < FEW_CHAINS * SHORTEST_TURN:
-        return Finding("skipped", f"a step takes {max(costs) * 1e3:.2g} ms, which is too slow")
+        return Finding("skipped", f"{target.title} is too slow to give points to compare with")
     chains = int(np.clip(min(affordable) / (8 * SHORTEST_TURN), FEW_CHAINS, CHAINS))
     length, other = (
         int(np.clip(count / chains, SHORTEST_TURN, LONGEST_TURN)) for count in affordable
     )
+    may_be_discrete = len(users_parts(setup)) == 2 and not target.discrete
+    if may_be_discrete and (finding := _undeclared_states(first, start_of(run), length)):
+        return finding
+    return _judged(first, bool(written), reference, reference.begin(chains, other), length)
 
-    points = reference.begin(chains, other)
+
+def _learnt_reference(trial: _Trial, x: Floats, steps: float) -> Reference | None:
+    """From the states that the sampler visits in about a quarter of so many steps."""
+    if len(x) > LARGEST_DIMENSION:
+        return None
+    rounds, seen = 4 + 2 * len(x) // CHAINS, [np.tile(x, (CHAINS, 1))]
+    length = int(np.clip(steps / (4 * rounds * CHAINS), 1, LONGEST_TURN))
+    for _ in range(rounds):
+        seen.append(trial.turn(seen[-1], length)[0])
+    return resampling(trial.setup.target, trial.setup.indices, np.array(seen))
+
+
+def _undeclared_states(trial: _Trial, start: Floats, length: int) -> Finding | None:
+    """Checks that take discrete states for continuous would blame a right sampler."""
+    target = trial.setup.target
+    with suppress(ChainError):
+        ends = trial.turn(np.tile(start, (FEW_CHAINS, 1)), length)[0]
+        for k in np.flatnonzero(takes_separate_values(start, ends) & (ends != ends[0]).any()):
+            text = (
+                f"{target.transform().name(k)} takes only separate values, but {target.title} is"
+                " taken for a continuous density, so nothing can be checked. If its states are"
+                " discrete, write `discrete = True` in its file, or give it that key."
+            )
+            return Finding("UNCLEAR", text)
+    return None
+
+
+def _judged(
+    first: _Trial, is_written: bool, reference: Reference, points: Floats, length: int
+) -> Finding:
+    """Test at the experiment's step size, if it has one, and at those where a fault shows best."""
+    target, is_users = first.setup.target, isinstance(first.setup.sampler, UserPart)
     place = f"{target.title} at dimension {target.dimension}"
-    if not (best := _furthest_jumping(first, points[:PILOT_CHAINS])):
-        return Finding("FAILED" if is_users else "skipped", f"it never moves on {place}")
-    trials = [best, first] if written else [best]
-    if best.step and length > LONGEST_TURN // 4:  # a fault at an edge may fade as steps grow
-        trials.append(_Trial(setup, best.step / 16))
+    trials = [first]  # another step size might lead off a discrete target's states
+    if not target.discrete:
+        if not (best := _furthest_jumping(first, points[:PILOT_CHAINS])):
+            return Finding("FAILED" if is_users else "skipped", f"it never moves on {place}.")
+        trials = [first, best] if is_written else [best]
+        if best.step and length > LONGEST_TURN // 4:  # a fault at an edge may fade as steps grow
+            trials.append(_Trial(first.setup, best.step / 16))
+    bound = ""
     for trial in dict.fromkeys(trials):
-        fault = _fault(trial, reference, points, length)
+        at_step = f" with h = {trial.step:.3g}" if trial.step else ""
+        fault = (test := _test(trial, reference, points, length)).fault()
         if fault and trial.has_state:  # which may only need longer to settle, or to adapt
-            fault = _fault(trial, reference, points[:FEW_CHAINS], STRETCH * length)
+            fault = _test(trial, reference, points[:FEW_CHAINS], STRETCH * length).fault()
         if fault:
-            text = f"not invariant on {place}{f' with h = {trial.step:.3g}' if trial.step else ''}"
+            text = f"not invariant on {place}{at_step}: {_described(trial.setup, *fault)}."
             hints = ["Is the proposal ratio missing or wrong?"] * is_users
             if isinstance(target, UserPart) and isinstance(reference, Redrawing):
                 hints.append("Does draw match log_density?")
-            return Finding("FAILED", " ".join([f"{text}: {fault}.", *hints]))
-    return Finding("ok", f"chains from {reference.source} {place} keep its law")
+            elif target.discrete:
+                hints.append("Is log_density -inf at each state that is not allowed?")
+            return Finding("FAILED", " ".join([text, *hints]))
+        bounds = test.bounds(FEW_CHAINS if trial.has_state else len(points))
+        bound = bound or _in_words(bounds, trial.setup, at_step)
+    bound = bound or "The chains mixed too slowly for it to rule out a bias of any given size"
+    return Finding("ok", f"no bias shows in chains from {reference.source} {place}", bound)
+
+
+def _described(setup: Setup, is_spread: int, column: int, errors: float) -> str:
+    names = [*map(setup.target.transform().name, setup.indices), "the log density"]
+    what = f"the {('centre', 'spread')[is_spread]} of {names[column]}"
+    return f"{what} is off by {errors:.0f} standard errors"
+
+
+def _in_words(bounds: Bounds, setup: Setup, at_step: str) -> str:
+    if bounds.mean == math.inf:
+        return ""
+    text = f"a mean that is off by {_rounded_up(bounds.mean):g} sd"
+    if bounds.variance < math.inf and not setup.target.discrete:
+        text += f", or a variance by {_rounded_up(100 * bounds.variance):g}%,"
+    watched = f"one of the {COORDINATES} coordinates that it watches"
+    which = watched if setup.target.dimension > COORDINATES else "any one coordinate"
+    return f"It would have seen {text} in {which}{at_step}, but a smaller bias may pass"
+
+
+def _rounded_up(value: float) -> float:
+    """To two digits."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return math.ceil(value / unit) * unit
 
 
 def _furthest_jumping(trial: _Trial, points: Floats) -> _Trial | None:
@@ -178,33 +285,12 @@ def _furthest_jumping(trial: _Trial, points: Floats) -> _Trial | None:
     return best
 
 
-def _fault(trial: _Trial, reference: Reference, points: Floats, length: int) -> str:
-    """Say what differs most between the sampler's turns and the reference's, if anything does."""
-    from scipy.special import stdtrit
-
+def _test(trial: _Trial, reference: Reference, points: Floats, length: int) -> RankTest:
+    points, yardstick = reference.turn(points)
     points, looks = reference.turn(points)
-    yardstick = np.sort(looks.reshape(-1, looks.shape[-1]), axis=0)
-    points, looks = reference.turn(points)
-    right, tried = [_mean_ranks(looks, yardstick)], []
+    turns = [looks]
     for _ in range(ROUNDS):
-        points, looks, _ = trial.turn(points, length)
-        tried.append(_mean_ranks(looks, yardstick))
-        points, looks = reference.turn(points)
-        right.append(_mean_ranks(looks, yardstick))
-    pulls = np.mean(tried, axis=0) - [np.mean(right[:-1], axis=0), np.mean(right[1:], axis=0)]
-    away, back = means = pulls.mean(axis=1)
-    errors = pulls.std(axis=1, ddof=1) / math.sqrt(len(points)) + 1e-9
-    scores = np.where((back / away > 0.5) & (back / away < 2), abs(means / errors).min(axis=0), 0)
-    if scores.max() < stdtrit(len(points) - 1, 1 - LEVEL):
-        return ""
-    kind, column = np.unravel_index(scores.argmax(), scores.shape)
-    names = [*map(trial.setup.target.transform().name, trial.setup.indices), "the log density"]
-    what = f"the {('centre', 'spread')[kind]} of {names[column]}"
-    return f"{what} is off by {scores.max():.0f} standard errors"
-
-
-def _mean_ranks(looks: Floats, yardstick: Floats) -> Floats:
-    """Each chain's mean rank, and mean distance from the middle rank: (chain, 2, column)."""
-    columns = map(np.searchsorted, yardstick.T, np.moveaxis(looks, -1, 0))
-    ranks = np.stack(list(columns), axis=-1) / len(yardstick)
-    return np.stack([ranks.mean(axis=0), abs(ranks - 0.5).mean(axis=0)], axis=1)
+        points, tried, _ = trial.turn(points, length)
+        points, right = reference.turn(points)
+        turns += [tried, right]
+    return RankTest(yardstick, turns)

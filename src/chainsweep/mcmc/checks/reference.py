@@ -1,15 +1,13 @@
 """Ways to move many points at once that are known to leave a target invariant."""
 
+import copy
 import math
-from collections.abc import Callable
-from functools import partial
-from time import process_time
-from timeit import repeat
 from typing import Protocol
 
 import numpy as np
 
 from chainsweep.compiler.random import generator
+from chainsweep.mcmc.checks.effort import call_seconds, progress, seconds_each
 from chainsweep.mcmc.checks.walk import Walk
 from chainsweep.mcmc.pointwise import log_densities
 from chainsweep.mcmc.protocols import ExactDraws
@@ -31,7 +29,7 @@ class Reference(Protocol):
         """Move the points. Return them, and some that were visited: (look, chain, column)."""
 
     def seconds_per_step(self) -> float:
-        """The CPU time that a step of one chain takes, with a share of `begin`."""
+        """What a step of one chain is charged, with a share of `begin`."""
 
 
 def observed(target: Target, indices: np.ndarray, points: Floats, lp: Floats) -> Floats:
@@ -58,35 +56,70 @@ class Redrawing:
         looks = []
         for _ in range(self.looks):
             points = self._draw(len(points))
+            progress()
             looks.append(
                 observed(self.target, self.indices, points, log_densities(self.target, points))
             )
         return points, np.array(looks)
 
     def seconds_per_step(self) -> float:
-        return seconds_each(lambda count: log_densities(self.target, self._draw(count)))
+        exact, rng = self.target.viewed_as(ExactDraws), generator("timing")
+        return seconds_each(
+            lambda count: log_densities(self.target, exact.draw(rng, count)),
+            call_seconds(self.target) + 1e-8 * exact.drawing_work,
+        )
 
 
-class RandomWalk:
-    """Random-walk Metropolis, whose proposal is fitted to the points and then held fixed."""
+class Metropolis:
+    """With a symmetric proposal."""
+
+    def __init__(self, target: Target, indices: np.ndarray, start: Floats) -> None:
+        self.target, self.indices, self.start = target, indices, start
+        self.rng, self.steps = np.random.default_rng(0), 1
+
+    def proposal(self, points: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _step(self, points: Floats, lp: Floats) -> float:
+        """Move the points in place, and return the share that were accepted."""
+        proposed_lp = log_densities(self.target, proposed := self.proposal(points))
+        accepted = proposed_lp - lp > -self.rng.exponential(size=len(lp))
+        points[accepted], lp[accepted] = proposed[accepted], proposed_lp[accepted]
+        progress()
+        return accepted.mean()
+
+    def turn(self, points: Floats) -> tuple[Floats, Floats]:
+        points, lp, looks = points.copy(), log_densities(self.target, points), []
+        for wanted in is_looked_at(self.steps):
+            self._step(points, lp)
+            if wanted:
+                looks.append(observed(self.target, self.indices, points, lp))
+        return points, np.array(looks)
+
+    def seconds_per_step(self) -> float:
+        timed = copy.copy(self)
+        timed.rng = np.random.default_rng(0)  # so that timing leaves the check's own draws alone
+        point, lp = self.start[None], log_densities(self.target, self.start[None])
+        return 3 * seconds_each(
+            lambda count: timed._step(point.repeat(count, 0), lp.repeat(count)),
+            call_seconds(self.target),
+        )
+
+
+class RandomWalk(Metropolis):
+    """Its Gaussian proposal is fitted to the points and then held fixed."""
 
     source = "a random walk on"
 
     def __init__(self, target: Target, indices: np.ndarray, walk: Walk) -> None:
-        self.target, self.indices, self.start = target, indices, walk.points[-1]
-        self.rng, self.steps = np.random.default_rng(0), 1
+        super().__init__(target, indices, walk.points[-1])
         self.scales, self.size = walk.scales, 1 / math.sqrt(target.dimension)
         self.correlating: Floats | None = None  # a Cholesky factor
 
-    def _step(self, points: Floats, lp: Floats) -> float:
-        """Move the points in place, and return the share that were accepted."""
+    def proposal(self, points: Floats) -> Floats:
         noise = self.rng.standard_normal(points.shape)
         noise = noise if self.correlating is None else noise @ self.correlating.T
-        proposed = points + self.size * self.scales * noise
-        proposed_lp = log_densities(self.target, proposed)
-        accepted = proposed_lp - lp > -self.rng.exponential(size=len(lp))
-        points[accepted], lp[accepted] = proposed[accepted], proposed_lp[accepted]
-        return accepted.mean()
+        return points + self.size * self.scales * noise
 
     def begin(self, chains: int, steps: int) -> Floats:
         self.steps, points = steps, np.tile(self.start, (chains, 1))
@@ -107,29 +140,6 @@ class RandomWalk:
             self.correlating = np.linalg.cholesky(
                 np.corrcoef((points / scales).T) + 1e-10 * np.eye(d)
             )
-
-    def turn(self, points: Floats) -> tuple[Floats, Floats]:
-        points, lp, looks = points.copy(), log_densities(self.target, points), []
-        for wanted in is_looked_at(self.steps):
-            self._step(points, lp)
-            if wanted:
-                looks.append(observed(self.target, self.indices, points, lp))
-        return points, np.array(looks)
-
-    def seconds_per_step(self) -> float:
-        point, lp = self.start[None], log_densities(self.target, self.start[None])
-        return 3 * seconds_each(lambda count: self._step(point.repeat(count, 0), lp.repeat(count)))
-
-
-def seconds_each(work: Callable[[int], object]) -> float:
-    """The CPU time for each of `count` units of work, in the largest batch that is quick."""
-    for count in 2, 16, 128, 512:
-        # The least of two, since a first call or a garbage collection is no guide.
-        if (
-            seconds := min(repeat(partial(work, count), timer=process_time, repeat=2, number=1))
-        ) > 5e-3:
-            break
-    return seconds / count
 
 
 def is_looked_at(steps: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from chainsweep.mcmc.chain.replay import request_for
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.whole import Returned, WholeSampler
+from chainsweep.mcmc.checks.effort import progress
 from chainsweep.mcmc.checks.finding import Finding
 
 SHORT_BURN_IN, SHORT_DRAWS = 100, 50
@@ -12,11 +13,12 @@ def short_run(run: Run, sampler: WholeSampler) -> Returned:
     whole = request_for(run)
     lengths = min(whole.burn_in, SHORT_BURN_IN), min(whole.draws, SHORT_DRAWS)
     request = whole._replace(burn_in=lengths[0], draws=lengths[1])
-    return sampler.sample(run.setup.target, request, None, lambda: None)
+    return sampler.sample(run.setup.target, request, None, progress)
 
 
 def check_repetition(run: Run, sampler: WholeSampler) -> Finding:
     first, second = (short_run(run, sampler).points for _ in range(2))
     if first.shape == second.shape and (first == second).all():
-        return Finding("ok", "it takes no single steps to test, but a seed gives the same draws")
+        bound = "It takes no single steps to test, so no bias could have been seen"
+        return Finding("ok", "a seed gives the same draws", bound)
     return Finding("FAILED", "one seed gives different draws; seed the library from `rng`.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import chain, cycle
-from time import process_time
 from typing import TypeVar
 
 import numpy as np
@@ -11,17 +10,18 @@ from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.chain.whole import WholeSampler
 from chainsweep.mcmc.checks.agreement import compare_at_start, faithfully
+from chainsweep.mcmc.checks.effort import cpu_seconds, progress
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.gradient import check_gradient
 from chainsweep.mcmc.checks.invariance import check_invariance
 from chainsweep.mcmc.checks.repetition import check_repetition
-from chainsweep.mcmc.checks.walk import Walk, walk
+from chainsweep.mcmc.checks.walk import KEPT_SWEEPS, Walk, walk
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.user.crashes import naming_crashes
-from chainsweep.mcmc.user.part import UserPart
+from chainsweep.mcmc.user.target import UserTarget
 
-CHECKS_VERSION = 1  # raise it when a check could give another verdict
+CHECKS_VERSION = 2  # raise it when a check could give another verdict
 OUTLYING = 100  # points around a walk, at which compiled code is compared too
 
 Item = TypeVar("Item")
@@ -39,19 +39,21 @@ def _explore(run: Run, seconds: float) -> Walk:
     target = run.setup.target
     compare_at_start(run)
     found = walk(target.density(), start_of(run), seconds)
-    if isinstance(target, UserPart) and found.points:
-        rng, deadline = np.random.default_rng(0), process_time() + seconds / 2
+    if isinstance(target, UserTarget) and found.points:
+        target.compare(found.points[-1], is_typical=len(found.points) == len(KEPT_SWEEPS))
+        rng, deadline = np.random.default_rng(0), cpu_seconds() + seconds / 2
         jumps = (found.scales * rng.standard_normal(len(found.scales)) for _ in range(OUTLYING))
         for x in chain(found.points, map(np.add, cycle(found.points), jumps)):
             target.compare(x, np.nan, found.scales)
-            if process_time() > deadline:
+            progress()
+            if cpu_seconds() > deadline:
                 break
     return found
 
 
 @np.errstate(all="ignore")
 def examine_target(run: Run, seconds: float, gradient: bool = True) -> Finding:
-    """Walk a run's target from its start, for about so many seconds. Check `gradient` too."""
+    """Walk a run's target from its start, and check `gradient` too. `seconds` limits slow code."""
     target = run.setup.target
 
     def attempt() -> Finding:
@@ -66,7 +68,7 @@ def examine_target(run: Run, seconds: float, gradient: bool = True) -> Finding:
 
 @np.errstate(all="ignore")
 def examine_sampler(run: Run, steps: list[StepSize], seconds: float) -> Finding:
-    """Check that a run's sampler is invariant, given its step sizes and about so many seconds.
+    """Check that a run's sampler is invariant, given its step sizes and an allowance of work.
 
     An outside sampler takes no single steps, so it is checked only for repeating itself.
     """
@@ -74,7 +76,7 @@ def examine_sampler(run: Run, steps: list[StepSize], seconds: float) -> Finding:
     def attempt() -> Finding:
         if isinstance(sampler := run.setup.sampler, WholeSampler):
             return check_repetition(run, sampler)
-        return check_invariance(run.setup, steps, lambda: _explore(run, seconds / 6), seconds)
+        return check_invariance(run, steps, lambda: _explore(run, seconds / 6), seconds)
 
     with naming_crashes(f"{run.setup.sampler.title} on {run.setup.target.title}"):
         return faithfully(run.setup, attempt)

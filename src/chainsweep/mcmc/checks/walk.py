@@ -2,12 +2,12 @@
 
 import math
 from contextlib import suppress
-from time import process_time
 from typing import NamedTuple
 
 import numpy as np
 
 from chainsweep.errors import ChainError
+from chainsweep.mcmc.checks.effort import cpu_seconds, progress
 from chainsweep.mcmc.protocols import Density
 from chainsweep.settings import Floats
 
@@ -24,6 +24,7 @@ class Walk(NamedTuple):
 
 def safe_log_density(density: Density, x: Floats) -> float:
     """NaN for an exception, since whether a chain meets it is another matter."""
+    progress()
     try:
         return float(density.log_density(x))
     except ChainError:
@@ -43,7 +44,7 @@ def walk(density: Density, start: Floats, seconds: float) -> Walk:
     seconds
         The CPU time after which to stop early.
     """
-    rng, deadline = np.random.default_rng(0), process_time() + seconds
+    rng, deadline = np.random.default_rng(0), cpu_seconds() + seconds
     x, scales = np.array(start, float), np.full(len(start), FIRST_STEP)
     axes, points = rng.permutation(len(x))[:MOST_AXES], []
     if not math.isfinite(lp := safe_log_density(density, x)):
@@ -52,7 +53,7 @@ def walk(density: Density, start: Floats, seconds: float) -> Walk:
         for sweep in range(1, KEPT_SWEEPS[-1] + 1):
             jumps, thresholds = rng.standard_normal(len(axes)), rng.exponential(size=len(axes))
             for k, jump, threshold in zip(axes, jumps, thresholds, strict=True):
-                if process_time() > deadline:
+                if cpu_seconds() > deadline:
                     points.append(x)
                     raise TimeoutError
                 before, x[k] = x[k], x[k] + scales[k] * jump

@@ -10,7 +10,6 @@ from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.loops import elementwise, summed
 from chainsweep.compiler.tracing.function import CompiledFunction
 from chainsweep.compiler.vectors import copy
-from chainsweep.errors import ChainError
 from chainsweep.settings import Floats
 
 FIRST_NANS = 16  # Python is asked about these, and then about the 32nd, the 64th and so on
@@ -58,7 +57,7 @@ class UserDensity(NamedTuple):
     """
 
     value_function: CompiledFunction
-    second_opinion: CompiledFunction  # plain Python's, where the density is NaN
+    second_opinion: CompiledFunction  # plain Python's, where the density is NaN or +inf
     nans: NDArray[np.int64]  # how many were taken as such
     by_hand: bool  # whether `gradient_function` is used
     gradient_function: CompiledFunction
@@ -76,13 +75,10 @@ class UserDensity(NamedTuple):
 
     def examined(self, x: Floats, value: float) -> float:
         """Traced code gives NaN where Python would raise, be that a bug or a caught exception."""
-        if math.isnan(value):
-            count = self.nans[0]
-            if count < FIRST_NANS or count & (count - 1) == 0:
-                value = self.second_opinion.log_density(x)
-            self.nans[0] += math.isnan(value)
-        if value == math.inf:
-            raise ChainError("log_density gave +inf, which no chain could ever leave")
+        count = self.nans[0]
+        if value == math.inf or count < FIRST_NANS or count & (count - 1) == 0:
+            value = self.second_opinion.log_density(x)
+        self.nans[0] += math.isnan(value)
         return value
 
     def value_and_grad(self, x: Floats, out: Floats) -> float:

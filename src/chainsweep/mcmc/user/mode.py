@@ -23,11 +23,12 @@ class _Search:
 
     def __init__(self, density: Density) -> None:
         self.density, self.best, self.least = density, np.empty(0), math.inf
+        self.base = 0.0  # taken off the potential, since SciPy's tolerances are relative
 
     def potential(self, x: Floats) -> float:
         potential = math.inf
         with suppress(ChainError):  # the search goes where no chain would
-            potential = -self.density.log_density(x)
+            potential = -self.density.log_density(x) - self.base
         if potential < self.least:
             self.best, self.least = x.copy(), potential
         return potential if potential < math.inf else math.inf
@@ -57,12 +58,13 @@ def find_mode(density: Density, has_gradient: bool, guesses: Iterable[Floats]) -
         return None
     smooth: Callable[..., object] = search.potential_and_grad if has_gradient else search.potential
     for _ in range(ROUNDS):
-        before, options = search.least, {"ftol": 1e-15, "gtol": 1e-10, "maxfun": 50_000}
+        search.base, search.least = search.base + search.least, 0.0
+        options = {"ftol": 1e-15, "gtol": 1e-10, "maxfun": 50_000}
         minimize(smooth, search.best, jac=has_gradient, method="L-BFGS-B", options=options)
         search.by_coordinates()
         if len(search.best) <= SIMPLEX_UP_TO:  # for kinks and walls that lie across the axes
             options = {"xatol": 1e-8, "fatol": 1e-10, "adaptive": True}
             minimize(search.potential, search.best, method="Nelder-Mead", options=options)
-        if before - search.least < SETTLED:
+        if -search.least < SETTLED:
             break
     return search.best

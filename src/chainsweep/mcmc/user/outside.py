@@ -64,6 +64,10 @@ class OutsideSampler(SamplerPart, WholeSampler):
     ) -> Returned:
         """Under a budget a short call shows what a draw costs, and a longer one is cut to fit."""
         self.user.insist_on_same_files()
+        held = reached([*self.user.members.values(), *self.user.keys.values()])
+        if any(isinstance(at, np.ndarray) and at.dtype.kind in "iu" for at in held):
+            short = request._replace(burn_in=min(request.burn_in, 10), draws=10)
+            self.user.confirm_integers([lambda: self._call(CountedTarget(target, beat), short)])
         draws = min(PILOT_DRAWS, request.draws) if budget else request.draws
         while True:
             counted = CountedTarget(target, beat)

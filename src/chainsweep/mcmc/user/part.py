@@ -13,14 +13,14 @@ from chainsweep.mcmc.user.fingerprint import LOOSE, TIGHT, Fingerprint, arithmet
 from chainsweep.mcmc.user.syntax import moved_places, relocated
 from chainsweep.settings import Floats, Part
 
-OTHER_VALUES = "compiled, it gives other values (as a negative power of a whole number does)"
-
 
 class UserPart(Part):
     name = "user"
     is_built_in = False
 
     user: Any = Field(exclude=True)  # its UserCode
+    # The functions that, once compiled, differ from Python at a point that may not matter.
+    doubted: set[str] = Field(default_factory=set, exclude=True)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what is cached, which may hold compiled code."""

@@ -9,12 +9,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from chainsweep.compiler.random import seed_sequence
+from chainsweep.compiler.random import generator, seed_sequence
 from chainsweep.compiler.tracing import CompiledFunction, with_own_workspace
 from chainsweep.compiler.vectors import aligned, zeros
 from chainsweep.errors import ChainError, InputError
 from chainsweep.mcmc.adaptation.protocol import Adaptation
 from chainsweep.mcmc.adaptation.windowed import highest_rank
+from chainsweep.mcmc.chain.start import starting_point
 from chainsweep.mcmc.faults import MisuseError
 from chainsweep.mcmc.metric import Diagonal
 from chainsweep.mcmc.protocols import Density
@@ -22,19 +23,27 @@ from chainsweep.mcmc.samplers.base import Kernel, Sampler, Statistic, StepSize
 from chainsweep.mcmc.state import State, new_state
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.user.code import Origin, on_trial, try_twice
+from chainsweep.mcmc.user.comparison import (
+    Comparison,
+    compared,
+    describe_point,
+    fractional,
+    rounding,
+)
 from chainsweep.mcmc.user.compiling import compiled
 from chainsweep.mcmc.user.contract import Contract
 from chainsweep.mcmc.user.crashes import naming_crashes
 from chainsweep.mcmc.user.density import TrialDensity
-from chainsweep.mcmc.user.function import Example, alike, outcome_or_none
+from chainsweep.mcmc.user.function import Example, outcome_or_none
 from chainsweep.mcmc.user.introspection import SHARED_STATE
 from chainsweep.mcmc.user.marshalling import read_only
+from chainsweep.mcmc.user.mismatch import first_difference
 from chainsweep.mcmc.user.normals import SamplerGenerator
 from chainsweep.mcmc.user.outside import OutsideSampler
-from chainsweep.mcmc.user.part import OTHER_VALUES
 from chainsweep.mcmc.user.sampler_monitor import monitored, monitored_kernel, watcher
 from chainsweep.mcmc.user.sampler_part import STEPWISE, SamplerCode, SamplerPart
 from chainsweep.mcmc.user.steps import ProposeStep, TargetView, TransitionStep, evaluate_start
+from chainsweep.mcmc.user.syntax import quoted
 from chainsweep.mcmc.user.whitening import Rewhitening, whitened_kernel, whitened_state
 from chainsweep.settings import Floats
 
@@ -49,6 +58,7 @@ CONTRACT = Contract(
     constants=("best_acceptance", "biased"),
 )
 TRIAL_POINTS = 4  # several, since a rejected step shows little
+WIDTHS = (1, 8, 64, 512, 4096)  # of the densities on which a step is compared, in turn
 
 
 class UserSampler(SamplerPart):
@@ -58,6 +68,7 @@ class UserSampler(SamplerPart):
     target_acceptance: float | None = Field(exclude=True)
     preconditioned: Literal[False, "auto", "diagonal"] = False
     trials: dict[int, float] = Field(default_factory=dict, exclude=True)  # dimension: its h
+    states: dict[int, Any] = Field(default_factory=dict, exclude=True)  # of discrete targets
     own_statistics: list[Any] = Field(default_factory=list, exclude=True)  # which a trial finds
 
     @cached_property
@@ -77,7 +88,11 @@ class UserSampler(SamplerPart):
 
     def check(self, target: Target, step: float | None) -> None:
         super().check(target, step)
-        self.on(target)._rehearse(target.dimension, step)
+        fitted = self.on(target)
+        if target.discrete and target.default_start != "far":
+            start = starting_point(target, target.default_start, generator("trial"))
+            fitted.states.setdefault(target.dimension, start)
+        fitted._rehearse(target.dimension, step)
 
     def _rehearse(self, dimension: int, step: float | None) -> None:
         """Take a step on a standard normal, as plain Python, once in each dimension."""
@@ -89,6 +104,10 @@ class UserSampler(SamplerPart):
                 with on_trial():
                     try_twice(self.user.function(self.move, dimension), self._trial(dimension))
                 self._name_monitored(dimension)
+            with on_trial():
+                move = self.user.function(self.move, dimension)
+                step = partial(outcome_or_none, move.into, self._trial(dimension))
+                self.user.check_integers([step, partial(self._name_monitored, dimension)])
             if self.user.has_state:
                 raise InputError(f"{self.title} changes a global variable: {SHARED_STATE}")
         except InputError as error:
@@ -125,11 +144,16 @@ class UserSampler(SamplerPart):
         return watcher(monitor, state, len(self.statistics)), sum(part.size for part in state)
 
     def _trial(self, dimension: int) -> Example:
-        return self._example(np.linspace(0.3, 0.7, dimension), self.trials[dimension])
+        return self._example(self._start(dimension), self.trials[dimension])
 
-    def _example(self, start: Floats, h: float, spread: Floats | None = None) -> Example:
+    def _start(self, dimension: int) -> Floats:
+        return self.states.get(dimension, np.linspace(0.3, 0.7, dimension))
+
+    def _example(
+        self, start: Floats, h: float, spread: Floats | None = None, key: Any = None
+    ) -> Example:
         """A step on a standard normal, or on one with the given spread that lies near the start."""
-        dimension, key = len(start), ["trial", float(start[0])]
+        dimension, key = len(start), key or ["trial", float(start[0])]
         density = TrialDensity(zeros(dimension), aligned(1.0, dimension))
         if spread is not None:
             density = TrialDensity(aligned(start - spread / 2), aligned(spread))
@@ -145,7 +169,9 @@ class UserSampler(SamplerPart):
         return example
 
     def trial_points(self) -> Floats:
-        return np.linspace(0.3, 0.7, min(self.trials)) * np.linspace(0.5, 2, TRIAL_POINTS)[:, None]
+        if (dimension := min(self.trials)) in self.states:
+            return self.states[dimension][None]
+        return self._start(dimension) * np.linspace(0.5, 2, TRIAL_POINTS)[:, None]
 
     def answers(self, x: Floats) -> Iterator[Floats | None]:
         """The step size is not the experiment's, so that a new one renames no run."""
@@ -207,20 +233,45 @@ class UserSampler(SamplerPart):
                     )
                     if reason:
                         self.user.uncompiled[self.move] = reason
-                    self._compare(dimension, example)
+                    if trial == dimension:
+                        self.compare(self._start(trial), self.trials[trial], np.ones(trial))
                     break
         return plain if self.user.uncompiled else self._kernels[dimension]
 
     def compare(self, x: Floats, h: float, spread: Floats) -> None:
-        self._compare(len(x), self._example(x, h, spread), x)
-
-    def _compare(self, dimension: int, example: Example, x: Floats | None = None) -> None:
-        if not hasattr(call := self._call(dimension), "entry"):
+        """Chaos would hide a fault, so a noisy step is tried again on a flatter density."""
+        if not hasattr(call := self._call(len(x)), "entry"):
             return
+        plain = self.user.function(self.move, len(x))
         with naming_crashes(self.title):
-            plain = outcome_or_none(self.user.function(self.move, dimension).into, example)
-            if plain is not None and not _same_step(plain, outcome_or_none(call.entry, example), x):
-                self.give_up(self.move, OTHER_VALUES)
+            for width in WIDTHS:
+                found = self._compared(plain, call, x, h, width * spread)
+                if not found.is_noisy:
+                    break
+            if found.wrong is not None and found.python is not None:
+                point = describe_point(x) + f" with h = {h:.3g}" * self.has_step
+                what = "log ratio" if self.move == "propose" else "state"
+                what = f"move of x[{found.wrong}]" if found.wrong < len(x) else what
+                line = first_difference(plain, self._example(x, h, width * spread), False)
+                reason = f"for the {what} from {point}, {found.values()}{line}"
+                self.give_up(self.move, quoted(reason, self.user.sources))
+
+    def _compared(self, plain: Any, call: Any, x: Floats, h: float, spread: Floats) -> Comparison:
+        d, key = len(x), ["trial", float(x[0])]
+
+        def step(into: Any, inputs: Floats) -> Floats | None:
+            """It begins with the move, which may be a short way from a large x."""
+            example = self._example(inputs[:d], inputs[-1], inputs[d:-1], key)
+            if (outcome := outcome_or_none(into, example)) is not None:
+                outcome[:d] -= inputs[:d]
+            return outcome
+
+        def tolerance(outcome: Floats) -> Floats:
+            return rounding(outcome) + np.pad(16 * np.spacing(abs(x)), (0, len(outcome) - d))
+
+        inputs, sizes = np.hstack([x, spread, h]), np.hstack([fractional(x), spread, h])
+        sides = partial(step, plain.into), partial(step, call.entry)
+        return compared(*sides, inputs, sizes, tolerance)
 
     def obstacle_to_compiling(self) -> str | None:
         for dimension in self.trials.keys() - self._kernels.keys():
@@ -236,16 +287,6 @@ class UserSampler(SamplerPart):
             function, size = self._watcher
             step = monitored_kernel(step, with_own_workspace(function), size, len(self.statistics))
         return whitened_kernel(step, d, self.keeps_grad) if self.preconditioned else step
-
-
-def _same_step(plain: Floats, fast: Floats | None, x: Floats | None) -> bool:
-    """Each outcome begins with where it leads, which may be a short way from a large x."""
-    if fast is None or not alike(plain, fast):
-        return False
-    if x is None:
-        return True
-    one, other = plain[: len(x)] - x, fast[: len(x)] - x
-    return np.allclose(one, other, rtol=1e-4, atol=16 * np.spacing(abs(x).max()), equal_nan=True)
 
 
 def _holds_numbers(value: object) -> bool:

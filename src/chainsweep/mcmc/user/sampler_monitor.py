@@ -23,7 +23,8 @@ from chainsweep.mcmc.faults import MisuseError, NumericalError
 from chainsweep.mcmc.libraries import is_library
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.state import Outcome, Point, State
-from chainsweep.mcmc.user.function import UserFunction, alike
+from chainsweep.mcmc.user.comparison import compared, fractional
+from chainsweep.mcmc.user.function import UserFunction
 from chainsweep.mcmc.user.marshalling import read_only
 from chainsweep.mcmc.user.monitor import TAKEN_NAMES
 from chainsweep.settings import Floats
@@ -155,11 +156,13 @@ def watcher(monitor: UserFunction, state: Sequence[np.ndarray], count: int) -> C
     other = np.resize(np.arange(2.0, 9.0), len(first))
     with suppress(TraceError, ChainError, ValueError):
         function = partial(_of_flat, partial(monitor.function, **monitor.keywords), shapes)
-        traced, out = trace(function, len(first), False, is_library).function, zeros(count)
-        for flat in first, other:
-            traced.values(flat, out)
-            if not alike(in_python(flat), out):
-                break
-        else:
+        traced = trace(function, len(first), False, is_library).function
+
+        def by_tracer(flat: Floats) -> Floats:
+            traced.values(flat, out := zeros(count))
+            return out
+
+        found = (compared(in_python, by_tracer, at, fractional(at)) for at in (first, other))
+        if all(each.wrong is None for each in found):
             return traced
     return vector_callback(in_python)

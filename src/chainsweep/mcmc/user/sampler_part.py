@@ -65,13 +65,6 @@ class SamplerCode(UserCode):
                 )
         return {key: value for key, value in found.items() if value is not None}
 
-    def with_keys(self, keys: Mapping[str, Any]) -> Self:
-        """A copy, whose functions may compile differently."""
-        other = object.__new__(type(self))
-        fresh = {"keys": {**self.keys, **keys}, "uncompiled": {}, "unfit": {}}
-        vars(other).update(vars(self), **fresh, read_later=dict(self.read_later))
-        return other
-
     def uses(self) -> set[str]:
         """The inputs that its functions read, and `grad_log_density` if they mention it."""
         functions = users_functions(reached(self.members[name] for name in self.functions()))

@@ -28,6 +28,11 @@ def parsed(source: bytes) -> ast.Module | None:
     return None
 
 
+def parsed_file(path: Path) -> ast.Module:
+    """Empty if there is no source."""
+    return parsed(_source(path)) or ast.Module([], [])
+
+
 def meaning(source: bytes) -> str:
     """Hash source without its comments, docstrings and layout, alike in every Python version."""
     if (module := parsed(source)) is None:
@@ -64,11 +69,15 @@ def _said(field: Any) -> Any:
 
 def declares(path: Path, name: str) -> bool:
     """Whether a file says `name = True`. If its own code reads that, it is only a variable."""
-    module = parsed(_source(path)) or ast.Module([], [])
+    module = parsed_file(path)
     uses = [node for node in ast.walk(module) if isinstance(node, ast.Name) and node.id == name]
-    assignment = re.compile(rf"{name}(: \w+)? = True")
-    lines = (node for node in module.body if any(at in uses for at in ast.iter_child_nodes(node)))
-    return len(uses) == 1 and any(assignment.fullmatch(ast.unparse(line)) for line in lines)
+    for line in module.body if len(uses) == 1 else ():
+        if isinstance(line, ast.Assign | ast.AnnAssign):
+            sides = line.targets[0] if isinstance(line, ast.Assign) else line.target, line.value
+            for target, value in zip(*(getattr(at, "elts", [at]) for at in sides), strict=False):
+                if target is uses[0]:
+                    return isinstance(value, ast.Constant) and value.value is True
+    return False
 
 
 def quoted(message: str, sources: Collection[Path]) -> str:
@@ -103,8 +112,10 @@ def _pieces(name: str, sources: Collection[Path]) -> Iterator[tuple[str, int]]:
     """
     seen = Counter[str]()
     for path in sources:
-        if path.name == name and (module := parsed(_source(path))):
-            for node in sorted(ast.walk(module), key=lambda at: isinstance(at, ast.expr)):
+        if path.name == name:
+            for node in sorted(
+                ast.walk(parsed_file(path)), key=lambda at: isinstance(at, ast.expr)
+            ):
                 if isinstance(node, ast.expr | ast.stmt) and not hasattr(node, "body"):
                     seen[text := _quotation(node)] += 1
                     yield text + f"  # copy {seen[text]}" * (seen[text] > 1), node.lineno

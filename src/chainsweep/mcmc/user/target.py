@@ -1,7 +1,7 @@
 """A target from a user's file or function."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from numbers import Integral
@@ -45,6 +45,7 @@ from chainsweep.mcmc.user.translation import (
     IN_THE_LOOP,
     Shortfall,
     Translation,
+    obstacle_to_gradient,
     shortfalls_in_family,
 )
 from chainsweep.mcmc.user.trials import Trials
@@ -115,7 +116,7 @@ class UserTarget(UserPart, Target):
 
     def _obstacle_to_differentiating(self) -> str:
         shortfall = self._shortfalls().get(DENSITY)
-        return self.user.unfit.get(DENSITY) or (shortfall.untraced if shortfall else "")
+        return obstacle_to_gradient(self.user) or (shortfall.untraced if shortfall else "")
 
     def explain_lack(self, feature: type[Feature]) -> str:
         if feature is not Differentiable:
@@ -221,9 +222,13 @@ class UserTarget(UserPart, Target):
         plain, points = self.trials.functions, self.trials.points
         sizes = {name: self.trials.size(name) for name in plain}
         with naming_crashes(self.title):
-            translation = Translation(self.user, plain, sizes, points[0], self.give_up)
-            for x in points:
-                translation.compare(x)
+            translation = Translation(
+                self.user, plain, sizes, points[0], self.give_up, self.parameters, self.discrete
+            )
+            doubts = 0
+            for x in points:  # to differ at every one of them is no accident
+                doubts += translation.compare(x, is_typical=doubts == len(points) - 1)
+        self.doubted.update([DENSITY] * doubts)
         return translation
 
     def _shortfalls(self) -> dict[str, Shortfall]:
@@ -232,9 +237,16 @@ class UserTarget(UserPart, Target):
             self.user, self.dimension, lambda: self._translation.shortfalls, is_translated
         )
 
-    def compare(self, x: Floats, h: float = math.nan, spread: Floats | None = None) -> None:
+    def compare(
+        self, x: Floats, h: float = math.nan, spread: Floats | None = None, is_typical: bool = False
+    ) -> None:
         with naming_crashes(self.title):
-            self._translation.compare(x)
+            if self._translation.compare(x, is_typical):
+                self.doubted.add(DENSITY)
+
+    def confirm(self, states: Iterable[Floats], count: int) -> None:
+        with naming_crashes(self.title):
+            self._translation.confirm(states, count)
 
     def _notice(self, name: str, reason: str) -> str:
         title = self.trials.functions[name].title

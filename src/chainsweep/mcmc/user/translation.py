@@ -12,8 +12,8 @@ import subprocess
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import chdir, nullcontext
+from collections.abc import Callable, Iterable
+from contextlib import chdir, nullcontext, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,21 +32,34 @@ from chainsweep.compiler.vectors import zeros
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.faults import NumericalError, blaming
 from chainsweep.mcmc.libraries import in_library, is_library
+from chainsweep.mcmc.parameters.constraints import constrain
+from chainsweep.mcmc.parameters.declaration import Parameters
 from chainsweep.mcmc.user.code import UserCode
+from chainsweep.mcmc.user.comparison import (
+    Answer,
+    Comparison,
+    compared,
+    describe_point,
+    fractional,
+    log_rounding,
+)
 from chainsweep.mcmc.user.compiling import compiled
 from chainsweep.mcmc.user.density import UserDensity
-from chainsweep.mcmc.user.function import UserFunction, alike, outcome, outcome_or_none
+from chainsweep.mcmc.user.function import UserFunction, outcome_or_none
 from chainsweep.mcmc.user.introspection import mentions, reached, users_functions
 from chainsweep.mcmc.user.marshalling import read_only
-from chainsweep.mcmc.user.part import OTHER_VALUES
+from chainsweep.mcmc.user.mismatch import first_difference
 from chainsweep.mcmc.user.pointers import behind_pointer
 from chainsweep.mcmc.user.syntax import quoted
 from chainsweep.settings import Floats
 
 DENSITY, GRADIENT = "log_density", "grad_log_density"
 IN_THE_LOOP = (DENSITY, GRADIENT, "criterion", "monitor")
-NUDGES = (1e-15, -3e-15, 1e-14, -3e-14)  # relative changes in x, which show a result's noise
-UNDERFLOW = -700.0  # a log density below this may be -inf if it is taken from the density
+# No chain goes this far below a log density that was seen. Typical points lie deeper as d grows.
+DEEP, DEEPER_BY_COORDINATE = 700.0, 10.0
+RARE = 0.002  # the share of a chain's states at which Python may refuse a number, to no effect
+# Past a lost wall Python gives the density. Inside it the two agree, so the gradient is right.
+GRADIENT_STAYS = ". Its gradient stays compiled"
 # A trace would make these calls even on a branch that no chain takes, and then never again.
 ACTIONS = (os.kill, os._exit, os.abort, os.system, subprocess.run, subprocess.call, time.sleep)
 
@@ -73,6 +86,8 @@ class Translation:
         An x.
     give_up
         Is told the name of a function that misbehaves when compiled, and how.
+    parameters, discrete
+        The target's.
     """
 
     def __init__(
@@ -82,7 +97,10 @@ class Translation:
         sizes: dict[str, int],
         example: Floats,
         give_up: Callable[[str, str], None],
+        parameters: Parameters | None,
+        discrete: bool,
     ) -> None:
+        self.parameters, self.discrete = parameters, discrete
         self.user, self.plain, self.sizes, self.give_up = user, plain, sizes, give_up
         self.dimension = len(example)
         self._fast: dict[str, Any] = {}
@@ -91,7 +109,7 @@ class Translation:
         self._maker = threading.get_ident()
         self._highest = -math.inf  # log density at the points compared so far
         for name in plain:
-            if name not in user.unfit:
+            if name not in user.unfit or GRADIENT_STAYS in user.unfit[name]:
                 self._translate(name, example)
 
     def _translate(self, name: str, x: Floats) -> None:
@@ -137,64 +155,104 @@ class Translation:
 
         return outcome_or_none(into, self._example(name, x))
 
-    def compare(self, x: Floats) -> None:
-        """Give up each function whose machine code answers otherwise than Python does at x."""
+    def _compared(self, name: str, x: Floats) -> Comparison:
+        sides = partial(self._answer, name), partial(self._fast_answer, name)
+        sizes = fractional(x) if self.discrete else np.where(x == 0, 1.0, abs(x))
+        if name != DENSITY:
+            return compared(*sides, x, sizes)
+        python, fast = (partial(_or_minus_infinity, side) for side in sides)
+        return compared(python, fast, x, sizes, log_rounding)
+
+    def compare(self, x: Floats, is_typical: bool = False) -> bool:
+        """Give up each function whose machine code answers otherwise than Python does at x.
+
+        Far out, Python's density may underflow, lose digits or refuse a matrix, to no effect.
+        Where the compiled one does not understate it, a chain's own states will show whether that
+        matters. So return whether x leaves such a doubt, for `confirm` to settle.
+        """
         if not any(map(self._working, self.plain)):
-            return
-        lp = self._answer(DENSITY, x)
+            return False
+        found = self._compared(DENSITY, x) if self._working(DENSITY) else None
+        lp = found.python if found else self._answer(DENSITY, x)
+        is_doubtful = False
+        if found and found.wrong is not None:
+            is_traced = isinstance(self._fast[DENSITY], CompiledFunction)
+            is_doubtful = not is_finite(lp) or (
+                is_traced and not is_typical and found.compiled > lp - 1  # type: ignore[operator]
+            )
+            if not is_doubtful:
+                self._reject(DENSITY, x, found)
         if lp is not None and is_finite(lp):
             self._highest = max(self._highest, lp[0])
-        for name in filter(self._working, IN_THE_LOOP if is_finite(lp) else [DENSITY]):
-            plain, fast = (
-                lp if name == DENSITY else self._answer(name, x),
-                self._fast_answer(name, x),
-            )
-            same = _same_density if name == DENSITY else _same_values
-            if not (same(plain, fast) or self._is_noise(name, x, plain, fast)):
-                self.give_up(name, self._objection(name, x))
+            for name in filter(self._working, IN_THE_LOOP[1:]):
+                if (found := self._compared(name, x)).wrong is not None:
+                    self._reject(name, x, found)
+        return bool(is_doubtful)
 
-    def _objection(self, name: str, x: Floats) -> str:
+    def confirm(self, states: Iterable[Floats], count: int) -> None:
+        """Give up the compiled density if it is wrong at `count` states of its own chain."""
+        refusals = 0
+        for x in states if self._working(DENSITY) else ():
+            if (found := self._compared(DENSITY, x)).wrong is not None:
+                with suppress(ChainError):
+                    is_refused = math.isnan(self._density_or_nan(x))
+                    if is_refused and (refusals := refusals + 1) <= RARE * count:
+                        continue
+                self._reject(DENSITY, x, found)
+                return
+
+    def _reject(self, name: str, x: Floats, found: Comparison) -> None:
+        """Give a function up, with the point, both values and the line."""
+        plain, example = self.plain[name], self._example(name, x)
+        is_traced = isinstance(self._fast[name], CompiledFunction)
+        is_wall = name == DENSITY and not is_finite(found.python)
+        if name == DENSITY:  # as the user's function gives it
+            jacobian = constrain(self.parameters, x)[1] if self.parameters else 0.0
+            one, other = self._answer(name, x), self._fast_answer(name, x)
+            one, other = (at if at is None else at - jacobian for at in (one, other))
+            found = found._replace(python=one, compiled=other)
+        reason = f"at {describe_point(x, self.parameters)}, {found.values()}"
         try:
-            outcome(self.plain[name].into, self._example(name, x))
+            with np.errstate(all="ignore"):
+                plain(read_only(x))
         except ChainError as error:
-            return quoted(f"compiled, it gives a value where {error}", self.user.sources)
-        return OTHER_VALUES
-
-    def _is_noise(self, name: str, x: Floats, plain: Floats | None, fast: Floats | None) -> bool:
-        """Whether Python's own answer moves as much with the last digits of x.
-
-        It does where a matrix is nearly singular, and no order of arithmetic is then the right one.
-        """
-        nearby = [self._answer(name, x * (1 + nudge)) for nudge in NUDGES]
-        if name == DENSITY and len({is_finite(each) for each in (plain, *nearby)}) > 1:
-            return True
-        if plain is None or fast is None or any(each is None for each in nearby):
-            return False
-        return bool(abs(fast - plain).max() <= 10 * abs(np.array(nearby) - plain).max() < math.inf)
+            reason += f", since {error}"
+        else:
+            reason += first_difference(plain, example, is_traced)
+        self.give_up(name, quoted(reason, self.user.sources) + GRADIENT_STAYS * is_wall * is_traced)
 
     def automatic_gradient(self, x: Floats) -> Floats | None:
-        if not isinstance(function := self._working(DENSITY), CompiledFunction):
+        function = self._fast.get(DENSITY)
+        if not isinstance(function, CompiledFunction) or obstacle_to_gradient(self.user):
             return None
         self.own(function).gradient(x, out := np.empty(len(x)))
         return out
 
-    def _second_opinion(self, x: Floats) -> float:
-        """Python's log density where the traced one is NaN, which may stand for an exception."""
-        if not (isinstance(self._working(DENSITY), CompiledFunction) and np.isfinite(x).all()):
-            return math.nan
+    def _density_or_nan(self, x: Floats) -> float:
+        """Python's, with NaN where a number is refused. Any other exception is a bug."""
         plain = self.plain[DENSITY]
         try:
-            lp = plain.keep(np.empty(1), plain(read_only(x)))
+            return plain.keep(np.empty(1), plain(read_only(x.copy())))[0]
         except ChainError as error:
             if isinstance(error, NumericalError) or _is_a_librarys_refusal(error):
                 return math.nan
             raise
-        if lp[0] < self._highest + UNDERFLOW:  # no chain would go there, so the NaN costs nothing
-            return -math.inf
-        if is_finite(lp) and not self._is_noise(DENSITY, x, lp, np.full(1, math.nan)):
-            self.give_up(DENSITY, OTHER_VALUES)
-            raise ChainError(f"{plain.title} is NaN when compiled, but not in Python")
-        return math.nan if is_finite(lp) else lp[0]
+
+    def _second_opinion(self, x: Floats) -> float:
+        """Python's log density where the compiled one is +inf, or NaN as for an exception."""
+        lp = self._density_or_nan(x) if np.isfinite(x).all() else math.nan
+        title = self.plain[DENSITY].title
+        if lp == math.inf:
+            point = describe_point(x, self.parameters)
+            raise ChainError(f"{title} gave +inf at {point}, which no chain could ever leave")
+        if lp < self._highest - DEEP - DEEPER_BY_COORDINATE * len(x):
+            return -math.inf  # no chain would go there, so the NaN costs nothing
+        if not math.isfinite(lp):
+            return lp
+        if self._working(DENSITY) and (found := self._compared(DENSITY, x)).wrong is not None:
+            self._reject(DENSITY, x, found)
+            raise ChainError(f"{title} cannot be compiled: {self.user.unfit[DENSITY]}")
+        return math.nan
 
     def own(self, function: Any) -> Any:
         """Each thread needs its own workspace."""
@@ -206,6 +264,8 @@ class Translation:
         return self._copies[key]
 
     def _kernel(self, name: str) -> Any:
+        if name in self._fast and GRADIENT_STAYS in self.user.unfit.get(name, ""):
+            return callback(self._density_or_nan, self.automatic_gradient)
         if not (function := self._working(name)):
             return self._callback(name, partial(self._in_python, name))
         if isinstance(function, CompiledFunction):
@@ -250,6 +310,11 @@ class Translation:
             point=zeros(self.dimension),
             number=zeros(1),
         )
+
+
+def obstacle_to_gradient(user: UserCode) -> str:
+    """How the compiled density misbehaves, unless its gradient is still right."""
+    return "" if GRADIENT_STAYS in (reason := user.unfit.get(DENSITY, "")) else reason
 
 
 def shortfalls_in_family(
@@ -304,15 +369,6 @@ def is_finite(lp: Floats | None) -> bool:
     return lp is not None and math.isfinite(lp[0])
 
 
-def _same_values(plain: Floats | None, fast: Floats | None) -> bool:
-    return plain is fast if plain is None or fast is None else alike(plain, fast)
-
-
-def _same_density(plain: Floats | None, fast: Floats | None) -> bool:
-    """What counts is the ratio of two densities, however large a constant their logs carry."""
-    if plain is not None and fast is not None and plain[0] == -math.inf and fast[0] < UNDERFLOW:
-        return True
-    if plain is None or fast is None or not (is_finite(plain) and is_finite(fast)):
-        return is_finite(plain) == is_finite(fast)
-    size = abs(plain[0])
-    return abs(plain[0] - fast[0]) <= min(1e-6 * max(size, 1.0), 1e-3 + 1e-11 * size)
+def _or_minus_infinity(answer: Answer, x: Floats) -> Floats | None:
+    """A chain keeps out of wherever its density is NaN, infinite or raises."""
+    return lp if is_finite(lp := answer(x)) else np.full(1, -math.inf)
