@@ -163,7 +163,7 @@ def stores_in_integers(x):
         (swallows, 2, "handed to code that is not covered"),
         (endless, 1, "too many paths"),
         pytest.param(stuck_on_one_condition, 1, "does not end", marks=pytest.mark.slow),
-        (stores_in_integers, 1, "would be rounded"),
+        (stores_in_integers, 1, "stored in an array of int64"),
         (lambda x: sum(v if v > 0 else 0 for v in x[0] * y), 0, "too many paths"),
         (lambda x: integrate.odeint(lambda u, t: -u, x, y).sum(), 0, "odeint is not covered"),
         (lambda x: np.linalg.eigvalsh(np.outer(x, x))[0], 0, "eigvalsh is not covered"),

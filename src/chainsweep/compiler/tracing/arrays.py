@@ -16,7 +16,7 @@ import numpy as np
 from chainsweep.compiler.tracing import cells as c
 from chainsweep.compiler.tracing import exceptions
 from chainsweep.compiler.tracing.cells import Cells
-from chainsweep.compiler.tracing.graph import CURRENT, LOGIC, Node, Rounds, needed, refuse, where
+from chainsweep.compiler.tracing.graph import CURRENT, Node, refuse, where
 from chainsweep.compiler.tracing.ufuncs import FORMULAS, ON_TRUTHS, TESTS
 
 # What to call in place of a library's function when an argument depends on the parameters.
@@ -321,17 +321,6 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     return _operator(ufunc), _operator(ufunc, reflected=True), _in_place(ufunc)
 
 
-def _is_whole(cells: Cells) -> bool:
-    """Whether cells can hold only whole numbers, as a count of comparisons does."""
-    ends = {*LOGIC, "floor", "ceil", "trunc", "rint"}
-    closed = {"add", "subtract", "multiply", "negative", "absolute", "where", "sum", "max"}
-    closed |= {"slice", "gather", "scatter", "cumsum", "identity", *ends}
-    return all(
-        not np.any(node.value % 1) if node.op == "constant" else node.op in closed
-        for node in needed(c.sources_of(cells.reshape(-1)), ends)
-    )
-
-
 def _not_a_number(use: str) -> Callable[..., NoReturn]:
     return lambda *_: refuse(f"a value that depends on the parameters is used as {use}")
 
@@ -434,15 +423,13 @@ class Traced(Wrapper):
             )
             return
         if self.cells.dtype != np.float64:
-            self._widen(value)
+            self._widen()
         self.cells[plain(index)] = as_cells(asarray(value) != 0 if self.logical else value)
 
-    def _widen(self, value: Any) -> None:
-        """Make room for cells, which are of float64. That cannot be done to a view's memory."""
-        dtype, whole = self.dtype, self.cells.base is None
-        if dtype.kind in "iu" and not _is_whole(as_cells(value)):
-            refuse(f"a parameter is stored in an array of {dtype}, and would be rounded", Rounds)
-        if dtype.kind in "bf" and whole:
+    def _widen(self) -> None:
+        """Give truths or short floats room for cells, which cannot be done to a view's memory."""
+        dtype = self.dtype
+        if dtype.kind in "bf" and self.cells.base is None:
             before = weakref.ref(self.cells)
             self.cells, self.logical = self.cells.astype(np.float64), dtype.kind == "b"
             if before() is None:  # so no view holds on to it

@@ -40,6 +40,10 @@ def _but_at(x: Node, edge: float, slope: Node) -> Node:
     return where(call("equal", x, edge), 0.0, slope)
 
 
+def _inverse(x: Node) -> Node:
+    return _but_at(x, 0.0, 1.0 / x)
+
+
 def _power(y: Node, x: Node, p: Node) -> list[Any]:
     lower = call("power", x, p - 1.0)
     by_base = where(call("equal", x, 0.0) & (p < 1.0), 0.0, p * lower)
@@ -54,28 +58,28 @@ ELEMENTWISE: dict[str, Callable[..., list[Any]]] = {
     "negative": lambda y, x: [-1.0],
     "absolute": lambda y, x: [sign(x)],
     "copysign": lambda y, x, s: [(sign(x), sign(y)), None],
-    "sqrt": lambda y, x: [(_but_at(y, 0.0, 1.0 / y), 0.5)],
-    "cbrt": lambda y, x: [(1.0 / (y * y), 1 / 3)],
+    "sqrt": lambda y, x: [(_inverse(y), 0.5)],
+    "cbrt": lambda y, x: [(_inverse(y * y), 1 / 3)],
     "hypot": lambda y, a, b: [_but_at(y, 0.0, a / y), _but_at(y, 0.0, b / y)],
     "power": _power,
     "exp": lambda y, x: [_but_at(y, math.inf, y)],
     "expm1": lambda y, x: [call("exp", x)],
-    "log": lambda y, x: [_but_at(x, 0.0, 1.0 / x)],
+    "log": lambda y, x: [_inverse(x)],
     "log1p": lambda y, x: [_but_at(x, -1.0, 1.0 / (1.0 + x))],
-    "log2": lambda y, x: [(1.0 / x, 1 / math.log(2))],
-    "log10": lambda y, x: [(1.0 / x, 1 / math.log(10))],
+    "log2": lambda y, x: [(_inverse(x), 1 / math.log(2))],
+    "log10": lambda y, x: [(_inverse(x), 1 / math.log(10))],
     "sin": lambda y, x: [call("cos", x)],
     "cos": lambda y, x: [(call("sin", x), -1.0)],
     "tan": lambda y, x: [1.0 + y * y],
-    "arcsin": lambda y, x: [1.0 / call("sqrt", (1.0 - x) * (1.0 + x))],
-    "arccos": lambda y, x: [-1.0 / call("sqrt", (1.0 - x) * (1.0 + x))],
+    "arcsin": lambda y, x: [_inverse(call("sqrt", (1.0 - x) * (1.0 + x)))],
+    "arccos": lambda y, x: [-_inverse(call("sqrt", (1.0 - x) * (1.0 + x)))],
     "arctan": lambda y, x: [1.0 / (1.0 + x * x)],
-    "arctan2": lambda y, a, b: [b / (a * a + b * b), -a / (a * a + b * b)],
+    "arctan2": lambda y, a, b: [_but_at(a * a + b * b, 0.0, x / (a * a + b * b)) for x in (b, -a)],
     "sinh": lambda y, x: [call("cosh", x)],
     "cosh": lambda y, x: [call("sinh", x)],
     "tanh": lambda y, x: [(1.0 - y) * (1.0 + y)],
     "arcsinh": lambda y, x: [1.0 / call("hypot", x, 1.0)],
-    "arccosh": lambda y, x: [1.0 / call("sqrt", (x - 1.0) * (x + 1.0))],
+    "arccosh": lambda y, x: [_inverse(call("sqrt", (x - 1.0) * (x + 1.0)))],
     "arctanh": lambda y, x: [1.0 / ((1.0 - x) * (1.0 + x))],
     "gammaln": lambda y, x: [call("digamma", x)],
     "digamma": lambda y, x: [call("trigamma", x)],
@@ -88,6 +92,13 @@ ELEMENTWISE: dict[str, Callable[..., list[Any]]] = {
     "i0e": lambda y, x: [call("i1e", x) - sign(x) * y],
     "i1e": lambda y, x: [where(abs(x) < 1e-100, 0.5, call("i0e", x) - y * (sign(x) + 1.0 / x))],
 }
+# These may give NaN or infinity for finite operands.
+UNBOUNDED = {"sqrt", "power", "exp", "expm1", "log", "log1p", "log2", "log10", "sinh", "cosh"}
+UNBOUNDED |= {"arcsin", "arccos", "arccosh", "arctanh", "gammaln", "digamma", "trigamma", "erfcx"}
+UNBOUNDED |= {"ndtri", "log_ndtr", "cholesky", "forward_substitute", "eliminate"}
+# These are never finite unless their operands are.
+STRICT = {"add", "subtract", "multiply", "negative", "absolute", "sqrt", "cbrt", "hypot", "sin"}
+STRICT |= {"cos", "tan", "log", "log1p", "log2", "log10", "sinh", "cosh", "gammaln", "digamma"}
 
 
 def _matmul(bar: Cells, y: Cells, a: Cells, b: Cells) -> list[Cells | None]:

@@ -13,7 +13,7 @@ of its branches records what they share only once. Shapes belong to `cells.py`.
 """
 
 import math
-from collections.abc import Callable, Container, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -54,10 +54,6 @@ OPERATIONS = ARITHMETIC | LOGIC | FUNCTIONS | {"identity": np.positive}
 
 class Untraceable(BaseException):
     """Ends a trace. It is no `Exception`, so that a user's `except` does not take it for theirs."""
-
-
-class Rounds(Untraceable):
-    """A fraction is stored in an array of integers, which is a mistake in Python too."""
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[..., "Node"]:
@@ -108,9 +104,9 @@ class Graph:
         self.zero, self.one, self.minus_one = map(self.constant, (0.0, 1.0, -1.0))
         self.input = self.node("input", (), max(size, 2))  # size 1 would mean a number
 
-    def refuse(self, cause: str, kind: type[Untraceable] = Untraceable) -> NoReturn:
+    def refuse(self, cause: str) -> NoReturn:
         """End the trace. The first cause is kept, in case something swallows the exception."""
-        self.failure = self.failure or kind(cause)
+        self.failure = self.failure or Untraceable(cause)
         raise self.failure
 
     def node(
@@ -180,9 +176,9 @@ class Graph:
 CURRENT: ContextVar[Graph] = ContextVar("graph")
 
 
-def refuse(cause: str, kind: type[Untraceable] = Untraceable) -> NoReturn:
+def refuse(cause: str) -> NoReturn:
     """End the trace that is being made."""
-    CURRENT.get().refuse(cause, kind)
+    CURRENT.get().refuse(cause)
 
 
 def call(op: str, *operands: Any) -> Node:
@@ -194,13 +190,13 @@ def where(condition: Node, chosen: Any, otherwise: Any) -> Node:
     return condition.graph.apply("where", condition, chosen, otherwise)
 
 
-def needed(outputs: Iterable[Node], stop: Container[str] = ()) -> list[Node]:
-    """Some nodes and all that they are computed from, in order. It looks behind no op in `stop`."""
+def needed(outputs: Iterable[Node]) -> list[Node]:
+    """Some nodes and all that they are computed from, in order."""
     found, waiting = set(), list(outputs)
     while waiting:
         if (node := waiting.pop()) not in found:
             found.add(node)
-            waiting += () if node.op in stop else node.inputs
+            waiting += node.inputs
     return sorted(found, key=lambda node: node.id)
 
 

@@ -11,7 +11,7 @@ from chainsweep.compiler.tracing import callbacks, emit, machine, reverse
 from chainsweep.compiler.tracing import cells as c
 from chainsweep.compiler.tracing.arrays import is_raised_on_purpose
 from chainsweep.compiler.tracing.function import CompiledFunction
-from chainsweep.compiler.tracing.graph import Rounds, Untraceable
+from chainsweep.compiler.tracing.graph import Untraceable
 from chainsweep.compiler.tracing.paths import ENTRY, place_of, record
 from chainsweep.compiler.tracing.sandbox import IsLibrary, is_installed
 from chainsweep.errors import ChainsweepError
@@ -20,14 +20,11 @@ Function = Callable[[Any], Any]
 
 
 class TraceError(ChainsweepError):
-    """A function cannot be traced. `place` is the user's file and line.
+    """A function cannot be traced. `place` is the user's file and line."""
 
-    If it `rounds`, it stores a fraction in an array of integers, which is wrong in Python too.
-    """
-
-    def __init__(self, cause: str, place: str | None = None, rounds: bool = False) -> None:
-        super().__init__(cause, place, rounds)
-        self.cause, self.place, self.rounds = cause, place, rounds
+    def __init__(self, cause: str, place: str | None = None) -> None:
+        super().__init__(cause, place)
+        self.cause, self.place = cause, place
 
     def __str__(self) -> str:
         return f"{self.place}: {self.cause}" if self.place else self.cause
@@ -112,8 +109,7 @@ def trace(
     except TraceError:
         raise
     except (Untraceable, Exception, SystemExit) as error:
-        place = place_of(error) or context.get(ENTRY)
-        raise TraceError(_cause(error), place, isinstance(error, Rounds)) from error
+        raise TraceError(_cause(error), place_of(error) or context.get(ENTRY)) from error
     finally:
         if collecting:
             gc.enable()

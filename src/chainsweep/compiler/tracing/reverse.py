@@ -3,6 +3,9 @@
 The side of a `where` that is not taken may hold NaN, and zero times NaN is NaN. So a cotangent
 carries the condition under which it counts, and that is applied only where cotangents with
 different conditions meet. A density that lies wholly behind one `if` pays almost nothing for it.
+
+A row that is left out, or whose infinity is flattened as in 1 / (1 + inf), has a cotangent of zero.
+That zero counts as such a condition, so it stays zero whatever slope it is multiplied by.
 """
 
 import math
@@ -14,14 +17,14 @@ import numpy as np
 from chainsweep.compiler.tracing import cells as c
 from chainsweep.compiler.tracing import derivatives
 from chainsweep.compiler.tracing.cells import Cells, Indices
-from chainsweep.compiler.tracing.graph import LOGIC, Node, call, refuse, where
+from chainsweep.compiler.tracing.graph import LOGIC, Node, call, needed, where
 
 
 class Term(NamedTuple):
     """A part of a node's cotangent: `scale` times `vector` where `guard` holds, and else zero.
 
     The scale is a number. Kept apart, it lets the reverse pass join the forward pass's loop even
-    if it depends on that loop's sums. With `holes`, a zero marks an entry that was never used.
+    if it depends on that loop's sums. With `holes`, a zero marks an entry that may not be finite.
     """
 
     scale: Node
@@ -30,14 +33,18 @@ class Term(NamedTuple):
     holes: bool = False
 
     def times(self, factor: Any) -> "Term":
-        scale, vector, guard, holes = self
-        if isinstance(factor, Node):
-            if holes and not (factor.op == "constant" and np.isfinite(factor.value).all()):
-                used = call("not_equal", vector if vector.size > 1 else scale, 0.0)
-                guard, holes = guard & used, False
-            if factor.size > 1:
-                return Term(scale, vector * factor, guard, holes)
+        is_node = isinstance(factor, Node)
+        risky = is_node and not (factor.op == "constant" and np.isfinite(factor.value).all())
+        scale, vector, guard, holes = self.guarded() if self.holes and risky else self
+        if is_node and factor.size > 1:
+            return Term(scale, vector * factor, guard, holes)
         return Term(scale * factor, vector, guard, holes)
+
+    def guarded(self) -> "Term":
+        """The same, with its holes made part of its guard."""
+        scale, vector, guard, _ = self
+        used = call("not_equal", vector if vector.size > 1 else scale, 0.0)
+        return Term(scale, vector, guard & used)
 
     def summed(self, size: int) -> "Term":
         """What it gives to a number that was broadcast to `size` entries."""
@@ -103,26 +110,31 @@ def _guarded(cells: Cells, guard: Node) -> Cells:
     return c.elementwise(lambda x: where(guard, x, 0.0), cells)
 
 
-def _meeting_infinity(nodes: list[Node]) -> set[Node]:
-    """Those that compute with an infinite constant, such as the outer cut of an ordinal model.
-
-    Their slopes may be infinite where their cotangent is zero, which must then give zero.
-    """
+def _unbounded(nodes: list[Node]) -> set[Node]:
+    """Those that may be infinite or NaN at an ordinary point, as no polynomial of data is."""
     found: set[Node] = set()
-
-    def infinite(x: Node) -> bool:
-        return x.op == "constant" and (
-            np.isinf(x.value).any() if x.size > 1 else math.isinf(x.value)
-        )
-
     for node in nodes:
-        if node.op in ("add", "subtract", "multiply", "divide"):
-            source = any(map(infinite, node.inputs))
+        if node.op == "constant":
+            source = not (
+                np.isfinite(node.value).all() if node.size > 1 else math.isfinite(node.value)
+            )
+        elif node.op in ("gather", "scatter"):
+            cells = node.value if node.op == "gather" else node.value[0]
+            source = not (np.isfinite(cells) | c.varying(cells)).all()
+        elif node.op == "divide":
+            source = node.inputs[1].op != "constant" or not np.all(node.inputs[1].value)
         else:
-            source = node.op == "gather" and np.isinf(node.value).any()
+            source = node.op in derivatives.UNBOUNDED
         if source or (node.op not in LOGIC and not found.isdisjoint(node.inputs)):
             found.add(node)
     return found
+
+
+def _flattens(node: Node, operand: Node) -> bool:
+    """Whether a node may be finite where an operand is not, as exp(-inf) is, with slope 0."""
+    if node.op == "divide":
+        return operand is node.inputs[1]
+    return node.op not in derivatives.STRICT
 
 
 class _Pass:
@@ -130,7 +142,7 @@ class _Pass:
 
     def __init__(self, output: Node) -> None:
         self.graph = graph = output.graph
-        self.unbounded = _meeting_infinity(graph.nodes)
+        self.unbounded = _unbounded(needed([output]))
         self.terms: dict[Node, list[Term]] = defaultdict(list)
         self.scattered: dict[Node, list[Scattered]] = defaultdict(list)
         self.terms[output].append(Term(graph.one, graph.one, graph.one))
@@ -197,6 +209,13 @@ class _Pass:
             parts.append(whole)
         return self.join(parts, node.size, guarded)
 
+    def finite(self, cells: Cells) -> Cells:
+        """With zero for NaN and infinity. Those can have reached only results that are not used."""
+        result = np.where(np.isfinite(cells) | c.varying(cells), cells, 0.0)
+        if self.unbounded.isdisjoint(c.sources_of(cells)):
+            return result
+        return c.elementwise(lambda x: where(abs(x) < math.inf, x, 0.0), result)
+
     def visit(self, node: Node) -> None:
         """Pass a node's cotangent on to its operands."""
         op, inputs = node.op, node.inputs
@@ -210,7 +229,8 @@ class _Pass:
                 if side.op != "constant":
                     self.give(side, term._replace(guard=term.guard & taken), node.size)
         elif op == "sum":
-            self.terms[inputs[0]].append(self.as_term(node))
+            term = self.as_term(node)
+            self.terms[inputs[0]].append(term.guarded() if term.holes else term)
         elif op == "max":  # ties share it equally
             term, largest = self.as_term(node), call("equal", inputs[0], node)
             term = term.times(1.0 / self.graph.reduce("sum", largest, largest.size))
@@ -224,22 +244,25 @@ class _Pass:
             self.distribute(targets, cells[groups], guard, holes)
         elif op in derivatives.ROUTINES:
             cells, _, guard, holes = self.as_cells(node)
-            results = derivatives.ROUTINES[op](cells, c.cells_of(node), *node.value.operands)
+            y, operands = c.cells_of(node), node.value.operands
+            if holes and op == "matmul":  # whose rule multiplies by the operands
+                operands = map(self.finite, operands)
+            elif holes and op != "cholesky":  # and a solve's by its result
+                y = self.finite(y)
+            results = derivatives.ROUTINES[op](cells, y, *operands)
             for operand, result in zip(node.value.operands, results, strict=True):
                 if result is not None:
                     self.distribute(operand.reshape(-1), result.reshape(-1), guard, holes)
-        elif op == "trigamma":
-            refuse("the derivative of the trigamma function is not covered")
 
     def chain(self, node: Node, slopes: Any) -> None:
         term = self.as_term(node)
-        if node in self.unbounded:
-            term = _term(term.scale * term.vector, term.guard, holes=True)
         for operand, slope in slopes:
             if slope is not None and operand.op != "constant":
                 part = term
                 for factor in slope if isinstance(slope, tuple) else (slope,):
                     part = part.times(factor)
+                if operand in self.unbounded and _flattens(node, operand):
+                    part = part._replace(holes=True)
                 self.give(operand, part, node.size)
 
 

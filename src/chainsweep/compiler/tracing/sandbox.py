@@ -40,7 +40,7 @@ from chainsweep.compiler.tracing.arrays import (
     is_traced,
     wrapped,
 )
-from chainsweep.compiler.tracing.graph import CURRENT, Rounds, Untraceable, refuse
+from chainsweep.compiler.tracing.graph import CURRENT, Untraceable, refuse
 from chainsweep.compiler.tracing.stand_ins import (
     BUILTINS,
     SPECIAL,
@@ -148,7 +148,7 @@ class Function(Wrapper):
         try:
             return self._sandbox.function(source)(*args, **kwargs)
         except (Untraceable, Exception) as error:  # whose cause lies in code the user never saw
-            if isinstance(error, Rounds) or is_meant(error):
+            if is_meant(error):
                 raise
             CURRENT.get().failure = None
             refuse(f"the function {source.__name__} is not covered")
