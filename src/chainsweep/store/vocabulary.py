@@ -281,7 +281,7 @@ OVERALL_ERROR = {
 }
 METHODS = {
     "method_name": "the distinct values of `method`",
-    "is_baseline": "whether this is the file's `baseline`, or else `nuts` by any label, or the first",
+    "is_baseline": "whether this is the `baseline`; by default `nuts` by any label, else the first",
     "ranked_by_error": "whether error leads the answer, as it does with a `budget` and a truth",
 } | (METHOD_ESS | METHOD_ERROR | OVERALL_ESS | OVERALL_ERROR)
 # sampler

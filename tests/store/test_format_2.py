@@ -1,0 +1,90 @@
+"""Results in format 2, from before draws were pooled, open whole. Never rebuild the archive."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from matplotlib.figure import Figure
+from support import run_files, sweep_file
+
+import chainsweep
+from chainsweep.experiment.load import load_experiment
+from chainsweep.report.build import write_report
+from chainsweep.store.manifests import read_manifest, run_ids
+from chainsweep.store.results import Results
+from chainsweep.store.runs import StoredRun
+from chainsweep.summary.aggregate import summarise
+from chainsweep.sweep.housekeeping import damaged_runs
+from chainsweep.sweep.migration import gives_stored_lp
+
+NAMES = ["walks", pytest.param("growth", marks=pytest.mark.slow)]
+
+
+@pytest.fixture
+def results(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format-2.zip"), tmp_path)
+    return tmp_path / "results"
+
+
+def traces(folder):
+    samplers = read_manifest(folder)["axes"]["sampler"]
+    return [chainsweep.open_trace(folder, sampler=name).load() for name in samplers]
+
+
+@pytest.mark.parametrize("name", ["walks", "growth"])
+def test_runs_manifest_and_summary_open(results, name):
+    manifest, stored = read_manifest(results / name), chainsweep.open_summary(results / name)
+    assert not list(damaged_runs(Results(results), run_ids(manifest)))
+    means = [tree["sample_stats/lp"].mean("draw") for tree in traces(results / name)]
+    np.testing.assert_allclose(stored["mean_lp"].values.reshape(-1, 2), means)
+    names = ["status", "ess", "rhat", "q95", "total_ess", "mean_ess_per_call"]
+    xr.testing.assert_allclose(summarise(manifest, Results(results))[names], stored[names])
+    for plot in chainsweep.plots.efficiency, chainsweep.plots.acceptance:
+        assert plot(stored, Figure().add_subplot()).has_data()
+    for plot in chainsweep.plots.trace, chainsweep.plots.marginal:
+        assert plot(stored, Figure().add_subplot(), results=results).lines
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", ["as stored", "summarised again"])
+def test_a_report_on_the_old_statistics_has_the_pooled_intervals(results, stage):
+    folder = results / "growth"
+    again = summarise(read_manifest(folder), Results(results))
+    write_report(folder, None if stage == "as stored" else again)
+    table = pd.read_csv(folder / "tables/estimates.csv", index_col="name")
+    for name, draws in traces(folder)[0]["posterior"].data_vars.items():
+        ends = table.loc[name, ["q05", "q95"]].astype(float)
+        np.testing.assert_allclose(ends, np.quantile(draws, [0.05, 0.95]))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_status_finds_every_run_done(results, name, command):
+    assert "0 pending" in command("status", f"{name}.yaml")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_next_sweep_brings_the_statistics_up_to_date_and_samples_nothing(results, name):
+    before, draws = chainsweep.open_summary(results / name), traces(results / name)
+    after = sweep_file(results.parent / f"{name}.yaml", results)
+    for kept in "run_id", "seconds", "ess_bulk":
+        np.testing.assert_array_equal(after[kept], before[kept])
+    assert all(map(xr.DataTree.equals, traces(results / name), draws))
+    assert len(run_files(results)) == 6
+    assert after["pooled_q05"].notnull().all() and after["ess_of_squares"].notnull().any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recorded", ["", "record: {coordinates: [slope]}\n"])
+def test_a_run_is_not_kept_if_python_gives_another_density_at_its_draws(results, recorded):
+    """As when a compiler has lost a wall, which here cuts off most of the draws."""
+    file, model = results.parent / "growth.yaml", results.parent / "growth.py"
+    file.write_text(file.read_text() + recorded)
+    run_id = sweep_file(file, results)["run_id"].values.flat[0]
+    with StoredRun(Results(results).run_path(run_id)) as run:
+        assert gives_stored_lp(load_experiment(file).grid.setups[0], run)
+        wall = "    if 0.4 < slope < 0.51:\n        return -np.inf\n    misses ="
+        model.write_text(model.read_text().replace("    misses =", wall))
+        assert not gives_stored_lp(load_experiment(file).grid.setups[0], run)
