@@ -64,11 +64,14 @@ def pooled_statistics(chains: Floats, walkers: int = 1, squares: bool = True) ->
     if walkers > 1 and whole is not encoded:
         encoded, scores, drawn = whole, ranks.normal_scores(whole, chains.size), chains.size
     bulk = size(ranks.in_draw_order(scores, encoded.starts, drawn).reshape(len(chains), -1))
+    low, median, high = quantiles_of(whole, chains.size)
     return Pooled(
         mean,
         sd,
         mcse,
-        *quantiles_of(whole, chains.size),
+        low,
+        median,
+        high,
         bulk,
         ess_of_squares(chains, size) if squares else math.nan,
         rhat,

@@ -42,7 +42,7 @@ def heavier_tail(encoded: RunLengths, draws: int, ess: float) -> Tail:
             if far < near / 2:
                 far = np.fmin(far, fit(share / 9) - 2 * noise)
             believed = np.fmax(believed, np.minimum(near, far + 2 * noise))
-    return Tail(np.fmax(*shapes), bool(believed > MEAN_LIMIT), bool(believed > SD_LIMIT))
+    return Tail(np.fmax.reduce(shapes), bool(believed > MEAN_LIMIT), bool(believed > SD_LIMIT))
 
 
 def _shape_of_tail(encoded: RunLengths, draws: int, side: int, share: float) -> float:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from chainsweep.prose import counted
-from chainsweep.report import charts, draws, estimates, monitors, ranking, tables
+from chainsweep.report import charts, doubts, draws, estimates, monitors, ranking, tables
 from chainsweep.report.answer import sentences, terminal_text
 from chainsweep.report.chains import open_run
 from chainsweep.report.formatting import clipped, listed, number, written
@@ -81,7 +81,11 @@ def _posterior(view: View, manifest: Manifest, results: Results) -> tuple[Sectio
         return Section(title, []), []
     shown = view.keeping(pd.concat(part.cells for part in named))
     rows = estimates.by_problem(shown, results, bool(models))
-    blocks = [*estimates.table(shown, rows, bool(models)), *draws.posteriors(named, results)]
+    blocks: list[Block] = [*estimates.table(shown, rows, bool(models))]
+    if rows:  # ahead of the figures, which may be many
+        leaders = pd.concat(part.head(1) for part in rows)
+        blocks.append(" ".join(doubts.reasons(shown, leaders[~leaders["trusted"]])))
+    blocks += draws.posteriors(named, results)
     return Section(title, blocks), estimates.terminal_lines(view, rows)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -38,11 +39,15 @@ def by_problem(view: View, results: Results, of_model: bool) -> list[pd.DataFram
     for cell in records(leaders):
         rows = _pooled(view, cell, results)
         rows = rows if of_model else rows.dropna(subset="coordinate_index")
-        # Long arrays go last, so that they bury nothing else.
         variables = rows["name"].str.partition("[")[0]
         is_long = variables.map(variables.value_counts()) > LONG_ARRAY
-        parts.append(rows.iloc[np.argsort(is_long.to_numpy(), kind="stable")])
+        parts.append(_long_arrays_last(rows.assign(**{"is long": is_long})))
     return parts
+
+
+def _long_arrays_last(rows: pd.DataFrame) -> pd.DataFrame:
+    """So that they bury nothing else."""
+    return rows.sort_values("is long", kind="stable")
 
 
 def _pooled(view: View, cell: Row, results: Results) -> pd.DataFrame:
@@ -98,7 +103,7 @@ def table(view: View, parts: list[pd.DataFrame], of_model: bool) -> Iterator[Tab
     if not parts:
         return
     name, key = ("estimates", "name") if of_model else ("coefficients", "coefficient")
-    rows = pd.concat(parts)
+    rows = _long_arrays_last(pd.concat(parts))
     rows[key] = rows["name"]
     sizes = ["dimension"] if len(view.values("dimension")) > 1 else []
     keys = [key, *view.swept, *sizes, "sampler", "h"]
@@ -106,16 +111,25 @@ def table(view: View, parts: list[pd.DataFrame], of_model: bool) -> Iterator[Tab
         "The posterior in its own units, from all the seeds' draws in the ranking's first cell."
         f" ± is the Monte Carlo standard error, and ESS the bulk ESS. {_heavy_tails(rows)}"
     )
-    yield from tabulated(name, caption.strip(), rows, keys, [*PLAIN, *TAILS, "trusted"], _columns)
+    saved = [*PLAIN, *TAILS, "trusted"]
+    [whole] = tabulated(name, caption.strip(), rows, keys, saved, _columns)
+    # The page has no room for keys that say nothing.
+    idle = [key for key in sizes if key not in _telling_keys(view)]
+    idle += ["sampler"] * (len(view.samplers) == 1)
+    yield replace(whole, display=whole.printed().drop(columns=idle), keys=whole.keys - len(idle))
+
+
+def _telling_keys(view: View) -> list[str]:
+    """Those that tell the problems apart. A dimension may just follow from the others."""
+    problems = view.cells.drop_duplicates(view.problem_keys)
+    repeats = problems.duplicated(view.swept).any() if view.swept else len(problems) > 1
+    return view.problem_keys if repeats else view.swept
 
 
 def terminal_lines(view: View, parts: list[pd.DataFrame]) -> list[str]:
     """The first rows of each problem, under its name if there may be others."""
     most = MOST_ROWS if len(parts) <= FEW_PROBLEMS else MOST_ROWS // 2
-    keys = [key for key in view.problem_keys if view.cells[key].nunique() > 1]
-    if "target" in keys and view.cells.groupby("target")["dimension"].nunique().max() == 1:
-        keys = [key for key in keys if key != "dimension"]
-    lines = []
+    keys, lines = _telling_keys(view), []
     for part in parts[:MOST_PROBLEMS]:
         shown = part.head(most)
         lines += wrapped(f"{clipped(view.describe(records(shown)[0], *keys))}:") if keys else []

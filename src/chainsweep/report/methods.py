@@ -167,7 +167,7 @@ def _trust(view: View) -> Iterator[str]:
         "nine seeds in ten had hit within burn-in": view.has_hits,
         f"the rank-normalised split R-hat was under {RHAT_LIMIT}": True,
         f"the split R-hat of every coordinate was under {RHAT_ALL_LIMIT}": True,
-        f"the ESS summed over seeds was at least {LEAST_ESS}": True,
+        f"the ESS of the pooled draws was at least {LEAST_ESS}": True,
         f"the mean radial probability-integral transform was {limit} 1/2": has_radial_law,
         f"the mean log density was {limit} that of exact draws": _has(view, "exact_lp"),
         "each coordinate's mean and variance matched what was known": _has(

@@ -27,6 +27,7 @@ class CellRecord(TypedDict):
     across: dict[str, Any] | None
     reference: NotRequired[str]  # a digest of the one that `across` was judged by
     doublings: NotRequired[int]  # of its setup's draws, in an experiment with `extend`
+    unfit: NotRequired[int]  # how many of its functions were known to misbehave when compiled
 
 
 class Failure(TypedDict):

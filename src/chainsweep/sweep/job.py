@@ -20,7 +20,7 @@ from chainsweep.store.checkpoints import Checkpoints, GrowingDraws
 from chainsweep.store.files import whole_file
 from chainsweep.store.results import Results
 from chainsweep.store.runs import Draws, Layout, StoredRun, plan_layout, write_run
-from chainsweep.sweep.confirming import compare, confirm, prepare
+from chainsweep.sweep.confirming import compare, confirm, prepare, share_unfit
 from chainsweep.sweep.continuing import ending, shorter_run, take_over
 from chainsweep.sweep.dask.heartbeat import beat
 from chainsweep.sweep.migration import upgraded
@@ -63,6 +63,9 @@ def _is_current(run: Run, results: Results) -> bool:
     try:
         with StoredRun(results.run_path(run.run_id)) as stored:
             stored.verify()
+            share_unfit(run.setup, results)
+            if _is_miscompiled(run, stored.attributes):
+                return False
             if stored.attributes["statistics"]["version"] != STATISTICS_VERSION:
                 solve(run.setup.target, results)
                 if not (parts := upgraded(stored, run.setup)):
@@ -74,6 +77,13 @@ def _is_current(run: Run, results: Results) -> bool:
         results.set_aside(results.run_path(run.run_id))
         return False
     return True
+
+
+def _is_miscompiled(run: Run, attributes: dict[str, Any]) -> bool:
+    """Whether it was made by compiled code that has since been found to differ from Python."""
+    unfit = unfit_functions(run.setup)
+    # Earlier releases kept no count, but noted whether any of the run was plain Python.
+    return attributes.get("unfit", 0 if attributes["measures"]["compiled"] else unfit) < unfit
 
 
 def _make_run(run: Run, work: Work, checkpoints: Checkpoints) -> None:
@@ -144,6 +154,7 @@ def _store(
         "statistics": run_statistics(draws, index, extras, measures["stuck"], discrete),
         "versions": made["versions"],
         "cpu": made["cpu"],
+        "unfit": unfit_functions(run.setup),
     }
     with whole_file(results.run_path(run.run_id), results.partial, replace) as file:
         write_run(file, draws, run.setup.indices, extras, attributes)

@@ -73,7 +73,7 @@ class ProbeBuffer(NamedTuple):
 
 
 def new_buffer(rows: int, d: int) -> ProbeBuffer:
-    probes = (zeros(rows, d) for _ in range(3))
+    probes = zeros(rows, d), zeros(rows, d), zeros(rows, d)
     return ProbeBuffer(*probes, zeros(d), zeros(d), zeros(d), np.full(1, NEVER))
 
 
