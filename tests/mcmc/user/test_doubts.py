@@ -39,6 +39,7 @@ def target_of(folder, value, data="d.csv", more=""):
         ("x[0] * (height > 1)", "row 5, column 1.* as it would 0.5"),
         ("x[block]", "row 6, column 5"),
         ("x[block.astype(int)]", "row 6, column 5"),
+        ("np.unique(block, return_inverse=True)[1]", "row 6, column 5.* as it would 2.0"),
         ("np.ones(5)[~grazed]", "row 6, column 3"),
         ("np.where(grazed, x[0], x[1])", "row 6, column 3.* as it would True"),
         ("np.where(grazed, x[0], np.isnan(x[1]))", "row 6, column 3.* as it would True"),

@@ -160,6 +160,8 @@ def refuse_misread(doubt: Doubt, answer: Answer, model: str, names: Collection[s
         else:
             is_expected = expects_blanks(names) or np.isinf(doubt.values).any()
             tried = [] if is_expected else [others.min(), others.max()]
+            if tried and _is_whole(others):  # np.unique would make a group of the blanks
+                tried.append(others.max() + 1)
         if 0 < len(alike := list(filter(ignores, tried))) < len(tried):
             raise InputError(
                 f"{doubt.fault(doubt.entries[0])}, and {model} treats it as it would {alike[0]}."
