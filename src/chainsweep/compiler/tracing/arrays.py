@@ -23,6 +23,8 @@ from chainsweep.compiler.tracing.ufuncs import FORMULAS, ON_TRUTHS, TESTS
 HANDLERS: dict[Any, Callable[..., Any]] = {}
 # By a function's full name: takes its result and its arguments, and raises where it would have.
 FAILURES: dict[str, Callable[..., Any]] = {}
+# The stand-in for the objects of each of some packages.
+TABLES: dict[str, Any] = {}
 # Says which way a branch on a node goes.
 DECIDE: ContextVar[Callable[[Node], bool]] = ContextVar("decide")
 
@@ -44,6 +46,25 @@ class Wrapper:
         raise NotImplementedError
 
 
+class Labelled(Wrapper):
+    """Stands for a table, whose labels and blanks give it other rules than an array's."""
+
+    traced_values: Any = None  # its entries, if they depend on the parameters
+
+    def meet(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        """Call a library's function on arguments, among which are this and a parameter."""
+        raise NotImplementedError
+
+
+@functools.cache
+def stand_in_for(kind: type) -> Callable[[Any], Labelled] | None:
+    return next((TABLES[name] for name in TABLES if kind.__module__.startswith(name)), None)
+
+
+def is_table(value: Any) -> bool:
+    return isinstance(value, Labelled) or stand_in_for(type(value)) is not None
+
+
 def deep(function: Callable[[Any], Any], value: Any) -> Any:
     """Apply a function to the leaves of nested lists, tuples and dicts."""
     kind = type(value)
@@ -63,6 +84,8 @@ def is_traced(value: Any) -> bool:
     """Whether anything in a value depends on the parameters."""
     if isinstance(value, Traced):
         return type(value) is not Traced or c.varies(value.cells)
+    if isinstance(value, Labelled):
+        return value.traced_values is not None
     if isinstance(value, np.ndarray):
         return value.dtype == object and any(map(is_traced, value.flat))
     if type(value) is dict:
@@ -81,27 +104,38 @@ def wrapped(value: Any) -> Any:
     """A library's result, ready to meet the parameters."""
 
     def wrap(leaf: Any) -> Any:
-        numeric = type(leaf) is np.ndarray and leaf.ndim and leaf.dtype.kind in "biufV"
-        return Traced(leaf) if numeric else leaf
+        if type(leaf) is not np.ndarray:
+            return stand_in(leaf) if (stand_in := stand_in_for(type(leaf))) else leaf
+        # An array of objects is left to hold stand-ins, unless it is of text or truths.
+        fits = leaf.dtype != object or any(isinstance(x, str | bool) for x in leaf.flat)
+        return Traced(leaf) if leaf.ndim and fits and leaf.dtype.kind != "c" else leaf
 
     return deep(wrap, value)
 
 
+def unlabelled(value: Any) -> Any:
+    """The entries of a table that depends on the parameters. Anything else is left as it is."""
+    return value.traced_values if isinstance(value, Labelled) and is_traced(value) else value
+
+
 def as_cells(value: Any) -> Cells:
-    if isinstance(value, Traced):
+    value = unlabelled(value)
+    if isinstance(value, Traced) and value.cells.dtype.kind in "biuf":
         return value.cells.astype(np.float64, copy=False)
     if isinstance(value, list | tuple) and is_traced(value):
         return np.array([as_cells(item) for item in value])
     array = np.asanyarray(plain(value))
+    if isinstance(array, np.matrix | np.ma.MaskedArray):
+        refuse(f"a parameter meets a {type(array).__name__}, which is not covered")
+    if array.dtype.kind not in "biufO":
+        refuse(f"a parameter meets an array of {array.dtype}, which is not covered")
     if array.dtype == object and is_traced(array):
         return as_cells(array.tolist())
-    if array.dtype.kind not in "biufO" or isinstance(array, np.matrix | np.ma.MaskedArray):
-        refuse(f"a parameter meets a {type(array).__name__} of {array.dtype}, which is not covered")
     return np.asarray(array, np.float64)
 
 
 def is_logical(value: Any) -> bool:
-    if isinstance(value, Traced):
+    if isinstance(value := unlabelled(value), Traced):
         return value.dtype == bool
     if isinstance(value, list | tuple):
         return all(map(is_logical, value))
@@ -209,7 +243,7 @@ def guarded(name: str, handler: Callable[..., Any], *args: Any, **kwargs: Any) -
     except Exception as error:
         if is_raised_on_purpose(error):
             refuse(f"{name} is not covered in this form ({error})")
-        refuse(f"chainsweep's tracer failed on {name} ({type(error).__name__}: {error})")
+        refuse(f"the tracer cannot follow {name} here ({type(error).__name__}: {error})")
     finally:
         graph.in_handler = False
 
@@ -227,6 +261,9 @@ def dispatch(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Call a library's function, or its handler if an argument depends on the parameters."""
     if not is_traced(args) and not is_traced(kwargs):
         return wrapped(function(*plain(args), **plain(kwargs)))
+    if any(map(is_table, args)):
+        args = wrapped(args)
+        return next(filter(is_table, args)).meet(function, *args, **kwargs)
     name = getattr(function, "__name__", type(function).__name__)
     if function in HANDLERS:
         module = str(getattr(function, "__module__", "numpy")).split(".")[:2]
@@ -292,7 +329,7 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
         operands = (*other, self) if reflected else (self, *other)
         if name == "matmul" and hasattr(other[0], "tocoo"):  # a sparse matrix has its own way
             return NotImplemented
-        if type(self) is not Number or name == "matmul":
+        if type(self) is not Number or name == "matmul" or any(map(is_table, other)):
             return dispatch(ufunc, *operands)
         if self.native and all(map(is_native, other)) and not CURRENT.get().in_handler:
             return _in_python(ufunc, *operands)
@@ -384,7 +421,8 @@ class Traced(Wrapper):
         return self.cells.astype(bool) if self.logical else self.cells
 
     def _like(self, cells: Any) -> Any:
-        return traced(cells, self.logical) if cells.dtype == np.float64 else wrapped(cells)
+        is_float = getattr(cells, "dtype", None) == np.dtype(float)
+        return traced(cells, self.logical) if is_float else wrapped(cells)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -449,7 +487,7 @@ class Traced(Wrapper):
         if is_traced(self):
             if name in FORMULAS and type(self) is Number:  # as NumPy asks of an array of objects
                 return functools.partial(apply_ufunc, name, self)
-            if not hasattr(np.ndarray, name):
+            if not hasattr(np.float64 if type(self) is Number else np.ndarray, name):
                 raise AttributeError(f"an array has no attribute {name!r}")
             refuse(f".{name} of a value that depends on the parameters is not covered")
         found = getattr(self.unwrapped(), name)
@@ -461,21 +499,13 @@ class Traced(Wrapper):
             refuse(".flat of an array that is not contiguous is not covered")
         return self.reshape(-1)
 
-    @property
-    def values(self) -> Any:
-        """Arithmetic with a column of pandas gives an array here, and a column there."""
-        return self
-
-    def to_numpy(self) -> Any:
-        return self
-
     def astype(self, dtype: Any, **options: Any) -> Any:
         dtype = np.dtype(plain(dtype))
         if not is_traced(self):
             return wrapped(self.unwrapped().astype(dtype, **options))
         if dtype == np.dtype(bool):
             return self != 0
-        if dtype != np.float64 and not self.logical:
+        if dtype != np.float64 and not (self.logical and dtype.kind in "if"):
             refuse(f"a value that depends on the parameters is converted to {dtype}")
         return traced(self.cells.copy())
 
@@ -516,8 +546,6 @@ class Traced(Wrapper):
         return np.fromiter(entries, object, self.size).reshape(self.shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if type(self) is Number and method == "__call__" and not kwargs and not ufunc.signature:
-            return _trapping(ufunc, *args)
         return dispatch(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -549,11 +577,19 @@ class Number(Traced):
     def cells(self) -> Cells:  # type: ignore[override]
         return np.array(c.cell_of(self.node))
 
+    @property
+    def values(self) -> Any:
+        """It may stand for xarray's reduction of a table."""
+        return self
+
     def __round__(self, digits: int | None = None) -> Any:
-        return dispatch(np.round, self, digits or 0)
+        return as_python(dispatch(np.round, self, digits or 0), self.native or digits is None)
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
 
     def __index__(self) -> int:
         if not self.logical:

@@ -9,11 +9,10 @@ import numpy as np
 
 from chainsweep.compiler.tracing import callbacks, emit, machine, reverse
 from chainsweep.compiler.tracing import cells as c
-from chainsweep.compiler.tracing.arrays import is_raised_on_purpose
 from chainsweep.compiler.tracing.function import CompiledFunction
 from chainsweep.compiler.tracing.graph import Untraceable
 from chainsweep.compiler.tracing.paths import ENTRY, place_of, record
-from chainsweep.compiler.tracing.sandbox import IsLibrary, is_installed
+from chainsweep.compiler.tracing.sandbox import IsLibrary, is_installed, is_meant
 from chainsweep.errors import ChainsweepError
 
 Function = Callable[[Any], Any]
@@ -62,9 +61,8 @@ def _cause(error: BaseException) -> str:
     if isinstance(error, Untraceable):
         return str(error)
     what = f"{type(error).__name__}: {error}"
-    if not place_of(error):
-        return f"chainsweep's tracer failed ({what})"
-    return what if is_raised_on_purpose(error) else f"tracing it raised {what}"
+    is_users = place_of(error) and is_meant(error)
+    return what if is_users else f"the tracer cannot follow this code ({what})"
 
 
 def trace(
@@ -109,7 +107,8 @@ def trace(
     except TraceError:
         raise
     except (Untraceable, Exception, SystemExit) as error:
-        raise TraceError(_cause(error), place_of(error) or context.get(ENTRY)) from error
+        place = place_of(error) or context.get(ENTRY)
+        raise TraceError(context.run(_cause, error), place) from error
     finally:
         if collecting:
             gc.enable()

@@ -35,9 +35,13 @@ from chainsweep.compiler.tracing.arrays import (
     ATOMS,
     HANDLERS,
     Wrapper,
+    deep,
     dispatch,
     is_raised_on_purpose,
+    is_table,
     is_traced,
+    plain,
+    stand_in_for,
     wrapped,
 )
 from chainsweep.compiler.tracing.graph import CURRENT, Untraceable, refuse
@@ -46,10 +50,7 @@ from chainsweep.compiler.tracing.stand_ins import (
     SPECIAL,
     Distribution,
     Noise,
-    Table,
-    adopted,
     is_scipys,
-    is_table,
     vectorised,
 )
 
@@ -140,8 +141,7 @@ class Function(Wrapper):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         real = self._real
         if not is_traced((args, kwargs)) or isinstance(real, np.ufunc) or real in HANDLERS:
-            result = dispatch(real, *args, **kwargs)
-            return result if isinstance(result, Wrapper) else adopted(result)
+            return dispatch(real, *args, **kwargs)
         source = inspect.unwrap(real)
         if not isinstance(source, FunctionType) or _package(source) != "numpy":
             return dispatch(real, *args, **kwargs)
@@ -156,6 +156,20 @@ class Function(Wrapper):
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._real, name)
         return Function(self._sandbox, found) if callable(found) else wrapped(found)
+
+
+class Constructor(Function):
+    """A class of tables, which is handed whatever depends on the parameters as objects."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        def as_objects(leaf: Any) -> Any:
+            if not is_traced(leaf):
+                return plain(leaf)
+            if is_table(leaf):
+                refuse(f"a {self._real.__name__} is made of a table that depends on the parameters")
+            return leaf.__array__() if leaf.ndim else leaf
+
+        return wrapped(self._real(*deep(as_objects, args), **deep(as_objects, kwargs)))
 
 
 def _package(value: Any) -> str:
@@ -212,7 +226,8 @@ class Sandbox:
                 return Module(value, self._names(vars(value)))
             return value
         if isinstance(value, type):
-            return self._class(value)
+            makes_tables = stand_in_for(value) and hasattr(value, "shape")
+            return Constructor(self, value) if makes_tables else self._class(value)
         if isinstance(value, FunctionType) and self._is_users_function(value):
             return self._function(value)
         if self._is_users(type(value)) or isinstance(value, SimpleNamespace):
@@ -241,7 +256,7 @@ class Sandbox:
         if isinstance(value, np.lib.npyio.NpzFile):
             return self._copy(dict(value))
         if is_table(value):
-            return Table(copy.copy(value))
+            return wrapped(copy.copy(value))
         if is_scipys(value):
             return Distribution.of(value)
         if hasattr(value, "py_func"):  # compiled by Numba
@@ -315,7 +330,7 @@ class Sandbox:
         if not self._is_users(kind):
             return kind
         made = ("__slots__", "__module__", "__orig_bases__")
-        bases = tuple(map(self._copy, kind.__bases__))
+        bases = plain(self._copy(kind.__bases__))
         members = {name: value for name, value in vars(kind).items() if name in made}
         result = self._keep(kind, type(kind)(kind.__name__, bases, members))
         for name, value in vars(kind).items():

@@ -1,4 +1,4 @@
-"""Stand-ins for what NumPy's protocols miss: builtins, `math`, distributions and tables."""
+"""Stand-ins for what NumPy's protocols miss: builtins, `math` and distributions."""
 
 import builtins
 import functools
@@ -28,6 +28,7 @@ from chainsweep.compiler.tracing.arrays import (
     is_traced,
     plain,
     traced,
+    unlabelled,
     wrapped,
 )
 from chainsweep.compiler.tracing.cells import cell_of
@@ -35,7 +36,7 @@ from chainsweep.compiler.tracing.exceptions import FAIL
 from chainsweep.compiler.tracing.graph import CURRENT, refuse
 from chainsweep.compiler.tracing.numpy_functions import choose, move
 from chainsweep.compiler.tracing.reductions import product, total
-from chainsweep.compiler.tracing.scipy_functions import sparse_matmul
+from chainsweep.compiler.tracing.tables import Table
 from chainsweep.compiler.tracing.ufuncs import FORMULAS
 
 
@@ -73,7 +74,9 @@ def _example(value: Any) -> Any:
         if type(value) is not Number:
             return np.empty((0, 0))
         return as_python(value.dtype.type(), value.native)
-    return value.unwrapped() if isinstance(value, Table | Float) else value
+    if isinstance(value, Table):
+        return value._real
+    return value.unwrapped() if isinstance(value, Float) else value
 
 
 def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -206,16 +209,6 @@ SPECIAL: dict[int, Any] = {
 }
 
 
-def is_table(value: Any) -> bool:
-    """Whether a value is an object of pandas or xarray, or a sparse matrix."""
-    return type(value).__module__.startswith(("pandas", "xarray", "scipy.sparse"))
-
-
-def adopted(value: Any) -> Any:
-    """A library's result, with stand-ins for its arrays and tables."""
-    return deep(lambda leaf: Table(leaf) if is_table(leaf) else wrapped(leaf), value)
-
-
 class Distribution(Wrapper):
     """One of SciPy's distributions, frozen or not, or one of its methods."""
 
@@ -238,84 +231,18 @@ class Distribution(Wrapper):
         if name == "rvs":
             return Noise()
         found = getattr(self._real, name)
-        return Distribution(found, f"{self._name}.{name}") if callable(found) else adopted(found)
+        return Distribution(found, f"{self._name}.{name}") if callable(found) else wrapped(found)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if is_traced((args, kwargs)) and is_scipys(getattr(self._real, "__self__", self._real)):
             refuse(f"{self._name} is not covered")
-        args, kwargs = deep(lambda x: x if is_traced(x) else plain(x), (args, kwargs))
+        args, kwargs = deep(lambda x: unlabelled(x) if is_traced(x) else plain(x), (args, kwargs))
         result = handled(self._name, functools.partial(entrywise, self._real), *args, **kwargs)
         frozen = type(result).__name__.lower().endswith("frozen")
-        return Distribution(result, self._name) if frozen else adopted(result)
+        return Distribution(result, self._name) if frozen else wrapped(result)
 
 
 def is_scipys(value: Any) -> bool:
     """Whether a value is a distribution of SciPy's own."""
     in_stats = type(value).__module__.startswith("scipy.stats")
     return in_stats and (hasattr(value, "rvs") or hasattr(value, "logpmf"))
-
-
-def _forward(name: str) -> Callable[..., Any]:
-    return lambda self, *args: self._call(name, *args)
-
-
-class Table(Wrapper):
-    """A table of constants. It hands out stand-ins, and becomes an array on meeting a parameter."""
-
-    def __init__(self, real: Any) -> None:
-        self._real = real
-        self._added: dict[str, Any] = {}  # columns that depend on the parameters
-
-    def unwrapped(self) -> Any:
-        if self._added:
-            refuse("a table that holds a parameter is used in other ways than by its columns")
-        return self._real
-
-    def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        if name in ("__getitem__", "__setitem__") and isinstance(key := args[0], str):
-            if name == "__getitem__":
-                return self._added[key] if key in self._added else adopted(self._real[key])
-            if (is_traced(args) or self._added) and hasattr(self._real, "columns"):
-                self._added[key] = asarray(args[1]) + np.zeros(len(self._real))
-                return None
-        if not is_traced(args) and not is_traced(kwargs):
-            return adopted(getattr(self.unwrapped(), name)(*plain(args), **plain(kwargs)))
-        name = "__matmul__" if name == "dot" else name
-        if hasattr(self._real, "tocoo") and name == "__matmul__":
-            return sparse_matmul(self._real, asarray(args[0]))
-        if hasattr(self._real, "tocoo") and name == "__rmatmul__":
-            return sparse_matmul(self._real.T, asarray(args[0]).T).T
-        if hasattr(self._real, "tocoo") or name.strip("_") not in OPERATORS:
-            refuse(f"{type(self._real).__name__}.{name} with a parameter is not covered")
-        return getattr(asarray(self), name)(*args)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if self._added and name in [*self._added, *self._real.columns]:
-            return self._call("__getitem__", name)
-        found = getattr(self.unwrapped(), name)
-        if callable(found) and not is_table(found):
-            return functools.partial(self._call, name)
-        return adopted(found)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.unwrapped(), dtype, copy=copy)
-
-    def __iter__(self) -> Any:
-        return map(adopted, self.unwrapped())
-
-
-_ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or"]
-OPERATORS = [
-    *_ARITHMETIC,
-    *(f"r{name}" for name in _ARITHMETIC),
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-]
-for _name in *OPERATORS, "neg", "abs", "invert", "len", "bool", "contains", "getitem", "setitem":
-    setattr(Table, f"__{_name}__", _forward(f"__{_name}__"))
