@@ -88,7 +88,7 @@ CALLS = {
         "broadcast_arrays": "f(a, k, t)",
         "take delete": "f(v, k); f(M, [0, 2], axis=1)",
         "take_along_axis": "f(M, k[:, None], 1)",
-        "insert": "f(v, 1, 0); f(y, [0, 2], a)",
+        "insert": "f(v, 1, 0); f(y, [0, 2], a); f(t, 0, 2.5)",
         "append": "f(k, a); f(M, M, axis=1); f(t, 2.5) * f(t, 2.5)",
         "concatenate stack hstack vstack dstack column_stack block": "f([v, k, b]); f([t, b])",
         "concatenate stack": "f([M, M], axis=1); f([t, b], dtype=float) + f([t, b], dtype=float)",

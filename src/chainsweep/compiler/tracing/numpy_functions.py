@@ -50,6 +50,8 @@ def move(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             return leaf
         if leaf.dtype != np.float64:
             raise TypeError(f"a parameter would be rounded to {leaf.dtype}")
+        if like.dtype == bool and function in (np.insert, np.pad):  # which cast what they add
+            return traced(leaf) != 0
         return traced(leaf, like.dtype == bool)
 
     result = function(*deep(unwrap, args), **deep(unwrap, kwargs))
