@@ -71,3 +71,35 @@ def test_walkers_that_cancel_or_hold_a_nan():
     assert 0 < ensemble_ess(np.vstack([draws, -draws])) < 2.5 * ALONE
     assert np.isnan(statistics(np.vstack([draws, np.nan * draws]))["ess_bulk"])
     assert ensemble_ess(np.ones((4, 100))) == 0
+
+
+def short_chains(rho, draws, seed, mean=0.0, sd=1.0, count=1000):
+    """Autoregressions whose first draws have that mean and sd, and whose limit is N(0, 1)."""
+    noise = np.random.default_rng(seed).standard_normal((count, draws))
+    noise[:, 0] = (mean + sd * noise[:, 0]) / (1 - rho**2) ** 0.5
+    return lfilter([(1 - rho**2) ** 0.5], [1, -rho], noise)
+
+
+@pytest.mark.parametrize(("rho", "draws"), [(0.3, 10), (0.7, 10), (0.85, 20), (0.95, 50)])
+def test_many_short_chains_count_for_no_more_than_their_means_bear_out(rho, draws):
+    lags = abs(np.subtract.outer(np.arange(draws), np.arange(draws)))
+    truth = 1000 / (rho**lags).mean()
+    found = np.median([ensemble_ess(short_chains(rho, draws, seed)) for seed in range(15)])
+    assert truth / 3 < found < 1.2 * truth
+
+
+@pytest.mark.parametrize(
+    ("rho", "start"), [(0.95, {"mean": 0.5}), (0.95, {"sd": 1.5}), (0.999, {})]
+)
+def test_short_chains_that_drift_or_hardly_forget_count_for_little(rho, start):
+    assert max(ensemble_ess(short_chains(rho, 20, seed, **start)) for seed in range(15)) < 100
+
+
+@pytest.mark.parametrize("draws", [10, 20, 50])
+def test_a_stray_among_many_short_chains_is_found_and_none_is_invented(draws):
+    """No alarm is raised in 600 sound ensembles, so the rate is under about 1 in 200."""
+    for rho in 0, 0.5, 0.9, 0.99:
+        assert not any(has_stray_walker(short_chains(rho, draws, k, count=256)) for k in range(50))
+    chains = short_chains(0.5, draws, 0)
+    chains[7] += 8
+    assert has_stray_walker(chains)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -218,3 +220,112 @@ def test_only_another_samplers_code_is_an_outside_judge():
 def test_under_a_budget_the_remedy_is_a_larger_budget():
     remedy = answered(flawless(), ess_bulk=50, budget=20_000)["trust_remedy"].item()
     assert "4 times the `budget` (80,000 calls)" in remedy and "draws" not in remedy
+
+
+NUTS = {"runs_once": 1, "sampler_options": '{"preconditioned": "auto", "target_acceptance": 0.8}'}
+NO_H = {"runs_once": 1, "step": NAN, "sampler_options": "{}"}
+UNEVEN = {"ess_bulk": 1, "widest_over_narrowest": 1e3, "widest_index": 1, "narrowest_index": 0}
+
+
+@pytest.mark.parametrize("sampler", [NUTS, NO_H])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        UNEVEN,
+        {"status": "stuck"},
+        {"divergences": 500},
+        {"divergences": 5000, "edge_share": 0.1},
+        {"mean_lp": 0, "biased": 1},
+        {"ess_bulk": 1},
+        {"ess_bulk": 1, "ess": 5, "acceptance": 0.01},
+        {"ess_bulk": 1, "ess": 5, "acceptance": 0.99},
+        {"ess": 3, "rhat_all": 1e13},
+    ],
+)
+def test_a_remedy_advises_nothing_that_is_set_or_that_the_sampler_lacks(fault, sampler):
+    trusted, _, remedy = verdict(**fault, **sampler)
+    assert remedy
+    assert not trusted
+    assert not re.search(r"\bh\b|step size|preconditioned", remedy)
+    assert sampler is NUTS or "target_acceptance" not in remedy
+
+
+def diverging(count, **changes):
+    """With the spread in lp of a normal law, so that E-BFMI is 1."""
+    return verdict(divergences=count, ess_lp=500, **changes)
+
+
+def test_a_remedy_advises_what_can_be_changed():
+    assert "use `preconditioned: auto`" in verdict(**UNEVEN)[2]
+    assert "lower h" in diverging(500)[2]
+    assert "raise `target_acceptance` from 0.8" in diverging(500, **NUTS)[2]
+
+
+@pytest.mark.parametrize("symptom", [{"divergences": 500}, {"rhat": 1.5}])
+@pytest.mark.parametrize(
+    ("means", "said"),
+    [
+        ((0, 0.1, 40, 0), "seed 2 sits apart, at x[0] = 40 against 0"),
+        ((1e167, 1, 1e20, 1), "x[0] runs away to 1e+167"),
+        ((1e14, 1, 1, 1), "x[0] runs away to 1e+14"),
+    ],
+)
+def test_a_seed_apart_or_a_runaway_scale_is_named_and_not_called_a_funnel(symptom, means, said):
+    remedy = verdict(posterior_mean=seeds(*means), **symptom)[2]
+    assert said in remedy
+    assert "funnel" not in remedy
+
+
+def test_divergences_count_against_a_funnel_but_hardly_against_an_edge():
+    funnel = {"funnel_slope": 5, "funnel_index": 1}
+    assert diverging(1)[0] and verdict(**funnel)[0]
+    assert "funnel in x[1]" in diverging(1, **funnel)[2]
+    assert diverging(300, edge_share=0.05)[0]
+    assert not diverging(300, edge_share=0.05, **funnel)[0]
+    assert not diverging(2000, edge_share=0.5)[0]
+
+
+def test_a_plateau_is_named_before_what_it_causes_and_a_wall_is_not_cured_by_a_guard():
+    _, reason, _ = verdict(plateau_seeds=3, plateau_lp=-1e10, status="stuck", divergences=500)
+    assert reason == "3 of 4 seeds sit on a plateau of penalty, where the log density is -1e+10"
+    for fault in {"wall_place": "here"}, {"nan_lost_moves": 99, "nan_place": "here"}:
+        _, reason, remedy = verdict(**fault)
+        assert reason.endswith("cutting off mass: here")
+        assert "inf" not in remedy
+
+
+def test_a_run_too_short_for_a_window_has_settled_if_no_draw_fails():
+    assert verdict(sustained_hit=INF, last_exit=100)[0]
+    assert not verdict(sustained_hit=INF, last_exit=101)[0]
+
+
+def test_many_short_seeds_are_judged_by_their_pooled_ess():
+    many = flawless(seed=range(100))
+    many["status"][..., 0], many["radial_ess"][..., 0] = "stuck", 0
+    many["radial_mean"][...] = np.linspace(0.4, 0.6, 100)
+    assert verdict(many, draws=20, rhat=1.3, ess_bulk=5)[0]
+    assert "forget their starts" in verdict(many, draws=20, rhat=1.3, ess_bulk=0.1)[2]
+    assert "stuck" in verdict(many, draws=500)[1]
+
+
+def test_the_detectable_bias_is_that_of_the_sharpest_judge():
+    def bias(summary, **changes):
+        return answered(summary, **changes)["detectable_bias"].values.ravel()
+
+    own = {"moment_resolution": along("sampler", [0.03, 0.04, 0.4])}
+    assert bias(flawless(), moment_resolution=0.03) == pytest.approx([0.03])
+    assert bias(flawless(), moment_resolution=0.03, truth_error=0.01) > 0.4
+    assert np.isnan(bias(flawless(), moment_resolution=0.03, rhat=2))
+    assert bias(unreferenced(), **own) == pytest.approx([0.05, 0.05, np.hypot(0.4, 0.03)])
+    assert bias(unreferenced(), score_z=1, score_resolution=0.1, **own)[0] == pytest.approx(0.05)
+    assert np.isnan(bias(unreferenced(), sampler_title="same", **own)).all()
+
+
+def test_undeclared_discrete_states_are_named_and_the_sampler_is_not_blamed():
+    for fault in (
+        {"failed_check": "nothing can be checked; write `discrete = True`"},
+        {"score_z": 50, "score_index": 0, "pooled_q05": -1},
+    ):
+        remedy = verdict(**fault)[2]
+        assert "`discrete = True`" in remedy
+        assert "mend" not in remedy

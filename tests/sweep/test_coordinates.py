@@ -156,3 +156,46 @@ def test_a_run_whose_gradient_failed_takes_the_score_from_its_cell():
     found = pooled_moments([np.ones((9, 2)), np.ones((5, 2))])
     assert found.score is None
     assert found.mean.value.tolist() == [1, 1]
+
+
+def hierarchy(members, width, others):
+    """A normal log scale of that width, the members that it scales, and unrelated normals."""
+
+    def log_density(x):
+        own, rest = x[1 : members + 1] * np.exp(-x[0]), x[members + 1 :]
+        return -((x[0] / width) ** 2 + own @ own + rest @ rest) / 2 - members * x[0]
+
+    def grad(x):
+        own = x[1 : members + 1] * np.exp(-x[0])
+        first = own @ own - members - x[0] / width**2
+        return np.concatenate([[first], -own * np.exp(-x[0]), -x[members + 1 :]])
+
+    draws = np.random.default_rng(7).standard_normal((4000, 1 + members + others))
+    draws[:, 0] *= width
+    draws[:, 1 : members + 1] *= np.exp(draws[:, :1])
+    return Plain(dimension=draws.shape[1], formulas=(log_density, grad)), draws
+
+
+@pytest.mark.parametrize(("members", "width", "slope"), [(6, 1, 6), (2, 1.5, 3), (200, 0.05, 0)])
+def test_a_funnels_slope_is_not_diluted_and_a_well_known_scale_has_none(members, width, slope):
+    """The slope is the members times the width. Its standard error here is under 0.2."""
+    target, draws = hierarchy(members, width, others=200)
+    found, states = pooled(target, draws)
+    said = coordinates.against_density(found, target, states)
+    assert slope - 1.2 < said["funnel_slope"] < slope + 0.7
+    assert not slope or said["funnel_index"] == 0
+
+
+def test_the_resolution_is_the_bias_at_which_the_check_fails_half_the_time():
+    """Of 200 samples, the share that fail has an sd of 3.5%."""
+    target, rng = Plain(dimension=1, formulas=None), np.random.default_rng(8)
+    exact = Moments(Estimate(np.zeros(1), np.zeros(1)), Estimate(np.ones(1), np.zeros(1)))
+    failures = []
+    for draws in rng.standard_normal((200, 4, 500, 1)):
+        tables = [[[0], *mean_and_error(run), *mean_and_error(run**2)] for run in draws]
+        found = pooled_moments(list(np.array(tables)))
+        least = coordinates.against_density(found, target, np.empty(0))["moment_resolution"]
+        shifted = found._replace(mean=found.mean._replace(value=found.mean.value + least))
+        z = coordinates.against_reference(shifted, exact)["reference_mean_z"]
+        failures.append(z > z_limit(2))
+    assert 0.35 < np.mean(failures) < 0.65

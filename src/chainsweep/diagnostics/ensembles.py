@@ -18,6 +18,7 @@ from chainsweep.settings import Floats
 
 FORGETTING = 3  # effective draws of each walker, below which it still remembers its start
 FORGOTTEN = 0.25  # a correlation between the walkers' first and last draws that is as good as none
+FAR = 3.3  # interquartile ranges, or 4.5 standard deviations of a normal
 STRAY = 5  # times as long as the usual walker ever stays on one side of the median
 
 
@@ -34,6 +35,8 @@ def ensemble_ess(walkers: Floats) -> float:
     if len(walkers) == 1 or not separately > 0:
         return separately
     scaled = (centred := walkers - walkers[0, 0]) / abs(centred).max()
+    if len(walkers) > walkers.shape[1]:  # too few lags for Geyer's sum, but many means to compare
+        separately = min(separately, len(walkers) * scaled.var() / scaled.mean(axis=1).var(ddof=1))
     if separately < FORGETTING * len(walkers):  # their spread may be only that of their starts
         return max(min(separately, _renewals(scaled)), separately / len(walkers))
     average = scaled.mean(axis=0)
@@ -78,6 +81,12 @@ def has_stray_walker(walkers: Floats) -> bool:
     above, times = walkers > np.median(walkers), np.arange(1, walkers.shape[1])
     crossed = np.maximum.accumulate(times * (above[:, 1:] != above[:, :-1]), axis=1)
     longest = (times - crossed).max(axis=1, initial=0) + 1
+    # A short run shows a stray only by its keeping far beyond all that the others reach.
+    low, median, high = np.quantile(walkers, [0.25, 0.5, 0.75])
+    distances, crosses = abs(walkers - median), longest < walkers.shape[1]
+    reach = max(distances[crosses].max(initial=0), FAR * (high - low))
+    if crosses.mean() > 0.5 and (distances.min(axis=1) > reach).any():
+        return True
     # The longest of many stays is longer by chance, the more so beside those of a short run.
     factor = max(STRAY, math.log(1e6 * walkers.size) / math.log(max(walkers.shape[1] / 2, 2)))
     return bool(longest.max() > max(walkers.shape[1] / 2, factor * np.median(longest)))

@@ -8,6 +8,7 @@ from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.diagnostics.moments import Z_LIMIT, standard_errors
 from chainsweep.summary.known import Array, Known
 
+LONGEST_SHORT = 200  # draws
 LEAST_DISCORD = 4.0  # a ratio of variances below this passes, since an MCSE is itself rough
 
 
@@ -38,16 +39,27 @@ def pool(means: Array, errors: Array) -> Pooled:
     return Pooled(mean, error, within, between, count)
 
 
+def are_many_and_short(summary: Known) -> xr.Variable:
+    """Such seeds say little one by one. Their pooled ESS asks that they forget and not drift."""
+    return summary["draws_made"].max("seed") < min(summary.sizes["seed"], LONGEST_SHORT)
+
+
+def _pool(summary: Known, means: xr.Variable, errors: xr.Variable) -> Pooled:
+    if (is_short := are_many_and_short(summary)).any():
+        errors = errors.where(~is_short | errors.isnull(), means.std("seed", ddof=1))
+    return pool(means, errors)
+
+
 def pooled_lp(summary: Known) -> Pooled:
-    return pool(summary["mean_lp"], summary["mcse_lp"])
+    return _pool(summary, summary["mean_lp"], summary["mcse_lp"])
 
 
 def pooled_radial(summary: Known) -> Pooled:
-    return pool(summary["radial_mean"], (12 * summary["radial_ess"]) ** -0.5)
+    return _pool(summary, summary["radial_mean"], (12 * summary["radial_ess"]) ** -0.5)
 
 
 def pooled_means(summary: Known) -> Pooled:
-    return pool(summary["posterior_mean"], summary["mcse"])
+    return _pool(summary, summary["posterior_mean"], summary["mcse"])
 
 
 def accuracy(summary: Known) -> dict[str, xr.Variable]:

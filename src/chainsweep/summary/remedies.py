@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from chainsweep.summary.accuracy import LONGEST_SHORT, are_many_and_short
 from chainsweep.summary.known import Known, at_positions, largest_at
 from chainsweep.summary.messages import about, column_named, coordinate_named, phrase
 
@@ -15,7 +16,8 @@ MARGIN = 2  # a factor on any suggested length, since a short run overestimates 
 MOST_FACTOR, MOST_DRAWS = 100, 1e9  # a longer run than this is never asked for
 ASTRONOMICAL = 1e50
 APART = 4.0  # standard deviations of a typical seed
-FUNNEL_SLOPE = 1.3  # a coordinate's own skew gives up to 1, and each that it scales adds more
+FUNNEL_SLOPE = 1.25  # a coordinate's own skew gives up to 1, and each that it scales adds more
+DECLARE_DISCRETE = "if the states are discrete, write `discrete = True` in the model's file"
 
 
 class Symptoms(NamedTuple):
@@ -26,6 +28,7 @@ class Symptoms(NamedTuple):
     acceptance: float
     biased: bool
     walkers: float
+    are_short: bool  # whether there are many chains, each too short to be judged alone
     draws: float
     budget: float  # in calls; NaN if the file gives `draws`
     ess: float  # of a typical run
@@ -59,6 +62,7 @@ class Remedies:
             ((rhat > 1.2) & (ess > 100)) | (apart != ""),
         )
         self.incurable = causes[0] | causes[1] | causes[2]  # by any length
+        walkers = summary["walkers"].max("seed")
         neck = coordinate_named(summary, summary["funnel_index"])
         self._symptoms = (
             summary["sampler_title"],
@@ -67,7 +71,8 @@ class Remedies:
             step,
             summary["acceptance"].mean("seed"),
             summary["biased"] == 1,
-            summary["walkers"].max("seed"),
+            walkers,
+            are_many_and_short(summary) | ((walkers > 1) & (summary["draws"] < LONGEST_SHORT)),
             summary["draws"],
             summary["budget"],
             ess,
@@ -87,7 +92,8 @@ class Remedies:
 
         def write(*row: object) -> str:
             cell = Symptoms._make(row[len(more) :])
-            return _whereabouts(cell) or remedy(cell, *row[: len(more)])
+            first = "" if remedy is for_failed_check else _whereabouts(cell)
+            return first or remedy(cell, *row[: len(more)])
 
         return phrase(where, write, *more, *self._symptoms)
 
@@ -164,6 +170,12 @@ def _reparameterise(cell: Symptoms) -> str:
     return f"the target {funnel}, so reparameterise it, as by non-centring a hierarchy"
 
 
+def for_failed_check(_: Symptoms, failure: str) -> str:
+    if "`discrete = True`" in failure:
+        return DECLARE_DISCRETE
+    return "mend the sampler, and try it with `chainsweep check`"
+
+
 def for_stuck(cell: Symptoms) -> str:
     longer = "raise burn-in" * (cell.tuned or cell.walkers > 1)
     return _options("try another start", "lower h" * cell.sets_h, longer)
@@ -171,7 +183,8 @@ def for_stuck(cell: Symptoms) -> str:
 
 def for_divergences(cell: Symptoms, is_funnel: bool, has_edge: bool) -> str:
     if has_edge and not is_funnel:
-        return _options(_smaller_steps(cell), "declare the support's bounds in `parameters`")
+        declare = "declare the support's bounds in `parameters`, and give -inf for any penalty"
+        return _options(declare, _smaller_steps(cell))
     if is_funnel or not (smaller := _smaller_steps(cell)):
         return _reparameterise(cell)
     return f"{smaller}; if divergences remain, {_reparameterise(cell)}"
@@ -186,7 +199,7 @@ def for_late(_: Symptoms, time: float, length: float) -> str:
 
 def for_wrong(cell: Symptoms, has_whole_states: bool) -> str:
     if has_whole_states:
-        return "the draws are whole numbers: if the states are discrete, say `discrete = True`"
+        return f"the draws are whole numbers: {DECLARE_DISCRETE}"
     if cell.biased:
         return f"this sampler is biased: {_options(_smaller_steps(cell), 'use an exact one')}"
     return "check the kernel and its proposal's tails, look for a missed mode, or raise burn-in"
@@ -194,6 +207,8 @@ def for_wrong(cell: Symptoms, has_whole_states: bool) -> str:
 
 def for_unmixed(cell: Symptoms, factor: float, seeds: float) -> str:
     """The runs are `factor` times too short. So many `seeds` would do, unless that is NaN."""
+    if cell.are_short and factor > MOST_FACTOR / 10:
+        return "the chains drift, or are not seen to forget their starts: raise burn-in and draws"
     if cell.scale_ratio >= 4:
         learnt = json.loads(cell.options or "{}").get("preconditioned")
         learn = "use `preconditioned: auto` with a long burn-in" * (learnt is not None)

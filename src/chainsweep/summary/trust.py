@@ -25,10 +25,9 @@ from chainsweep.summary.messages import (
 from chainsweep.summary.remedies import FUNNEL_SLOPE, MARGIN, Remedies
 
 RHAT_LIMIT, RHAT_ALL_LIMIT, LEAST_ESS = 1.05, 1.1, 400
-DIVERGENT_SHARE = 0.01  # of the steps after burn-in
+DIVERGENT_SHARE, AT_AN_EDGE = 0.01, 0.1  # of the steps after burn-in: as a rule, and at most
 PER_EDGE = 5.0  # more may, for each share of a fitted normal law that is outside the support
 SHORT_MEMORY = 5.0  # steps; chains that forget so soon may be short, if there are enough of them
-LONGEST_SHORT = 200  # draws
 LEAST_BFMI = 0.5  # below it no step may diverge; a normal has 1
 LOST_MOVES = 0.01  # to NaNs, for each effective draw
 STABLE_ARITHMETIC = (
@@ -127,19 +126,14 @@ def _unfinished(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     }
     for status, cure in cures.items():
         count = summary[f"{status}_seeds"]
-        where = (count > 0) & ~(_are_many_and_short(summary) & (status == "stuck"))
+        where = (count > 0) & ~(accuracy.are_many_and_short(summary) & (status == "stuck"))
         yield Fault(where, f"{{}} of {summary.sizes['seed']} seeds {status}", cure, (count,))
-
-
-def _are_many_and_short(summary: Known) -> xr.Variable:
-    """Such seeds say little one by one. Their pooled ESS asks that they forget and not drift."""
-    return summary["draws_made"].max("seed") < min(summary.sizes["seed"], LONGEST_SHORT)
 
 
 def _unsound(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     """Faults that no number of draws would mend."""
     check = summary["failed_check"]
-    yield Fault(check != "", "{}", "mend the sampler, and try it with `chainsweep check`", (check,))
+    yield Fault(check != "", "{}", remedies.for_failed_check, (check,), (check,))
     yield from _diverged(summary)
     lost = summary["nan_lost_moves"].fillna(0)
     yield Fault(
@@ -161,7 +155,10 @@ def _diverged(summary: Known) -> Iterator[Fault]:
     # whole spread. It is low in a funnel, unless other coordinates dilute it; the slope is not.
     dimension, lp_variance = summary["dimension_value"], summary["mcse_lp"] ** 2 * summary["ess_lp"]
     bfmi = dimension / (dimension / 2 + lp_variance.mean("seed"))
-    slope, allowed = summary["funnel_slope"], DIVERGENT_SHARE + PER_EDGE * edge
+    slope, allowed = (
+        summary["funnel_slope"],
+        (DIVERGENT_SHARE + PER_EDGE * edge).clip(max=AT_AN_EDGE),
+    )
     is_few, is_steep = (share > 0) & (share <= allowed), slope > FUNNEL_SLOPE
     clues = is_steep | (bfmi < LEAST_BFMI), edge > 0
     for where, reason, fields in (
@@ -193,7 +190,7 @@ def _unmixed(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     # Even in equilibrium R-hat² is about 1 + (memory - 1) / length, for halves of that length.
     stored = summary["draws_made"].min("seed") // summary["thin"] * summary["walkers"].max("seed")
     floor = (1 + (SHORT_MEMORY - 1) / (stored // 2)) ** 0.5
-    floor = floor.where(~_are_many_and_short(summary), np.finfo(float).max)
+    floor = floor.where(~accuracy.are_many_and_short(summary), np.finfo(float).max)
     limit, limit_all = (xr.ufuncs.fmax(floor, usual) for usual in (RHAT_LIMIT, RHAT_ALL_LIMIT))
     radial_ess = 1 / (12 * accuracy.pooled_radial(summary).within ** 2)
     slowest = total_ess(summary).fillna(np.inf).argmin("column")

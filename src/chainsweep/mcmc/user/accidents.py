@@ -1,12 +1,13 @@
 """Faults of arithmetic in a user's code, such as an overflow, even where a guard hides them."""
 
 import ast
-import inspect
+import linecache
 import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from inspect import currentframe
 from pathlib import Path
 from types import FrameType, SimpleNamespace
 from typing import Any
@@ -20,41 +21,51 @@ from chainsweep.mcmc.user.marshalling import read_only
 from chainsweep.settings import Floats
 
 CHOOSING_CALL = re.compile(r"\b(where|select|max|maximum|fmax|clip|nan_to_num)$")
+# SciPy's special functions that overflow, of which NumPy is not told.
+SILENT = re.compile(r"(?<!stats\.)\b(i[01v]|k[nv]|gamma|factorial|comb|binom|poch|erfi|hyp\df1)\(")
 GUARD = re.compile(r"\b(isfinite|isnan|nan_to_num|fmax|except)\b")
 
 
 def accidents(function: Callable[[Floats], Any], x: Floats) -> list[str]:
     """What goes wrong in a call, in order, as in "overflow encountered in exp (a.py, line 8)"."""
-    from scipy import special  # slow to import, and seldom needed
+    found: list[str] = []
+    before: dict[FrameType, tuple[int, int]] = {}  # each frame's last line, and its infinities then
 
-    found = []
+    def note(what: str, file: str, line: int) -> None:
+        found.append(f"{what} ({Path(file).name}, line {line})")
 
-    def note(what: str) -> None:
-        frames = traceback.walk_stack(inspect.currentframe())
-        own = ((at.f_code.co_filename, n) for at, n in frames)
-        file, line = next(((file, n) for file, n in own if not in_library(file)), ("", 0))
-        found.append(f"{what.removeprefix('Warning: ').strip()} ({Path(file).name}, line {line})")
+    def write(warning: str) -> None:
+        frames = ((at.f_code.co_filename, n) for at, n in traceback.walk_stack(currentframe()))
+        place = next((place for place in frames if not in_library(place[0])), ("", 0))
+        note(warning.removeprefix("Warning: ").strip(), *place)
 
-    def watch(frame: FrameType, event: str, raised: Any) -> Any:
-        if in_library(frame.f_code.co_filename):
+    def watch(frame: FrameType, event: str, result: Any) -> Any:
+        if in_library(file := frame.f_code.co_filename):
             return None
         np.seterr(all="log")  # at every line, since the code may have silenced NumPy
-        error = raised[1] if event == "exception" else None
-        if isinstance(error, special.SpecialFunctionError) or (
-            error and is_numerical(error) and not isinstance(error, np.linalg.LinAlgError)
-        ):
-            note(f"{type(error).__name__}: {error}")
+        error = result[1] if event == "exception" else None
+        if error and is_numerical(error) and not isinstance(error, np.linalg.LinAlgError):
+            note(f"{type(error).__name__}: {error}", file, frame.f_lineno)
+        count = sum(map(_is_infinite, [result, *frame.f_locals.values()]))
+        line, earlier = before.get(frame, (0, count))
+        if count > earlier and (call := SILENT.search(linecache.getline(file, line))):
+            note(f"overflow in {call[1]}", file, line)
+        before[frame] = frame.f_lineno, count
         return watch
 
-    previous, log = sys.gettrace(), SimpleNamespace(write=note)
-    with np.errstate(all="ignore", call=log), special.errstate(overflow="raise"):
+    previous = sys.gettrace()
+    with np.errstate(all="ignore", call=SimpleNamespace(write=write)), suppress(ChainError):
         sys.settrace(watch)
         try:
-            with suppress(ChainError):
-                function(read_only(x.copy()))
+            function(read_only(x.copy()))
         finally:
             sys.settrace(previous)
     return found
+
+
+def _is_infinite(value: Any) -> bool:
+    is_numbers = isinstance(value, float | np.ndarray) and np.asarray(value).dtype.kind == "f"
+    return is_numbers and bool(np.isinf(value).any())
 
 
 def has_guard(sources: Iterable[Path]) -> bool:
