@@ -91,7 +91,7 @@ def first_setup(**keys):
 def test_arrays_give_what_their_files_do(tmp_path):
     frame = pd.DataFrame({"x": [1.0, 2, 4, 3], "y": [0.5, 1.5, 1, 2], "who": list("abcd")})
     frame.to_csv(file := tmp_path / "d.csv", index=False)
-    columns = {"x": np.array([1, 2, 4, 3]), "y": list(frame.y), "unused": "text"}
+    columns = {"x": np.array([1.0, 2, 4, 3]), "y": list(frame.y), "unused": "text"}
     targets = [model(data=data) for data in (file, frame, columns)]
     targets.append(model(x=columns["x"], y=frame.y))
     assert len({first_setup(target=target).key for target in targets}) == 1
@@ -169,11 +169,11 @@ ENDLESS.append(ENDLESS)
         ({"target": lambda: 0.0}, r"must be a function that begins \(x\)"),
         ({"target": lambda x: LOCK and 0.0}, "cannot be sent to workers.*lock"),
         ({"target": {"name": lambda x, a: 0.0, "a": LOCK}}, "a: expected numbers or text"),
-        ({"target": model(x=ONES, y=np.array(["a", "b"]))}, "y: expected real numbers"),
+        ({"target": model(x=ONES, y=np.array(["a", "b"]))}, "`y` is text"),
         ({"target": model(x=ONES, y=np.ma.masked_equal([1, 2], 1))}, "y: it has masked"),
         ({"target": model(data={"x": ONES, "why": ONES})}, "y: this key is required"),
         ({"target": model(data={"x": ONES, "y": [[1], [1, 2]]})}, "y: .*rows of one length"),
-        ({"target": model(data=pd.DataFrame({"x": ONES, "y": [1, None]}))}, r"y: index \[1\]"),
+        ({"target": model(data=pd.DataFrame({"x": ONES, "y": [1, None]}))}, "row 1, column 'y'"),
         ({"samplers": normal}, r"propose must be a function that begins \(x, h, target, rng\)"),
         ({"samplers": [walk, walk]}, "label 'walk' is repeated"),
         ({"reference": np.ones((50, 7))}, r"reference: .*shape \(50, 7\)"),

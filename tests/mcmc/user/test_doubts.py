@@ -10,12 +10,12 @@ from chainsweep.experiment.grid import build_grid
 TABLE = """\
 Plots of 2020
 
-height,seen,grazed,soil,block,level,flag,arm,gene
-1.5,TRUE,TRUE,clay,0,0.0,TRUE,1,1
-,FALSE,FALSE,sand,1,1.0,FALSE,0,X
-2.5,TRUE,,,,0.0,TRUE,unknown,2
-NA,TRUE,FALSE,loam,1,1.0,FALSE,1,1
-0.5,TRUE,TRUE,clay,0,1.0,FALSE,0,X
+height,seen,grazed,soil,block,level,flag,arm,gene,wet
+1.5,TRUE,TRUE,clay,0,0.0,TRUE,1,1,yes
+,FALSE,FALSE,sand,1,1.0,FALSE,0,X,no
+2.5,TRUE,,,,0.0,TRUE,unknown,2,no
+NA,TRUE,FALSE,loam,1,1.0,FALSE,1,1,yes
+0.5,TRUE,TRUE,clay,0,1.0,FALSE,0,X,no
 """
 COLUMNS = TABLE.split("\n")[2].split(",")
 
@@ -47,6 +47,8 @@ def target_of(folder, value, data="d.csv", more=""):
         ("x[0] * (soil == 'sand')", "row 6, column 4.* as it would clay"),
         ("arm * x[0]", r"row 6, column 8 \('arm'\): 'unknown'"),
         ("x[0] * (arm == 1)", r"row 6, column 8 \('arm'\): 'unknown'"),
+        ("np.where(wet, x[0], x[1])", r"row 4, column 10 \('wet'\): 'yes'.* is text"),
+        ("np.ones(5)[wet]", "`wet` is text"),
         ("x[level]", r"`level` holds floats such as 1.0, which .astype\(int\)"),
         ("-flag", r"`flag` holds True and False, which .astype\(int\)"),
         ("x[flag]", "`flag` holds True and False"),
@@ -72,6 +74,8 @@ def test_what_harms_the_model_is_named(tmp_path, value, message):
         ("soil[~pd.isna(soil)] == 'clay'", 2),
         ("np.unique(gene, return_inverse=True)[1]", 5),
         ("gene == 'X'", 2),
+        ("wet == 'yes'", 2),
+        ("wet == 'unsure'", 0),
         ("1 - flag", 3),
     ],
 )

@@ -51,7 +51,7 @@ HOLDS = {
 CAUSES = {
     "blank": "{fault}, and {model} fails on it. Fill it in, or leave it out in the model, as with"
     " ~pd.isna({key})",
-    "word": "{fault}, so all of `{key}` is text, but {model} takes it for numbers",
+    "word": "{fault}, so `{key}` is text, but {model} uses it as numbers or as booleans",
     "whole": "{model} needs integers, but `{key}` " + HOLDS["whole"],
     "flag": "{model} needs the numbers 0 and 1, but `{key}` " + HOLDS["flag"],
 }
@@ -71,7 +71,9 @@ def _doubts(key: str, values: np.ndarray, cells: Cells) -> Iterator[Doubt]:
         yield Doubt(key, "flag" if kind == "b" else "whole", values, values.astype(int))
     if kind in "OU":
         is_word = np.isnan(numbers := cells.numbers()) & ~is_blank
-        if is_word.any() and not np.isnan(numbers).all():
+        if np.isnan(numbers).all():  # such as `yes` and `no`, which are both true
+            numbers = (values != values.flat[0]).astype(float)
+        if is_word.any():
             mended = _filled(numbers, np.isnan(numbers))
             yield Doubt(key, "word", values, mended, np.flatnonzero(is_word).tolist(), cells.fault)
 
@@ -137,7 +139,7 @@ def refuse_misread(doubt: Doubt, answer: Answer, model: str, names: Collection[s
     `np.where(censored, a, b)` takes a blank for True, `age > 65` takes it for a low age, and
     `arm == 1` is False all through a column of text.
     """
-    if not 0 < len(doubt.entries) < doubt.values.size or (actual := answer({})) is None:
+    if not doubt.entries or (actual := answer({})) is None:
         return
 
     def changes(values: np.ndarray) -> bool | None:
@@ -151,10 +153,10 @@ def refuse_misread(doubt: Doubt, answer: Answer, model: str, names: Collection[s
 
     others = np.delete(doubt.values, doubt.entries)
     if doubt.kind == "word":
-        constant = np.full_like(doubt.values, others[others == others][0])
+        constant = np.full_like(doubt.values, doubt.values.flat[doubt.entries[0]])  # all one word
         if changes(constant) is False and changes(doubt.mended):
             raise InputError(_cause(doubt, 0, model))
-    elif not any(map(FOR_ANY_BLANK.fullmatch, names)):
+    elif others.size and not any(map(FOR_ANY_BLANK.fullmatch, names)):
         if others.dtype.hasobject:  # code that looks for NaN would tell it from any other object
             tried = [*dict.fromkeys(others)][:MOST_VALUES] if ignores(object()) else []
         else:
