@@ -235,7 +235,7 @@ def options(function):
     return {each.name for each in named if each.default is not each.empty}
 
 
-@pytest.mark.parametrize(("module", "names"), batches())
+@pytest.mark.parametrize(("module", "names"), list(batches()))
 def test_values_and_gradients(module, names, tmp_path):
     blocks = []
     for rows in 4, 11:
