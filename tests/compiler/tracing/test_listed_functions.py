@@ -78,6 +78,9 @@ CALLS = {
         "tril_indices_from triu_indices_from": "A[f(A)]; A[f(A, k=1)]",
         "diag_indices_from": "A[f(A)]",
         "isposinf isneginf": "f(np.r_[v, np.inf, -np.inf, np.nan])",
+        "fmax fmin": "f(v, np.sqrt(v) * a); f(np.where(b, np.nan, y) * a, u)",
+        "maximum fmax": "f(v, a * np.log(k)); f(a, u * np.log(k * a)); f(-np.inf, v)",
+        "minimum fmin": "f(a, np.exp(900 * k * u) * a); f(u / k, a)",
         "i0": "f(a); f(v * k)",
         "ravel transpose matrix_transpose squeeze atleast_1d atleast_2d atleast_3d flip fliplr"
         " flipud rot90 copy real diag diagonal diagflat tril triu unstack": "f(M); f(M > 0)",

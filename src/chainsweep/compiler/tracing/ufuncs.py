@@ -26,19 +26,12 @@ def isnan(x: Node) -> Node:
     return call("not_equal", x, x)
 
 
-def _either(a: Node, b: Node, first: Node) -> Node:
-    """`a` where `first` holds, else `b`. A tie shares the slope, so that max + min is smooth."""
-    half = a.graph.constant(0.5)
-    tied = with_slopes(b if a.op == "constant" else a, (a, half), (b, half))
-    return where(equal(a, b), tied, where(first, a, b))
-
-
-def maximum(a: Node, b: Node) -> Node:
-    return _either(a, b, (a > b) | isnan(a))
-
-
-def minimum(a: Node, b: Node) -> Node:
-    return _either(a, b, (a < b) | isnan(a))
+def _extreme(beats: Callable[[Node, Node], Node], skip_nan: bool, a: Node, b: Node) -> Node:
+    """The one that beats the other. A tie shares the slope, so that max + min is smooth."""
+    a, b = (b, a) if a.op == "constant" else (a, b)
+    share = where(equal(a, b), 0.5, 1.0)
+    first = with_slopes(a, (a, share), (b, 1.0 - share))
+    return where(beats(b, a) | isnan(a if skip_nan else b), b, first)
 
 
 def power(x: Node, p: Node) -> Node:
@@ -226,10 +219,10 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "sign": sign,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1.0 / x,
-    "maximum": maximum,
-    "minimum": minimum,
-    "fmax": lambda a, b: _either(a, b, (a > b) | isnan(b)),
-    "fmin": lambda a, b: _either(a, b, (a < b) | isnan(b)),
+    "maximum": functools.partial(_extreme, Node.__gt__, False),
+    "minimum": functools.partial(_extreme, Node.__lt__, False),
+    "fmax": functools.partial(_extreme, Node.__gt__, True),
+    "fmin": functools.partial(_extreme, Node.__lt__, True),
     "floor_divide": floor_divide,
     "remainder": remainder,
     "fmod": fmod,
