@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
-from chainsweep.compiler.tracing import TraceError, trace
+from chainsweep.compiler.tracing import trace
 
 LEVELS = np.linspace(0.1, 2, 20)
 # Zeros, ties and huge values are where calls raise.
@@ -148,7 +148,7 @@ def test_a_long_loop_in_a_try_is_never_finite_where_python_is_not():
     assert not compiled.log_density([-1, 0]) > -math.inf
 
 
-def test_a_value_for_each_turn_of_a_loop_is_refused_with_its_line():
+def test_an_except_that_cannot_be_traced_gives_nan_and_names_its_line():
     def function(x, levels):
         total = 0.0
         for level in levels:
@@ -159,8 +159,10 @@ def test_a_value_for_each_turn_of_a_loop_is_refused_with_its_line():
         return total
 
     agree(lambda x: function(x, LEVELS[::5]))
-    with pytest.raises(TraceError, match=f"line {function.__code__.co_firstlineno + 4}: .*paths"):
-        trace(lambda x: function(x, LEVELS), 2)
+    compiled, _, uncaught = trace(lambda x: function(x, LEVELS), 2)
+    assert f"line {function.__code__.co_firstlineno + 4}: branches" in str(uncaught)
+    assert compiled.log_density([3, 0]) == pytest.approx(function([3, 0], LEVELS))
+    assert math.isnan(compiled.log_density([1, 0]))
 
 
 def test_a_covariance_that_scipy_finds_singular_is_so_too():

@@ -57,12 +57,13 @@ class Labelled(Wrapper):
 
 
 @functools.cache
-def stand_in_for(kind: type) -> Callable[[Any], Labelled] | None:
-    return next((TABLES[name] for name in TABLES if kind.__module__.startswith(name)), None)
+def stand_in_for(module: str) -> Callable[[Any], Labelled] | None:
+    """That for the objects of a module, if they are tables."""
+    return next((TABLES[name] for name in TABLES if f"{module}.".startswith(f"{name}.")), None)
 
 
 def is_table(value: Any) -> bool:
-    return isinstance(value, Labelled) or stand_in_for(type(value)) is not None
+    return isinstance(value, Labelled) or stand_in_for(type(value).__module__) is not None
 
 
 def deep(function: Callable[[Any], Any], value: Any) -> Any:
@@ -105,7 +106,7 @@ def wrapped(value: Any) -> Any:
 
     def wrap(leaf: Any) -> Any:
         if type(leaf) is not np.ndarray:
-            return stand_in(leaf) if (stand_in := stand_in_for(type(leaf))) else leaf
+            return stand_in(leaf) if (stand_in := stand_in_for(type(leaf).__module__)) else leaf
         # An array of objects is left to hold stand-ins, unless it is of text or truths.
         fits = leaf.dtype != object or any(isinstance(x, str | bool) for x in leaf.flat)
         return Traced(leaf) if leaf.ndim and fits and leaf.dtype.kind != "c" else leaf

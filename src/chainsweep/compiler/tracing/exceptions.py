@@ -6,6 +6,7 @@ followed by the condition under which it would, which `paths` turns into a branc
 
 import dis
 import functools
+import operator
 import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterator
@@ -64,7 +65,7 @@ def of_math(name: str, y: Node, x: Node, *others: Node) -> Failures:
     """Those of a function of `math`, which gave y."""
     outside, overflow = ValueError("math domain error"), OverflowError("math range error")
     if name in ("log", "log2", "log10"):
-        yield functools.reduce(Node.__or__, [each <= 0.0 for each in (x, *others)]), outside
+        yield functools.reduce(operator.or_, [each <= 0.0 for each in (x, *others)]), outside
         yield from ((equal(base, 1.0), ZeroDivisionError("division by zero")) for base in others)
     elif name == "sqrt":
         yield x < 0.0, outside
@@ -116,7 +117,7 @@ def flagged(name: str, kinds: list[str], y: Node, *operands: Node) -> Node:
         "under": vanishes,
         "invalid": _new_nan(y, *operands),
     }
-    return functools.reduce(Node.__or__, [conditions[kind] for kind in kinds])
+    return functools.reduce(operator.or_, [conditions[kind] for kind in kinds])
 
 
 @functools.lru_cache(maxsize=4096)

@@ -67,7 +67,7 @@ def _checking_finite(then: Callable[..., None] | None, result: Any, *args: Any, 
     """SciPy refuses NaN and infinity before it starts."""
     if kw.get("check_finite", True) and catching_site():
         error = ValueError("array must not contain infs or NaNs")
-        deep(lambda x: is_traced(x) and fail_where(~np.isfinite(x), error), [args, kw])
+        deep(lambda x: fail_where(~np.isfinite(x), error) if is_traced(x) else None, [args, kw])
     if then:
         then(result, *args, **kw)
 

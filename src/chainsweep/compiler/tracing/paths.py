@@ -13,7 +13,6 @@ import functools
 import inspect
 import math
 import traceback
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextvars import ContextVar
 from types import CodeType, FunctionType
@@ -47,6 +46,9 @@ FEW_REJECTIONS = 8  # by one line, after which its failures set the alarm
 ENTRY: ContextVar[str | None] = ContextVar("entry", default=None)
 MUTATORS = {"append", "extend", "insert", "pop", "popleft", "popitem", "remove", "clear", "sort"}
 MUTATORS |= {"add", "update", "setdefault", "reverse", "discard", "send", "next", "setattr"}
+
+# For each line whose failure was a branch, how often that ended in -inf or an exception.
+Rejections = dict[Hashable, int]
 
 
 def is_users(names: Mapping[str, Any]) -> bool:
@@ -139,7 +141,7 @@ class _Paths:
             if self.count > self.limit or condition.graph.work > MAX_WORK:
                 condition.graph.refuse(
                     f"branches on the parameters make too many paths (at most {MAX_PATHS}); "
-                    "np.where chooses without a branch"
+                    "choose with np.where, or put the branch in a helper function"
                 )
         return self.taken.setdefault(condition, True)
 
@@ -174,7 +176,7 @@ class _Recording:
     apart
         The helpers that cannot be joined within their calls, which it adds to; None for all.
     rejections
-        How often each line's failure has ended in -inf or an exception, which it adds to.
+        Which it adds to. If it is None, every failure sets the alarm.
     """
 
     def __init__(
@@ -183,7 +185,7 @@ class _Recording:
         size: int,
         is_library: IsLibrary,
         apart: set[CodeType] | None,
-        rejections: Counter[Hashable],
+        rejections: Rejections | None,
     ) -> None:
         self.function, self.size, self.is_library, self.apart = function, size, is_library, apart
         self.graph = Graph(size)
@@ -196,14 +198,24 @@ class _Recording:
     def _fail(self, condition: Node, error: Exception) -> None:
         if condition is self.graph.zero:
             return
-        site = catching_site()
-        key = site, type(error)
-        known = condition.is_number or condition in self.paths.taken
-        if not known and (site is None or self.rejections[key] >= FEW_REJECTIONS):
-            self.alarm = self.alarm | condition
-        elif condition.value if condition.is_number else DECIDE.get()(condition):
-            self.graph.failing, self.failed_at = error, (key, condition)
-            raise error
+        if not condition.is_number:
+            site, rejections = catching_site(), self.rejections
+            key: Any = site, type(error)
+            is_branch = (
+                site
+                and rejections is not None
+                and (
+                    rejections.setdefault(key, 0) < FEW_REJECTIONS or condition in self.paths.taken
+                )
+            )
+            if not is_branch:
+                self.alarm = self.alarm | condition
+                return
+            if not DECIDE.get()(condition):
+                return
+            self.failed_at = key, condition
+        self.graph.failing = error
+        raise error
 
     def _run(self) -> Cells | None:
         graph, sandbox = self.graph, Sandbox(self.is_library, self._helper)
@@ -219,11 +231,10 @@ class _Recording:
         if graph.failure is not None:
             raise graph.failure
         # Only a path that ends with no branch after the failure shows what that leads to.
-        if self.failed_at and self.failed_at[1] is next(reversed(self.paths.taken), None):
-            if result is None:
-                self.rejections[self.failed_at[0]] += FEW_REJECTIONS
-            elif _rejects(c.number_at(result[0])):
-                self.rejections[self.failed_at[0]] += 1
+        last = next(reversed(self.paths.taken), None)
+        if self.rejections and self.failed_at and self.failed_at[1] is last:
+            count = FEW_REJECTIONS if result is None else _rejects(c.number_at(result[0]))
+            self.rejections[self.failed_at[0]] += count
         return result
 
     def _helper(self, function: FunctionType) -> Any:
@@ -269,15 +280,10 @@ class _Recording:
         return Record(results[:-1], c.number_at(results[-1]), self.raised)
 
 
-def record(function: Callable[..., Any], size: int, is_library: IsLibrary) -> Record:
-    """Run a function along all its paths. Its graph becomes current.
-
-    Parameters
-    ----------
-    function, size, is_library
-        As for `trace`.
-    """
-    rejections: Counter[Hashable] = Counter()
+def record(
+    function: Callable[..., Any], size: int, is_library: IsLibrary, rejections: Rejections | None
+) -> Record:
+    """Run a function along all its paths. Its graph becomes current."""
     first = _Recording(function, size, is_library, None, rejections)
     try:
         return first.results()

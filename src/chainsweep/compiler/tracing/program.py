@@ -11,7 +11,7 @@ from chainsweep.compiler.tracing import callbacks, emit, machine, reverse
 from chainsweep.compiler.tracing import cells as c
 from chainsweep.compiler.tracing.function import CompiledFunction
 from chainsweep.compiler.tracing.graph import Untraceable
-from chainsweep.compiler.tracing.paths import ENTRY, place_of, record
+from chainsweep.compiler.tracing.paths import ENTRY, Rejections, place_of, record
 from chainsweep.compiler.tracing.sandbox import IsLibrary, is_installed, is_meant
 from chainsweep.errors import ChainsweepError
 
@@ -30,16 +30,29 @@ class TraceError(ChainsweepError):
 
 
 class Program(NamedTuple):
-    """A traced function. `outputs` counts its results, which is 1 for a density."""
+    """A traced function. `outputs` counts its results, which is 1 for a density.
+
+    `uncaught` says why its `except` clauses could not be traced, if so. Where one would run, the
+    function then behaves as if there were none.
+    """
 
     function: CompiledFunction
     outputs: int
+    uncaught: TraceError | None
 
 
 def _build(
     function: Function, size: int, gradient: bool, is_library: IsLibrary, in_python: Function | None
 ) -> Program:
-    results, alarm, raised = record(function, size, is_library)
+    rejections: Rejections = {}
+    uncaught = None
+    try:
+        results, alarm, raised = record(function, size, is_library, rejections)
+    except (Untraceable, Exception) as error:
+        if not rejections:
+            raise
+        uncaught = _explained(error)  # which costs nothing if no chain ever meets that `except`
+        results, alarm, raised = record(function, size, is_library, None)
     if not gradient:
         if raised and not in_python:
             raise TraceError(f"it may raise {type(raised).__name__}", place_of(raised))
@@ -54,15 +67,16 @@ def _build(
         text, entry = text + callbacks.guard(in_python, workspace), "guarded"
     addresses = machine.address(text, "value"), machine.address(text, entry)
     length = size if gradient else len(results)
-    return Program(CompiledFunction(*addresses, size, length, workspace), len(results))
+    return Program(CompiledFunction(*addresses, size, length, workspace), len(results), uncaught)
 
 
-def _cause(error: BaseException) -> str:
-    if isinstance(error, Untraceable):
-        return str(error)
-    what = f"{type(error).__name__}: {error}"
-    is_users = place_of(error) and is_meant(error)
-    return what if is_users else f"the tracer cannot follow this code ({what})"
+def _explained(error: BaseException) -> TraceError:
+    cause, place = str(error), place_of(error)
+    if not isinstance(error, Untraceable):
+        cause = f"{type(error).__name__}: {cause}"
+        if not (place and is_meant(error)):
+            cause = f"the tracer cannot follow this code ({cause})"
+    return TraceError(cause, place or ENTRY.get())
 
 
 def trace(
@@ -107,8 +121,7 @@ def trace(
     except TraceError:
         raise
     except (Untraceable, Exception, SystemExit) as error:
-        place = place_of(error) or context.get(ENTRY)
-        raise TraceError(context.run(_cause, error), place) from error
+        raise context.run(_explained, error) from error
     finally:
         if collecting:
             gc.enable()

@@ -226,7 +226,7 @@ class Sandbox:
                 return Module(value, self._names(vars(value)))
             return value
         if isinstance(value, type):
-            makes_tables = stand_in_for(value) and hasattr(value, "shape")
+            makes_tables = stand_in_for(value.__module__) and hasattr(value, "shape")
             return Constructor(self, value) if makes_tables else self._class(value)
         if isinstance(value, FunctionType) and self._is_users_function(value):
             return self._function(value)

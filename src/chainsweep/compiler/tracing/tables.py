@@ -43,10 +43,20 @@ ENTRYWISE: dict[str, Callable[..., Any]] = {
     "fillna": lambda x, value: np.where(np.isnan(x), value, x),
     "astype": lambda x, dtype: x.astype(dtype),
 }
-_BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+_BINARY: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+}
 _BINARY |= {"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul}
 _BINARY |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
-_OTHERS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
+_OTHERS: dict[str, np.ufunc] = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
 _OTHERS |= {"eq": np.equal, "ne": np.not_equal, "neg": np.negative, "abs": np.absolute}
 _OTHERS |= {"invert": np.invert}
 # Each operator's ufunc, and whether its operands are swapped.
@@ -163,7 +173,7 @@ class Table(Labelled):
             labels, arrays = guarded(name, _aligned, labelled, args)
             return _labelled(labels, dispatch(function, *arrays, **kwargs))
         if labelled and labelled[0] is args[0] and name in FORWARDED:
-            defaults = {"axis": None} if name in NEUTRAL and len(args) == 1 else {}
+            defaults: dict[str, Any] = {"axis": None} if name in NEUTRAL and len(args) == 1 else {}
             defaults |= {"ddof": 0} if name in ("var", "std") else {}
             return self._call(name, *args[1:], **defaults | kwargs)
         arrays = [x._array() if isinstance(x, Table) else x for x in args]
