@@ -86,6 +86,20 @@ def rounded_to_an_edge(parameters: Parameters, x: Floats) -> str:
     return ""
 
 
+@np.errstate(all="ignore")
+def rounding_of_values(parameters: Parameters, x: Floats) -> Floats:
+    """How far each free coordinate must move to change the last bit of its value, up to 0.1.
+
+    Beside a bound that is far more than the coordinate's own last bit.
+    """
+    moves = []
+    for each, value in zip(parameters, constrain(parameters, x)[0].values(), strict=True):
+        lower, upper = _RANGES.get(each.constraint, (each.lower, each.upper))
+        move = np.spacing(abs(value)) / np.minimum(value - lower, upper - value)
+        moves.append(np.ravel(move)[each.partners])
+    return np.fmin(abs(np.concatenate(moves)), 0.1)
+
+
 def by_name(parameters: Parameters, entries: Floats) -> dict[str, Floats]:
     """Cut a vector of all the parameters' entries into the parameters."""
     parts = np.split(entries, np.cumsum([each.size for each in parameters]))
@@ -230,6 +244,7 @@ def _free_of_cholesky(each: Parameter, value: Floats) -> Floats:
     return ieee.arcsinh(value[..., rows, columns] / np.sqrt(left[..., rows, columns + 1]))
 
 
+_RANGES: dict[str | None, Any] = {"simplex": (0, 1), "correlation_cholesky": (-1, 1)}
 _FORWARD = {
     None: _bounded,
     "simplex": _simplex,
