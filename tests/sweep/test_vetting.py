@@ -5,7 +5,9 @@ from support import SMALL, Quiet, run_files, sweep, write_experiment
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import load_experiment
+from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.store.results import Results
+from chainsweep.sweep import vetting
 from chainsweep.sweep.dask.inline import InlinePool
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.vetting import vet
@@ -73,3 +75,42 @@ def test_a_search_checks_a_sampler_that_raises_at_its_first_guess(tmp_path):
     target = {"name": "gaussian", "precision": 1000}
     summary = sweep(tmp_path, **SMALL | {"target": target, "samplers": "s.py", "h": "search"})
     assert "not invariant" in summary["failed_check"].item()
+
+
+def test_a_skipped_check_is_shown_and_tried_again(tmp_path, monkeypatch):
+    (tmp_path / "t.py").write_text(TARGET.format(power=2))
+    keys = SMALL | {"target": {"name": "t.py", "sigma": 2}, "samplers": "mala", "draws": 50}
+    with monkeypatch.context() as patch:
+        patch.setattr(vetting, "examine_target", lambda *_: Finding("skipped", "it was busy"))
+        skipped = sweep(tmp_path, **keys).skipped_check
+    assert (skipped == "The gradient of t.py at dimension 3 was not checked: it was busy.").all()
+    assert (sweep(tmp_path, **keys).skipped_check == "").all()
+    assert said_by_vet(tmp_path, **keys) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hangs", [False, True])
+def test_only_a_call_that_hangs_ends_a_check(tmp_path, monkeypatch, hangs):
+    """Without the hang, the sampler's sleep makes its check last several times the limit."""
+    (tmp_path / "s.py").write_text(
+        "import time\ndef propose(x, h, target, rng):\n"
+        f"    while {hangs} and h > 2: time.sleep(0.01)\n"
+        "    if rng.random() < 0.005: time.sleep(0.03)\n"
+        "    return x + h**0.5 * rng.normal(size=len(x)), 0.0\n"
+    )
+    monkeypatch.setattr(vetting, "SILENT_SECONDS", 1.0 if hangs else 4.0)
+    said = said_by_vet(tmp_path, **SMALL | {"samplers": "s.py", "h": 1, "dimension": 2})
+    assert ("was not checked" if hangs else "It would have seen a mean") in " ".join(said)
+
+
+@pytest.mark.slow
+def test_runs_are_made_again_when_a_later_one_finds_their_code_miscompiled(tmp_path, monkeypatch):
+    (tmp_path / "t.py").write_text(
+        "def log_density(x):\n"
+        "    return -1e9 if x.__class__.__name__ == 'ndarray' and x[0] > 2 else -x @ x / 2\n"
+    )
+    monkeypatch.setattr(vetting, "targets_to_check", lambda grid: [])
+    keys = {"target": "t.py", "samplers": "rwm", "dimension": 1, "start": 0, "seeds": 2}
+    keys |= {"burn_in": 0, "draws": 500}
+    assert (sweep(tmp_path, h=1e-6, **keys).compiled == 1).all()
+    assert (sweep(tmp_path, h=[1e-6, 4], **keys).compiled == 0).all()

@@ -77,6 +77,7 @@ SHAPES = {
 }
 # A scale, an offset in x, and a constant in the log density.
 UNITS = [(1, 0, 0), (1e-8, 0, 0), (1e8, 0, 0), (0.01, 2.5e6, 0), (1, 1e9, 0), (1, 0, -1e9)]
+UNITS += [(1, 0, -1e4), (1, 0, 1e4)]
 
 
 def in_units(shape, scale, offset, constant, factors=1.0):

@@ -1,6 +1,7 @@
 """Users' samplers on their own targets. A sound one fails its check less than once in 10,000."""
 
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,9 @@ pytestmark = pytest.mark.slow  # each case compiles a loop of its own
 # One target and one sampler are compiled, and their keys choose among laws and moves.
 TARGET = """
 import numpy as np
-def log_density(x, law, scale, offset):
+def log_density(x, law, scale, offset, constant):
     z = (x - offset) / scale
-    if law == 0: return -0.5 * np.sum(z * z)
+    if law == 0: return constant - 0.5 * np.sum(z * z)
     if law == 1: return -np.sum(z) if z.min() > 0 else -np.inf
     if law == 2: return -np.sum(np.log1p(z * z))
     if law == 3: return np.logaddexp(-0.5 * np.sum((z - 6) ** 2), -0.5 * np.sum((z + 6) ** 2))
@@ -64,9 +65,9 @@ def folder(tmp_path_factory):
     return folder
 
 
-def finding(folder, law, sampler, units=UNITS[0], dimension=2, start=0.5):
+def finding(folder, law, sampler, units=UNITS[0], dimension=2, start=0.5, constant=0.0):
     scale, offset = units
-    target = {"name": "t.py", "law": law, "scale": scale, "offset": offset}
+    target = {"name": "t.py", "law": law, "scale": scale, "offset": offset, "constant": constant}
     if isinstance(sampler, tuple):
         move, weight = sampler
         sampler = {"name": "s.py", "move": move, "weight": weight, "scale": scale, "offset": offset}
@@ -107,3 +108,36 @@ def test_a_slightly_wrong_sampler_fails(folder, law, sampler, units):
 def test_a_state_is_given_time_to_settle(folder, on_rejection, verdict):
     sampler = {"name": "persistent.py", "on_rejection": on_rejection}
     assert finding(folder, NORMAL, sampler).verdict == verdict
+
+
+@pytest.mark.parametrize("constant", [-1e4, 1e4])
+@pytest.mark.parametrize(("drift", "verdict"), [(0.0, "ok"), (0.05, "FAILED")])
+def test_a_constant_in_the_log_density_moves_no_verdict(folder, constant, drift, verdict):
+    assert finding(folder, NORMAL, (DRIFT, drift), constant=constant).verdict == verdict
+
+
+# It keeps a standard normal, but for its first coordinate's mean and variance.
+TILTED = """
+import numpy as np
+def propose(x, h, target, rng, mean, variance):
+    y = x + np.sqrt(h) * rng.standard_normal(len(x))
+    tilt = (x[0] - mean) ** 2 / variance - x[0] ** 2 - (y[0] - mean) ** 2 / variance + y[0] ** 2
+    return y, tilt / 2
+"""
+
+
+@pytest.mark.parametrize("h", [1.0, 0.02], ids=["mixing fast", "mixing slowly"])
+def test_a_bias_of_the_size_that_a_pass_states_is_seen(tmp_path, h):
+    """Each is missed less than once in 10 by design, and none of 60 was when this was measured."""
+    (tmp_path / "s.py").write_text(TILTED)
+
+    def examined(mean=0.0, variance=1.0):
+        sampler = {"name": "s.py", "mean": mean, "variance": variance}
+        keys = {"target": "gaussian", "dimension": 4, "h": h, "samplers": sampler}
+        return examine_sampler(build_grid(keys, tmp_path).run(0, 0), [h], math.inf)
+
+    shift, percent = map(float, re.findall(r"by ([\d.]+)", examined().bound))
+    for sign in 1, -1:
+        assert "centre of x[0]" in examined(mean=sign * shift).text
+        assert examined(variance=1 + sign * percent / 100).verdict == "FAILED"
+    assert examined(mean=shift / 10).verdict == "ok"  # so the figure is not idly large

@@ -258,8 +258,13 @@ class Energy:
         (lambda x: (x - 4 * np.log(x)).sum(), [4, 4]),
     ],
 )
-def test_the_mode_is_found_despite_kinks_and_walls(energy, mode):
-    found = find_mode(Energy(energy), False, [np.full(len(mode), -5.0), np.full(len(mode), 0.3)])
+@pytest.mark.parametrize("offset", [-1e4, 0, 1e4])
+def test_the_mode_is_found_despite_kinks_and_walls(energy, mode, offset):
+    found = find_mode(
+        Energy(lambda x: energy(x) + offset),
+        False,
+        [np.full(len(mode), -5.0), np.full(len(mode), 0.3)],
+    )
     assert found == pytest.approx(mode, abs=1e-3)
 
 
