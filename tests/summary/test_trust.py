@@ -303,7 +303,10 @@ def test_many_short_seeds_are_judged_by_their_pooled_ess():
     many = flawless(seed=range(100))
     many["status"][..., 0], many["radial_ess"][..., 0] = "stuck", 0
     many["radial_mean"][...] = np.linspace(0.4, 0.6, 100)
-    assert verdict(many, draws=20, rhat=1.3, ess_bulk=5)[0]
+    short = {"draws": 20, "ess": 5, "ess_bulk": 5}
+    assert verdict(many, rhat=1.3, **short)[0]
+    assert not verdict(many, rhat=1.4, **short)[0]
+    assert "seed 9 sits" in verdict(many, posterior_mean=seeds(*30 * np.eye(100)[9]), **short)[2]
     assert "forget their starts" in verdict(many, draws=20, rhat=1.3, ess_bulk=0.1)[2]
     assert "stuck" in verdict(many, draws=500)[1]
 

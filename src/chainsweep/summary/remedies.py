@@ -55,7 +55,8 @@ class Remedies:
         mean, sd = (summary[f"posterior_{name}"].where(is_coordinate) for name in ("mean", "sd"))
         step, ess = summary["step"].median("seed"), summary["ess"].median("seed")
         rhat, relative_spread = summary["rhat_all"], (sd / abs(mean)).max(["seed", "coordinate"])
-        runaway, apart = _runaway(summary, mean, sd), _apart(summary, mean, sd, ess > 20)
+        runaway, mixes = _runaway(summary, mean, sd), ess > (summary["draws"] / 5).clip(max=20)
+        self.apart = apart = _apart(summary, mean, sd, mixes)
         causes = (
             (step >= ASTRONOMICAL) | (runaway != ""),
             (relative_spread < 1e-9) | ((rhat > 10) & (ess < 20)),

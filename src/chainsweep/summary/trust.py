@@ -27,7 +27,6 @@ from chainsweep.summary.remedies import FUNNEL_SLOPE, MARGIN, Remedies
 RHAT_LIMIT, RHAT_ALL_LIMIT, LEAST_ESS = 1.05, 1.1, 400
 DIVERGENT_SHARE, AT_AN_EDGE = 0.01, 0.1  # of the steps after burn-in: as a rule, and at most
 PER_EDGE = 5.0  # more may, for each share of a fitted normal law that is outside the support
-SHORT_MEMORY = 5.0  # steps; chains that forget so soon may be short, if there are enough of them
 LEAST_BFMI = 0.5  # below it no step may diverge; a normal has 1
 LOST_MOVES = 0.01  # to NaNs, for each effective draw
 STABLE_ARITHMETIC = (
@@ -51,7 +50,8 @@ def trust(summary: Known, read_moments: ReadMoments) -> dict[str, Any]:
     trusted, cures = xr.ones_like(summary["rhat"], bool), Remedies(summary)
     reasons, advice = [], []
     disputed = partial(_disputed, read_moments=read_moments)
-    for stage in _stranded, _unfinished, _unsound, _unmixed, _wrong, disputed, _unreadable:
+    mixing = partial(_unmixed, apart=cures.apart)
+    for stage in _stranded, _unfinished, _unsound, mixing, _wrong, disputed, _unreadable:
         judged = trusted
         for where, reason, remedy, fields, clues in stage(summary, judged):
             failing = judged & where
@@ -59,7 +59,7 @@ def trust(summary: Known, read_moments: ReadMoments) -> dict[str, Any]:
             word = phrase if isinstance(remedy, str) else cures.worded
             advice.append(word(failing, remedy, *clues))  # type: ignore[arg-type]
             trusted = trusted & ~failing
-        if stage is _unmixed:
+        if stage is mixing:
             unmixed = judged & ~trusted
     return {
         "is_only_unmixed": unmixed,  # for later steps, and not kept in the summary
@@ -181,16 +181,15 @@ def _diverged(summary: Known) -> Iterator[Fault]:
         yield Fault(where, reason, remedies.for_divergences, fields, clues)
 
 
-def _unmixed(summary: Known, _: xr.Variable) -> Iterator[Fault]:
+def _unmixed(summary: Known, _: xr.Variable, apart: xr.Variable) -> Iterator[Fault]:
     for at in range(summary.sizes["criterion"]):
         yield _late(summary, at)
     ess, rhat, rhat_all = summary["total_ess"], summary["rhat"], summary["rhat_all"]
     yield Fault(rhat.isnull(), "R-hat has not been computed", "run the experiment to its end")
 
-    # Even in equilibrium R-hat² is about 1 + (memory - 1) / length, for halves of that length.
-    stored = summary["draws_made"].min("seed") // summary["thin"] * summary["walkers"].max("seed")
-    floor = (1 + (SHORT_MEMORY - 1) / (stored // 2)) ** 0.5
-    floor = floor.where(~accuracy.are_many_and_short(summary), np.finfo(float).max)
+    # In equilibrium R-hat² is about 1 + 2 / ESS, and short chains may have twice that excess.
+    is_short = summary["draws_made"].max("seed") < accuracy.LONGEST_SHORT
+    floor = ((1 + 4 / summary["ess"].median("seed").clip(min=1)) ** 0.5).where(is_short)
     limit, limit_all = (xr.ufuncs.fmax(floor, usual) for usual in (RHAT_LIMIT, RHAT_ALL_LIMIT))
     radial_ess = 1 / (12 * accuracy.pooled_radial(summary).within ** 2)
     slowest = total_ess(summary).fillna(np.inf).argmin("column")
@@ -214,6 +213,7 @@ def _unmixed(summary: Known, _: xr.Variable) -> Iterator[Fault]:
             "split R-hat is {:#.4g} at {}, not under {:.3g}",
             (rhat_all, coordinate_named(summary, summary["rhat_all_index"]), limit_all),
         ),
+        (is_short & (apart != ""), "the seeds have not mixed with one another", ()),
         (
             radial_ess.notnull() & summary["pooled_radial_z"].isnull(),
             "the radial check is undetermined, with an ESS of {:.0f}",
