@@ -116,7 +116,7 @@ def agree(function, points=POINTS):
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("way", [used, unused, uncaught])
+@pytest.mark.parametrize("way", [used, pytest.param(unused, marks=pytest.mark.slow), uncaught])
 def test_a_call_that_may_raise_means_what_it_does_in_python(way, name):
     assert any(math.isnan(in_python(lambda x: uncaught(CALLS[name], x), x)) for x in POINTS)
     if (way, name) != (uncaught, "check_finite"):  # which is tested only for an `except`

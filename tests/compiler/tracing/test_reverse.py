@@ -42,7 +42,7 @@ CURVES = {
 
 
 @pytest.mark.parametrize("name", CURVES)
-@pytest.mark.parametrize("rows", [4, 19])
+@pytest.mark.parametrize("rows", [pytest.param(4, marks=pytest.mark.slow), 19])
 def test_a_zero_or_an_overflow_in_one_row(name, rows):
     t = np.linspace(0, 3, rows)
     check(lambda x: np.sum((CURVES[name](x[0], x[1], t) - x[2] * t) ** 2 / x[3]))
@@ -84,7 +84,13 @@ MASKS = {
 @pytest.mark.parametrize("product", PRODUCTS)
 @pytest.mark.parametrize(
     ("rows", "columns", "mask"),
-    [(5, 2, "where"), (30, 3, "nansum"), (20, 50, "index"), (20, 10, "own mask")],
+    [
+        (30, 3, "nansum"),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [(5, 2, "where"), (20, 50, "index"), (20, 10, "own mask")]
+        ),
+    ],
 )
 def test_a_blank_row_that_is_masked_after_a_product(product, mask, rows, columns):
     design, kept = blanked(rows, columns)

@@ -175,6 +175,7 @@ def stores_in_integers(x):
         (lambda x: x[0] + random.random(), 0, "random numbers"),
         (lambda x: x[0] + np.random.default_rng().normal(), 0, "random numbers"),
         (lambda x: x[0] + stats.norm.rvs(), 0, "random numbers"),
+        (lambda x: np.outer(x, y).T.ravel("K")[1], 0, "layout in memory"),
         (lambda x: abs(x[0] * 1j), 0, "complex"),
         (lambda x: sys.exit("stopped"), 0, "SystemExit: stopped"),
         (lambda x: np.sum(np.ones((10**5, 1)) * x[0] * np.ones(10**5)), 0, "67,108,864 entries"),
@@ -191,8 +192,26 @@ def test_a_refusal_names_the_line_and_the_cause(function, line, cause):
 
 @pytest.mark.parametrize(("result", "cause"), [(None, "returns None"), ([1, 2], "2 numbers")])
 def test_a_density_returns_one_number(result, cause):
-    with pytest.raises(TraceError, match=cause):
+    with pytest.raises(TraceError, match=rf"test_tracing.py, line \d+: .*{cause}"):
         trace(lambda x: result, 2)
+
+
+@pytest.mark.parametrize("part", ["cells.reduce", "reverse.gradient"])
+def test_a_fault_of_the_tracer_is_neither_caught_by_the_user_nor_blamed_on_them(monkeypatch, part):
+    def function(x):
+        try:
+            return np.sum(x * x)
+        except ZeroDivisionError:
+            return 0.0
+
+    monkeypatch.setattr(f"chainsweep.compiler.tracing.{part}", lambda *_: 1 / 0)
+    with pytest.raises(TraceError, match=r"test_tracing.py, line \d+: the tracer cannot follow"):
+        trace(function, 2)
+
+
+def test_a_smooth_formula_of_kinks_has_its_slope_at_their_tie():
+    softplus = evaluate(lambda x: max(x[0], 0) + math.log1p(math.exp(-abs(x[0]))), 0.0)
+    assert softplus == pytest.approx((math.log(2), 0.5))
 
 
 def test_a_long_loop_is_given_up_at_the_limit(monkeypatch):

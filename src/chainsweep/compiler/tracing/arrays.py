@@ -484,7 +484,7 @@ class Traced(Wrapper):
             found = getattr(self.cells, name)
             if not callable(found):
                 return self._like(found)
-            return lambda *args, **kwargs: self._like(found(*plain(args), **plain(kwargs)))
+            return functools.partial(self._move, found)
         if is_traced(self):
             if name in FORMULAS and type(self) is Number:  # as NumPy asks of an array of objects
                 return functools.partial(apply_ufunc, name, self)
@@ -493,6 +493,12 @@ class Traced(Wrapper):
             refuse(f".{name} of a value that depends on the parameters is not covered")
         found = getattr(self.unwrapped(), name)
         return functools.partial(dispatch, found) if callable(found) else wrapped(found)
+
+    def _move(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        orders = {x for x in (*args, *kwargs.values()) if type(x) is str}
+        if orders & {"A", "K"} and method.__name__ != "copy" and is_traced(self):
+            refuse("an order that depends on the layout in memory is not covered")
+        return self._like(method(*plain(args), **plain(kwargs)))
 
     @property
     def flat(self) -> Any:

@@ -72,10 +72,10 @@ def _checking_finite(then: Callable[..., None] | None, result: Any, *args: Any, 
         then(result, *args, **kw)
 
 
-def _covariance(place: int, name: str, result: Any, *args: Any, **kwargs: Any) -> None:
-    """The matrix is the argument with this place or name."""
-    cov = args[place] if len(args) > place else kwargs.get(name)
-    if not is_traced(cov) or kwargs.get("allow_singular"):
+def _covariance(names: list[str], result: Any, *args: Any, **kwargs: Any) -> None:
+    given = dict(zip(names, args, strict=False)) | kwargs
+    cov = given.get("cov", given.get("shape"))
+    if not is_traced(cov) or given.get("allow_singular"):
         return
     cov, caught = asarray(cov), catching_site()
     indefinite = ValueError("The input matrix must be symmetric positive semidefinite.")
@@ -126,6 +126,7 @@ for _name, _then in {
     "solve_triangular": _substituted,
 }.items():
     FAILURES[f"scipy.linalg.{_name}"] = functools.partial(_checking_finite, _then)
-for _family, _name in ("multivariate_normal", "cov"), ("multivariate_t", "shape"):
-    for _method, _place in ("", 1), (".logpdf", 2), (".pdf", 2):  # the first freezes it
-        FAILURES[f"scipy.stats.{_family}{_method}"] = functools.partial(_covariance, _place, _name)
+for _name, _shapes in ("multivariate_normal", "mean cov"), ("multivariate_t", "loc shape df"):
+    for _method, _first in ("", ""), (".logpdf", "x"), (".pdf", "x"):  # with none, it is frozen
+        _names = f"{_first} {_shapes} allow_singular".split()
+        FAILURES[f"scipy.stats.{_name}{_method}"] = functools.partial(_covariance, _names)

@@ -141,7 +141,7 @@ class _Paths:
             if self.count > self.limit or condition.graph.work > MAX_WORK:
                 condition.graph.refuse(
                     f"branches on the parameters make too many paths (at most {MAX_PATHS}); "
-                    "choose with np.where, or put the branch in a helper function"
+                    "choose with np.where, or put the branch in a top-level helper function"
                 )
         return self.taken.setdefault(condition, True)
 

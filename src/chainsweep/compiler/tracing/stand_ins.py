@@ -4,7 +4,6 @@ import builtins
 import functools
 import itertools
 import math
-import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -79,17 +78,18 @@ def _example(value: Any) -> Any:
     return value.unwrapped() if isinstance(value, Float) else value
 
 
-def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    """`max` or `min`, with no branch."""
+def _extreme(builtin: Callable[..., Any], ufunc: str) -> Callable[..., Any]:
+    """`max` or `min`, with no branch. Unlike NumPy's, they pass over a NaN that is not first."""
+
+    def better(best: Any, item: Any) -> Any:
+        return choose(item != item, best, apply_ufunc(ufunc, best, item))
 
     def extreme(*args: Any, **options: Any) -> Any:
         items = list(args[0]) if len(args) == 1 else args
         if "key" in options or not is_traced(items) or isinstance(items[0], tuple | list):
             return builtin(items, **options)
-        best = functools.reduce(lambda best, item: choose(beats(item, best), item, best), items)
-        return as_python(
-            best, any(map(is_native, items))
-        )  # as 1 / max(x, 0.0) divides by Python's 0
+        best = guarded(builtin.__name__, functools.reduce, better, items)
+        return as_python(best, any(map(is_native, items)))  # 1 / max(0.0, x) may raise
 
     return extreme
 
@@ -126,8 +126,8 @@ BUILTINS = vars(builtins) | {
     "float": Float(float),
     "isinstance": lambda value, kinds: isinstance(_example(value), plain(kinds)),
     "hasattr": lambda value, name: hasattr(_example(value), name),
-    "max": _extreme(max, operator.gt),
-    "min": _extreme(min, operator.lt),
+    "max": _extreme(max, "maximum"),
+    "min": _extreme(min, "minimum"),
     "any": _truth(True),
     "all": _truth(False),
     "sum": _sum,
