@@ -79,7 +79,7 @@ def test_new_statistics_need_no_sampling(sampled, tmp_path, monkeypatch):
         monkeypatch.setattr(module, "STATISTICS_VERSION", statistics.STATISTICS_VERSION + 1)
     monkeypatch.setattr(statistics, "table_statistics", lambda columns: 2 * table(columns))
     assert sampled() == []
-    assert sampled.summary["ess"].equals(2 * before["ess"])
+    assert sampled.summary["ess_bulk"].equals(2 * before["ess_bulk"])
     assert chunks == [entries for _, entries in stored(tmp_path / "results").values()]
 
 

@@ -18,9 +18,9 @@ def reasons(view: View, untrusted: pd.DataFrame) -> Iterator[str]:
     finished = untrusted[untrusted["pending_seeds"] == 0]
     for row in records(finished.drop_duplicates("sampler").head(MOST_REASONS)):
         where = clipped(view.describe(row, *view.cell_keys[1:]))
-        yield f"{label(row)} at {where} is not trusted: {clipped(row['trust_reason'], 300)}."
+        yield f"{label(row)} at {where} is not trusted: {clipped(row['trust_reason'], 600)}."
         if row["trust_remedy"]:
-            yield f"Remedy: {clipped(row['trust_remedy'], 300)}."
+            yield f"Remedy: {clipped(row['trust_remedy'], 600)}."
 
 
 def absences(view: View) -> Iterator[str]:
