@@ -92,7 +92,7 @@ def vet(
         title = grid.setups[numbers[0]].sampler.title
         found = {check: _facts(check, findings[check], title) for check in families}
         for reason in filter(None, (each["failed_check"] for each in found.values())):
-            notify(f"{reason} Its runs are made, but none is trusted.")
+            notify(f"{reason}{'.' * reason[-1].isalnum()} Its runs are made, but none is trusted.")
         checked = {number: found[check] for check, family in families.items() for number in family}
         worst = max(found.values(), key=lambda each: (each["failed_check"], each["skipped_check"]))
         for number in numbers:  # a problem that is not checked takes the worst verdict, but no pass
@@ -113,12 +113,13 @@ def vet(
 
 def _facts(check: Check, finding: Finding, title: str) -> dict[str, str]:
     subject, facts = f"T{check.subject[1:]}", dict.fromkeys(CHECK_FACTS, "")
+    text = finding.text.rstrip(".")
     if finding.verdict == "FAILED":
-        facts["failed_check"] = f"{title} fails its check: {finding.text}"
+        facts["failed_check"] = f"{title} fails its check: {text}"
     elif finding.verdict == "UNCLEAR":
-        facts["failed_check"] = finding.text
+        facts["failed_check"] = text
     elif finding.verdict == "skipped":
-        facts["skipped_check"] = f"{subject} was not checked: {finding.text.rstrip('.')}."
+        facts["skipped_check"] = f"{subject} was not checked: {text}."
     elif finding.bound:
         facts["passed_check"] = f"{subject} passed its check. {finding.bound}."
     return facts

@@ -1,7 +1,5 @@
 """Models with discrete states. A sound sampler fails its check less than once in 10,000."""
 
-import math
-
 import numpy as np
 import pytest
 from support import sweep
@@ -89,7 +87,7 @@ def test_what_needs_a_continuous_density_is_refused(folder, change):
 @pytest.mark.parametrize(("lean", "verdict"), [(0.0, "ok"), (0.3, "FAILED")])
 def test_a_leaning_sampler_is_caught_without_exact_draws(folder, law, offset, lean, verdict):
     run = build_grid(keys(folder / "flagged.py", law, lean, offset), folder).run(0, 0)
-    assert examine_sampler(run, [run.step], math.inf).verdict == verdict
+    assert examine_sampler(run, [run.step], 2.0).verdict == verdict
 
 
 @pytest.mark.slow
@@ -99,4 +97,4 @@ def test_the_flag_makes_a_right_sampler_trusted_and_its_lack_is_named(folder, tm
     assert (abs(summary.posterior_mean - 1 / (1 + np.exp(-0.7))) < 5 * summary.mcse).all()
     summary = sweep(tmp_path, **keys(folder / "plain.py", BITS), draws=1000).squeeze()
     assert not summary.trusted
-    assert "write `discrete = True`" in summary.failed_check.item()
+    assert "does not say `discrete = True`" in summary.failed_check.item()

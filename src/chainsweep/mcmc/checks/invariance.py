@@ -19,7 +19,7 @@ import numpy as np
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.chain import Chain
 from chainsweep.mcmc.chain.observers import calls_made
-from chainsweep.mcmc.chain.run import LONGEST_CHAIN, Run, Setup
+from chainsweep.mcmc.chain.run import LONGEST_CHAIN, SHORTEST_TUNING, Run, Setup
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.chain.trace import empty_trace
 from chainsweep.mcmc.checks.agreement import users_parts
@@ -110,7 +110,7 @@ def at_a_workable_step(attempt: Callable[[float], Result], guess: float) -> Resu
 
 def _first_trial(setup: Setup, written: list[float], x: Floats) -> _Trial:
     def tried(step: float) -> _Trial:
-        (trial := _Trial(setup, step)).turn(np.tile(x, (PILOT_CHAINS, 1)), SHORTEST_TURN)
+        (trial := _Trial(setup, step)).turn(x[None], SHORTEST_TURN)
         return trial
 
     if written or not setup.sampler.has_step:
@@ -169,13 +169,31 @@ def check_invariance(
     if 2 * min(affordable) < FEW_CHAINS * SHORTEST_TURN:
         return Finding("skipped", f"{target.title} is too slow to give points to compare with")
     chains = int(np.clip(min(affordable) / (8 * SHORTEST_TURN), FEW_CHAINS, CHAINS))
-    length, other = (
-        int(np.clip(count / chains, SHORTEST_TURN, LONGEST_TURN)) for count in affordable
-    )
+    length, other = (_turn_length(count / chains) for count in affordable)
     may_be_discrete = len(users_parts(setup)) == 2 and not target.discrete
     if may_be_discrete and (finding := _undeclared_states(first, start_of(run), length)):
         return finding
-    return _judged(first, bool(written), reference, reference.begin(chains, other), length)
+    if "auto" in steps and not written:
+        first = _tuned(first)
+    points = reference.begin(chains, other)
+    return _judged(first, bool(steps), reference, points, seconds / (2 * ROUNDS * chains))
+
+
+def _turn_length(affordable: float) -> int:
+    return int(np.clip(affordable, SHORTEST_TURN, LONGEST_TURN))
+
+
+def _tuned(trial: _Trial) -> _Trial:
+    """At about the step size that a run will settle on, since a bias may depend on that."""
+    if trial.setup.sampler.learns_metric:  # which a trial does not, so that step would not suit it
+        return trial
+    with suppress(ChainError):
+        chain = Chain(Run(replace(trial.setup, burn_in=SHORTEST_TUNING), "auto", "check"), False)
+        while chain.time < SHORTEST_TUNING:
+            chain.advance(empty_trace(trial.setup, SHORTEST_TUNING))
+            progress()
+        return _Trial(trial.setup, chain.step_size)
+    return trial
 
 
 def _learnt_reference(trial: _Trial, x: Floats, steps: float) -> Reference | None:
@@ -196,30 +214,37 @@ def _undeclared_states(trial: _Trial, start: Floats, length: int) -> Finding | N
         ends = trial.turn(np.tile(start, (FEW_CHAINS, 1)), length)[0]
         for k in np.flatnonzero(takes_separate_values(start, ends) & (ends != ends[0]).any()):
             text = (
-                f"{target.transform().name(k)} takes only separate values, but {target.title} is"
-                " taken for a continuous density, so nothing can be checked. If its states are"
-                " discrete, write `discrete = True` in its file, or give it that key."
+                f"{target.transform().name(int(k))} takes only separate values, but {target.title}"
+                " does not say `discrete = True`, so it is taken for a continuous density"
             )
             return Finding("UNCLEAR", text)
     return None
 
 
 def _judged(
-    first: _Trial, is_written: bool, reference: Reference, points: Floats, length: int
+    first: _Trial, is_given: bool, reference: Reference, points: Floats, seconds: float
 ) -> Finding:
-    """Test at the experiment's step size, if it has one, and at those where a fault shows best."""
+    """Test at the experiment's step size, if it has one, and at those where a fault shows best.
+
+    `seconds` is what a turn of one chain may be charged.
+    """
+
+    def length_of(trial: _Trial) -> int:
+        return _turn_length(seconds / trial.seconds_per_step(points[0]))
+
     target, is_users = first.setup.target, isinstance(first.setup.sampler, UserPart)
     place = f"{target.title} at dimension {target.dimension}"
     trials = [first]  # another step size might lead off a discrete target's states
     if not target.discrete:
         if not (best := _furthest_jumping(first, points[:PILOT_CHAINS])):
-            return Finding("FAILED" if is_users else "skipped", f"it never moves on {place}.")
-        trials = [first, best] if is_written else [best]
-        if best.step and length > LONGEST_TURN // 4:  # a fault at an edge may fade as steps grow
+            return Finding("FAILED" if is_users else "skipped", f"it never moves on {place}")
+        trials = [first, best] if is_given else [best]
+        if best.step and length_of(best) > LONGEST_TURN // 4:  # an edge's fault fades as h grows
             trials.append(_Trial(first.setup, best.step / 16))
     bound = ""
     for trial in dict.fromkeys(trials):
         at_step = f" with h = {trial.step:.3g}" if trial.step else ""
+        length = length_of(trial)
         fault = (test := _test(trial, reference, points, length)).fault()
         if fault and trial.has_state:  # which may only need longer to settle, or to adapt
             fault = _test(trial, reference, points[:FEW_CHAINS], STRETCH * length).fault()

@@ -21,4 +21,6 @@ def check_repetition(run: Run, sampler: WholeSampler) -> Finding:
     if first.shape == second.shape and (first == second).all():
         bound = "It takes no single steps to test, so no bias could have been seen"
         return Finding("ok", "a seed gives the same draws", bound)
-    return Finding("FAILED", "one seed gives different draws; seed the library from `rng`.")
+    return Finding(
+        "FAILED", "one seed gives different draws; seed the library from its `rng` argument"
+    )

@@ -40,8 +40,8 @@ class Comparison(NamedTuple):
 
     def values(self) -> str:
         """Both sides of the wrong entry."""
-        one, other = ("an exception" if at is None else at[self.wrong] for at in self[:2])
-        one, other = distinct(one, other)
+        sides = ("an exception" if at is None else at[self.wrong or 0] for at in self[:2])
+        one, other = distinct(*sides)
         return f"Python gives {one} and compiled code gives {other}"
 
 
@@ -53,15 +53,13 @@ def describe_point(x: Floats, parameters: Parameters | None = None) -> str:
     return " ".join(", ".join(texts).split())
 
 
-def distinct(one: float | str, other: float | str) -> list[str]:
-    """Two numbers, with the digits that tell them apart."""
-    for digits in range(4, 18):
-        texts = [at if isinstance(at, str) else f"{at:.{digits + 2}g}" for at in (one, other)]
-        if isinstance(one, str) or isinstance(other, str):
-            break
-        if f"{one:.{digits}g}" != f"{other:.{digits}g}":
-            break
-    return texts
+def distinct(one: Any, other: Any) -> list[str]:
+    """Two numbers, with the digits that tell them apart. Text is left as it is."""
+
+    def written(digits: int) -> list[str]:
+        return [at if isinstance(at, str) else f"{at:.{digits}g}" for at in (one, other)]
+
+    return written(2 + next((n for n in range(4, 15) if len({*written(n)}) > 1), 15))
 
 
 @np.errstate(all="ignore")
@@ -79,7 +77,7 @@ def compared(
 ) -> Comparison:
     """Compare two functions at x. Each entry is nudged in the last bits of its `sizes`."""
 
-    def beyond(noise: Floats | float, one: Floats | None, other: Floats | None) -> Floats:
+    def beyond(noise: Floats | float, one: Floats | None, other: Floats | None) -> Any:
         return gaps(one, other) > MARGIN * noise + (0.0 if one is None else tolerance(one))
 
     plain, fast = python(x), compiled(x)

@@ -106,8 +106,8 @@ class UserSampler(SamplerPart):
                 self._name_monitored(dimension)
             with on_trial():
                 move = self.user.function(self.move, dimension)
-                step = partial(outcome_or_none, move.into, self._trial(dimension))
-                self.user.check_integers([step, partial(self._name_monitored, dimension)])
+                call = partial(outcome_or_none, move.into, self._trial(dimension))
+                self.user.check_integers([call, partial(self._name_monitored, dimension)])
             if self.user.has_state:
                 raise InputError(f"{self.title} changes a global variable: {SHARED_STATE}")
         except InputError as error:

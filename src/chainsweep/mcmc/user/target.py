@@ -37,16 +37,15 @@ from chainsweep.mcmc.user.crashes import naming_crashes
 from chainsweep.mcmc.user.gaussian import diagonalised, stated_gaussian
 from chainsweep.mcmc.user.named import chain_rule, declared_parameters, entries
 from chainsweep.mcmc.user.part import UserPart
+from chainsweep.mcmc.user.shortfalls import Shortfall, shortfalls_in_family
 from chainsweep.mcmc.user.support import moved_inside
 from chainsweep.mcmc.user.syntax import declares
 from chainsweep.mcmc.user.translation import (
     DENSITY,
     GRADIENT,
     IN_THE_LOOP,
-    Shortfall,
     Translation,
     obstacle_to_gradient,
-    shortfalls_in_family,
 )
 from chainsweep.mcmc.user.trials import Trials
 from chainsweep.settings import Floats, validated

@@ -14,9 +14,9 @@ import time
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import chdir, nullcontext, suppress
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from chainsweep.compiler.vectors import zeros
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.faults import NumericalError, blaming
 from chainsweep.mcmc.libraries import in_library, is_library
-from chainsweep.mcmc.parameters.constraints import constrain
+from chainsweep.mcmc.parameters.constraints import constrain, rounding_of_values
 from chainsweep.mcmc.parameters.declaration import Parameters
 from chainsweep.mcmc.user.code import UserCode
 from chainsweep.mcmc.user.comparison import (
@@ -50,6 +50,7 @@ from chainsweep.mcmc.user.introspection import mentions, reached, users_function
 from chainsweep.mcmc.user.marshalling import read_only
 from chainsweep.mcmc.user.mismatch import first_difference
 from chainsweep.mcmc.user.pointers import behind_pointer
+from chainsweep.mcmc.user.shortfalls import Shortfall
 from chainsweep.mcmc.user.syntax import quoted
 from chainsweep.settings import Floats
 
@@ -62,13 +63,6 @@ RARE = 0.002  # the share of a chain's states at which Python may refuse a numbe
 GRADIENT_STAYS = ". Its gradient stays compiled"
 # A trace would make these calls even on a branch that no chain takes, and then never again.
 ACTIONS = (os.kill, os._exit, os.abort, os.system, subprocess.run, subprocess.call, time.sleep)
-
-
-class Shortfall(NamedTuple):
-    """Why a function was not traced, and whether it is left to plain Python."""
-
-    untraced: str
-    uncompiled: bool
 
 
 class Translation:
@@ -104,6 +98,9 @@ class Translation:
         self.user, self.plain, self.sizes, self.give_up = user, plain, sizes, give_up
         self.dimension = len(example)
         self._fast: dict[str, Any] = {}
+        self._uncaught: dict[
+            str, TraceError | None
+        ] = {}  # why an `except` was left out, if one was
         self.shortfalls: dict[str, Shortfall] = {}  # what misbehaves later is in `user.unfit`
         self._copies: dict[tuple[int, int], CompiledFunction] = {}
         self._maker = threading.get_ident()
@@ -122,9 +119,9 @@ class Translation:
                 program = trace(function, len(x), name == DENSITY, is_library, in_python)
             if program.outputs != self.sizes[name]:
                 raise TraceError(f"it gives {program.outputs} numbers, not {self.sizes[name]}")
-            self._fast[name] = program.function
+            self._fast[name], self._uncaught[name] = program.function, program.uncaught
         except TraceError as error:
-            line = ": ".join(filter(None, [Path(error.place or "").name, error.cause]))
+            line = _briefly(error)
             reason: str | None = line
             if not self.user.named:
                 example, give_up = self._example(name, x), partial(self.give_up, name)
@@ -158,6 +155,8 @@ class Translation:
     def _compared(self, name: str, x: Floats) -> Comparison:
         sides = partial(self._answer, name), partial(self._fast_answer, name)
         sizes = fractional(x) if self.discrete else np.where(x == 0, 1.0, abs(x))
+        if self.parameters and not self.discrete:  # beside a bound, a value's last bit is coarser
+            sizes = np.maximum(sizes, rounding_of_values(self.parameters, x) / np.finfo(float).eps)
         if name != DENSITY:
             return compared(*sides, x, sizes)
         python, fast = (partial(_or_minus_infinity, side) for side in sides)
@@ -176,10 +175,9 @@ class Translation:
         lp = found.python if found else self._answer(DENSITY, x)
         is_doubtful = False
         if found and found.wrong is not None:
-            is_traced = isinstance(self._fast[DENSITY], CompiledFunction)
-            is_doubtful = not is_finite(lp) or (
-                is_traced and not is_typical and found.compiled > lp - 1  # type: ignore[operator]
-            )
+            may_wait = isinstance(self._fast[DENSITY], CompiledFunction) and not is_typical
+            python, fast = (cast(Floats, side)[0] for side in (lp, found.compiled))
+            is_doubtful = python == -math.inf or (may_wait and fast > python - 1)
             if not is_doubtful:
                 self._reject(DENSITY, x, found)
         if lp is not None and is_finite(lp):
@@ -218,7 +216,10 @@ class Translation:
         except ChainError as error:
             reason += f", since {error}"
         else:
-            reason += first_difference(plain, example, is_traced)
+            if (uncaught := self._uncaught.get(name)) and not is_finite(found.compiled):
+                reason += f", since an `except` there cannot be traced: {_briefly(uncaught)}"
+            else:
+                reason += first_difference(plain, example, is_traced)
         self.give_up(name, quoted(reason, self.user.sources) + GRADIENT_STAYS * is_wall * is_traced)
 
     def automatic_gradient(self, x: Floats) -> Floats | None:
@@ -317,36 +318,8 @@ def obstacle_to_gradient(user: UserCode) -> str:
     return "" if GRADIENT_STAYS in (reason := user.unfit.get(DENSITY, "")) else reason
 
 
-def shortfalls_in_family(
-    user: UserCode, dimension: int, own: Callable[[], dict[str, Shortfall]], is_translated: bool
-) -> dict[str, Shortfall]:
-    """A target's own, or those of one that differs only in its numbers, which spares a trace.
-
-    A whole number may count a loop's turns, so it can excuse only a success.
-
-    Parameters
-    ----------
-    user, dimension
-        The target.
-    own
-        Gives its own shortfalls, translating it if need be.
-    is_translated
-        Whether that would cost nothing.
-    """
-    keys = user.keys.values()
-    kinds = [repr(at) if isinstance(at, str | bool) else np.shape(at) for at in keys]
-    known = _known_shortfalls(repr((user.occasion, user.version, dimension, kinds)))
-    counts = repr([at for at in keys if isinstance(at, int)])
-    if is_translated or not {counts, "any"} & known.keys():
-        shortfalls = own()
-        known[counts if shortfalls else "any"] = shortfalls
-        return shortfalls
-    return known.get(counts, {})
-
-
-@lru_cache(maxsize=1024)
-def _known_shortfalls(family: str) -> dict[str, dict[str, Shortfall]]:
-    return {}
+def _briefly(error: TraceError) -> str:
+    return ": ".join(filter(None, [Path(error.place or "").name, error.cause]))
 
 
 def _refuse_actions(function: Callable[..., Any]) -> None:
