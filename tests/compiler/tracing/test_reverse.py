@@ -28,6 +28,7 @@ CURVES = {
     "log-logistic": lambda a, b, t: special.expit(a * np.log(t / b)),
     "in decades": lambda a, b, t: 1 / (1 + 10 ** (a * (b - np.log10(b * t)))),
     "Arrhenius": lambda a, b, t: b * np.exp(-a / t),
+    "infinite exponent": lambda a, b, t: (a / (1 + a)) ** (1 / t) + (b / (1 + b)) ** (a / t),
     "Frechet": lambda a, b, t: np.exp(-((a / (b * t)) ** 2)),
     "Weibull": lambda a, b, t: 1 - np.exp(-((t * b) ** a)),
     "probit": lambda a, b, t: stats.norm.cdf(np.log(t), a, b),

@@ -46,7 +46,10 @@ def _inverse(x: Node) -> Node:
 
 def _power(y: Node, x: Node, p: Node) -> list[Any]:
     lower = call("power", x, p - 1.0)
-    by_base = where(call("equal", x, 0.0) & (p < 1.0), 0.0, p * lower)
+    is_flat = call("equal", x, 0.0) & (p < 1.0)
+    if p.op != "constant" or np.isinf(p.value).any():
+        is_flat = is_flat | call("equal", lower, 0.0)
+    by_base = where(is_flat, 0.0, p * lower)
     return [by_base, _but_at(y, 0.0, y * call("log", x))]
 
 
