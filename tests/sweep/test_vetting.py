@@ -114,3 +114,10 @@ def test_runs_are_made_again_when_a_later_one_finds_their_code_miscompiled(tmp_p
     keys |= {"burn_in": 0, "draws": 500}
     assert (sweep(tmp_path, h=1e-6, **keys).compiled == 1).all()
     assert (sweep(tmp_path, h=[1e-6, 4], **keys).compiled == 0).all()
+    # With the gradient lost too, no run can be made again, and the stored ones must not stand in.
+    keys |= {"samplers": "mala", "h": 1e-6}
+    folder = tmp_path / "other"
+    folder.mkdir()
+    keys["target"] = str(tmp_path / "t.py")
+    assert (sweep(folder, **keys).status == "ok").all()
+    assert (sweep(folder, **keys | {"h": [1e-6, 2]}).status == "failed").all()

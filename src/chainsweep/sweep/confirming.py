@@ -7,9 +7,8 @@ from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.runner import Recording
 from chainsweep.mcmc.checks.agreement import compare_at_states, users_parts
 from chainsweep.mcmc.checks.effort import beating
-from chainsweep.mcmc.checks.suite import CHECKS_VERSION
+from chainsweep.mcmc.checks.finding import CHECKS_VERSION
 from chainsweep.mcmc.user.part import UserPart
-from chainsweep.mcmc.user.translation import DENSITY
 from chainsweep.settings import digest
 from chainsweep.store.problems import is_remembered, recalled, remembered
 from chainsweep.store.results import Results
@@ -33,10 +32,11 @@ def share_unfit_functions(part: UserPart, results: Results) -> None:
     for name, reason in part.user.unfit.items():
         remembered(results, _key(part, name, "uncompiled"), partial(dict, reason=reason))
     recall_unfit_functions(part, results)
+    key = _key(part, "log_density", "doubted")
     if part.doubted:
-        remembered(results, _key(part, DENSITY, "doubted"), partial(dict, doubted=True))
-    elif is_remembered(results, _key(part, DENSITY, "doubted")):
-        part.doubted.add(DENSITY)
+        remembered(results, key, partial(dict, doubted=True))
+    elif is_remembered(results, key):
+        part.doubted.add("log_density")
 
 
 def share_unfit(setup: Setup, results: Results) -> None:

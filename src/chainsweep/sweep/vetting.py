@@ -10,9 +10,8 @@ from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.whole import WholeSampler
 from chainsweep.mcmc.checks.agreement import compare_at_start
 from chainsweep.mcmc.checks.effort import beating
-from chainsweep.mcmc.checks.finding import Finding
+from chainsweep.mcmc.checks.finding import CHECKS_VERSION, Finding
 from chainsweep.mcmc.checks.suite import (
-    CHECKS_VERSION,
     examine_sampler,
     examine_target,
     spread_over,

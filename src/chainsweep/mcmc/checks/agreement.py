@@ -11,7 +11,6 @@ from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.checks.effort import cpu_seconds, progress
 from chainsweep.mcmc.user.part import UserPart
-from chainsweep.mcmc.user.target import UserTarget
 from chainsweep.settings import Floats
 
 ALWAYS, OUTERMOST_AXES, BEYOND = 4, 8, 1.5
@@ -98,7 +97,7 @@ def compare_at_states(setup: Setup, states: Floats, h: float, seconds: float) ->
             target.compare(centre + BEYOND * (x - centre), h, spread)
         if cpu_seconds() > deadline:
             break
-    if isinstance(target, UserTarget) and target.doubted:
+    if isinstance(target, UserPart) and target.doubted:
         chosen = states[_spaced(len(states), IF_DOUBTED)]
         target.confirm(_with_progress(chosen), len(chosen))
 

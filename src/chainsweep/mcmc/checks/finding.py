@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+CHECKS_VERSION = 2  # raise it when a check could give another verdict
+
 
 class Finding(NamedTuple):
     verdict: Literal["ok", "FAILED", "UNCLEAR", "skipped", "biased"]  # two in capitals are faults

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain, cycle
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
@@ -19,9 +19,11 @@ from chainsweep.mcmc.checks.walk import KEPT_SWEEPS, Walk, walk
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.user.crashes import naming_crashes
-from chainsweep.mcmc.user.target import UserTarget
+from chainsweep.mcmc.user.part import UserPart
 
-CHECKS_VERSION = 2  # raise it when a check could give another verdict
+if TYPE_CHECKING:
+    from chainsweep.mcmc.user.target import UserTarget
+
 OUTLYING = 100  # points around a walk, at which compiled code is compared too
 
 Item = TypeVar("Item")
@@ -39,8 +41,9 @@ def _explore(run: Run, seconds: float) -> Walk:
     target = run.setup.target
     compare_at_start(run)
     found = walk(target.density(), start_of(run), seconds)
-    if isinstance(target, UserTarget) and found.points:
-        target.compare(found.points[-1], is_typical=len(found.points) == len(KEPT_SWEEPS))
+    if isinstance(target, UserPart) and found.points:
+        if len(found.points) == len(KEPT_SWEEPS):
+            cast("UserTarget", target).compare(found.points[-1], is_typical=True)
         rng, deadline = np.random.default_rng(0), cpu_seconds() + seconds / 2
         jumps = (found.scales * rng.standard_normal(len(found.scales)) for _ in range(OUTLYING))
         for x in chain(found.points, map(np.add, cycle(found.points), jumps)):

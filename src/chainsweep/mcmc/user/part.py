@@ -1,6 +1,6 @@
 """What a user's target and a user's sampler have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -67,6 +67,10 @@ class UserPart(Part):
         h, spread
             A step size for a sampler, and the scale of each coordinate around x.
         """
+        raise NotImplementedError
+
+    def confirm(self, states: Iterable[Floats], count: int) -> None:
+        """Settle what is `doubted`, by so many states of a finished chain."""
         raise NotImplementedError
 
     def _fixed_values(self) -> list[Any]:
