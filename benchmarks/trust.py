@@ -83,7 +83,7 @@ def workloads(share):
         # These files take no key to spare, but a sampler's settings also seed its random numbers.
         copies = range(math.ceil(share * REAL_COPIES))
         nuts = {"name": "nuts", "target_acceptance": {"sweep": [0.8 + 1e-4 * k for k in copies]}}
-        yield name, {"target": target, "samplers": nuts, "burn_in": 1000, "draws": 1000}
+        yield name, {"target": target, "samplers": nuts, "burn_in": 1000, "draws": 3000}
 
 
 def measure():

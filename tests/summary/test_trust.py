@@ -258,7 +258,10 @@ def diverging(count, **changes):
 def test_a_remedy_advises_what_can_be_changed():
     assert "use `preconditioned: auto`" in verdict(**UNEVEN)[2]
     assert "lower h" in diverging(500)[2]
-    assert "raise `target_acceptance` from 0.8" in diverging(500, **NUTS)[2]
+    assert "`target_acceptance: 0.9`" in diverging(500, **NUTS)[2]
+    assert "`target_acceptance: 0.99`" in diverging(500, acceptance=0.95, **NUTS)[2]
+    assert "target_acceptance" not in diverging(500, acceptance=0.99, **NUTS)[2]
+    assert "logarithm" in verdict(wall_place="p is so near 0 that it rounds to it")[2]
 
 
 @pytest.mark.parametrize("symptom", [{"divergences": 500}, {"rhat": 1.5}])

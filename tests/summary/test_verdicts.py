@@ -120,3 +120,64 @@ def test_a_path_that_meets_a_nan_density_has_not_diverged(tmp_path, sampler):
     summary = sweep(tmp_path, target=target, samplers=sampler, dimension=1, h=1, start=0, **QUICK)
     assert (summary["nan_count"] > 0).all()
     assert not summary["divergences"].any()
+
+
+FAULTY = """
+import numpy as np
+dimension = 2
+def log_density(x, offset, fault):
+    lp = offset - x @ x / 2
+    if fault == 1 and abs(x[0] - 400) > 1:
+        return lp - 1e9
+    if fault == 2:
+        lp += np.log(np.exp(709 + x[1])) - 709 - x[1]
+    return lp if np.isfinite(lp) else -np.inf
+"""
+
+
+@pytest.mark.slow
+def test_plateaus_and_hidden_walls_are_named_whatever_constant_is_added(tmp_path):
+    (tmp_path / "model.py").write_text(FAULTY)
+    target = {"name": "model.py", "offset": [-1e4, 0, 1e4], "fault": [0, 1, 2]}
+    summary = sweep(tmp_path, target=target, samplers="rwm", h=2.5, start=0, **QUICK).squeeze()
+    sound, plateau, wall = (summary["trust_reason"].sel(fault=k).values for k in range(3))
+    assert not any(sound)
+    assert all("4 of 4 seeds sit on a plateau" in reason for reason in plateau)
+    assert all("overflow encountered in exp" in reason and "line 9" in reason for reason in wall)
+
+
+HIERARCHY = """
+import numpy as np
+parameters = {"rest": {"shape": 300}, "effects": {"shape": 6}, "spread": {"lower": 0}}
+def log_density(rest, effects, spread):
+    prior = -spread / 3 - 6 * np.log(spread) - effects @ effects / (2 * spread**2)
+    return prior - np.sum((effects - np.linspace(-2, 2, 6)) ** 2) / 18 - rest @ rest / 2
+"""
+
+
+@pytest.mark.slow
+def test_a_funnel_is_named_among_unrelated_parameters(tmp_path):
+    (tmp_path / "model.py").write_text(HIERARCHY)
+    summary = sweep(tmp_path, target="model.py", samplers="nuts", burn_in=500, draws=1500)
+    assert not summary["trusted"].item()
+    assert "has a funnel in spread" in summary["trust_remedy"].item()
+
+
+SHORT_CHAINS = """
+def sample(x, burn_in, draws, target, rng, keep, chains=300):
+    states = [x + 2 * rng.standard_normal((chains, len(x)))]
+    for _ in range(burn_in + draws):
+        noise = rng.standard_normal((chains, len(x)))
+        states.append(keep * states[-1] + (1 - keep**2) ** 0.5 * noise)
+    return states[-draws:]
+"""
+
+
+@pytest.mark.parametrize("draws", [10, 50])
+def test_many_short_chains_are_trusted_once_they_have_forgotten_their_starts(tmp_path, draws):
+    (tmp_path / "short.py").write_text(SHORT_CHAINS)
+    keys = {"dimension": 2, "start": 0, "burn_in": 40, "draws": draws}
+    sampler = {"name": "short.py", "keep": [0.6, 0.999]}
+    summary = sweep(tmp_path, target="gaussian", samplers=sampler, **keys).squeeze()
+    assert summary["trusted"].values.tolist() == [True, False]
+    assert summary["total_ess"][1] < 40

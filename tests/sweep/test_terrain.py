@@ -40,6 +40,8 @@ def normal(dimension=1, low=-np.inf, high=np.inf):
     [
         "return {} if abs(x[0] - 777) > 1 else -x[1] ** 2",
         "return np.where(abs(x[0] - 777) > 1, {}, 0) - x @ x / 2",
+        "return (x[0] < 777) * {} - x @ x / 2",
+        "lp = np.log(x[0] - 777)\nreturn lp if lp > -np.inf else {}",
     ],
 )
 def test_a_plateau_is_seen_though_no_point_off_it_is_found(survey, body, penalty):

@@ -93,7 +93,7 @@ class Remedies:
 
         def write(*row: object) -> str:
             cell = Symptoms._make(row[len(more) :])
-            first = "" if remedy is for_failed_check else _whereabouts(cell)
+            first = "" if remedy in (for_failed_check, for_arithmetic) else _whereabouts(cell)
             return first or remedy(cell, *row[: len(more)])
 
         return phrase(where, write, *more, *self._symptoms)
@@ -159,11 +159,12 @@ def _options(*options: str) -> str:
 
 def _smaller_steps(cell: Symptoms) -> str:
     aim = json.loads(cell.options or "{}").get("target_acceptance")
-    if cell.tuned and aim and aim < 0.99:
-        return f"raise `target_acceptance` from {aim:g}"
-    if cell.tuned and not aim:
-        return f"give an h below the tuned {cell.step:.2g}"
-    return "lower h" * cell.sets_h
+    if not cell.tuned:
+        return "lower h" * cell.sets_h
+    if not aim:
+        return f"in place of the tuned step size, try `h: {cell.step / 4:.2g}`"
+    reached = max(aim, cell.acceptance)  # `nuts` raises its own aim when steps diverge
+    return f"set `target_acceptance: {0.9 if reached < 0.85 else 0.99}`" * (reached < 0.985)
 
 
 def _reparameterise(cell: Symptoms) -> str:
@@ -175,6 +176,18 @@ def for_failed_check(_: Symptoms, failure: str) -> str:
     if "`discrete = True`" in failure:
         return DECLARE_DISCRETE
     return "mend the sampler, and try it with `chainsweep check`"
+
+
+def for_arithmetic(_: Symptoms, place: str) -> str:
+    if place.endswith("rounds to it"):
+        return (
+            "floats cannot hold such values: make its logarithm or logit the parameter, or give it"
+            " a prior with less mass at the bound"
+        )
+    return (
+        "rewrite the code so that it gives a number there, as by working in logs (`logpdf`,"
+        " `logsf`, `log_expit`, `logaddexp`); or if the support does end there, declare that bound"
+    )
 
 
 def for_stuck(cell: Symptoms) -> str:

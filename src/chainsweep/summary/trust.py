@@ -29,10 +29,6 @@ DIVERGENT_SHARE, AT_AN_EDGE = 0.01, 0.1  # of the steps after burn-in: as a rule
 PER_EDGE = 5.0  # more may, for each share of a fitted normal law that is outside the support
 LEAST_BFMI = 0.5  # below it no step may diverge; a normal has 1
 LOST_MOVES = 0.01  # to NaNs, for each effective draw
-STABLE_ARITHMETIC = (
-    "rewrite that line so that it gives a number there, as by working in logs (`logpdf`, `logsf`,"
-    " `log_expit`, `logaddexp`); or if the support does end there, declare that bound"
-)
 
 
 class Fault(NamedTuple):
@@ -136,15 +132,16 @@ def _unsound(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     yield Fault(check != "", "{}", remedies.for_failed_check, (check,), (check,))
     yield from _diverged(summary)
     lost = summary["nan_lost_moves"].fillna(0)
+    place, wall = summary["nan_place"].isel(seed=lost.argmax("seed")), summary["wall_place"]
     yield Fault(
         lost.sum("seed") > LOST_MOVES * summary["total_ess"].clip(min=LEAST_ESS),
         "{:,.0f} proposals were NaN, and may be cutting off mass: {}",
-        STABLE_ARITHMETIC,
-        (summary["nan_count"].sum("seed"), summary["nan_place"].isel(seed=lost.argmax("seed"))),
+        remedies.for_arithmetic,
+        (summary["nan_count"].sum("seed"), place),
+        (place,),
     )
-    wall = summary["wall_place"]
     reason = "a wall made of NaN, overflow or rounding may be cutting off mass: {}"
-    yield Fault(wall != "", reason, STABLE_ARITHMETIC, (wall,))
+    yield Fault(wall != "", reason, remedies.for_arithmetic, (wall,), (wall,))
 
 
 def _diverged(summary: Known) -> Iterator[Fault]:

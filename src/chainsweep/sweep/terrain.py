@@ -13,7 +13,7 @@ import numpy as np
 from chainsweep.diagnostics.moments import Moments
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.moments import WITNESSES
-from chainsweep.mcmc.chain.nans import named_point
+from chainsweep.mcmc.chain.nans import named_place
 from chainsweep.mcmc.pointwise import log_densities
 from chainsweep.mcmc.user.accidents import accidents, has_guard, may_give_penalty
 from chainsweep.mcmc.user.syntax import quoted
@@ -28,7 +28,9 @@ DEEP = 5e4  # a flat density this far below 0 is suspect even if no higher point
 NEGLIGIBLE = 4.0  # a wall at which the density has fallen by more hides next to no mass
 STAIR = 0.1  # the least step that shows a number running out of digits
 FLAT = 0.02  # a plateau's slopes, as from a prior, beside its depth
-NUDGES, GUESSES, MOVES, MOST_WALLS, MOST_ENTRIES, HALVINGS = 5, 300, 256, 128, 2**22, 30
+NUDGES, GUESSES, MOVES, HALVINGS = 5, 300, 256, 30
+MOST_WALLS, MOST_WATCHED = 128, 48  # that are bisected, and that are then run in Python
+MOST_ENTRIES = 2**22  # in a batch of points
 REACH = 4.0  # standard deviations along each axis
 
 
@@ -55,7 +57,9 @@ def survey(target: UserTarget, found: Moments, states: Floats) -> dict[str, Any]
     outside = sum(wall.move < count for wall in walls) * len(falling) / max(len(followed), 1)
     # A bare NaN is judged by the chains' own count of them.
     steep = (wall for wall in walls if wall.fall < NEGLIGIBLE and not np.isnan(wall.beyond))
-    places = (_accident(target, wall.edge, starts[wall.move]) for wall in steep)
+    places = (
+        _accident(target, wall.edge, starts[wall.move]) for wall in islice(steep, MOST_WATCHED)
+    )
     return {"edge_share": outside / count, "wall_place": next(filter(None, places), "")}
 
 
@@ -136,7 +140,7 @@ def _accident(target: UserTarget, edge: Floats, start: Floats) -> str:
                 not fault.startswith("invalid") or has_guard(sources)
             )
         if is_accident:
-            return f"{named_point(target.transform(), edge)}, {quoted(fault, sources)}"
+            return named_place(target.transform(), edge + step, quoted(fault, sources))
     return ""
 
 

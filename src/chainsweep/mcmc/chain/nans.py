@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from chainsweep.errors import ChainError
+from chainsweep.mcmc.parameters.constraints import rounded_to_an_edge
 from chainsweep.mcmc.pointwise import boundary
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.targets.base import Target
@@ -30,18 +31,21 @@ def nan_measures(target: Target, eigenbasis: bool, moves: Floats, count: int) ->
     chances, places = zip(*(_edge(density, *ends) for ends in moves[:count]), strict=True)
     place = places[np.argmax(chances)]
     if np.isfinite(place).all():
-        where = named_point(transform, place)
-        where = ", ".join(filter(None, [where, target.explain_nan(transform.to_target(place))]))
+        where = named_place(transform, place, target.explain_nan(transform.to_target(place)))
     else:
         where = "in the sampler's own proposal"
     return {"nan_lost_moves": count * np.mean(chances), "nan_place": where}
 
 
-def named_point(transform: Transform, place: Floats) -> str:
+def named_place(transform: Transform, place: Floats, cause: str) -> str:
+    """Where the arithmetic fails, and why."""
+    parameters = transform.parameters
+    if parameters and (edge := rounded_to_an_edge(parameters, transform.to_target(place))):
+        return edge
     values = transform.to_user(place)
-    shown = values[:NAMED_COORDINATES]
-    named = [f"{transform.name(k)} = {value:.4g}" for k, value in enumerate(shown)]
-    return f"beginning at {', '.join(named)}{', ...' * (len(values) > len(shown))}"
+    named = [f"{transform.name(k)} = {at:.4g}" for k, at in enumerate(values[:NAMED_COORDINATES])]
+    rest = "..." * (len(values) > len(named))
+    return f"beginning at {', '.join(filter(None, [*named, rest, cause]))}"
 
 
 def _edge(density: Density, start: Floats, end: Floats) -> tuple[float, Floats]:

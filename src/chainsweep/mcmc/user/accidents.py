@@ -18,18 +18,20 @@ from chainsweep.errors import ChainError
 from chainsweep.mcmc.faults import is_numerical
 from chainsweep.mcmc.libraries import in_library
 from chainsweep.mcmc.user.marshalling import read_only
+from chainsweep.mcmc.user.syntax import parsed_file
 from chainsweep.settings import Floats
 
-CHOOSING_CALL = re.compile(r"\b(where|select|max|maximum|fmax|clip|nan_to_num)$")
+CHOOSERS = {"where", "select", "max", "maximum", "fmax", "clip", "nan_to_num"}
+GUARDS = {"isfinite", "isnan", "nan_to_num", "fmax", "ExceptHandler"}
+REFUSALS = {"inf", "-inf", "Raise"}
 # SciPy's special functions that overflow, of which NumPy is not told.
 SILENT = re.compile(r"(?<!stats\.)\b(i[01v]|k[nv]|gamma|factorial|comb|binom|poch|erfi|hyp\df1)\(")
-GUARD = re.compile(r"\b(isfinite|isnan|nan_to_num|fmax|except)\b")
 
 
 def accidents(function: Callable[[Floats], Any], x: Floats) -> list[str]:
     """What goes wrong in a call, in order, as in "overflow encountered in exp (a.py, line 8)"."""
     found: list[str] = []
-    before: dict[FrameType, tuple[int, int]] = {}  # each frame's last line, and its infinities then
+    before: dict[FrameType, tuple[str, int, int]] = {}  # a silent call, its line, and infinities
 
     def note(what: str, file: str, line: int) -> None:
         found.append(f"{what} ({Path(file).name}, line {line})")
@@ -46,11 +48,12 @@ def accidents(function: Callable[[Floats], Any], x: Floats) -> list[str]:
         error = result[1] if event == "exception" else None
         if error and is_numerical(error) and not isinstance(error, np.linalg.LinAlgError):
             note(f"{type(error).__name__}: {error}", file, frame.f_lineno)
-        count = sum(map(_is_infinite, [result, *frame.f_locals.values()]))
-        line, earlier = before.get(frame, (0, count))
-        if count > earlier and (call := SILENT.search(linecache.getline(file, line))):
-            note(f"overflow in {call[1]}", file, line)
-        before[frame] = frame.f_lineno, count
+        if frame in before:
+            name, line, count = before.pop(frame)
+            if _count_infinite([result, *frame.f_locals.values()]) > count:
+                note(f"overflow in {name}", file, line)
+        if event == "line" and (call := SILENT.search(linecache.getline(file, frame.f_lineno))):
+            before[frame] = call[1], frame.f_lineno, _count_infinite([*frame.f_locals.values()])
         return watch
 
     previous = sys.gettrace()
@@ -63,32 +66,40 @@ def accidents(function: Callable[[Floats], Any], x: Floats) -> list[str]:
     return found
 
 
-def _is_infinite(value: Any) -> bool:
-    is_numbers = isinstance(value, float | np.ndarray) and np.asarray(value).dtype.kind == "f"
-    return is_numbers and bool(np.isinf(value).any())
+def _count_infinite(values: list[Any]) -> int:
+    numbers = (np.asarray(each) for each in values if isinstance(each, float | np.ndarray))
+    return sum(each.dtype.kind == "f" and bool(np.isinf(each).any()) for each in numbers)
 
 
 def has_guard(sources: Iterable[Path]) -> bool:
     """Whether the code can turn a NaN into a number."""
-    return any(map(GUARD.search, _choices(sources)))
+    return bool(GUARDS & _words(map(parsed_file, sources)))
 
 
 def may_give_penalty(sources: Iterable[Path]) -> bool:
-    """Whether the code chooses between values, other than to give -inf or to raise."""
-    return not all(re.search(r"(?i)\b(inf|raise)\b", text) for text in _choices(sources))
+    """Whether a function chooses between values, other than to give -inf or to raise."""
+    nodes = (node for file in sources for node in ast.walk(parsed_file(file)))
+    functions = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda))
+    choices = (_chosen(node) for function in functions for node in ast.walk(function))
+    return any(chosen and not REFUSALS & _words(chosen) for chosen in choices)
 
 
-def _choices(sources: Iterable[Path]) -> list[str]:
-    """The text of each `if`, `except`, `where` and the like in a function."""
-    nodes: list[ast.AST] = []
-    for file in sources:
-        with suppress(OSError, SyntaxError):
-            tree = ast.walk(ast.parse(file.read_bytes()))
-            functions = (at for at in tree if isinstance(at, ast.FunctionDef | ast.Lambda))
-            nodes += [node for function in functions for node in ast.walk(function)]
-    return [
-        ast.unparse(node)
-        for node in nodes
-        if isinstance(node, ast.If | ast.IfExp | ast.ExceptHandler)
-        or (isinstance(node, ast.Call) and CHOOSING_CALL.search(ast.unparse(node.func)))
-    ]
+def _chosen(node: ast.AST) -> list[Any]:
+    """What an `if`, a `where` or the like may give. Empty for any other node."""
+    match node:
+        case ast.If(body=body) | ast.ExceptHandler(body=body):
+            return body
+        case ast.IfExp():
+            return [node.body, node.orelse]
+        case ast.Call() if CHOOSERS & _words([node.func]):
+            return [*node.args[1:], *node.keywords] or [node.func]
+        case ast.BinOp(op=ast.Mult()) if "Compare" in _words([node]):
+            return [node]
+    return []
+
+
+def _words(trees: Iterable[ast.AST]) -> set[Any]:
+    """Their names, attributes and constants, and the kinds of their nodes."""
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    named = {getattr(node, field, None) for node in nodes for field in ("id", "attr", "value")}
+    return named | {type(node).__name__ for node in nodes}
