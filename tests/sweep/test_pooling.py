@@ -66,6 +66,7 @@ def test_seeds_that_sit_apart_have_only_a_few_effective_draws(tmp_path, recorded
         assert summary["pooled_q05"][1] < -19 and summary["pooled_q95"][1] > 19
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recorded", ["all", [0]])
 @pytest.mark.parametrize(
     ("code", "keys"),
@@ -94,6 +95,7 @@ def test_thinning_a_huge_cell_hides_none_of_its_ess(tmp_path, monkeypatch):
     assert summary["total_ess"] > 1000
 
 
+@pytest.mark.slow
 def test_a_discrete_coordinate_may_keep_the_value_that_all_seeds_find(tmp_path):
     (tmp_path / "bits.py").write_text(
         "import numpy as np\n"

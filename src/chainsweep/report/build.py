@@ -37,9 +37,10 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
     view = View(read_summary(folder) if summary is None else summary)
     results = results_around(folder, manifest)
     posterior, lines = _posterior(view, manifest, results)
+    has_parameters = bool(manifest["setups"][0].get("parameters"))
     is_fit = bool(lines) and len({*view.methods.values()}) == 1 and not view.is_coupled
     singles: list[Block] = [*charts.comparison(view), *tables.rankings(view)]
-    if not (is_fit and len(view.cells) == 1):  # a lone point shows nothing
+    if not (has_parameters and len(view.cells) == 1):  # a lone point shows nothing
         singles += charts.overview(view)
     errors: list[Block] = [*charts.errors(view), *tables.errors(view), *charts.biases(view)]
     pairs: list[Block] = [*tables.coupling(view), *charts.coupling(view)]
@@ -64,7 +65,7 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
     text = terminal_text(view)
     if is_fit:
         text = "\n".join([*lines, text])
-    elif manifest["setups"][0].get("parameters") and view.cells["problem order"].nunique() == 1:
+    elif has_parameters and view.cells["problem order"].nunique() == 1:
         text = "\n".join([text, *lines])
     write_page(folder, manifest["name"], sections, text, _subtitle(view, manifest))
 
