@@ -41,6 +41,7 @@ def by_problem(view: View, results: Results, of_model: bool) -> list[pd.DataFram
         rows = rows if of_model else rows.dropna(subset="coordinate_index")
         variables = rows["name"].str.partition("[")[0]
         is_long = variables.map(variables.value_counts()) > LONG_ARRAY
+        is_long |= (variables == "x") & (len(rows) > MOST_ROWS)  # what is monitored matters more
         parts.append(_long_arrays_last(rows.assign(**{"is long": is_long})))
     return parts
 
