@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 import chainsweep
+from chainsweep.summary.trust import LEAST_ESS
 
 COPIES, REAL_COPIES = 100, 30
 SHARED = Path(__file__).resolve().parents[2] / "shared"  # real posteriors are skipped without it
@@ -60,8 +61,10 @@ def refusals(keys):
             Path(folder, f"{name}.py").write_text(f"import numpy as np\n{source}")
         file = Path(folder, "trust.yaml")
         file.write_text(json.dumps(keys))
-        texts = chainsweep.run(file, Path(folder, "results"))["trust_reason"].values.ravel()
-    reasons = [text for text in texts if not re.search(UNMIXED, text)]
+        summary = chainsweep.run(file, Path(folder, "results"))
+    texts, ess = (summary[name].values.ravel() for name in ("trust_reason", "total_ess"))
+    # A cell that fails an earlier stage gives only that reason, even if it has not mixed.
+    reasons = [text for text in texts[~(ess < LEAST_ESS)] if not re.search(UNMIXED, text)]
     alarms = Counter(re.sub(r"[-\d.,]*\d%?", "N", text.split(";")[0]) for text in reasons if text)
     causes = "".join(f"; {count} as {text}" for text, count in alarms.most_common(5))
     return f"{alarms.total()} of {len(reasons)} cells ({len(texts) - len(reasons)} unmixed){causes}"

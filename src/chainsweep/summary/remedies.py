@@ -16,7 +16,7 @@ MARGIN = 2  # a factor on any suggested length, since a short run overestimates 
 MOST_FACTOR, MOST_DRAWS = 100, 1e9  # a longer run than this is never asked for
 ASTRONOMICAL = 1e50
 APART = 4.0  # standard deviations of a typical seed
-FUNNEL_SLOPE = 1.25  # a coordinate's own skew gives up to 1, and each that it scales adds more
+FUNNEL_SLOPE = 1.4  # a coordinate's own skew gives up to 1, and each that it scales adds more
 DECLARE_DISCRETE = "if the states are discrete, write `discrete = True` in the model's file"
 
 

@@ -1,16 +1,14 @@
 """What a cell's tables of moments say of all its coordinates, recorded or not."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from chainsweep.diagnostics.moments import Estimate, Moments, difference_z, ratio_z, z_limit
 from chainsweep.mcmc.smoothness import allowance_along
 from chainsweep.mcmc.targets.base import Target
-from chainsweep.mcmc.user.target import UserTarget
 from chainsweep.settings import Floats
-from chainsweep.sweep.terrain import survey
 
 SURE = 2.0  # standard errors taken off a slope
 MOST_SUSPECTS, MOST_LINES = 32, 16
@@ -57,8 +55,10 @@ def against_density(found: Moments, target: Target, states: Floats) -> dict[str,
     answers = _resolutions(found)
     if target.discrete:
         return answers
-    if isinstance(target, UserTarget) and len(states):
-        answers |= survey(target, found, states)
+    if len(states) and not target.is_built_in:
+        from chainsweep.sweep import terrain  # which loads the tracer, and is slow to import
+
+        answers |= terrain.survey(cast(terrain.UserTarget, target), found, states)
     if found.slope:
         sure = np.nan_to_num(abs(found.slope.value) - SURE * found.slope.error)
         answers |= {"funnel_slope": max(sure.max(), 0), "funnel_index": sure.argmax()}

@@ -63,6 +63,6 @@ def _slopes(centred: Floats, lp: Floats, score: Floats) -> tuple[Floats, Floats]
     slopes = (z * lp).mean(axis=(0, 1))
     errors = mean_and_error(z * (lp - slopes * z))[1]
     steepest = np.argsort(-abs(slopes))[:STEEPEST]
-    shrinking = np.tensordot(np.log(abs(score)), z[..., steepest], [(0, 1), (0, 1)]) / lp.size
+    shrinking = np.tensordot(np.log(abs(score)), z[..., steepest], ((0, 1), (0, 1))) / lp.size
     slopes[steepest] *= np.fmax.reduce(abs(shrinking)) > NARROWING
     return slopes, errors
