@@ -94,7 +94,7 @@ def _terminal_row(view: View, row: Row) -> Row:
         **h,
         "acceptance": number(row["acceptance"], 2),
         "ESS": ranking.total_ess(row),
-        "R-hat": number(row["rhat"], 4),
+        "R-hat": ranking.rhat(row),
         **rates,
         "hit time": ranking.hit_time(row),
         "trusted": "yes" if row["trusted"] else "pending" if row["pending_seeds"] else "no",

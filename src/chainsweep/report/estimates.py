@@ -83,7 +83,7 @@ def _columns(row: Row) -> Row:
         "median": median,
         "90% interval": f"{low} to {high}",
         "ESS": number(row["ess_bulk"]),
-        "R-hat": number(row["rhat"], 4),
+        "R-hat": ranking.rhat(row),
         "trusted": ranking.trust(row),
     }
 

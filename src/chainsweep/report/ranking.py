@@ -61,6 +61,10 @@ def total_ess(row: Row) -> str:
     return estimate(row["total_ess"], at_least=row["mean_is_lower_bound"])
 
 
+def rhat(row: Row) -> str:
+    return f"{row['rhat']:.3f}" if row["rhat"] < 10 else number(row["rhat"])
+
+
 def hit_time(row: Row) -> str:
     if row["sustained_hit"] == math.inf:
         return f"> {number(row['burn_in'] + row['usual draws'])}"

@@ -129,7 +129,7 @@ def cells(view: View) -> Iterator[Table]:
             "ESS": ranking.total_ess(row),
             "ESS per call": ranking.efficiency(row, "call", "mean"),
             "ESS per second": ranking.efficiency(row, "second", "mean", error=False),
-            "R-hat": number(row["rhat"], 4),
+            "R-hat": ranking.rhat(row),
             "hit time": ranking.hit_time(row),
             "trusted": "best" if row["is_best"] else ranking.trust(row),
         }

@@ -14,7 +14,7 @@ from chainsweep.mcmc.chain.moments import moment_table, sample_size
 from chainsweep.mcmc.chain.probes import MOST_PROBES
 from chainsweep.mcmc.chain.run import Setup
 from chainsweep.mcmc.user.fingerprint import LOOSE
-from chainsweep.mcmc.user.target import UserTarget
+from chainsweep.mcmc.user.part import UserPart
 from chainsweep.settings import Floats
 from chainsweep.store.runs import LP, StoredRun, Strip, X, columns
 
@@ -53,7 +53,7 @@ def gives_stored_lp(setup: Setup, stored: StoredRun) -> bool:
     Format 1 did, and its draws cannot vouch for the data of a monitor or a criterion.
     """
     target: Any = setup.target
-    if not isinstance(target, UserTarget):
+    if not isinstance(setup.target, UserPart):
         return True
     [lp], is_whole = columns(stored, Strip(LP)), len(setup.indices) == target.dimension
     is_unnamed = stored.attributes["format_version"] == 1
