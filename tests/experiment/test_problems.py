@@ -46,6 +46,11 @@ def test_settings_of_one_method_know_it(grid_of):
     assert grid.baseline == "hmc"
 
 
+def test_the_baseline_may_name_a_sampler_that_has_a_label(grid_of):
+    grid = grid_of(samplers=["rwm", {"name": "mala", "label": "Langevin"}], baseline="mala")
+    assert grid.baseline == "Langevin"
+
+
 def test_a_users_own_key_may_be_called_reference(grid_of, tmp_path):
     code = "def log_density(x, reference):\n    return -((x - reference) ** 2).sum()\n"
     (tmp_path / "own.py").write_text(code)

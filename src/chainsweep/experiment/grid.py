@@ -159,6 +159,9 @@ def _baseline(spec: ExperimentFile, samplers: list[LabelledSampler]) -> str:
     for name in spec.baseline, canonical_name(spec.baseline), spec.baseline.removesuffix(".py"):
         if name in methods:
             return name
+    relabelled = {at.method for at in samplers if at.sampler.title == canonical_name(spec.baseline)}
+    if len(relabelled) == 1:
+        return relabelled.pop()
     raise InputError(f"baseline: {unknown('method', spec.baseline, methods)}")
 
 
