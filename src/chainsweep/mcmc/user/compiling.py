@@ -117,19 +117,23 @@ def _rebound(template: Any, fingerprint: str, **names: Any) -> FunctionType:
     return copy
 
 
-def _call_class(original: Any, fingerprint: str) -> Any:
+def _call_class(original: Any, fingerprint: str, is_cached: bool) -> Any:
     """Numba's cache finds a class by its name in this module."""
     name = f"Call_{fingerprint}"
     if name not in globals():
         inner = _rebound(_bridge, fingerprint, function=_Copier(fingerprint)(original))
         into = _rebound(Call.into, fingerprint, bridge=numba.njit(**OPTIONS)(inner))
-        members = {"__module__": __name__, "fingerprint": fingerprint, "into": into}
+        members = {
+            "__module__": __name__,
+            "fingerprint": fingerprint if is_cached else None,
+            "into": into,
+        }
         globals()[name] = type(name, (Call,), members)
     return globals()[name]
 
 
 def compiled(
-    plain: UserFunction, code: str, example: Example, give_up: Callable[[str], None]
+    plain: UserFunction, code: str | None, example: Example, give_up: Callable[[str], None]
 ) -> tuple[Any, str | None]:
     """Return a kernel, or else the plain function and why it stays so.
 
@@ -141,7 +145,7 @@ def compiled(
     plain
         The function, with its arguments.
     code
-        Stands for its source files.
+        Stands for its source files. With None, the machine code is not cached on disk.
     example
         Shows the types of its inputs and of its result.
     give_up
@@ -157,7 +161,9 @@ def compiled(
         attempt += str(numba.typeof((arguments, out, inputs)))
         if attempt in _failures:
             return plain, _failures[attempt]
-        call = _call_class(plain.function, fingerprint)(arguments, np.zeros(1, bool))
+        call = _call_class(plain.function, fingerprint, code is not None)(
+            arguments, np.zeros(1, bool)
+        )
         invoke = specialise(_invoke, call, out, inputs)
     except Exception as error:  # Numba raises many kinds
         if is_new:

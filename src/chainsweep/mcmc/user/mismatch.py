@@ -111,7 +111,8 @@ def _noting(function: Callable[..., Any]) -> Iterator[list[str]]:
 
 
 def _by_numba(plain: UserFunction, example: Example) -> Notes:
-    call, _ = compiled(plain, "with notes", example, lambda reason: None)
+    # Code that calls back into Python crashes if it is loaded from Numba's cache.
+    call, _ = compiled(plain, None, example, lambda reason: None)
     return _noted(partial(call.invoke, *example())) if call is not plain else {}
 
 
