@@ -131,9 +131,10 @@ def _apart(summary: Known, mean: xr.Variable, sd: xr.Variable, mixes: xr.Variabl
             f" {own:.{digits}g} against {usual:.{digits}g}"
         )
 
-    labels = at_positions(summary["seed"], "seed", seed), column_named(summary, at)
+    label = at_positions(summary["seed"], "seed", seed) if "seed" in summary else seed
     found = mixes & (distance.max("seed") > APART)
-    return phrase(found, write, *labels, at_positions(mean, "seed", seed), *others)
+    own = at_positions(mean, "seed", seed)
+    return phrase(found, write, label, column_named(summary, at), own, *others)
 
 
 def _whereabouts(cell: Symptoms) -> str:
