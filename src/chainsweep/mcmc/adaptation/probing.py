@@ -19,6 +19,7 @@ ENTRIES = 2**20  # of the points that are held at once
 NUDGE = 1e-4  # of a width, for a difference quotient
 HOPELESS = -1e4  # a log density, for each coordinate
 CLIMBS, TRIALS = 30, 60
+SUFFICIENT = 0.25  # of the gain that the gradient promises, as in Armijo's rule
 
 
 class Prober(NamedTuple):
@@ -109,12 +110,15 @@ class Prober(NamedTuple):
         best = x, lp
         if not np.isfinite(step).all():
             return best
+        promised = -lp
         for _ in range(TRIALS):
             (value,) = self.values((x + step)[None])
-            if value > best[1]:
+            # A constant in the log density makes the first step too long. It might still gain a
+            # little by leaping the posterior, and land where the likelihood is flat.
+            if value > best[1] and (best[0] is not x or value - lp > SUFFICIENT * promised):
                 best, step = (x + step, value), 2 * step
             elif best[0] is x:
-                step = step / 3
+                step, promised = step / 3, promised / 3
             if best[0] is not x and (value < best[1] or value >= floor):
                 break
         return best
