@@ -68,7 +68,7 @@ def gaps(one: Floats | None, other: Floats | None) -> Floats:
     if one is None or other is None:
         return np.array([0.0 if one is other else np.inf])
     is_same = (one == other) | (np.isnan(one) & np.isnan(other))
-    return np.where(is_same, 0.0, np.nan_to_num(abs(one - other), nan=np.inf, posinf=np.inf))
+    return np.where(is_same, 0.0, np.fmin(abs(one - other), np.inf))
 
 
 @np.errstate(all="ignore")
