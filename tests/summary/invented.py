@@ -21,7 +21,8 @@ FLAWLESS = {
     (*RUN, "cost"): {"squared_error": np.nan},
     (*RUN, "criterion"): {"sustained_hit": 10, "last_exit": np.inf},
     CELL: dict.fromkeys(ACROSS_SEEDS, np.nan)
-    | {"rhat_column": 0, "rhat": 1, "rhat_all": 1, "rhat_all_index": 0, "wall_place": ""},
+    | {"rhat_column": 0, "rhat": 1, "rhat_all": 1, "rhat_all_index": 0}
+    | {"plateau_place": "", "wall_place": ""},
     SETUP: {"burn_in": 100, "draws": 10_000, "thin": 1, "biased": 0, "runs_once": 0}
     | {"exact_lp": -5, "exact_lp_se": 0, "largest_step": np.inf, "failed_check": ""}
     | {"sampler_title": "", "parameters": "", "target_title": "", "absent_reason": ""}

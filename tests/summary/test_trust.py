@@ -290,7 +290,9 @@ def test_divergences_count_against_a_funnel_but_hardly_against_an_edge():
 
 def test_a_plateau_is_named_before_what_it_causes_and_a_wall_is_not_cured_by_a_guard():
     _, reason, _ = verdict(plateau_seeds=3, plateau_lp=-1e10, status="stuck", divergences=500)
-    assert reason == "3 of 4 seeds sit on a plateau of penalty, where the log density is -1e+10"
+    assert reason.startswith("3 of 4 seeds sit on a plateau, where the log density is -1e+10, far")
+    _, reason, _ = verdict(plateau_seeds=3, plateau_lp=-1e10, plateau_place=" (a.py, line 2)")
+    assert reason.endswith("plateau of penalty, where the log density is -1e+10 (a.py, line 2)")
     for fault in {"wall_place": "here"}, {"nan_lost_moves": 99, "nan_place": "here"}:
         _, reason, remedy = verdict(**fault)
         assert reason.endswith("cutting off mass: here")

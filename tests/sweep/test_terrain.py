@@ -42,14 +42,39 @@ def normal(dimension=1, low=-np.inf, high=np.inf):
         "return np.where(abs(x[0] - 777) > 1, {}, 0) - x @ x / 2",
         "return (x[0] < 777) * {} - x @ x / 2",
         "lp = np.log(x[0] - 777)\nreturn lp if lp > -np.inf else {}",
+        "lp = -x @ x / 2\nif x[0] < 777:\n    lp += {}\nreturn lp",
+        "if x[0] < 777: return 1e4 + {}\nreturn 1e4 - x @ x / 2",
+        "bad = {}\nif x[0] > 777:\n    return -x @ x / 2\nreturn bad",
+        "try:\n    ll = math.log(x[0] - 777)\nexcept ValueError:\n    ll = {}\nreturn ll - x @ x",
+        "return np.fmax(np.log(x[0] - 777), {}) - x @ x / 2",
     ],
 )
 def test_a_plateau_is_seen_though_no_point_off_it_is_found(survey, body, penalty):
-    assert survey(body.format(penalty), normal(2))["plateau_seeds"] == 4
+    found = survey(body.format(penalty), normal(2))
+    assert found["plateau_seeds"] == 4
+    assert "(model.py, line" in found["plateau_place"]
 
 
-def test_a_shallow_plateau_is_seen_from_higher_ground(survey):
-    body, draws = "return -2000 if x[0] > -6 else -(x[0] + 8) ** 2 / 2", normal()
+@pytest.mark.parametrize("offset", [-1e10, -1e6, -1e4])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "lp = c - x @ x / 2\nif not np.isfinite(lp): return -1e10\nreturn lp",
+        "if x[0] > 777:\n    return -1e10\nreturn c - x @ x / 2",
+        "if x[0] > 0:\n    return c - x @ x / 2\nreturn c - x @ x",
+        "if x[0] < 777:\n    lp = c - x @ x / 2\nelse:\n    lp = -np.inf\nreturn lp",
+        "return c - np.sum(np.where(abs(x) < 1, x * x / 2, abs(x) - 0.5))",
+        "return c + np.maximum(-x @ x / 2, -1e6)",
+        "return c + special.logsumexp(np.where([True, False], -x * x, -1e30)) - x[1] ** 2",
+    ],
+)
+def test_a_constant_beside_a_choice_is_no_penalty(survey, body, offset):
+    assert "plateau_seeds" not in survey(f"c = {offset}\n{body}", normal(2))
+
+
+@pytest.mark.parametrize("offset", [-1e4, 0, 1e4])
+def test_a_shallow_plateau_is_seen_from_higher_ground(survey, offset):
+    body, draws = f"return {offset} + (-2000 if x[0] > -6 else -(x[0] + 8) ** 2 / 2)", normal()
     assert survey(body, draws)["plateau_seeds"] == 4
     draws[4:] -= 9
     assert survey(body, draws)["plateau_seeds"] == 1

@@ -22,6 +22,7 @@ TEXT = {
     "run_id": "",
     "cpu": "",
     "nan_place": "",
+    "plateau_place": "",
     "wall_place": "",
     "sampler_options": "",
     "failed_check": "",

@@ -96,12 +96,18 @@ def _judges(summary: Known, trusted: xr.Variable) -> dict[str, xr.Variable]:
 
 def _stranded(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     """A chain on a plateau may also be stuck, run off or diverge, so this comes first."""
-    count = summary["plateau_seeds"]
+    count, place = summary["plateau_seeds"], summary["plateau_place"]
+    seeds = f"{{:.0f}} of {summary.sizes['seed']} seeds sit on a plateau"
     yield Fault(
-        count > 0,
-        f"{{:.0f}} of {summary.sizes['seed']} seeds sit on a plateau of penalty, where the log"
-        " density is {:.3g}",
+        (count > 0) & (place != ""),
+        seeds + " of penalty, where the log density is {:.3g}{}",
         "return -inf in place of the penalty, and give a `start` that is off the plateau",
+        (count, summary["plateau_lp"], place),
+    )
+    yield Fault(
+        (count > 0) & (place == ""),
+        seeds + ", where the log density is {:.3g}, far below its value elsewhere",
+        "give a `start` that is off the plateau; if the code gives a penalty there, make that -inf",
         (count, summary["plateau_lp"]),
     )
 
@@ -150,8 +156,9 @@ def _diverged(summary: Known) -> Iterator[Fault]:
     count, edge = summary["divergences"].sum("seed"), summary["edge_share"].fillna(0)
     # E-BFMI compares the change in energy from a fresh momentum, about √d, with the energy's
     # whole spread. It is low in a funnel, unless other coordinates dilute it; the slope is not.
+    # A single coordinate has no others to narrow.
     dimension, lp_variance = summary["dimension_value"], summary["mcse_lp"] ** 2 * summary["ess_lp"]
-    bfmi = dimension / (dimension / 2 + lp_variance.mean("seed"))
+    bfmi = (dimension / (dimension / 2 + lp_variance.mean("seed"))).where(dimension > 1)
     slope, allowed = (
         summary["funnel_slope"],
         (DIVERGENT_SHARE + PER_EDGE * edge).clip(max=AT_AN_EDGE),

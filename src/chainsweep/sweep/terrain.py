@@ -15,16 +15,16 @@ from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.moments import WITNESSES
 from chainsweep.mcmc.chain.nans import named_place
 from chainsweep.mcmc.pointwise import log_densities
-from chainsweep.mcmc.user.accidents import accidents, has_guard, may_give_penalty
+from chainsweep.mcmc.user.accidents import accidents, has_guard
+from chainsweep.mcmc.user.penalties import penalty_place
 from chainsweep.mcmc.user.syntax import quoted
 from chainsweep.mcmc.user.target import UserTarget
 from chainsweep.mcmc.user.translation import DENSITY
 from chainsweep.settings import Floats
 from chainsweep.sweep.dask.heartbeat import beat
 
-# These four are in units of log density.
+# These three are in units of log density.
 CLIFF = 900.0  # the least drop that counts as a wall, or as a penalty
-DEEP = 5e4  # a flat density this far below 0 is suspect even if no higher point is found
 NEGLIGIBLE = 4.0  # a wall at which the density has fallen by more hides next to no mass
 STAIR = 0.1  # the least step that shows a number running out of digits
 FLAT = 0.02  # a plateau's slopes, as from a prior, beside its depth
@@ -45,9 +45,16 @@ class Wall(NamedTuple):
 def survey(target: UserTarget, found: Moments, states: Floats) -> dict[str, Any]:
     """`states` are the witnesses of each run in turn."""
     rng, lp = np.random.default_rng(0), _values(target, states)
-    if (stranded := _on_plateau(target, states, lp, rng)).any():
-        seeds = stranded.reshape(-1, WITNESSES).any(axis=1)
-        return {"plateau_seeds": seeds.sum(), "plateau_lp": lp[stranded].min()}
+    seeds = _on_plateau(target, states, lp, rng).reshape(-1, WITNESSES).any(axis=1)
+    lowest = lp.reshape(-1, WITNESSES).argmin(axis=1) + np.arange(0, len(lp), WITNESSES)
+    function, sources = target.trials.functions[DENSITY], target.user.sources
+    penalties = [penalty_place(function, states[at], lp[at], sources) for at in lowest]
+    if (seeds := seeds | np.array(penalties, bool)).any():
+        return {
+            "plateau_seeds": seeds.sum(),
+            "plateau_lp": lp[lowest[seeds]].min(),
+            "plateau_place": quoted(max(penalties), sources),
+        }
     count = int(np.clip(MOST_ENTRIES // target.dimension, 2, MOVES))
     origins, ends = _moves(found, states, count, rng)
     starts, levels = states[origins], lp[origins]
@@ -75,20 +82,17 @@ def _values(target: UserTarget, points: Floats) -> Floats:
 
 def _on_plateau(target: UserTarget, states: Floats, lp: Floats, rng: Any) -> np.ndarray:
     """Which states lie far below the density elsewhere, where long moves hardly change it."""
-    slopes = np.full(len(lp), np.inf)
-    for at in np.flatnonzero(lp < -CLIFF):
-        lengths = np.maximum(abs(states[at]), 1) / 2
-        nudged = states[at] + lengths * rng.standard_normal((NUDGES, target.dimension))
-        changes = abs(_values(target, nudged) - lp[at])
-        slopes[at] = np.median(changes[changes < np.inf]) if (changes < np.inf).any() else 0
-    if not (is_flat := slopes < FLAT * -lp).any():
-        return is_flat
     guesses = islice(target.trials.guesses(), min(GUESSES, MOST_ENTRIES // target.dimension + 1))
     depths = np.nanmax([*lp, *_values(target, np.array(list(guesses)))]) - lp
     # Even a sound draw lies below the mode, by more in high dimension.
-    is_below = (depths > CLIFF / 2 + 10 * target.dimension) & (slopes < FLAT * depths)
-    # Values cannot tell a penalty that nothing escapes from a constant added to the density.
-    return is_below | (is_flat & (lp < -DEEP) & may_give_penalty(target.user.sources))
+    is_stranded = depths > CLIFF / 2 + 10 * target.dimension
+    for at in np.flatnonzero(is_stranded):
+        lengths = np.maximum(abs(states[at]), 1) / 2
+        nudged = states[at] + lengths * rng.standard_normal((NUDGES, target.dimension))
+        changes = abs(_values(target, nudged) - lp[at])
+        slope = np.median(changes[changes < np.inf]) if (changes < np.inf).any() else 0
+        is_stranded[at] = slope < FLAT * depths[at]
+    return is_stranded
 
 
 def _moves(found: Moments, states: Floats, count: int, rng: Any) -> tuple[np.ndarray, Floats]:

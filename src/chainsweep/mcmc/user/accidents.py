@@ -21,9 +21,7 @@ from chainsweep.mcmc.user.marshalling import read_only
 from chainsweep.mcmc.user.syntax import parsed_file
 from chainsweep.settings import Floats
 
-CHOOSERS = {"where", "select", "max", "maximum", "fmax", "clip", "nan_to_num"}
 GUARDS = {"isfinite", "isnan", "nan_to_num", "fmax", "ExceptHandler"}
-REFUSALS = {"inf", "-inf", "Raise"}
 # SciPy's special functions that overflow, of which NumPy is not told.
 SILENT = re.compile(r"(?<!stats\.)\b(i[01v]|k[nv]|gamma|factorial|comb|binom|poch|erfi|hyp\df1)\(")
 
@@ -74,28 +72,6 @@ def _count_infinite(values: list[Any]) -> int:
 def has_guard(sources: Iterable[Path]) -> bool:
     """Whether the code can turn a NaN into a number."""
     return bool(GUARDS & _words(map(parsed_file, sources)))
-
-
-def may_give_penalty(sources: Iterable[Path]) -> bool:
-    """Whether a function chooses between values, other than to give -inf or to raise."""
-    nodes = (node for file in sources for node in ast.walk(parsed_file(file)))
-    functions = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda))
-    choices = (_chosen(node) for function in functions for node in ast.walk(function))
-    return any(chosen and not REFUSALS & _words(chosen) for chosen in choices)
-
-
-def _chosen(node: ast.AST) -> list[Any]:
-    """What an `if`, a `where` or the like may give. Empty for any other node."""
-    match node:
-        case ast.If(body=body) | ast.ExceptHandler(body=body):
-            return body
-        case ast.IfExp():
-            return [node.body, node.orelse]
-        case ast.Call() if CHOOSERS & _words([node.func]):
-            return [*node.args[1:], *node.keywords] or [node.func]
-        case ast.BinOp(op=ast.Mult()) if "Compare" in _words([node]):
-            return [node]
-    return []
 
 
 def _words(trees: Iterable[ast.AST]) -> set[Any]:
