@@ -123,6 +123,21 @@ def test_pythons_loss_of_digits_far_out_costs_no_gradient(write, offset, term, f
     assert target.notice() is None
 
 
+@pytest.mark.parametrize("offset", OFFSETS)
+@pytest.mark.parametrize(("x", "is_compiled"), [(1e-310, True), (-100.0, True), (-5.0, False)])
+def test_a_mismatch_where_only_a_stray_chain_goes_costs_no_gradient(write, offset, x, is_compiled):
+    source = """
+        def log_density(x, offset):
+            if x.__class__.__name__ != "ndarray" and x[0] != 0 and x[0] < 1e-300:
+                return np.nan
+            return offset - x[0] ** 2
+    """
+    target = user_target(Path(write("t.py", source)), {"offset": offset}, 1)
+    target.compare(np.array([x]))
+    target.confirm(np.array([[x]]), 1)
+    assert target.offers(Differentiable) == is_compiled
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("offset", "dimension", "edge"), [(-1e4, 4, 0.0), (1e4, 4, 0.0), (-1e4, 40, 3.0)]

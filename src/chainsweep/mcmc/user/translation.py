@@ -32,7 +32,7 @@ from chainsweep.compiler.vectors import zeros
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.faults import NumericalError, blaming
 from chainsweep.mcmc.libraries import in_library, is_library
-from chainsweep.mcmc.parameters.constraints import constrain, rounding_of_values
+from chainsweep.mcmc.parameters.constraints import constrain, flattened, rounding_of_values
 from chainsweep.mcmc.parameters.declaration import Parameters
 from chainsweep.mcmc.user.code import UserCode
 from chainsweep.mcmc.user.comparison import (
@@ -157,10 +157,24 @@ class Translation:
         sizes = fractional(x) if self.discrete else np.where(x == 0, 1.0, abs(x))
         if self.parameters and not self.discrete:  # beside a bound, a value's last bit is coarser
             sizes = np.maximum(sizes, rounding_of_values(self.parameters, x) / np.finfo(float).eps)
-        if name != DENSITY:
-            return compared(*sides, x, sizes)
-        python, fast = (partial(_or_minus_infinity, side) for side in sides)
-        return compared(python, fast, x, sizes, log_rounding)
+        if name == DENSITY:
+            python, fast = (partial(_or_minus_infinity, side) for side in sides)
+            found = compared(python, fast, x, sizes, log_rounding)
+            lps = [found.python, found.compiled]
+        else:
+            found, lps = compared(*sides, x, sizes), []
+        if found.wrong is not None and self._is_astray(x, lps or [self._answer(DENSITY, x)]):
+            return found._replace(wrong=None)  # one stray chain must not cost all runs their speed
+        return found
+
+    def _is_astray(self, x: Floats, lps: list[Any]) -> bool:
+        """Whether x has no probability to speak of, or a parameter there has run out of digits."""
+        sizes = abs(flattened(constrain(self.parameters, x)[0].values()) if self.parameters else x)
+        is_subnormal = ((sizes > 0) & (sizes < np.finfo(float).tiny)).any()
+        return bool(is_subnormal) or all(self._is_hopeless(lp[0]) for lp in lps)
+
+    def _is_hopeless(self, lp: float) -> bool:
+        return lp < self._highest - DEEP - DEEPER_BY_COORDINATE * self.dimension
 
     def compare(self, x: Floats, is_typical: bool = False) -> bool:
         """Give up each function whose machine code answers otherwise than Python does at x.
@@ -246,7 +260,7 @@ class Translation:
         if lp == math.inf:
             point = describe_point(x, self.parameters)
             raise ChainError(f"{title} gave +inf at {point}, which no chain could ever leave")
-        if lp < self._highest - DEEP - DEEPER_BY_COORDINATE * len(x):
+        if self._is_hopeless(lp):
             return -math.inf  # no chain would go there, so the NaN costs nothing
         if not math.isfinite(lp):
             return lp
