@@ -16,7 +16,6 @@ from chainsweep.store.checkpoints import packed, unpack
 from chainsweep.store.problems import note_length, noted_lengths
 from chainsweep.store.results import Results
 from chainsweep.store.runs import ENDING, StoredRun
-from chainsweep.sweep.statistics import STATISTICS_VERSION
 
 # An ending may take megabytes. A run quicker than this is better made again.
 LEAST_SECONDS = 0.6
@@ -51,8 +50,7 @@ def shorter_run(run: Run, results: Results) -> Shorter | None:
         path = results.run_path(run._replace(setup=setup.with_length(length)).run_id)
         with suppress(FileNotFoundError, DamagedRunError, NewerFormatError), StoredRun(path) as old:
             # Another release may keep other arrays.
-            made = old.attributes["versions"]["chainsweep"], old.attributes["statistics"]["version"]
-            if ENDING in old.nodes and made == (__version__, STATISTICS_VERSION):
+            if ENDING in old.nodes and old.attributes["versions"]["chainsweep"] == __version__:
                 old.verify()
                 return Shorter(path, old.attributes["cpu"])
     return None

@@ -150,7 +150,7 @@ def test_a_start_without_density_is_named():
 @pytest.mark.parametrize(("target", "sampler"), [(INVERSE, "ei_mala"), (GAUSSIAN, "rwm")])
 def test_probes_give_every_coordinates_moments_by_halves(target, sampler):
     (x, _, _), chain = run(target, sampler, draws=6001)
-    found, halves = chain.extras(), np.split(x[:6000], [2560])  # 5 of 11 stretches of 512
+    found, halves = chain.extras(), np.split(x[:6000], [2992])  # 187 of 375 stretches of 16
     assert found["probes/mean"] == pytest.approx(np.array([half.mean(0) for half in halves]))
     variances = [half[3::4].var(0, ddof=1) for half in halves]
     assert found["probes/variance"] == pytest.approx(np.array(variances))

@@ -11,6 +11,7 @@ Two rules keep wide bounds harmless:
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chainsweep.compiler import ieee
 from chainsweep.settings import Floats
@@ -23,7 +24,7 @@ def kinds(lower: Floats, upper: Floats) -> Any:
     return np.isfinite(lower) + 2 * np.isfinite(upper) + 4 * (lower < 0) + 8 * (upper > 0)
 
 
-def spans_zero(lower: Floats, upper: Floats) -> Any:
+def spans_zero(lower: Floats, upper: Floats) -> NDArray[np.bool_]:
     return (lower < 0) & (upper > 0)
 
 
@@ -86,8 +87,10 @@ def _between_two(u: Any, lower: Floats, upper: Floats) -> tuple[Any, Any]:
 def free_between(value: Floats, lower: Floats, upper: Floats) -> Floats:
     """The inverse of `between`, for entries of any kinds."""
     from_zero = spans_zero(lower, upper)
-    above = np.where(from_zero, ieee.log1p(-value / lower), ieee.log(value - lower))
-    below = np.where(from_zero, ieee.log1p(-value / upper), ieee.log(upper - value))
+    above, below = (
+        np.asarray(np.where(from_zero, ieee.log1p(-value / bound), ieee.log(abs(value - bound))))
+        for bound in (lower, upper)
+    )
     both = above - below - np.where(from_zero, 0.0, logit_origin(lower, upper))
     has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
     free = np.select([has_lower & has_upper, has_lower, has_upper], [both, above, below], value)

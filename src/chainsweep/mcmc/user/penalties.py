@@ -95,7 +95,7 @@ def _statement_sides(function: ast.FunctionDef) -> Iterator[Side]:
     branches = [node for node in nodes if isinstance(node, ast.If | ast.ExceptHandler)]
     guarded = {id(at) for node in branches for at in (*node.body, *getattr(node, "orelse", ()))}
     inline = {node.lineno: node.test for node in branches if isinstance(node, ast.If)}
-    rivals = defaultdict(list)
+    rivals: dict[str, list[tuple[ast.stmt, ast.expr]]] = defaultdict(list)
     for node in nodes:
         if isinstance(node, ast.Return) and node.value:
             rivals["return"].append((node, node.value))
