@@ -167,6 +167,8 @@ def test_a_file_named_like_a_secret_is_refused_also_behind_a_link(tmp_path, name
         ("model.py", "connect(user='lab', password='made-up-value')"),
         ("options.json", '{"username": "lab", "key": "made-up-value"}'),
         ("options.json", '{"accessToken": "made-up-value"}'),
+        ("settings.py", "DB_PASS = 'made-up-value'"),
+        ("settings.py", "login = os.getenv('LAB_PASSWORD', 'made-up-value')"),
         ("db.ini", "password = made-up-value"),
         ("copy.txt", "API_KEY=made-up-value"),
     ],
@@ -185,6 +187,7 @@ def test_a_secret_in_a_plainly_named_file_is_refused_and_not_shown(tmp_path, nam
         ("env.csv", "site,rainfall"),
         ("tokenizer.py", "token = os.environ['TOKEN']\nsecret = 0.1234567"),
         ("credible.py", "url = f'postgresql://{user}:{password}@db'"),
+        ("columns.py", "names = ['token', 'frequency']\nlogin = os.getenv('LAB_PASSWORD', '')"),
         ("counts.json", '{"token": 1234567, "tokens": ["anything"]}'),
     ],
 )

@@ -16,8 +16,8 @@ SECRET_TEXT = re.compile(
     -----BEGIN[A-Z ]*PRIVATE[ ]KEY
     | ://[^\s/:@{}]+:[^\s/@{}$]+@                         # a password in a URL
     | \b(AKIA[0-9A-Z]{16}|(gh[pos]_|github_pat_|hf_|sk-|xox[bp]-)[\w-]{30,})  # issuers' prefixes
-    | (?i:password|passwd|pwd|secret|token|(api|access|secret).?key|["']key)  # a setting,
-      ["']?[ \t]*[:=][ \t]*
+    | (?i:password|passwd|passphrase|pwd|_(pass|pw)|secret|token|(api|access|secret).?key|["']key)
+      (["']?[ \t]*[:=]|(?<=[A-Z])["'],)[ \t]*             # a setting, or a variable's default,
       (?!["']?[\d.e+-]+["']?[\s,;)}])                     # whose value is no number,
       (["'][^\s"'{}]{6,}["']|(?P<bare>[^\s"'\[{]{6,}))    # but text
     """,
