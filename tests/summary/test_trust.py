@@ -279,6 +279,17 @@ def test_a_seed_apart_or_a_runaway_scale_is_named_and_not_called_a_funnel(sympto
     assert "funnel" not in remedy
 
 
+def test_no_funnel_is_claimed_of_seeds_that_have_not_met_or_of_one_coordinate():
+    remedy = verdict(funnel_slope=5, funnel_index=1, ess=5, ess_bulk=1, rhat_all=1.9)[2]
+    assert "start nearer" in remedy and "has a funnel" not in remedy
+    assert "funnel" not in verdict(flawless(dimension=[1]), divergences=500, **NUTS)[2]
+
+
+def test_a_miss_of_a_reference_also_casts_doubt_on_the_reference():
+    _, reason, remedy = verdict(truth="reference", reference_mean_z=9, reference_mean_index=0)
+    assert "from the reference's" in reason and "the `reference` is" in remedy
+
+
 def test_divergences_count_against_a_funnel_but_hardly_against_an_edge():
     funnel = {"funnel_slope": 5, "funnel_index": 1}
     assert diverging(1)[0] and verdict(**funnel)[0]

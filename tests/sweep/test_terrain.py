@@ -55,6 +55,27 @@ def test_a_plateau_is_seen_though_no_point_off_it_is_found(survey, body, penalty
     assert "(model.py, line" in found["plateau_place"]
 
 
+@pytest.mark.parametrize(
+    "logged",
+    [
+        "np.log(max(like, 1e-300))",
+        "np.log(like + 1e-300)",
+        "np.log(np.maximum([like, like / 2], np.finfo(float).tiny)).sum()",
+        "sum(math.log(max(like, 1e-100)) for _ in range(3))",
+        "0\nif like < 1e-200:\n    like = 1e-200\nll = np.log(like)",
+    ],
+)
+def test_a_floor_that_holds_up_the_whole_likelihood_is_a_plateau(survey, logged):
+    body = f"like = np.exp({{}} - x @ x / 4)\nll = {logged}\nreturn ll - x @ x / 4"
+    assert "(model.py, line" in survey(body.format(-900), normal(2))["plateau_place"]
+    assert "plateau_seeds" not in survey(body.format(-150), normal(2))
+
+
+def test_a_floor_under_one_outlier_is_no_plateau(survey):
+    body = "return np.log(stats.norm.pdf([0, 99], x[0]) + 1e-300).sum()"
+    assert "plateau_seeds" not in survey(body, normal())
+
+
 @pytest.mark.parametrize("offset", [-1e10, -1e6, -1e4])
 @pytest.mark.parametrize(
     "body",

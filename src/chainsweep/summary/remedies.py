@@ -16,6 +16,7 @@ MARGIN = 2  # a factor on any suggested length, since a short run overestimates 
 MOST_FACTOR, MOST_DRAWS = 100, 1e9  # a longer run than this is never asked for
 ASTRONOMICAL = 1e50
 APART = 4.0  # standard deviations of a typical seed
+SCATTERED = 1.5  # an R-hat
 FUNNEL_SLOPE = 1.4  # a coordinate's own skew gives up to 1, and each that it scales adds more
 DECLARE_DISCRETE = "if the states are discrete, write `discrete = True` in the model's file"
 
@@ -38,6 +39,8 @@ class Symptoms(NamedTuple):
     runaway: str  # these two say where, if that is known
     apart: str
     neck: str  # the coordinate along which a funnel narrows; empty if none is seen
+    is_scattered: bool  # whether the seeds are too far apart for their spread to show a funnel
+    dimension: int
     scale_ratio: float
     widest: str
     narrowest: str
@@ -81,6 +84,8 @@ class Remedies:
             runaway,
             apart,
             neck.where(summary["funnel_slope"] > FUNNEL_SLOPE, ""),
+            rhat > SCATTERED,
+            summary["dimension_value"],
             summary["widest_over_narrowest"],
             coordinate_named(summary, summary["widest_index"]),
             coordinate_named(summary, summary["narrowest_index"]),
@@ -144,7 +149,7 @@ def _whereabouts(cell: Symptoms) -> str:
         return f"{what}, so the target may be improper: check its priors"
     if not cell.has_modes or cell.hardly_moves:
         return ""
-    what = cell.apart or "each seed mixes, but in a place of its own"
+    what = cell.apart or "each seed keeps to a place of its own"
     crossing = "use a sampler that crosses between them"
     if cell.sampler == "tempering":
         crossing = "lower `hottest` and add `rungs`"
@@ -169,7 +174,14 @@ def _smaller_steps(cell: Symptoms) -> str:
 
 
 def _reparameterise(cell: Symptoms) -> str:
+    if cell.dimension == 1:
+        return "look for a kink or a sharp bend in the density, such as a clip makes, and smooth it"
     funnel = f"has a funnel in {cell.neck}" if cell.neck else "may have a funnel"
+    if cell.is_scattered:
+        return (
+            "the seeds have not met, so start nearer the posterior or raise burn-in; failing that,"
+            f" the target {funnel.replace('has', 'may have', 1)}, so reparameterise it"
+        )
     return f"the target {funnel}, so reparameterise it, as by non-centring a hierarchy"
 
 
@@ -212,12 +224,14 @@ def for_late(_: Symptoms, time: float, length: float) -> str:
     return f"raise burn-in to about {about(MARGIN * time)} steps"
 
 
-def for_wrong(cell: Symptoms, has_whole_states: bool) -> str:
+def for_wrong(cell: Symptoms, has_whole_states: bool, by_reference: bool) -> str:
     if has_whole_states:
         return f"the draws are whole numbers: {DECLARE_DISCRETE}"
     if cell.biased:
         return f"this sampler is biased: {_options(_smaller_steps(cell), 'use an exact one')}"
-    return "check the kernel and its proposal's tails, look for a missed mode, or raise burn-in"
+    doubt = "see that the `reference` is of this very model and data; else " * by_reference
+    checks = "check the kernel and its proposal's tails, look for a missed mode, or raise burn-in"
+    return doubt + checks
 
 
 def for_unmixed(cell: Symptoms, factor: float, seeds: float) -> str:

@@ -101,7 +101,8 @@ def _stranded(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     yield Fault(
         (count > 0) & (place != ""),
         seeds + " of penalty, where the log density is {:.3g}{}",
-        "return -inf in place of the penalty, and give a `start` that is off the plateau",
+        "return -inf in place of a penalty, or work in logs in place of a floor, and give a"
+        " `start` that is off the plateau",
         (count, summary["plateau_lp"], place),
     )
     yield Fault(
@@ -168,7 +169,7 @@ def _diverged(summary: Known) -> Iterator[Fault]:
     for where, reason, fields in (
         (
             share > allowed,
-            "{:.1%} of the steps diverged, over the {:.0%} allowed",
+            "{:.1%} of the steps diverged, where under {:.0%} should",
             (share, allowed),
         ),
         (
@@ -264,8 +265,10 @@ def _wrong(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     quantiles = summary["pooled_q05"].where(summary["coordinate_index"].notnull())
     has_whole_states = ((quantiles % 1).max("coordinate") == 0) & summary["score_z"].notnull()
 
+    by_reference = summary["truth"] == "reference"
+
     def wrong(where: xr.Variable, reason: str, *fields: xr.Variable) -> Fault:
-        return Fault(where, reason, remedies.for_wrong, fields, (has_whole_states,))
+        return Fault(where, reason, remedies.for_wrong, fields, (has_whole_states, by_reference))
 
     radial_z, lp_z, mean_z = summary["pooled_radial_z"], summary["lp_z"], abs(summary["mean_z"])
     yield wrong(abs(radial_z) >= Z_LIMIT, "the radial check gives z = {:.1f}", radial_z)
@@ -288,20 +291,22 @@ def _wrong(summary: Known, _: xr.Variable) -> Iterator[Fault]:
         summary["coordinate_name"].isel(coordinate=worst),
         mean_z.max("coordinate"),
     )
+    truth = xr.where(by_reference, "the reference's", "exact")
     for check, reason in {
-        "reference_mean": "the mean of {} is {:.1f} standard errors from exact",
+        "reference_mean": "the mean of {} is {:.1f} standard errors from {}",
         "reference_spread": "the spread of {} is {:.1f} standard errors from exact",
         "score": "the draws of {} do not fit the density's gradient, by {:.1f} standard errors",
     }.items():
         z = summary[f"{check}_z"]
-        yield wrong(z >= limit, reason, coordinate_named(summary, summary[f"{check}_index"]), z)
-    for name, pooled in {
+        name = coordinate_named(summary, summary[f"{check}_index"])
+        yield wrong(z >= limit, reason, name, z, truth)
+    for quantity, pooled in {
         "mean lp": accuracy.pooled_lp(summary),
         "the radial check": accuracy.pooled_radial(summary),
     }.items():
         yield wrong(
             pooled.discordant,
-            f"seeds differ in {name} by {{:.1f}} times their standard errors",
+            f"seeds differ in {quantity} by {{:.1f}} times their standard errors",
             pooled.between / pooled.within,
         )
 

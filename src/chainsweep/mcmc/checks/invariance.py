@@ -254,7 +254,7 @@ def _judged(
             if isinstance(target, UserPart) and isinstance(reference, Redrawing):
                 hints.append("Does draw match log_density?")
             elif target.discrete:
-                hints.append("Is log_density -inf at each state that is not allowed?")
+                hints.append("See that log_density is -inf at each state that is not allowed.")
             return Finding("FAILED", " ".join([text, *hints]))
         bounds = test.bounds(FEW_CHAINS if trial.has_state else len(points))
         bound = bound or _in_words(bounds, trial.setup, at_step)

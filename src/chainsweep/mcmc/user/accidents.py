@@ -54,14 +54,20 @@ def accidents(function: Callable[[Floats], Any], x: Floats) -> list[str]:
             before[frame] = call[1], frame.f_lineno, _count_infinite([*frame.f_locals.values()])
         return watch
 
+    with np.errstate(call=SimpleNamespace(write=write)):
+        watched(function, x, watch)
+    return found
+
+
+def watched(function: Callable[[Floats], Any], x: Floats, watch: Callable[..., Any]) -> None:
+    """Call a function of x with a trace function, which Python tells of each line."""
     previous = sys.gettrace()
-    with np.errstate(all="ignore", call=SimpleNamespace(write=write)), suppress(ChainError):
+    with np.errstate(all="ignore"), suppress(ChainError):
         sys.settrace(watch)
         try:
             function(read_only(x.copy()))
         finally:
             sys.settrace(previous)
-    return found
 
 
 def _count_infinite(values: list[Any]) -> int:

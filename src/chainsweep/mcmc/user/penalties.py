@@ -2,11 +2,11 @@
 
 If no chain ever leaves the penalty, values cannot tell it from a constant that is added to the
 density. The code can: a penalty is a huge round term on one side of a choice, that side is taken,
-and another side has no such term.
+and another side has no such term. A floor under a likelihood that underflows, as in
+`log(max(likelihood, 1e-300))`, is a penalty too, if it holds up every term that it meets.
 """
 
 import ast
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -16,13 +16,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsweep.errors import ChainError
-from chainsweep.mcmc.user.marshalling import read_only
+from chainsweep.mcmc.user.accidents import watched
 from chainsweep.mcmc.user.syntax import parsed_file
 from chainsweep.settings import Floats
 
 LEAST_PENALTY = 99_999
 ALWAYS_ROUND = 1e20  # as the largest float is
+HIGHEST_FLOOR = 1e-30
+TINY = {"tiny", "smallest_normal", "smallest_subnormal", "float_info"}
 LIMITERS = {"max", "maximum", "fmax", "min", "minimum", "fmin", "clip", "nan_to_num"}
 ZERO = ast.Constant(0)
 
@@ -40,33 +41,66 @@ def penalty_place(
     function: Callable[[Floats], Any], x: Floats, lp: float, sources: Iterable[Path]
 ) -> str:
     """Where the log density `lp` at x gets a penalty, as in " (a.py, line 8)". Empty if nowhere."""
-    if lp > -LEAST_PENALTY / 2:
-        return ""
-    sides, places = defaultdict(list), []
-    for file in sources:
-        for side in _sides(parsed_file(file)):
-            sides[str(file), side.line].append(side)
+    sides, floors = defaultdict(list), defaultdict(list)
+    for file, tree in ((str(file), parsed_file(file)) for file in sources):
+        for side in _sides(tree) if lp < -LEAST_PENALTY / 2 else ():
+            sides[file, side.line].append(side)
+        for side in _floors(tree):
+            floors[file, side.line].append(side)
+    places, floored = [], defaultdict(set)
 
     def watch(frame: FrameType, event: str, _: Any) -> Any:
-        file = frame.f_code.co_filename
-        for side in sides.get((file, frame.f_lineno), ()) if event == "line" else ():
-            size = _size(side.value, frame)
-            if (
-                LEAST_PENALTY <= size <= -2 * lp
-                and any(_size(other, frame) < size / 10 for other in side.others)
-                and (side.test is None or np.any(_evaluated(side.test, frame)))
-            ):
-                places.append(f" ({Path(file).name}, line {side.line})")
+        if event == "line":
+            place = frame.f_code.co_filename, frame.f_lineno
+            if any(_is_penalty(side, frame, lp) for side in sides.get(place, ())):
+                places.append(place)
+            if place in floors:
+                floored[place].add(any(_is_floored(side, frame) for side in floors[place]))
         return None if places else watch
 
-    previous = sys.gettrace()
-    with np.errstate(all="ignore"), suppress(ChainError):
-        sys.settrace(watch)
-        try:
-            function(read_only(x.copy()))
-        finally:
-            sys.settrace(previous)
-    return places[0] if places else ""
+    if sides or floors:
+        watched(function, x, watch)
+    places += [place for place, each_time in floored.items() if all(each_time)]
+    return f" ({Path(places[0][0]).name}, line {places[0][1]})" if places else ""
+
+
+def _is_penalty(side: Side, frame: FrameType, lp: float) -> bool:
+    size = _size(side.value, frame)
+    return (
+        LEAST_PENALTY <= size <= -2 * lp
+        and any(_size(other, frame) < size / 10 for other in side.others)
+        and (side.test is None or bool(np.any(_evaluated(side.test, frame))))
+    )
+
+
+def _is_floored(side: Side, frame: FrameType) -> bool:
+    floor = _constant(side.value, frame) or 0.0
+    # A likelihood may be tiny too, but it is not round.
+    is_round = float(f"{floor:.1g}") == floor or floor == np.finfo(float).tiny
+    is_floor = is_round and 0 < floor <= HIGHEST_FLOOR
+    return is_floor and side.test is not None and bool(np.all(_evaluated(side.test, frame)))
+
+
+def _floors(tree: ast.Module) -> Iterator[Side]:
+    """What may keep a number above 0. Most files name no tiny number, and so have none."""
+    nodes = list(ast.walk(tree))
+    numbers = (at.value for at in nodes if isinstance(at, ast.Constant) and type(at.value) is float)
+    if not (any(0 < at <= HIGHEST_FLOOR for at in numbers) or TINY & {*map(_name, nodes)}):
+        return
+    for node in nodes:
+        match node:
+            case ast.Call() if _name(node.func) in LIMITERS:
+                yield from _limits(node)
+            case ast.Call(args=[ast.BinOp(op=ast.Add()) as total]) if _name(node.func) == "log":
+                for value in total.left, total.right:
+                    yield Side(node.lineno, value, [], _equal(total, value))
+            case ast.If(test=test, body=[ast.Assign(value=value)]):
+                yield Side(node.lineno, value, [], test)
+
+
+def _limits(call: ast.Call) -> Iterator[Side]:
+    for value in *call.args, *(keyword.value for keyword in call.keywords):
+        yield Side(call.lineno, value, [ZERO], _equal(call, value))
 
 
 def _sides(tree: ast.Module) -> Iterator[Side]:
@@ -81,8 +115,7 @@ def _sides(tree: ast.Module) -> Iterator[Side]:
                 yield Side(node.lineno, one, [other], test)
                 yield Side(node.lineno, other, [one], _equal(test, ZERO))
             case ast.Call() if _name(node.func) in LIMITERS:
-                for value in *node.args, *(keyword.value for keyword in node.keywords):
-                    yield Side(node.lineno, value, [ZERO], _equal(node, value))
+                yield from _limits(node)
             case ast.BinOp(ast.Compare() as test, ast.Mult(), value) | ast.BinOp(
                 value, ast.Mult(), ast.Compare() as test
             ):
@@ -111,17 +144,20 @@ def _statement_sides(function: ast.FunctionDef) -> Iterator[Side]:
 
 
 def _size(expression: ast.expr, frame: FrameType) -> float:
-    """That of the largest round term of a sum, or 0. No call of the user's is made for it."""
+    """That of the largest round term of a sum, or 0."""
     match expression:
         case ast.BinOp(left, ast.Add() | ast.Sub(), right):
             return max(_size(left, frame), _size(right, frame))
-    calls = {_name(node.func) for node in ast.walk(expression) if isinstance(node, ast.Call)}
-    value = _evaluated(expression, frame) if calls <= {"float", "finfo"} else None
-    if not isinstance(value, int | float):
-        return 0.0
-    size = abs(value)
+    size = abs(_constant(expression, frame) or 0.0)
     is_round = size > ALWAYS_ROUND or float(f"{size:.2g}") in (size, size + 1)
     return size if is_round else 0.0
+
+
+def _constant(expression: ast.expr, frame: FrameType) -> float | None:
+    """Its value, if that is one number and takes no call of the user's."""
+    calls = {_name(node.func) for node in ast.walk(expression) if isinstance(node, ast.Call)}
+    value = _evaluated(expression, frame) if calls <= {"float", "finfo"} else None
+    return value if isinstance(value, int | float) else None
 
 
 def _evaluated(expression: ast.expr, frame: FrameType) -> Any:
@@ -135,5 +171,5 @@ def _equal(one: ast.expr, other: ast.expr) -> ast.expr:
     return ast.Compare(one, [ast.Eq()], [other])
 
 
-def _name(node: ast.expr) -> str:
+def _name(node: ast.AST) -> str:
     return getattr(node, "attr", getattr(node, "id", ""))
