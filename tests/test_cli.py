@@ -76,7 +76,8 @@ def test_a_dry_run_prints_the_job_script(command, tmp_path):
 
 @pytest.mark.slow
 def test_status_does_not_trust_a_sampler_that_failed_its_check(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("chainsweep.sweep.driver.vet", lambda *_: ["it drifts", ""])
+    verdicts = [{"failed_check": "it drifts"}, {"failed_check": ""}]
+    monkeypatch.setattr("chainsweep.sweep.driver.vet", lambda *_: verdicts)
     keys = SMALL | {"h": 2, "draws": 10_000}
     sweep(tmp_path, **keys | {"samplers": [{"name": "rwm", "draws": 9000, "label": "bad"}, "rwm"]})
     write_experiment(

@@ -213,7 +213,12 @@ def test_gc_keeps_the_runs_behind_the_report(command, tmp_path, study, monkeypat
 
 def flip(path):
     content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 1
+    at = len(content) // 2
+    if zipfile.is_zipfile(path):  # whose middle may be a header's date, which harms nothing
+        with zipfile.ZipFile(path) as archive:
+            largest = max(archive.infolist(), key=lambda entry: entry.compress_size)
+        at = largest.header_offset + len(largest.FileHeader()) + largest.compress_size // 2
+    content[at] ^= 1
     path.write_bytes(content)
 
 
