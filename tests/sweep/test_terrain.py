@@ -111,6 +111,10 @@ def test_a_constant_in_the_log_density_changes_nothing(survey, offset):
     assert survey(f"return {offset} - x @ x / 2", normal(3)) == {"edge_share": 0, "wall_place": ""}
 
 
+def test_spins_are_not_stranded_below_points_that_no_spin_can_reach(survey):
+    assert "plateau_seeds" not in survey("return x[0] * x[1] + x[1] * x[2]", np.sign(normal(3)))
+
+
 def test_much_data_are_no_plateau(survey):
     body = "return -1e6 * (1 + (x[0] - 3) ** 2) if x[0] < 1e9 else -1e30"
     assert "plateau_seeds" not in survey(body, 3 + normal() / 1414)
