@@ -16,7 +16,7 @@ from chainsweep.mcmc.chain.moments import WITNESSES
 from chainsweep.mcmc.chain.nans import named_place
 from chainsweep.mcmc.pointwise import log_densities
 from chainsweep.mcmc.user.accidents import accidents, has_guard
-from chainsweep.mcmc.user.penalties import penalty_place
+from chainsweep.mcmc.user.penalties import penalty_places
 from chainsweep.mcmc.user.syntax import quoted
 from chainsweep.mcmc.user.target import UserTarget
 from chainsweep.mcmc.user.translation import DENSITY
@@ -48,7 +48,7 @@ def survey(target: UserTarget, found: Moments, states: Floats) -> dict[str, Any]
     seeds = _on_plateau(target, states, lp, rng).reshape(-1, WITNESSES).any(axis=1)
     lowest = lp.reshape(-1, WITNESSES).argmin(axis=1) + np.arange(0, len(lp), WITNESSES)
     function, sources = target.trials.functions[DENSITY], target.user.sources
-    penalties = [penalty_place(function, states[at], lp[at], sources) for at in lowest]
+    penalties = penalty_places(function, states[lowest], lp[lowest], sources)
     if (seeds := seeds | np.array(penalties, bool)).any():
         return {
             "plateau_seeds": seeds.sum(),

@@ -26,6 +26,7 @@ from chainsweep.mcmc.user.comparison import distinct, gaps, rounding
 from chainsweep.mcmc.user.compiling import compiled
 from chainsweep.mcmc.user.function import Example, UserFunction, outcome_or_none
 from chainsweep.mcmc.user.introspection import reached, users_functions
+from chainsweep.mcmc.user.rewriting import code_within
 from chainsweep.mcmc.user.syntax import parsed_file
 from chainsweep.settings import Floats
 
@@ -84,10 +85,7 @@ def _noting_code(file: str, places: list[str]) -> Iterator[CodeType]:
             if not (isinstance(node, ast.Expr | ast.Assign) and isinstance(value, ast.Constant)):
                 setattr(node, field, ast.copy_location(call, value))
                 places.append(f"{Path(file).name}, line {node.lineno}")
-    waiting = [compile(ast.fix_missing_locations(module), file, "exec")]
-    while waiting:
-        yield (code := waiting.pop())
-        waiting += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    return code_within(compile(ast.fix_missing_locations(module), file, "exec"))
 
 
 @contextmanager
@@ -98,7 +96,7 @@ def _noting(function: Callable[..., Any]) -> Iterator[list[str]]:
     codes = {
         (file, code.co_name, code.co_firstlineno): code
         for file in sorted({code.co_filename for code in originals.values()})
-        for code in _noting_code(file, places)
+        for code in reversed([*_noting_code(file, places)])  # of lambdas on a line, the first wins
     }
     try:
         for each, code in originals.items():

@@ -37,16 +37,28 @@ class Side(NamedTuple):
     test: ast.expr | None = None
 
 
-def penalty_place(
-    function: Callable[[Floats], Any], x: Floats, lp: float, sources: Iterable[Path]
-) -> str:
-    """Where the log density `lp` at x gets a penalty, as in " (a.py, line 8)". Empty if nowhere."""
-    sides, floors = defaultdict(list), defaultdict(list)
+Sides = dict[tuple[str, int], list[Side]]  # by file and line
+
+
+def penalty_places(
+    function: Callable[[Floats], Any], points: Floats, lp: Floats, sources: Iterable[Path]
+) -> list[str]:
+    """Where each point's `lp` gets a penalty, as in " (a.py, line 8)". Empty if nowhere."""
+    sides: Sides = defaultdict(list)
+    floors: Sides = defaultdict(list)
+    is_low = lp < -LEAST_PENALTY / 2
     for file, tree in ((str(file), parsed_file(file)) for file in sources):
-        for side in _sides(tree) if lp < -LEAST_PENALTY / 2 else ():
+        for side in _sides(tree) if is_low.any() else ():
             sides[file, side.line].append(side)
         for side in _floors(tree):
             floors[file, side.line].append(side)
+    each = zip(points, lp, is_low, strict=True)
+    return [_place(function, x, value, sides if low else {}, floors) for x, value, low in each]
+
+
+def _place(
+    function: Callable[[Floats], Any], x: Floats, lp: float, sides: Sides, floors: Sides
+) -> str:
     places, floored = [], defaultdict(set)
 
     def watch(frame: FrameType, event: str, _: Any) -> Any:

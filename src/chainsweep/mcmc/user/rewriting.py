@@ -81,17 +81,18 @@ def _place(code: CodeType) -> Place:
     return code.co_qualname, code.co_firstlineno
 
 
-def _within(code: CodeType) -> Iterator[CodeType]:
+def code_within(code: CodeType) -> Iterator[CodeType]:
+    """It, and that of every function that it defines."""
     yield code
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _within(inner)
+            yield from code_within(inner)
 
 
 def _by_place(module: CodeType) -> dict[Place, list[CodeType]]:
     """Several lambdas may share a line."""
     found = defaultdict(list)
-    for code in _within(module):
+    for code in code_within(module):
         found[_place(code)].append(code)
     return found
 
