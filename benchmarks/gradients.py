@@ -18,9 +18,9 @@ import numba
 import numpy as np
 from scipy import stats
 
-from chainsweep.compiler.tracing import trace
-from chainsweep.mcmc.parameters.constraints import constrain
-from chainsweep.mcmc.parameters.declaration import Parameters
+from chainsweep.compiler.program import trace
+from chainsweep.models.parameters.constraints import constrain
+from chainsweep.models.parameters.declaration import Parameters
 
 rng = np.random.default_rng(0)
 

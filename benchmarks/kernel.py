@@ -7,9 +7,9 @@ import numpy as np
 import peer
 
 import chainsweep
-from chainsweep.compiler.random import generator
-from chainsweep.compiler.vectors import zeros
-from chainsweep.compiler.ziggurat import LAPLACE, NORMAL, fill
+from chainsweep.compiler.simd.random import generator
+from chainsweep.compiler.simd.vectors import zeros
+from chainsweep.compiler.simd.ziggurat import LAPLACE, NORMAL, fill
 
 REPEATS = 7
 WORKLOADS = [

@@ -11,9 +11,10 @@ import typer
 from scipy import special
 
 from chainsweep.cli import app
-from chainsweep.compiler.tracing import arrays, distributions, reductions, scipy_functions
-from chainsweep.compiler.tracing.stand_ins import BUILTINS
-from chainsweep.compiler.tracing.ufuncs import FORMULAS, ON_TRUTHS
+from chainsweep.compiler.record import arrays
+from chainsweep.compiler.record.library import distributions, reductions, scipy_functions
+from chainsweep.compiler.record.stand_ins import BUILTINS
+from chainsweep.compiler.record.ufuncs import FORMULAS, ON_TRUTHS
 from chainsweep.experiment.schema import Budget, ExperimentFile, SamplerOptions, TargetOptions
 from chainsweep.mcmc.chain.options import Coupling, Criterion, Record
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS

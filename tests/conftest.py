@@ -1,4 +1,5 @@
 import json
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -41,3 +42,16 @@ def lasso_reference(shared):
 @pytest.fixture(scope="session")
 def langevin_reference(shared):
     return json.loads((shared / "maths/langevin-reference.json").read_text())
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write a user's file, with NumPy imported on its first line, and return its path as text."""
+
+    def write(name, source):
+        file = tmp_path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("import numpy as np\n" + textwrap.dedent(source).lstrip("\n"))
+        return str(file)
+
+    return write

@@ -5,8 +5,8 @@ from scipy import stats
 from support import ROOT
 
 from chainsweep.compiler.jit import specialise
-from chainsweep.compiler.random import generator
-from chainsweep.compiler.vectors import copy
+from chainsweep.compiler.simd.random import generator
+from chainsweep.compiler.simd.vectors import copy
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.state import move
 

@@ -15,8 +15,8 @@ from support import run_files, write_experiment
 import chainsweep
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import load_experiment
-from chainsweep.mcmc.user.members import Members
 from chainsweep.store.owners import write_owner
+from chainsweep.usercode.loading.members import Members
 
 SHORT = {"samplers": "rwm", "h": 1, "seeds": 2, "burn_in": 100, "draws": 300}
 PREAMBLE = """

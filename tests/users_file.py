@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 from support import ROOT
 
-from chainsweep.mcmc.user.target import user_target
+from chainsweep.mcmc.targets.user import user_target
 
 MANUAL = runpy.run_path(ROOT / "docs/generate.py")
 SIZE = 26

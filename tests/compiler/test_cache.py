@@ -51,7 +51,7 @@ def test_editing_a_callee_in_another_file_recompiles(tmp_path):
 
     assert run() == ("8.0", False)
     assert run() == ("8.0", True)
-    callee = copy / "compiler/vectors.py"
+    callee = copy / "compiler/simd/vectors.py"
     callee.write_text(callee.read_text().replace("weight * x * x", "weight * x + x"))
     assert run() == ("4.0", False)
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from chainsweep.compiler.fusion import FusingCompiler
+from chainsweep.compiler.simd.fusion import FusingCompiler
 
 
 def fused(function):

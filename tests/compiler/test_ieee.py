@@ -8,8 +8,8 @@ import pytest
 import scipy.special
 from llvmlite import ir
 
-from chainsweep.compiler import ieee, special
-from chainsweep.compiler.lanes import FLOAT, Lanes
+from chainsweep.compiler.simd import ieee, special
+from chainsweep.compiler.simd.lanes import FLOAT, Lanes
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chainsweep.compiler import matrices
+from chainsweep.compiler.simd import matrices
 from chainsweep.mcmc.metric import Shape, low_rank, mean_variance_ratio, reshape, whitened
 
 SIZES = {"seed": st.integers(0, 1000), "n": st.integers(1, 12)}

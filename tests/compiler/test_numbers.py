@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chainsweep.compiler.elementary import cos, exp, log, power, sin
 from chainsweep.compiler.jit import jit
-from chainsweep.compiler.rotation import rotated, singular_basis
-from chainsweep.compiler.vectors import add_scaled, dot, zeros
+from chainsweep.compiler.simd.elementary import cos, exp, log, power, sin
+from chainsweep.compiler.simd.rotation import rotated, singular_basis
+from chainsweep.compiler.simd.vectors import add_scaled, dot, zeros
 
 
 @jit

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from chainsweep.compiler.random import generator, variates
-from chainsweep.compiler.words import STREAMS, seeded_streams
-from chainsweep.compiler.ziggurat import (
+from chainsweep.compiler.simd.random import generator, variates
+from chainsweep.compiler.simd.words import STREAMS, seeded_streams
+from chainsweep.compiler.simd.ziggurat import (
     HEIGHTS,
     LAPLACE,
     LAYER_AREA,

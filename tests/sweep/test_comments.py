@@ -10,11 +10,11 @@ from support import run_files, sweep_file, write_experiment
 
 import chainsweep
 from chainsweep.experiment.load import load_experiment
-from chainsweep.mcmc.user.introspection import state_of
-from chainsweep.mcmc.user.syntax import meaning, moved_places, quoted, relocated
 from chainsweep.store.results import Results
 from chainsweep.sweep import data_names
 from chainsweep.sweep.plan import Plan
+from chainsweep.usercode.inspection.introspection import state_of
+from chainsweep.usercode.inspection.syntax import meaning, moved_places, quoted, relocated
 
 MODEL = """import numpy as np
 from helper import square

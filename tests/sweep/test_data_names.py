@@ -14,11 +14,12 @@ from support import run_files, sweep_file, write_experiment
 import chainsweep
 from chainsweep.errors import ChainError
 from chainsweep.experiment.load import load_experiment
-from chainsweep.mcmc.user import loader, part
-from chainsweep.mcmc.user.fingerprint import TIGHT, close, sketch
+from chainsweep.mcmc import user_part as part
 from chainsweep.store.results import Results
 from chainsweep.sweep.job import Work, ensure_run
 from chainsweep.sweep.plan import Plan
+from chainsweep.usercode.loading import loader
+from chainsweep.usercode.loading.fingerprint import TIGHT, close, sketch
 
 HEAD = """
 import os, sqlite3, sys

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from chainsweep.diagnostics.moments import Estimate, Moments
-from chainsweep.mcmc.user.target import user_target
+from chainsweep.mcmc.targets.user import user_target
 from chainsweep.sweep import terrain
 
 HEAD = "import math\nimport numpy as np\nfrom scipy import special, stats\n"

@@ -11,8 +11,8 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import inline, jit
-from chainsweep.compiler.lanes import FLOAT, WORD, broadcast
-from chainsweep.compiler.loops import summed
+from chainsweep.compiler.simd.lanes import FLOAT, WORD, broadcast
+from chainsweep.compiler.simd.loops import summed
 from chainsweep.diagnostics.run_lengths import Counts, unsigned
 from chainsweep.settings import Floats
 

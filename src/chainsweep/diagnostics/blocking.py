@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import inline, jit, jit_noalloc
-from chainsweep.compiler.loops import elementwise
-from chainsweep.compiler.vectors import add_scaled, copy, zeros
+from chainsweep.compiler.simd.loops import elementwise
+from chainsweep.compiler.simd.vectors import add_scaled, copy, zeros
 from chainsweep.settings import Floats
 
 FEWEST_BLOCKS = 8

@@ -23,11 +23,11 @@ from chainsweep.experiment.tables.memory import (
 )
 from chainsweep.experiment.tables.named import NamedData
 from chainsweep.experiment.tables.source import exists, has_an_ending, names_a_file
-from chainsweep.mcmc.user.doubts import Cells
 from chainsweep.settings import unknown
+from chainsweep.usercode.diagnosis.doubts import Cells
 
 if TYPE_CHECKING:
-    from chainsweep.mcmc.user.code import Origin
+    from chainsweep.usercode.loading.code import Origin
 
 
 class Files:

@@ -84,7 +84,8 @@ def _label(value: Any) -> str:
 def _resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
     """Take from an entry what it is: a built-in class, a user's file, or what one would define."""
     if "name" not in keys or any(map(callable, keys.values())):
-        return import_module(f"chainsweep.mcmc.user.{role}").CONTRACT.gather(keys)
+        home = {"target": "targets.user", "sampler": "user_samplers.sampler"}[role]
+        return import_module(f"chainsweep.mcmc.{home}").CONTRACT.gather(keys)
     name, catalogue = keys.pop("name"), CATALOGUES[role]
     if not isinstance(name, str | PurePath):
         raise InputError(f"expected a name, a .py file or a function, got {name!r:.60}")
@@ -145,7 +146,7 @@ class TargetEntry:
 
     def build(self, keys: dict[str, Any], dimension: int | None) -> Target:
         if not self.built_in:
-            from chainsweep.mcmc.user.target import user_target
+            from chainsweep.mcmc.targets.user import user_target
 
             return user_target(
                 self.kind, self.files.arguments(keys, self.kind), dimension, self.files
@@ -207,7 +208,7 @@ def _expand(keys: dict[str, Any], files: Files) -> Iterator[LabelledSampler]:
             _refuse_unknown(values, [*kind.model_fields, *common])  # type: ignore[attr-defined]
             sampler: Sampler = validated(kind, values)
         else:
-            from chainsweep.mcmc.user.sampler import user_sampler
+            from chainsweep.mcmc.user_samplers.sampler import user_sampler
 
             sampler = user_sampler(kind, files.arguments(values, kind), common, files)
         if options.h is not None and not sampler.has_step:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 if TYPE_CHECKING:
-    from chainsweep.mcmc.user.code import Origin
+    from chainsweep.usercode.loading.code import Origin
 
 Use = Literal["numbers", "path"]
 

@@ -23,7 +23,7 @@ from chainsweep.experiment.tables.named import ARCHIVES, NamedData
 from chainsweep.experiment.tables.source import locate, naming
 from chainsweep.experiment.tables.spelling import matches
 from chainsweep.experiment.tables.table import DataTable, listed
-from chainsweep.mcmc.parameters.declaration import entry_name
+from chainsweep.models.parameters.declaration import entry_name
 from chainsweep.prose import counted
 from chainsweep.settings import Floats
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import inline, kernel
-from chainsweep.compiler.loops import elementwise, summed
+from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.mcmc.state import State
 from chainsweep.settings import Floats
 

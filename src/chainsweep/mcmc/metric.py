@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import kernel, specialise
-from chainsweep.compiler.loops import elementwise, summed
-from chainsweep.compiler.matrices import products
-from chainsweep.compiler.rotation import Rotation
-from chainsweep.compiler.vectors import add_product, add_scaled, aligned, dot, multiply, zeros
+from chainsweep.compiler.simd.loops import elementwise, summed
+from chainsweep.compiler.simd.matrices import products
+from chainsweep.compiler.simd.rotation import Rotation
+from chainsweep.compiler.simd.vectors import add_product, add_scaled, aligned, dot, multiply, zeros
 from chainsweep.settings import Floats
 
 

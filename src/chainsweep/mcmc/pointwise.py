@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from chainsweep.compiler.jit import specialise
-from chainsweep.mcmc.faults import blaming
 from chainsweep.mcmc.protocols import (
     Density,
 )
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
+from chainsweep.usercode.calling.faults import blaming
 
 HALVINGS = 50
 

@@ -6,7 +6,7 @@ is one. Its points are in the chain's space, and `transform.py` maps those to th
 
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from chainsweep.compiler.random import Random
+from chainsweep.compiler.simd.random import Random
 from chainsweep.settings import Floats
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import inline
-from chainsweep.compiler.loops import summed
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import aligned, copy, zeros
+from chainsweep.compiler.simd.loops import summed
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import aligned, copy, zeros
 from chainsweep.mcmc.metric import Metric
 from chainsweep.mcmc.protocols import Density
 from chainsweep.settings import Floats

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.rotation import Rotation, no_rotation, rotated
-from chainsweep.compiler.vectors import aligned, zeros
+from chainsweep.compiler.simd.rotation import Rotation, no_rotation, rotated
+from chainsweep.compiler.simd.vectors import aligned, zeros
 from chainsweep.errors import InputError
-from chainsweep.mcmc.parameters.constraints import by_name, unconstrain
-from chainsweep.mcmc.parameters.declaration import Parameters
+from chainsweep.models.parameters.constraints import by_name, unconstrain
+from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.settings import Floats
 
 

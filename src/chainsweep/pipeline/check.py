@@ -18,7 +18,6 @@ from chainsweep.mcmc.checks.suite import examine_sampler, examine_target
 from chainsweep.mcmc.checks.timing import seconds_per_step
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.samplers.base import StepSize
-from chainsweep.mcmc.user.crashes import naming_crashes
 from chainsweep.pipeline.cost import readable_time, sweep_seconds
 from chainsweep.pipeline.terminal import say
 from chainsweep.sweep.dask.heartbeat import if_compiling
@@ -30,6 +29,7 @@ from chainsweep.sweep.vetting import (
     steps_of,
     targets_to_check,
 )
+from chainsweep.usercode.calling.crashes import naming_crashes
 
 SECONDS = 20.0  # what a check's calls may be charged
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from chainsweep.mcmc.user.syntax import moved_places, relocated
 from chainsweep.store.files import read_json, write_json
 from chainsweep.store.ledger import AGGREGATE, REPORTING, Record
 from chainsweep.store.results import LEDGER, RUNS_TABLE
+from chainsweep.usercode.inspection.syntax import moved_places, relocated
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from chainsweep.mcmc.parameters.declaration import Parameters
+from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.summary.known import Known, at_positions, largest_at
 
 Wording = str | Callable[..., str]

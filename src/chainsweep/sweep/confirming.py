@@ -8,7 +8,7 @@ from chainsweep.mcmc.chain.runner import Recording
 from chainsweep.mcmc.checks.agreement import compare_at_states, users_parts
 from chainsweep.mcmc.checks.effort import beating
 from chainsweep.mcmc.checks.finding import CHECKS_VERSION
-from chainsweep.mcmc.user.part import UserPart
+from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import digest
 from chainsweep.store.problems import is_remembered, recalled, remembered
 from chainsweep.store.results import Results

@@ -18,13 +18,13 @@ import numpy as np
 
 from chainsweep.errors import DamagedRunError, NewerFormatError
 from chainsweep.experiment.grid import Grid
-from chainsweep.mcmc.user.fingerprint import Fingerprint
-from chainsweep.mcmc.user.part import UserPart
+from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import Floats, digest
 from chainsweep.store.problems import is_remembered, recalled, remembered
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
 from chainsweep.sweep.migration import gives_stored_lp
+from chainsweep.usercode.loading.fingerprint import Fingerprint
 
 MOST_WITNESSES = 8  # runs, for each name
 

@@ -13,10 +13,10 @@ from chainsweep.errors import InputError
 from chainsweep.mcmc.chain.moments import moment_table, sample_size
 from chainsweep.mcmc.chain.probes import MOST_PROBES
 from chainsweep.mcmc.chain.run import Setup
-from chainsweep.mcmc.user.fingerprint import LOOSE
-from chainsweep.mcmc.user.part import UserPart
+from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import Floats
 from chainsweep.store.runs import LP, StoredRun, Strip, X, columns
+from chainsweep.usercode.loading.fingerprint import LOOSE
 
 # How many of a run's draws are evaluated again in Python, and for how long.
 FEWEST_DRAWS, MOST_DRAWS, MOST_SECONDS = 8, 300, 1.0

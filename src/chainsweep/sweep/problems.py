@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.random import generator
+from chainsweep.compiler.simd.random import generator
 from chainsweep.diagnostics.error import Truth
 from chainsweep.diagnostics.moments import Estimate, Moments
 from chainsweep.errors import ChainError

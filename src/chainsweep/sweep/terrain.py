@@ -15,13 +15,13 @@ from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.moments import WITNESSES
 from chainsweep.mcmc.chain.nans import named_place
 from chainsweep.mcmc.pointwise import log_densities
-from chainsweep.mcmc.user.accidents import accidents, has_guard
-from chainsweep.mcmc.user.penalties import penalty_places
-from chainsweep.mcmc.user.syntax import quoted
-from chainsweep.mcmc.user.target import UserTarget
-from chainsweep.mcmc.user.translation import DENSITY
+from chainsweep.mcmc.targets.user import UserTarget
+from chainsweep.models.python.translation import DENSITY
 from chainsweep.settings import Floats
 from chainsweep.sweep.dask.heartbeat import beat
+from chainsweep.usercode.diagnosis.accidents import accidents, has_guard
+from chainsweep.usercode.diagnosis.penalties import penalty_places
+from chainsweep.usercode.inspection.syntax import quoted
 
 # These three are in units of log density.
 CLIFF = 900.0  # the least drop that counts as a wall, or as a penalty

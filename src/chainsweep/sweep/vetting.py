@@ -18,8 +18,7 @@ from chainsweep.mcmc.checks.suite import (
 )
 from chainsweep.mcmc.protocols import KnownMode
 from chainsweep.mcmc.samplers.base import StepSize
-from chainsweep.mcmc.user.crashes import naming_crashes
-from chainsweep.mcmc.user.part import UserPart
+from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import digest
 from chainsweep.store.problems import recalled, remembered
 from chainsweep.store.results import Results
@@ -32,6 +31,7 @@ from chainsweep.sweep.job import Work
 from chainsweep.sweep.plan import CHECK_FACTS
 from chainsweep.sweep.problems import problem_key, solve
 from chainsweep.sweep.workers import Display
+from chainsweep.usercode.calling.crashes import naming_crashes
 
 MOST_PROBLEMS, MOST_PROBLEMS_A_SAMPLER, MOST_STARTS = 6, 3, 8
 TARGET_SECONDS, INVARIANCE_SECONDS = 2.0, 4.0  # what a check's calls may be charged

@@ -6,8 +6,8 @@ gc.disable()  # it finds little among imports, but would search them often
 try:
     import distributed  # noqa: F401
 
-    from chainsweep.compiler.random import generator, variates
-    from chainsweep.compiler.ziggurat import NORMAL
+    from chainsweep.compiler.simd.random import generator, variates
+    from chainsweep.compiler.simd.ziggurat import NORMAL
     from chainsweep.sweep import cross_seed, provenance  # noqa: F401
     from chainsweep.sweep.dask.tasks import source_hash
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from chainsweep.compiler.tracing.distributions import STAND_INS, stand_in_for_frozen
-from chainsweep.compiler.tracing.distributions.continuous import CONTINUOUS
-from chainsweep.compiler.tracing.distributions.discrete import DISCRETE
+from chainsweep.compiler.record.library.distributions import STAND_INS, stand_in_for_frozen
+from chainsweep.compiler.record.library.distributions.continuous import CONTINUOUS
+from chainsweep.compiler.record.library.distributions.discrete import DISCRETE
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

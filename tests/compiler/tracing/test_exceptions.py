@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
-from chainsweep.compiler.tracing import trace
+from chainsweep.compiler.program import trace
 
 LEVELS = np.linspace(0.1, 2, 20)
 # Zeros, ties and huge values are where calls raise.

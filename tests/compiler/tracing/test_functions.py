@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from chainsweep.compiler.tracing import trace
-from chainsweep.compiler.tracing.graph import FUNCTIONS
-from chainsweep.compiler.tracing.ufuncs import FORMULAS, TESTS
+from chainsweep.compiler.graph.nodes import FUNCTIONS
+from chainsweep.compiler.program import trace
+from chainsweep.compiler.record.ufuncs import FORMULAS, TESTS
 
 UFUNCS = {
     name: ufunc

@@ -18,7 +18,9 @@ from scipy import integrate, linalg, signal, special, stats
 from scipy.spatial import distance
 from scipy.stats import norm
 
-from chainsweep.compiler.tracing import derivatives, machine, trace
+from chainsweep.compiler.derive import vjps as derivatives
+from chainsweep.compiler.emit import machine
+from chainsweep.compiler.program import trace
 
 rng = np.random.default_rng(0)
 SIZE = 24

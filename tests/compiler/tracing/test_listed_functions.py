@@ -11,8 +11,10 @@ import scipy.linalg
 import scipy.special
 from users_file import MANUAL, check
 
-from chainsweep.compiler.tracing import TraceError, derivatives, scipy_functions, trace
-from chainsweep.compiler.tracing.arrays import HANDLERS
+from chainsweep.compiler.derive import vjps as derivatives
+from chainsweep.compiler.program import TraceError, trace
+from chainsweep.compiler.record.arrays import HANDLERS
+from chainsweep.compiler.record.library import scipy_functions
 
 LISTED = MANUAL["traced_functions"]()
 # Parameters: a number, two vectors, a truth for each row, a tall matrix, and two square ones, of

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from chainsweep.compiler.tracing import trace
+from chainsweep.compiler.program import trace
 
 SIZE = 30
 LENGTHS = [1, 2, 3, 8, 9, 16, 21, 45]

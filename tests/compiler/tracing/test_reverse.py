@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import linalg, special, stats
 
-from chainsweep.compiler.tracing import trace
+from chainsweep.compiler.program import trace
 
 POINT, DIRECTION = np.random.default_rng(0).uniform(0.4, 1.4, (2, 4))
 

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from scipy import special, stats
 
-from chainsweep.compiler.tracing import TraceError, trace
+from chainsweep.compiler.program import TraceError, trace
 
 rng = np.random.default_rng(0)
 ROWS = 14

@@ -17,16 +17,10 @@ import pandas as pd
 import pytest
 from scipy import integrate, stats
 
-from chainsweep.compiler.tracing import (
-    C_SIGNATURE,
-    TraceError,
-    callback,
-    from_cfuncs,
-    graph,
-    trace,
-    vector_callback,
-    with_own_workspace,
-)
+from chainsweep.compiler.callbacks import C_SIGNATURE, callback, from_cfuncs, vector_callback
+from chainsweep.compiler.function import with_own_workspace
+from chainsweep.compiler.graph import nodes as graph
+from chainsweep.compiler.program import TraceError, trace
 
 y = np.linspace(-2, 2, 21)
 generator = np.random.default_rng(0)
@@ -196,7 +190,7 @@ def test_a_density_returns_one_number(result, cause):
         trace(lambda x: result, 2)
 
 
-@pytest.mark.parametrize("part", ["cells.reduce", "reverse.gradient"])
+@pytest.mark.parametrize("part", ["graph.cells.reduce", "derive.reverse.gradient"])
 def test_a_fault_of_the_tracer_is_neither_caught_by_the_user_nor_blamed_on_them(monkeypatch, part):
     def function(x):
         try:
@@ -204,7 +198,7 @@ def test_a_fault_of_the_tracer_is_neither_caught_by_the_user_nor_blamed_on_them(
         except ZeroDivisionError:
             return 0.0
 
-    monkeypatch.setattr(f"chainsweep.compiler.tracing.{part}", lambda *_: 1 / 0)
+    monkeypatch.setattr(f"chainsweep.compiler.{part}", lambda *_: 1 / 0)
     with pytest.raises(TraceError, match=r"test_tracing.py, line \d+: the tracer cannot follow"):
         trace(function, 2)
 
@@ -352,7 +346,7 @@ def test_threads_with_their_own_workspaces_do_not_interfere():
 SCRIPT = """
 import numpy as np, scipy.special
 from test_random_programs import SIZE, random_program
-from chainsweep.compiler.tracing import trace
+from chainsweep.compiler.program import trace
 
 def factorised(x):
     k = np.outer(x, x) + 3 * np.eye(SIZE)

@@ -9,7 +9,7 @@ from chainsweep.errors import InputError
 from chainsweep.experiment.tables import cached, files
 from chainsweep.experiment.tables.named import NamedData
 from chainsweep.experiment.tables.regression import regression
-from chainsweep.mcmc.user.file_tracking import watching
+from chainsweep.usercode.inspection.file_tracking import watching
 
 TEXT = "y;a;A;b\n1,5;2;1;7\n2,5;3;0;1\n0,5;9;4;4\n4,25;1;2;6\n"
 

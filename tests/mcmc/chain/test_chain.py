@@ -11,7 +11,7 @@ from kernels import GAUSSIAN, INVERSE, LASSO, build_run, build_target
 import chainsweep
 from chainsweep import theory
 from chainsweep.compiler.jit import specialise
-from chainsweep.compiler.random import generator
+from chainsweep.compiler.simd.random import generator
 from chainsweep.errors import ChainError, InputError
 from chainsweep.mcmc.chain.chain import Chain, whole_trace
 from chainsweep.mcmc.chain.loop import advance

@@ -11,8 +11,8 @@ from support import sweep
 
 from chainsweep import theory
 from chainsweep.compiler.jit import specialise
-from chainsweep.compiler.random import generator
-from chainsweep.compiler.vectors import copy
+from chainsweep.compiler.simd.random import generator
+from chainsweep.compiler.simd.vectors import copy
 from chainsweep.errors import InputError
 from chainsweep.mcmc.chain.couplings import GaussianPair, coupled_kernel, coupling_kind
 from chainsweep.mcmc.chain.pair import pilot_lag, run_pair

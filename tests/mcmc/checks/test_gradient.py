@@ -10,8 +10,8 @@ from scipy import integrate
 
 from chainsweep.mcmc.checks.gradient import check_gradient
 from chainsweep.mcmc.checks.walk import Walk, walk
+from chainsweep.mcmc.targets.user import user_target
 from chainsweep.mcmc.transform import Transform
-from chainsweep.mcmc.user.target import user_target
 
 
 class Plain:

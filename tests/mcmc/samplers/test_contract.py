@@ -5,7 +5,7 @@ import pytest
 from broken import Forgetful
 from kernels import GAUSSIAN, INVERSE, LASSO, build_run, build_target, same_law, step_each
 
-from chainsweep.compiler.random import generator
+from chainsweep.compiler.simd.random import generator
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
 
 ALARM = 1e-5

@@ -14,7 +14,7 @@ from scipy import stats
 
 import chainsweep
 from chainsweep.compiler.jit import jit
-from chainsweep.compiler.random import generator
+from chainsweep.compiler.simd.random import generator
 from chainsweep.diagnostics import mcse_mean
 from chainsweep.errors import InputError
 from chainsweep.mcmc.metric import Diagonal

@@ -9,7 +9,7 @@ from kernels import build_run, same_law, step_each
 
 import chainsweep
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.random import generator
+from chainsweep.compiler.simd.random import generator
 from chainsweep.errors import InputError
 from chainsweep.mcmc.state import move
 

@@ -8,7 +8,7 @@ from kernels import GAUSSIAN, build_run, same_law, step_each
 
 import chainsweep
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.random import generator
+from chainsweep.compiler.simd.random import generator
 from chainsweep.diagnostics import mcse_mean
 from chainsweep.errors import InputError
 from chainsweep.mcmc.chain.chain import Chain, whole_trace

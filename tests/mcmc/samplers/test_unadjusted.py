@@ -8,7 +8,7 @@ import pytest
 from kernels import GAUSSIAN, build_run, build_target, step_each
 
 import chainsweep
-from chainsweep.compiler.random import generator
+from chainsweep.compiler.simd.random import generator
 from chainsweep.errors import InputError
 
 pytestmark = pytest.mark.slow  # each case compiles a loop of its own

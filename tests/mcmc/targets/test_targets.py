@@ -9,8 +9,8 @@ from scipy import fft, stats
 
 from chainsweep import theory
 from chainsweep.compiler.jit import specialise
-from chainsweep.compiler.random import generator
-from chainsweep.compiler.rotation import rotated
+from chainsweep.compiler.simd.random import generator
+from chainsweep.compiler.simd.rotation import rotated
 from chainsweep.errors import InputError
 from chainsweep.mcmc.targets.radial import radial_cdf, radial_mode, steepness
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from kernels import GAUSSIAN, INVERSE, build_run, build_target
 from scipy import stats
 
-from chainsweep.compiler.random import generator
+from chainsweep.compiler.simd.random import generator
 from chainsweep.errors import InputError
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.pointwise import log_densities
@@ -238,7 +238,7 @@ def test_planning_loads_no_tracer(tmp_path):
         "import sys; from chainsweep.cli import app;"
         "app(['run', 'plan.yaml', '--dry-run'], standalone_mode=False);"
         "assert 'chainsweep.mcmc.targets.traced' in sys.modules;"
-        "assert 'chainsweep.compiler.tracing' not in sys.modules"
+        "assert 'chainsweep.compiler.program' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 

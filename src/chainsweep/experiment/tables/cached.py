@@ -22,8 +22,8 @@ from chainsweep.errors import ChainsweepError, InputError
 from chainsweep.experiment.tables.sheet import Sheet
 from chainsweep.experiment.tables.source import Source, naming
 from chainsweep.experiment.tables.table import DataTable
-from chainsweep.mcmc.user.file_tracking import watching
 from chainsweep.settings import Floats
+from chainsweep.usercode.inspection.file_tracking import watching
 
 MOST_BYTES, MOST_ENTRIES = 10**9, 10_000  # past either, those used longest ago are deleted
 SEAL_BYTES = 32

@@ -22,8 +22,8 @@ from chainsweep.experiment.tables.sheet import Sheet
 from chainsweep.experiment.tables.source import Source, locate, naming
 from chainsweep.experiment.tables.table import DataTable
 from chainsweep.experiment.tables.workbook import read_workbook
-from chainsweep.mcmc.user.doubts import Cells
 from chainsweep.settings import Floats, has_long_integers
+from chainsweep.usercode.diagnosis.doubts import Cells
 
 SLOW_BYTES = 100_000  # a smaller table is parsed in a few hundredths of a second
 

@@ -14,7 +14,7 @@ from chainsweep.experiment.tables.sheet import Sheet
 from chainsweep.experiment.tables.source import Source
 from chainsweep.experiment.tables.spelling import to_numbers
 from chainsweep.experiment.tables.table import DataTable
-from chainsweep.mcmc.user.doubts import Cells
+from chainsweep.usercode.diagnosis.doubts import Cells
 
 
 def is_array(value: object) -> bool:

@@ -18,7 +18,7 @@ from chainsweep.experiment.tables.memory import cells_of_array, copied
 from chainsweep.experiment.tables.source import MAX_BYTES, Source, locate, naming
 from chainsweep.experiment.tables.spelling import matches
 from chainsweep.experiment.tables.table import listed
-from chainsweep.mcmc.user.doubts import Cells
+from chainsweep.usercode.diagnosis.doubts import Cells
 
 ARCHIVES = (".json", ".npz")
 TYPES = {"f": "floats", "b": "booleans", "U": "text"}

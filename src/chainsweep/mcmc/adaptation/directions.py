@@ -6,7 +6,7 @@ only if it helps on draws that it was not fitted to.
 
 import numpy as np
 
-from chainsweep.compiler.matrices import (
+from chainsweep.compiler.simd.matrices import (
     balancing_axes,
     combinations,
     leading_span,

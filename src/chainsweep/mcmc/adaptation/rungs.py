@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chainsweep.compiler.elementary import exp, log
 from chainsweep.compiler.jit import kernel
+from chainsweep.compiler.simd.elementary import exp, log
 from chainsweep.mcmc.adaptation.protocol import Adaptation, Learner
 from chainsweep.mcmc.adaptation.stage import DRAWS, variances
 from chainsweep.mcmc.adaptation.step_size import STEP_SIZE, StepSizeSearch, new_search

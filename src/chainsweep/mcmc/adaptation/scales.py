@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from chainsweep.compiler.elementary import exp, log
 from chainsweep.compiler.jit import jit_noalloc
+from chainsweep.compiler.simd.elementary import exp, log
 from chainsweep.mcmc.adaptation.stage import DRAWS
 from chainsweep.settings import Floats
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.loops import elementwise
-from chainsweep.compiler.vectors import copy, welford, zeros
+from chainsweep.compiler.simd.loops import elementwise
+from chainsweep.compiler.simd.vectors import copy, welford, zeros
 from chainsweep.mcmc.state import Point
 from chainsweep.settings import Floats
 

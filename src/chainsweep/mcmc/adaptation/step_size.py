@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chainsweep.compiler.elementary import exp, log
 from chainsweep.compiler.jit import kernel
+from chainsweep.compiler.simd.elementary import exp, log
 from chainsweep.settings import Floats
 
 STEP_SIZE, TARGET_ACCEPTANCE, STREAK, ACCEPTANCE_SUM, LOG_STEP_SUM, AVERAGED = range(6)

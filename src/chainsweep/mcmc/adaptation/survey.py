@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.matrices import leading_span, orthonormal, products
+from chainsweep.compiler.simd.matrices import leading_span, orthonormal, products
 from chainsweep.mcmc.adaptation.directions import FEWEST_POINTS
 from chainsweep.mcmc.adaptation.protocol import Adaptation, Learner
 from chainsweep.mcmc.adaptation.stage import (

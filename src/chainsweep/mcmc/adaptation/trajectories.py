@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chainsweep.compiler.elementary import exp
 from chainsweep.compiler.jit import kernel
+from chainsweep.compiler.simd.elementary import exp
 from chainsweep.mcmc.adaptation.paths import SHALLOW_UNTIL, WaryLearner
 from chainsweep.mcmc.adaptation.survey import Survey
 from chainsweep.mcmc.adaptation.windowed import WindowedAdaptation

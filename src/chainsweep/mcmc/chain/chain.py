@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from chainsweep.compiler.clock import working_seconds
-from chainsweep.compiler.random import generator
+from chainsweep.compiler.simd.random import generator
 from chainsweep.diagnostics.error import Truth
 from chainsweep.diagnostics.hits import hit_statistics
 from chainsweep.diagnostics.run_lengths import FEWEST_STAYS

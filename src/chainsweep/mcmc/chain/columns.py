@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.mcmc.chain.options import Record
-from chainsweep.mcmc.parameters.declaration import entry_name
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.transform import Transform
+from chainsweep.models.parameters.declaration import entry_name
 from chainsweep.settings import Floats, plain
 
 

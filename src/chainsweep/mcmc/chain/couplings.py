@@ -4,10 +4,10 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.loops import elementwise
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import add_scaled, copy, dot, squared_norm, zeros
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.loops import elementwise
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import add_scaled, copy, dot, squared_norm, zeros
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
 from chainsweep.mcmc.chain.observers import Absent
 from chainsweep.mcmc.chain.run import Setup

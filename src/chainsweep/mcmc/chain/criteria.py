@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from chainsweep.compiler.clock import cpu_nanoseconds
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.vectors import copy, zeros
+from chainsweep.compiler.simd.vectors import copy, zeros
 from chainsweep.diagnostics.hits import Hits, new_hits
 from chainsweep.mcmc.chain.observers import Absent
 from chainsweep.mcmc.chain.run import Setup

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import copy
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import copy
 from chainsweep.mcmc.adaptation.protocol import Learner
 from chainsweep.mcmc.chain.criteria import CriterionTracker
 from chainsweep.mcmc.chain.milestones import Milestones

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import jit_noalloc, kernel
-from chainsweep.compiler.vectors import zeros
+from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.diagnostics.error import COSTS, Truth
 from chainsweep.mcmc.chain.probes import ProbeBuffer
 from chainsweep.settings import Floats

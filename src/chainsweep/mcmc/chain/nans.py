@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from chainsweep.errors import ChainError
-from chainsweep.mcmc.parameters.constraints import rounded_to_an_edge
 from chainsweep.mcmc.pointwise import boundary
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.transform import Transform
+from chainsweep.models.parameters.constraints import rounded_to_an_edge
 from chainsweep.settings import Floats
 
 NAMED_COORDINATES = 4

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import inline, kernel
-from chainsweep.compiler.vectors import aligned, weighted_square, zeros
+from chainsweep.compiler.simd.vectors import aligned, weighted_square, zeros
 from chainsweep.mcmc.chain.run import Setup
 from chainsweep.mcmc.protocols import Density, Monitored
 from chainsweep.mcmc.state import DENSITY_CALLS, GRADIENT_CALLS, Outcome

@@ -8,17 +8,17 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
 
-from chainsweep.compiler.elementary import coarse
+from chainsweep.compiler.simd.elementary import coarse
 from chainsweep.diagnostics.concentration import concentration_level
 from chainsweep.diagnostics.meeting import CONTRACTING
 from chainsweep.errors import InputError
-from chainsweep.mcmc.parameters.declaration import Parameters
 from chainsweep.mcmc.protocols import (
     Feature,
     LogConcave,
     OwnCriterion,
 )
 from chainsweep.mcmc.targets.base import Target
+from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.settings import (
     Count,
     Floats,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.loops import summed
-from chainsweep.compiler.random import Random, generator
-from chainsweep.compiler.vectors import aligned
+from chainsweep.compiler.simd.loops import summed
+from chainsweep.compiler.simd.random import Random, generator
+from chainsweep.compiler.simd.vectors import aligned
 from chainsweep.mcmc.chain.couplings import CoupledKernel, coupled_kernel
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.runner import Runner

@@ -16,17 +16,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import kernel, specialise
-from chainsweep.compiler.loops import elementwise
-from chainsweep.compiler.vectors import squared_distance, zeros
+from chainsweep.compiler.simd.loops import elementwise
+from chainsweep.compiler.simd.vectors import squared_distance, zeros
 from chainsweep.diagnostics.blocking import Blocking
 from chainsweep.diagnostics.squares import cover_squares
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.moments import moment_table, sample_size
 from chainsweep.mcmc.chain.run import Setup
-from chainsweep.mcmc.faults import blaming
 from chainsweep.mcmc.protocols import RadialLaw, Rays
 from chainsweep.mcmc.targets.radial import radial_cdf
 from chainsweep.settings import Floats
+from chainsweep.usercode.calling.faults import blaming
 
 MOST_PROBES = 2000
 MOST_DEAR_RAYS = 1000  # the radial check takes some fifty points on each

@@ -24,10 +24,10 @@ from chainsweep.mcmc.chain.runner import Recording
 from chainsweep.mcmc.chain.start import insist_on_finite, start_of
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.chain.whole import Request, WholeSampler
-from chainsweep.mcmc.faults import blaming
 from chainsweep.mcmc.pointwise import log_densities
 from chainsweep.mcmc.protocols import RadialLaw
 from chainsweep.settings import Floats
+from chainsweep.usercode.calling.faults import blaming
 
 FEWEST_PROBES = 250  # of a whole ensemble, however many walkers it has
 

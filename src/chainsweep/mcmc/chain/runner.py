@@ -10,8 +10,8 @@ import numpy as np
 from chainsweep.compiler.jit import specialise
 from chainsweep.mcmc.chain.run import Setup
 from chainsweep.mcmc.chain.trace import Trace
-from chainsweep.mcmc.faults import blaming
 from chainsweep.settings import Floats
+from chainsweep.usercode.calling.faults import blaming
 
 BLOCK_SECONDS = 0.1  # so that signals and checkpoints are never held up for long
 FIRST_STEPS, FIRST_SECONDS = 4, 1e-4  # of the first block

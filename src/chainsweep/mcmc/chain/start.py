@@ -4,8 +4,8 @@ from typing import cast
 
 import numpy as np
 
-from chainsweep.compiler.random import Random, generator, variates
-from chainsweep.compiler.ziggurat import NORMAL, UNIFORM
+from chainsweep.compiler.simd.random import Random, generator, variates
+from chainsweep.compiler.simd.ziggurat import NORMAL, UNIFORM
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.options import default_level, has_radial_mode
 from chainsweep.mcmc.chain.run import Run

@@ -10,7 +10,7 @@ from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.checks.effort import cpu_seconds, progress
-from chainsweep.mcmc.user.part import UserPart
+from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import Floats
 
 ALWAYS, OUTERMOST_AXES, BEYOND = 4, 8, 1.5

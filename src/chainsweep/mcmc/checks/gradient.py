@@ -20,8 +20,8 @@ from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.walk import LONGEST_STEP, Walk, safe_log_density
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.targets.base import Target
-from chainsweep.mcmc.user.comparison import describe_point
 from chainsweep.settings import Floats
+from chainsweep.usercode.compiling.comparison import describe_point
 
 RUNGS, RATIO = 12, 4.0  # the ladder of steps below the reach
 # Both are shares of the slope plus one over the reach.

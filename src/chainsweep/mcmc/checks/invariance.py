@@ -36,7 +36,7 @@ from chainsweep.mcmc.checks.ranks import Bounds, RankTest
 from chainsweep.mcmc.checks.reference import RandomWalk, Redrawing, Reference, is_looked_at
 from chainsweep.mcmc.checks.walk import Walk
 from chainsweep.mcmc.samplers.base import StepSize
-from chainsweep.mcmc.user.part import UserPart
+from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import Floats
 
 CHAINS, FEW_CHAINS, ROUNDS, COORDINATES = 128, 32, 3, 12

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from chainsweep.compiler.random import generator
+from chainsweep.compiler.simd.random import generator
 from chainsweep.mcmc.checks.effort import call_seconds, progress, seconds_each
 from chainsweep.mcmc.checks.walk import Walk
 from chainsweep.mcmc.pointwise import log_densities

@@ -18,11 +18,11 @@ from chainsweep.mcmc.checks.repetition import check_repetition
 from chainsweep.mcmc.checks.walk import KEPT_SWEEPS, Walk, walk
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.samplers.base import StepSize
-from chainsweep.mcmc.user.crashes import naming_crashes
-from chainsweep.mcmc.user.part import UserPart
+from chainsweep.mcmc.user_part import UserPart
+from chainsweep.usercode.calling.crashes import naming_crashes
 
 if TYPE_CHECKING:
-    from chainsweep.mcmc.user.target import UserTarget
+    from chainsweep.mcmc.targets.user import UserTarget
 
 OUTLYING = 100  # points around a walk, at which compiled code is compared too
 

@@ -6,13 +6,13 @@ With g = √h √M' grad log π(x), entry i keeps its sign with probability 1/(1
 import math
 from typing import Any, NamedTuple
 
-from chainsweep.compiler.elementary import exp, log
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.lanes import where
-from chainsweep.compiler.loops import elementwise, summed
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import zeros
-from chainsweep.compiler.ziggurat import NORMAL, UNIFORM
+from chainsweep.compiler.simd.elementary import exp, log
+from chainsweep.compiler.simd.lanes import where
+from chainsweep.compiler.simd.loops import elementwise, summed
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import zeros
+from chainsweep.compiler.simd.ziggurat import NORMAL, UNIFORM
 from chainsweep.mcmc.protocols import (
     Density,
     Differentiable,

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 import numpy as np
 from pydantic import Field, PlainValidator, TypeAdapter, ValidationError
 
-from chainsweep.compiler.random import Random
+from chainsweep.compiler.simd.random import Random
 from chainsweep.errors import InputError
 from chainsweep.mcmc.adaptation.protocol import Adaptation
 from chainsweep.mcmc.adaptation.windowed import (

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from chainsweep.compiler.elementary import cos, sin
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.loops import elementwise
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import aligned, dot, squared_norm, zeros
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.elementary import cos, sin
+from chainsweep.compiler.simd.loops import elementwise
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import aligned, dot, squared_norm, zeros
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.adaptation.ellipse import GaussianFit
 from chainsweep.mcmc.adaptation.protocol import Adaptation
 from chainsweep.mcmc.protocols import Density, WithGaussianPart

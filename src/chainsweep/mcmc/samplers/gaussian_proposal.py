@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple, Protocol
 
 from chainsweep.compiler.jit import inline, kernel
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.state import Outcome, Point, State, metropolis
 from chainsweep.settings import Floats

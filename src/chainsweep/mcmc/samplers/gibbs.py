@@ -7,9 +7,9 @@ import math
 from typing import Any, NamedTuple
 
 from chainsweep.compiler.jit import inline, kernel
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import add_scaled, aligned, dot, zeros
-from chainsweep.compiler.ziggurat import LAPLACE
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import add_scaled, aligned, dot, zeros
+from chainsweep.compiler.simd.ziggurat import LAPLACE
 from chainsweep.mcmc.protocols import (
     LassoForm,
 )

@@ -6,9 +6,9 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from chainsweep.compiler.jit import inline, kernel
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import copy, squared_norm
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import copy, squared_norm
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.protocols import (
     Density,
     Differentiable,

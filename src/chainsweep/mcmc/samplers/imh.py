@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import absolute_sum, multiply, squared_norm
-from chainsweep.compiler.ziggurat import LAPLACE, NORMAL
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import absolute_sum, multiply, squared_norm
+from chainsweep.compiler.simd.ziggurat import LAPLACE, NORMAL
 from chainsweep.mcmc.protocols import (
     Density,
     LassoForm,

@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.loops import summed
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import add_scaled, copy, squared_norm, zeros
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.loops import summed
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import add_scaled, copy, squared_norm, zeros
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.adaptation.paths import USUAL_TARGET
 from chainsweep.mcmc.adaptation.protocol import Adaptation
 from chainsweep.mcmc.adaptation.trajectories import (

@@ -11,12 +11,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from chainsweep.compiler.elementary import exp, log
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.loops import elementwise, summed
-from chainsweep.compiler.random import Random, generator, variates
-from chainsweep.compiler.vectors import aligned, copy, multiply, zeros
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.elementary import exp, log
+from chainsweep.compiler.simd.loops import elementwise, summed
+from chainsweep.compiler.simd.random import Random, generator, variates
+from chainsweep.compiler.simd.vectors import aligned, copy, multiply, zeros
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
 from chainsweep.mcmc.adaptation.energy import DecoherenceAdaptation
 from chainsweep.mcmc.adaptation.protocol import Adaptation

@@ -8,8 +8,8 @@ import math
 from typing import Any, NamedTuple
 
 from chainsweep.compiler.jit import inline, kernel
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import add_product, dot, multiply, zeros
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import add_product, dot, multiply, zeros
 from chainsweep.mcmc.samplers.gibbs import Gibbs
 from chainsweep.mcmc.state import Outcome, Point, State, decided
 from chainsweep.mcmc.targets.base import Target

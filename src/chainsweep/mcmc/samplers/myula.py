@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.loops import elementwise
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.loops import elementwise
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
 from chainsweep.mcmc.protocols import (
     LassoForm,

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from chainsweep.compiler.elementary import exp, log
 from chainsweep.compiler.jit import inline, kernel
-from chainsweep.compiler.loops import elementwise, summed
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import add_scaled, copy, squared_norm, zeros
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.elementary import exp, log
+from chainsweep.compiler.simd.loops import elementwise, summed
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import add_scaled, copy, squared_norm, zeros
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.adaptation.paths import USUAL_TARGET, PathAdaptation
 from chainsweep.mcmc.adaptation.protocol import Adaptation
 from chainsweep.mcmc.protocols import Density, Differentiable

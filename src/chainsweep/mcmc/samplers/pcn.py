@@ -6,7 +6,7 @@ That is a Langevin proposal with M = Q⁻¹ which drifts along the Gaussian part
 from typing import Any, NamedTuple
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.loops import elementwise
+from chainsweep.compiler.simd.loops import elementwise
 from chainsweep.mcmc.protocols import (
     Density,
     WithGaussianPart,

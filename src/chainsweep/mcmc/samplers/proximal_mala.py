@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 from chainsweep.compiler.jit import inline, kernel
-from chainsweep.compiler.lanes import where
-from chainsweep.compiler.loops import elementwise, summed
+from chainsweep.compiler.simd.lanes import where
+from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.mcmc.protocols import (
     LassoForm,
 )

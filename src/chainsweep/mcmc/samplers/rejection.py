@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
 from chainsweep.mcmc.protocols import (
     Density,

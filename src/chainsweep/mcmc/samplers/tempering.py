@@ -11,11 +11,11 @@ import numpy as np
 from numba.extending import overload
 from pydantic import BeforeValidator, Field, model_validator
 
-from chainsweep.compiler.elementary import exp
 from chainsweep.compiler.jit import INLINED, kernel
-from chainsweep.compiler.loops import elementwise
-from chainsweep.compiler.random import Random
-from chainsweep.compiler.vectors import copy, zeros
+from chainsweep.compiler.simd.elementary import exp
+from chainsweep.compiler.simd.loops import elementwise
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import copy, zeros
 from chainsweep.errors import InputError, within
 from chainsweep.mcmc.adaptation.protocol import ADAPTATION_VERSION, Adaptation
 from chainsweep.mcmc.adaptation.rungs import LadderAdaptation, Rungs, geometric_betas, place_base

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.random import Random
+from chainsweep.compiler.simd.random import Random
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianProposal, make_proposal
 from chainsweep.mcmc.samplers.mala import LangevinProposal, TargetDrift

@@ -6,7 +6,7 @@ from typing import ClassVar, Self, TypeVar, cast
 import numpy as np
 from pydantic import model_validator
 
-from chainsweep.compiler.random import Random
+from chainsweep.compiler.simd.random import Random
 from chainsweep.mcmc.protocols import Density, Differentiable, ExactDraws, Feature
 from chainsweep.mcmc.transform import Transform
 from chainsweep.settings import Count, Floats, Part, keys_of

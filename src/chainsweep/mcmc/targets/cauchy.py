@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsweep.compiler.elementary import log
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.loops import elementwise, summed
-from chainsweep.compiler.random import Random, variates
-from chainsweep.compiler.vectors import zeros
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.elementary import log
+from chainsweep.compiler.simd.loops import elementwise, summed
+from chainsweep.compiler.simd.random import Random, variates
+from chainsweep.compiler.simd.vectors import zeros
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.protocols import (
     Differentiable,
     ExactDraws,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from chainsweep.compiler.elementary import exp
-from chainsweep.compiler.random import Random
+from chainsweep.compiler.simd.elementary import exp
+from chainsweep.compiler.simd.random import Random
 from chainsweep.mcmc.targets.traced import Marginals, WarpedNormal
 from chainsweep.settings import Floats, Number
 

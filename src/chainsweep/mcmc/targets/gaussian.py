@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.loops import elementwise, summed
-from chainsweep.compiler.random import Random, variates
-from chainsweep.compiler.vectors import aligned, weighted_square, zeros
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.loops import elementwise, summed
+from chainsweep.compiler.simd.random import Random, variates
+from chainsweep.compiler.simd.vectors import aligned, weighted_square, zeros
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.protocols import (
     Differentiable,
     ExactDraws,

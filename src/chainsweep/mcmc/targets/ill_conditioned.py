@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from chainsweep.compiler.elementary import power
-from chainsweep.compiler.random import Random, generator, variates
-from chainsweep.compiler.ziggurat import NORMAL, UNIFORM
+from chainsweep.compiler.simd.elementary import power
+from chainsweep.compiler.simd.random import Random, generator, variates
+from chainsweep.compiler.simd.ziggurat import NORMAL, UNIFORM
 from chainsweep.mcmc.targets.traced import Marginals, WarpedNormal
 from chainsweep.settings import Floats, Number
 

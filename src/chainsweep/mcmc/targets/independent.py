@@ -7,10 +7,10 @@ import numpy as np
 import scipy  # it loads `special` at the first use, which planning never makes
 from pydantic import Field
 
-from chainsweep.compiler import ieee
-from chainsweep.compiler.elementary import circle
-from chainsweep.compiler.random import Random, variates
-from chainsweep.compiler.ziggurat import LAPLACE, UNIFORM
+from chainsweep.compiler.simd import ieee
+from chainsweep.compiler.simd.elementary import circle
+from chainsweep.compiler.simd.random import Random, variates
+from chainsweep.compiler.simd.ziggurat import LAPLACE, UNIFORM
 from chainsweep.mcmc.targets.traced import Marginals, TracedTarget
 from chainsweep.settings import Floats, Number
 

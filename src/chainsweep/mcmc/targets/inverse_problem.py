@@ -11,13 +11,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from chainsweep.compiler.elementary import circle, cos, power
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.loops import summed
-from chainsweep.compiler.random import Random, variates
-from chainsweep.compiler.rotation import Rotation, rotated, singular_basis
-from chainsweep.compiler.vectors import aligned, multiply, squared_norm
-from chainsweep.compiler.ziggurat import NORMAL, UNIFORM
+from chainsweep.compiler.simd.elementary import circle, cos, power
+from chainsweep.compiler.simd.loops import summed
+from chainsweep.compiler.simd.random import Random, variates
+from chainsweep.compiler.simd.rotation import Rotation, rotated, singular_basis
+from chainsweep.compiler.simd.vectors import aligned, multiply, squared_norm
+from chainsweep.compiler.simd.ziggurat import NORMAL, UNIFORM
 from chainsweep.mcmc.protocols import (
     Density,
     Differentiable,

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field, field_validator
 
-from chainsweep.compiler.elementary import coarse
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.lanes import where
-from chainsweep.compiler.loops import elementwise, summed
-from chainsweep.compiler.random import Random, generator, variates
-from chainsweep.compiler.rotation import shortened
-from chainsweep.compiler.vectors import absolute_sum, add_scaled, aligned, copy, dot, zeros
-from chainsweep.compiler.ziggurat import LAPLACE, UNIFORM
+from chainsweep.compiler.simd.elementary import coarse
+from chainsweep.compiler.simd.lanes import where
+from chainsweep.compiler.simd.loops import elementwise, summed
+from chainsweep.compiler.simd.random import Random, generator, variates
+from chainsweep.compiler.simd.rotation import shortened
+from chainsweep.compiler.simd.vectors import absolute_sum, add_scaled, aligned, copy, dot, zeros
+from chainsweep.compiler.simd.ziggurat import LAPLACE, UNIFORM
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.protocols import (
     Differentiable,

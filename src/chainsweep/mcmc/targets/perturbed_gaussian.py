@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from chainsweep.compiler.elementary import cos, sin
 from chainsweep.compiler.jit import inline, kernel
-from chainsweep.compiler.random import Random, variates
-from chainsweep.compiler.vectors import multiply, squared_norm
-from chainsweep.compiler.ziggurat import LAPLACE, NORMAL
+from chainsweep.compiler.simd.elementary import cos, sin
+from chainsweep.compiler.simd.random import Random, variates
+from chainsweep.compiler.simd.vectors import multiply, squared_norm
+from chainsweep.compiler.simd.ziggurat import LAPLACE, NORMAL
 from chainsweep.mcmc.protocols import (
     ExactDraws,
     ExactFourthMoments,

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from chainsweep.compiler.elementary import quick_exp
 from chainsweep.compiler.jit import inline
+from chainsweep.compiler.simd.elementary import quick_exp
 from chainsweep.mcmc.protocols import (
     Rays,
 )

@@ -3,9 +3,9 @@
 import numpy as np
 from pydantic import Field
 
-from chainsweep.compiler.elementary import exp
-from chainsweep.compiler.random import generator, variates
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.elementary import exp
+from chainsweep.compiler.simd.random import generator, variates
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Index, Number
 

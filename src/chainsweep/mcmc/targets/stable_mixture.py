@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.elementary import coarse, power
+from chainsweep.compiler.simd.elementary import coarse, power
 from chainsweep.settings import Floats
 
 ANGLES, LEVELS = 4000, 600

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsweep.compiler.random import Random, variates
-from chainsweep.compiler.ziggurat import NORMAL
+from chainsweep.compiler.simd.random import Random, variates
+from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.protocols import (
     Density,
     Differentiable,
@@ -51,13 +51,13 @@ class TracedTarget(Scaled):
 
     @cached_property
     def _compiled(self) -> Any:
-        from chainsweep.compiler.tracing import trace  # slow to import, and planning needs none
+        from chainsweep.compiler.program import trace  # slow to import, and planning needs none
 
         potential, shrink = self.potential, 1 / self.scales() if self.is_scaled else 1.0
         return trace(lambda x: -potential(x * shrink), self.dimension).function
 
     def density(self, eigenbasis: bool = False) -> Density:
-        from chainsweep.compiler.tracing import with_own_workspace
+        from chainsweep.compiler.function import with_own_workspace
 
         return with_own_workspace(self._compiled)
 

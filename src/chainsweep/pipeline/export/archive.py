@@ -12,7 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from chainsweep.errors import InputError, within
-from chainsweep.mcmc.user.file_tracking import watching
 from chainsweep.pipeline import lines, stages
 from chainsweep.pipeline.bundle import bundled
 from chainsweep.pipeline.comparison import CARRIED, CONTENTS
@@ -30,6 +29,7 @@ from chainsweep.store.results import MANIFEST, RUN_SUFFIX, Results
 from chainsweep.sweep.housekeeping import damaged_runs
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.problems import problem_key
+from chainsweep.usercode.inspection.file_tracking import watching
 
 NOT_A_FILE = (
     "only a study in an experiment file can be exported, since a dict's functions and arrays live"

@@ -16,11 +16,11 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import Experiment
-from chainsweep.mcmc.user.code import UserCode
-from chainsweep.mcmc.user.introspection import PACKAGE
-from chainsweep.mcmc.user.syntax import parsed
 from chainsweep.store.files import expanded
 from chainsweep.sweep.data_names import parts_of
+from chainsweep.usercode.inspection.introspection import PACKAGE
+from chainsweep.usercode.inspection.syntax import parsed
+from chainsweep.usercode.loading.code import UserCode
 
 EXTERNAL = "external"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from chainsweep.mcmc.user.syntax import parsed
+from chainsweep.usercode.inspection.syntax import parsed
 
 NOT_FROM_AN_INDEX = "# Install this from its source, since it came from no package index: "
 

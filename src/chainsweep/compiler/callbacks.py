@@ -1,0 +1,194 @@
+"""What cannot be traced, behind the same pointer: plain Python, or Numba's C functions."""
+
+import ctypes
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from chainsweep.compiler.emit import machine
+from chainsweep.compiler.emit.layout import HEADER
+from chainsweep.compiler.function import CompiledFunction, Vector, keep_alive
+
+_FLOATS = types.CPointer(types.float64)
+# For `numba.cfunc`: f(x, len(x), out, len(out), workspace)
+C_SIGNATURE = types.float64(_FLOATS, types.int64, _FLOATS, types.int64, _FLOATS)
+
+# The workspace holds the addresses of these, after those of the two Python functions.
+_PYTHON = [
+    "PyGILState_Ensure",
+    "PyGILState_Release",
+    "PyObject_CallFunction",
+    "PyFloat_AsDouble",
+    "Py_DecRef",
+]
+_FIRST = 3
+
+# A callback of ctypes would print an exception and go on, even one from Ctrl-C. This leaves it set.
+_ENTRY = """
+define double @NAME(ptr %x, i64 %n, ptr %out, i64 %m, ptr %workspace) {
+LOADS
+  %state = call i32 %PyGILState_Ensure()
+  %result = call ptr (ptr, ptr, ...) %PyObject_CallFunction(
+    ptr %callable, ptr @format, ptr %x, i64 %n, ptr %out, i64 %m)
+  %failed = icmp eq ptr %result, null
+  br i1 %failed, label %raised, label %returned
+returned:
+  %value = call double %PyFloat_AsDouble(ptr %result)
+  call void %Py_DecRef(ptr %result)
+  call void %PyGILState_Release(i32 %state)
+  ret double %value
+raised:
+  store double 1.0, ptr %workspace
+  call void %PyGILState_Release(i32 %state)
+  ret double 0.0
+}
+"""
+
+
+def _entry(name: str, slot: int) -> str:
+    slots = {"callable": slot} | {name: at for at, name in enumerate(_PYTHON, _FIRST)}
+    loads = (
+        f"%{name}.at = getelementptr ptr, ptr %workspace, i64 {at}\n"
+        f"%{name} = load ptr, ptr %{name}.at"
+        for name, at in slots.items()
+    )
+    return _ENTRY.replace("NAME", name).replace("LOADS", "\n".join(loads))
+
+
+_FORMAT = '\n@format = constant [5 x i8] c"nnnn\\00"'
+_TEXT = _FORMAT + _entry("value", 1) + _entry("vector", 2)
+
+_GUARD = """
+define double @guarded(ptr %x, i64 %n, ptr %out, i64 %m, ptr %workspace) {
+  %alarm = call double @vector(ptr %x, i64 %n, ptr %out, i64 %m, ptr %workspace)
+  %raises = fcmp uno double %alarm, 0.0
+  br i1 %raises, label %ask, label %done
+ask:
+  call double @python(ptr %x, i64 %n, ptr %out, i64 %m, ptr %workspace)
+  br label %done
+done:
+  ret double %alarm
+}
+"""
+
+
+def _view(address: int, length: int) -> Vector:
+    return np.frombuffer((ctypes.c_double * length).from_address(address))  # type: ignore[call-overload]
+
+
+def _in_python(value: Callable[..., float], vector: Callable[..., float]) -> CompiledFunction:
+    """Each function gets a copy of x, and the second also gets `out` itself."""
+    callables = (
+        lambda x, n, out, m: value(_view(x, n).copy()),
+        lambda x, n, out, m: vector(_view(x, n).copy(), _view(out, m)),
+    )
+    python = [ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p) for name in _PYTHON]
+    workspace = np.zeros(HEADER)
+    workspace.view(np.uint64)[1:] = [
+        *map(id, callables),
+        *(pointer.value or 0 for pointer in python),
+    ]
+    keep_alive(workspace, callables)
+    addresses = (machine.address(_TEXT, name) for name in ("value", "vector"))
+    return CompiledFunction(next(addresses), next(addresses), -1, -1, workspace)
+
+
+def _flattened(result: Any) -> Vector:
+    if isinstance(result, Mapping):
+        result = list(result.values())
+    if isinstance(result, list | tuple):
+        return np.concatenate([np.empty(0), *map(_flattened, result)])
+    if result is None:
+        raise TypeError("the function returned None, which is not a number")
+    return np.asarray(result, np.float64).ravel()
+
+
+def _store(out: Vector, result: Any) -> None:
+    numbers = _flattened(result)
+    if len(numbers) != len(out):
+        raise ValueError(f"the function returned {len(numbers)} numbers, not {len(out)}")
+    out[:] = numbers
+
+
+def callback(
+    log_density: Callable[[Vector], Any], gradient: Callable[[Vector], Any] | None = None
+) -> CompiledFunction:
+    """Let compiled code call a density in plain Python. Its exceptions reach the outer caller.
+
+    Parameters
+    ----------
+    log_density
+        Takes a vector, and returns a number or an array of one.
+    gradient
+        Takes a vector and returns one. Where the log density is -inf or NaN it is not called, and
+        the gradient is zero.
+    """
+
+    def value(x: Vector) -> float:
+        result = log_density(x)
+        if not isinstance(result, float):
+            _store(number := np.empty(1), result)
+            return number[0]
+        return result
+
+    def value_and_grad(x: Vector, out: Vector) -> float:
+        if gradient is None:
+            raise TypeError("this density has no gradient")
+        result = value(x.copy())
+        _store(out, gradient(x) if result > -math.inf else np.zeros(len(out)))
+        return result
+
+    return _in_python(value, value_and_grad)
+
+
+def vector_callback(function: Callable[[Vector], Any]) -> CompiledFunction:
+    """Let compiled code call a Python function through `values`.
+
+    Parameters
+    ----------
+    function
+        Takes a vector, and returns an array, list, tuple or dict with as many numbers as `out`.
+    """
+
+    def write(x: Vector, out: Vector) -> float:
+        _store(out, function(x))
+        return math.nan
+
+    return _in_python(lambda x: math.nan, write)
+
+
+def guard(in_python: Callable[[Vector], Any], workspace: Vector) -> str:
+    """Text that gives a module the entry `guarded`: its `vector`, then Python if that returns NaN.
+
+    Parameters
+    ----------
+    in_python
+        As for `vector_callback`.
+    workspace
+        The module's memory, whose header is filled in here.
+    """
+    workspace[:HEADER] = header = vector_callback(in_python).workspace
+    keep_alive(workspace, header)
+    return _FORMAT + _entry("python", 2) + _GUARD
+
+
+def from_cfuncs(value: Any, vector: Any, scratch: Any = ()) -> CompiledFunction:
+    """Wrap two results of `numba.cfunc(C_SIGNATURE)`.
+
+    Numba prints and ignores an exception in a C function, so these must catch their own.
+
+    Parameters
+    ----------
+    value
+        Returns the log density, and must not write to `out`.
+    vector
+        Also writes the gradient, or the vector of results, to `out`.
+    scratch
+        Numbers that the functions find from `workspace[8]` on, and may overwrite.
+    """
+    workspace = np.concatenate([np.zeros(HEADER), scratch])
+    keep_alive(workspace, (value, vector))
+    return CompiledFunction(value.address, vector.address, -1, -1, workspace)

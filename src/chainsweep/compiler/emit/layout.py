@@ -1,0 +1,88 @@
+"""Where things lie in a program's one block of memory: data, tables of indices and scratch.
+
+No constant is written into the machine code, so other data of the same shape use the same code.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chainsweep.compiler.graph import cells as c
+from chainsweep.compiler.graph.cells import Cells, Indices
+from chainsweep.compiler.graph.nodes import Node, refuse
+from chainsweep.compiler.simd.vectors import zeros
+
+LANES = 8
+HEADER = 8  # the first words are the caller's; see `function`
+MAX_WORDS = 2**29
+
+
+class Layout:
+    """Hands out offsets, counted in words of 8 bytes."""
+
+    def __init__(self) -> None:
+        self.size = HEADER
+        self._offsets: dict[Any, int] = {}
+        self._contents: list[tuple[int, Any]] = []
+
+    def reserve(self, size: int) -> int:
+        """Room for a number, or for a vector that SIMD instructions may run over the end of."""
+        start = self.size
+        if size > 1:
+            start += -start % LANES
+            size += LANES - 1
+            if size > 500:  # long vectors that are read together should not share cache sets
+                size += (LANES - size) % (2 * LANES)
+        self.size = start + size
+        if self.size > MAX_WORDS:
+            refuse(f"its arrays take more than {8 * MAX_WORDS // 2**30} GiB")
+        return start
+
+    def _keep(self, words: Cells) -> int:
+        start = self.reserve(len(words))
+        self._contents.append((start, words))
+        return start
+
+    def offset(self, node: Node) -> int:
+        if node.op == "slice":
+            return self.offset(node.inputs[0]) + node.value
+        if node not in self._offsets:
+            start = self._offsets[node] = self.reserve(node.size)
+            if node.op == "constant":
+                self._contents.append((start, _padded(node.value) if node.size > 1 else node.value))
+        return self._offsets[node]
+
+    def locate(self, cells: Cells, offset: Callable[[Node], int]) -> Indices:
+        """The offset of each cell, given those of nodes. Constant cells are given a place."""
+        offsets, varying = np.empty(len(cells), np.int64), c.varying(cells)
+        if sources := c.sources_of(cells):
+            ids, places = c.split(cells[varying])
+            starts = np.zeros(sources[-1].id - sources[0].id + 1, np.int64)
+            starts[[node.id - sources[0].id for node in sources]] = list(map(offset, sources))
+            offsets[varying] = starts[ids - sources[0].id] + places
+        if not varying.all():
+            words, which = np.unique(cells[~varying].view(np.int64), return_inverse=True)
+            if (key := words.tobytes()) not in self._offsets:
+                self._offsets[key] = self._keep(words.view(np.float64))
+            offsets[~varying] = self._offsets[key] + which
+        return offsets
+
+    def table(self, indices: Indices) -> int:
+        """Keep indices as 32-bit integers."""
+        content = _padded(indices).astype(np.int32).tobytes()
+        if ("table", content) not in self._offsets:
+            self._offsets["table", content] = self._keep(np.frombuffer(content))
+        return self._offsets["table", content]
+
+    def memory(self) -> NDArray[np.float64]:
+        memory = zeros(self.size + 4 * LANES)
+        for start, words in self._contents:
+            memory[start : start + np.size(words)] = words
+        return memory
+
+
+def _padded(vector: NDArray[Any]) -> NDArray[Any]:
+    """Spare lanes repeat the last entry, so that they meet no slow or invalid case of their own."""
+    return np.append(vector, np.full(-len(vector) % LANES, vector[-1]))

@@ -1,0 +1,235 @@
+"""Turn a schedule into the text of an LLVM module.
+
+The code is cut into short functions, which pass numbers to each other through memory. That runs
+as fast as one long function, and keeps the time to compile linear in its length.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from chainsweep.compiler.emit import loops, routines, segments
+from chainsweep.compiler.emit.instructions import Block, literal
+from chainsweep.compiler.emit.layout import Layout
+from chainsweep.compiler.emit.schedule import Batch, Loop, Step, nodes_of, schedule
+from chainsweep.compiler.emit.segments import Segment
+from chainsweep.compiler.graph import cells as c
+from chainsweep.compiler.graph.cells import Cells
+from chainsweep.compiler.graph.nodes import Node, refuse
+
+CHUNK_LINES = 400
+MAX_LINES = 200_000  # which LLVM compiles in about five seconds
+LONG_PROGRAM = 1500  # steps; beyond it the value alone reuses the gradient's code
+FEW_LOOPS = 24  # up to this many are inlined
+
+POINTERS = "ptr noalias %x, ptr noalias %out, ptr noalias %memory"
+DECLARATIONS = [
+    f"declare {kind} @llvm.{name}.{suffix}({kind})"
+    for name in ("fabs", "sqrt")
+    for kind, suffix in [("double", "f64"), (loops.VECTOR, "v8f64")]
+] + ["declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"]
+
+
+class Module:
+    """The entry points of one program, which share their memory and their loops."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.layout = size, Layout()
+        self.called: set[tuple[str, int]] = set()
+        self.chunks: list[Block] = []
+        self.entries: list[str] = []
+        self.shared: dict[str, int] = {}  # the text of each loop and segment, and its number
+        self.segment_texts: dict[Hashable, str] = {}
+        self.uses: Counter[int] = Counter()
+        self.lines = 0
+
+    def define(self, name: str, chunks: Sequence[int], result: Node | None) -> None:
+        """Add an entry point that runs some chunks, and returns a number that they stored."""
+        lines = [f"call void @chunk{at}(ptr %x, ptr %out, ptr %memory)" for at in chunks]
+        if result is None:
+            lines.append(f"ret double {literal(math.nan)}")
+        else:
+            lines.append(
+                f"%at = getelementptr double, ptr %memory, i64 {self.layout.offset(result)}"
+            )
+            lines += ["%result = load double, ptr %at", "ret double %result"]
+        parameters = "ptr %x, i64 %n, ptr %out, i64 %m, ptr %memory"
+        self.entries.append("\n".join([f"define double @{name}({parameters}) #0 {{", *lines, "}"]))
+
+    def count(self, lines: int) -> None:
+        self.lines += lines
+        if self.lines > MAX_LINES:
+            refuse("its code would be too long to compile quickly; use arrays, not loops")
+
+    def name_for(self, text: str) -> str:
+        """The function with this text, which is about to be called."""
+        if text not in self.shared:
+            self.shared[text] = len(self.shared)
+            self.count(text.count("\n"))
+        self.uses[self.shared[text]] += 1
+        return f"shared{self.shared[text]}"
+
+    def text(self) -> str:
+        few = self.uses.total() <= FEW_LOOPS
+        parts = [routines.text(self.called), *self.entries]
+        parts += [line for line in DECLARATIONS if line.split("@")[1].split("(")[0] not in parts[0]]
+        for text, number in self.shared.items():
+            inlining = "alwaysinline" if few and self.uses[number] <= 2 else "noinline"
+            rest = text.replace("ATTRIBUTES", f"{inlining} #0")
+            parts.append(f"define internal void @shared{number}{rest}")
+        for at, chunk in enumerate(self.chunks):
+            inlining = "alwaysinline" if len(self.chunks) <= 2 else "noinline"
+            head = f"define internal void @chunk{at}({POINTERS}) {inlining} #0 {{"
+            parts += [head, *chunk.lines, "ret void\n}"]
+        return "\n".join([*parts, "attributes #0 = { nounwind }"])
+
+
+class _Writer:
+    """Writes steps into chunks. A number is stored only once something asks for its address."""
+
+    def __init__(self, module: Module) -> None:
+        self.module, self.layout = module, module.layout
+        self.unstored: dict[Node, Block] = {}
+        self.chunks: list[int] = []
+        self.input_copied = False
+        self.start_chunk()
+
+    def start_chunk(self) -> None:
+        self.block = Block(1, self.load, self.module.called)
+        self.chunks.append(len(self.module.chunks))
+        self.module.chunks.append(self.block)
+
+    def pointer(self, offset: int, base: str = "%memory") -> str:
+        return self.block.put(f"getelementptr double, ptr {base}, i64 {offset}")
+
+    def copy(self, target: str, source: str, size: int) -> None:
+        operands = f"ptr align 8 {target}, ptr align 8 {source}, i64 {8 * size}, i1 false"
+        self.block.lines.append(f"call void @llvm.memcpy.p0.p0.i64({operands})")
+
+    def offset(self, node: Node) -> int:
+        """Where a node lies in memory, having made sure that it does."""
+        offset, source = self.layout.offset(node), node.inputs[0] if node.op == "slice" else node
+        if (home := self.unstored.pop(node, None)) is not None:
+            value = home.number(node)
+            place = home.put(f"getelementptr double, ptr %memory, i64 {offset}")
+            home.lines.append(f"store double {value}, ptr {place}")
+        elif source.op == "input" and not self.input_copied:  # x has no room to run over
+            self.input_copied = True
+            self.copy(self.pointer(self.layout.offset(source)), "%x", self.module.size)
+        return offset
+
+    def load(self, node: Node) -> str:
+        if node.op == "slice" and node.inputs[0].op == "input":
+            return self.block.put(f"load double, ptr {self.pointer(node.value, '%x')}")
+        return self.block.put(f"load double, ptr {self.pointer(self.offset(node))}")
+
+    def table(self, cells: Cells) -> str:
+        return "ptr " + self.pointer(self.layout.table(self.layout.locate(cells, self.offset)))
+
+    def call(self, name: str, arguments: Sequence[str]) -> None:
+        self.block.lines.append(f"call void @{name}({', '.join(arguments)})")
+
+    def routine(self, name: str, arguments: Sequence[str]) -> None:
+        self.module.called.add((name, 0))
+        self.call(name, arguments)
+
+    def address(self, node: Node, start: int = 0) -> str:
+        return "ptr " + self.pointer(self.offset(node) + start)
+
+    def argument(self, kind: str, node: Node) -> str:
+        if kind == "number":
+            return f"double {self.block.number(node)}"
+        return self.table(node.value) if kind == "table" else self.address(node)
+
+    def step(self, step: Step | Segment) -> None:
+        if len(self.block.lines) > CHUNK_LINES:
+            self.module.count(len(self.block.lines))
+            self.start_chunk()
+        if isinstance(step, Loop):
+            text, arguments = loops.write(step, self.module.called)
+            passed = [self.argument(*argument) for argument in arguments]
+            self.call(self.module.name_for(text), ["ptr %memory", f"i64 {step.size}", *passed])
+        elif isinstance(step, Segment):
+            texts = self.module.segment_texts
+            if step.form not in texts:
+                texts[step.form] = segments.write(step, self.module.called)
+            table = self.layout.table(np.array([*map(self.offset, step.read + step.stored)]))
+            passed = ["ptr %memory", f"ptr {self.pointer(table)}"]
+            self.call(self.module.name_for(texts[step.form]), passed)
+        elif isinstance(step, Batch):
+            self.block.compute_all(step)
+            self.unstored |= dict.fromkeys(step, self.block)
+        elif step.op == "scatter":
+            cells, groups = step.value
+            tables = self.table(cells), "ptr " + self.pointer(self.layout.table(groups))
+            sizes = f"i64 {len(cells)}", f"i64 {step.size}"
+            self.routine("scatter", [self.address(step), "ptr %memory", *tables, *sizes])
+        else:
+            passed = [self.address(step)]
+            for source, (start, *steps) in zip(step.inputs, step.value.places, strict=True):
+                passed += [self.address(source, start), *(f"i64 {x}" for x in steps)]
+            self.routine(step.op, passed + [f"i64 {size}" for size in step.value.sizes])
+
+    def run(self, steps: list[Step], outputs: Sequence[Node]) -> None:
+        """Write steps, after which only `outputs` are read."""
+        for step in segments.share(steps, outputs):
+            self.step(step)
+
+    def finish(self, name: str, value: Node | None) -> None:
+        """Make an entry point of all that has been written."""
+        if value is not None:
+            self.offset(value)
+        self.module.define(name, self.chunks, value)
+
+    def output(self, cells: Cells) -> None:
+        """Write cells to `out`: run by run if the runs are few, and otherwise by a table."""
+        words = cells.view(np.int64)
+        follows = (words[1:] == words[:-1] + 1) & c.varying(cells[1:])
+        starts = np.flatnonzero(np.append(True, ~follows)[: len(cells)]).tolist()
+        if len(starts) > c.FEW:
+            self.routine(
+                "pick", ["ptr %out", "ptr %memory", self.table(cells), f"i64 {len(cells)}"]
+            )
+            return
+        for start, end in zip(starts, [*starts[1:], len(cells)], strict=False):
+            first, target = c.number_at(cells[start]), self.pointer(start, "%out")
+            if end - start == 1:
+                self.block.lines.append(f"store double {self.block.number(first)}, ptr {target}")
+            else:
+                self.copy(target, self.pointer(self.offset(first)), end - start)
+
+
+def density(size: int, value: Node, gradient: Cells) -> Module:
+    """A module with the entry points `value` and `vector`, which also writes the gradient."""
+    module, outputs = Module(size), [value, *c.sources_of(gradient)]
+    steps, writer = schedule(outputs), _Writer(module)
+    if len(steps) > LONG_PROGRAM:
+        source = value.inputs[0] if value.op == "slice" else value
+        ready = next((at + 1 for at, step in enumerate(steps) if source in nodes_of(step)), 0)
+        rest = steps[ready:]
+        later = [x for step in rest for node in nodes_of(step) for x in node.inputs]
+        writer.run(steps[:ready], outputs + later)
+        writer.finish("value", value)
+        writer.start_chunk()
+    else:
+        writer.run(schedule([value]), [value])
+        writer.finish("value", value)
+        writer, rest = _Writer(module), steps
+    writer.run(rest, outputs)
+    writer.output(gradient)
+    writer.finish("vector", value)
+    return module
+
+
+def values(size: int, results: Cells, returned: Node) -> Module:
+    """A module whose `vector` writes the results and returns a number. Its `value` is NaN."""
+    module, outputs = Module(size), [returned, *c.sources_of(results)]
+    writer = _Writer(module)
+    writer.finish("value", None)
+    writer.start_chunk()
+    writer.run(schedule(outputs), outputs)
+    writer.output(results)
+    writer.finish("vector", returned)
+    return module

@@ -1,0 +1,1 @@
+"""The recorded program: a graph of numbers and flat vectors."""

@@ -1,0 +1,290 @@
+"""The graph that a trace records: nodes that are numbers or flat vectors, and nothing else.
+
+| op                                | is                                                        |
+|-----------------------------------|-----------------------------------------------------------|
+| `input`, `constant`               | the argument; data, which is the node's `value`           |
+| those of `OPERATIONS`             | elementwise, on numbers and on vectors of one size        |
+| `sum`, `max`                      | a vector reduced to a number                              |
+| `slice`, `gather`, `scatter`      | entries of other nodes: a run, any choice, sums by group  |
+| those of `matrices.py`            | a call to a routine of linear algebra                     |
+
+Truth is 1.0 and falsehood 0.0. Equal nodes are one node, so a function that is run once for each
+of its branches records what they share only once. Shapes belong to `cells.py`.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+import numpy as np
+
+from chainsweep.compiler.graph import bounded
+from chainsweep.compiler.simd import ieee, special
+
+MAX_NODES = 150_000  # that a function may record; its gradient adds more
+MAX_ENTRIES = 2**26
+TOO_LARGE = f"an array has more than {MAX_ENTRIES:,} entries"
+
+ARITHMETIC: dict[str, Callable[..., Any]] = {
+    name: getattr(np, name)
+    for name in ["add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "where"]
+}
+LOGIC: dict[str, Callable[..., Any]] = {
+    name: getattr(np, name)
+    for name in [
+        *("less", "less_equal", "equal", "not_equal"),
+        *("logical_and", "logical_or", "logical_not"),
+    ]
+}
+# These are written once for numbers, arrays and SIMD lanes.
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    name: getattr(module, name)
+    for module, names in [
+        (ieee, "exp expm1 log log1p log2 log10 power cbrt hypot floor ceil trunc rint copysign"),
+        (ieee, "sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh"),
+        (bounded, "decay log1p_of_unit"),
+        (special, "gammaln digamma trigamma erf erfc erfcx ndtr log_ndtr ndtri i0e i1e"),
+    ]
+    for name in names.split()
+}
+# `identity` is its operand, with the derivatives that its `value` lists.
+OPERATIONS = ARITHMETIC | LOGIC | FUNCTIONS | {"identity": np.positive}
+
+
+class Untraceable(BaseException):
+    """Ends a trace. It is no `Exception`, so that a user's `except` does not take it for theirs."""
+
+
+def _operator(op: str, reflected: bool = False) -> Callable[..., "Node"]:
+    if reflected:
+        return lambda self, other: self.graph.apply(op, other, self)
+    return lambda self, *other: self.graph.apply(op, self, *other)
+
+
+class Node:
+    """One step of a calculation. Its operators record further steps."""
+
+    __slots__ = ("graph", "id", "inputs", "op", "size", "value")
+
+    def __init__(
+        self, graph: "Graph", op: str, inputs: tuple["Node", ...], size: int, value: Any
+    ) -> None:
+        self.graph, self.id = graph, len(graph.nodes)
+        self.op, self.inputs, self.size, self.value = op, inputs, size, value
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
+    __lt__, __gt__ = _operator("less"), _operator("less", reflected=True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", reflected=True)
+    __and__, __or__ = _operator("logical_and"), _operator("logical_or")
+    __neg__, __abs__ = _operator("negative"), _operator("absolute")
+    __invert__ = _operator("logical_not")
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it is a single constant."""
+        return self.op == "constant" and self.size == 1
+
+
+class Graph:
+    """The nodes of one trace, each after its inputs."""
+
+    def __init__(self, size: int) -> None:
+        self.nodes: list[Node] = []
+        self._known: dict[Hashable, Node] = {}
+        self.failure: Untraceable | None = None
+        self.failing: Exception | None = None  # the last that was raised as Python would
+        self.limit = MAX_NODES
+        self.work = 0  # nodes asked for, new or not, and weighted by their size
+        self.in_handler = False  # whether the tracer's own code is computing, and not the user's
+        self.effects = 0  # assignments so far, and calls that may have made some
+        self.zero, self.one, self.minus_one = map(self.constant, (0.0, 1.0, -1.0))
+        self.input = self.node("input", (), max(size, 2))  # size 1 would mean a number
+
+    def refuse(self, cause: str) -> NoReturn:
+        """End the trace. The first cause is kept, in case something swallows the exception."""
+        self.failure = self.failure or Untraceable(cause)
+        raise self.failure
+
+    def node(
+        self, op: str, inputs: tuple[Node, ...], size: int, value: Any = None, key: Hashable = None
+    ) -> Node:
+        """Find or add a node. `key` tells it from others with the same op and inputs."""
+        self.work += 1 + size // 2000
+        found = self._known.get(name := (op, inputs, key))
+        if found is None:
+            if len(self.nodes) >= self.limit:
+                self.refuse(f"it takes more than {MAX_NODES:,} operations; use arrays, not loops")
+            if size > MAX_ENTRIES:
+                self.refuse(TOO_LARGE)
+            found = self._known[name] = Node(self, op, inputs, size, value)
+            self.nodes.append(found)
+        return found
+
+    def constant(self, number: Any) -> Node:
+        number = float(number)
+        key = number if number and number == number else repr(number)  # -0.0 is not 0.0
+        return self.node("constant", (), 1, number, key)
+
+    def data(self, vector: Any) -> Node:
+        """A copy of a constant vector; one that repeats a single value becomes that number."""
+        first, last = vector[0], vector[-1]
+        if (first == last and (vector == first).all()) or (last != last and np.isnan(vector).all()):
+            return self.constant(first)
+        content = np.asarray(vector, np.float64).tobytes()
+        return self.node("constant", (), len(vector), np.frombuffer(content), content)
+
+    def slice(self, source: Node, start: int, size: int) -> Node:
+        if size == source.size:
+            return source
+        if source.op == "slice":
+            source, start = source.inputs[0], source.value + start
+        if source.op == "constant":
+            return self.data(source.value[start : start + size])
+        return self.node("slice", (source,), size, start, (start, size))
+
+    def apply(self, op: str, *operands: Any) -> Node:
+        """An elementwise operation on nodes or numbers."""
+        inputs = tuple([x if type(x) is Node else self.constant(x) for x in operands])
+        size, varies = 1, False
+        for x in inputs:
+            size = x.size if x.size > size else size
+            varies = varies or x.op != "constant"
+        if not varies:
+            return self.data(np.atleast_1d(OPERATIONS[op](*[x.value for x in inputs])))
+        if op in _SIMPLER and (simpler := _SIMPLER[op](self, *inputs)) is not None:
+            return simpler
+        return self.node(op, inputs, size)
+
+    def reduce(self, op: str, terms: Node, size: int) -> Node:
+        """The `sum` or `max` of `size` terms. A number stands for that many copies of itself."""
+        if terms.size == 1:
+            return terms * size if op == "sum" else terms
+        if terms.op == "constant":
+            return self.constant(getattr(terms.value, op)())
+        if terms.op == "negative" and op == "sum":
+            return -self.reduce(op, terms.inputs[0], size)
+        if terms.op == "where" and terms.inputs[0].size == 1:
+            condition, *sides = terms.inputs
+            return where(condition, *(self.reduce(op, side, size) for side in sides))
+        return self.node(op, (terms,), 1)
+
+
+CURRENT: ContextVar[Graph] = ContextVar("graph")
+
+
+def refuse(cause: str) -> NoReturn:
+    """End the trace that is being made."""
+    CURRENT.get().refuse(cause)
+
+
+def call(op: str, *operands: Any) -> Node:
+    """An elementwise operation in the trace that is being made."""
+    return CURRENT.get().apply(op, *operands)
+
+
+def where(condition: Node, chosen: Any, otherwise: Any) -> Node:
+    return condition.graph.apply("where", condition, chosen, otherwise)
+
+
+def needed(outputs: Iterable[Node]) -> list[Node]:
+    """Some nodes and all that they are computed from, in order."""
+    found, waiting = set(), list(outputs)
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting += node.inputs
+    return sorted(found, key=lambda node: node.id)
+
+
+def with_slopes(value: Node, *slopes: tuple[Node, Node]) -> Node:
+    """`value`, whose derivative by each listed node is given, and by any other is zero."""
+    if value.op == "constant":
+        return value
+    size = max([value.size, *(x.size for x, _ in slopes)])
+    return value.graph.node("identity", (value,), size, slopes, slopes)
+
+
+def _add(graph: Graph, a: Node, b: Node) -> Node | None:
+    for x, y in (a, b), (b, a):
+        if y is graph.zero:
+            return x
+        if y.op == "negative":
+            return x - y.inputs[0]
+    return b + a if a.id > b.id else None
+
+
+def _subtract(graph: Graph, a: Node, b: Node) -> Node | None:
+    if b.op == "negative":
+        return a + b.inputs[0]
+    return a if b is graph.zero else None
+
+
+def _multiply(graph: Graph, a: Node, b: Node) -> Node | None:
+    for x, y in (a, b), (b, a):
+        if y is graph.one:
+            return x
+        if y is graph.minus_one:
+            return -x
+        if y.op == "negative":  # a sign that moves outward ends in a subtraction, which is free
+            return -(x * y.inputs[0])
+    return b * a if a.id > b.id else None
+
+
+def _divide(graph: Graph, a: Node, b: Node) -> Node | None:
+    if b.is_number:
+        exact = abs(math.frexp(b.value)[0]) == 0.5 and abs(b.value) > 1e-300
+        return a * (1 / b.value) if exact else None
+    return a * (1.0 / b) if b.size < a.size else None  # one division in place of many
+
+
+def _where(graph: Graph, condition: Node, chosen: Node, otherwise: Node) -> Node | None:
+    if condition.is_number:
+        return chosen if condition.value else otherwise
+    if condition.op == "logical_not":
+        return where(condition.inputs[0], otherwise, chosen)
+    return chosen if chosen is otherwise else None
+
+
+def _and(graph: Graph, a: Node, b: Node) -> Node | None:
+    for x, y in (a, b), (b, a):
+        if y is graph.zero or (x.op in LOGIC and (y is graph.one or y is x)):
+            return y if y is graph.zero else x
+    return None
+
+
+def _or(graph: Graph, a: Node, b: Node) -> Node | None:
+    for x, y in (a, b), (b, a):
+        if y is graph.one or (x.op in LOGIC and (y is graph.zero or y is x)):
+            return y if y is graph.one else x
+    return None
+
+
+def _not(graph: Graph, a: Node) -> Node | None:
+    return a.inputs[0] if a.op == "logical_not" and a.inputs[0].op in LOGIC else None
+
+
+def _log(graph: Graph, a: Node) -> Node | None:
+    """log(exp(x)) is x, but for where exp(x) overflows or vanishes."""
+    if a.op != "exp":
+        return None
+    x = a.inputs[0]
+    edges = where(x > 709.782712893384, math.inf, where(x < -745.1332191019411, -math.inf, x))
+    return with_slopes(edges, (x, graph.one))
+
+
+_SIMPLER: dict[str, Callable[..., Node | None]] = {
+    "add": _add,
+    "subtract": _subtract,
+    "multiply": _multiply,
+    "divide": _divide,
+    "negative": lambda graph, a: a.inputs[0] if a.op == "negative" else None,
+    "where": _where,
+    "logical_and": _and,
+    "logical_or": _or,
+    "logical_not": _not,
+    "log": _log,
+}

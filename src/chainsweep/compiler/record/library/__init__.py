@@ -1,0 +1,1 @@
+"""The functions of NumPy, SciPy and pandas that can be recorded."""

@@ -1,0 +1,359 @@
+"""Distributions on the line, each with SciPy's `loc` and `scale`."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy import exp, expm1, inf, log, log1p
+from scipy.special import betaln, erf, gammaln, i0e, log_expit, log_ndtr, ndtri
+
+from chainsweep.compiler.record.library.distributions.family import (
+    Family,
+    Formula,
+    as_array,
+    both,
+    exponential_of,
+    is_data,
+    nan_if_not,
+    positive,
+    times_log,
+    unless,
+)
+
+LOG_2, LOG_PI, LOG_ROOT_TAU = 0.6931471805599453, 1.1447298858494002, 0.9189385332046728
+HALF_LINE, UNIT = (0, inf), (0, 1)
+ROUNDING = 1e-15
+MOST_FREEDOM = 1e100  # a t distribution with more degrees than this, or infinitely many, is normal
+
+
+class Standardised:
+    """(x - loc) / scale, in the forms that leave the least to do for each observation."""
+
+    def __init__(self, x: Any, loc: Any, scale: Any) -> None:
+        self.shifted = x if _is_number(loc, 0) else x - loc
+        self.x, self.scale = x, scale
+
+    @functools.cached_property
+    def z(self) -> Any:
+        if _is_number(self.scale, 1):
+            return self.shifted
+        if is_data(self.scale) or np.size(self.scale) < np.size(self.shifted):
+            return self.shifted * (1 / self.scale)
+        return self.shifted / self.scale
+
+    @functools.cached_property
+    def log(self) -> Any:
+        """log(z). If x is data, its own logarithm is taken once and for all."""
+        return log(self.shifted) - log(self.scale)
+
+    def power(self, exponent: Any) -> Any:
+        return exp(exponent * self.log)
+
+    def beyond(self, end: Any, side: int, or_at: bool) -> Any:
+        """Where z is below (`side` is -1) or above (1) an end of the support."""
+        if _is_number(end, inf) or _is_number(end, -inf):
+            return or_at and is_data(self.x) and self.x == end
+        edge = 0 if _is_number(end, 0) else end * self.scale
+        if not isinstance(end, int):  # as (bound - loc) / scale it was rounded; x may be that bound
+            edge = edge * (1 + np.sign(end) * side * (-ROUNDING if or_at else ROUNDING))
+        below, above = (self.shifted, edge)[::-side]
+        return below <= above if or_at else below < above
+
+
+def _is_number(value: Any, number: float) -> bool:
+    return is_data(value) and np.ndim(value) == 0 and bool(value == number)
+
+
+class Continuous(Family):
+    """A distribution given by formulas of a `Standardised` and the shape parameters.
+
+    Parameters
+    ----------
+    name
+        Its name in `scipy.stats`.
+    density
+        The log density as two terms: one that depends on x, and one that does not.
+    support
+        The ends of the standardised support, or a function of the shapes that gives them.
+    closed
+        Whether `density` holds at those ends.
+    valid
+        Whether the shapes are possible.
+    logcdf, logsf
+        The logarithms of the two tails. Either gives the other.
+    quantile
+        The standardised quantile function, of a probability and the shapes.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        density: Formula,
+        support: tuple[float, float] | Formula = (-inf, inf),
+        closed: bool = True,
+        valid: Formula = positive,
+        logcdf: Formula | None = None,
+        logsf: Formula | None = None,
+        quantile: Formula | None = None,
+    ) -> None:
+        self._density, self._support, self._closed, self._valid = density, support, closed, valid
+        formulas = {"logpdf": self._logpdf, "pdf": exponential_of(self._logpdf)}
+        if logcdf or logsf:
+            lower = functools.partial(self._tail, logcdf or _other_tail(logsf), -inf, 0.0)
+            upper = functools.partial(self._tail, logsf or _other_tail(logcdf), 0.0, -inf)
+            formulas |= {"logcdf": lower, "cdf": exponential_of(lower)}
+            formulas |= {"logsf": upper, "sf": exponential_of(upper)}
+        if quantile:
+            formulas["ppf"] = functools.partial(self._quantile, quantile)
+        super().__init__(name, formulas)
+
+    def _standardise(self, x: Any, arguments: Any, keywords: Any) -> Any:
+        *shapes, loc, scale = self.bind(arguments, keywords, loc=0, scale=1)
+        ends = self._support(*shapes) if callable(self._support) else self._support
+        valid = both(self._valid(*shapes), scale > 0)
+        return Standardised(as_array(x), loc, scale), shapes, ends, valid
+
+    def _logpdf(self, x: Any, *arguments: Any, **keywords: Any) -> Any:
+        x, shapes, ends, valid = self._standardise(x, arguments, keywords)
+        varying, constant = self._density(x, *shapes)
+        value = varying + nan_if_not(valid, constant - log(x.scale))
+        for end, side in zip(ends, (-1, 1), strict=True):
+            value = unless(x.beyond(end, side, not self._closed), nan_if_not(valid, -inf), value)
+        return value
+
+    def _tail(
+        self, formula: Formula, below: float, above: float, x: Any, *arguments: Any, **keywords: Any
+    ) -> Any:
+        x, shapes, (low, high), valid = self._standardise(x, arguments, keywords)
+        value = unless(x.beyond(low, -1, or_at=True), below, formula(x, *shapes))
+        return nan_if_not(valid, unless(x.beyond(high, 1, or_at=True), above, value))
+
+    def _quantile(self, formula: Formula, q: Any, *arguments: Any, **keywords: Any) -> Any:
+        *shapes, loc, scale = self.bind(arguments, keywords, loc=0, scale=1)
+        valid = both(self._valid(*shapes), scale > 0)
+        return nan_if_not(valid, loc + scale * formula(as_array(q), *shapes))
+
+
+def _log1mexp(x: Any) -> Any:
+    """log(1 - e^x)."""
+    return np.where(x > -LOG_2, log(-expm1(x)), log1p(-exp(x)))
+
+
+def _other_tail(tail: Any) -> Formula:
+    return lambda *arguments: _log1mexp(tail(*arguments))
+
+
+def _any(*shapes: Any) -> Any:
+    return np.True_
+
+
+def _student(x: Standardised, df: Any) -> Any:
+    df = unless(df > MOST_FREEDOM, MOST_FREEDOM, df)
+    exact = gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * (log(df) + LOG_PI)
+    constant = unless(df > 1e4, -LOG_ROOT_TAU - 0.25 / df, exact)  # where the gammas would cancel
+    return -(df + 1) / 2 * log1p(x.z * x.z * (1 / df)), constant
+
+
+def _log_normal_mass(a: Any, b: Any) -> Any:
+    """log(Φ(b) - Φ(a)), taken in the left tail, where Φ keeps its digits."""
+    a, b = np.where(a > 0, -b, a), np.where(a > 0, -a, b)
+    unbounded = a == -inf
+    return log_ndtr(b) + unless(unbounded, 0.0, _log1mexp(log_ndtr(a) - log_ndtr(b)))
+
+
+def _laplace_logcdf(z: Any) -> Any:
+    return np.where(z < 0, z - LOG_2, log1p(-0.5 * exp(-z)))
+
+
+def _pareto_log(x: Standardised, c: Any) -> Any:
+    """The cumulative hazard of the generalised Pareto distribution.
+
+    Near c = 0 the slope of the quotient cancels, so there it is a series.
+    """
+    u = c * x.z
+    if is_data(c):
+        return unless(c == 0, x.z, log1p(u) / c)
+    return np.where(abs(u) < 1e-4, x.z * (1 - u * (1 / 2 - u * (1 / 3 - u / 4))), log1p(u) / c)
+
+
+def _extreme_value(x: Standardised, c: Any) -> Any:
+    hazard = _pareto_log(x, -c)
+    return -exp(-hazard) - (1 - c) * hazard, 0
+
+
+CONTINUOUS = (
+    Continuous(
+        "norm",
+        lambda x: (-0.5 * (x.z * x.z), -LOG_ROOT_TAU),
+        logcdf=lambda x: log_ndtr(x.z),
+        logsf=lambda x: log_ndtr(-x.z),
+        quantile=ndtri,
+    ),
+    Continuous(
+        "halfnorm",
+        lambda x: (-0.5 * (x.z * x.z), LOG_2 - LOG_ROOT_TAU),
+        HALF_LINE,
+        logcdf=lambda x: log(erf(x.z * 0.5**0.5)),
+        logsf=lambda x: LOG_2 + log_ndtr(-x.z),
+    ),
+    Continuous(
+        "lognorm",
+        lambda x, s: (-0.5 * (x.log * (1 / s)) ** 2 - x.log, -log(s) - LOG_ROOT_TAU),
+        HALF_LINE,
+        closed=False,
+        logcdf=lambda x, s: log_ndtr(x.log / s),
+        logsf=lambda x, s: log_ndtr(-x.log / s),
+        quantile=lambda q, s: exp(s * ndtri(q)),
+    ),
+    Continuous(
+        "truncnorm",
+        lambda x, a, b: (-0.5 * (x.z * x.z), -LOG_ROOT_TAU - _log_normal_mass(a, b)),
+        lambda a, b: (a, b),
+        valid=lambda a, b: a < b,
+        logcdf=lambda x, a, b: _log_normal_mass(a, x.z) - _log_normal_mass(a, b),
+        logsf=lambda x, a, b: _log_normal_mass(x.z, b) - _log_normal_mass(a, b),
+    ),
+    Continuous(
+        "skewnorm",
+        lambda x, a: (log_ndtr(a * x.z) - 0.5 * (x.z * x.z), LOG_2 - LOG_ROOT_TAU),
+        valid=_any,
+    ),
+    Continuous("exponnorm", lambda x, k: (log_ndtr(x.z - 1 / k) - x.z / k, 0.5 / (k * k) - log(k))),
+    Continuous("t", _student),
+    Continuous(
+        "cauchy",
+        lambda x: (-log1p(x.z * x.z), -LOG_PI),
+        logcdf=lambda x: log(np.arctan2(1, -x.z)) - LOG_PI,
+        logsf=lambda x: log(np.arctan2(1, x.z)) - LOG_PI,
+    ),
+    Continuous(
+        "halfcauchy",
+        lambda x: (-log1p(x.z * x.z), LOG_2 - LOG_PI),
+        HALF_LINE,
+        logcdf=lambda x: log(np.arctan(x.z)) + (LOG_2 - LOG_PI),
+        logsf=lambda x: log(np.arctan2(1, x.z)) + (LOG_2 - LOG_PI),
+    ),
+    Continuous(
+        "laplace",
+        lambda x: (-abs(x.z), -LOG_2),
+        logcdf=lambda x: _laplace_logcdf(x.z),
+        logsf=lambda x: _laplace_logcdf(-x.z),
+    ),
+    Continuous("gennorm", lambda x, beta: (-(abs(x.z) ** beta), log(beta / 2) - gammaln(1 / beta))),
+    Continuous(
+        "logistic",
+        lambda x: (-abs(x.z) - 2 * log1p(exp(-abs(x.z))), 0),
+        logcdf=lambda x: log_expit(x.z),
+        logsf=lambda x: log_expit(-x.z),
+        quantile=lambda q: log(q) - log1p(-q),
+    ),
+    Continuous("gumbel_r", lambda x: (-x.z - exp(-x.z), 0), logcdf=lambda x: -exp(-x.z)),
+    Continuous("gumbel_l", lambda x: (x.z - exp(x.z), 0), logsf=lambda x: -exp(x.z)),
+    Continuous(
+        "genextreme",
+        _extreme_value,
+        lambda c: (np.where(c < 0, 1 / c, -inf), np.where(c > 0, 1 / c, inf)),
+        closed=False,
+        valid=_any,
+        logcdf=lambda x, c: -exp(-_pareto_log(x, -c)),
+    ),
+    Continuous(
+        "vonmises",
+        lambda x, kappa: (kappa * (np.cos(x.z) - 1), -2 * LOG_ROOT_TAU - log(i0e(kappa))),
+        valid=lambda kappa: kappa >= 0,
+    ),
+    Continuous(
+        "uniform",
+        lambda x: (0 * x.shifted, 0),  # which has the shape of x, and its NaNs
+        UNIT,
+        logcdf=lambda x: x.log,
+        logsf=lambda x: log1p(-x.z),
+    ),
+    Continuous(
+        "loguniform",
+        lambda x, a, b: (-x.log, -log(log(b) - log(a))),
+        lambda a, b: (a, b),
+        valid=lambda a, b: both(a > 0, b > a),
+    ),
+    Continuous(
+        "beta",
+        lambda x, a, b: (
+            times_log(a - 1, x.log) + times_log(b - 1, log1p(-x.shifted / x.scale)),
+            -betaln(a, b),
+        ),
+        UNIT,
+    ),
+    Continuous("expon", lambda x: (-x.z, 0), HALF_LINE, logsf=lambda x: -x.z),
+    Continuous("gamma", lambda x, a: (times_log(a - 1, x.log) - x.z, -gammaln(a)), HALF_LINE),
+    Continuous(
+        "invgamma", lambda x, a: (-(a + 1) * x.log - 1 / x.z, -gammaln(a)), HALF_LINE, closed=False
+    ),
+    Continuous(
+        "chi2",
+        lambda x, df: (times_log(df / 2 - 1, x.log) - x.z / 2, -gammaln(df / 2) - df / 2 * LOG_2),
+        HALF_LINE,
+    ),
+    Continuous(
+        "chi",
+        lambda x, df: (
+            times_log(df - 1, x.log) - 0.5 * (x.z * x.z),
+            (1 - df / 2) * LOG_2 - gammaln(df / 2),
+        ),
+        HALF_LINE,
+    ),
+    Continuous(
+        "f",
+        lambda x, m, n: (
+            times_log(m / 2 - 1, x.log) - (m + n) / 2 * log1p(m / n * x.z),
+            m / 2 * log(m / n) - betaln(m / 2, n / 2),
+        ),
+        HALF_LINE,
+    ),
+    Continuous(
+        "invgauss",
+        lambda x, mu: (-1.5 * x.log - (x.z / mu - 1) ** 2 / (2 * x.z), -LOG_ROOT_TAU),
+        HALF_LINE,
+        closed=False,
+    ),
+    Continuous(
+        "rayleigh",
+        lambda x: (x.log - 0.5 * (x.z * x.z), 0),
+        HALF_LINE,
+        logsf=lambda x: -0.5 * (x.z * x.z),
+    ),
+    Continuous(
+        "weibull_min",
+        lambda x, c: (times_log(c - 1, x.log) - x.power(c), log(c)),
+        HALF_LINE,
+        logsf=lambda x, c: -x.power(c),
+    ),
+    Continuous(
+        "gompertz",
+        lambda x, c: (x.z - c * expm1(x.z), log(c)),
+        HALF_LINE,
+        logsf=lambda x, c: -c * expm1(x.z),
+    ),
+    Continuous(
+        "fisk",
+        lambda x, c: (times_log(c - 1, x.log) + 2 * log_expit(-c * x.log), log(c)),
+        HALF_LINE,
+        logcdf=lambda x, c: log_expit(c * x.log),
+        logsf=lambda x, c: log_expit(-c * x.log),
+    ),
+    Continuous(
+        "pareto", lambda x, b: (-(b + 1) * x.log, log(b)), (1, inf), logsf=lambda x, b: -b * x.log
+    ),
+    Continuous(
+        "lomax",
+        lambda x, c: (-(c + 1) * log1p(x.z), log(c)),
+        HALF_LINE,
+        logsf=lambda x, c: -c * log1p(x.z),
+    ),
+    Continuous(
+        "genpareto",
+        lambda x, c: (times_log(1 + c, -_pareto_log(x, c)), 0),
+        lambda c: (0, np.where(c < 0, -1 / c, inf)),
+        valid=_any,
+        logsf=lambda x, c: -_pareto_log(x, c),
+    ),
+)

@@ -1,0 +1,101 @@
+"""Distributions on the integers, each with SciPy's `loc`."""
+
+from typing import Any
+
+import numpy as np
+from numpy import inf, log, log1p
+from scipy.special import betaln, gammaln
+
+from chainsweep.compiler.record.library.distributions.family import (
+    Family,
+    Formula,
+    as_array,
+    both,
+    exponential_of,
+    is_data,
+    nan_if_not,
+    positive,
+    times_log,
+    unless,
+)
+
+
+class Discrete(Family):
+    """A distribution given by formulas of its shape parameters.
+
+    Parameters
+    ----------
+    name
+        Its name in `scipy.stats`.
+    mass
+        The log probability, of k and the shapes.
+    support
+        The least and greatest k.
+    valid
+        Whether the shapes are possible.
+    """
+
+    def __init__(self, name: str, mass: Formula, support: Formula, valid: Formula) -> None:
+        self._mass, self._support, self._valid = mass, support, valid
+        super().__init__(name, {"logpmf": self._logpmf, "pmf": exponential_of(self._logpmf)})
+
+    def _logpmf(self, k: Any, *arguments: Any, **keywords: Any) -> Any:
+        *shapes, loc = self.bind(arguments, keywords, loc=0)
+        k, (low, high) = as_array(k) - loc, self._support(*shapes)
+        outside = (k < low) | (k > high) | (k > np.floor(k))
+        return nan_if_not(self._valid(*shapes), unless(outside, -inf, self._mass(k, *shapes)))
+
+
+def _trials(successes: Any, failures: Any, p: Any) -> Any:
+    """The log probability of one sequence of trials."""
+    return times_log(successes, log(p)) + times_log(failures, log1p(-p))
+
+
+def _bernoulli(k: Any, p: Any) -> Any:
+    if is_data(k) and np.size(p) > 1:  # one logarithm for each observation, not two
+        return log((1 - k) + (2 * k - 1) * p)
+    return _trials(k, 1 - k, p)
+
+
+def _log_choose(n: Any, k: Any) -> Any:
+    return -log1p(n) - betaln(n - k + 1, k + 1)
+
+
+def _is_probability(p: Any) -> Any:
+    return both(p >= 0, p <= 1)
+
+
+def _is_count(n: Any) -> Any:
+    return both(n >= 0, n == np.floor(n))
+
+
+DISCRETE = (
+    Discrete("bernoulli", _bernoulli, lambda p: (0, 1), _is_probability),
+    Discrete(
+        "binom",
+        lambda k, n, p: _log_choose(n, k) + _trials(k, n - k, p),
+        lambda n, p: (0, n),
+        lambda n, p: both(_is_count(n), _is_probability(p)),
+    ),
+    Discrete(
+        "betabinom",
+        lambda k, n, a, b: _log_choose(n, k) + betaln(k + a, n - k + b) - betaln(a, b),
+        lambda n, a, b: (0, n),
+        lambda n, a, b: both(_is_count(n), positive(a, b)),
+    ),
+    Discrete(
+        "poisson",
+        lambda k, mu: times_log(k, log(mu)) - mu - gammaln(k + 1),
+        lambda mu: (0, inf),
+        lambda mu: mu >= 0,
+    ),
+    Discrete(
+        "nbinom",
+        lambda k, n, p: gammaln(n + k) - gammaln(n) - gammaln(k + 1) + _trials(n, k, p),
+        lambda n, p: (0, inf),
+        lambda n, p: both(positive(n, p), p <= 1),
+    ),
+    Discrete(
+        "geom", lambda k, p: _trials(1, k - 1, p), lambda p: (1, inf), lambda p: both(p > 0, p <= 1)
+    ),
+)

@@ -1,0 +1,247 @@
+"""NumPy's products and `numpy.linalg` on traced arrays."""
+
+import functools
+import math
+import string
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chainsweep.compiler.graph import cells as c
+from chainsweep.compiler.graph import matrices
+from chainsweep.compiler.graph.cells import Cells
+from chainsweep.compiler.record.arrays import (
+    apply_ufunc,
+    as_cells,
+    asarray,
+    dispatch,
+    plain,
+    traced,
+)
+from chainsweep.compiler.record.library.reductions import largest, product, sums_of_products, total
+from chainsweep.compiler.record.library.signatures import handles
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+def stacked(function: Callable[..., Cells], *operands: Cells) -> Cells:
+    """Apply a function of matrices to each of a stack of them."""
+    stack = np.broadcast_shapes(*(x.shape[:-2] for x in operands))
+    full = [np.broadcast_to(x, stack + x.shape[-2:]) for x in operands]
+    results = np.array([function(*(x[index] for x in full)) for index in np.ndindex(stack)])
+    return results.reshape(stack + results.shape[1:])
+
+
+def _products(a: Cells, b: Cells) -> Cells:
+    if a.shape[-1] != b.shape[-2]:
+        raise ValueError(f"the shapes {a.shape} and {b.shape} do not match")
+    if b.ndim == 2:
+        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
+        return matrices.matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])
+    if max(a[..., 0, 0].size, b[..., 0, 0].size) <= c.SHORT:
+        return stacked(matrices.matmul, a, b)
+    terms = c.multiply(a[..., None], b[..., None, :, :])
+    return c.reduce("sum", terms, [terms.ndim - 2])
+
+
+@handles(np.matmul, np.linalg.matmul)
+def matmul(left: Any, right: Any) -> Any:
+    a, b = as_cells(left), as_cells(right)
+    result = _products(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
+    result = result.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
+    return sums_of_products(result, left, right)
+
+
+@handles(np.tensordot)
+def tensordot(left: Any, right: Any, axes: Any = 2) -> Any:
+    a, b = as_cells(left), as_cells(right)
+    ours, theirs = plain(axes) if np.iterable(plain(axes)) else (range(-axes, 0), range(axes))
+    count = np.size(ours)
+    a, b = np.moveaxis(a, ours, range(-count, 0)), np.moveaxis(b, theirs, range(count))
+    inner, shape = math.prod(b.shape[:count]), a.shape[: a.ndim - count] + b.shape[count:]
+    result = _products(a.reshape(-1, inner), b.reshape(inner, -1))
+    return sums_of_products(result.reshape(shape), left, right)
+
+
+@handles(np.dot)
+def dot(a: Any, b: Any) -> Any:
+    a, b = asarray(a), asarray(b)
+    if not a.ndim or not b.ndim:
+        return a * b
+    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+
+
+@handles(np.inner)
+def inner(a: Any, b: Any) -> Any:
+    return tensordot(a, b, min(asarray(a).ndim, asarray(b).ndim) and (-1, -1))
+
+
+@handles(np.vecdot)
+def vecdot(a: Any, b: Any, *, axis: int = -1) -> Any:
+    terms = c.multiply(*(np.moveaxis(as_cells(x), axis, -1) for x in (a, b)))
+    return sums_of_products(c.reduce("sum", terms, [terms.ndim - 1]), a, b)
+
+
+@handles(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    return functools.reduce(lambda right, left: dispatch(np.dot, left, right), arrays[::-1])
+
+
+handles(np.vdot)(lambda a, b: matmul(asarray(a).ravel(), asarray(b).ravel()))
+handles(np.outer)(lambda a, b: asarray(a).reshape(-1, 1) * asarray(b).ravel())
+
+
+@handles(np.cross, np.linalg.cross)
+def cross(a: Any, b: Any) -> Any:
+    a, b, ahead, behind = asarray(a), asarray(b), [1, 2, 0], [2, 0, 1]
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise ValueError("a vector does not have three entries")
+    return a[..., ahead] * b[..., behind] - a[..., behind] * b[..., ahead]
+
+
+@handles(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    a, b = asarray(a), asarray(b)
+    places_a, places_b = (np.arange(x.size).reshape(x.shape) for x in (a, b))
+    left = a.ravel()[np.kron(places_a, np.ones_like(places_b))]
+    return left * b.ravel()[np.kron(np.ones_like(places_a), places_b)]
+
+
+@handles(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Any:
+    a = asarray(a)
+    if n == 0:
+        return traced(np.zeros(a.shape) + np.eye(a.shape[-1]))
+    if n <= 1:
+        return a if n == 1 else matrix_power(inv(a), -n)
+    half = matrix_power(a, n // 2)
+    return half @ half @ a if n % 2 else half @ half
+
+
+def _subscripts(text: str, operands: list[Cells]) -> tuple[list[str], str]:
+    """Those of each operand and of the result, with any ellipsis written out."""
+    inputs, arrow, output = text.replace(" ", "").partition("->")
+    spare = "".join(letter for letter in string.ascii_letters if letter not in text)
+    terms = inputs.split(",")
+    hidden = [
+        x.ndim - len(term.replace("...", "")) for term, x in zip(terms, operands, strict=True)
+    ]
+    dots = spare[: max(hidden)]
+    if not arrow:
+        output = "..." + "".join(sorted(x for x in inputs if x.isalpha() and inputs.count(x) == 1))
+    terms = [x.replace("...", dots[len(dots) - n :]) for x, n in zip(terms, hidden, strict=True)]
+    return terms, output.replace("...", dots)
+
+
+def _only(cells: Cells, letters: str, kept: str) -> tuple[Cells, str]:
+    """Take the diagonals of repeated letters, and sum over those that are not kept."""
+    unique = "".join(dict.fromkeys(letters))
+    if unique != letters:
+        cells = np.einsum(f"{letters}->{unique}", cells)  # a view
+    if dropped := [axis for axis, letter in enumerate(unique) if letter not in kept]:
+        cells = c.reduce("sum", cells, dropped)
+    return cells, "".join(letter for letter in unique if letter in kept)
+
+
+def _arranged(cells: Cells, letters: str, order: str) -> Cells:
+    """With one axis for each letter of `order`, of length 1 if it lacks that letter."""
+    moved = cells.transpose([letters.index(letter) for letter in order if letter in letters])
+    return np.expand_dims(moved, [at for at, letter in enumerate(order) if letter not in letters])
+
+
+@handles(np.einsum)
+def einsum(subscripts: str, *arrays: Any) -> Any:
+    if not isinstance(subscripts, str):
+        raise TypeError("its subscripts are not a string")
+    operands = list(map(as_cells, arrays))
+    terms, output = _subscripts(subscripts, operands)
+    result, letters = _only(operands[0], terms[0], output + "".join(terms[1:]))
+    for at in range(1, len(terms)):
+        later = output + "".join(terms[at + 1 :])
+        other, others = _only(operands[at], terms[at], later + letters)
+        shared = [letter for letter in letters if letter in others]
+        if shared and not any(letter in later for letter in shared):
+            axes = [[names.index(letter) for letter in shared] for names in (letters, others)]
+            result = as_cells(tensordot(traced(result), traced(other), axes))
+            letters = "".join(letter for letter in letters + others if letter not in shared)
+        else:
+            both = "".join(dict.fromkeys(letters + others))
+            result = c.multiply(_arranged(result, letters, both), _arranged(other, others, both))
+            result, letters = _only(result, both, later)
+    return sums_of_products(_arranged(result, letters, output), *arrays)
+
+
+@handles(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = asarray(x)
+    of_matrix = x.ndim > 1 if axis is None else np.size(axis) > 1
+    if ord in (None, "fro") or (ord == 2 and not of_matrix):
+        return total(x * x, axis, keepdims=keepdims) ** 0.5
+    if of_matrix or ord <= 0:
+        raise ValueError(f"it has ord={ord}")
+    if ord == math.inf:
+        return largest(abs(x), axis, keepdims=keepdims)
+    return total(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
+
+
+def square(a: Any) -> Cells:
+    cells = as_cells(a)
+    if cells.ndim < 2 or cells.shape[-1] != cells.shape[-2]:
+        raise ValueError(f"a matrix of shape {cells.shape} is not square")
+    return cells
+
+
+@handles(np.linalg.cholesky)
+def cholesky(a: Any, *, upper: bool = False) -> Any:
+    factor = traced(stacked(matrices.cholesky, square(a).mT if upper else square(a)))
+    return factor.mT if upper else factor
+
+
+def solved(method: Callable[[Cells, Cells], Cells], a: Any, b: Any) -> Any:
+    """Solve for a vector, a matrix or a stack of matrices."""
+    a, b = square(a), as_cells(b)
+    right = b[:, None] if b.ndim == 1 else b
+    if right.shape[-2] != a.shape[-1]:
+        raise ValueError(f"the shapes {a.shape} and {b.shape} do not match")
+    x = stacked(method, a, right)
+    return traced(x[..., 0] if b.ndim == 1 else x)
+
+
+@handles(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    return solved(matrices.solve, a, b)
+
+
+@handles(np.linalg.inv)
+def inv(a: Any) -> Any:
+    return solve(a, np.eye(square(a).shape[-1]))
+
+
+@handles(np.linalg.slogdet)
+def slogdet(a: Any) -> SlogdetResult:
+    def of_one(matrix: Cells) -> Cells:
+        if not matrices.is_lower(matrix) and not matrices.is_lower(matrix.T):
+            return np.array(matrices.eliminate(matrix, np.eye(len(matrix)))[1:])
+        diagonal = traced(np.diag(matrix))
+        sign, size = (
+            product(apply_ufunc("sign", diagonal)),
+            total(apply_ufunc("log", abs(diagonal))),
+        )
+        return as_cells([sign, size])
+
+    return SlogdetResult(*traced(np.moveaxis(stacked(of_one, square(a)), -1, 0)))
+
+
+@handles(np.linalg.det)
+def det(a: Any) -> Any:
+    a = traced(square(a))
+    if a.shape[-1] == 2:
+        return a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0]
+    if a.shape[-1] == 3:  # these two keep their slopes where the matrix is singular
+        return total(a[..., 0, :] * cross(a[..., 1, :], a[..., 2, :]), -1)
+    sign, size = slogdet(a)
+    return sign * apply_ufunc("exp", size)

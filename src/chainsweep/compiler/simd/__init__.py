@@ -1,0 +1,1 @@
+"""SIMD loops, elementary functions and random numbers that give the same bits on every CPU."""

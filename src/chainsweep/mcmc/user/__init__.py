@@ -1,1 +1,0 @@
-"""Users' own targets and samplers, from plain NumPy files."""

@@ -1,0 +1,170 @@
+"""A sampler's `monitor(state)`: numbers of its own, which each step returns as its statistics.
+
+The state's arrays are laid end to end, so that the function can be traced like a target's.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from chainsweep.compiler.callbacks import vector_callback
+from chainsweep.compiler.function import CompiledFunction
+from chainsweep.compiler.jit import INLINED, kernel
+from chainsweep.compiler.program import TraceError, trace
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import zeros
+from chainsweep.errors import ChainError
+from chainsweep.mcmc.chain.history import Monitored
+from chainsweep.mcmc.protocols import Density
+from chainsweep.mcmc.state import Outcome, Point, State
+from chainsweep.settings import Floats
+from chainsweep.usercode.calling.faults import MisuseError, NumericalError
+from chainsweep.usercode.calling.function import UserFunction
+from chainsweep.usercode.calling.marshalling import read_only
+from chainsweep.usercode.compiling.comparison import compared, fractional
+from chainsweep.usercode.inspection.libraries import is_library
+from chainsweep.usercode.monitor import TAKEN_NAMES
+
+MOST_NUMBERS = 32
+
+
+def monitored(monitor: UserFunction, state: Sequence[np.ndarray]) -> tuple[Monitored, ...]:
+    """Name its numbers from one call. An array gives `rate_0`, `rate_1` and so on."""
+    if any(part.dtype.kind == "c" for part in state):
+        raise MisuseError(f"{monitor.title} needs a state of real numbers, not complex ones")
+    values = monitor(tuple(map(read_only, state)))
+    if not isinstance(values, dict) or not values:
+        raise MisuseError(
+            f"{monitor.title} must give a dict, such as {{'step': state[0][0]}}, not {values!r:.40}"
+        )
+    names: list[str] = []
+    for key, value in values.items():
+        name, size = re.sub(r"\W+", "_", str(key)).strip("_"), _size(value)
+        if not size:
+            raise MisuseError(f"{monitor.title}: {key}: expected numbers, got {value!r:.40}")
+        if len(names) + size > MOST_NUMBERS:
+            raise MisuseError(
+                f"{monitor.title} is limited to {MOST_NUMBERS} numbers; give a mean or a few"
+                f" entries of {key}"
+            )
+        new = [name] if size == 1 else [f"{name}_{at}" for at in range(size)]
+        if not name or {*new} & {*names, *TAKEN_NAMES, "walker"}:
+            raise MisuseError(
+                f"{monitor.title}: the name {key!r} is taken or has no letters; use another"
+            )
+        names += new
+    meaning = "the mean after burn-in of `{}`, from the sampler's `monitor`"
+    return tuple(
+        Monitored(name, "float64", f"monitored_{name}", meaning.format(name), averaged=True)
+        for name in names
+    )
+
+
+def _size(value: Any) -> int:
+    with suppress(ValueError):  # parts of different lengths
+        return array.size if (array := np.asarray(value)).dtype.kind in "biuf" else 0
+    return 0
+
+
+def flatten(state: Sequence[np.ndarray], out: Floats) -> None:
+    at = 0
+    for part in state:
+        out[at : (at := at + part.size)] = part.ravel()
+
+
+@overload(flatten, jit_options=INLINED, strict=False)
+def _compiled_flatten(state, out):  # type: ignore[no-untyped-def]
+    def each(state, out):  # type: ignore[no-untyped-def]
+        for at in range(state[0].size):
+            out[at] = state[0].flat[at]
+        flatten(state[1:], out[state[0].size :])
+
+    return each if len(state) else lambda state, out: None
+
+
+def _as_tuple(values: Floats, like: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(values.tolist())
+
+
+@overload(_as_tuple, jit_options=INLINED, strict=False)
+def _compiled_as_tuple(values, like):  # type: ignore[no-untyped-def]
+    if len(like) == 1:
+        return lambda values, like: (values[0],)
+    return lambda values, like: (values[0],) + _as_tuple(values[1:], like[1:])  # noqa: RUF005
+
+
+@kernel
+class MonitoredStep(NamedTuple):
+    inner: Any
+    watcher: CompiledFunction
+    flat_state: Floats  # these two are scratch
+    numbers: Floats
+    like: tuple[float, ...]  # a tuple's length is part of its type
+
+    def evaluate(self, density: Density, state: State, point: Point) -> None:
+        self.inner.evaluate(density, state, point)
+
+    def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
+        outcome = self.inner.step(density, state, h, rng)
+        flatten(state.memory[2:], self.flat_state)
+        self.watcher.gradient(self.flat_state, self.numbers)
+        return Outcome(outcome.accepted, outcome.log_ratio, _as_tuple(self.numbers, self.like))
+
+
+def monitored_kernel(inner: Any, watcher: CompiledFunction, size: int, count: int) -> MonitoredStep:
+    return MonitoredStep(inner, watcher, zeros(size), zeros(count), (0.0,) * count)
+
+
+def _parts(flat: Any, shapes: Sequence[tuple[int, ...]]) -> tuple[Any, ...]:
+    parts, at = [], 0
+    for shape in shapes:
+        parts.append(flat[at : (at := at + math.prod(shape))].reshape(shape))
+    return tuple(parts)
+
+
+def _of_flat(function: Callable[..., Any], shapes: Sequence[tuple[int, ...]], flat: Any) -> Any:
+    return function(_parts(flat, shapes))
+
+
+@np.errstate(all="ignore")
+def watcher(monitor: UserFunction, state: Sequence[np.ndarray], count: int) -> CompiledFunction:
+    """The monitor for compiled code to call: traced if that gives Python's numbers.
+
+    Parameters
+    ----------
+    monitor
+        The user's function.
+    state
+        An example, which shows the arrays' shapes and types.
+    count
+        How many numbers the function gives.
+    """
+    shapes, types = [part.shape for part in state], [part.dtype for part in state]
+
+    def in_python(flat: Floats) -> Floats:
+        parts = tuple(map(np.ndarray.astype, _parts(flat, shapes), types))
+        try:
+            return monitor.keep(np.empty(count), monitor(parts))
+        except NumericalError:  # such as a rate before anything was tried
+            return np.full(count, math.nan)
+
+    flatten(state, first := zeros(sum(part.size for part in state)))
+    other = np.resize(np.arange(2.0, 9.0), len(first))
+    with suppress(TraceError, ChainError, ValueError):
+        function = partial(_of_flat, partial(monitor.function, **monitor.keywords), shapes)
+        traced = trace(function, len(first), False, is_library).function
+
+        def by_tracer(flat: Floats) -> Floats:
+            traced.values(flat, out := zeros(count))
+            return out
+
+        found = (compared(in_python, by_tracer, at, fractional(at)) for at in (first, other))
+        if all(each.wrong is None for each in found):
+            return traced
+    return vector_callback(in_python)

@@ -1,0 +1,143 @@
+"""A user's `sample`, which wraps a whole sampler from another library."""
+
+import math
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from chainsweep.compiler.simd.random import seed_sequence
+from chainsweep.errors import ChainError
+from chainsweep.mcmc.chain.whole import Request, Returned, WholeSampler
+from chainsweep.mcmc.targets.base import Target
+from chainsweep.mcmc.user_samplers.calls import CountedTarget, shared_out
+from chainsweep.mcmc.user_samplers.part import SamplerPart
+from chainsweep.settings import Floats
+from chainsweep.usercode.calling.faults import MisuseError
+from chainsweep.usercode.inspection.file_tracking import checksums, watching
+from chainsweep.usercode.inspection.introspection import reached
+
+PILOT_DRAWS, MARGIN = 100, 1.2  # for finding how many draws a budget pays for
+
+
+class OutsideSampler(SamplerPart, WholeSampler):
+    """A call may take seconds to compile, so none is made merely to try it or to name its runs."""
+
+    def check(self, target: Target, step: float | None) -> None:
+        super().check(target, step)
+        self.on(target)
+
+    def obstacle_to_compiling(self) -> str:
+        return f"sample of {self.title} runs in Python"
+
+    def notice(self) -> None:
+        return None
+
+    def trial_points(self) -> Floats:
+        return np.zeros((1, 1))
+
+    def answers(self, x: Floats) -> Iterator[Floats | None]:
+        return iter(())
+
+    def compare(self, x: Floats, h: float, spread: Floats) -> None:
+        """Nothing of it is compiled."""
+
+    def _fixed_values(self) -> list[Any]:
+        """The libraries that it names are the sampler, so another version is another sampler."""
+        modules = (
+            value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+            for value in reached(self.user.members.values())
+        )
+        libraries = sorted({str(name).partition(".")[0] for name in modules} - {"numpy"})
+        versions = (getattr(sys.modules.get(name), "__version__", None) for name in libraries)
+        return [version for version in versions if isinstance(version, str)]
+
+    def sample(
+        self, target: Target, request: Request, budget: int | None, beat: Callable[[], None]
+    ) -> Returned:
+        """Under a budget a short call shows what a draw costs, and a longer one is cut to fit."""
+        self.user.insist_on_same_files()
+        held = reached([*self.user.members.values(), *self.user.keys.values()])
+        if any(isinstance(at, np.ndarray) and at.dtype.kind in "iu" for at in held):
+            short = request._replace(burn_in=min(request.burn_in, 10), draws=10)
+            self.user.confirm_integers([lambda: self._call(CountedTarget(target, beat), short)])
+        draws = min(PILOT_DRAWS, request.draws) if budget else request.draws
+        while True:
+            counted = CountedTarget(target, beat)
+            points = self._call(counted, request._replace(draws=draws))
+            returned = shared_out(counted.log, points, request.burn_in, budget)
+            if not budget or returned.calls[-1] >= budget or draws == request.draws:
+                return returned
+            draws = min(math.ceil(MARGIN * draws * budget / max(returned.calls[-1], 1)), budget)
+
+    def _call(self, counted: CountedTarget, request: Request) -> Floats:
+        function, began = self.user.function("sample", d := len(request.start)), time.time()
+        if self.has_step:
+            function = replace(function, keywords=function.keywords | {"h": request.h})
+        own, shared = map(np.random.default_rng, seed_sequence(request.key).spawn(2))
+        inputs = request.start.copy(), request.burn_in, request.draws, counted, own
+        try:
+            with _global_generators_seeded(shared), watching() as opened, np.errstate(all="ignore"):
+                points = _as_draws(function(*inputs), request.draws, d, function.title)
+        except ChainError:
+            if not counted.fault:
+                raise
+        if counted.fault:
+            raise counted.fault
+        for file in filter(lambda file: _is_data(file, function.folder, began), checksums(opened)):
+            raise MisuseError(
+                f"{function.title} reads {file.name} as it runs, so a change to it would go unseen;"
+                " give it as a key, or read it outside the function"
+            )
+        return points
+
+
+def _is_data(file: Path, folder: str | None, began: float) -> bool:
+    """As opposed to a module, a library's cache, or a file that the call itself has written."""
+    is_beside = folder and file.is_relative_to(folder) and file.is_file()
+    is_hidden = is_beside and any(at[0] == "." for at in file.relative_to(str(folder)).parts)
+    return bool(is_beside and not is_hidden and file.suffix != ".py") and (
+        file.stat().st_mtime < began - 0.1
+    )
+
+
+@contextmanager
+def _global_generators_seeded(rng: np.random.Generator) -> Iterator[None]:
+    """Some libraries, such as emcee, draw from them unless they are told otherwise."""
+    numpys, pythons = np.random.get_state(), random.getstate()
+    np.random.seed(rng.integers(2**32, size=4))
+    random.seed(rng.bytes(16))
+    try:
+        yield
+    finally:
+        np.random.set_state(numpys)
+        random.setstate(pythons)
+
+
+def _as_draws(result: Any, draws: int, dimension: int, title: str) -> Floats:
+    """Return (draw, walker, dimension), or say what is wrong."""
+    wanted = f"({draws}, {dimension}), or ({draws}, walkers, {dimension}) for an ensemble"
+    try:
+        points = np.asarray(result)
+    except (TypeError, ValueError):
+        points = np.asarray(None)
+    if points.dtype.kind not in "biuf":
+        raise MisuseError(f"{title} must give an array of shape {wanted}, not {result!r:.60}")
+    shape = (*points.shape, 1) if points.ndim == dimension == 1 else points.shape
+    if len(shape) not in (2, 3) or (shape[0], shape[-1]) != (draws, dimension) or 0 in shape:
+        hint = "; leave out burn-in" * (len(shape) > 1 and shape[0] > draws not in shape[1:])
+        raise MisuseError(f"{title} gave an array of shape {points.shape}, not {wanted}{hint}")
+    points = np.array(points, float, order="C").reshape(draws, -1, dimension)
+    if len(spoilt := np.flatnonzero(~np.isfinite(points).all(axis=(1, 2)))):
+        raise ChainError(
+            f"{title} gave NaN or infinity in {len(spoilt):,} of its {draws:,} draws, first in"
+            f" draw {spoilt[0]:,}"
+        )
+    return points

@@ -1,0 +1,152 @@
+"""What all users' samplers share: which of a file's functions count, and the target's keys."""
+
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import Field
+
+from chainsweep.errors import InputError
+from chainsweep.mcmc.protocols import Differentiable, Feature
+from chainsweep.mcmc.samplers.base import Sampler
+from chainsweep.mcmc.targets.base import Target
+from chainsweep.mcmc.user_part import UserPart
+from chainsweep.settings import digest, plain
+from chainsweep.usercode.inspection.introspection import instructions, reached, users_functions
+from chainsweep.usercode.loading.code import REQUIRED, UserCode
+
+STEPWISE = ("propose", "transition")
+
+
+class SamplerCode(UserCode):
+    """A key that its entry lacks may yet come from the target."""
+
+    def functions(self) -> list[str]:
+        """Beside a step, `sample` is only a helper; and `monitor(x)` belongs to a target."""
+        names = super().functions()
+        if {*STEPWISE} & {*names} and "sample" in names:
+            names.remove("sample")
+        if "monitor" in names and _first_input(self.members["monitor"]) in ("x", None):
+            names.remove("monitor")
+        return names
+
+    @property
+    def _provided(self) -> tuple[str, ...]:
+        return (*super()._provided, *["h"] * ("sample" in self.functions()))
+
+    def insist_on_keys(self, name: str, wanted: Mapping[str, Any]) -> None:
+        """`keys_from` does this, once the target is known."""
+
+    @cached_property
+    def open_keys(self) -> dict[str, str | None]:
+        """Those that the target may fill, each with a function that cannot do without it.
+
+        Any other default is a setting of the sampler's own, whatever keys the target has.
+        """
+        keys: dict[str, str | None] = {}
+        for name in self.functions():
+            for key, default in self.arguments(name).items():
+                if key in (*self.keys, *self._provided):
+                    continue
+                if default is REQUIRED or default is None:
+                    keys[key] = keys.get(key) or (name if default is REQUIRED else None)
+        return keys
+
+    def keys_from(self, target: Target) -> dict[str, Any]:
+        found = {key: _key_of(target, key) for key in self.open_keys}
+        for key, needed_by in self.open_keys.items():
+            if needed_by and found[key] is None:
+                inputs = ", ".join(self.contract.functions[needed_by])
+                raise InputError(
+                    f"{key}: this key is required by {needed_by} of {self.title}, and neither its"
+                    f" entry nor {target.title} has it; keys follow the inputs ({inputs})"
+                )
+        return {key: value for key, value in found.items() if value is not None}
+
+    def uses(self) -> set[str]:
+        """The inputs that its functions read, and `grad_log_density` if they mention it."""
+        functions = users_functions(reached(self.members[name] for name in self.functions()))
+        steps = [step for function in functions for step in instructions(function.__code__)]
+        uses = {"grad_log_density" for step in steps if step.argval == "grad_log_density"}
+        for name in self.functions():
+            inputs = enumerate(self.contract.functions[name])
+            uses.update(word for at, word in inputs if _reads(self.members[name], at))
+        if "sample" in self.functions() and "h" in self.arguments("sample"):
+            uses.add("h")
+        return uses
+
+
+def _first_input(function: Any) -> str | None:
+    with suppress(TypeError, ValueError):
+        return next(iter(inspect.signature(function).parameters), None)
+    return None
+
+
+def _reads(function: Any, position: int) -> bool:
+    """Whether a function uses its input at a position. Where that cannot be seen, it does."""
+    code = getattr(function, "__code__", None)
+    if not inspect.isfunction(function) or code is None or position >= code.co_argcount:
+        return True
+    name = code.co_varnames[position]
+    return name in code.co_cellvars or ("LOAD_FAST", name) in instructions(code)
+
+
+def _key_of(target: Target, key: str) -> Any:
+    """A key of the target's entry, an entry of its data, or a default; None if it has none."""
+    if not isinstance(target, UserPart):
+        field = type(target).model_fields.get(key)
+        return getattr(target, key) if field and field.description else None
+    user = target.user
+    if key in user.keys:
+        return user.keys[key]
+    if user.data and (key == "data" or user.data.has(key)):
+        return user.data.whole() if key == "data" else user.data.entry(key)
+    default = user.arguments("log_density").get(key)
+    return None if default is REQUIRED else default
+
+
+class SamplerPart(UserPart, Sampler):
+    uses: frozenset[str] = Field(exclude=True)  # among `h`, `target` and `grad_log_density`
+    admits_bias: bool = Field(exclude=True)
+    is_fitted: bool = Field(False, exclude=True)  # whether it came from `on`
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return {"arguments": self.user.settings}
+
+    @property
+    def has_step(self) -> bool:
+        return "h" in self.uses
+
+    @property
+    def keeps_grad(self) -> bool:  # type: ignore[override]
+        return "grad_log_density" in self.uses
+
+    @property
+    def needs(self) -> tuple[type[Feature], ...]:  # type: ignore[override]
+        return (Differentiable,) if self.keeps_grad else ()
+
+    @property
+    def biased(self) -> bool:  # type: ignore[override]
+        return self.admits_bias
+
+    def on(self, target: Target) -> Self:
+        """The sampler as it runs on a target, whose keys it may name."""
+        if self.is_fitted:
+            return self
+        keys = self.user.keys_from(target)
+        if not keys and "monitor" not in self.user.functions():
+            return self
+        name = digest([plain(keys), target.dimension])
+        if name not in self._fitted:
+            fields = {key: getattr(self, key) for key in self.model_fields_set}
+            self._fitted[name] = type(self)(
+                **fields | {"user": self.user.with_keys(keys), "is_fitted": True}
+            )
+        return self._fitted[name]
+
+    @cached_property
+    def _fitted(self) -> dict[str, Self]:
+        return {}

@@ -1,0 +1,182 @@
+"""The kernels of a user's sampler, and the `target` that it is handed.
+
+A state's `memory` holds the sampler's NumPy generator, the flags below, and then its own arrays.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import overload_method
+
+from chainsweep.compiler.jit import INLINED, inline, kernel
+from chainsweep.compiler.simd.loops import summed
+from chainsweep.compiler.simd.random import Random
+from chainsweep.compiler.simd.vectors import copy
+from chainsweep.mcmc.protocols import Density
+from chainsweep.mcmc.state import (
+    DENSITY_CALLS,
+    GRADIENT_CALLS,
+    Outcome,
+    Point,
+    State,
+    decided,
+    metropolis,
+    note_nan,
+)
+from chainsweep.settings import Floats
+from chainsweep.usercode.calling.marshalling import COUNTED, as_vector
+
+# A point is charged once, when the sampler first asks about it. Its density may be known before
+# that, since the trace needs it, and such a call is not the sampler's.
+CURRENT_CHARGED, PROPOSED_CHARGED, PROPOSED_KNOWN, PROPOSED_FINITE = range(4)
+
+
+@summed
+def _distance(a: Any, b: Any) -> Any:
+    return abs(a - b)
+
+
+@partial(summed, stores=1)
+def _copy_and_check(x: Any) -> Any:
+    """Gives 0 if x is finite, and otherwise NaN."""
+    return x, x - x
+
+
+@inline
+def _is_same(a: Floats, b: Floats) -> bool:
+    """Most answers need no pass over the vectors. Two arrays can be the same only if finite."""
+    return a[0] == b[0] and (a.ctypes.data == b.ctypes.data or _distance(a, b) == 0.0)
+
+
+@inline
+def _forget_proposal(state: State) -> None:
+    flags = state.memory[1]
+    flags[PROPOSED_CHARGED] = flags[PROPOSED_KNOWN] = False
+    if len(state.proposed.grad):
+        state.proposed.grad[0] = math.nan  # which marks a gradient as not worked out
+
+
+@inline
+def _visit(state: State, y: Floats) -> None:
+    """Make y the proposal, keeping whatever is known of it."""
+    is_finite = True
+    if not _is_same(y, state.proposed.x):
+        is_finite = _copy_and_check(state.proposed.x, y) == 0.0
+        _forget_proposal(state)
+    state.memory[1][PROPOSED_FINITE] = is_finite
+
+
+@inline
+def _proposed_lp(density: Density, state: State) -> float:
+    proposed, flags = state.proposed, state.memory[1]
+    if not flags[PROPOSED_KNOWN]:
+        proposed.lp[0] = density.log_density(proposed.x) if flags[PROPOSED_FINITE] else math.nan
+        flags[PROPOSED_KNOWN] = True
+        if math.isnan(proposed.lp[0]):
+            note_nan(state)
+    return proposed.lp[0]
+
+
+@inline
+def _charge(state: State, flag: int) -> None:
+    flags = state.memory[1]
+    state.counts[DENSITY_CALLS] += not flags[flag]
+    flags[flag] = True
+
+
+@kernel
+class TargetView(NamedTuple):
+    """Remembers its answers at the current point and at the last other point asked about."""
+
+    density: Density
+    state: State
+    asked: Floats  # scratch
+
+    def log_density(self, x: Floats) -> float:
+        if self.locate(x):
+            return self.state.current.lp[0]
+        return _proposed_lp(self.density, self.state)
+
+    def locate(self, x: Floats) -> bool:
+        """Charge for x, and return whether it is the current point. If not, it is the proposal."""
+        asked = as_vector(x, self.asked)
+        is_current = _is_same(asked, self.state.current.x)
+        if not is_current:
+            _visit(self.state, asked)
+        _charge(self.state, CURRENT_CHARGED if is_current else PROPOSED_CHARGED)
+        return is_current
+
+    def _grad_log_density(self, x: Floats) -> Floats:
+        point: Point = self.state.current if self.locate(x) else self.state.proposed
+        if math.isnan(point.grad[0]):
+            self.density.gradient(point.x, point.grad)
+            self.state.counts[GRADIENT_CALLS] += 1
+        grad = np.empty(len(point.grad))
+        copy(grad, point.grad)  # faster than `.copy()`
+        return grad
+
+    @property
+    def grad_log_density(self) -> Any:
+        return self._grad_log_density
+
+
+# Unlike a kernel's other methods this one returns an array, so it must count references.
+@overload_method(
+    types.BaseNamedTuple, "grad_log_density", jit_options=INLINED | COUNTED, strict=False
+)
+def _grad_log_density(self: Any, x: Floats) -> Any:
+    return TargetView._grad_log_density
+
+
+def evaluate_start(density: Density, point: Point) -> None:
+    point.lp[0] = density.log_density(point.x)
+    if len(point.grad) and point.lp[0] > -math.inf:
+        density.gradient(point.x, point.grad)
+
+
+@kernel
+class ProposeStep(NamedTuple):
+    user_call: Any
+    destination: Floats  # these three are scratch
+    asked: Floats
+    number: Floats
+
+    def evaluate(self, density: Density, state: State, point: Point) -> None:
+        evaluate_start(density, point)
+
+    def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
+        _forget_proposal(state)  # no checkpoint holds it
+        inputs = state.current.x, h, TargetView(density, state, self.asked), state.memory[0]
+        self.user_call.into((self.destination, self.number), inputs)
+        _visit(state, self.destination)
+        _charge(state, PROPOSED_CHARGED)  # the Metropolis test is part of the sampler
+        threshold = rng.exponential()
+        if math.isnan(_proposed_lp(density, state)):
+            return decided(False)
+        return metropolis(state, self.number[0], threshold)
+
+
+@kernel
+class TransitionStep(NamedTuple):
+    user_call: Any
+    destination: Floats
+    asked: Floats
+
+    def evaluate(self, density: Density, state: State, point: Point) -> None:
+        evaluate_start(density, point)
+
+    def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
+        _forget_proposal(state)
+        x, view = state.current.x, TargetView(density, state, self.asked)
+        flags, kept = state.memory[1], state.memory[2:]
+        self.user_call.into((self.destination, kept), (x, kept, h, view, state.memory[0]))
+        if _is_same(self.destination, x):
+            return decided(False)
+        _visit(state, self.destination)
+        accepted = _proposed_lp(density, state) > -math.inf
+        if accepted:
+            flags[CURRENT_CHARGED] = flags[PROPOSED_CHARGED]
+        return decided(accepted)

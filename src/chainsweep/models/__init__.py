@@ -1,0 +1,1 @@
+"""A user's target, as the rest of the program knows it."""

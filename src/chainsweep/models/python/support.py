@@ -1,0 +1,52 @@
+"""Finding points at which a density is positive, when nothing says where its support lies."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from chainsweep.compiler.simd.random import Random, variates
+from chainsweep.compiler.simd.ziggurat import UNIFORM
+from chainsweep.settings import Floats
+
+HALVINGS = 40  # beyond which two starts would be all but equal
+MIXED_GUESSES, MOST_ENTRIES = 20_000, 1_000_000
+
+
+def plain_guesses(dimension: int) -> tuple[Floats, ...]:
+    """Points inside the commonest supports: a cube, a simplex, an orthant, an ordered vector."""
+    inside = np.linspace(0.3, 0.7, dimension)
+    return inside, inside / dimension, 0 * inside, -inside
+
+
+def wild_guesses(dimension: int, rng: Random) -> Iterator[Floats]:
+    """Random points: first with one scale for all coordinates, then with a scale for each."""
+    for size in np.repeat([1.0, 10.0, 100.0], 100):
+        yield size * (variates(rng, UNIFORM, dimension) - rng.uniform())
+    for _ in range(min(MIXED_GUESSES, MOST_ENTRIES // dimension)):
+        sizes, signs = variates(rng, UNIFORM, 2, dimension)
+        yield np.where(signs < 0.75, 1, -1) * 10 ** ((2 * sizes - 0.8) * 8 * rng.uniform())
+
+
+def moved_inside(x: Floats, inside: Floats, holds: Callable[[Floats], bool]) -> Floats:
+    """Find a point of the support that depends on x, so that different starts stay different.
+
+    Parameters
+    ----------
+    x
+        A point outside the support.
+    inside
+        A point of the support, perhaps on its edge.
+    holds
+        Tells whether a point is in the support.
+    """
+    if (point := _first_inside(inside, x - inside, holds)) is not None:
+        return point
+    for k in range(len(x)):  # the line leaves at once, so go along one axis at a time
+        step = (x - inside)[k] * (np.arange(len(x)) == k)
+        found = (_first_inside(inside, sign * step, holds) for sign in (1, -1))
+        inside = next((point for point in found if point is not None), inside)
+    return inside
+
+
+def _first_inside(origin: Floats, step: Floats, holds: Callable[[Floats], bool]) -> Floats | None:
+    return next(filter(holds, (origin + step / 2**n for n in range(1, HALVINGS))), None)

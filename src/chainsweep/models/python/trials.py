@@ -1,0 +1,219 @@
+"""A target's functions as plain Python, and the trial calls that hold them to the contract."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import chain, islice, product
+from typing import Any
+
+import numpy as np
+
+from chainsweep.compiler.simd.random import Random, generator, variates
+from chainsweep.compiler.simd.ziggurat import UNIFORM
+from chainsweep.errors import ChainError, InputError
+from chainsweep.models.parameters.declaration import Parameters
+from chainsweep.models.python.gaussian import stated_gaussian
+from chainsweep.models.python.named import of_free_coordinates
+from chainsweep.models.python.support import plain_guesses, wild_guesses
+from chainsweep.models.python.translation import DENSITY, GRADIENT, IN_THE_LOOP, is_finite
+from chainsweep.settings import Floats
+from chainsweep.usercode.calling.faults import MisuseError, NumericalError, describe, place_of
+from chainsweep.usercode.calling.function import Example, UserFunction, alike, outcome_or_none
+from chainsweep.usercode.calling.marshalling import read_only
+from chainsweep.usercode.diagnosis.doubts import Doubt, harm, refuse_misread, remarks
+from chainsweep.usercode.inspection.introspection import names_in
+from chainsweep.usercode.inspection.syntax import quoted
+from chainsweep.usercode.loading.code import UserCode, on_trial, try_twice
+from chainsweep.usercode.loading.history import refuse_memory_of_calls
+from chainsweep.usercode.monitor import monitored_shapes
+
+EARLY_GUESSES, LATE_GUESSES, TRIAL_POINTS = 5, 300, 2
+
+
+class Trials:
+    """Calls of a target's own code, none of them compiled.
+
+    Parameters
+    ----------
+    user
+        The code.
+    parameters
+        Its parameters, if they are named.
+    dimension
+        How many coordinates x has.
+    monitored
+        The shapes of what its `monitor` gives, once `rehearse` has found them.
+    """
+
+    def __init__(
+        self,
+        user: UserCode,
+        parameters: Parameters | None,
+        dimension: int,
+        monitored: dict[str, tuple[int, ...]],
+    ) -> None:
+        self.user, self.parameters, self.dimension = user, parameters, dimension
+        self.monitored = monitored
+
+    def has(self, name: str) -> bool:
+        return callable(self.user.members.get(name))
+
+    def _function(self, name: str) -> UserFunction:
+        if self.parameters:
+            return of_free_coordinates(self.user, name, self.parameters, self.dimension)
+        return self.user.function(name, self.dimension)
+
+    @cached_property
+    def functions(self) -> dict[str, UserFunction]:
+        """Those that a chain calls, as functions of x."""
+        recording = ["monitor"] * bool(self.parameters)
+        return {at: self._function(at) for at in IN_THE_LOOP if self.has(at) or at in recording}
+
+    def size(self, name: str) -> int:
+        """How many numbers one of those gives."""
+        entries = self.parameters.size if self.parameters else 0
+        if name == "monitor":
+            return entries + sum(map(math.prod, self.monitored.values()))
+        return (entries or self.dimension) if name == GRADIENT else 1
+
+    def vectors(self, name: str, rng: Random, count: int) -> Floats:
+        """What `start` or `draw` gives, a row for each call."""
+        function, rows = self._function(name), np.empty((count, self.dimension))
+        numpy_rng = np.random.default_rng((variates(rng, UNIFORM, 4) * 2**52).astype(np.int64))
+        for row in rows:
+            function.keep(row, function(self.dimension, numpy_rng))
+        return rows
+
+    def seeded_draws(self) -> dict[str, Floats]:
+        names = filter(self.has, ("start", "draw"))
+        return {name: self.vectors(name, generator("trial"), 1) for name in names}
+
+    def guesses(self) -> Iterator[Floats]:
+        """Points that may lie in the support, the likeliest first."""
+        rng = generator("guesses")
+        for name in filter(self.has, ("start", "draw")):
+            with on_trial():
+                yield self.vectors(name, rng, 1)[0]
+        yield from plain_guesses(self.dimension)
+        yield from wild_guesses(self.dimension, rng)
+
+    @cached_property
+    def points(self) -> Floats:
+        """Of the first few guesses, those inside the support come first."""
+        guesses = list(islice(self.guesses(), EARLY_GUESSES))
+        inside = (x for x in guesses if is_finite(self.answer(DENSITY, x)))
+        return np.array([*islice(inside, TRIAL_POINTS), *guesses][:TRIAL_POINTS])
+
+    def _example(self, name: str, x: Floats) -> Example:
+        return lambda: (np.zeros(self.size(name)), (x.copy(),))
+
+    def answer(self, name: str, x: Floats) -> Floats | None:
+        """None stands for an exception."""
+        return outcome_or_none(self.functions[name].into, self._example(name, x))
+
+    def answers(self, x: Floats) -> Iterator[Floats | None]:
+        for name in self.functions:
+            answer = self.answer(name, x)
+            # Beside a 1, a result that cancels to about 0 is not judged by its rounding.
+            yield answer if answer is None or name == "monitor" else np.append(answer, 1.0)
+            if name == DENSITY and not is_finite(answer):
+                return
+
+    @np.errstate(all="ignore")
+    def explain_nan(self, x: Floats) -> str:
+        return (cause := self._nan_cause(x)) and cause + self.user.remark
+
+    def _nan_cause(self, x: Floats) -> str:
+        for name in filter(self.has, (DENSITY, GRADIENT)):
+            if (answer := self.answer(name, x)) is None or np.isnan(answer).any():
+                for invalid in "ignore", "raise":  # an exception of its own says most
+                    try:
+                        with np.errstate(invalid=invalid):
+                            self.functions[name](read_only(x))
+                    except ChainError as error:
+                        cause = error.__cause__ or error
+                        said = f"{cause}{place_of(cause)}" if invalid == "raise" else None
+                        return quoted(said or describe(cause), self.user.sources)
+                return f"{self.functions[name].title} gives NaN"
+        return ""
+
+    def _outcome(self, x: Floats, keys: dict[str, Any]) -> Floats | None:
+        """The density and its gradient with some keys replaced. None unless all functions work."""
+        trials = Trials(self.user.with_keys(keys), self.parameters, self.dimension, {})
+        answers = [trials.answer(name, x) for name in filter(self.has, (DENSITY, GRADIENT))]
+        if any(each is None or not np.isfinite(each).all() for each in answers):
+            return None
+        try:
+            for name in filter(self.has, ("criterion", "monitor")):
+                trials.functions[name](read_only(x))
+        except NumericalError:
+            pass
+        except ChainError:
+            return None
+        return np.hstack(answers)  # type: ignore[arg-type]
+
+    def _try_data(self, doubts: list[Doubt]) -> None:
+        """Refuse a blank, a word or a type in the data that harms the model."""
+
+        def working(count: int) -> Iterator[Floats]:
+            return (x for x in islice(self.guesses(), count) if self._outcome(x, {}) is not None)
+
+        title, names = self.user.title, names_in(self.user.members.values())
+        points = list(islice(working(EARLY_GUESSES), TRIAL_POINTS))
+        for x, doubt in product(points, doubts):
+            refuse_misread(doubt, partial(self._outcome, x), title, names)
+        for x in islice(self.guesses(), 0 if points else 2 * EARLY_GUESSES):
+            # A wrong type raises. Another type may also avoid a NaN, but only by chance.
+            gives_no_number = (lp := self.answer(DENSITY, x)) is not None and not is_finite(lp)
+            suspects = [doubt for doubt in doubts if doubt.entries or not gives_no_number]
+            if cause := harm(suspects, partial(self._outcome, x), title):
+                if next(working(LATE_GUESSES), None) is None:  # or x is just outside the support
+                    raise InputError(cause)
+                return
+
+    def check_integers(self, points: Floats) -> None:
+        """Raise a MisuseError if some function overflows or rounds at one of these points."""
+        calls = [
+            partial(self._function(name), read_only(x))
+            for x in points
+            for name in filter(self.has, IN_THE_LOOP)
+        ]
+        self.user.check_integers([*calls, self.seeded_draws])
+
+    def rehearse(self) -> dict[str, Any]:
+        """Call each function, to refuse a breach of the contract at once.
+
+        Returns
+        -------
+        dict
+            `monitored`, and whether the precision is `dense`.
+        """
+        dense, doubts = False, self.user.doubts()
+        self.user.remark = remarks([doubt for doubt in doubts if doubt.entries])
+        with self.user.rehearsal():
+            for name in filter(self.has, ("start", "draw")):
+                with on_trial(self.user.remark):
+                    first, second = (self.vectors(name, generator("trial"), 1) for _ in range(2))
+                    if not alike(first, second):
+                        title = self.user.title
+                        raise MisuseError(f"{name} of {title} must draw from its `rng` alone")
+            for name in filter(self.has, IN_THE_LOOP[:-1]):
+                with on_trial():
+                    example = self._example(name, self.points[0])
+                    try_twice(self._function(name), example, is_log=name == DENSITY)
+            if doubts:
+                self._try_data(doubts)
+            if self.has("monitor"):
+                points = chain(self.points, islice(self.guesses(), LATE_GUESSES))
+                self.monitored = monitored_shapes(
+                    self._function("monitor"), self.parameters, points
+                )
+            if self.has("precision"):
+                with on_trial():
+                    dense = stated_gaussian(self.user, self.dimension)[0].ndim == 2
+        if self.user.has_state:
+            with self.user.rehearsal():
+                refuse_memory_of_calls(self.user, list(self.functions), self.answer, self.points[0])
+        with on_trial():
+            self.check_integers(self.points)
+        return {"monitored": self.monitored, "dense": dense}

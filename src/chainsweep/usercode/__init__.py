@@ -1,0 +1,1 @@
+"""Loading, hashing and calling a user's Python."""

@@ -1,0 +1,90 @@
+"""Say which of a user's functions went wrong, and why."""
+
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from numpy.linalg import LinAlgError
+
+from chainsweep.errors import ChainError, ChainsweepError
+from chainsweep.usercode.inspection.libraries import in_library
+
+# The ValueErrors by which `math` (whose words changed in Python 3.14) and SciPy refuse a number.
+BAD_NUMBER = re.compile(
+    r"math domain error|expected (a|an|argument) .*(input|range|value|noninteger|number between)"
+    r"|infs or NaNs|cannot convert float NaN"
+)
+
+
+class MisuseError(ChainError):
+    """A function breaks the contract, as it would in any run."""
+
+
+class NumericalError(ChainError):
+    """A function met a number that it cannot work with, such as a singular matrix."""
+
+
+class ShapeError(ValueError):
+    """A function's result does not fit where it is wanted."""
+
+
+def describe(error: BaseException) -> str:
+    """The cause, with the last line of the user's own that led to it."""
+    message = error.msg if isinstance(error, SyntaxError) else str(error)
+    return ": ".join(filter(None, [type(error).__name__, message])) + place_of(error)
+
+
+def place_of(error: BaseException) -> str:
+    """Such as " (model.py, line 8)", or nothing if no line of the user's is known."""
+    frames = traceback.walk_tb(error.__traceback__)
+    places: list[tuple[str, int | None]] = [(at.f_code.co_filename, line) for at, line in frames]
+    if isinstance(error, SyntaxError):
+        places = [(error.filename or "", error.lineno)]
+    own = [f" ({Path(file).name}, line {line})" for file, line in places if not in_library(file)]
+    return "".join(own[-1:])
+
+
+def is_numerical(error: BaseException) -> bool:
+    """Whether an exception says what a NaN would, as opposed to showing a bug."""
+    return isinstance(error, ArithmeticError | LinAlgError) or (
+        isinstance(error, ValueError) and bool(BAD_NUMBER.search(str(error)))
+    )
+
+
+def fault(title: str, error: BaseException) -> ChainError:
+    if isinstance(error, ShapeError):
+        return MisuseError(f"{title} {error}")
+    if isinstance(error, ValueError) and "read-only" in str(error):
+        return MisuseError(
+            f"{title} writes into x, an argument or a global array; work on a copy"
+            f" [{describe(error)}]"
+        )
+    kind = NumericalError if is_numerical(error) else ChainError
+    return kind(f"{title} raised {describe(error)}")
+
+
+@contextmanager
+def blaming(*kernels: Any) -> Iterator[None]:
+    """Compiled code has no traceback, so each user's function flags that it is running."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        running = list(_interrupted(kernels))
+        if not running or isinstance(error, ChainsweepError):
+            raise
+        call = running[-1]  # a sampler comes before the density that it calls
+        call.note_error(error)
+        raise fault(call.title, error) from error
+
+
+def _interrupted(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        call: Any = value
+        if hasattr(call, "running") and call.running[0]:
+            call.running[0] = False
+            yield call
+        for part in value:
+            yield from _interrupted(part)

@@ -1,0 +1,1 @@
+"""Compiling a user's function, and comparing the result with plain Python."""

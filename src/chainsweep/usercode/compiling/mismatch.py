@@ -1,0 +1,154 @@
+"""Find the first line of a user's code at which compiled code and Python part.
+
+For a moment the user's functions are given code in which each statement passes its value through
+`note`. That is run as Python, and then compiled again by the route that went wrong.
+"""
+
+import ast
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import overload
+
+from chainsweep.compiler.program import trace
+from chainsweep.compiler.record.arrays import Selection, Traced
+from chainsweep.settings import Floats
+from chainsweep.usercode.calling.function import Example, UserFunction, outcome_or_none
+from chainsweep.usercode.compiling.comparison import distinct, gaps, rounding
+from chainsweep.usercode.compiling.numba_route import compiled
+from chainsweep.usercode.inspection.introspection import reached, users_functions
+from chainsweep.usercode.inspection.libraries import is_library
+from chainsweep.usercode.inspection.rewriting import code_within
+from chainsweep.usercode.inspection.syntax import parsed_file
+
+MOST_NOTES, LARGEST_ARRAY = 2000, 100_000
+NUMBERS = (int, float, np.number, np.bool_, np.ndarray, Traced)
+
+Notes = dict[tuple[int, int], Any]  # by statement and visit: its numbers, if it gives any
+_notes: ContextVar[tuple[Notes, Counter[int]]] = ContextVar("notes")
+
+
+def note(statement: int, value: Any) -> Any:
+    notes, visits = _notes.get(({}, Counter()))
+    visits[statement] += 1
+    if len(notes) < MOST_NOTES:
+        is_kept = isinstance(value, NUMBERS) and not isinstance(value, Selection)
+        is_kept = is_kept and getattr(value, "dtype", np.dtype(float)).kind in "biuf"
+        is_kept = is_kept and getattr(value, "size", 1) <= LARGEST_ARRAY
+        notes[statement, visits[statement]] = value * 1.0 if is_kept else None  # a copy
+    return value
+
+
+@overload(note, jit_options={"_nrt": True})
+def _compiled_note(statement, value):  # type: ignore[no-untyped-def]
+    def with_value(statement, value):  # type: ignore[no-untyped-def]
+        with numba.objmode():
+            note(statement, value)
+        return value
+
+    def without_value(statement, value):  # type: ignore[no-untyped-def]
+        with numba.objmode():
+            note(statement, None)
+        return value
+
+    kinds = numba.types.Number, numba.types.Boolean, numba.types.Array
+    return with_value if isinstance(value, kinds) else without_value
+
+
+def _noted(run: Callable[[], object]) -> Notes:
+    token = _notes.set((notes := Notes(), Counter()))
+    try:
+        with suppress(Exception):  # the notes so far are wanted
+            run()
+    finally:
+        _notes.reset(token)
+    return notes
+
+
+def _noting_code(file: str, places: list[str]) -> Iterator[CodeType]:
+    """The functions of a file, with notes. Each statement's place is added to `places`."""
+    module = parsed_file(Path(file))
+    for node in list(ast.walk(module)):
+        field = {ast.If: "test", ast.While: "test", ast.Lambda: "body"}.get(type(node), "value")
+        if isinstance(node, ast.stmt | ast.Lambda) and (value := getattr(node, field, None)):
+            arguments = [ast.Constant(len(places)), value]
+            call = ast.Call(ast.Name("__note__", ast.Load()), arguments, [])
+            if not (isinstance(node, ast.Expr | ast.Assign) and isinstance(value, ast.Constant)):
+                setattr(node, field, ast.copy_location(call, value))
+                places.append(f"{Path(file).name}, line {node.lineno}")
+    return code_within(compile(ast.fix_missing_locations(module), file, "exec"))
+
+
+@contextmanager
+def _noting(function: Callable[..., Any]) -> Iterator[list[str]]:
+    """Give notes to a function and to those that it calls, and yield their places."""
+    originals = {each: each.__code__ for each in users_functions(reached([function]))}
+    places: list[str] = []
+    codes = {
+        (file, code.co_name, code.co_firstlineno): code
+        for file in sorted({code.co_filename for code in originals.values()})
+        for code in reversed([*_noting_code(file, places)])  # of lambdas on a line, the first wins
+    }
+    try:
+        for each, code in originals.items():
+            each.__globals__["__note__"] = note
+            each.__code__ = codes.get((code.co_filename, code.co_name, code.co_firstlineno), code)
+        yield places
+    finally:
+        for each, code in originals.items():
+            each.__code__ = code
+
+
+def _by_numba(plain: UserFunction, example: Example) -> Notes:
+    # Code that calls back into Python crashes if it is loaded from Numba's cache.
+    call, _ = compiled(plain, None, example, lambda reason: None)
+    return _noted(partial(call.invoke, *example())) if call is not plain else {}
+
+
+def _by_tracer(plain: UserFunction, x: Floats, python: Notes) -> Notes:
+    """Trace a function that gives, for each of Python's notes, whether it is made and its value."""
+
+    def all_notes(function: Any, x: Any) -> list[Any]:
+        notes, results = _noted(partial(function, x)), []
+        for key, known in python.items():
+            own = notes.get(key)
+            results.append(float(key in notes))
+            if known is not None:
+                results.append(own if own is not None and np.size(own) == np.size(known) else known)
+        return results
+
+    with chdir(plain.folder or "."):
+        function = partial(all_notes, partial(plain.function, **plain.keywords))
+        program = trace(function, len(x), False, is_library)
+    program.function.values(x, out := np.empty(program.outputs))
+    sizes = [1 if known is None else 1 + np.size(known) for known in python.values()]
+    parts = zip(python, np.split(out, np.cumsum(sizes)), strict=False)
+    return {key: part[1:] for key, part in parts if part[0]}
+
+
+def first_difference(plain: UserFunction, example: Example, is_traced: bool) -> str:
+    """The end of a message, which names the line. It is empty if that cannot be found."""
+    # The mismatch stands, whatever becomes of the search for its line.
+    with suppress(Exception), warnings.catch_warnings(), _noting(plain.function) as places:
+        warnings.simplefilter("ignore")
+        python = _noted(partial(outcome_or_none, plain.into, example))
+        x = example()[1][0]
+        fast = _by_tracer(plain, x, python) if is_traced else _by_numba(plain, example)
+        for key, known in python.items() if fast else ():
+            if key not in fast:
+                return f"; they part where only Python goes on ({places[key[0]]})"
+            if known is not None and fast[key] is not None:
+                one, other = np.ravel(known), np.ravel(fast[key])
+                if len(wrong := np.flatnonzero(gaps(one, other) > rounding(one))):
+                    values = " and ".join(distinct(one[wrong[0]], other[wrong[0]]))
+                    return f"; they first differ, as {values} ({places[key[0]]})"
+    return ""

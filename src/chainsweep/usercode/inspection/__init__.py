@@ -1,0 +1,1 @@
+"""What a user's code says, reaches and reads."""
