@@ -8,7 +8,6 @@ import numpy as np
 
 from chainsweep.errors import DamagedRunError
 from chainsweep.store.checkpoints import load_arrays, save_arrays
-from chainsweep.store.files import writing
 from chainsweep.store.results import Results
 
 
@@ -38,18 +37,3 @@ def recalled(results: Results, key: str) -> dict[str, np.ndarray] | None:
 
 def is_remembered(results: Results, key: str) -> bool:
     return os.path.exists(results.problems / f"{key}.npz")  # noqa: PTH110, which never raises
-
-
-def note_length(results: Results, lineage: str, length: int) -> None:
-    """Record that some run of this lineage and length can be gone on from."""
-    with writing(folder := results.problems / f"{lineage}-lengths"):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / str(length)).touch()
-
-
-def noted_lengths(results: Results, lineage: str) -> list[int]:
-    try:
-        names = os.listdir(f"{results.problems}/{lineage}-lengths")  # noqa: PTH208, a glob is slow
-    except OSError:
-        return []
-    return [int(name) for name in names if name.isdecimal()]

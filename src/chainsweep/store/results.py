@@ -11,6 +11,7 @@ from typing import IO
 from chainsweep.errors import StoreError
 from chainsweep.store.files import expanded, writing
 
+ID = "[0-9a-f]{32}"  # a pattern for a run's id, or any other `settings.digest`
 RUN_SUFFIX = ".zarr.zip"
 MANIFEST, SUMMARY, RUNS_TABLE = "manifest.json", "summary.zarr", "runs.csv"
 REPORT, ANSWER = "report.html", "answer.txt"

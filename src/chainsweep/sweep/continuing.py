@@ -12,8 +12,8 @@ from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.runner import Recording
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.checks.agreement import unfit_functions, users_parts
+from chainsweep.store.cache import note_length, noted_lengths
 from chainsweep.store.checkpoints import packed, unpack
-from chainsweep.store.problems import note_length, noted_lengths
 from chainsweep.store.results import Results
 from chainsweep.store.runs import ENDING, StoredRun
 

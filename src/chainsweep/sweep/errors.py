@@ -17,7 +17,7 @@ from chainsweep.diagnostics.moments import Estimate, difference_z, pooled
 from chainsweep.experiment.reference import Reference
 from chainsweep.mcmc.chain.run import Setup
 from chainsweep.settings import Floats, digest
-from chainsweep.store.problems import remembered
+from chainsweep.store.cache import CacheKey, Kind, cached
 from chainsweep.store.results import Results
 from chainsweep.store.runs import CellFiles, StoredRun, columns
 from chainsweep.sweep.dask.heartbeat import beat
@@ -97,9 +97,9 @@ def _of_reference(reference: Reference, results: Results) -> Truth:
     if reference.draws is None:
         variance = reference.sd**2  # a table has no fourth moments, so take a normal's
         return Truth(reference.mean, variance, 2 * variance**2, 1 / reference.ess)
-    key = f"{digest(reference.draws)}-reference-{STATISTICS_VERSION}"
+    key = CacheKey(Kind.REFERENCE, digest(reference.draws), STATISTICS_VERSION)
     draws = reference.draws
-    return Truth(**remembered(results, key, lambda: _of_draws(draws)._asdict()))
+    return Truth(**cached(results, key, lambda: _of_draws(draws)._asdict()))
 
 
 def _of_draws(draws: Floats) -> Truth:

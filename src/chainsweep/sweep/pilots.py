@@ -13,7 +13,7 @@ from chainsweep.mcmc.chain.replay import new_chain
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.trace import empty_trace
 from chainsweep.settings import digest
-from chainsweep.store.problems import remembered
+from chainsweep.store.cache import CacheKey, Kind, cached
 from chainsweep.sweep.confirming import prepare
 from chainsweep.sweep.dask.heartbeat import beat
 from chainsweep.sweep.job import Work
@@ -61,8 +61,8 @@ def _pilot_rung(work: Work, setup: Setup, guess: int) -> int:
         rung = find_peak(functools.cache(functools.partial(_jump_per_call, setup)), guess)
         return {} if rung is None else {"rung": rung}  # the cause may pass, so nothing is kept
 
-    key = f"{problem_key(setup.target)}-pilot-{digest([setup.key, guess, PILOT_VERSION])}"
-    return int(remembered(work.results, key, search).get("rung", first_guess(setup)))
+    key = CacheKey(Kind.PILOT, problem_key(setup.target), digest([setup.key, guess, PILOT_VERSION]))
+    return int(cached(work.results, key, search).get("rung", first_guess(setup)))
 
 
 def _jump_per_call(setup: Setup, rung: int) -> float:

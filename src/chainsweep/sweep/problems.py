@@ -24,7 +24,7 @@ from chainsweep.mcmc.protocols import (
 )
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, digest
-from chainsweep.store.problems import remembered
+from chainsweep.store.cache import CacheKey, Kind, cached
 from chainsweep.store.results import Results
 from chainsweep.sweep.dask.heartbeat import beat
 from chainsweep.sweep.statistics import STATISTICS_VERSION
@@ -54,7 +54,7 @@ def problem_key(target: Target) -> str:
 def solve(target: Target, results: Results) -> None:
     """Give a target its stored solution, and free that of one not used for long."""
     if id(target) not in _solved:
-        target.adopt(remembered(results, problem_key(target), target.solve))
+        target.adopt(cached(results, CacheKey(Kind.SOLUTION, problem_key(target)), target.solve))
         _solved[id(target)] = _Solved(target)
         beat()
     _solved.move_to_end(id(target))
@@ -70,8 +70,8 @@ def coupling_lag(run: Run, results: Results) -> int:
     if coupling.contracts:
         return 0
     decisive = [run.setup.settings[key] for key in ("sampler", "code", "start", "coupling")]
-    key = f"{problem_key(run.setup.target)}-lag-{digest([run.step, decisive])}"
-    return int(remembered(results, key, lambda: {"lag": pilot_lag(run)})["lag"])
+    key = CacheKey(Kind.LAG, problem_key(run.setup.target), digest([run.step, decisive]))
+    return int(cached(results, key, lambda: {"lag": pilot_lag(run)})["lag"])
 
 
 def exact_answers(setup: Setup, results: Results) -> tuple[dict[str, Any], Moments]:
@@ -116,8 +116,8 @@ def truth_in_loop(target: Target, results: Results) -> Truth | None:
 def _exact(target: Target, results: Results) -> dict[str, Floats]:
     solve(target, results)
     if (solved := _solved[id(target)]).exact is None:
-        key = f"{problem_key(target)}-moments-{STATISTICS_VERSION}"
-        solved.exact = remembered(results, key, lambda: _moments(target))
+        key = CacheKey(Kind.MOMENTS, problem_key(target), STATISTICS_VERSION)
+        solved.exact = cached(results, key, lambda: _moments(target))
     return solved.exact
 
 
