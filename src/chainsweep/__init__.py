@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from chainsweep._version import __version__ as __version__
-from chainsweep.pipeline.collector import seldom_collecting
+from chainsweep.pipeline.process.collector import seldom_collecting
 
 if TYPE_CHECKING:
     from chainsweep.api import export, run
     from chainsweep.one_chain import sample
-    from chainsweep.pipeline.stored import open_summary
+    from chainsweep.summary.stored import open_summary
     from chainsweep.summary.traces import open_trace
 
 __all__ = ["export", "open_summary", "open_trace", "run", "sample"]
@@ -19,7 +19,7 @@ _HOMES = {
     "run": "api",
     "export": "api",
     "sample": "one_chain",
-    "open_summary": "pipeline.stored",
+    "open_summary": "summary.stored",
     "open_trace": "summary.traces",
 }
 _MODULES = {

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from chainsweep.errors import InputError
-from chainsweep.pipeline import notebook
-from chainsweep.pipeline.collector import seldom_collecting
-from chainsweep.pipeline.comparison import against_export
-from chainsweep.pipeline.names import refuse_code_and_data
-from chainsweep.pipeline.outcome import closing_words, say_failures
-from chainsweep.pipeline.sweeps import Options, update
-from chainsweep.pipeline.terminal import say, show
+from chainsweep.pipeline.commands.outcome import closing_words, say_failures
+from chainsweep.pipeline.commands.sweeps import Options, update
+from chainsweep.pipeline.display import notebook
+from chainsweep.pipeline.display.terminal import say, show
+from chainsweep.pipeline.export.comparison import against_export
+from chainsweep.pipeline.folders.names import refuse_code_and_data
+from chainsweep.pipeline.process.collector import seldom_collecting
 from chainsweep.store.files import given_path
 from chainsweep.store.results import REPORT, Results
 from chainsweep.store.summaries import read_summary

@@ -12,9 +12,9 @@ import typer
 
 from chainsweep import __version__
 from chainsweep.errors import ChainsweepError, InputError, NewerFormatError
-from chainsweep.pipeline.collector import seldom_collecting
-from chainsweep.pipeline.signals import stoppable
-from chainsweep.pipeline.terminal import say, show
+from chainsweep.pipeline.display.terminal import say, show
+from chainsweep.pipeline.process.collector import seldom_collecting
+from chainsweep.pipeline.process.signals import stoppable
 from chainsweep.store.files import NO_ROOM, disk_full
 from chainsweep.store.results import Results
 
@@ -102,7 +102,8 @@ def run(
 ) -> None:
     """Sample, aggregate and report, as far as each is out of date."""
     with _command():
-        from chainsweep.pipeline import names, sweeps
+        from chainsweep.pipeline.commands import sweeps
+        from chainsweep.pipeline.folders import names
 
         names.refuse_code_and_data(files)
         options = sweeps.Options(Results(results), workers, cluster, verbose)
@@ -122,7 +123,7 @@ def sample(
 ) -> None:
     """Stage 1: make the missing runs, and write the manifest."""
     with _command(owner):
-        from chainsweep.pipeline import sweeps
+        from chainsweep.pipeline.commands import sweeps
 
         options = sweeps.Options(Results(results), workers, cluster, verbose, cores)
         failed = sweeps.sample(files, options)
@@ -138,7 +139,7 @@ def aggregate(
 ) -> None:
     """Stage 2: write summary.zarr and runs.csv from the stored runs."""
     with _command(owner):
-        from chainsweep.pipeline import outputs
+        from chainsweep.pipeline.commands import outputs
 
         failed = outputs.aggregate(files, Results(results))
         raise typer.Exit(0 if keep_going else failed)
@@ -157,7 +158,7 @@ def report(
 ) -> None:
     """Stage 3: write the report, and print the answer."""
     with _command(owner):
-        from chainsweep.pipeline import outputs
+        from chainsweep.pipeline.commands import outputs
 
         failed = outputs.report(files or [], paper or [], Results(results))
         raise typer.Exit(0 if keep_going else failed)
@@ -173,7 +174,7 @@ def status(
 ) -> None:
     """Count done, pending and failed runs. Safe during a sweep."""
     with _command():
-        from chainsweep.pipeline import upkeep
+        from chainsweep.pipeline.commands import upkeep
 
         raise typer.Exit(upkeep.status(files, Results(results), summarise))
 
@@ -182,7 +183,7 @@ def status(
 def verify(files: Files, results: ResultsFolder = RESULTS) -> None:
     """Check the checksums of all results. Bad runs are set aside."""
     with _command():
-        from chainsweep.pipeline import upkeep
+        from chainsweep.pipeline.commands import upkeep
 
         raise typer.Exit(upkeep.verify(files, Results(results)))
 
@@ -192,8 +193,8 @@ def check(files: Files) -> None:
     """Test gradients and samplers, and time a step. Use it before a long sweep."""
     with _command():
         from chainsweep.experiment.load import load_experiments
-        from chainsweep.pipeline.check import check_experiment
-        from chainsweep.pipeline.names import refuse_code_and_data
+        from chainsweep.pipeline.commands.check import check_experiment
+        from chainsweep.pipeline.folders.names import refuse_code_and_data
 
         refuse_code_and_data(files)
         passed = [check_experiment(experiment, show) for experiment in load_experiments(files)]
@@ -209,7 +210,8 @@ def reproduce(
 ) -> None:
     """Rebuild the figures and numbers of both papers."""
     with _command():
-        from chainsweep.pipeline import bundle, sweeps
+        from chainsweep.pipeline import bundle
+        from chainsweep.pipeline.commands import sweeps
 
         bundle.insist_on_examples()
         options = sweeps.Options(Results(results), workers, cluster, verbose)
@@ -245,7 +247,7 @@ def collect_garbage(
 ) -> None:
     """List the runs that no experiment uses. Safe during a sweep."""
     with _command():
-        from chainsweep.pipeline import upkeep
+        from chainsweep.pipeline.commands import upkeep
 
         raise typer.Exit(upkeep.gc(Results(results), delete))
 
@@ -256,6 +258,6 @@ def init(
 ) -> None:
     """Start a study. It gets a Snakefile, a first experiment, the examples and cluster files."""
     with _command():
-        from chainsweep.pipeline import scaffold
+        from chainsweep.pipeline.commands import scaffold
 
         raise typer.Exit(scaffold.init(folder))

@@ -25,7 +25,7 @@ from chainsweep.mcmc.checks.agreement import (
     faithfully,
     users_parts,
 )
-from chainsweep.pipeline.terminal import say
+from chainsweep.pipeline.display.terminal import say
 from chainsweep.settings import as_list
 from chainsweep.summary.traces import as_tree
 from chainsweep.sweep.dask.heartbeat import if_compiling

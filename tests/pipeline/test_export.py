@@ -18,7 +18,7 @@ from support import ROOT, SMALL, chainsweep, run_files, write_experiment
 
 from chainsweep import export
 from chainsweep.errors import InputError
-from chainsweep.pipeline.comparison import verdict
+from chainsweep.pipeline.export.comparison import verdict
 from chainsweep.pipeline.export.pins import pins
 from chainsweep.pipeline.export.privacy import refuse_machine_paths, refuse_secret
 from chainsweep.pipeline.export.wheel import write_wheel
@@ -234,7 +234,7 @@ def test_the_wheel_has_the_code_and_the_workflow_and_nothing_of_this_machine(tmp
     with zipfile.ZipFile(wheel) as opened:
         names = set(opened.namelist())
     code = {file.relative_to(ROOT / "src").as_posix() for file in (ROOT / "src").rglob("*.py")}
-    others = "report/page.html", "bundle/Snakefile", "bundle/workflow/rules/sample.smk"
+    others = "report/typesetting/page.html", "bundle/Snakefile", "bundle/workflow/rules/sample.smk"
     assert code | {f"chainsweep/{name}" for name in others} <= names
     assert not [name for name in names if re.search("pycache|bundle/config|direct_url", name)]
     assert not any(f"{ROOT}/".encode() in content for content in everything_in(wheel))

@@ -7,8 +7,8 @@ from rich.cells import cell_len
 from support import write_experiment
 
 from chainsweep.experiment.load import load_experiment
-from chainsweep.report.answer import plain_answer
 from chainsweep.report.formatting import times, written
+from chainsweep.report.terminal import plain_answer
 from chainsweep.store.results import Results
 from chainsweep.summary.aggregate import summarise
 from chainsweep.sweep.plan import Plan

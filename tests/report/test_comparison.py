@@ -7,8 +7,8 @@ from summary.invented import along, answered, flawless, on_targets
 from summary.test_methods import COST, grid, low_after, with_knobs
 from typesetting import typeset
 
-from chainsweep.report import tables
-from chainsweep.report.answer import plain_answer, sentences
+from chainsweep.report.tables import listings as tables
+from chainsweep.report.terminal import plain_answer, sentences
 from chainsweep.report.view import View
 
 TARGETS = ["easy", "θ-funnel", "rough"]

@@ -12,7 +12,7 @@ from support import sweep
 from chainsweep import open_trace
 from chainsweep.report.build import write_report
 from chainsweep.report.formatting import estimate, resolved
-from chainsweep.report.style import value_ticks
+from chainsweep.report.typesetting.style import value_ticks
 
 CLOCK = """
 import numpy as np

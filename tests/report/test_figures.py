@@ -12,10 +12,12 @@ from report.drawn import line
 from summary.invented import along, flawless
 
 from chainsweep.errors import InputError
-from chainsweep.report import charts, plots, tables
-from chainsweep.report.marks import ARROW_DOWN
-from chainsweep.report.style import journal_style, panels
-from chainsweep.report.text import literal, width
+from chainsweep.report import plots
+from chainsweep.report.figures import charts
+from chainsweep.report.panels.marks import ARROW_DOWN
+from chainsweep.report.tables import listings as tables
+from chainsweep.report.typesetting.fonts import literal, width
+from chainsweep.report.typesetting.style import journal_style, panels
 from chainsweep.report.view import View
 from chainsweep.summary.aggregate import with_answers
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typesetting import typeset
 
-from chainsweep.report.latex_text import ABOVE, BELOW, COMMANDS, escaped
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.latex_text import ABOVE, BELOW, COMMANDS, escaped
+from chainsweep.report.typesetting.table import Table
 
 LETTERS = [
     *string.printable,

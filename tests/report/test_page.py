@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 
 from chainsweep.errors import DiskFullError
 from chainsweep.report.formatting import estimate, listed, number, slope
-from chainsweep.report.page import Chart, Listing, Section, write_page
-from chainsweep.report.style import journal_style, log_scale, panels, sampler_styles
-from chainsweep.report.table_formats import Table
-from chainsweep.report.text import literal
+from chainsweep.report.typesetting.fonts import literal
+from chainsweep.report.typesetting.page import Chart, Listing, Section, write_page
+from chainsweep.report.typesetting.style import journal_style, log_scale, panels, sampler_styles
+from chainsweep.report.typesetting.table import Table
 
 MARKUP = '<script>"a" & b</script>'
 

@@ -5,8 +5,9 @@ from report.drawn import line
 
 import chainsweep
 from chainsweep.errors import InputError, StoreError
-from chainsweep.report import chains, plots
-from chainsweep.report.chains import Chains, correlations
+from chainsweep.report import plots
+from chainsweep.report.panels import chains
+from chainsweep.report.panels.chains import Chains, correlations
 from chainsweep.report.view import View
 from chainsweep.store.summaries import read_summary
 

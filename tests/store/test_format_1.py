@@ -13,7 +13,7 @@ from support import sweep_file
 import chainsweep
 from chainsweep.errors import DamagedRunError, StoreError
 from chainsweep.experiment.load import load_experiment
-from chainsweep.report.answer import plain_answer
+from chainsweep.report.terminal import plain_answer
 from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.results import Results
 from chainsweep.store.summaries import read_summary

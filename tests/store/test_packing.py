@@ -6,7 +6,7 @@ import xarray as xr
 from support import sweep
 
 from chainsweep import open_summary
-from chainsweep.report.answer import plain_answer
+from chainsweep.report.terminal import plain_answer
 from chainsweep.store import manifests
 from chainsweep.store.manifests import places_along_h, read_manifest
 from chainsweep.store.results import Results

@@ -9,7 +9,7 @@ from support import sweep
 
 from chainsweep import open_trace
 from chainsweep.diagnostics import ess_mean
-from chainsweep.report.answer import plain_answer
+from chainsweep.report.terminal import plain_answer
 
 TWO_MODES = """
 import numpy as np

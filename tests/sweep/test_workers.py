@@ -7,7 +7,7 @@ import pytest
 from support import SMALL, write_experiment
 
 from chainsweep.compiler.jit import jit
-from chainsweep.pipeline import terminal
+from chainsweep.pipeline.display import terminal
 from chainsweep.sweep import workers
 from chainsweep.sweep.dask.inline import InlinePool
 

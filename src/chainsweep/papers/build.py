@@ -10,7 +10,7 @@ from chainsweep.papers.lasso.paper import LASSO
 from chainsweep.papers.study import Paper, Study
 from chainsweep.prose import counted
 from chainsweep.report.formatting import listed
-from chainsweep.report.page import Listing, Section, write_page
+from chainsweep.report.typesetting.page import Listing, Section, write_page
 from chainsweep.store.manifests import read_manifest
 
 PAPERS = {"lasso": LASSO, "ei_mala": EI_MALA}

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from chainsweep.report.formatting import number
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.table import Table
 
 AGREES = "agrees"
 CONTRADICTED = "contradicted by derivation"

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from chainsweep.report.style import log_scale, sampler_styles, tick_label
+from chainsweep.report.typesetting.style import log_scale, sampler_styles, tick_label
 
 NAMES = {
     "imh": "independence",

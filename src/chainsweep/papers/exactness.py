@@ -6,7 +6,7 @@ import xarray as xr
 from scipy.special import ndtri
 
 from chainsweep.papers.drawing import NAMES
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.table import Table
 
 FALSE_ALARMS = 0.001  # for a whole table
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from chainsweep.papers.claims import Claim
-from chainsweep.report.page import Block
+from chainsweep.report.typesetting.page import Block
 from chainsweep.store.summaries import read_summary
 from chainsweep.summary.traces import open_trace
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chainsweep.errors import DamagedRunError
-from chainsweep.pipeline.terminal import Progress, if_slow, say
+from chainsweep.pipeline.display.terminal import Progress, if_slow, say
 from chainsweep.store.files import checksum
 from chainsweep.store.ledger import AGGREGATE, REPORTING, Record
 from chainsweep.store.manifests import read_manifest, results_around, run_ids

@@ -15,9 +15,9 @@ from chainsweep.experiment.document import read_yaml
 from chainsweep.experiment.load import load_experiment, load_experiments
 from chainsweep.pipeline import lines, stages
 from chainsweep.pipeline.bundle import PAPERS, paper_files
-from chainsweep.pipeline.names import experiment_name, paper_experiments, paper_folder
-from chainsweep.pipeline.planning import check_can_run, check_folder
-from chainsweep.pipeline.terminal import say
+from chainsweep.pipeline.display.terminal import say
+from chainsweep.pipeline.folders.names import experiment_name, paper_experiments, paper_folder
+from chainsweep.pipeline.folders.planning import check_can_run, check_folder
 from chainsweep.settings import Settings, as_list, to_whole, validated
 from chainsweep.store.files import expanded, is_writable
 from chainsweep.store.ledger import AGGREGATE, REPORTING

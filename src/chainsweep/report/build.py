@@ -8,13 +8,17 @@ import pandas as pd
 import xarray as xr
 
 from chainsweep.prose import counted
-from chainsweep.report import charts, doubts, draws, estimates, monitors, ranking, tables
-from chainsweep.report.answer import sentences, terminal_text
-from chainsweep.report.chains import open_run
+from chainsweep.report import ranking
+from chainsweep.report.figures import charts, draws, monitors
 from chainsweep.report.formatting import clipped, listed, number, written
-from chainsweep.report.methods import made_by, methods
-from chainsweep.report.page import Block, Listing, Section, write_page
-from chainsweep.report.table_formats import Table
+from chainsweep.report.panels.chains import open_run
+from chainsweep.report.sentences import doubts
+from chainsweep.report.sentences.methods import made_by, methods
+from chainsweep.report.tables import estimates
+from chainsweep.report.tables import listings as tables
+from chainsweep.report.terminal import sentences, terminal_text
+from chainsweep.report.typesetting.page import Block, Listing, Section, write_page
+from chainsweep.report.typesetting.table import Table
 from chainsweep.report.view import View, records
 from chainsweep.store.manifests import Manifest, read_manifest, results_around
 from chainsweep.store.results import Results

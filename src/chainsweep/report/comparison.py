@@ -12,7 +12,7 @@ import xarray as xr
 
 from chainsweep.diagnostics.error import LOW_ERROR
 from chainsweep.report.formatting import MISSING, clipped, estimate, number, times, written
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.table import Table
 from chainsweep.report.view import Row, View, records
 from chainsweep.store import vocabulary as words
 from chainsweep.summary.overall import METHOD

@@ -16,9 +16,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from chainsweep.errors import InputError
-from chainsweep.report import accuracy, chains, curves, marginals, pairs, ratios
-from chainsweep.report import knobs as knob_panels
-from chainsweep.report.style import PAGE_WIDTH, WIDEST_PANEL, add_legend, journal_style
+from chainsweep.report.panels import accuracy, chains, curves, marginals, pairs, ratios
+from chainsweep.report.panels import knobs as knob_panels
+from chainsweep.report.typesetting.style import PAGE_WIDTH, WIDEST_PANEL, add_legend, journal_style
 from chainsweep.report.view import View
 from chainsweep.settings import unknown
 

@@ -13,7 +13,7 @@ from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.chain.chain import Chain, whole_trace
 from chainsweep.mcmc.chain.trace import empty_trace
 from chainsweep.report.build import write_report
-from chainsweep.report.monitors import read_series
+from chainsweep.report.figures.monitors import read_series
 from chainsweep.store.checkpoints import Checkpoints
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun

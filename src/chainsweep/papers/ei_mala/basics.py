@@ -10,9 +10,9 @@ from chainsweep import theory
 from chainsweep.papers.claims import Claim, at_least, at_most, exact, mean_of, span
 from chainsweep.papers.drawing import NAMES, REFERENCE, STYLES, colour, histogram, line
 from chainsweep.papers.study import Study, Topic
-from chainsweep.report.page import Block, Chart
-from chainsweep.report.style import log_scale, panels
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.page import Block, Chart
+from chainsweep.report.typesetting.style import log_scale, panels
+from chainsweep.report.typesetting.table import Table
 
 SCALE = 1.2  # of the proposal, as in the experiment
 TAIL = 5

@@ -15,9 +15,9 @@ from chainsweep.papers.claims import Claim, Value, at_least, at_most, estimate, 
 from chainsweep.papers.drawing import REFERENCE, STYLES, Style, line
 from chainsweep.papers.study import Topic
 from chainsweep.report.formatting import number
-from chainsweep.report.page import Block, Chart
-from chainsweep.report.style import COLOURS, GREY, log_scale, panels
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.page import Block, Chart
+from chainsweep.report.typesetting.style import COLOURS, GREY, log_scale, panels
+from chainsweep.report.typesetting.table import Table
 from chainsweep.settings import Floats
 
 H = 0.1  # as in the contraction experiment

@@ -14,8 +14,8 @@ from chainsweep.papers.drawing import REFERENCE, colour, histogram, line
 from chainsweep.papers.exactness import errors, exactness_table, largest_by_chance
 from chainsweep.papers.study import Study, Topic
 from chainsweep.report.formatting import number
-from chainsweep.report.page import Block, Chart
-from chainsweep.report.style import GREY, panels
+from chainsweep.report.typesetting.page import Block, Chart
+from chainsweep.report.typesetting.style import GREY, panels
 
 LAGS = 40
 

@@ -18,9 +18,9 @@ from chainsweep.papers.drawing import (
 )
 from chainsweep.papers.study import Topic
 from chainsweep.report.formatting import listed, number
-from chainsweep.report.page import Block, Chart
-from chainsweep.report.style import log_scale, panels
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.page import Block, Chart
+from chainsweep.report.typesetting.style import log_scale, panels
+from chainsweep.report.typesetting.table import Table
 
 ESS, HIT, MIXING = "ESS per 10,000 steps", "steps to a sustained hit", "mixing time"
 

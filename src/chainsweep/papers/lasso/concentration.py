@@ -14,9 +14,9 @@ from chainsweep.papers.lasso.partition import PUBLISHED_RATE
 from chainsweep.papers.lasso.problem import SCALINGS, UNIT_COLUMNS, P, system
 from chainsweep.papers.study import Study, Topic
 from chainsweep.report.formatting import number
-from chainsweep.report.page import Block, Chart
-from chainsweep.report.style import GREY, panels
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.page import Block, Chart
+from chainsweep.report.typesetting.style import GREY, panels
+from chainsweep.report.typesetting.table import Table
 
 LEVELS = np.array([2, 2.5, 3, 3.5, 4, 5])
 PUBLISHED_TIMES = {"imh": (5, printed("8e5")), "rwm": (3.5, printed("939065"))}  # q, time

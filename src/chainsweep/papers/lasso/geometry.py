@@ -11,9 +11,9 @@ from chainsweep.papers.claims import Claim, Value, at_least, at_most, exact, mea
 from chainsweep.papers.drawing import REFERENCE, line
 from chainsweep.papers.lasso.problem import P, system
 from chainsweep.papers.study import Topic
-from chainsweep.report.page import Block, Chart
-from chainsweep.report.style import COLOURS, GREY, panels
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.page import Block, Chart
+from chainsweep.report.typesetting.style import COLOURS, GREY, panels
+from chainsweep.report.typesetting.table import Table
 from chainsweep.settings import Floats
 
 PLANE = [[1.0, 1.0]], [0.0]

@@ -8,9 +8,9 @@ from chainsweep.papers.drawing import NAMES, REFERENCE, Style, line, over_runs, 
 from chainsweep.papers.exactness import exactness_table
 from chainsweep.papers.lasso.problem import KEYS, SCALINGS
 from chainsweep.papers.study import Topic
-from chainsweep.report.page import Block, Chart
-from chainsweep.report.style import GREY, log_scale, panels
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.page import Block, Chart
+from chainsweep.report.typesetting.style import GREY, log_scale, panels
+from chainsweep.report.typesetting.table import Table
 
 PUBLISHED = {"imh": "0.0187", "rwm": "0.0041"}
 RUNS = ["problem_seed", "seed"]

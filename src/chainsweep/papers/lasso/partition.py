@@ -12,9 +12,9 @@ from chainsweep.papers.drawing import REFERENCE, Style, line
 from chainsweep.papers.lasso.problem import KEYS, SCALINGS, P, system
 from chainsweep.papers.study import Topic
 from chainsweep.report.formatting import number
-from chainsweep.report.page import Block, Chart
-from chainsweep.report.style import COLOURS, log_scale, panels
-from chainsweep.report.table_formats import Table
+from chainsweep.report.typesetting.page import Block, Chart
+from chainsweep.report.typesetting.style import COLOURS, log_scale, panels
+from chainsweep.report.typesetting.table import Table
 from chainsweep.settings import Floats
 
 PUBLISHED_Z, PUBLISHED_RATE = "2.2142", "0.9827"

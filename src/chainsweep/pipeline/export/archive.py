@@ -14,14 +14,14 @@ from tempfile import TemporaryDirectory
 from chainsweep.errors import InputError, within
 from chainsweep.pipeline import lines, stages
 from chainsweep.pipeline.bundle import bundled
-from chainsweep.pipeline.comparison import CARRIED, CONTENTS
+from chainsweep.pipeline.display.terminal import readable_size, say, show
+from chainsweep.pipeline.export.comparison import CARRIED, CONTENTS
 from chainsweep.pipeline.export.layout import Layout
 from chainsweep.pipeline.export.pins import NOT_FROM_AN_INDEX, pins
 from chainsweep.pipeline.export.privacy import refuse_machine_paths, refuse_secret
 from chainsweep.pipeline.export.rehearsal import RESULTS, Copy, working_copy
 from chainsweep.pipeline.export.wheel import write_wheel
-from chainsweep.pipeline.planning import plan_files
-from chainsweep.pipeline.terminal import readable_size, say, show
+from chainsweep.pipeline.folders.planning import plan_files
 from chainsweep.store.files import expanded, whole_file, writing
 from chainsweep.store.ledger import AGGREGATE, REPORTING, Record
 from chainsweep.store.manifests import run_ids, write_manifest

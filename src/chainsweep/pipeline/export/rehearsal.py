@@ -7,7 +7,7 @@ from tempfile import mkdtemp
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import load_experiment
-from chainsweep.pipeline.comparison import CARRIED
+from chainsweep.pipeline.export.comparison import CARRIED
 from chainsweep.pipeline.export.layout import Layout
 from chainsweep.store.files import writing
 from chainsweep.store.manifests import run_ids

@@ -1,0 +1,103 @@
+"""The commands that build on stored runs: `aggregate` and `report`. They load no user's code."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from chainsweep.errors import InputError, NewerFormatError, StoreError
+from chainsweep.pipeline import stages
+from chainsweep.pipeline.bundle import PAPERS, insist_on_examples
+from chainsweep.pipeline.commands.outcome import closing_words, say_failures
+from chainsweep.pipeline.display.terminal import say, show
+from chainsweep.pipeline.folders.names import experiment_name, paper_experiments, paper_folder
+from chainsweep.settings import unknown
+from chainsweep.store.files import FORMAT, is_writable
+from chainsweep.store.ledger import AGGREGATE
+from chainsweep.store.manifests import Manifest, read_manifest
+from chainsweep.store.results import SUMMARY, Results
+from chainsweep.sweep.housekeeping import damaged_outputs
+
+
+def aggregate(files: Sequence[Path], results: Results) -> int:
+    """Bring each file's summary up to date. Return 1 if any run had failed."""
+    failed = False
+    for _, folder in _built(files, results, with_report=False):
+        failed |= say_failures(folder)
+        show(f"Summary: {folder / SUMMARY}")
+    return int(failed)
+
+
+def report(files: Sequence[Path], papers: Sequence[str], results: Results) -> int:
+    """Bring each file's report up to date, and rebuild each paper's. Return 1 if a run failed."""
+    if not (files or papers):
+        raise InputError("give an experiment file, or --paper")
+    for paper in set(papers) - set(PAPERS):
+        raise InputError(f"--paper: {unknown('paper', paper, PAPERS)}")
+    if papers:
+        insist_on_examples()
+    failed = False
+    for file, folder in _built(files, results, with_report=True):
+        failed |= say_failures(folder)
+        show(closing_words(folder, file))
+    for paper in papers:
+        folder, experiments = paper_folder(paper, results), paper_experiments(paper, results)
+        if is_writable(folder):
+            if not all(stages.is_current(at, AGGREGATE) for at in experiments):
+                raise InputError(f"--paper: {paper} needs its runs; give `chainsweep reproduce`")
+            with results.hold(f"papers/{paper}", say):
+                stages.report_paper(paper, folder, experiments)
+        failed |= sum(map(say_failures, experiments)) > 0
+        show(closing_words(folder))
+    return int(failed)
+
+
+def _built(
+    files: Sequence[Path], results: Results, with_report: bool
+) -> Iterator[tuple[Path, Path]]:
+    """Yield each file and folder, locked and up to date. A read-only one must be whole already."""
+    manifests = {file: _finished_manifest(file, results) for file in files}
+    for file, manifest in manifests.items():
+        folder = results.folder(manifest["name"])
+        if not is_writable(folder):
+            faults = damaged_outputs(folder) if (folder / SUMMARY).exists() else ["has no summary"]
+            for fault in faults:
+                raise InputError(f"--results: {folder} is read-only, and {fault}")
+            yield file, folder
+            continue
+        if manifest["format_version"] < FORMAT:
+            _upgrade(file, results)
+        with results.hold(manifest["name"], say):
+            _finished_manifest(file, results)  # again, since a sweep may have come between
+            summary = stages.aggregate(folder)
+            if with_report:
+                stages.report(folder, summary)
+            yield file, folder
+
+
+def _finished_manifest(file: Path, results: Results) -> Manifest:
+    name, text = experiment_name(file), file.read_text("utf-8-sig", errors="replace")
+    try:
+        manifest = read_manifest(results.folder(name))
+    except NewerFormatError:
+        raise
+    except StoreError as error:
+        raise _unsampled(file, str(error)) from None
+    if (manifest["name"], manifest["text"]) != (name, text):
+        raise _unsampled(file, f"it is not the file that {results.folder(name)} was sampled from")
+    if not manifest["finished"]:
+        raise _unsampled(file, "its sweep has not finished")
+    return manifest
+
+
+def _unsampled(file: Path, cause: str) -> InputError:
+    return InputError(f"{file}: {cause}. Give `chainsweep sample` first")
+
+
+def _upgrade(file: Path, results: Results) -> None:
+    """An earlier format's statistics are recomputed from its stored draws, by the first stage."""
+    from chainsweep.pipeline.commands import sweeps
+    from chainsweep.pipeline.folders import planning
+
+    (plan,) = planning.plan_files([file], results)
+    if missing := plan.census().to_do:
+        raise _unsampled(file, f"an earlier release sampled it, and {missing} runs are to do")
+    sweeps.sample([file], sweeps.Options(results))

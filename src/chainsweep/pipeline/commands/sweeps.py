@@ -1,0 +1,145 @@
+"""The commands that may sample: `run`, `sample` and `reproduce`. Each returns its exit status."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from chainsweep.experiment.load import Source
+from chainsweep.pipeline import stages
+from chainsweep.pipeline.bundle import PAPERS, paper_files
+from chainsweep.pipeline.commands.outcome import closing_words, say_failures
+from chainsweep.pipeline.display.terminal import Progress, exact_size, say, show
+from chainsweep.pipeline.folders.names import paper_experiments, paper_folder
+from chainsweep.pipeline.folders.planning import check_can_run, claim_folder, plan_files
+from chainsweep.store.files import is_writable
+from chainsweep.store.ledger import REPORTING
+from chainsweep.store.results import Results
+from chainsweep.sweep.dask.settings import Queue, choose_cluster
+from chainsweep.sweep.data_names import parts_of
+from chainsweep.sweep.plan import Plan
+from chainsweep.sweep.workers import Workers, most_tasks
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Options(NamedTuple):
+    """Where results go and where runs are made, as the options of `chainsweep run` say."""
+
+    results: Results
+    workers: int | None = None
+    cluster: "Path | Client | None" = None
+    verbose: bool = False
+    cores: int | None = None  # Snakemake's, which stand for the machine's
+
+
+def update(files: Sequence[Source], options: Options, only_sample: bool = False) -> Iterator[Path]:
+    """Bring experiments up to date. A read-only folder is left as it is.
+
+    Parameters
+    ----------
+    files : sequence of Path or dict
+        The experiments. All are checked before any is started.
+    options : Options
+        Where to run, and where the results go.
+    only_sample : bool
+        Whether to stop after the first stage.
+
+    Yields
+    ------
+    Path
+        Each experiment's folder in turn. It stays locked, and so unchanged, until the next.
+    """
+    cluster = choose_cluster(options.cluster, options.cores or options.workers)
+    plans = _runnable_plans(files, options.results)
+    for plan in plans:
+        for part, _ in parts_of(plan.experiment.grid) if options.workers != 0 else ():
+            part.user.refuse_unsendable()
+        say(_to_do(plan))
+    to_sample = [plan for plan in plans if not (plan.is_read_only or plan.is_settled)]
+    workers = Workers(
+        cluster,
+        optional=options.cluster is None and options.workers is None,
+        most=max(map(most_tasks, to_sample), default=sys.maxsize),
+        meanwhile=tuple if only_sample else stages.import_later_stages,
+    )
+    with workers:
+        for plan in plans:
+            name, is_last = plan.experiment.name, plan is (to_sample or plans)[-1]
+            if plan.is_read_only:
+                yield plan.folder
+                continue
+            with options.results.hold(name, say):
+                plan = plan.refreshed()
+                claim_folder(plan)
+                stages.sample(plan, workers, Progress(name, options.verbose))
+                if is_last:
+                    workers.close()  # a queue charges for them, and a summary needs memory
+                if not only_sample:
+                    stages.report(plan.folder, stages.aggregate(plan.folder))
+                yield plan.folder
+
+
+def _runnable_plans(files: Sequence[Source], results: Results) -> list[Plan]:
+    plans = plan_files(files, results)
+    check_can_run(plans, results)
+    return plans
+
+
+def _to_do(plan: Plan) -> str:
+    name, census = plan.experiment.name, plan.census()
+    if plan.is_read_only:
+        return f"{name}: 0 runs to do, {census.done} reused; read-only, so shown as it was stored"
+    line = f"{name}: {census.to_do} runs to do, {census.done} reused"
+    if census.to_do and plan.experiment.grid.finishes_itself:
+        line += ", and then any that their results call for"
+    if outdated := plan.outdated_runs():
+        line += (
+            f"; {outdated} of those lack measurements, and are sampled again with the same draws"
+        )
+    return line
+
+
+def run(files: Sequence[Path], options: Options) -> int:
+    """All three stages for each file, and then its answer."""
+    failed = False
+    for folder, file in zip(update(files, options), files, strict=True):
+        failed |= say_failures(folder)
+        show(closing_words(folder, file))
+    return int(failed)
+
+
+def sample(files: Sequence[Path], options: Options) -> int:
+    """The first stage alone."""
+    return int(sum(map(say_failures, update(files, options, only_sample=True))) > 0)
+
+
+def reproduce(options: Options) -> int:
+    """All three stages for the papers' experiments, and then each paper's page."""
+    results = options.results
+    folders = {paper: paper_folder(paper, results) for paper in PAPERS}
+    files = [file for paper in PAPERS for file in paper_files(paper)]
+    failed = sum(map(say_failures, update(files, options)))
+    for paper, folder in folders.items():
+        experiments = paper_experiments(paper, results)
+        if is_writable(folder):
+            with results.hold(f"papers/{paper}", say):
+                if not stages.is_current(folder, REPORTING, experiments):
+                    stages.report_paper(paper, folder, experiments)
+        show(closing_words(folder))
+    return int(failed > 0)
+
+
+def dry_run(files: Sequence[Path], options: Options) -> int:
+    """Say what `run` would do, and show the job that it would submit."""
+    cluster = choose_cluster(options.cluster, options.workers)
+    for plan in _runnable_plans(files, options.results):
+        needed = 0 if plan.is_read_only else plan.census().needed_bytes
+        show(f"{_to_do(plan)}; up to {exact_size(needed)} to store")
+    if isinstance(cluster, Queue):
+        from chainsweep.sweep.dask.scripts import job_script, log_folder
+
+        say(f"Jobs start in {log_folder(cluster, options.results.root)}, and leave logs there.")
+        show(job_script(cluster, options.results.root) or "")
+    return 0

@@ -1,0 +1,1 @@
+"""Messages and progress bars, on a terminal or in Jupyter."""

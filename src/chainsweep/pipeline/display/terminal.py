@@ -1,0 +1,113 @@
+"""What a user sees while a command works."""
+
+import itertools
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from chainsweep.pipeline.display import notebook
+
+PATIENT_SECONDS, QUIET_SECONDS = 5.0, 15.0  # before the first word on a wait, and between words
+
+
+def show(result: str, stream: TextIO | None = None) -> None:
+    """Users' text is shown as text: it cannot move the cursor or change colours."""
+    print(
+        "".join(c if c.isprintable() or c == "\n" else " " for c in result), file=stream, flush=True
+    )
+
+
+def say(message: str) -> None:
+    show(message, sys.stdout if notebook.is_in_kernel() else sys.stderr)  # Jupyter paints that red
+
+
+@contextmanager
+def if_slow(doing: str) -> Iterator[None]:
+    """Say what a block is `doing` once it has taken a while, and then now and again."""
+    began = time.monotonic()
+    pauses = itertools.chain([PATIENT_SECONDS], itertools.repeat(QUIET_SECONDS))
+    with _now_and_then(lambda: say(f"{doing} ({time.monotonic() - began:.0f} s so far)"), pauses):
+        yield
+
+
+@contextmanager
+def _now_and_then(action: Callable[[], None], pauses: Iterator[float]) -> Iterator[None]:
+    over = threading.Event()
+
+    def remind() -> None:
+        while not over.wait(next(pauses)):
+            action()
+
+    reminder = threading.Thread(target=remind, daemon=True)
+    reminder.start()
+    try:
+        yield
+    finally:
+        over.set()
+        reminder.join()
+
+
+def readable_size(size: float) -> str:
+    from rich.filesize import decimal
+
+    return decimal(int(size))
+
+
+def exact_size(size: int) -> str:
+    return readable_size(size) + f" ({size} bytes)" * (size >= 1000)
+
+
+class Progress:
+    """A bar on a terminal or in Jupyter; in a log, a line for each tenth.
+
+    Parameters
+    ----------
+    experiment : str
+        The name that starts each line.
+    verbose : bool
+        Whether the sweep should also show Dask's log.
+    """
+
+    def __init__(self, experiment: str, verbose: bool = False) -> None:
+        self.experiment, self.verbose = experiment, verbose
+
+    def notify(self, message: str) -> None:
+        say(f"{self.experiment}: {message}")
+
+    def track(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]:
+        if not total:
+            return iter(())
+        if notebook.is_in_kernel():
+            return notebook.bar(outcomes, total, f"{self.experiment}: {what}")
+        return (self._bar if sys.stderr.isatty() else self._lines)(outcomes, total, what)
+
+    def _bar(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]:
+        from rich import progress
+        from rich.console import Console
+
+        title = progress.TextColumn("{task.description}", markup=False)
+        counts = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
+        with progress.Progress(title, *counts, console=Console(stderr=True)) as bar:
+            yield from bar.track(outcomes, total, description=f"{self.experiment}: {what}")
+
+    def _lines(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]:
+        began = last = time.monotonic()
+        done = 0
+
+        def break_silence() -> None:
+            nonlocal last
+            now = time.monotonic()
+            if now - last > max(QUIET_SECONDS, (now - began) / 10):  # so that a log stays short
+                self.notify(f"{what} {done}/{total} ({now - began:.0f} s so far)")
+                last = now
+
+        with _now_and_then(break_silence, itertools.repeat(QUIET_SECONDS / 10)):
+            for done, outcome in enumerate(outcomes, 1):
+                new_tenth = 10 * done // total > 10 * (done - 1) // total
+                if done == total or (new_tenth and time.monotonic() - last > 1.0):
+                    self.notify(f"{what} {done}/{total}")
+                    last = time.monotonic()
+                yield outcome

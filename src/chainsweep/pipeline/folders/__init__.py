@@ -1,0 +1,1 @@
+"""Which folder of the results belongs to which experiment."""

@@ -1,0 +1,119 @@
+"""Plan experiments, and refuse any that would take a folder that is not theirs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from chainsweep.errors import InputError, within
+from chainsweep.experiment.load import Source, load_experiments
+from chainsweep.pipeline.bundle import PAPERS, is_bundled
+from chainsweep.pipeline.display.terminal import if_slow, say
+from chainsweep.pipeline.folders.names import experiment_name
+from chainsweep.store.files import FORMAT, nearest_existing
+from chainsweep.store.ledger import claimed_runs
+from chainsweep.store.manifests import run_ids
+from chainsweep.store.owners import (
+    open_ledger,
+    read_owner,
+    real_place,
+    refuse_foreign,
+    shelve_claims,
+    write_owner,
+)
+from chainsweep.store.results import REPORT, Results
+from chainsweep.store.sharing import register
+from chainsweep.sweep.housekeeping import damaged_outputs
+from chainsweep.sweep.plan import Plan, check_room
+
+
+def plan_files(files: Sequence[Source], results: Results) -> list[Plan]:
+    """Load experiments and find what there is to do in a results folder. Write nothing."""
+    with if_slow("Reading code and data, and looking for stored runs"):
+        plans = [Plan(each, results).refresh() for each in load_experiments(files)]
+    for plan in plans:
+        check_folder(plan)
+        for reading in plan.experiment.grid.readings:
+            say(reading)
+    return plans
+
+
+def check_can_run(plans: list[Plan], results: Results) -> None:
+    """Refuse a results folder that cannot take what these plans have to do."""
+    if not (nearest := nearest_existing(results.runs)).is_dir():
+        raise InputError(f"--results: {nearest} is not a folder")
+    for plan in plans:
+        if plan.is_read_only and not _has_answer(plan):
+            raise InputError(
+                f"--results: {nearest_existing(plan.folder)} is read-only, or you may not write"
+                f" there, and it holds no whole report of {plan.experiment.file} as it now is"
+            )
+    check_room(plans, results)
+
+
+def _has_answer(plan: Plan) -> bool:
+    if not (plan.previous and plan.previous["finished"] and (plan.folder / REPORT).exists()):
+        return False
+    is_older = plan.previous["format_version"] < FORMAT  # and may name the same runs otherwise
+    matches = plan.repeats_previous or (is_older and _has_same_text(plan))
+    return matches and not any(damaged_outputs(plan.folder))
+
+
+def check_folder(plan: Plan) -> None:
+    """Refuse an experiment whose folder is the user's own, a paper's, or another file's."""
+    file, name = plan.experiment.file, plan.experiment.name
+    if not (nearest := nearest_existing(plan.folder)).is_dir():
+        raise InputError(f"--results: {nearest} is not a folder")
+    with within(file):
+        refuse_foreign(plan.folder)
+        if _holds_a_paper(plan):
+            raise InputError(f"name: {plan.folder} holds a paper's page; choose another `name`")
+        if (rival := _rival(plan)) and not (plan.repeats_previous and _has_same_text(plan)):
+            raise InputError(
+                f"name: {name!r} is also the name of {rival}, whose results are in {plan.folder}."
+                " Give this one another `name`, or another results folder"
+            )
+
+
+def _holds_a_paper(plan: Plan) -> bool:
+    has_its_name = plan.experiment.name in (f"papers/{paper}" for paper in PAPERS)
+    holds_an_experiment = plan.previous or read_owner(plan.folder)
+    return has_its_name and not holds_an_experiment and (plan.folder / REPORT).exists()
+
+
+def _has_same_text(plan: Plan) -> bool:
+    return bool(plan.previous and plan.previous["text"] == plan.experiment.text)
+
+
+def _rival(plan: Plan) -> Path | None:
+    """The other file that made this folder, if it still exists and still goes by this name."""
+    owner, file = read_owner(plan.folder), plan.experiment.file
+    if not (owner and owner.file) or owner.file == real_place(file):
+        return None
+    if is_bundled(file) and owner.file.parts[-3:] == real_place(file).parts[-3:]:
+        return None  # the same file, in another installation
+    try:
+        keeps_name = experiment_name(owner.file).casefold() == plan.experiment.name.casefold()
+    except InputError:  # it may be half edited
+        keeps_name = True
+    return owner.file if keeps_name else None
+
+
+def claim_folder(plan: Plan) -> None:
+    """Record that a plan's folder is its file's. The caller holds the folder's lock."""
+    check_folder(plan)  # again, since another file may have been quicker
+    folder, file = plan.folder, plan.experiment.file
+    owner = read_owner(folder)
+    open_ledger(folder)
+    register(plan.results)
+    if _rival(plan):  # an exact copy, which may use the folder but does not take it
+        return
+    is_older = not plan.previous or plan.previous["format_version"] < FORMAT  # and names no file
+    if real_place(file) not in (owner.file, Path(owner.last_seen)) if owner else is_older:
+        # A file that was moved and edited cannot be told from another study of the same name.
+        earlier = claimed_runs(folder) | (run_ids(plan.previous) if plan.previous else set())
+        if dropped := earlier - run_ids(plan.manifest):
+            say(
+                f"{plan.experiment.name}: its folder was last run from"
+                f" {owner.last_seen if owner else 'an unknown file'}, with {len(dropped)} other"
+                f" runs. `gc` keeps them until you delete {shelve_claims(folder, earlier)}"
+            )
+    write_owner(folder, file)

@@ -1,0 +1,1 @@
+"""Settings of the Python process that hold only while a command runs."""

@@ -1,0 +1,1 @@
+"""Which panels make up each figure, and its caption."""

@@ -1,0 +1,1 @@
+"""How things look as HTML, LaTeX and Matplotlib figures. It knows nothing of MCMC."""

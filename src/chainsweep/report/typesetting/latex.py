@@ -1,0 +1,193 @@
+"""A table as LaTeX that needs only booktabs, and fits the page of `article` at 10, 11 or 12 pt.
+
+To fit the width, text wraps and the type shrinks; if that is not enough, the columns are dealt into
+panels that each repeat the keys. A long table is a run of tabulars, each shorter than a page.
+"""
+
+import functools
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from chainsweep.report.typesetting.latex_text import CODE_POINT, escaped, width, wrapped
+
+# The width of `article`'s text, in em of each size of type.
+SIZES = {"normalsize": 32.4, "small": 35.2, "footnotesize": 38.4, "scriptsize": 41.8}
+PAGE_LINES = {"normalsize": 34, "small": 36, "footnotesize": 41, "scriptsize": 51}
+PANEL_SIZE = "footnotesize"
+GAP, WIDEST_GAP = 0.8, 1.4  # between columns, in em
+NARROWEST_LABEL, NARROWEST_PROSE, PROSE = 7.0, 11.0, 25.0  # text wider than PROSE is prose
+NARROWEST_NUMBER = 9.0  # only one with an interval is wider
+SHORT_HEADINGS = {"dimension": "dim.", "acceptance": "accept."}
+MINUS = re.compile(r"(?<![\w.])-(?=[\d∞])")
+
+
+class Column(NamedTuple):
+    heading: str
+    cells: list[str]
+    is_numeric: bool
+    full: float  # the width of its widest cell
+    least: float  # the width to which it may be narrowed
+
+    @property
+    def natural(self) -> float:
+        return max(self.full, self.least, min(width(self.heading), NARROWEST_PROSE))
+
+
+def latex(table: pd.DataFrame, numeric: Sequence[bool], keys: int, groups: Sequence[slice]) -> str:
+    """Typeset a table of text.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The headings and cells, as plain text.
+    numeric : sequence of bool
+        Which columns hold numbers. They are set flush right.
+    keys : int
+        How many leading columns say what a row is about.
+    groups : sequence of slice
+        The runs of rows that belong together, and so share a page.
+    """
+    parts = list(zip(map(str, table.columns), table.to_numpy().T.tolist(), numeric, strict=True))
+    columns = [_column(*part) for part in parts]
+    if _least(columns) > SIZES["small"]:
+        columns = [_column(SHORT_HEADINGS.get(part[0], part[0]), *part[1:]) for part in parts]
+    size = _size(columns)
+    panels = [columns] if _least(columns) <= SIZES[size] else _panels(columns, keys)
+    body = "\\par\\medskip\n".join(
+        tabular for panel in panels for tabular in _tabulars(panel, size, groups)
+    )
+    spare = (
+        (SIZES[size] - sum(column.natural for column in panel)) / max(len(panel) - 1, 1)
+        for panel in panels
+    )
+    gap = max(min(*spare, WIDEST_GAP), GAP)
+    setup = rf"{{\{size}\frenchspacing\setlength{{\tabcolsep}}{{{gap / 2:.3f}em}}%"
+    definitions = [CODE_POINT + "%"] * (r"\U{" in body)
+    return "\n".join([r"% Needs \usepackage{booktabs}.", setup, *definitions, body + "}", ""])
+
+
+def _column(heading: str, cells: list[str], is_numeric: bool) -> Column:
+    heading, cells = " ".join(heading.split()), [" ".join(cell.split()) for cell in cells]
+    if is_numeric:
+        cells = [MINUS.sub("−", cell) for cell in cells]
+    full = max(map(width, set(cells)), default=0)
+    narrowest = NARROWEST_PROSE if full > PROSE else NARROWEST_LABEL
+    least = min(full, NARROWEST_NUMBER if is_numeric else narrowest)
+    words = {word for cell in {heading, *cells} for word in cell.split()}
+    longest = min(max(map(width, words), default=0), NARROWEST_PROSE)
+    in_four_lines = min(width(heading) / 4, NARROWEST_PROSE)
+    return Column(heading, cells, is_numeric, full, max(least, longest, in_four_lines))
+
+
+def _least(columns: Sequence[Column]) -> float:
+    return sum(column.least + GAP for column in columns) - GAP
+
+
+def _size(columns: Sequence[Column]) -> str:
+    """The largest type in which no cell wraps; else `PANEL_SIZE`, or less to avoid panels."""
+    unwrapped = sum(max(column.full, column.least) + GAP for column in columns) - GAP
+    for size, room in SIZES.items():
+        if (unwrapped if room < SIZES[PANEL_SIZE] else _least(columns)) <= room:
+            return size
+    return PANEL_SIZE
+
+
+def _panels(columns: list[Column], keys: int) -> list[list[Column]]:
+    """As few as will fit, and as even as may be. Keys that would crowd a panel are not repeated."""
+    room = SIZES[PANEL_SIZE]
+    while keys and any(_least([*columns[:keys], other]) > room for other in columns[keys:]):
+        keys -= 1
+    if keys >= len(columns):
+        return _panels(columns, 1)
+
+    def dealt(most: int) -> list[list[Column]]:
+        panels = [columns[:keys]]
+        for column in columns[keys:]:
+            if len(panels[-1]) - keys == most or _least([*panels[-1], column]) > room:
+                panels.append(columns[:keys])
+            panels[-1].append(column)
+        return panels
+
+    fewest = dealt(len(columns))
+    return min(dealt(math.ceil((len(columns) - keys) / len(fewest))), fewest, key=len)
+
+
+def _widths(columns: list[Column], room: float) -> list[float]:
+    """Spare room goes to cells that would wrap, the more the longer they are, then to headings."""
+    widths, spare = [column.least for column in columns], room - _least(columns)
+    for wanted in [column.full for column in columns], [column.natural for column in columns]:
+        needs = [max(want - has, 0) for want, has in zip(wanted, widths, strict=True)]
+        weights = sum(need**0.5 for need in needs)
+        for at in sorted(filter(needs.__getitem__, range(len(needs))), key=needs.__getitem__):
+            given = min(needs[at], spare * needs[at] ** 0.5 / weights)
+            widths[at], spare, weights = (
+                widths[at] + given,
+                spare - given,
+                weights - needs[at] ** 0.5,
+            )
+    return widths
+
+
+def _tabulars(columns: list[Column], size: str, groups: Sequence[slice]) -> Iterator[str]:
+    widths = _widths(columns, SIZES[size])
+    wraps = [column.full > given + 1e-6 for column, given in zip(columns, widths, strict=True)]
+    kinds = [
+        f"p{{{given + 0.02:.2f}em}}" if wrap else "r" if column.is_numeric else "l"
+        for column, given, wrap in zip(columns, widths, wraps, strict=True)
+    ]
+    headings = [wrapped(c.heading, given + 1e-6) for c, given in zip(columns, widths, strict=True)]
+    flush = [
+        (r"\raggedleft " if column.is_numeric else r"\raggedright ") * wrap
+        for column, wrap in zip(columns, wraps, strict=True)
+    ]
+    head = _row(map(_stacked, headings, columns), flush)
+    top = [rf"\noindent\begin{{tabular}}{{@{{}}{''.join(kinds)}@{{}}}}", r"\toprule", head]
+    most = max(PAGE_LINES[size] - max(map(len, headings)), 1)
+
+    @functools.cache
+    def lines_of(cell: str, at: int) -> list[str]:
+        return wrapped(cell, widths[at]) if wraps[at] else [escaped(cell)]
+
+    pages: list[list[str]] = [[]]
+    used, rows = 0.0, list(zip(*(column.cells for column in columns), strict=True))
+    for group in groups:
+        cells = (list(map(lines_of, row, range(len(row)))) for row in rows[group])
+        pieces = [piece for row in cells for piece in _pieces(row, flush, most)]
+        wanted = sum(height for _, height in pieces)  # a group starts a page rather than span two
+        for at, (source, height) in enumerate(pieces):
+            if pages[-1] and used + (height if at else wanted) > most:
+                pages.append([])
+                used = 0
+            if pages[-1] and not at and (len(groups) < len(rows) or any(wraps)):
+                pages[-1].append(r"\addlinespace[0.4em]")
+                used += 0.4
+            pages[-1].append(source)
+            used += height
+    for page in pages:
+        yield "\n".join([*top, r"\midrule", *page, r"\bottomrule", r"\end{tabular}"])
+
+
+def _pieces(row: list[list[str]], flush: list[str], most: int) -> Iterator[tuple[str, int]]:
+    """A row's source and its height in lines. A row taller than a page goes on in another."""
+    height = max(map(len, row))
+    for start in range(0, height, most):
+        texts = ("".join(lines[start : start + most]) for lines in row)
+        yield _row(texts, flush), min(height - start, most)
+
+
+def _row(texts: Iterable[str], flush: list[str]) -> str:
+    """`flush` starts each cell of a column that wraps, and takes `\\\\` for its own."""
+    cells = (start + text for start, text in zip(flush, texts, strict=True))
+    return " & ".join(cells) + (r" \tabularnewline" if flush[-1] else r" \\")
+
+
+def _stacked(lines: list[str], column: Column) -> str:
+    """A heading, whose last line is level with those of the others."""
+    if len(lines) == 1:
+        return lines[0]
+    side, text = "r" if column.is_numeric else "l", r"\\".join(line.strip() for line in lines)
+    return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}"

@@ -1,0 +1,71 @@
+"""A table in its three forms: rows for the page, CSV and booktabs LaTeX."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from chainsweep.report.formatting import shown, tidied
+from chainsweep.report.typesetting.latex import latex
+from chainsweep.store.files import whole_file
+from chainsweep.store.spreadsheets import write_csv
+
+NUMERIC = re.compile(r"[-−≥≤<>±–∞×\s]*(\d(?!\d* of ).*)?[†‡]?")
+LONGEST_NUMBER = 30  # characters
+
+
+@dataclass
+class Table:
+    """A table, none of whose rows is ever left out.
+
+    Parameters
+    ----------
+    name : str
+        The stem of its files, and so never a user's text.
+    caption : str
+        What the page says under it.
+    data : DataFrame
+        What goes into the CSV, at full precision.
+    display : DataFrame, optional
+        What the page and LaTeX show. By default it is `data`, rounded.
+    keys : int
+        How many leading columns say what a row is about. Each panel of a wide table repeats them.
+    is_grouped : bool
+        Whether a row whose first cell is empty goes on from the row above, as in a table of
+        methods by problems.
+    """
+
+    name: str
+    caption: str
+    data: pd.DataFrame
+    display: pd.DataFrame | None = None
+    keys: int = 1
+    is_grouped: bool = False
+
+    def printed(self, most: int | None = None) -> pd.DataFrame:
+        """The cells as text: all the rows, or the first `most`."""
+        return (self.data if self.display is None else self.display).iloc[:most].map(shown)
+
+    def numeric(self, printed: pd.DataFrame) -> list[bool]:
+        """Which of the printed columns are set flush right."""
+        return [
+            all(len(cell) < LONGEST_NUMBER and NUMERIC.fullmatch(cell) for cell in set(column))
+            or (self.is_grouped and at >= self.keys)  # where a word stands for a missing number
+            for at, column in enumerate(printed.to_numpy().T)
+        ]
+
+    def groups(self, printed: pd.DataFrame) -> list[slice]:
+        """The runs of printed rows that belong together."""
+        starts = [at for at, cell in enumerate(printed.iloc[:, 0]) if cell or not self.is_grouped]
+        return list(map(slice, starts, [*starts[1:], None]))
+
+    def save(self, folder: Path) -> None:
+        """Write the table into a folder, as CSV and LaTeX."""
+        write_csv(folder / f"{self.name}.csv", self.data)
+        with whole_file(folder / f"{self.name}.tex") as file:
+            file.write(self.latex().encode())
+
+    def latex(self) -> str:
+        printed = self.printed().map(tidied).rename(columns=tidied)
+        return latex(printed, self.numeric(printed), self.keys, self.groups(printed))
