@@ -16,10 +16,6 @@ class ChainError(ChainsweepError):
     """One chain cannot go on. Other runs are not affected."""
 
 
-class RunsFailedError(ChainsweepError):
-    """Some runs failed. The rest are kept and summarised."""
-
-
 class ClusterError(ChainsweepError):
     """The workers cannot start or cannot be used."""
 

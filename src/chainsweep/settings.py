@@ -1,4 +1,4 @@
-"""The base of every settings model, and numbers as people type them."""
+"""The base class of all settings, their hash, and numbers as people type them."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ from pydantic import (
 from chainsweep.errors import InputError
 
 Floats = NDArray[np.float64]
-Model = TypeVar("Model", bound=BaseModel)
+SettingsT = TypeVar("SettingsT", bound=BaseModel)
 
 
 def to_number(value: object) -> float:
@@ -152,7 +152,7 @@ _CANONICAL = json.JSONEncoder(sort_keys=True, default=plain)
 
 
 def digest(value: Any) -> str:
-    """Return 32 hex digits that stand for a value, whatever the order of its keys."""
+    """Hash a value to 32 hex digits, whatever the order of its keys."""
     return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:32]
 
 
@@ -160,7 +160,7 @@ class Settings(BaseModel):
     """Immutable settings that refuse an unknown key and suggest the nearest."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
-    # Keys added since the first release. At its default, such a key renames no run.
+    # Keys that are hashed only when not at their default, so that adding one renames no run.
     later_keys: ClassVar[frozenset[str]] = frozenset()
 
     @model_validator(mode="before")
@@ -184,7 +184,7 @@ class Settings(BaseModel):
 
 @cache
 def keys_of(model: type[Settings]) -> tuple[str, ...]:
-    """A model's keys. Asking pydantic each time would be much of the cost of a large grid."""
+    """A class's keys, cached. Asking pydantic each time would be much of the cost of a large grid."""
     return tuple(model.model_fields)
 
 
@@ -227,8 +227,8 @@ class Part(Settings):
         return self.obstacle_to_compiling()
 
 
-def validated(model: type[Model], given: object, where: str = "") -> Model:
-    """Build a model, or raise an InputError that names the place, the key and the cause."""
+def validated(model: type[SettingsT], given: object, where: str = "") -> SettingsT:
+    """Build settings, or raise an InputError that names the place, the key and the cause."""
     try:
         return model.model_validate(given)
     except ValidationError as error:

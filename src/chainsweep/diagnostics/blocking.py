@@ -26,7 +26,7 @@ LARGEST = sys.float_info.max
 
 
 class Blocking:
-    """Rows should be roughly centred, since raw sums of squares are kept."""
+    """Running sums at each level. Rows should be roughly centred, since raw squares are summed."""
 
     def __init__(self, rows: int, columns: int) -> None:
         self.count, self.sums = np.zeros(1, np.int64), zeros(rows.bit_length(), 5, columns)
@@ -74,7 +74,7 @@ def _mean_and_error(sums: Floats, count: int) -> tuple[Floats, Floats]:
 
 @inline
 def _variance_and_correlation(sums: Floats, column: int, blocks: int) -> tuple[float, float]:
-    """Of one level's blocks, and between neighbours."""
+    """The variance of one level's blocks, and the correlation between neighbours."""
     first, last, total = sums[0, column], sums[1, column], sums[2, column]
     mean = total / blocks
     variance = sums[3, column] / blocks - mean * mean

@@ -24,13 +24,7 @@ STRAY = 5  # times as long as the usual walker ever stays on one side of the med
 
 @np.errstate(all="ignore")
 def ensemble_ess(walkers: Floats) -> float:
-    """The effective sample size of the mean.
-
-    Parameters
-    ----------
-    walkers
-        The draws of one quantity, as (walker, draw).
-    """
+    """The effective sample size of the mean, from one quantity's draws as (walker, draw)."""
     separately = ess_of_mean(walkers := np.ascontiguousarray(walkers, float))
     if len(walkers) == 1 or not separately > 0:
         return separately
@@ -38,16 +32,16 @@ def ensemble_ess(walkers: Floats) -> float:
     if len(walkers) > walkers.shape[1]:  # too few lags for Geyer's sum, but many means to compare
         separately = min(separately, len(walkers) * scaled.var() / scaled.mean(axis=1).var(ddof=1))
     if separately < FORGETTING * len(walkers):  # their spread may be only that of their starts
-        return max(min(separately, _renewals(scaled)), separately / len(walkers))
+        return max(min(separately, _ess_of_short_chains(scaled)), separately / len(walkers))
     average = scaled.mean(axis=0)
     together = ess_of_mean(average[None]) * scaled.var() / average.var()
     return min(separately, together) if together > 0 else separately  # else the walkers cancel
 
 
-def _renewals(walkers: Floats) -> float:
-    """The ESS of many short chains, from how fast they are surely still forgetting.
+def _ess_of_short_chains(walkers: Floats) -> float:
+    """The ESS of many short chains, from a lower bound on how fast their correlation decays.
 
-    Chains that keep to their own modes stop forgetting. Chains that are still on their way drift,
+    It stops decaying if chains keep to their own modes. Chains that are still on their way drift,
     and the bias that this implies counts as error.
     """
     count, length = walkers.shape
@@ -56,15 +50,17 @@ def _renewals(walkers: Floats) -> float:
     halfway, remaining = (np.mean(first * later) / first.var() for later in (middle, last))
     size = math.inf
     if not remaining + 2 / math.sqrt(count) < FORGOTTEN:
-        fall = _surely(first * (middle - last) / first.var())
+        fall = _lower_bound(first * (middle - last) / first.var())
         size = -count * math.log1p(-fall / halfway) if 0 < fall < halfway else 0.0
     changes = last - first, (last**2 - first**2) / 2  # in the mean and in the standard deviation
-    bias = max(0, *(_surely(sign * each) for each in changes for sign in (1, -1))) / (1 - remaining)
+    bias = max(0, *(_lower_bound(sign * each) for each in changes for sign in (1, -1))) / (
+        1 - remaining
+    )
     return 1 / (1 / size + bias**2) if size else 0.0
 
 
-def _surely(values: Floats) -> float:
-    """Their mean, less two standard errors."""
+def _lower_bound(values: Floats) -> float:
+    """A lower confidence bound on the mean: two standard errors below it."""
     return float(values.mean() - 2 * values.std() / math.sqrt(len(values)))
 
 
@@ -72,16 +68,12 @@ def has_stray_walker(walkers: Floats) -> bool:
     """Whether one keeps to one side of the median for half the run, while the others cross freely.
 
     One such walker can spoil every mean, yet it is too small a share of the draws to move R-hat.
-
-    Parameters
-    ----------
-    walkers
-        The draws of one quantity, as (walker, draw).
+    `walkers` holds one quantity's draws, as (walker, draw).
     """
     above, times = walkers > np.median(walkers), np.arange(1, walkers.shape[1])
     crossed = np.maximum.accumulate(times * (above[:, 1:] != above[:, :-1]), axis=1)
     longest = (times - crossed).max(axis=1, initial=0) + 1
-    # A short run shows a stray only by its keeping far beyond all that the others reach.
+    # In a short run a walker counts as stray only if it stays beyond all that the others reach.
     low, median, high = np.quantile(walkers, [0.25, 0.5, 0.75])
     distances, crosses = abs(walkers - median), longest < walkers.shape[1]
     reach = max(distances[crosses].max(initial=0), FAR * (high - low))
@@ -95,12 +87,7 @@ def has_stray_walker(walkers: Floats) -> bool:
 def ensemble_statistics(columns: Floats, walkers: int) -> Floats:
     """The COLUMN_STATISTICS of several quantities, as an array of (quantity, statistic).
 
-    Parameters
-    ----------
-    columns
-        A row for each quantity, which holds every walker's first draw, then the second, and so on.
-    walkers
-        How many there are.
+    A quantity's row in `columns` holds every walker's first draw, then the second, and so on.
     """
     return np.array([_statistics(row.reshape(-1, walkers).T.copy()) for row in columns])
 
@@ -123,13 +110,7 @@ def _statistics(walkers: Floats) -> tuple[float, ...]:
 
 
 def ensemble_mean_and_error(rows: Floats) -> tuple[Floats, Floats]:
-    """Each column's mean and its Monte Carlo standard error.
-
-    Parameters
-    ----------
-    rows
-        Roughly centred values, as (draw, walker, column).
-    """
+    """Each column's mean and MCSE, from roughly centred values as (draw, walker, column)."""
     if (walkers := rows.shape[1]) == 1:
         return mean_and_error(rows[:, 0])
     mean, together = mean_and_error(rows.mean(axis=1))

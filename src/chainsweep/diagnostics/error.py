@@ -19,7 +19,7 @@ COSTS = np.array([digits * 10**power for power in range(16) for digits in _LEADI
 
 
 class Truth(NamedTuple):
-    """For each of some quantities x. A variance that is not finite leaves its quantity out."""
+    """The true moments of some quantities x. One whose variance is not finite is left out."""
 
     mean: Floats
     variance: Floats

@@ -155,15 +155,7 @@ def rhat_of_sorted(bulk: RunLengths, scores: Floats, halves: Floats) -> float:
 
 
 def split_rhat(means: Floats, variances: Floats, length: int) -> Floats:
-    """Classic R-hat of each coordinate.
-
-    Parameters
-    ----------
-    means, variances
-        Arrays of (half-chain, coordinate).
-    length
-        How many draws each half-chain has.
-    """
+    """Classic R-hat, from moments as (half-chain, coordinate), each of `length` draws."""
     within, between = np.mean(variances, axis=0), np.var(means, axis=0, ddof=1)
     ratio = np.divide(between, within, out=np.full_like(within, np.inf), where=within != 0)
     return np.sqrt(ratio + (length - 1) / length)
@@ -190,24 +182,12 @@ def autocorrelation(chain: ArrayLike, lags: int) -> Floats:
 
 
 def column_statistics(column: ArrayLike) -> Floats:
-    """The COLUMN_STATISTICS of one chain, with no test of being stuck.
-
-    Parameters
-    ----------
-    column
-        Its draws of one quantity.
-    """
+    """The COLUMN_STATISTICS of one chain's draws of a quantity, with no test of being stuck."""
     return np.array(_statistics(_one_chain(column)))
 
 
 def table_statistics(columns: ArrayLike) -> Floats:
-    """The COLUMN_STATISTICS of several quantities, as an array of (quantity, statistic).
-
-    Parameters
-    ----------
-    columns
-        One chain's draws, as an array of (quantity, draw).
-    """
+    """The COLUMN_STATISTICS of a chain's draws, from (quantity, draw) to (quantity, statistic)."""
     table = [_statistics(row[None]) for row in _chains(columns)]
     return np.array(table).reshape(-1, len(COLUMN_STATISTICS))
 

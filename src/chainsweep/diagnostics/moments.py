@@ -33,7 +33,7 @@ def z_limit(comparisons: Any) -> Any:
 
 @np.errstate(all="ignore")
 def pooled_moments(tables: list[Floats]) -> Moments:
-    """From the tables of a cell's runs. Second moments are taken about the pooled mean."""
+    """Pool the tables of a cell's runs. Second moments are taken about the pooled mean."""
     shared = min(map(len, tables))  # a run lacks the score if its gradient failed
     rows = np.stack([table[:shared] for table in tables], axis=1)
     offsets = rows[MEAN] - rows[MEAN].mean(axis=0)
@@ -54,7 +54,7 @@ def pooled(values: Floats, errors: Floats) -> Estimate:
 
 @np.errstate(all="ignore")
 def standard_errors(values: Floats, errors: Floats) -> tuple[Floats, Floats, Floats]:
-    """Of a mean over the first axis: the larger of two estimates, and then each of them.
+    """Standard errors of a mean over the first axis: the larger of two estimates, and then both.
 
     The first is from the runs' own errors, and the second from their scatter, which is NaN for one
     run. Runs whose value is NaN are left out.
@@ -75,7 +75,7 @@ def difference_z(one: Estimate, other: Estimate) -> Floats:
 
 @np.errstate(all="ignore")
 def ratio_z(one: Estimate, other: Estimate) -> Floats:
-    """For positive quantities such as variances, whose errors grow with them.
+    """The z between two positive estimates, such as variances, whose errors grow with them.
 
     A sample that happens to miss a tail understates both its variance and that variance's error.
     So each error is scaled up to what it would be at the larger of the two values.

@@ -41,7 +41,7 @@ class Pooled(NamedTuple):
 
 
 def ess_in_turns(chains: Floats, walkers: int) -> float:
-    """The ESS of the mean. There is a row for each seed, in which its walkers take turns."""
+    """The ESS of the mean. Each seed has a row, in which its walkers' draws are interleaved."""
     if walkers == 1 and len(chains) <= chains.shape[1]:  # else they are many short chains
         return split_ess(chains)
     by_walker = chains.reshape(len(chains), -1, walkers).swapaxes(1, 2)
@@ -49,7 +49,7 @@ def ess_in_turns(chains: Floats, walkers: int) -> float:
 
 
 def pooled_statistics(chains: Floats, walkers: int = 1, squares: bool = True) -> Pooled:
-    """Of rows like those. For R-hat, all the walkers of an ensemble make one chain."""
+    """From rows as for `ess_in_turns`. For R-hat, an ensemble's walkers make one chain."""
     size = partial(ess_in_turns, walkers=walkers)
     mean, sd, mcse = mean_sd_mcse(chains, size)
     if math.isnan(mean):

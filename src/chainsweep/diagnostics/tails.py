@@ -28,7 +28,7 @@ class Tail(NamedTuple):
 
 
 def heavier_tail(encoded: RunLengths, draws: int, ess: float) -> Tail:
-    """Of the two. Each is fitted to enough draws to hold 3√ESS effective ones."""
+    """The heavier of the two tails. Each is fitted to enough draws to hold 3√ESS effective ones."""
     ess = min(max(ess, 1.0), draws)
     share = min(3 / math.sqrt(ess), 0.2)
     noise = 1 / math.sqrt(share * ess)  # of a shape near 0
@@ -46,7 +46,7 @@ def heavier_tail(encoded: RunLengths, draws: int, ess: float) -> Tail:
 
 
 def _shape_of_tail(encoded: RunLengths, draws: int, side: int, share: float) -> float:
-    """A long tail is stood for by evenly spaced quantiles, since a fit takes many logarithms."""
+    """Fit one tail. A long one is thinned to evenly spaced quantiles, to save logarithms."""
     length = math.ceil(share * draws)
     step = max(length / MOST_VALUES, 1.0)
     depths = np.append(np.arange((step - 1) / 2, length, step), length)  # from the extreme

@@ -13,7 +13,7 @@ LONGEST_ARRAY = 20  # entries; a longer one is shown by its shape
 
 
 def description(keys: Mapping[str, Any]) -> str:
-    """It is the same in every process, and so holds no object's address."""
+    """The keys as YAML-like text. It holds no object's address, so every process gives the same."""
     return "".join(f"{key}: {_written(value)}\n" for key, value in keys.items())
 
 

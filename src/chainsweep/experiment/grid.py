@@ -57,7 +57,7 @@ class Grid:
 
     @property
     def finishes_itself(self) -> bool:
-        """Whether its cells depend on what the runs show."""
+        """Whether `h: search` or `extend` adds cells in rounds, from what the runs show."""
         return bool(self.searched or self.extend)
 
     @functools.cached_property
@@ -66,7 +66,7 @@ class Grid:
         return list(map(run_bytes, self.setups))
 
     def set_cells(self, cells: list[Cell]) -> None:
-        """They are in the order of their setups, and then of h."""
+        """The cells must be sorted by setup, and then by h."""
         self.cells = cells
         self.axes["h"] = sorted({cell.h for cell in cells if cell.h is not None}) or [math.nan]
 
@@ -81,15 +81,7 @@ class Grid:
 
 
 def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
-    """Check an experiment's keys, read its data and lay out its cells.
-
-    Parameters
-    ----------
-    keys
-        Those of an experiment file.
-    folder
-        What its paths are relative to.
-    """
+    """Check an experiment's keys, read its data relative to `folder`, and lay out its cells."""
     try:
         files, keys = Files(folder), with_plain_numbers(keys)
     except RecursionError:
@@ -210,8 +202,8 @@ def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Prob
         budget=draws if spec.budget else None,
     )
     if problem.reference:
-        for name in sorted({*problem.reference.names} - {*setup.recorded.names})[:1]:
-            raise InputError(f"record: it leaves out {name}, which `reference` is to judge")
+        if missing := {*problem.reference.names} - {*setup.recorded.names}:
+            raise InputError(f"record: it leaves out {min(missing)}, which `reference` is to judge")
         grid.references[len(grid.setups)] = problem.reference
     factor = _power(target.dimension, options.h_power)
     step_sizes = _written_h(spec, entry)
@@ -230,5 +222,5 @@ def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Prob
 
 @functools.cache
 def _power(dimension: int, exponent: float) -> Decimal:
-    """In decimal, since the C library's last bit would change a run's name from CPU to CPU."""
+    """A power in decimal arithmetic. In floats its last bit, and so a run's name, varies by CPU."""
     return Decimal(dimension) ** Decimal(exponent)

@@ -1,4 +1,4 @@
-"""The step sizes that `h: search` may try: the powers of √2, each known by its exponent."""
+"""The step sizes that `h: search` may try: the powers of √2. A *rung* is the exponent."""
 
 import math
 

@@ -21,7 +21,7 @@ def check_limit(what: str, amount: int, remedy: str) -> None:
 
 
 def run_bytes(setup: Setup) -> int:
-    """A run's size before compression, which only repeated draws gain from."""
+    """A run's size before compression, which shrinks only repeated draws."""
     probes = 8 * (19 * setup.target.dimension + min(setup.draws, 2000))
     draws = _stored_draws(setup) * (8 * (setup.columns + len(setup.sampler.statistics)) + 9)
     return draws + probes + 200 * setup.columns + RUN_OVERHEAD

@@ -47,7 +47,7 @@ def load_experiment(source: Source) -> Experiment:
 
 
 def _from_dict(keys: Mapping[str, Any]) -> Experiment:
-    """With no `name`, all that it says names its folder, so it never takes another study's."""
+    """With no `name`, the folder is named by a hash of the keys, so no two studies share one."""
     grid, text = _checked_grid(keys, Path.cwd()), description(keys)
     references = [reference._replace(reading="") for reference in grid.references.values()]
     content = digest([sorted(text.splitlines()), [setup.key for setup in grid.setups], references])

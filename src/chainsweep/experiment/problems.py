@@ -31,7 +31,8 @@ def read_targets(spec: ExperimentFile, files: Files) -> dict[str, TargetEntry]:
     if not isinstance(spec.target, list):
         with within("target"):
             entry = TargetEntry(spec.target, files, listed=False)
-            for key in entry.sweep.axes.keys() & {*RESERVED_NAMES, "target"}:
+            if clashes := entry.sweep.axes.keys() & {*RESERVED_NAMES, "target"}:
+                key = min(clashes)
                 raise InputError(f"{key}: a swept key cannot share a result's name; rename it")
         return {"target": entry}
     if spec.reference is not None and len(spec.target) > 1:
@@ -52,9 +53,8 @@ def target_axes(spec: ExperimentFile, entries: dict[str, TargetEntry]) -> dict[s
     if not isinstance(spec.target, list):
         return {key: list(labels) for key, labels in entries["target"].sweep.axes.items()}
     labels = [entry.label(place) for entry in entries.values() for place, _ in entry.sweep.points()]
-    for label, count in Counter(labels).most_common(1):
-        if count > 1:
-            raise InputError(f"target: label {label!r} is repeated; give each its own `label`")
+    if repeated := [label for label, count in Counter(labels).items() if count > 1]:
+        raise InputError(f"target: label {repeated[0]!r} is repeated; give each its own `label`")
     return {"target": labels}
 
 

@@ -1,4 +1,4 @@
-"""A cell's means over all its seeds, held against exact values."""
+"""A cell's means over all its seeds, compared with exact values."""
 
 from typing import NamedTuple
 
@@ -8,11 +8,11 @@ from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.diagnostics.moments import Z_LIMIT, standard_errors
 from chainsweep.summary.known import Array, Known
 
-LONGEST_SHORT = 200  # draws
+LONGEST_SHORT = 200  # draws; a chain with fewer is too short to be judged alone
 LEAST_DISCORD = 4.0  # a ratio of variances below this passes, since an MCSE is itself rough
 
 
-class Pooled(NamedTuple):
+class MeanOverSeeds(NamedTuple):
     """A mean over seeds, with two estimates of its standard error."""
 
     mean: xr.Variable
@@ -32,33 +32,33 @@ class Pooled(NamedTuple):
         return (self.between / self.within) ** 2 > limit.clip(min=LEAST_DISCORD)
 
 
-def pool(means: Array, errors: Array) -> Pooled:
+def pool(means: Array, errors: Array) -> MeanOverSeeds:
     mean, count = xr.as_variable(means.mean("seed")), xr.as_variable(means.count("seed"))
     runs = (each.transpose("seed", *mean.dims).values for each in (means, errors))
     error, within, between = (mean.copy(data=each) for each in standard_errors(*runs))
-    return Pooled(mean, error, within, between, count)
+    return MeanOverSeeds(mean, error, within, between, count)
 
 
 def are_many_and_short(summary: Known) -> xr.Variable:
-    """Such seeds say little one by one. Their pooled ESS asks that they forget and not drift."""
+    """Whether a cell has more seeds than draws in each, and so is judged by its pooled draws."""
     return summary["draws_made"].max("seed") < min(summary.sizes["seed"], LONGEST_SHORT)
 
 
-def _pool(summary: Known, means: xr.Variable, errors: xr.Variable) -> Pooled:
+def _pool(summary: Known, means: xr.Variable, errors: xr.Variable) -> MeanOverSeeds:
     if (is_short := are_many_and_short(summary)).any():
         errors = errors.where(~is_short | errors.isnull(), means.std("seed", ddof=1))
     return pool(means, errors)
 
 
-def pooled_lp(summary: Known) -> Pooled:
+def pooled_lp(summary: Known) -> MeanOverSeeds:
     return _pool(summary, summary["mean_lp"], summary["mcse_lp"])
 
 
-def pooled_radial(summary: Known) -> Pooled:
+def pooled_radial(summary: Known) -> MeanOverSeeds:
     return _pool(summary, summary["radial_mean"], (12 * summary["radial_ess"]) ** -0.5)
 
 
-def pooled_means(summary: Known) -> Pooled:
+def pooled_means(summary: Known) -> MeanOverSeeds:
     return _pool(summary, summary["posterior_mean"], summary["mcse"])
 
 

@@ -1,4 +1,4 @@
-"""Cells on the same problem are held against each other, whatever else is known of it."""
+"""Compare the cells of one problem with each other, since all should find the same moments."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -23,7 +23,7 @@ ReadMoments = Callable[[tuple[str, ...]], Moments | None]  # from a cell's runs,
 
 
 class Disputes(NamedTuple):
-    """Each cell's worst dispute. `z` is NaN where there is none."""
+    """Each cell's worst disagreement with another, its *rival*. `z` is NaN where there is none."""
 
     sampler: xr.Variable  # the rival's
     h: xr.Variable
@@ -31,7 +31,7 @@ class Disputes(NamedTuple):
     z: xr.Variable
 
 
-class Comparison(NamedTuple):
+class Quantities(NamedTuple):
     """Estimates with a row for each cell and a column for each quantity."""
 
     estimates: Estimate
@@ -40,7 +40,7 @@ class Comparison(NamedTuple):
 
 
 def disputes(summary: Known, sound: xr.Variable, read_moments: ReadMoments) -> Disputes:
-    """Only sound cells take part. A biased sampler's can lose a dispute, but is never the rival."""
+    """Compare the `sound` cells. A biased sampler may be wrong, so it is never another's rival."""
     like = sound.transpose(..., "sampler", "h")
     shape = -1, like.sizes["sampler"] * like.sizes["h"]
 
@@ -65,12 +65,12 @@ def disputes(summary: Known, sound: xr.Variable, read_moments: ReadMoments) -> D
         at = problem, np.flatnonzero(taking_part[problem])
         values, errors, names, indices = (part[at] for part in recorded)
         moments = [read_moments(tuple(ids)) for ids in runs[at]]
-        comparisons = [
-            Comparison(Estimate(lps[0][at], lps[1][at]), difference_z, lambda _: "the mean of lp"),
+        groups = [
+            Quantities(Estimate(lps[0][at], lps[1][at]), difference_z, lambda _: "the mean of lp"),
             _by_name(Estimate(values, errors), names),
             *_every_coordinate(moments, names, indices, outlines[at][0]),
         ]
-        worst, quantity[at], z[at] = _worst(comparisons, biased[at])
+        worst, quantity[at], z[at] = _worst(groups, biased[at])
         rival[at] = at[1][worst]
 
     h = summary["h_value"].where(summary["runs_once"] == 0)
@@ -81,17 +81,17 @@ def disputes(summary: Known, sound: xr.Variable, read_moments: ReadMoments) -> D
     return Disputes(*(part.where(~repeats, part.isel(h=0)) for part in found))
 
 
-def _by_name(recorded: Estimate, names: np.ndarray) -> Comparison:
+def _by_name(recorded: Estimate, names: np.ndarray) -> Quantities:
     """Align columns by name, since samplers may record different coordinates and functions."""
     known, columns = np.unique(names.astype(str), return_inverse=True)
     table = np.full((2, len(names), len(known)), np.nan)
     table[:, np.arange(len(names))[:, None], columns.reshape(names.shape)] = recorded
-    return Comparison(Estimate(*table), difference_z, lambda at: f"the mean of {known[at]}")
+    return Quantities(Estimate(*table), difference_z, lambda at: f"the mean of {known[at]}")
 
 
 def _every_coordinate(
     cells: list[Moments | None], names: np.ndarray, indices: Floats, outline: str
-) -> Iterator[Comparison]:
+) -> Iterator[Quantities]:
     if None in cells:
         return
 
@@ -99,19 +99,20 @@ def _every_coordinate(
         return next(iter(names[indices == index]), unrecorded_name(index, outline))
 
     means, variances = np.array([cell[:2] for cell in cells if cell]).transpose(1, 2, 0, 3)
-    yield Comparison(Estimate(*means), difference_z, lambda at: f"the mean of {name(at)}")
-    yield Comparison(Estimate(*variances), ratio_z, lambda at: f"the spread of {name(at)}")
+    yield Quantities(Estimate(*means), difference_z, lambda at: f"the mean of {name(at)}")
+    yield Quantities(Estimate(*variances), ratio_z, lambda at: f"the spread of {name(at)}")
 
 
-def _worst(comparisons: list[Comparison], biased: np.ndarray) -> tuple[np.ndarray, ...]:
+def _worst(groups: list[Quantities], biased: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each cell's rival, quantity and z.
 
-    All pairs would be slow, so a cell meets those most surely above and below it.
+    All pairs would be slow. So for each quantity, every cell is compared with just two: those with
+    the highest lower bound and with the lowest upper bound.
     """
-    count, quantities = len(biased), sum(each.estimates.value.shape[1] for each in comparisons)
+    count, quantities = len(biased), sum(each.estimates.value.shape[1] for each in groups)
     worst = np.full(count, limit := z_limit(quantities * count * (count - 1) / 2))
     rivals, texts = np.zeros(count, int), np.full(count, "", object)
-    for (values, errors), distance, describe in comparisons:
+    for (values, errors), distance, describe in groups:
         usable, columns = errors < np.inf, np.arange(values.shape[1])
         for side in 1, -1:
             bounds = np.where(usable & ~biased[:, None], side * values - Z_LIMIT * errors, -np.inf)

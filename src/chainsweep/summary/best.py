@@ -33,10 +33,10 @@ def best(summary: Known) -> tuple[dict[str, Any], dict[str, HeldOut]]:
         "best_h": choice.of_cell(h),
         "best_step": choice.of_cell(step),
         "best_acceptance": choice.of_cell(acceptance),
-        "best_esjd": held_out["esjd"].fair.overall(),
+        "best_esjd": held_out["esjd"].out_of_sample.overall(),
         "best_esjd_h": furthest.of_cell(h),
         "best_esjd_acceptance": furthest.of_cell(acceptance),
-        "best_hit": held_out["hit"].fair.overall(),
+        "best_hit": held_out["hit"].out_of_sample.overall(),
     }
     weights = measures.chances(choice, per_call)
     for unit, rate in rates.items():
@@ -80,7 +80,7 @@ def _advice(summary: Known) -> dict[str, Any]:
     lowest = is_searched & (h == grid.min("h"))
     highest = is_searched & (h == grid.max("h")) & (step < summary["largest_step"])
     nearest = summary["total_ess"].fillna(-1).where(in_grid, -2).argmax("h")
-    lucky = (trusted.sum("h") > 1) & ~once & (summary.sizes["seed"] == 1)
+    is_biased_up = (trusted.sum("h") > 1) & ~once & (summary.sizes["seed"] == 1)
     hidden, is_run = summary["best_is_lower_bound"], in_grid.any("h")
     reasons = [
         phrase(~is_run, "{}", summary["trust_reason"].isel(h=0)),
@@ -89,14 +89,17 @@ def _advice(summary: Known) -> dict[str, Any]:
         phrase(found & once & h.notnull(), "this is the median over seeds of the tuned step size"),
         phrase(lowest, "it is the smallest h in the grid"),
         phrase(highest, "it is the largest h in the grid"),
-        phrase(lucky, "with one seed, the run that won also gives the efficiency, which flatters"),
+        phrase(
+            is_biased_up,
+            "with one seed, the run that won also gives the efficiency, which flatters",
+        ),
         phrase(hidden, "thinning hides some of its ESS"),
     ]
     remedies = [
         phrase(~found, "{}", summary["trust_remedy"].isel(h=nearest)),
         phrase(lowest, "add h = {:.3g} and {:.3g}", h / 4, h / 2),
         phrase(highest, _larger_steps, h, largest),
-        phrase(lucky, "add seeds"),
+        phrase(is_biased_up, "add seeds"),
         phrase(hidden, "lower `record.thin`"),
     ]
     return {

@@ -1,6 +1,6 @@
 """The cell that reaches a low error soonest, and its cost on seeds that had no part in choosing it.
 
-Error against the truth needs no trust and excuses no bias, so every finished cell competes.
+A fault or a bias shows in the error itself, so every finished cell competes, trusted or not.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ BY_ERROR = (
 
 
 def can_be_judged(summary: Known) -> xr.Variable:
-    """A cell that lost a seed cannot, since losing its worst would improve its median."""
+    """Whether every seed has an error curve. Losing the worst seed would improve the median."""
     return summary["squared_error"].notnull().any("cost").all("seed")
 
 
@@ -46,20 +46,20 @@ def at_least_error(
         renamed(errors, {"cost": "column"}), partial(_slowness, costs=costs.values), -1
     )
     choice = choose(measure, arranged(can_be_judged(summary)))
-    fair = over_seeds(choice.of_runs(errors), costs)
-    calls, low, high = (fair[name] for name in BY_ERROR[:3])
+    held_out = over_seeds(choice.of_runs(errors), costs)
+    calls, low, high = (held_out[name] for name in BY_ERROR[:3])
     # Where settings nearly tie, the choice adds noise that the seeds' scatter does not show.
-    lucky = choice.of_cell(arranged(summary["calls_to_low_error"]))
-    ends = xr.ufuncs.minimum(low, lucky), xr.ufuncs.maximum(high, lucky)
+    in_sample = choice.of_cell(arranged(summary["calls_to_low_error"]))
+    ends = xr.ufuncs.minimum(low, in_sample), xr.ufuncs.maximum(high, in_sample)
     tuning = choice.of_cell(arranged(summary["tuning_calls"]))
     limit = summary["budget"].fillna(run_calls(summary))
     shortest = choice.of_runs(repeated(arranged(limit), seed=summary.sizes["seed"])).min("seed")
-    last = xr.apply_ufunc(_last_known, fair["median_squared_error"], input_core_dims=[["cost"]])
+    last = xr.apply_ufunc(_last_known, held_out["median_squared_error"], input_core_dims=[["cost"]])
     return choice, dict(zip(BY_ERROR, (calls, *ends, tuning, shortest, last), strict=True))
 
 
 def _last_known(curves: Floats) -> Floats:
-    """A curve may also begin with NaNs, as an ensemble's does below the cost of one step."""
+    """Each curve's last value that is not NaN. An ensemble's curve also begins with NaNs."""
     position = np.arange(1, curves.shape[-1] + 1)
     is_last = position == (position * ~np.isnan(curves)).max(-1, keepdims=True, initial=0)
     return np.fmax.reduce(np.where(is_last, curves, np.nan), axis=-1, initial=np.nan)

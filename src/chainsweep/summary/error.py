@@ -8,7 +8,7 @@ from chainsweep.summary.known import Known, at_positions
 
 
 def calls_to_low_error(errors: xr.Variable, costs: xr.Variable) -> xr.Variable:
-    """For curves of error along the dim `cost`, whose values are `costs`."""
+    """The cost from which each curve of `errors`, along the dim `cost`, stays low."""
     return xr.apply_ufunc(cost_to_low_error, errors, costs, input_core_dims=[["cost"], ["cost"]])
 
 
@@ -21,7 +21,10 @@ def error(summary: Known) -> dict[str, xr.Variable]:
 
 
 def over_seeds(errors: xr.Variable, costs: xr.Variable) -> dict[str, xr.Variable]:
-    """The median curve ends with the run that cost least, and lacks the seeds that failed."""
+    """The median error curve of the seeds that ran, and its cost to a low error with an interval.
+
+    The curve ends where the cheapest run does.
+    """
     ran = errors.notnull().any("cost")
     errors = errors.where((errors.notnull() | ~ran).all("seed"))
     ordered, count = (
@@ -44,10 +47,10 @@ def over_seeds(errors: xr.Variable, costs: xr.Variable) -> dict[str, xr.Variable
 
 
 def _roughness(summary: Known) -> xr.Variable:
-    """A reference may be worse than it says. Then every sound sampler misses it alike."""
+    """The truth's own squared error: as stated, or the bias that all sound samplers share."""
     sound = summary["trusted"] & (summary["biased"] == 0) & (summary["truth"] == "reference")
     shown = (summary["squared_bias"] - 2 * summary["squared_bias_se"]).where(sound)
-    # A short run shows no bias for want of draws, so the most precise cell speaks.
+    # A short run shows no bias for want of draws, so only the most precise cells count.
     precision = summary["squared_bias_se"].where(shown.notnull())
     best = shown.where(precision <= 4 * precision.min(["sampler", "h"])).min(["sampler", "h"])
     stated = summary["truth_error"]

@@ -22,11 +22,11 @@ def jumps(summary: Known) -> dict[str, xr.Variable]:
     esjd = summary["esjd"]
     mean, error = esjd.mean("seed"), esjd.std("seed", ddof=1) / esjd.count("seed") ** 0.5
     is_precise = error < LARGEST_ERROR * mean
-    will_do = summary["is_only_unmixed"] & is_precise & _in_equilibrium(summary)
+    is_enough = summary["is_only_unmixed"] & is_precise & _in_equilibrium(summary)
     return {
         "mean_esjd": mean,
         "mean_esjd_se": error,
-        "esjd_is_measured": summary["trusted"] | will_do,
+        "esjd_is_measured": summary["trusted"] | is_enough,
     }
 
 

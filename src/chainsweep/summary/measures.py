@@ -61,8 +61,8 @@ class Choice(NamedTuple):
         return self._at(values, self.on_others)
 
     def held_out(self, measure: Measure) -> "HeldOut":
-        fair = measure._replace(values=self.of_runs(measure.values))
-        return HeldOut(fair, self.of_cell(measure.overall()))
+        out_of_sample = measure._replace(values=self.of_runs(measure.values))
+        return HeldOut(out_of_sample, self.of_cell(measure.overall()))
 
     def _at(self, values: xr.Variable, position: xr.Variable) -> xr.Variable:
         cells = values.set_dims({**self.trusted.sizes, **values.sizes})
@@ -70,16 +70,16 @@ class Choice(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    fair: Measure  # each seed's values at the h that the others chose
-    lucky: xr.Variable  # the winner's value on the seeds that chose it
+    out_of_sample: Measure  # each seed's values at the h that the others chose
+    in_sample: xr.Variable  # the winner's value on the seeds that chose it
 
 
-def choice_variance(lucky: Any, fair: Any) -> Any:
-    """Where step sizes nearly tie, the choice adds noise that the seeds' scatter does not show.
+def choice_variance(in_sample: Any, out_of_sample: Any) -> Any:
+    """The variance that choosing among nearly tied step sizes adds, beyond the seeds' scatter.
 
-    This is the sample variance of the two estimates, which agree when one h clearly wins.
+    It is the sample variance of the two estimates, which agree when one h clearly wins.
     """
-    return (lucky - fair) ** 2 / 2
+    return (in_sample - out_of_sample) ** 2 / 2
 
 
 def chances(choice: Choice, chosen_by: Measure) -> xr.Variable:
@@ -96,12 +96,12 @@ def held_out_mean(
     """The worst column's mean over seeds, and a standard error that allows for the choice.
 
     Among many cells that tie, one may by luck win in every fold, so that the held-out mean is the
-    lucky one. So the winner is also held against all the cells, with their `chances` as weights.
+    in-sample one. So the winner is also compared with all the cells, weighted by `chances`.
     """
     cells = rates.overall()
-    (mean, error), lucky = worst_mean(choice.of_runs(rates.values)), choice.of_cell(cells)
-    rivalry = (weights * choice_variance(lucky, cells)).sum("h")
-    return mean, (error**2 + xr.ufuncs.maximum(choice_variance(lucky, mean), rivalry)) ** 0.5
+    (mean, error), in_sample = worst_mean(choice.of_runs(rates.values)), choice.of_cell(cells)
+    rivalry = (weights * choice_variance(in_sample, cells)).sum("h")
+    return mean, (error**2 + xr.ufuncs.maximum(choice_variance(in_sample, mean), rivalry)) ** 0.5
 
 
 def choose(measure: Measure, trusted: xr.Variable) -> Choice:
@@ -109,7 +109,7 @@ def choose(measure: Measure, trusted: xr.Variable) -> Choice:
 
 
 def h_of_cells(summary: Known) -> xr.Variable:
-    """As the file gives it, or as it was tuned; NaN for a sampler that has none."""
+    """Each cell's h, as the file gives it or as it was tuned; NaN for a sampler that has none."""
     return summary["step"].median("seed").where(summary["runs_once"] == 1, summary["h_value"])
 
 
@@ -119,7 +119,7 @@ def run_calls(summary: Known) -> xr.Variable:
 
 
 def ess_per_call(summary: Known) -> Measure:
-    """For a sampler that makes no calls, each step counts as one call."""
+    """ESS per call. For a sampler that makes no calls, each step counts as one."""
     cost = costs(summary)
     return Measure(column_ess(summary) / cost["call"].fillna(cost["step"]))
 

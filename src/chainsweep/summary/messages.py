@@ -70,5 +70,5 @@ def column_named(summary: Known, position: xr.Variable) -> xr.Variable:
 
 
 def about(number: float) -> str:
-    """To two figures."""
+    """Write a number to two significant figures."""
     return f"{float(f'{number:.2g}'):,.0f}"

@@ -74,7 +74,7 @@ def methods(summary: Known, named_baseline: str) -> dict[str, Any]:
     error_ranks = _error_places(costs, error["method_last_error"], budgets).where(is_judged)
     error_leads = bool(summary["budget"].notnull().any() and (is_judged & costs.notnull()).any())
 
-    # Where the leading measure finds no best setting the other speaks, and then the most ESS.
+    # The best setting by the leading measure; else by the other one; else that with the most ESS.
     setting = largest_at(grouped(summary["total_ess"].fillna(-1).where(is_run, -2)), "h")
     nearest = grouped.at(summary["best_h_reason"], setting)
     for choice in (by_ess, by_error) if error_leads else (by_error, by_ess):
@@ -108,9 +108,9 @@ def _baseline(named: str, summary: Known, grouped: Methods) -> int:
 
 
 def _error_places(costs: xr.Variable, last_errors: xr.Variable, budgets: xr.Variable) -> Any:
-    """By cost, and then the censored by their last errors, which compare only at one budget.
+    """Rank methods by their cost to a low error. Those that never reached one come last.
 
-    Those come after every method that reached a low error, so to be censored is never a gain.
+    Among those, the last errors decide, if all had the same budget.
     """
     is_low = costs < np.inf
     least, most = budgets.min("sampler"), budgets.max("sampler")

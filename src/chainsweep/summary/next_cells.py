@@ -1,4 +1,4 @@
-"""What a sweep that finishes itself runs next: more step sizes, or longer runs.
+"""The next round of `h: search` or `extend`: more step sizes, or longer runs.
 
 Each choice follows from the draws alone, never from a timing, so it is the same everywhere.
 """
@@ -18,7 +18,7 @@ from chainsweep.store.manifests import Manifest
 MOST_STEP_SIZES = 12  # for each setup
 
 
-class Finding(NamedTuple):
+class CellResult(NamedTuple):
     """What the summary says of a cell."""
 
     efficiency: float
@@ -30,9 +30,9 @@ class Finding(NamedTuple):
 
 def next_cells(grid: Grid, manifest: Manifest, summary: xr.Dataset) -> list[Cell]:
     """The grid's cells for the next round. They are the same as now once nothing is left to do."""
-    cells, findings = [], dict(zip(grid.cells, _findings(grid, summary), strict=True))
+    cells, results = [], dict(zip(grid.cells, _results(grid, summary), strict=True))
     for number, group in groupby(grid.cells, key=lambda cell: cell.setup):
-        own = {cell: findings[cell] for cell in group}
+        own = {cell: results[cell] for cell in group}
         best = max(own, key=lambda cell: (own[cell].trusted, own[cell].efficiency))
         longer = {cell for cell in own if own[cell].lacks_draws and _may_double(grid, cell)}
         # Step sizes are compared only once the best of them is measured as well as it can be.
@@ -44,19 +44,19 @@ def next_cells(grid: Grid, manifest: Manifest, summary: xr.Dataset) -> list[Cell
     return cells if cells != grid.cells else _without_overshoots(grid, manifest)
 
 
-def _findings(grid: Grid, summary: xr.Dataset) -> list[Finding]:
+def _results(grid: Grid, summary: xr.Dataset) -> list[CellResult]:
     per_call = summary["mean_ess_per_call"].fillna(summary["mean_ess_per_step"])
     columns = [per_call.fillna(0), summary["trusted"], summary["lacks_draws"]]
     columns += [summary["failed_seeds"] > 0, summary["failed_check"] != ""]
     dims = summary["trusted"].dims
     arrays = [column.transpose(*dims).values for column in xr.broadcast(*columns)]
     position = {dim: {value: at for at, value in enumerate(grid.axes[str(dim)])} for dim in dims}
-    findings = []
+    results = []
     for cell in grid.cells:
         place = grid.places[cell.setup] | {"h": cell.h}
         at = tuple(position[dim].get(place[str(dim)], 0) for dim in dims)  # no h serves every h
-        findings.append(Finding(*(array[at] for array in arrays)))
-    return findings
+        results.append(CellResult(*(array[at] for array in arrays)))
+    return results
 
 
 def _may_double(grid: Grid, cell: Cell) -> bool:
@@ -67,22 +67,23 @@ def _may_double(grid: Grid, cell: Cell) -> bool:
     return cell.doublings < grid.extend
 
 
-def _more_rungs(grid: Grid, own: dict[Cell, Finding], best: Cell) -> list[int]:
-    """The best step size is bracketed once both its neighbours have been tried."""
+def _more_rungs(grid: Grid, own: dict[Cell, CellResult], best: Cell) -> list[int]:
+    """The step sizes to try next. There are none once both neighbours of the best were tried."""
     found, setup = own[best], grid.setups[best.setup]
     tried, centre = {rung_of(cell.h or math.nan) for cell in own}, rung_of(best.h or math.nan)
     rungs = [centre - 1, centre + 1]
     if not (found.trusted or found.lacks_draws or found.hopeless or found.failed):
         rungs += [min(tried) - 2, min(tried) - 4]  # a bias or a divergence falls with h
     fresh = [rung for rung in dict.fromkeys(rungs) if rung not in tried and allows(setup, rung)]
-    all_failed = all(finding.failed for finding in own.values())
+    all_failed = all(result.failed for result in own.values())
     return [] if all_failed else fresh[: max(MOST_STEP_SIZES - len(own), 0)]
 
 
 def _without_overshoots(grid: Grid, manifest: Manifest) -> list[Cell]:
-    """A chain that blew up above all the step sizes that work was our guess, and no fault.
+    """Drop the searched cells that blew up above every step size that works.
 
-    A run that was lost by accident stays as a failure, since its step size may be the best.
+    The search chose them, so they are not the user's failures. A run that was lost by accident,
+    as with its worker, stays as a failure, since its step size may be the best.
     """
     failures = manifest["failures"]
     blown = {run for run, failure in failures.items() if not failure.get("accidental", True)}

@@ -15,16 +15,9 @@ OUTSIDERS = ("biased", "no calls")  # outcomes of a method that the measure does
 def overall(
     places: xr.Variable, outcomes: xr.Variable, counts: xr.Variable
 ) -> dict[str, xr.Variable]:
-    """Each method's `rank`, `mean_place` and number of `failures`.
+    """Each method's `rank`, `mean_place` and number of `failures`, over the problems in `counts`.
 
-    Parameters
-    ----------
-    places : Variable
-        Of each method on each problem, from 1; NaN where it has no result.
-    outcomes : Variable
-        Why it has none.
-    counts : Variable
-        Which problems count.
+    `places` start from 1. They are NaN where a method has no result, and `outcomes` say why.
     """
     problems, places = list(counts.dims), places.where(counts)
     has_result = places.notnull().any(problems)

@@ -1,4 +1,4 @@
-"""What to change when a cell is not trusted. Nothing is advised that is set, or cannot be."""
+"""What to change when a cell is not trusted. No advice repeats a setting that is already made."""
 
 import json
 import math
@@ -42,7 +42,7 @@ class Symptoms(NamedTuple):
     is_scattered: bool  # whether the seeds are too far apart for their spread to show a funnel
     dimension: int
     scale_ratio: float
-    widest: str
+    widest: str  # the coordinates whose sds give `scale_ratio`
     narrowest: str
 
     @property
@@ -98,7 +98,7 @@ class Remedies:
 
         def write(*row: object) -> str:
             cell = Symptoms._make(row[len(more) :])
-            first = "" if remedy in (for_failed_check, for_arithmetic) else _whereabouts(cell)
+            first = "" if remedy in (for_failed_check, for_arithmetic) else _for_wrong_place(cell)
             return first or remedy(cell, *row[: len(more)])
 
         return phrase(where, write, *more, *self._symptoms)
@@ -142,8 +142,8 @@ def _apart(summary: Known, mean: xr.Variable, sd: xr.Variable, mixes: xr.Variabl
     return phrase(found, write, label, column_named(summary, at), own, *others)
 
 
-def _whereabouts(cell: Symptoms) -> str:
-    """Chains that are in the wrong place show many other symptoms, so this is said first."""
+def _for_wrong_place(cell: Symptoms) -> str:
+    """For chains that run off or keep to separate modes. That causes most other symptoms too."""
     if cell.runs_off:
         what = cell.runaway or "the chain runs off without bound"
         return f"{what}, so the target may be improper: check its priors"
@@ -218,7 +218,7 @@ def for_divergences(cell: Symptoms, is_funnel: bool, has_edge: bool) -> str:
 
 
 def for_late(_: Symptoms, time: float, length: float) -> str:
-    """Nine seeds in ten had settled by that `time`, in runs of that `length`."""
+    """For a burn-in too short: nine seeds in ten had settled by `time`, in runs of `length`."""
     if math.isinf(time):
         return f"raise burn-in beyond {length:,.0f} steps, or start nearer"
     return f"raise burn-in to about {about(MARGIN * time)} steps"
@@ -235,7 +235,7 @@ def for_wrong(cell: Symptoms, has_whole_states: bool, by_reference: bool) -> str
 
 
 def for_unmixed(cell: Symptoms, factor: float, seeds: float) -> str:
-    """The runs are `factor` times too short. So many `seeds` would do, unless that is NaN."""
+    """For runs that are `factor` times too short. `seeds`, unless NaN, would be enough instead."""
     if cell.are_short and factor > MOST_FACTOR / 10:
         return "the chains drift, or are not seen to forget their starts: raise burn-in and draws"
     if cell.scale_ratio >= 4:

@@ -21,7 +21,7 @@ def scaling(summary: Known, held_out: dict[str, HeldOut]) -> dict[str, Any]:
     answers: dict[str, Any] = {}
     is_run = (summary["status"].isel(seed=0) != "absent").any("h")
     for name, best in held_out.items():
-        overall = best.fair.overall()
+        overall = best.out_of_sample.overall()
         sound, lacking = SOUND.get(name, ("trusted", "no cell is trusted"))
         untrusted = ~summary[sound].any("h")
         obstacles = {
@@ -61,21 +61,26 @@ def _fit(best: HeldOut, dimensions: xr.Variable, fitted: xr.Variable) -> dict[st
     x = xr.ufuncs.log(dimensions).where(fitted).transpose(..., "dimension")
     x = x - x.mean("dimension")
     weights = (x / (x * x).sum("dimension")).values
-    values, statistic = best.fair.values.transpose(*x.dims, *RUNS).values, best.fair.statistic
+    values, statistic = (
+        best.out_of_sample.values.transpose(*x.dims, *RUNS).values,
+        best.out_of_sample.statistic,
+    )
 
     def terms(heights: Floats) -> Floats:
         return np.where(np.isnan(weights), 0, weights * np.log(heights))
 
-    fair = terms(statistic(values))
-    slope = np.where(np.isnan(weights).all(-1), np.nan, fair.sum(-1))
+    held_out = terms(statistic(values))
+    slope = np.where(np.isnan(weights).all(-1), np.nan, held_out.sum(-1))
     low = high = np.full_like(slope, np.nan)
     if (seeds := values.shape[-2]) > 1 and fitted.any():
         rng, rows = np.random.default_rng(SEED), np.arange(len(dimensions))[:, None]
         draws = (rng.integers(seeds, size=(len(rows), seeds)) for _ in range(REPLICATES))
         replicates = np.stack([terms(statistic(values[..., rows, drawn, :])) for drawn in draws])
-        luck = choice_variance(terms(best.lucky.transpose(*x.dims).values), fair)
+        luck = choice_variance(terms(best.in_sample.transpose(*x.dims).values), held_out)
         # Seeds that tie show no scatter, though each value is good only to its rounding.
-        rounding = np.nan_to_num(weights * best.fair.resolution / statistic(values)) ** 2 / 12
+        rounding = (
+            np.nan_to_num(weights * best.out_of_sample.resolution / statistic(values)) ** 2 / 12
+        )
         low, high = _interval(slope, replicates, luck + rounding, seeds)
     ends = {"exponent": slope, "exponent_low": low, "exponent_high": high}
     return {name: xr.Variable(x.dims[:-1], end) for name, end in ends.items()}

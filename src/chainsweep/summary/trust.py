@@ -26,9 +26,11 @@ from chainsweep.summary.remedies import FUNNEL_SLOPE, MARGIN, Remedies
 
 RHAT_LIMIT, RHAT_ALL_LIMIT, LEAST_ESS = 1.05, 1.1, 400
 DIVERGENT_SHARE, AT_AN_EDGE = 0.01, 0.1  # of the steps after burn-in: as a rule, and at most
-PER_EDGE = 5.0  # more may, for each share of a fitted normal law that is outside the support
+# Paths diverge harmlessly at the support's edge. So the allowed share grows by this factor times
+# the mass that a normal fitted to the draws has outside the support.
+PER_EDGE = 5.0
 LEAST_BFMI = 0.5  # below it no step may diverge; a normal has 1
-LOST_MOVES = 0.01  # to NaNs, for each effective draw
+LOST_MOVES = 0.01  # the moves that NaN densities may cost, for each effective draw
 
 
 class Fault(NamedTuple):
@@ -47,7 +49,7 @@ def trust(summary: Known, read_moments: ReadMoments) -> dict[str, Any]:
     reasons, advice = [], []
     disputed = partial(_disputed, read_moments=read_moments)
     mixing = partial(_unmixed, apart=cures.apart)
-    for stage in _stranded, _unfinished, _unsound, mixing, _wrong, disputed, _unreadable:
+    for stage in _on_plateau, _unfinished, _unsound, mixing, _wrong, disputed, _nonfinite_monitor:
         judged = trusted
         for where, reason, remedy, fields, clues in stage(summary, judged):
             failing = judged & where
@@ -68,7 +70,7 @@ def trust(summary: Known, read_moments: ReadMoments) -> dict[str, Any]:
 
 
 def _judges(summary: Known, trusted: xr.Variable) -> dict[str, xr.Variable]:
-    """What a trusted cell was held against, and the smallest error that any of those would show."""
+    """What a trusted cell was compared with, and the smallest error that this would have shown."""
     # Only another kind of sampler counts, since two settings of one would share its bugs.
     titles, own = numbered(summary["sampler_title"]), summary["moment_resolution"]
     is_rival = renamed(titles, {"sampler": "rival"}) != titles
@@ -94,7 +96,7 @@ def _judges(summary: Known, trusted: xr.Variable) -> dict[str, xr.Variable]:
     }
 
 
-def _stranded(summary: Known, _: xr.Variable) -> Iterator[Fault]:
+def _on_plateau(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     """A chain on a plateau may also be stuck, run off or diverge, so this comes first."""
     count, place = summary["plateau_seeds"], summary["plateau_place"]
     seeds = f"{{:.0f}} of {summary.sizes['seed']} seeds sit on a plateau"
@@ -152,7 +154,7 @@ def _unsound(summary: Known, _: xr.Variable) -> Iterator[Fault]:
 
 
 def _diverged(summary: Known) -> Iterator[Fault]:
-    """A path that runs into the support's edge may diverge, and hides nothing. A funnel's does."""
+    """Divergences. A few at the support's edge are harmless, but any in a funnel mean a bias."""
     share = (summary["divergences"] / summary["draws_made"]).mean("seed")
     count, edge = summary["divergences"].sum("seed"), summary["edge_share"].fillna(0)
     # E-BFMI compares the change in energy from a fresh momentum, about √d, with the energy's
@@ -238,7 +240,7 @@ def _unmixed(summary: Known, _: xr.Variable, apart: xr.Variable) -> Iterator[Fau
 
 
 def _settling_times(summary: Known) -> xr.Variable:
-    """A short run may end within the window, and has settled if none of its draws fails."""
+    """Sustained hit times; or the last exit, if no kept draw fails, since a run may be short."""
     hits, exits = summary["sustained_hit"], summary["last_exit"]
     return hits.where(~(exits <= summary["burn_in"]), exits)
 
@@ -249,7 +251,7 @@ def _is_late(summary: Known) -> xr.Variable:
 
 
 def _late(summary: Known, criterion: int) -> Fault:
-    """One criterion. Its times are NaN, and so never late, in a run that lacks it."""
+    """Seeds that met a criterion only after burn-in. A run that lacks it has NaN, and passes."""
     hits, seeds = _settling_times(summary).isel(criterion=criterion), summary.sizes["seed"]
     usual = hits.reduce(np.quantile, "seed", q=0.9, method="inverted_cdf")
     return Fault(
@@ -312,7 +314,7 @@ def _wrong(summary: Known, _: xr.Variable) -> Iterator[Fault]:
 
 
 def _disputed(summary: Known, sound: xr.Variable, read_moments: ReadMoments) -> Iterator[Fault]:
-    """Both sides have passed every other check, so nothing says which is right."""
+    """Cells that disagree. Both passed every other check, so nothing says which is right."""
 
     def reason(rival: str, h: float, quantity: str, z: float) -> str:
         cell = rival if math.isnan(h) else f"{rival} at h = {h:g}"
@@ -323,7 +325,7 @@ def _disputed(summary: Known, sound: xr.Variable, read_moments: ReadMoments) -> 
     yield Fault(found.z.notnull(), reason, remedy, found)
 
 
-def _unreadable(summary: Known, _: xr.Variable) -> Iterator[Fault]:
+def _nonfinite_monitor(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     counts = summary["nonfinite_draws"].sum("seed")
     name = column_named(summary, largest_at(counts, "coordinate"))
     yield Fault(

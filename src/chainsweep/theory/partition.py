@@ -13,7 +13,7 @@ from chainsweep.mcmc.targets.fista import fista
 from chainsweep.settings import Floats, unknown
 from chainsweep.theory.arguments import counts, real, regression
 from chainsweep.theory.fourier import mean_likelihood
-from chainsweep.theory.rays import Rays, potential
+from chainsweep.theory.rays import LassoRays, potential
 
 DRAWS = 20_000
 FEWEST_EFFECTIVE_DRAWS = 50
@@ -136,7 +136,7 @@ def _polar(A: Floats, y: Floats, centre: Floats, size: int, rng: Generator) -> F
     directions = rng.standard_normal((size, p))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     log_area = math.log(2) + p / 2 * math.log(math.pi) - math.lgamma(p / 2)
-    return log_area + Rays(A, y, centre, directions).log_integral
+    return log_area + LassoRays(A, y, centre, directions).log_integral
 
 
 def _prior(A: Floats, y: Floats, centre: Floats, size: int, rng: Generator) -> Floats:

@@ -13,7 +13,7 @@ from chainsweep.errors import InputError
 from chainsweep.mcmc.targets.fista import fista
 from chainsweep.settings import Floats
 from chainsweep.theory.arguments import points, reals, regression, together
-from chainsweep.theory.rays import Rays, potential
+from chainsweep.theory.rays import LassoRays, potential
 
 
 def lasso(A: ArrayLike, y: ArrayLike) -> Floats:
@@ -55,8 +55,8 @@ def radial_mode(
     centre
         Where the rays start. By default, the lasso.
     """
-    view = _View(A, y, x, centre).away_from_centre()
-    return view.shaped(view.rays.mode)
+    polar = _Polar(A, y, x, centre).away_from_centre()
+    return polar.shaped(polar.rays.mode)
 
 
 def rho(A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None = None) -> Floats:
@@ -71,8 +71,8 @@ def rho(A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None = Non
     centre
         Where the rays start. By default, the lasso.
     """
-    view = _View(A, y, x, centre)
-    return view.radius / view.shaped(view.rays.mode)
+    polar = _Polar(A, y, x, centre)
+    return polar.radius / polar.shaped(polar.rays.mode)
 
 
 def radial_cdf(A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None = None) -> Floats:
@@ -87,8 +87,8 @@ def radial_cdf(A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | Non
     centre
         Where the rays start. By default, the lasso.
     """
-    view = _View(A, y, x, centre)
-    return view.shaped(view.rays.cdf(view.radius.ravel()))
+    polar = _Polar(A, y, x, centre)
+    return polar.shaped(polar.rays.cdf(polar.radius.ravel()))
 
 
 def log_radial_integral(
@@ -105,8 +105,8 @@ def log_radial_integral(
     centre
         Where the rays start. By default, the lasso.
     """
-    view = _View(A, y, x, centre).away_from_centre()
-    return view.shaped(view.rays.log_integral)
+    polar = _Polar(A, y, x, centre).away_from_centre()
+    return polar.shaped(polar.rays.log_integral)
 
 
 def log_radial_integral_bounds(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> tuple[Floats, Floats]:
@@ -119,9 +119,9 @@ def log_radial_integral_bounds(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> tupl
     x
         One point, or many along the leading axes.
     """
-    view = _View(A, y, x, None).away_from_centre()
-    k = view.rays.k
-    log_scale = view.shaped(view.rays.log_peak + np.log(view.rays.mode))
+    polar = _Polar(A, y, x, None).away_from_centre()
+    k = polar.rays.k
+    log_scale = polar.shaped(polar.rays.log_peak + np.log(polar.rays.mode))
     return log_scale - math.log(k + 1), log_scale + k + math.lgamma(k + 1) - (k + 1) * math.log(k)
 
 
@@ -141,10 +141,10 @@ def radial_density(
     centre
         Where the rays start. By default, the lasso.
     """
-    view = _View(A, y, x, centre).away_from_centre()
-    r, log_integral = together(r=reals("r", r, least=0), rays=view.shaped(view.rays.log_integral))
-    f = potential(view.A, view.y, view.centre + r[..., None] * view.directions)
-    return np.exp(xlogy(view.rays.k, r) - f - log_integral)
+    polar = _Polar(A, y, x, centre).away_from_centre()
+    r, log_integral = together(r=reals("r", r, least=0), rays=polar.shaped(polar.rays.log_integral))
+    f = potential(polar.A, polar.y, polar.centre + r[..., None] * polar.directions)
+    return np.exp(xlogy(polar.rays.k, r) - f - log_integral)
 
 
 def seminorm(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
@@ -157,8 +157,8 @@ def seminorm(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
     x
         One point, or many along the leading axes.
     """
-    view = _from_origin(A, y, x)
-    return view.radius * view.shaped(np.exp(-view.rays.log_integral / len(view.centre)))
+    polar = _from_origin(A, y, x)
+    return polar.radius * polar.shaped(np.exp(-polar.rays.log_integral / len(polar.centre)))
 
 
 def unit_ball_boundary(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
@@ -171,12 +171,12 @@ def unit_ball_boundary(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
     x
         One point, or many along the leading axes.
     """
-    view = _from_origin(A, y, x).away_from_centre()
-    radius = view.shaped(np.exp(view.rays.log_integral / len(view.centre)))
-    return radius[..., None] * view.directions
+    polar = _from_origin(A, y, x).away_from_centre()
+    radius = polar.shaped(np.exp(polar.rays.log_integral / len(polar.centre)))
+    return radius[..., None] * polar.directions
 
 
-class _View:
+class _Polar:
     """Checked arguments, with the points in polar form about the centre."""
 
     def __init__(self, A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None) -> None:
@@ -190,9 +190,9 @@ class _View:
         # At the centre any direction will do: whatever is defined there is 0.
         offsets[..., 0] += self.radius == 0
         self.directions = offsets / np.where(self.radius == 0, 1, self.radius)[..., None]
-        self.rays = Rays(self.A, self.y, self.centre, self.directions.reshape(-1, x.shape[-1]))
+        self.rays = LassoRays(self.A, self.y, self.centre, self.directions.reshape(-1, x.shape[-1]))
 
-    def away_from_centre(self) -> "_View":
+    def away_from_centre(self) -> "_Polar":
         if not self.radius.all():
             raise InputError("x is the centre itself, so it names no ray")
         return self
@@ -201,6 +201,6 @@ class _View:
         return per_ray.reshape(self.radius.shape)[()]
 
 
-def _from_origin(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> _View:
+def _from_origin(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> _Polar:
     A, y = regression(A, y)
-    return _View(A, y, x, np.zeros(A.shape[1]))
+    return _Polar(A, y, x, np.zeros(A.shape[1]))

@@ -17,7 +17,7 @@ def potential(A: Floats, y: Floats, x: Floats) -> Floats:
     return np.square(x @ A.T - y).sum(axis=-1) / 2 + np.abs(x).sum(axis=-1)
 
 
-class Rays:
+class LassoRays:
     """The density r^k exp(-f(centre + r s)) for each row s of `directions`, a unit vector.
 
     Between two kinks, f is a r^2 / 2 + b r + c. Arrays have one row per ray and one column

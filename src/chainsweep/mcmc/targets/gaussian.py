@@ -63,7 +63,7 @@ class GaussianDensity(NamedTuple):
 
 
 class CentredGaussianPart(Target):
-    """What follows from a diagonal Q, a mode at 0 and no Gamma."""
+    """The methods shared by targets with a diagonal Q, a mode at 0 and no Gamma."""
 
     features = frozenset({Differentiable, WithGaussianPart, KnownGamma, KnownMode, Minorised})
     precision_is_diagonal: ClassVar[bool] = True

@@ -44,13 +44,6 @@ class Butterfly:
 
     Unless d is a power of 2, some coordinates sit out a layer, which leaves zeros in the matrix.
     A last reflection fills them.
-
-    Parameters
-    ----------
-    rng
-        Chooses the pairs and the reflection.
-    dimension
-        Of the vectors that it turns.
     """
 
     def __init__(self, rng: Random, dimension: int) -> None:
@@ -74,7 +67,7 @@ class Butterfly:
         return x
 
     def variances(self, given: Floats) -> Floats:
-        """Those of `turn(x)`, if x has independent coordinates with the given ones."""
+        """The variances of `turn(x)`, if x has independent coordinates with the given ones."""
         mirror, variances = self.mirror, given
         for partner, own, other in self.layers:  # partners share no input, so are independent
             variances = own**2 * variances + other**2 * variances[partner]
