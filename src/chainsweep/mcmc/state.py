@@ -115,7 +115,22 @@ def move(state: State) -> float:
     return jump
 
 
+def arrays_in(value: Any) -> list[Any]:
+    """The arrays and NumPy generators in nested tuples, in order."""
+    if isinstance(value, tuple):
+        return [array for part in value for array in arrays_in(part)]
+    return [value] if isinstance(value, np.ndarray | np.random.Generator) else []
+
+
+def restart_from(state: State, fresh: State) -> None:
+    """Overwrite the point and the sampler's memory. The metric, counts and generators stay."""
+    old, new = (arrays_in((each.current, each.memory)) for each in (state, fresh))
+    for array, values in zip(old, new, strict=True):
+        if isinstance(array, np.ndarray):
+            array[...] = values
+
+
 def checkpoint_arrays(state: State, rng: Random) -> list[Any]:
     """All that a checkpoint must hold for the next step to be the same."""
-    own = [*state.current, state.counts, state.nan_moves, *state.memory]
+    own = arrays_in((state.current, state.counts, state.nan_moves, state.memory))
     return [*own, *map(np.asarray, cast(tuple, state.metric)), rng.streams, rng.stock, rng.used]
