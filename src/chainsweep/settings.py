@@ -184,7 +184,7 @@ class Settings(BaseModel):
 
 @cache
 def keys_of(model: type[Settings]) -> tuple[str, ...]:
-    """A class's keys, cached. Asking pydantic each time would be much of the cost of a large grid."""
+    """A class's keys, cached, since asking pydantic each time would slow a large grid."""
     return tuple(model.model_fields)
 
 
