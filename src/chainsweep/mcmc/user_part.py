@@ -10,6 +10,7 @@ from pydantic import Field
 from chainsweep.errors import ChainError
 from chainsweep.settings import Floats, Part
 from chainsweep.usercode.calling.crashes import naming_crashes
+from chainsweep.usercode.compiling.fallback import Fallback
 from chainsweep.usercode.inspection.syntax import moved_places, relocated
 from chainsweep.usercode.loading.fingerprint import LOOSE, TIGHT, Fingerprint, arithmetic, sketch
 
@@ -19,6 +20,7 @@ class UserPart(Part):
     is_built_in = False
 
     user: Any = Field(exclude=True)  # its UserCode
+    fallbacks: tuple[Fallback, ...] = Field((), exclude=True)  # routes that chains have ruled out
     # The functions that, once compiled, differ from Python at a point that may not matter.
     doubted: set[str] = Field(default_factory=set, exclude=True)
 

@@ -1,13 +1,12 @@
 """The names and shapes of what a user's `monitor` gives."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from chainsweep.errors import InputError
-from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.calling.marshalling import read_only
@@ -19,18 +18,11 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 def monitored_shapes(
-    monitor: UserFunction, parameters: Parameters | None, points: Iterable[Floats]
+    monitor: UserFunction, parameters: Collection[str], points: Iterable[Floats]
 ) -> Shapes:
-    """Find them from the first call that does not raise.
+    """Find them from the first point at which `monitor`, a function of x, does not raise.
 
-    Parameters
-    ----------
-    monitor
-        As a function of x.
-    parameters
-        The model's, if they are named.
-    points
-        Where to try it.
+    `parameters` are the names of the model's parameters, or empty if it has only x.
     """
     for x in points:
         with on_trial():
@@ -45,10 +37,10 @@ def monitored_shapes(
 
 
 def _of_dict(
-    values: Mapping[Any, Any], parameters: Parameters | None, monitor: UserFunction
+    values: Mapping[Any, Any], parameters: Collection[str], monitor: UserFunction
 ) -> Shapes:
     """Each name becomes a folder in a run's store."""
-    shapes, taken = {}, {*TAKEN_NAMES, *(parameters.by_name if parameters else ["x"])}
+    shapes, taken = {}, {*TAKEN_NAMES, *(parameters or ["x"])}
     for key, value in values.items():
         name = re.sub(r"\W+", "_", str(key)).strip("_")
         if not name or name in taken or name in shapes:

@@ -20,6 +20,7 @@ from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.walk import LONGEST_STEP, Walk, safe_log_density
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.targets.base import Target
+from chainsweep.models.parameters.constraints import constrain
 from chainsweep.settings import Floats
 from chainsweep.usercode.compiling.comparison import describe_point
 
@@ -217,7 +218,9 @@ def _refutation(target: Target, x: Floats, axis: int | None, direction: Floats, 
     line = "a random direction" if axis is None else target.transform().name(axis)
     claimed, found = np.divide([rung.claimed, rung.slope], np.linalg.norm(direction))
     hint = ": the sign is wrong" if math.isclose(claimed, -found, rel_tol=0.01) else ""
+    parameters = target.transform().parameters
+    point = describe_point(constrain(parameters, x)[0] if parameters else x)
     return (
         f"along {line} grad_log_density gives {claimed:.6g}, but finite differences give"
-        f" {found:.6g}{hint} (at {describe_point(x, target.transform().parameters)})"
+        f" {found:.6g}{hint} (at {point})"
     )

@@ -36,6 +36,7 @@ from chainsweep.mcmc.checks.ranks import Bounds, RankTest
 from chainsweep.mcmc.checks.reference import RandomWalk, Redrawing, Reference, is_looked_at
 from chainsweep.mcmc.checks.walk import Walk
 from chainsweep.mcmc.samplers.base import StepSize
+from chainsweep.mcmc.state import restart_from
 from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import Floats
 
@@ -67,11 +68,7 @@ class _Trial:
         self.begun += 1
         state, h, key = self.chain.state, self.step or math.nan, ["check", self.begun]
         fresh = self.setup.sampler.init(self.setup.target, self.density, x, h, key)
-        for old, new in zip(
-            (*state.current, *state.memory), (*fresh.current, *fresh.memory), strict=True
-        ):
-            if isinstance(old, np.ndarray):
-                old[...] = new
+        restart_from(state, fresh)
 
     def turn(self, points: Floats, steps: int) -> tuple[Floats, Floats, float]:
         """As `Reference.turn`, with the acceptance rate."""

@@ -218,7 +218,7 @@ class Translation:
             one, other = self._answer(name, x), self._fast_answer(name, x)
             one, other = (at if at is None else at - jacobian for at in (one, other))
             found = found._replace(python=one, compiled=other)
-        reason = f"at {describe_point(x, self.parameters)}, {found.values()}"
+        reason = f"at {describe_point(constrain(self.parameters, x)[0] if self.parameters else x)}, {found.values()}"
         try:
             with np.errstate(all="ignore"):
                 plain(read_only(x))
@@ -253,7 +253,7 @@ class Translation:
         lp = self._density_or_nan(x) if np.isfinite(x).all() else math.nan
         title = self.plain[DENSITY].title
         if lp == math.inf:
-            point = describe_point(x, self.parameters)
+            point = describe_point(constrain(self.parameters, x)[0] if self.parameters else x)
             raise ChainError(f"{title} gave +inf at {point}, which no chain could ever leave")
         if self._is_hopeless(lp):
             return -math.inf  # no chain would go there, so the NaN costs nothing

@@ -206,7 +206,7 @@ class Trials:
             if self.has("monitor"):
                 points = chain(self.points, islice(self.guesses(), LATE_GUESSES))
                 self.monitored = monitored_shapes(
-                    self._function("monitor"), self.parameters, points
+                    self._function("monitor"), self.user.named, points
                 )
             if self.has("precision"):
                 with on_trial():

@@ -5,13 +5,11 @@ without limit. So a difference is judged against how much Python differs from it
 bits of its input change. It must also recur at each such input, as a flipped decision does not.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsweep.models.parameters.constraints import constrain
-from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.settings import Floats
 
 NUDGES = np.finfo(float).eps * np.geomspace(1, 128, 12)  # relative changes of the input
@@ -45,9 +43,9 @@ class Comparison(NamedTuple):
         return f"Python gives {one} and compiled code gives {other}"
 
 
-def describe_point(x: Floats, parameters: Parameters | None = None) -> str:
-    """In the user's names, such as "mu = 0.5, r = [0.7, -0.2]"."""
-    values = constrain(parameters, x)[0] if parameters else {"x": x}
+def describe_point(point: Floats | Mapping[str, Any]) -> str:
+    """Write x, or named parameters, such as "mu = 0.5, r = [0.7, -0.2]"."""
+    values = point if isinstance(point, Mapping) else {"x": point}
     style: Any = {"threshold": 8, "separator": ", ", "formatter": {"all": "{:.6g}".format}}
     texts = (f"{name} = {np.array2string(np.asarray(at), **style)}" for name, at in values.items())
     return " ".join(", ".join(texts).split())
