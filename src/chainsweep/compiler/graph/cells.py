@@ -17,7 +17,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.graph import sums
-from chainsweep.compiler.graph.nodes import CURRENT, MAX_ENTRIES, TOO_LARGE, Node, refuse, where
+from chainsweep.compiler.graph.nodes import (
+    CURRENT,
+    MAX_ENTRIES,
+    TOO_LARGE,
+    Node,
+    immutable,
+    refuse,
+    where,
+)
 
 Cells = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -108,9 +116,7 @@ def sources_of(cells: Cells) -> tuple[Node, ...]:
 
 def gather(cells: Cells) -> Node:
     """A new vector that holds flat cells, whatever they are."""
-    content = cells.tobytes()
-    sources = sources_of(cells)
-    return CURRENT.get().node("gather", sources, len(cells), np.frombuffer(content), content)
+    return CURRENT.get().node("gather", sources_of(cells), len(cells), immutable(cells))
 
 
 def _in_strips(shape: Sequence[int], operands: Sequence[Cells]) -> bool:
@@ -232,11 +238,8 @@ def accumulate(cells: Cells, groups: Indices, count: int) -> Cells:
         return totals
     order = _interleaved(groups, count)
     cells, targets = cells[order], (np.cumsum(sizes > 1) - 1)[groups[order]]
-    key = cells.tobytes(), targets.tobytes()
-    value = np.frombuffer(key[0]), np.frombuffer(key[1], np.int64)
-    totals[shared] = cells_of(
-        CURRENT.get().node("scatter", sources_of(cells), len(shared), value, key)
-    )
+    value = immutable(cells), immutable(targets)
+    totals[shared] = cells_of(CURRENT.get().node("scatter", sources_of(cells), len(shared), value))
     return totals
 
 

@@ -8,7 +8,15 @@ import numpy as np
 
 from chainsweep.compiler.graph import cells as c
 from chainsweep.compiler.graph.cells import Cells
-from chainsweep.compiler.graph.nodes import CURRENT, MAX_ENTRIES, Node, call, where, with_slopes
+from chainsweep.compiler.graph.nodes import (
+    CURRENT,
+    MAX_ENTRIES,
+    Node,
+    call,
+    immutable,
+    where,
+    with_slopes,
+)
 
 MAX_FUSED_COLUMNS = 48  # a product with no more terms than this joins the loop around it
 
@@ -65,8 +73,8 @@ def _call(
     entries: int,
 ) -> Cells:
     inputs, places = zip(*placed, strict=True)
-    value = Call(tuple(x.copy() for x in operands), places, sizes)
-    node = CURRENT.get().node(routine, inputs, max(entries, 2), value, (places, sizes))
+    value = Call(tuple(map(immutable, operands)), places, sizes)
+    node = CURRENT.get().node(routine, inputs, max(entries, 2), value)
     return c.cells_of(node)[:entries]
 
 
@@ -129,7 +137,7 @@ def cholesky(a: Cells) -> Cells:
     if order > c.SHORT:
         # The routine reads rows of the upper triangle, so the transpose is copied.
         upper = np.triu(a.T)
-        factor = _call("cholesky", [a], [_place(upper, by_rows=True)], (order,), order**2)
+        factor = _call("cholesky", [upper.T], [_place(upper, by_rows=True)], (order,), order**2)
         return np.tril(factor.reshape(order, order).T)
     low = _numbers(np.tril(a))
     for j in range(order):

@@ -89,6 +89,25 @@ class Node:
         return self.op == "constant" and self.size == 1
 
 
+def content_of(array: np.ndarray) -> bytes:
+    """The bytes of an array. Those of an immutable one are not copied."""
+    base: Any = array.base
+    is_whole = type(base) is bytes and len(base) == array.nbytes and array.flags.c_contiguous
+    return base if is_whole else array.tobytes()
+
+
+def immutable(array: np.ndarray) -> np.ndarray:
+    return np.ndarray(array.shape, array.dtype, content_of(array))
+
+
+def _key(value: Any) -> Hashable:
+    if type(value) is float:
+        return value if value and value == value else repr(value)  # -0.0 is not 0.0
+    if isinstance(value, tuple):
+        return tuple(map(_key, value))
+    return content_of(value) if type(value) is np.ndarray else value
+
+
 class Graph:
     """The nodes of one trace, each after its inputs."""
 
@@ -109,12 +128,10 @@ class Graph:
         self.failure = self.failure or Untraceable(cause)
         raise self.failure
 
-    def node(
-        self, op: str, inputs: tuple[Node, ...], size: int, value: Any = None, key: Hashable = None
-    ) -> Node:
-        """Find or add a node. `key` tells it from others with the same op and inputs."""
+    def node(self, op: str, inputs: tuple[Node, ...], size: int, value: Any = None) -> Node:
+        """Find or add a node. Its `value` is a number, node or array, or nested tuples of those."""
         self.work += 1 + size // 2000
-        found = self._known.get(name := (op, inputs, key))
+        found = self._known.get(name := (op, inputs, size, None if value is None else _key(value)))
         if found is None:
             if len(self.nodes) >= self.limit:
                 self.refuse(f"it takes more than {MAX_NODES:,} operations; use arrays, not loops")
@@ -125,17 +142,14 @@ class Graph:
         return found
 
     def constant(self, number: Any) -> Node:
-        number = float(number)
-        key = number if number and number == number else repr(number)  # -0.0 is not 0.0
-        return self.node("constant", (), 1, number, key)
+        return self.node("constant", (), 1, float(number))
 
     def data(self, vector: Any) -> Node:
         """A copy of a constant vector; one that repeats a single value becomes that number."""
         first, last = vector[0], vector[-1]
         if (first == last and (vector == first).all()) or (last != last and np.isnan(vector).all()):
             return self.constant(first)
-        content = np.asarray(vector, np.float64).tobytes()
-        return self.node("constant", (), len(vector), np.frombuffer(content), content)
+        return self.node("constant", (), len(vector), immutable(np.asarray(vector, np.float64)))
 
     def slice(self, source: Node, start: int, size: int) -> Node:
         if size == source.size:
@@ -144,7 +158,7 @@ class Graph:
             source, start = source.inputs[0], source.value + start
         if source.op == "constant":
             return self.data(source.value[start : start + size])
-        return self.node("slice", (source,), size, start, (start, size))
+        return self.node("slice", (source,), size, start)
 
     def apply(self, op: str, *operands: Any) -> Node:
         """An elementwise operation on nodes or numbers."""
@@ -205,7 +219,7 @@ def with_slopes(value: Node, *slopes: tuple[Node, Node]) -> Node:
     if value.op == "constant":
         return value
     size = max([value.size, *(x.size for x, _ in slopes)])
-    return value.graph.node("identity", (value,), size, slopes, slopes)
+    return value.graph.node("identity", (value,), size, slopes)
 
 
 def _add(graph: Graph, a: Node, b: Node) -> Node | None:

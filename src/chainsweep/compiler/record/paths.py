@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextvars import ContextVar
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -158,15 +158,7 @@ class _Paths:
         return result
 
 
-class Record(NamedTuple):
-    """What a function does, over all its paths."""
-
-    results: Cells  # flattened
-    alarm: Node  # NaN wherever it raises, and otherwise 0
-    raised: BaseException | None  # on the first path that does
-
-
-class _Recording:
+class _Attempt:
     """One try at recording a function in a new graph.
 
     Parameters
@@ -271,20 +263,24 @@ class _Recording:
 
         return call
 
-    def results(self) -> Record:
+    def results(self) -> tuple[Cells, BaseException | None]:
         CURRENT.set(self.graph)
         FAIL.set(self._fail)
         if (results := self.paths.explore({})) is None:
             assert self.raised is not None
             raise self.raised
-        return Record(results[:-1], c.number_at(results[-1]), self.raised)
+        return results, self.raised
 
 
-def record(
+def explore(
     function: Callable[..., Any], size: int, is_library: IsLibrary, rejections: Rejections | None
-) -> Record:
-    """Run a function along all its paths. Its graph becomes current."""
-    first = _Recording(function, size, is_library, None, rejections)
+) -> tuple[Cells, BaseException | None]:
+    """Run a function along all its paths. Its graph becomes current.
+
+    Returns its flattened results, followed by a number that is NaN where it raises and otherwise
+    0, and the exception of the first path that raises.
+    """
+    first = _Attempt(function, size, is_library, None, rejections)
     try:
         return first.results()
     except Untraceable:
@@ -294,7 +290,7 @@ def record(
     while True:
         known = len(apart)
         try:
-            return _Recording(function, size, is_library, apart, rejections).results()
+            return _Attempt(function, size, is_library, apart, rejections).results()
         except Untraceable:
             if len(apart) == known:
                 raise

@@ -1,0 +1,135 @@
+"""Record what a Python function computes, without differentiating or compiling it."""
+
+import contextvars
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
+from chainsweep.compiler.graph.nodes import Untraceable
+from chainsweep.compiler.record.paths import ENTRY, Rejections, explore, place_of
+from chainsweep.compiler.record.sandbox import IsLibrary, is_installed, is_meant
+from chainsweep.errors import ChainsweepError
+
+Result = TypeVar("Result")
+
+
+class TraceError(ChainsweepError):
+    """A function cannot be traced. `place` is the user's file and line."""
+
+    def __init__(self, cause: str, place: str | None = None) -> None:
+        super().__init__(cause, place)
+        self.cause, self.place = cause, place
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}" if self.place else self.cause
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What a function computes. It can be pickled, and compiles to the same bits in any process.
+
+    Attributes
+    ----------
+    hash
+        Of the operations and constants that reach the results, and of the condition under which
+        the function raises. No name, file or line number enters it.
+    size, outputs
+        How many numbers the function takes, and how many it gives.
+    may_raise
+        Whether Python raises at some points. There the recording does not say what happens: a
+        compiled density is NaN, and any other function hands over to Python.
+    raised
+        Names the first exception that was seen to leave the function, if one was.
+    uncaught
+        Why its `except` clauses could not be traced, if so. They then count as raising.
+    place
+        The file and line where the function is defined.
+    """
+
+    hash: str
+    size: int
+    outputs: int
+    may_raise: bool
+    raised: TraceError | None = field(compare=False)
+    uncaught: TraceError | None = field(compare=False)
+    place: str | None = field(compare=False)
+    graph: FrozenGraph = field(compare=False, repr=False)  # its last output is NaN where it raises
+
+
+def record(
+    function: Callable[[Any], Any], size: int, is_library: IsLibrary = is_installed
+) -> Recording:
+    """Record a function that is written in NumPy.
+
+    Parameters
+    ----------
+    function
+        Takes one vector of floats, and returns a number, or any array, list, tuple or dict of
+        numbers. It is run on a copy of all that it reaches, through globals, closures, defaults
+        and attributes, so the originals are left as they were.
+    size
+        The length of that vector.
+    is_library
+        Takes a module's globals, and says whether its code is left as it is. All other code sees
+        stand-ins for NumPy, SciPy and `math`.
+
+    Raises
+    ------
+    TraceError
+        If it does something that is not covered, passes a limit, or raises on every path.
+    """
+    return in_own_context(lambda: _record(function, size, is_library))
+
+
+def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> Recording:
+    rejections: Rejections = {}
+    uncaught = None
+    try:
+        outputs, raised = explore(function, size, is_library, rejections)
+    except (Untraceable, Exception) as error:
+        if not rejections:
+            raise
+        uncaught = _explained(error)  # which costs nothing if no chain ever meets that `except`
+        outputs, raised = explore(function, size, is_library, None)
+    graph = freeze(size, outputs)
+    return Recording(
+        hash=graph.hash(),
+        size=size,
+        outputs=len(outputs) - 1,
+        may_raise=bool(outputs[-1] != 0),
+        raised=raised and TraceError(f"it may raise {type(raised).__name__}", place_of(raised)),
+        uncaught=uncaught,
+        place=ENTRY.get(),
+        graph=graph,
+    )
+
+
+def _explained(error: BaseException) -> TraceError:
+    cause, place = str(error), place_of(error)
+    if not isinstance(error, Untraceable):
+        cause = f"{type(error).__name__}: {cause}"
+        if not (place and is_meant(error)):
+            cause = f"the tracer cannot follow this code ({cause})"
+    return TraceError(cause, place or ENTRY.get())
+
+
+def in_own_context(work: Callable[[], Result], place: str | None = None) -> Result:
+    """Do some work on a graph, and turn any failure into a `TraceError`, by default at `place`."""
+    collecting = gc.isenabled()
+    context = contextvars.copy_context()
+    context.run(np.seterr, all="ignore")
+    context.run(ENTRY.set, place)
+    gc.disable()  # every node lasts to the end, so collections would only add a quarter to the time
+    try:
+        return context.run(work)
+    except TraceError:
+        raise
+    except (Untraceable, Exception, SystemExit) as error:
+        raise context.run(_explained, error) from error
+    finally:
+        if collecting:
+            gc.enable()
