@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from distributed import Client
 
-from chainsweep.sweep.dask import fleet, queues, tuning
+from chainsweep.sweep.dask import config, fleet, queues
 from chainsweep.sweep.dask.journal import Journal
 from chainsweep.sweep.dask.private import KEY, new_key
 
@@ -69,9 +69,9 @@ def at_site(tmp_path, cluster_from, monkeypatch):
         keys |= {"jobs": 3, "cores": 2, "memory": "1GB", "walltime": "1h", "host": "127.0.0.1"}
         queue = cluster_from(scheduler=scheduler, log_directory="logs", **keys)
         log = tmp_path / "dask.log"
-        request = tuning.Request(queue, 6, 0, [], tmp_path, log, site.news, dict(os.environ))
-        common = {"security": tuning.mutual_tls(tmp_path / KEY), "asynchronous": True}
-        site.cluster = await fleet.queue_cluster(request, tuning.NO_PAGE, common)
+        request = config.HostOptions(queue, 6, 0, [], tmp_path, log, site.news, dict(os.environ))
+        common = {"security": config.mutual_tls(tmp_path / KEY), "asynchronous": True}
+        site.cluster = await fleet.queue_cluster(request, config.NO_PAGE, common)
         async with site.cluster, Client(site.cluster, asynchronous=True, set_as_default=False) as c:
             site.futures = c.map(abs, range(tasks))
             while len(site.cluster.scheduler.tasks) < tasks:
@@ -171,4 +171,4 @@ def test_a_job_that_cannot_be_cancelled_is_named(at_site, monkeypatch, capsys):
 
     monkeypatch.setattr(queues, "CANCEL_PAUSES", (0, 0))
     assert len(at_site(story).calls("scancel")) == 2
-    assert f"{tuning.NOT_CANCELLED} 1" in capsys.readouterr().err
+    assert f"{config.NOT_CANCELLED} 1" in capsys.readouterr().err

@@ -15,7 +15,7 @@ from sweep.dask import toys
 from chainsweep.sweep.dask.connect import open_pool
 from chainsweep.sweep.dask.private import KEY, new_key, private_folder
 from chainsweep.sweep.dask.settings import choose_cluster
-from chainsweep.sweep.dask.tuning import mutual_tls
+from chainsweep.sweep.dask.config import mutual_tls
 
 RECORDER = """
 import os, sys

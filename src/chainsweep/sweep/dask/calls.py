@@ -2,12 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Outcomes = Iterator[tuple[int, Any]]
+
+
+@dataclass(frozen=True)
+class ItemFailure:
+    """Why one item has no result: a line for a table, and the whole story."""
+
+    cause: str
+    details: str
+    accidental: bool = True  # it may be the machine's doing, and say nothing of the item
 
 
 class Calls(NamedTuple):

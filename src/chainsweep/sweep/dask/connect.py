@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from chainsweep.errors import ClusterError
-from chainsweep.sweep.dask import tuning
+from chainsweep.sweep.dask import config
 from chainsweep.sweep.dask.calls import AnyPool
 from chainsweep.sweep.dask.inline import InlinePool
 from chainsweep.sweep.dask.journal import Journal
@@ -95,7 +95,7 @@ def open_pool(
             client = stack.enter_context(_client(cluster.address, _given_tls(cluster), wait))
             check = _expecting(f"the scheduler at {cluster.address}", cluster.timeout, notify)
         else:
-            security, check = tuning.mutual_tls(folder / KEY), lambda _: host.attend()
+            security, check = config.mutual_tls(folder / KEY), lambda _: host.attend()
             client = stack.enter_context(_client(host.address(), security, CONNECT_SECONDS))
 
         def attend(workers: int) -> None:
@@ -132,12 +132,12 @@ class _Host(subprocess.Popen[bytes]):
         self._address = ""
         publish(folder / KEY, new_key())
         queue = cluster if isinstance(cluster, Queue) else None
-        request = tuning.Request(
+        request = config.HostOptions(
             queue, size, cluster.dashboard, [*preload], folder, log, self._news, dict(os.environ)
         )
         with log.open("ab") as file:
             super().__init__(
-                [sys.executable, *tuning.PYTHON_OPTIONS, "-m", "chainsweep.sweep.dask.host"],
+                [sys.executable, *config.PYTHON_OPTIONS, "-m", "chainsweep.sweep.dask.host"],
                 stdin=subprocess.PIPE,
                 stderr=file,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
@@ -178,7 +178,7 @@ class _Host(subprocess.Popen[bytes]):
             self._notify(text)
         if self._log.is_file():
             for line in self._log.read_text(errors="replace").splitlines():
-                if line.startswith(tuning.NOT_CANCELLED):
+                if line.startswith(config.NOT_CANCELLED):
                     self._notify(line)
 
 
@@ -235,7 +235,7 @@ def _logging_to(log: Path, alone: bool) -> Iterator[None]:
         for other in logger.handlers * alone:
             other.addFilter(mute := lambda _: False)
             undo.callback(other.removeFilter, mute)
-        handler = tuning.copy_log(log)
+        handler = config.copy_log(log)
         undo.callback(handler.close)
         undo.callback(logger.removeHandler, handler)
         yield

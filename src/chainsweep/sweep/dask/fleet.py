@@ -10,10 +10,10 @@ from typing import Any
 from distributed import Adaptive
 
 from chainsweep.errors import ClusterError
+from chainsweep.sweep.dask.config import HostOptions
 from chainsweep.sweep.dask.private import writing
 from chainsweep.sweep.dask.queues import job_class, last_words, list_jobs
 from chainsweep.sweep.dask.scripts import cluster_class, job_options, log_folder
-from chainsweep.sweep.dask.tuning import Request
 
 TICK_SECONDS = 0.5
 IDLE_SECONDS = 20.0  # long enough to carry workers over to the next map
@@ -30,7 +30,7 @@ UNHEEDED = ("SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_ARRAY_INX")
 BUSY = re.compile(r"timed out|unable to contact|temporarily|try again", re.IGNORECASE)
 
 
-async def queue_cluster(request: Request, scheduler: dict[str, Any], common: dict[str, Any]) -> Any:
+async def queue_cluster(request: HostOptions, scheduler: dict[str, Any], common: dict[str, Any]) -> Any:
     """Start the cluster. This takes over the process's environment and working folder.
 
     Parameters
@@ -74,7 +74,7 @@ class Fleet(Adaptive):
 
     cluster: Any
 
-    def __init__(self, cluster: Any, request: Request, **options: Any) -> None:
+    def __init__(self, cluster: Any, request: HostOptions, **options: Any) -> None:
         super().__init__(cluster, **options)
         assert request.queue
         self.queue, self.say = request.queue, request.news.write

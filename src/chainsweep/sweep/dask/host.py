@@ -15,19 +15,19 @@ from importlib.util import find_spec
 from typing import Any
 
 from chainsweep.errors import ChainsweepError
-from chainsweep.sweep.dask import tuning
+from chainsweep.sweep.dask import config
+from chainsweep.sweep.dask.config import HostOptions
 from chainsweep.sweep.dask.private import KEY, one_line
-from chainsweep.sweep.dask.tuning import Request
 
 DASHBOARD_ROUTES = ["distributed.http.scheduler.info", "distributed.http.statics"]
 
 
-async def _start(request: Request, stack: AsyncExitStack) -> Any:
-    options: dict[str, Any] = {"local_directory": str(request.folder), **tuning.NO_PAGE}
-    tuning.configure(**{"scheduler.http.routes": DASHBOARD_ROUTES * bool(request.dashboard)})
+async def _start(request: HostOptions, stack: AsyncExitStack) -> Any:
+    options: dict[str, Any] = {"local_directory": str(request.folder), **config.NO_PAGE}
+    config.configure(**{"scheduler.http.routes": DASHBOARD_ROUTES * bool(request.dashboard)})
     if request.dashboard:
         options |= {"dashboard": True, "dashboard_address": f"127.0.0.1:{request.dashboard}"}
-    common = {"security": tuning.mutual_tls(request.folder / KEY), "protocol": "tls://"}
+    common = {"security": config.mutual_tls(request.folder / KEY), "protocol": "tls://"}
     common |= {"asynchronous": True, "silence_logs": False}
     if request.queue:
         from chainsweep.sweep.dask.fleet import queue_cluster
@@ -42,7 +42,7 @@ async def _start(request: Request, stack: AsyncExitStack) -> Any:
             threads_per_worker=1,
             host="127.0.0.1",
             processes=True,
-            worker_class=tuning.nanny(request.preload),
+            worker_class=config.nanny(request.preload),
             memory_limit=0,  # Dask would pause a large run's worker for good
             local_directory=str(request.folder),
             scheduler_kwargs=options,
@@ -70,7 +70,7 @@ async def _replace_nannies(cluster: Any) -> None:
                 raise
 
 
-async def _serve(request: Request) -> None:
+async def _serve(request: HostOptions) -> None:
     over, loop = asyncio.Event(), asyncio.get_running_loop()
     reading = loop.run_in_executor(None, os.read, sys.stdin.fileno(), 1)
     reading.add_done_callback(lambda _: over.set())
@@ -92,7 +92,7 @@ async def _serve(request: Request) -> None:
         await over.wait()
     finally:
         os.killpg(0, signal.SIGTERM)  # reaches what users' code has started, too
-        tuning.leave(0, request.folder)
+        config.leave(0, request.folder)
 
 
 if __name__ == "__main__":
@@ -100,5 +100,5 @@ if __name__ == "__main__":
     # It would log a traceback for each connection that closes with a cancelled job.
     logging.getLogger("distributed.batched").setLevel(logging.WARNING)
     if not asked.queue:
-        tuning.start_forkserver(asked.preload)  # it imports while this process does
+        config.start_forkserver(asked.preload)  # it imports while this process does
     asyncio.run(_serve(asked))

@@ -11,7 +11,7 @@ import signal
 import sys
 from pathlib import Path
 
-from chainsweep.sweep.dask import tuning
+from chainsweep.sweep.dask import config
 from chainsweep.sweep.dask.private import KEY, one_line
 
 
@@ -33,21 +33,21 @@ def parse_options() -> argparse.Namespace:
 
 
 async def _serve(options: argparse.Namespace) -> None:
-    tuning.configure(**{"comm.timeouts.connect": f"{options.death_timeout}s"})
+    config.configure(**{"comm.timeouts.connect": f"{options.death_timeout}s"})
     from distributed.utils import parse_ports
 
     if options.log:
-        tuning.copy_log(options.log)
+        config.copy_log(options.log)
     # Wait for the fork server, so that slow imports do not count against `death_timeout`.
     await asyncio.to_thread(multiprocessing.Process().start)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, tuning.leave, 0)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, config.leave, 0)
     ports = parse_ports(options.worker_port)  # nannies take those that the workers can spare
     nannies = [
-        tuning.nanny(options.preload, options.log)(
+        config.nanny(options.preload, options.log)(
             options.address,
             name=f"{options.name}-{number}",
             nthreads=1,
-            security=tuning.mutual_tls(options.folder / KEY),
+            security=config.mutual_tls(options.folder / KEY),
             interface=options.interface,  # if None, that which leads to the scheduler
             worker_port=options.worker_port,
             port=[*ports[options.nworkers :], 0],
@@ -69,15 +69,15 @@ async def _serve(options: argparse.Namespace) -> None:
                 "check `interface` or `host`, and any firewall"
             )
         print(f"the workers cannot start: {cause}", file=sys.stderr)
-        tuning.leave(1)
+        config.leave(1)
     endings = [asyncio.create_task(nanny.finished()) for nanny in nannies]
     await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-    tuning.leave(0)
+    config.leave(0)
 
 
 if __name__ == "__main__":
     given = parse_options()
     if not given.folder.is_dir():
         sys.exit(f"this node cannot see {given.folder}; the results folder must be shared")
-    tuning.start_forkserver(given.preload)
+    config.start_forkserver(given.preload)
     asyncio.run(_serve(given))

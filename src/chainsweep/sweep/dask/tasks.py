@@ -9,15 +9,16 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from chainsweep.errors import ClusterError, DiskFullError, StoreError
+from chainsweep.sweep.dask.calls import ItemFailure
 from chainsweep.sweep.dask.heartbeat import on_compiling, reporting
 from chainsweep.sweep.dask.journal import Journal
 from chainsweep.sweep.dask.private import one_line
+from chainsweep.usercode.calling.hangs import Interrupted
 
 PACKAGE = Path(__file__).parents[2]
 
@@ -26,13 +27,7 @@ _at_work: list[int] = []  # the thread that holds that lock
 _loaded: dict[Path, tuple[Callable[[Any, Any], Any], Any]] = {}
 
 
-@dataclass(frozen=True)
-class Failure:
-    """Why one item has no result: a line for a table, and the whole story."""
-
-    cause: str
-    details: str
-    accidental: bool = True  # it may be the machine's doing, and say nothing of the item
+Failure = ItemFailure
 
 
 def raised(error: BaseException) -> Failure:
@@ -57,10 +52,6 @@ class Order(NamedTuple):
     results: Path
     version: str | None  # the driver's `source_hash`, if workers may have another
     beat_seconds: float
-
-
-class Interrupted(BaseException):
-    """Raised in a run that has hung, where its process cannot be ended."""
 
 
 @contextmanager
