@@ -122,6 +122,36 @@ def test_code_that_cannot_be_saved_is_used_all_the_same(home, monkeypatch):
     assert not loads_from_disk()
 
 
+def zeroed(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes(len(content) // 8) + content[middle + len(content) // 8 :]
+
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "cut": lambda content: content[: len(content) // 2],
+    "one byte short": lambda content: content[:-1],
+    "partly zeroed": zeroed,
+    "one bit flipped": lambda content: content[:-20] + bytes([content[-20] ^ 1]) + content[-19:],
+}
+
+
+@pytest.mark.parametrize("ending", ["nbi", "nbc", "sha256"])
+def test_a_damaged_file_is_compiled_again_and_then_reused(home, ending):
+    def hits():
+        compiled = cache.dispatcher(lambda x: 2 * x, "a test")
+        assert compiled(2) == 4
+        return compiled.stats.cache_hits.total()
+
+    assert (hits(), hits()) == (0, 1)
+    (file,) = cache.cache_folder().rglob(f"*.{ending}")
+    for name, damage in DAMAGE.items():
+        file.write_bytes(damage(file.read_bytes()))
+        assert (hits(), hits()) == (0, 1), name
+    file.unlink()
+    assert (hits(), hits()) == (0, 1)
+
+
 def test_the_loop_counts_no_references():
     """The switch is private to Numba; without it a small step would be far slower."""
 

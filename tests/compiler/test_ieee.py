@@ -8,18 +8,19 @@ import pytest
 import scipy.special
 from llvmlite import ir
 
-from chainsweep.compiler.simd import ieee, special
+from chainsweep.compiler.simd import ieee, special, trigonometry
 from chainsweep.compiler.simd.lanes import FLOAT, Lanes
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 EDGES = np.array([0, 5e-324, 1e-310, 2.0**-1022, 0.5, 1, 2, 3, 709.78, 710, 745, 1.7e308, np.inf])
 EDGES = np.concatenate([EDGES, -EDGES, [np.nan]])
-UNARY = """exp expm1 exp2 log log1p log2 log10 cbrt sqrt sin cos tan arctan arcsin arccos sinh cosh
+UNARY = """exp expm1 log log1p log2 log10 cbrt sqrt sin cos tan arctan arcsin arccos sinh cosh
 tanh arcsinh arccosh arctanh floor ceil trunc rint sign""".split()  # noqa: SIM905
-BINARY = ["power", "arctan2", "hypot", "logaddexp", "maximum", "minimum", "copysign"]
-SPECIAL = """gammaln digamma trigamma erf erfc erfcx ndtr log_ndtr ndtri expit log_expit i0e
+BINARY = ["power", "arctan2", "hypot", "maximum", "minimum", "copysign"]
+SPECIAL = """gammaln digamma trigamma erf erfc erfcx ndtr log_ndtr ndtri i0e
 i1e""".split()  # noqa: SIM905
+OURS = vars(ieee) | vars(special) | vars(trigonometry)
 
 
 def points(seed=0):
@@ -41,7 +42,7 @@ def test_functions_of_one_number_are_numpys(name):
     x = points()
     if name in ("sin", "cos", "tan"):
         x = np.append(x[~(abs(x) >= 1e14) | np.isinf(x)], np.pi / 2 * np.arange(3000))
-    found, expected = getattr(ieee, name)(x), getattr(np, name)(x)
+    found, expected = OURS[name](x), getattr(np, name)(x)
     assert_close(found, expected, ulps=4)
     assert (np.signbit(found) == np.signbit(expected))[expected == 0].all()
 
@@ -50,16 +51,13 @@ def test_functions_of_one_number_are_numpys(name):
 def test_functions_of_two_numbers_are_numpys(name):
     pairs = [(points(), points(1)), np.meshgrid(EDGES, EDGES), (points(), np.rint(points(1)))]
     for x, y in pairs:
-        found, expected = getattr(ieee, name)(x, y), getattr(np, name)(x, y)
-        slack = {
-            "power": abs(np.log(abs(expected) + 5e-324)) / 26 * np.spacing(abs(expected)),
-            "logaddexp": 4e-16,  # a sum of two terms that may cancel
-        }
-        assert_close(found, expected, 4, slack.get(name, 0.0))
+        found, expected = OURS[name](x, y), getattr(np, name)(x, y)
+        slack = abs(np.log(abs(expected) + 5e-324)) / 26 * np.spacing(abs(expected))
+        assert_close(found, expected, 4, slack if name == "power" else 0.0)
 
 
 def test_a_sine_that_would_be_noise_is_nan():
-    assert np.isnan(ieee.sin(1e15))
+    assert np.isnan(trigonometry.sin(1e15))
 
 
 @pytest.mark.parametrize("name", SPECIAL)
@@ -101,7 +99,7 @@ def compiled(function, arity):
 
 @pytest.mark.parametrize("name", UNARY + BINARY + SPECIAL)
 def test_lanes_arrays_and_numbers_give_the_same_bits(name):
-    function = getattr(special if name in SPECIAL else ieee, name)
+    function = OURS[name]
     arity = 1 + (name in BINARY)
     x = np.concatenate([EDGES, points()[::100]])[:500]
     y, out = np.random.default_rng(0).permutation(x), np.empty(500)

@@ -1,4 +1,4 @@
-"""Compile with Numba, once for each kind of CPU, and never use stale code.
+"""Compile with Numba, once for each kind of CPU, and never use stale or damaged code.
 
 Numba's own cache misses an edit to a callee in another file. So the name under which a
 function is cached holds a hash of every source file that it can reach.
@@ -11,7 +11,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import resolve_name
 from pathlib import Path
 from types import FunctionType
@@ -64,13 +64,7 @@ def _imports(module: str) -> list[str]:
 
 @functools.cache
 def source_hash(module: str) -> str:
-    """Hash a module of this package with all that it imports from the package.
-
-    Parameters
-    ----------
-    module
-        Its dotted name.
-    """
+    """Hash a module of this package, by its dotted name, with all that it imports from it."""
     reached, waiting = set(), [module]
     while waiting:
         if (name := waiting.pop()) not in reached:
@@ -102,21 +96,36 @@ def cache_folder() -> Path:
     raise ChainsweepError(f"{folder} is not private; set NUMBA_CACHE_DIR to a folder of yours")
 
 
-def dispatcher(function: Callable[..., Any], fingerprint: str | None, **options: Any) -> Any:
-    """Compile a function on first use.
+@contextmanager
+def _checksummed(folder: Path, key: str) -> Iterator[None]:
+    """Delete the cached files of a key if they are damaged, and afterwards checksum new ones.
 
-    Parameters
-    ----------
-    function
-        What to compile.
-    fingerprint
-        Identifies all the source behind it. The machine code is kept on disk unless this is None.
-    **options
-        Passed to `numba.njit`.
+    Numba itself fails on a file that was cut short, and would run one whose bytes have changed.
     """
+
+    def files() -> list[Path]:
+        return sorted(folder.glob(f"*{key}*.nb[ic]"))
+
+    def checksum() -> bytes:
+        return hashlib.sha256(b"".join(map(Path.read_bytes, files()))).digest()
+
+    saved, expected = folder / f"{key}.sha256", None
+    with suppress(OSError):
+        expected = saved.read_bytes()
+    with suppress(OSError):
+        for file in files() if checksum() != expected else ():
+            file.unlink()
+    yield
+    with suppress(OSError):
+        if (found := checksum()) != expected:
+            saved.write_bytes(found)
+
+
+def dispatcher(function: Callable[..., Any], code_hash: str | None, **options: Any) -> Any:
+    """`numba.njit`, cached on disk by a hash of all the source behind it, unless that is None."""
     copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
     result = numba.njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True, **options)(copy)
-    if fingerprint is None:
+    if code_hash is None:
         return result
     compile_unlocked = result.compile
 
@@ -124,18 +133,20 @@ def dispatcher(function: Callable[..., Any], fingerprint: str | None, **options:
         with off_the_clock(), global_compiler_lock, ExitStack() as held:
             if signature in result.overloads:
                 return compile_unlocked(signature)
-            # Each signature and CPU has its own file, so racing writers write the same code.
+            # Each signature and CPU has its own files, so racing writers write the same code.
             cpu = result.targetctx.codegen().magic_tuple()
-            name = f"{function.__name__}_{_digest(f'{fingerprint}{signature}{cpu}')[:20]}"
-            copy.__qualname__, folder = name, cache_folder()
+            key = _digest(f"{code_hash}{signature}{cpu}")[:20]
+            copy.__qualname__ = f"{function.__name__}_{key}"
+            folder = cache_folder() / copy.__qualname__
             # One process compiles, and the others wait to load its work. Without locks, all do.
             with suppress(OSError):
-                fcntl.flock(held.enter_context((folder / f"{name}.lock").open("w")), fcntl.LOCK_EX)
+                fcntl.flock(held.enter_context(Path(f"{folder}.lock").open("w")), fcntl.LOCK_EX)
             usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
             try:
                 result.enable_caching()
             finally:
                 numba.config.CACHE_DIR = usual_folder
+            held.enter_context(_checksummed(Path(result.stats.cache_path), key))
             with suppress(OSError):  # a full disk keeps the code from being saved, not from use
                 return compile_unlocked(signature)
             return compile_unlocked(signature)

@@ -1,4 +1,4 @@
-"""What cannot be traced, behind the same pointer: plain Python, or Numba's C functions."""
+"""Plain Python behind the pointer of a `CompiledFunction`, for what cannot be compiled."""
 
 import ctypes
 import math
@@ -6,15 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from chainsweep.compiler.emit import machine
 from chainsweep.compiler.emit.layout import HEADER
 from chainsweep.compiler.function import CompiledFunction, Vector, keep_alive
-
-_FLOATS = types.CPointer(types.float64)
-# For `numba.cfunc`: f(x, len(x), out, len(out), workspace)
-C_SIGNATURE = types.float64(_FLOATS, types.int64, _FLOATS, types.int64, _FLOATS)
 
 # The workspace holds the addresses of these, after those of the two Python functions.
 _PYTHON = [
@@ -63,14 +58,14 @@ _TEXT = _FORMAT + _entry("value", 1) + _entry("vector", 2)
 
 _GUARD = """
 define double @guarded(ptr %x, i64 %n, ptr %out, i64 %m, ptr %workspace) {
-  %alarm = call double @vector(ptr %x, i64 %n, ptr %out, i64 %m, ptr %workspace)
-  %raises = fcmp uno double %alarm, 0.0
+  %status = call double @vector(ptr %x, i64 %n, ptr %out, i64 %m, ptr %workspace)
+  %raises = fcmp uno double %status, 0.0
   br i1 %raises, label %ask, label %done
 ask:
   call double @python(ptr %x, i64 %n, ptr %out, i64 %m, ptr %workspace)
   br label %done
 done:
-  ret double %alarm
+  ret double %status
 }
 """
 
@@ -118,13 +113,7 @@ def callback(
 ) -> CompiledFunction:
     """Let compiled code call a density in plain Python. Its exceptions reach the outer caller.
 
-    Parameters
-    ----------
-    log_density
-        Takes a vector, and returns a number or an array of one.
-    gradient
-        Takes a vector and returns one. Where the log density is -inf or NaN it is not called, and
-        the gradient is zero.
+    Where the log density is -inf or NaN, `gradient` is not called, and the gradient is zero.
     """
 
     def value(x: Vector) -> float:
@@ -145,13 +134,7 @@ def callback(
 
 
 def vector_callback(function: Callable[[Vector], Any]) -> CompiledFunction:
-    """Let compiled code call a Python function through `values`.
-
-    Parameters
-    ----------
-    function
-        Takes a vector, and returns an array, list, tuple or dict with as many numbers as `out`.
-    """
+    """Let compiled code call a Python function through `values`, which flattens its result."""
 
     def write(x: Vector, out: Vector) -> float:
         _store(out, function(x))
@@ -161,34 +144,10 @@ def vector_callback(function: Callable[[Vector], Any]) -> CompiledFunction:
 
 
 def guard(in_python: Callable[[Vector], Any], workspace: Vector) -> str:
-    """Text that gives a module the entry `guarded`: its `vector`, then Python if that returns NaN.
+    """LLVM's text for an entry `guarded`, which calls `vector`, and Python if that returns NaN.
 
-    Parameters
-    ----------
-    in_python
-        As for `vector_callback`.
-    workspace
-        The module's memory, whose header is filled in here.
+    It fills in the header of the module's `workspace`.
     """
     workspace[:HEADER] = header = vector_callback(in_python).workspace
     keep_alive(workspace, header)
     return _FORMAT + _entry("python", 2) + _GUARD
-
-
-def from_cfuncs(value: Any, vector: Any, scratch: Any = ()) -> CompiledFunction:
-    """Wrap two results of `numba.cfunc(C_SIGNATURE)`.
-
-    Numba prints and ignores an exception in a C function, so these must catch their own.
-
-    Parameters
-    ----------
-    value
-        Returns the log density, and must not write to `out`.
-    vector
-        Also writes the gradient, or the vector of results, to `out`.
-    scratch
-        Numbers that the functions find from `workspace[8]` on, and may overwrite.
-    """
-    workspace = np.concatenate([np.zeros(HEADER), scratch])
-    keep_alive(workspace, (value, vector))
-    return CompiledFunction(value.address, vector.address, -1, -1, workspace)

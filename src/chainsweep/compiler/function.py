@@ -27,12 +27,12 @@ from chainsweep.compiler.simd.vectors import zeros
 Vector = NDArray[np.float64]
 
 _POINTER, _LENGTH = ctypes.c_void_p, ctypes.c_int64
-# It holds the interpreter's lock, and raises an exception that was left set.
+# A PYFUNCTYPE keeps the GIL, and raises any exception that the callee has left set.
 _FROM_PYTHON = ctypes.PYFUNCTYPE(ctypes.c_double, _POINTER, _LENGTH, _POINTER, _LENGTH, _POINTER)
 
 
 def _call(address: int, x: Vector, out: Vector, workspace: Vector) -> float:
-    """From Python, any vector will do for x and for `out`."""
+    """The call from Python, where x and `out` need not be contiguous or of float64."""
     x, result = np.ascontiguousarray(x, np.float64), np.ascontiguousarray(out, np.float64)
     try:
         value = _FROM_PYTHON(address)(
@@ -74,7 +74,7 @@ def _call_compiled(address, x, out, workspace):  # type: ignore[no-untyped-def]
 
 
 def _unlisted(method: Function) -> Function:
-    """Keep a method from `kernel`, which would let it hide other kernels' fields of its name."""
+    """Hide a method from `kernel`, where its name would shadow other NamedTuples' fields."""
     return cast(Function, functools.partialmethod(method))
 
 
@@ -106,11 +106,14 @@ class CompiledFunction(NamedTuple):
 
     @_unlisted
     def values(self, x: Vector, out: Vector) -> None:
+        """Write the results of a function that is not a density."""
         self.value_and_grad(x, out)
 
 
 @infer_getattr
 class _Values(AttributeTemplate):
+    """Gives compiled code `values` on this one class. It is the same call as `gradient`."""
+
     key = types.NamedTuple
 
     def generic_resolve(self, kind: Any, name: str) -> Any:

@@ -7,8 +7,8 @@
 | `inline`      | functions inlined into their callers  | plain Python       |
 | `kernel`      | NamedTuples whose methods are called  | plain Python       |
 
-Only `jit` code counts references, so nothing else may allocate or return an array.
-Counting them would cost more than a whole step in low dimension.
+Only `jit` code uses Numba's reference counting, so nothing else may allocate or return an array.
+In low dimension the counting would cost more than a whole step of a sampler.
 """
 
 import functools
@@ -32,7 +32,10 @@ _specialised: dict[Any, Any] = {}
 
 
 def _package_hash(module: str) -> str | None:
-    """Code from outside the package has no known sources, so it is never cached."""
+    """None for code from outside the package, which is never cached.
+
+    The decorators call this on import, so that the hash is of the source that is running.
+    """
     return source_hash(module) if module.startswith("chainsweep.") else None
 
 
@@ -90,12 +93,12 @@ def _kind(value: Any) -> Any:
 
 
 def _compile(function: Callable[..., Any], signature: tuple[types.Type, ...]) -> Any:
-    # A class made at run time carries a `fingerprint` of the code behind it, or None.
+    # A class made at run time has a `fingerprint`: the hash of its code, or None if it is unknown.
     hashes = [_package_hash(function.__module__)]
     for cls in _classes(signature):
         hashes += [_package_hash(cls.__module__), getattr(cls, "fingerprint", cls.__module__)]
-    fingerprint = None if None in hashes else f"{hashes}{signature}"
-    return dispatcher(function, fingerprint, _nrt=False).compile(signature)
+    code_hash = None if None in hashes else f"{hashes}{signature}"
+    return dispatcher(function, code_hash, _nrt=False).compile(signature)
 
 
 def _classes(members: Any) -> Iterator[type]:

@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 from scipy import integrate, stats
 
-from chainsweep.compiler.callbacks import C_SIGNATURE, callback, from_cfuncs, vector_callback
+from chainsweep.compiler.callbacks import callback, vector_callback
 from chainsweep.compiler.function import with_own_workspace
 from chainsweep.compiler.graph import nodes as graph
 from chainsweep.compiler.program import TraceError, trace
@@ -262,19 +262,9 @@ def from_compiled(function, x, out, times=1):
 
 
 def test_one_compiled_caller_serves_every_kind_of_function():
-    @numba.cfunc(C_SIGNATURE)
-    def value(x, n, out, m, workspace):
-        return workspace[8] * x[0] ** 2
-
-    @numba.cfunc(C_SIGNATURE)
-    def both(x, n, out, m, workspace):
-        out[0] = 2 * workspace[8] * x[0]
-        return workspace[8] * x[0] ** 2
-
     for function in (
         trace(lambda x: -(x**2), 1).function,
         callback(lambda x: -(x**2), lambda x: -2 * x),
-        from_cfuncs(value, both, [-1.0]),
     ):
         out = np.empty(1)
         assert (from_compiled(function, np.array([3.0]), out), out[0]) == (-18, -6)

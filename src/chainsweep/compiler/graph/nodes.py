@@ -19,8 +19,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from chainsweep.compiler.graph import bounded
-from chainsweep.compiler.simd import ieee, special
+from chainsweep.compiler.simd import bounded, ieee, special, trigonometry
 
 MAX_NODES = 150_000  # that a function may record; its gradient adds more
 MAX_ENTRIES = 2**26
@@ -42,7 +41,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     name: getattr(module, name)
     for module, names in [
         (ieee, "exp expm1 log log1p log2 log10 power cbrt hypot floor ceil trunc rint copysign"),
-        (ieee, "sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh"),
+        (trigonometry, "sin cos tan arcsin arccos arctan arctan2"),
+        (ieee, "sinh cosh tanh arcsinh arccosh arctanh"),
         (bounded, "decay log1p_of_unit"),
         (special, "gammaln digamma trigamma erf erfc erfcx ndtr log_ndtr ndtri i0e i1e"),
     ]

@@ -47,12 +47,12 @@ ONE, ROOT_HALF, TWO_TO_52 = 0x3FF << 52, 0x3FE6A09E << 32, 0x433 << 52  # as bit
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 
 
-def _polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
+def polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
     """Estrin's scheme, whose products do not wait for each other."""
     if len(coefficients) == 1:
         return coefficients[0]
     pairs = [low + high * x for low, high in zip(coefficients[::2], coefficients[1::2])]  # noqa: B905
-    return _polynomial(x * x, pairs + list(coefficients[2 * len(pairs) :]))
+    return polynomial(x * x, pairs + list(coefficients[2 * len(pairs) :]))
 
 
 def log_of_ordinary(x: Any) -> Any:
@@ -61,7 +61,7 @@ def log_of_ordinary(x: Any) -> Any:
     exponent = from_bits((word >> 52) | TWO_TO_52) - (2.0**52 + 1023)
     mantissa = from_bits((word & (2**52 - 1)) + ROOT_HALF)
     s = (mantissa - 1.0) / (mantissa + 1.0)
-    return exponent * LN2 + (s + s + s * (s * s) * _polynomial(s * s, ATANH))
+    return exponent * LN2 + (s + s + s * (s * s) * polynomial(s * s, ATANH))
 
 
 @scalar
@@ -78,7 +78,7 @@ def exp(x: Any) -> Any:
     exponent = rounded - ROUNDER
     rest = (x - exponent * LN2_HIGH) - exponent * LN2_LOW
     two_to_exponent = from_bits((to_bits(rounded) + 1023) << 52)
-    return (1.0 + rest * _polynomial(rest, EXPM1)) * two_to_exponent
+    return (1.0 + rest * polynomial(rest, EXPM1)) * two_to_exponent
 
 
 def quick_exp(x: float) -> float:
@@ -100,8 +100,8 @@ def circle(turns: Any) -> tuple[Any, Any]:
     quadrant = to_bits(rounded)
     angle = (4.0 * turns - (rounded - ROUNDER)) * (math.pi / 2)
     square = angle * angle
-    near = 1.0 + square * _polynomial(square, COSINE)
-    across = angle + angle * square * _polynomial(square, SINE)
+    near = 1.0 + square * polynomial(square, COSINE)
+    across = angle + angle * square * polynomial(square, SINE)
     odd = (quadrant & 1) > 0
     return (
         from_bits(to_bits(where(odd, across, near)) ^ (((quadrant + 1) & 2) << 62)),

@@ -85,7 +85,10 @@ def _marked(statement: Any, before: list[Any], kinds: Any, mentions: Counter[str
     value, target = statement.value, kinds[statement.target.name]
 
     def take(variable: Any, op: str) -> Any:
-        """The last statement's value, if only this one needs it. So no write comes between."""
+        """Remove and return the previous statement's value, if it is used only here.
+
+        Looking no further back ensures that no write to an operand comes between the two.
+        """
         last = before[-1] if before else None
         is_maker = isinstance(last, ir.Assign) and last.target.name == variable.name
         is_spare = is_maker and mentions[variable.name] == 2 and getattr(last.value, "op", "") == op  # type: ignore[union-attr]
@@ -123,7 +126,7 @@ def _called(value: Any, before: list[Any], kinds: Any) -> tuple[Any, list[Any], 
 
 
 def _plain(tree: Tree) -> Tree:
-    """With `x ** 2` as a square, which is how NumPy takes it."""
+    """The tree with `x ** 2` as a square, which is how NumPy takes it."""
     if isinstance(tree, tuple) and tree[0] is operator.pow:
         base, exponent = tree[1]
         if isinstance(exponent, ir.Const) and exponent.value == 2:
@@ -154,7 +157,7 @@ def _evaluated(tree: Tree, leaves: Iterator[Any]) -> Any:
 
 
 def _operand(lowerer: Any, leaf: Any) -> tuple[Any, Any]:
-    """Its type, which is VECTOR or float64, and its value."""
+    """A leaf's type, which is VECTOR or float64, and its value."""
     if isinstance(leaf, ir.Const):
         return types.f8, FLOAT(float(leaf.value))
     kind, value = lowerer.typeof(leaf.name), lowerer.loadvar(leaf.name)
@@ -164,7 +167,7 @@ def _operand(lowerer: Any, leaf: Any) -> tuple[Any, Any]:
 
 
 def _lengths(lowerer: Any, operands: list[tuple[Any, Any]]) -> tuple[Any, Any]:
-    """That of the first vector, and whether all have it."""
+    """The length of the first vector, and whether all vectors have that length."""
     context, builder = lowerer.context, lowerer.builder
     vectors = [value for kind, value in operands if kind == VECTOR]
     sizes = [context.make_array(VECTOR)(context, builder, each).nitems for each in vectors]

@@ -1,4 +1,4 @@
-"""NumPy's elementary functions for any argument, with the same bits on every CPU.
+"""NumPy's exponentials, logarithms and powers for any argument, with the same bits on every CPU.
 
     log(-1.0), log(0.0), exp(-np.inf)       # nan, -inf, 0.0
 
@@ -19,18 +19,16 @@ import numpy as np
 from chainsweep.compiler.simd import lanes
 from chainsweep.compiler.simd.elementary import (
     ATANH,
-    COSINE,
     LN2,
     LN2_HIGH,
     LN2_LOW,
     ONE,
     ROOT_HALF,
     ROUNDER,
-    SINE,
     TWO_TO_52,
     log_of_ordinary,
+    polynomial,
 )
-from chainsweep.compiler.simd.elementary import _polynomial as polynomial
 from chainsweep.compiler.simd.lanes import Expression, Lanes, from_bits, to_bits, where
 
 # (e^r - 1 - r) / r², for |r| <= 0.3466
@@ -40,23 +38,13 @@ EXP = (
     2.4801521302241082e-05, 2.7557268464831627e-06, 2.7620085455018414e-07,
     2.510038319586702e-08,
 )  # fmt: skip
-# (arctan(t) / t - 1) / t², in t² <= 0.1716
-ARCTAN = (
-    -0.3333333333333333, 0.19999999999995513, -0.1428571428466518,
-    0.11111111015146714, -0.0909090457366906, 0.07692183087342026,
-    -0.06664509989818045, 0.058581362519061465, -0.05085383488842831,
-    0.03922974453661223, -0.019174543572021332,
-)  # fmt: skip
-# They sum to π / 2. The first three have 26 bits, so their products with 26 bits are exact.
-HALF_PI = (1.5707963109016418, 1.5893254712295857e-08, 6.123233932053594e-17, 6.36831716351095e-25)
 
 SIGN = 1 << 63
 SMALLEST_NORMAL = 2.0**-1022
-LARGEST_ANGLE = 1e14  # beyond it numbers are a degree apart, and the sine is NaN
 
 
 def portable(function: Expression) -> Expression:
-    """Hand a function only lanes, or else only float64 arrays, and keep NumPy from warning."""
+    """Convert all arguments to SIMD lanes if any is, or else to float64 arrays. Mute NumPy."""
 
     @functools.wraps(function)
     def wrapper(*arguments: Any) -> Any:
@@ -165,11 +153,6 @@ def expm1(x: Any) -> Any:
     return where(abs(x) < 1e-300, x, 2.0 * (half * m + (half - 0.5)))
 
 
-@portable
-def exp2(x: Any) -> Any:
-    return power(2.0, x)
-
-
 def _or_logs_edge(x: Any, logarithm: Any) -> Any:
     """`logarithm` where x is positive and finite, and elsewhere what log(x) must be."""
     edge = where(x < 0.0, math.nan, where(x <= 0.0, -math.inf, x))
@@ -222,12 +205,6 @@ def log10(x: Any) -> Any:
     return _or_logs_edge(x, high * factor[0] + (high * factor[1] + low * sum(factor)))
 
 
-@portable
-def logaddexp(x: Any, y: Any) -> Any:
-    gap = where(equal(x, y), 0.0, abs(x - y))  # equal infinities have no difference
-    return where(x > y, x, y) + log1p(exp(-gap))
-
-
 def _long_log(x: Any) -> tuple[Any, Any]:
     """The logarithm of a positive finite number to 58 bits, as a head and the rest."""
     k, m = _split(x)
@@ -266,66 +243,6 @@ def hypot(x: Any, y: Any) -> Any:
     larger, smaller = maximum(abs(x), abs(y)), minimum(abs(x), abs(y))
     ratio = where(larger > 0.0, smaller / larger, 0.0)
     return where(isinf(x) | isinf(y), math.inf, larger * sqrt(1.0 + ratio * ratio))
-
-
-def _cos_and_sin(x: Any) -> tuple[Any, Any]:
-    rounded = x * (2 / math.pi) + ROUNDER
-    quadrant, k = to_bits(rounded), rounded - ROUNDER
-    k_head = head(k)
-    k_rest = k - k_head
-    angle = where(abs(x) < LARGEST_ANGLE, x, math.nan)
-    for part in HALF_PI:
-        angle = (angle - k_head * part) - k_rest * part
-    square = angle * angle
-    near = 1.0 + square * polynomial(square, COSINE)
-    across = angle * (1.0 + square * polynomial(square, SINE))
-    odd = (quadrant & 1) > 0
-    return (
-        from_bits(to_bits(where(odd, across, near)) ^ (((quadrant + 1) & 2) << 62)),
-        from_bits(to_bits(where(odd, near, across)) ^ ((quadrant & 2) << 62)),
-    )
-
-
-@portable
-def cos(x: Any) -> Any:
-    return _cos_and_sin(x)[0]
-
-
-@portable
-def sin(x: Any) -> Any:
-    return _cos_and_sin(x)[1]
-
-
-@portable
-def tan(x: Any) -> Any:
-    cosine, sine = _cos_and_sin(x)
-    return sine / cosine
-
-
-@portable
-def arctan(x: Any) -> Any:
-    size = abs(x)
-    steep, middling = size > math.sqrt(2) + 1, size > math.sqrt(2) - 1
-    t = where(steep, -1.0, where(middling, size - 1.0, size))
-    t = t / where(steep, size, where(middling, size + 1.0, 1.0))
-    offset = where(steep, math.pi / 2, where(middling, math.pi / 4, 0.0))
-    return copysign(offset + (t + t * (t * t) * polynomial(t * t, ARCTAN)), x)
-
-
-@portable
-def arctan2(y: Any, x: Any) -> Any:
-    angle = arctan(where(equal(abs(y), abs(x)), sign(abs(y)), abs(y / x)))  # 0 / 0 and ∞ / ∞
-    return copysign(where(signbit(x), math.pi - angle, angle), y)
-
-
-@portable
-def arcsin(x: Any) -> Any:
-    return arctan(x / sqrt((1.0 - x) * (1.0 + x)))
-
-
-@portable
-def arccos(x: Any) -> Any:
-    return 2.0 * arctan(sqrt(1.0 - x) / sqrt(1.0 + x))
 
 
 @portable

@@ -31,7 +31,7 @@ NARROWER = (4, 1)
 def scalar(expression: Expression) -> Expression:
     """Let compiled code also call an expression on single numbers."""
 
-    def emit(loop: "_Loop") -> ir.Value:
+    def emit(loop: "_LoopBuilder") -> ir.Value:
         return expression(*loop.read(0, 1)).first()
 
     return _register(expression, types.float64, emit)
@@ -46,7 +46,7 @@ def elementwise(expression: Expression, outputs: int = 1, width: int = 8) -> Exp
         for out, result in zip(arguments[:outputs], results, strict=True):
             out[:] = result
 
-    def emit(loop: "_Loop") -> ir.Value:
+    def emit(loop: "_LoopBuilder") -> ir.Value:
         def store(lanes: int) -> None:
             loop.write(_as_tuple(expression(*loop.read(outputs, lanes))), lanes)
 
@@ -62,9 +62,8 @@ def summed(
 ) -> Expression:
     """Make a function that sums an expression; with several outputs, a tuple of sums.
 
-    With `stores`, so many results come before the terms, and go into the first arguments as those
-    of `elementwise` do. The default width keeps enough registers going to hide the latency of an
-    addition.
+    The first `stores` results are not summed, but stored in the first arguments, as by
+    `elementwise`. The default width uses enough registers to hide the latency of an addition.
     """
 
     @functools.wraps(expression)
@@ -75,7 +74,7 @@ def summed(
             out[:] = result
         return sums if outputs > 1 else sums[0]
 
-    def emit(loop: "_Loop") -> ir.Value:
+    def emit(loop: "_LoopBuilder") -> ir.Value:
         builder = loop.builder
 
         def add(lanes: int) -> None:
@@ -96,7 +95,7 @@ def summed(
     return _register(function, result, emit)
 
 
-class _Loop:
+class _LoopBuilder:
     """Emits loops that pass once over the arguments of a call."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> None:
@@ -114,7 +113,7 @@ class _Loop:
                 self.arguments.append(context.cast(builder, value, kind, wanted))
 
     def continue_by(self, lanes: int, body: Callable[[int], None]) -> None:
-        """Go on for as long as that many entries are left."""
+        """Emit a loop that takes `lanes` entries at a time, for as long as that many are left."""
         end = self.builder.and_(self.lengths[0], WORD(-lanes))
         with cgutils.for_range_slice(self.builder, self.at, end, WORD(lanes)) as (self.at, _):
             body(lanes)
@@ -161,7 +160,7 @@ def _register(function: Expression, result: types.Type, emit: Expression) -> Exp
 
     @lower_builtin(function, types.VarArg(types.Any))
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        return emit(_Loop(context, builder, signature.args, values))
+        return emit(_LoopBuilder(context, builder, signature.args, values))
 
     return function
 

@@ -1,4 +1,4 @@
-"""A generator that makes its numbers in bulk. Its whole position is in its arrays."""
+"""A generator that makes its numbers in bulk. Its whole state is in its arrays."""
 
 import math
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from chainsweep.settings import Floats, digest
 class Random(NamedTuple):
     streams: Words
     tables: Floats
-    stock: Floats  # a row of ready numbers for each law
+    stock: Floats  # a row of ready numbers for each distribution (`law`)
     used: NDArray[np.int64]
 
     def reserve(self, law: int, count: int) -> int:

@@ -6,7 +6,7 @@ Near a root of `digamma`, and of `gammaln` below zero, it is the absolute error 
 import math
 from typing import Any
 
-from chainsweep.compiler.simd.elementary import circle
+from chainsweep.compiler.simd.elementary import circle, polynomial
 from chainsweep.compiler.simd.ieee import (
     copysign,
     equal,
@@ -16,7 +16,6 @@ from chainsweep.compiler.simd.ieee import (
     isinf,
     log,
     log1p,
-    polynomial,
     portable,
     rint,
     sqrt,
@@ -184,17 +183,6 @@ def ndtri(p: Any) -> Any:
     root = sqrt(w)
     tail = root * polynomial((1.0 / sqrt(root) - 0.415) * (1 / 0.225), QUANTILE_TAIL)
     return where(w < 6.0, centre, copysign(where(isinf(w), w, tail), p - 0.5))
-
-
-@portable
-def expit(x: Any) -> Any:
-    small = exp(-abs(x))
-    return where(x < 0.0, small, 1.0) / (1.0 + small)
-
-
-@portable
-def log_expit(x: Any) -> Any:
-    return where(x < 0.0, x, 0.0) - log1p(exp(-abs(x)))
 
 
 def _scaled_bessel(order: int, x: Any) -> Any:

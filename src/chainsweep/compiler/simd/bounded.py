@@ -1,13 +1,13 @@
 """The two halves of log(1 + e^-|x|), on which logistic models and mixtures spend their time.
 
-Their arguments have a known range, so they leave out most of what `ieee` does for edges.
+Their arguments have a known range, so they leave out most of what `ieee` does for special values.
 """
 
 import math
 from typing import Any
 
-from chainsweep.compiler.simd.elementary import ATANH, LN2, LN2_HIGH, LN2_LOW, ROUNDER
-from chainsweep.compiler.simd.ieee import EXP, polynomial, portable
+from chainsweep.compiler.simd.elementary import ATANH, LN2, LN2_HIGH, LN2_LOW, ROUNDER, polynomial
+from chainsweep.compiler.simd.ieee import EXP, portable
 from chainsweep.compiler.simd.lanes import from_bits, to_bits, where
 
 
