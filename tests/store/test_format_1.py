@@ -17,8 +17,8 @@ from chainsweep.report.terminal import plain_answer
 from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.results import Results
 from chainsweep.store.summaries import read_summary
+from chainsweep.store.verification import damaged_runs
 from chainsweep.summary.aggregate import summarise
-from chainsweep.sweep.housekeeping import damaged_runs
 from chainsweep.sweep.plan import Plan
 
 LAST_DRAWS = [[-1.526675415100989, 0.2831386673711297], [-0.413783652823295, -0.09428952581160571]]

@@ -16,8 +16,8 @@ from chainsweep.report.build import write_report
 from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
+from chainsweep.store.verification import damaged_runs
 from chainsweep.summary.aggregate import summarise
-from chainsweep.sweep.housekeeping import damaged_runs
 from chainsweep.sweep.migration import gives_stored_lp
 
 NAMES = ["walks", pytest.param("growth", marks=pytest.mark.slow)]

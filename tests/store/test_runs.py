@@ -36,7 +36,7 @@ def write(folder, layout):
     whole, cuts = layout.split(values, lp, accepted), range(layout.rows, layout.draws, layout.rows)
     draws = SimpleNamespace(layout=layout, pieces=lambda strip: np.split(whole[strip], cuts))
     settings = {"functions": layout.functions, "seed": SEED}
-    attributes = {"id": "run", "settings": settings, "hit": np.inf}
+    attributes = {"id": "run", "settings": settings, "measures": {"draws_made": 1}, "hit": np.inf}
     path = folder / "run.zarr.zip"
     with path.open("wb") as file:
         write_run(

@@ -1,8 +1,10 @@
 """The cache in `problems/`: arrays that are computed once, so every worker uses the same bits."""
 
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Container, Mapping
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +66,12 @@ def read_cached(results: Results, key: CacheKey) -> dict[str, np.ndarray] | None
         return load_arrays(results.problems / key.file_name)
     except (FileNotFoundError, NotADirectoryError, DamagedRunError):
         return None
+
+
+def cached_files(results: Results, subjects: Container[str] | None = None) -> list[Path]:
+    """The files of the entries about these subjects, or of every entry."""
+    files = (at for at in results.problems.glob("*.npz") if re.fullmatch(FILE_NAME, at.name))
+    return sorted(at for at in files if subjects is None or at.name[:32] in subjects)
 
 
 def note_length(results: Results, lineage: str, length: int) -> None:

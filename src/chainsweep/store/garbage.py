@@ -1,4 +1,4 @@
-"""Stored runs and checkpoints that nothing uses. When in doubt, a file stays."""
+"""Garbage collection: stored files that nothing uses. When in doubt, a file stays."""
 
 import os
 import re
@@ -8,34 +8,37 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from chainsweep.errors import DamagedRunError, InputError, NewerFormatError, StoreError
+from chainsweep.store import cache, legacy
 from chainsweep.store.files import is_writable, read_json, writing
 from chainsweep.store.ledger import claimed_runs
 from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.owners import is_ours
-from chainsweep.store.results import FIGURES, LOGS, MANIFEST, SO_FAR, SUMMARY, TABLES, Results
+from chainsweep.store.results import (
+    FIGURES,
+    ID,
+    LOGS,
+    MANIFEST,
+    RUN_SUFFIX,
+    SO_FAR,
+    SUMMARY,
+    SUPERSEDED,
+    TABLES,
+    Results,
+)
 from chainsweep.store.runs import StoredRun
 from chainsweep.store.sharing import is_linked, sharers
 
-ID, UNFINISHED = "[0-9a-f]{32}", r"\.[0-9a-f]{8}\.tmp"
-RUN = re.compile(r"([0-9a-f]{2})/\1[0-9a-f]{30}\.zarr\.zip")
-PARTIAL = re.compile(rf"{ID}(\.zarr\.zip{UNFINISHED}|/(state|draws-\d+)\.npz({UNFINISHED})?)")
-DAMAGED = re.compile(rf"{ID}(\.zarr\.zip|(-(lag|exact|check|data|witness)-\w+|-uncompiled)?\.npz)")
+# Patterns for the paths of our files, each inside its own folder.
+UNFINISHED, RUN_FILE = r"\.[0-9a-f]{8}\.tmp", ID + re.escape(RUN_SUFFIX)
+RUN = rf"([0-9a-f]{{2}})/(?=\1){RUN_FILE}"
+PARTIAL = rf"{RUN_FILE}{UNFINISHED}|{ID}/(state|draws-\d+)\.npz({UNFINISHED})?"
+DAMAGED = f"{RUN_FILE}|{cache.FILE_NAME}|{legacy.OBSOLETE_CACHE_FILE}"
 
 
 def collect_garbage(results: Results, delete: bool) -> dict[Path, int]:
-    """Find the runs and checkpoints that no experiment claims, and those set aside as damaged.
+    """Find, and perhaps delete, the files that nothing uses. Return each one's size in bytes.
 
-    Parameters
-    ----------
-    results : Results
-        The results folder. The claims of every folder that shares its runs count too.
-    delete : bool
-        Whether to delete them.
-
-    Returns
-    -------
-    dict
-        Each file's size in bytes.
+    A run or checkpoint is used if an experiment claims it, in any folder that shares `runs/`.
     """
     if not results.root.is_dir():
         raise InputError(f"--results: {results.root} is not a folder")
@@ -49,26 +52,37 @@ def collect_garbage(results: Results, delete: bool) -> dict[Path, int]:
                     f"{user.root} has no file locks, so deleting could race with a sweep"
                 )
         # Files are listed first: a sweep claims each run before making it.
-        runs, partial = _named(results.runs, RUN), partial_files(results)
+        runs, partial = _named(results.runs, RUN), _partial_files(results)
         claimed = {run for user in users for at in _folders(user) for run in _claims(at)}
-        oldest_format = 2 if is_linked(results) else 1  # format 1 signed no shared `runs/`
+        unclaimed, is_shared = (at for at in runs if _run_of(at) not in claimed), is_linked(results)
         unused = [
-            *(at for at in runs if _run_of(at) not in claimed and _is_run(at, oldest_format)),
+            *(at for at in unclaimed if _may_delete(at, is_shared)),
             *(at for at, run in partial.items() if run not in claimed),
+            *_named(results.runs / SUPERSEDED, RUN_FILE),
             *_named(results.damaged, DAMAGED),
+            *_named(results.problems, legacy.OBSOLETE_CACHE_FILE),
         ]
         sizes = {path: path.lstat().st_size for path in sorted(unused)}
         if delete:
-            delete_files(unused)
+            _delete_files(unused)
     return sizes
 
 
-def partial_files(results: Results) -> dict[Path, str]:
+def clear_leftovers(results: Results) -> None:
+    """Remove what killed workers left of runs that have since been finished."""
+    _delete_files(path for path, run in _partial_files(results).items() if results.is_complete(run))
+    for folder in results.partial.glob("[0-9a-f]" * 32):
+        if results.is_complete(folder.name):
+            with suppress(OSError):  # it goes only if empty
+                folder.rmdir()
+
+
+def _partial_files(results: Results) -> dict[Path, str]:
     """Each checkpoint and half-written run, with its run's id."""
     return {path: _run_of(path) for path in _named(results.partial, PARTIAL)}
 
 
-def delete_files(paths: Iterable[Path]) -> None:
+def _delete_files(paths: Iterable[Path]) -> None:
     """Delete files, and a checkpoint's folder once it is empty."""
     for path in paths:
         with writing(path):
@@ -78,21 +92,21 @@ def delete_files(paths: Iterable[Path]) -> None:
                 path.parent.rmdir()
 
 
-def _named(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
+def _named(folder: Path, pattern: str) -> list[Path]:
     """The files whose whole path inside a folder is one that we write. No link is followed."""
     paths = (Path(at, name) for at, _, names in os.walk(folder) for name in names)
-    return [path for path in paths if pattern.fullmatch(path.relative_to(folder).as_posix())]
+    return [path for path in paths if re.fullmatch(pattern, path.relative_to(folder).as_posix())]
 
 
 def _run_of(path: Path) -> str:
     return path.parent.name if ".npz" in path.name else path.name.partition(".")[0]
 
 
-def _is_run(path: Path, oldest_format: int) -> bool:
+def _may_delete(path: Path, is_shared: bool) -> bool:
     """Another tool's archive may have a name like ours. A broken one is taken to be ours."""
     try:
         with StoredRun(path) as run:
-            return run.attributes["format_version"] >= oldest_format
+            return not (is_shared and legacy.may_have_unknown_users(run.attributes))
     except (DamagedRunError, KeyError):
         return not zipfile.is_zipfile(path)
     except (NewerFormatError, FileNotFoundError):

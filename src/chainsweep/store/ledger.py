@@ -14,6 +14,7 @@ from typing import Any
 
 from chainsweep.store import unrecorded
 from chainsweep.store.files import checksum, read_json, remove, write_json, writing
+from chainsweep.store.legacy import OBSOLETE_TIMESTAMP
 from chainsweep.store.results import (
     ANSWER,
     FIGURES,
@@ -31,7 +32,7 @@ FIXED_NAMES = {SAMPLE: (), AGGREGATE: (SUMMARY, RUNS_TABLE), REPORTING: (ANSWER,
 MISSING, CHANGED, UNRECORDED = "is missing", "is damaged or edited", "has no checksum"
 
 
-class Record:
+class StageFiles:
     """One stage's files in a folder, what they were made from, and the runs behind them.
 
     Whoever changes it holds the folder's lock.
@@ -121,6 +122,9 @@ class Record:
                     shutil.move(self.folder / name, shelf / name)
 
 
+Record = StageFiles  # until nothing uses this name
+
+
 def link_figures(folder: Path) -> None:
     """Give Snakemake a link to `figures/` for its report.
 
@@ -129,7 +133,7 @@ def link_figures(folder: Path) -> None:
     with writing(folder / FIGURES):
         (folder / FIGURES).mkdir(exist_ok=True)
         remove(folder / FIGURES_LINK)
-        remove(folder / FIGURES / ".snakemake_timestamp")  # format 1 left one, which would date it
+        remove(folder / OBSOLETE_TIMESTAMP)
     with suppress(OSError):  # a file system without links still serves `chainsweep run`
         (folder / FIGURES_LINK).symlink_to(f"../{FIGURES}")
 
@@ -142,7 +146,7 @@ def vacant_shelf(folder: Path, names: Iterable[str]) -> Path:
 
 def claimed_runs(folder: Path) -> set[str]:
     """The runs of the last sweep that was started, and those behind the summary and the report."""
-    return {run for stage in STAGES for run in Record(folder, stage).runs}
+    return {run for stage in STAGES for run in StageFiles(folder, stage).runs}
 
 
 def _outputs_in(draft: Path) -> list[str]:

@@ -7,14 +7,19 @@ import json
 import os
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
+from chainsweep._version import __version__
 from chainsweep.errors import StoreError
-from chainsweep.store.files import check_format, write_json
+from chainsweep.store.files import FORMAT, check_format, checksum, write_json
+from chainsweep.store.legacy import convert_manifest
 from chainsweep.store.results import MANIFEST, Results
 from chainsweep.store.sharing import register
 
-SPARSE, MOST_UNPACKED = 4, 5000  # a factor of length, and pairs of a sampler and an h
+CELLS_ON_DISK = "groups"  # the key of `cells` in the file
+# A summary is packed if that shortens its axis h by this factor, and it has more than this many
+# pairs of a sampler and an h.
+SPARSE, MOST_UNPACKED = 4, 5000
 
 
 class CellRecord(TypedDict):
@@ -25,15 +30,14 @@ class CellRecord(TypedDict):
     runs: list[str]  # in the order of the seeds
     stamps: list[str | None]  # of the runs known to be whole
     across: dict[str, Any] | None
-    reference: NotRequired[str]  # a digest of the one that `across` was judged by
+    reference: NotRequired[str]  # a hash of the reference that `across` was judged by
     doublings: NotRequired[int]  # of its setup's draws, in an experiment with `extend`
-    unfit: NotRequired[int]  # how many of its functions were known to misbehave when compiled
 
 
 class Failure(TypedDict):
     cause: str
     details: str
-    accidental: NotRequired[bool]  # a death, a stall or a lack of memory; so too if it is absent
+    accidental: NotRequired[bool]  # a death, a stall or a lack of memory; true if absent
 
 
 class Manifest(TypedDict):
@@ -44,14 +48,22 @@ class Manifest(TypedDict):
     statistics_version: int
     axes: dict[str, list[Any]]
     setups: list[dict[str, Any]]
-    groups: list[CellRecord]  # the cells
+    cells: list[CellRecord]
+    groups: list[CellRecord]  # the same list, until nothing uses this key
     failures: dict[str, Failure]  # by run
     finished: bool
-    # Format 1 lacks these.
-    absent: NotRequired[list[tuple[dict[str, Any], str]]]  # places that cannot work, and why
-    methods: NotRequired[list[tuple[str, dict[str, Any]]]]  # of each sampler, with its knobs
-    baseline: NotRequired[str]
-    outline: NotRequired[str]  # a digest of the experiment whose rounds have chosen these cells
+    absent: list[tuple[dict[str, Any], str]]  # places that cannot work, and why
+    methods: list[tuple[str, dict[str, Any]]]  # of each sampler, with its knobs
+    baseline: str
+    # By the hash of a user's code, the ways of compiling it that chains have ruled out.
+    fallbacks: NotRequired[dict[str, list[list[Any]]]]
+    outline: NotRequired[str]  # a hash of the settings that decide a search's cells
+
+
+def new_manifest(**fields: Any) -> Manifest:
+    """The manifest of a sweep that has yet to start, given all its other fields."""
+    fields["groups"] = fields["cells"]
+    return cast(Manifest, {"format_version": FORMAT, **fields, "failures": {}, "finished": False})
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -59,6 +71,7 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         stored = json.loads(path.read_bytes())
         check_format(stored, path)
+        stored = convert_manifest(stored) | {"cells": stored[CELLS_ON_DISK]}
         keys = Manifest.__required_keys__ | (Manifest.__optional_keys__ & stored.keys())
         manifest: Any = {key: stored[key] for key in Manifest.__annotations__ if key in keys}
         manifest["axes"]["h"] = list(map(float, manifest["axes"]["h"]))
@@ -71,9 +84,31 @@ def read_manifest(folder: Path) -> Manifest:
 
 def write_manifest(results: Results, manifest: Manifest) -> None:
     """Store a manifest, and so claim its runs against `gc`."""
+    stored = {key: value for key, value in manifest.items() if key != "cells"}
     with results.lock(results.collection_lock, shared=True):
         register(results)
-        write_json(results.folder(manifest["name"]) / MANIFEST, manifest)
+        write_json(results.folder(manifest["name"]) / MANIFEST, stored)
+
+
+def has_manifest(folder: Path) -> bool:
+    return manifest_time(folder) is not None
+
+
+def manifest_time(folder: Path) -> int | None:
+    """When a folder's manifest was last written, in nanoseconds. None if it has none."""
+    try:
+        return (folder / MANIFEST).stat().st_mtime_ns
+    except OSError:
+        return None
+
+
+def manifests_checksum(folders: Sequence[Path]) -> str:
+    return "".join(checksum(folder / MANIFEST) or "" for folder in folders)
+
+
+def is_from_another_release(manifest: Manifest) -> bool:
+    """Such a release may have given the same runs other ids."""
+    return manifest["versions"]["chainsweep"] != __version__
 
 
 def run_ids(manifest: Manifest) -> set[str]:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from chainsweep.errors import InputError
 from chainsweep.store.files import read_json, write_json, writing
-from chainsweep.store.ledger import SAMPLE, STAGES, Record, vacant_shelf
-from chainsweep.store.results import ANSWER, LEDGER, LOGS, MANIFEST, SO_FAR, SUMMARY
+from chainsweep.store.ledger import SAMPLE, STAGES, StageFiles, vacant_shelf
+from chainsweep.store.legacy import has_traces_of_format_1
+from chainsweep.store.results import LEDGER, LOGS, MANIFEST
 from chainsweep.store.sharing import follow, pointer
 
 OWNER = f"{LEDGER}/owner.json"
@@ -26,14 +27,9 @@ class Owner(NamedTuple):
 
 
 def is_ours(folder: Path) -> bool:
-    """Whether chainsweep made this folder. Format 1 kept no ledger, so its other traces count."""
-    return (
-        any(folder.glob(f"{LEDGER}/*.json"))
-        or (folder / LOGS / "sampled").is_file()
-        or ((folder / LOGS / "paper.log").is_file() and (folder / ANSWER).is_file())
-        or (folder.name == SO_FAR and (folder / SUMMARY).is_dir())
-        or _has_our_manifest(folder)
-    )
+    """Whether chainsweep made this folder."""
+    has_ledger = any(folder.glob(f"{LEDGER}/*.json"))
+    return has_ledger or has_traces_of_format_1(folder) or _has_our_manifest(folder)
 
 
 def _has_our_manifest(folder: Path) -> bool:
@@ -82,8 +78,8 @@ def real_place(file: Path) -> Path:
 
 
 def open_ledger(folder: Path) -> None:
-    """Mark a folder as ours, and write down what an earlier release left in it."""
-    for record in [Record(folder, stage) for stage in STAGES]:
+    """Mark a folder as ours, and list any outputs that it holds already."""
+    for record in [StageFiles(folder, stage) for stage in STAGES]:
         if not record.path.exists():
             record.save()
 
@@ -91,7 +87,7 @@ def open_ledger(folder: Path) -> None:
 def shelve_claims(folder: Path, runs: set[str]) -> Path:
     """Copy a folder's manifest into `replaced/`, with a claim on these runs that `gc` honours."""
     shelf = vacant_shelf(folder, [""])
-    Record(shelf, SAMPLE).certify(None, runs)
+    StageFiles(shelf, SAMPLE).certify(None, runs)
     if read_json(folder / MANIFEST):
         with writing(shelf / MANIFEST):
             shutil.copyfile(folder / MANIFEST, shelf / MANIFEST)

@@ -9,7 +9,9 @@ import numpy as np
 
 from chainsweep.errors import DamagedRunError
 from chainsweep.settings import Floats
-from chainsweep.store.files import FORMAT
+from chainsweep.store.files import FORMAT, whole_file
+from chainsweep.store.legacy import convert_run
+from chainsweep.store.results import Results
 from chainsweep.store.vocabulary import EXTRAS
 from chainsweep.store.zipped import ZipReader, ZipWriter
 
@@ -160,21 +162,11 @@ def write_run(
     extras: Mapping[str, Floats],
     attributes: dict[str, Any],
 ) -> None:
-    """Write one run in the current format.
+    """Write one run in the current format. `draws` may be a `StoredRun` of any format.
 
-    Parameters
-    ----------
-    file
-        Where the zip file goes.
-    draws
-        A chain's draws, or a `StoredRun` of any format that is to be written again.
-    indices
-        The index in the target of each recorded coordinate. These label the coordinates: columns'
-        names are not stored, since experiments that name them differently share the run.
-    extras
-        Arrays of `EXTRAS`, and those of burn-in under `WARMUP`, by path. Empty ones are left out.
-    attributes
-        The root's attributes. The seed in its `settings` labels the chain.
+    `indices` has the index in the target of each recorded coordinate. Their names are not stored,
+    since experiments that name them differently share the run. `extras` has the arrays of `EXTRAS`,
+    and those of burn-in under `WARMUP`, by path.
     """
     layout, writer = draws.layout, ZipWriter(file)
     sizes = {"chain": 1, **layout.row_sizes}
@@ -211,6 +203,19 @@ def write_run(
     writer.finish(attributes | {"format_version": FORMAT})
 
 
+def save_run(
+    results: Results,
+    draws: Draws,
+    indices: np.ndarray,
+    extras: Mapping[str, Floats],
+    attributes: dict[str, Any],
+    replace: bool,
+) -> None:
+    """Store a run under its `id`. One that is there already stays, unless `replace`."""
+    with whole_file(results.run_path(attributes["id"]), results.partial, replace) as file:
+        write_run(file, draws, indices, extras, attributes)
+
+
 class CellFiles:
     """The runs of a cell, each open in turn. Small ones are read only the first time."""
 
@@ -240,6 +245,7 @@ class StoredRun(ZipReader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self.attributes = convert_run(self.attributes)
         functions = tuple(self.attributes["settings"]["functions"])
         arrays = {name: self.nodes[f"posterior/{name}"] for name in functions}
         _, steps, *ensemble = self.nodes[LP]["shape"]
@@ -301,6 +307,9 @@ class StoredRun(ZipReader):
         """What a user's sampler monitored in burn-in, and at which draws, by path."""
         paths = (path for path in self.nodes if path.startswith(WARMUP))
         return {path: self.read_array(path).ravel() for path in paths if path != f"{WARMUP}chain"}
+
+    def has(self, path: str) -> bool:
+        return path in self.nodes
 
     def extra(self, path: str) -> Floats:
         """One of EXTRAS; empty if the run has none."""

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from chainsweep.errors import StoreError
 from chainsweep.store.files import read_json, to_json, write_json
-from chainsweep.store.results import LOCK, Results
+from chainsweep.store.results import LOCK, RUNS, Results
 
-SIGNATURE = ".used-by-{}.json"
+NOTE = ".used-by-{}.json"
 
 
 def pointer(target: Path, start: Path) -> list[str]:
@@ -31,11 +31,11 @@ def is_linked(results: Results) -> bool:
 
 
 def register(results: Results) -> None:
-    """Sign a `runs/` that lies elsewhere, since a link cannot be seen from its far end."""
+    """If `runs/` is a link, leave a note at its target, from which the link cannot be seen."""
     if is_linked(results):
         names = pointer(results.root.resolve(), results.runs)
         key = hashlib.sha256(to_json(names[0])).hexdigest()[:16]
-        write_json(results.runs / SIGNATURE.format(key), names)
+        write_json(results.runs / NOTE.format(key), names)
 
 
 def sharers(results: Results) -> list[Results]:
@@ -44,17 +44,17 @@ def sharers(results: Results) -> list[Results]:
     roots = {root}
     if (runs.parent / LOCK).exists():  # the runs lie in another results folder
         roots.add(runs.parent)
-    # A folder has not signed if it was last run before it was linked, or in format 1.
+    # A folder that was last run before it was linked has not registered, so look nearby too.
     nearby = [*_inside(root.parent), *(at / root.name for at in _inside(root.parent.parent))]
-    roots |= {at.resolve() for at in nearby if _leads_to(at / "runs", runs)}
-    for signature in runs.glob(SIGNATURE.format("*")):
-        names = read_json(signature) or ["", "another folder"]
+    roots |= {at.resolve() for at in nearby if _leads_to(at / RUNS, runs)}
+    for note in runs.glob(NOTE.format("*")):
+        names = read_json(note) or ["", "another folder"]
         if not (found := follow(list(filter(None, names)), runs)):
             raise StoreError(
                 f"{names[-1]} also uses {runs}, and cannot be found. If it has moved, run one of"
-                f" its experiments there. Then, or if it is gone for good, delete {signature}"
+                f" its experiments there. Then, or if it is gone for good, delete {note}"
             )
-        roots |= {at for at in found if _leads_to(at / "runs", runs) or not (at / "runs").exists()}
+        roots |= {at for at in found if _leads_to(at / RUNS, runs) or not (at / RUNS).exists()}
     return list(map(Results, sorted(roots)))
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from chainsweep.errors import StoreError
 from chainsweep.store.files import FORMAT, TEMPORARY, check_format, remove, temporary_name, writing
-from chainsweep.store.ledger import AGGREGATE, REPORTING, Record
+from chainsweep.store.ledger import AGGREGATE, REPORTING, StageFiles
+from chainsweep.store.legacy import convert_summary
 from chainsweep.store.results import MANIFEST, SUMMARY
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def read_summary(folder: Path) -> "xr.Dataset":
         root = json.loads((path / "zarr.json").read_bytes())
         check_format(root["attributes"], path)
         _check_chunks(path, root)
-        return from_disk(xr.open_zarr(path, chunks=None).load())
+        return from_disk(convert_summary(xr.open_zarr(path, chunks=None).load()))
     except (StoreError, MemoryError, PermissionError):
         raise
     except Exception as error:  # a decompressor may raise anything
@@ -72,7 +73,7 @@ def _check_chunks(path: Path, root: dict[str, Any]) -> None:
 
 def retire_outputs(folder: Path) -> None:
     """Remove all that we made from an earlier manifest, so that what exists is current."""
-    for record in [Record(folder, stage) for stage in (REPORTING, AGGREGATE)]:
+    for record in [StageFiles(folder, stage) for stage in (REPORTING, AGGREGATE)]:
         record.withdraw()
         record.certify(None, [])
     for unfinished in folder.glob(f"{MANIFEST}{TEMPORARY[1:]}"):  # left by a kill

@@ -1,4 +1,4 @@
-"""What a stage wrote in a folder that keeps no record of it, as none did in format 1."""
+"""Which files a stage wrote, inferred where a folder's ledger is absent or damaged."""
 
 import re
 from contextlib import suppress

@@ -1,5 +1,9 @@
 """The names of results, and what each means."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 PER_RUN = {
     "status": "`ok`, `stuck`, `failed`, `pending`, or `absent` (not in the grid, or unfit)",
     "error": "why a run failed",
@@ -19,7 +23,7 @@ PER_RUN = {
     "radial_mean": "the mean of the radial probability-integral transform U, which should be 1/2",
     "radial_ess": "the ESS of U",
     "seconds": "the CPU time of the steps after burn-in, less that of criteria",
-    "cpu": "the processor that `seconds` was measured on; empty for format 1's wall times",
+    "cpu": "the processor that `seconds` was measured on; empty if they are wall time",
     "density_calls": "densities charged after burn-in, one with each gradient included",
     "gradient_calls": "gradients charged after burn-in; with `density_calls`, all the calls",
     "burn_in_seconds": "the CPU time of burn-in, the fitting of a metric included",
@@ -128,6 +132,8 @@ PER_SETUP = {
     "budget": "the calls after burn-in at which a run ends; NaN if `draws` was given",
     "absent_reason": "why the sampler cannot work on this target; otherwise empty",
     "target_title": "the built-in or the file behind the target",
+    "compiled_by": "what compiled the density: `tracer`, `numba` or `python` for a model of yours,"
+    " and otherwise `built-in`; empty if that was not recorded",
     "truth": "what errors are measured by: `exact moments`, `exact draws`, `reference`, or empty",
     "truth_error": "the `squared_error` that the exact answer would be given by that",
     "thin": "steps per stored draw",
@@ -336,3 +342,33 @@ MEANINGS = (
     | ANSWERS
 )
 RESERVED_NAMES = {*MEANINGS, *AXES, *LABELS, OWN_H, POSITION}
+
+# The measurements that are text. Every other is a float.
+TEXT = {"status", "error", "run_id", "cpu", "truth", "parameters", "coordinate_name"}
+TEXT |= {"sampler_title", "sampler_options", "target_title", "absent_reason", "contraction_norm"}
+TEXT |= {"nan_place", "plateau_place", "wall_place"}
+TEXT |= {"failed_check", "passed_check", "skipped_check", "compiled_by"}
+# The measurements that have a last dim of their own, after the grid's.
+BY_DIM = {
+    "coordinate": {*PER_COORDINATE, *POOLED, *LABELS, "exact_mean", "exact_sd"},
+    "criterion": {*PER_CRITERION, "criterion_level", "violation_bound"},
+    "cost": {*PER_COST},
+    "time": {
+        "tv_bound",
+        "tv_bound_se",
+        "wasserstein_bound",
+        "wasserstein_bound_se",
+        "mean_distance",
+    },
+}
+
+
+def own_dims(name: str) -> list[str]:
+    return [dim for dim, names in BY_DIM.items() if name in names]
+
+
+def blank(name: str, shape: Sequence[int]) -> np.ndarray:
+    """A measurement's array before anything is measured."""
+    if name in TEXT:
+        return np.full(shape, "absent" if name == "status" else "", object)
+    return np.full(shape, np.nan)

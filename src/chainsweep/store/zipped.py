@@ -10,7 +10,7 @@ import io
 import itertools
 import math
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -32,7 +32,19 @@ ROOT = (
 SMALL_BYTES = 2**17  # so small a file is read whole
 FILL = {"float64": "NaN", "int64": 0, "uint8": 0, "bool": False}
 
-blosc.use_threads = False
+
+def _in_one_thread(blosc_function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call Blosc without its thread pool, and leave the process's setting as it was.
+
+    The pool stores blocks in the order in which they finish, so a run's bytes would vary.
+    """
+    if (setting := blosc.use_threads) is False:
+        return blosc_function(*arguments)
+    blosc.use_threads = False
+    try:
+        return blosc_function(*arguments)
+    finally:
+        blosc.use_threads = setting
 
 
 @functools.cache
@@ -98,7 +110,8 @@ class ZipWriter:
     def write_chunk(self, path: str, position: Sequence[int], values: np.ndarray) -> None:
         if values.shape != (shape := self.chunks[path]):  # a chunk at the edge is stored whole
             values = np.pad(values, [(0, a - b) for a, b in zip(shape, values.shape, strict=True)])
-        packed = blosc.compress(np.ascontiguousarray(values), b"lz4", 5, blosc.NOSHUFFLE)
+        values = np.ascontiguousarray(values)
+        packed = _in_one_thread(blosc.compress, values, b"lz4", 5, blosc.NOSHUFFLE)
         self.archive.put(chunk_key(path, position), packed)
 
     def write_array(self, path: str, dims: Sequence[str], values: np.ndarray) -> None:
@@ -150,7 +163,7 @@ class ZipReader:
         shape = node["chunk_grid"]["configuration"]["chunk_shape"]
         values = np.empty(shape, node["data_type"])
         with damage_named(self.path):
-            blosc.decompress(self.zip.read(chunk_key(path, position)), values)
+            _in_one_thread(blosc.decompress, self.zip.read(chunk_key(path, position)), values)
         ends = (
             size - at * step for size, at, step in zip(node["shape"], position, shape, strict=True)
         )

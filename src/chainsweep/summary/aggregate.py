@@ -45,7 +45,7 @@ def _read_moments(results: Results, run_ids: tuple[str, ...]) -> Moments | None:
     for run_id in run_ids:
         with StoredRun(results.run_path(run_id)) as run:
             tables.append(run.extra("probes/moments"))
-    return pooled_moments(tables) if all(map(len, tables)) else None  # format 1 has none
+    return pooled_moments(tables) if all(map(len, tables)) else None
 
 
 def with_answers(summary: xr.Dataset, read_moments: ReadMoments = lambda _: None) -> xr.Dataset:

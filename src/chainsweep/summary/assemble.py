@@ -16,29 +16,6 @@ from chainsweep.store.manifests import CellRecord, Manifest, place_of, places_al
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
 
-TEXT = {
-    "status": "absent",
-    "error": "",
-    "run_id": "",
-    "cpu": "",
-    "nan_place": "",
-    "plateau_place": "",
-    "wall_place": "",
-    "sampler_options": "",
-    "failed_check": "",
-    "passed_check": "",
-    "skipped_check": "",
-    "sampler_title": "",
-    "target_title": "",
-    "absent_reason": "",
-    "truth": "",
-    "parameters": "",
-    "coordinate_name": "",
-    "contraction_norm": "",
-}
-CURVES = ("tv_bound", "tv_bound_se", "wasserstein_bound", "wasserstein_bound_se", "mean_distance")
-BY_COORDINATE = {*words.PER_COORDINATE, *words.POOLED, *words.LABELS, "exact_mean", "exact_sd"}
-BY_CRITERION = {*words.PER_CRITERION, "criterion_level", "violation_bound"}
 CONTRACTION = {name for name in words.ACROSS_PAIRS if name.startswith(("contraction", "mean_"))}
 
 
@@ -48,25 +25,23 @@ class Arrays:
     def __init__(
         self, axes: Mapping[str, Sequence[Any]], dims: list[str], names: Iterable[str]
     ) -> None:
-        self.dims = {name: [*dims, *_own_axis(name)] for name in names}
+        self.dims = {name: [*dims, *words.own_dims(name)] for name in names}
         self.arrays = {
-            name: np.full(
-                [len(axes[dim]) for dim in all_dims],
-                TEXT.get(name, np.nan),
-                object if name in TEXT else float,
-            )
+            name: words.blank(name, [len(axes[dim]) for dim in all_dims])
             for name, all_dims in self.dims.items()
         }
 
     def put(self, at: tuple[Any, ...], values: Mapping[str, Any], criteria: list[int]) -> None:
+        """`criteria` gives the position on the axis `criterion` of each of the setup's own."""
         for name, array in self.arrays.items():
             if (value := values.get(name)) is None:
                 continue
-            if name in BY_COORDINATE or name == "squared_error":
+            last = self.dims[name][-1]
+            if last in ("coordinate", "cost"):
                 array[at][..., : len(value)] = value
-            elif name in BY_CRITERION:
+            elif last == "criterion":
                 array[at][..., criteria] = value
-            elif name in CURVES:  # a bound keeps its last value; a distance is unknown beyond it
+            elif last == "time":  # a bound keeps its last value; a distance is unknown beyond it
                 array[at] = np.nan if name == "mean_distance" else value[-1]
                 array[at][..., : len(value)] = value
             else:
@@ -74,16 +49,6 @@ class Arrays:
 
     def variables(self) -> dict[str, Any]:
         return {name: (self.dims[name], array) for name, array in self.arrays.items()}
-
-
-def _own_axis(name: str) -> list[str]:
-    if name in BY_COORDINATE:
-        return ["coordinate"]
-    if name in BY_CRITERION:
-        return ["criterion"]
-    if name == "squared_error":
-        return ["cost"]
-    return ["time"] if name in CURVES else []
 
 
 def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
@@ -94,7 +59,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
     cell_dims = [dim for dim in manifest["axes"] if dim != "seed"]
     setup_dims = [dim for dim in cell_dims if dim != "h"]
     per_pair, across_pairs = _coupling_names(manifest)
-    declared = dict(pair for setup in manifest["setups"] for pair in setup.get("statistics", ()))
+    declared = dict(pair for setup in manifest["setups"] for pair in setup["statistics"])
     per_run = [*words.PER_RUN | declared, *words.PER_COORDINATE, *words.PER_CRITERION, *per_pair]
     runs = Arrays(axes, [*cell_dims, "seed"], per_run)
     cells = Arrays(axes, cell_dims, [*words.POOLED, *words.ACROSS_SEEDS, *across_pairs])
@@ -112,7 +77,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
         at = {dim: position[dim][value] for dim, value in place.items()}
         where = tuple(at.get(dim, slice(None)) for dim in cell_dims)
         criteria = [position["criterion"][label] for label in facts["criterion"]]
-        derived = {"runs_once": "h" not in at, "largest_step": np.inf}
+        derived = {"runs_once": "h" not in at}
         setups.put(tuple(map(at.get, setup_dims)), derived | facts | across, criteria)
         cells.put(where, across | {"doublings": cell.get("doublings", 0)}, criteria)
         for seed in range(len(cell["runs"])):
@@ -124,7 +89,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
             curves += [((*where, seed), _from_first_step(curve, run))] if curve is not None else []
             for library, version in run.get("versions", {}).items():
                 versions[library].add(version)
-    for place, reason in manifest.get("absent", ()):
+    for place, reason in manifest["absent"]:
         at = {dim: position[dim][value] for dim, value in place.items()}
         setups.put(tuple(map(at.get, setup_dims)), {"absent_reason": reason}, [])
     axes["cost"] = COSTS[: max((len(curve) for _, curve in curves), default=0)]
@@ -149,7 +114,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
         summary[name].attrs["description"] = meaning
     made_by = {library: sorted(found) for library, found in versions.items()}
     summary.attrs = {"experiment": manifest["name"], "versions": json.dumps(made_by)}
-    summary.attrs["baseline"] = manifest.get("baseline", "")
+    summary.attrs["baseline"] = manifest["baseline"]
     return _with_labels(summary, setup_dims[2:])
 
 
@@ -163,16 +128,16 @@ def _own_step_sizes(manifest: Manifest) -> dict[str, dict[float, int]]:
 
 
 def _from_first_step(curve: list[Any], run: Mapping[str, Any]) -> np.ndarray:
-    """One step of many walkers may be precise already, but cannot be had for less than it costs."""
+    """A run's `squared_error`, with NaN at costs that do not pay for one step of an ensemble."""
     errors = np.array(curve, float)
-    if run.get("walkers", 1) > 1:
+    if run["walkers"] > 1:
         step_calls = (run["density_calls"] + run["gradient_calls"]) / run["draws_made"]
         errors[COSTS[: len(errors)] < step_calls] = np.nan
     return errors
 
 
 def _methods(manifest: Manifest) -> dict[str, Any]:
-    methods = manifest.get("methods") or [(label, {}) for label in manifest["axes"]["sampler"]]
+    methods = manifest["methods"]
     return {
         "method": ("sampler", np.array([method for method, _ in methods], object)),
         "knobs": ("sampler", np.array([json.dumps(knobs) for _, knobs in methods], object)),
@@ -223,16 +188,15 @@ def _read_run(manifest: Manifest, results: Results, cell: CellRecord, seed: int)
     return {
         "run_id": run_id,
         "versions": attributes["versions"],
-        "cpu": attributes["cpu"] if "burn_in_seconds" in measures else "",  # else it is wall time
+        "cpu": attributes["cpu"],
         "status": "stuck" if measures["stuck"] else "ok",
-        "draws_made": attributes["settings"]["draws"],  # format 1 has no budget, and omits it
         **measures,
         **attributes["statistics"],
     }
 
 
 def _with_labels(summary: xr.Dataset, swept: list[str]) -> xr.Dataset:
-    """Make the coordinates' labels follow a swept key only if it changes them."""
+    """Drop each swept key's dim from the coordinates' labels, unless they vary along it."""
     for name in words.LABELS:
         for dim in swept:
             first = summary[name].isel({dim: 0}, drop=True)

@@ -11,7 +11,6 @@ from chainsweep.mcmc.chain.chain import Chain
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.runner import Recording
 from chainsweep.mcmc.chain.trace import Trace
-from chainsweep.mcmc.checks.agreement import unfit_functions, users_parts
 from chainsweep.store.cache import note_length, noted_lengths
 from chainsweep.store.checkpoints import packed, unpack
 from chainsweep.store.results import Results
@@ -24,7 +23,7 @@ LARGEST_ENDING = 2**30
 
 def ending(chain: Recording, results: Results, is_wanted: bool) -> dict[str, Any]:
     """What a finished chain's file should hold, so that a longer run can go on from it."""
-    if not isinstance(chain, Chain) or not (is_wanted or _is_dear(chain.setup)):
+    if not isinstance(chain, Chain) or not (is_wanted or _is_expensive(chain.setup)):
         return {}
     arrays = chain.untimed_arrays()
     if sum(getattr(array, "nbytes", 0) for array in arrays) > LARGEST_ENDING:
@@ -33,8 +32,9 @@ def ending(chain: Recording, results: Results, is_wanted: bool) -> dict[str, Any
     return {ENDING: packed(arrays)}
 
 
-def _is_dear(setup: Setup) -> bool:
-    return setup.likely_steps * setup.step_seconds > LEAST_SECONDS or bool(users_parts(setup))
+def _is_expensive(setup: Setup) -> bool:
+    is_built_in = setup.target.is_built_in and setup.sampler.is_built_in  # so its speed is known
+    return not is_built_in or setup.likely_steps * setup.step_seconds > LEAST_SECONDS
 
 
 class Shorter(NamedTuple):
@@ -50,7 +50,7 @@ def shorter_run(run: Run, results: Results) -> Shorter | None:
         path = results.run_path(run._replace(setup=setup.with_length(length)).run_id)
         with suppress(FileNotFoundError, DamagedRunError, NewerFormatError), StoredRun(path) as old:
             # Another release may keep other arrays.
-            if ENDING in old.nodes and old.attributes["versions"]["chainsweep"] == __version__:
+            if old.has(ENDING) and old.attributes["versions"]["chainsweep"] == __version__:
                 old.verify()
                 return Shorter(path, old.attributes["cpu"])
     return None
@@ -58,8 +58,7 @@ def shorter_run(run: Run, results: Results) -> Shorter | None:
 
 def take_over(chain: Recording, shorter: Shorter | None) -> Iterator[Trace]:
     """Put a new chain where a shorter run ended, and yield that run's draws."""
-    # That run may have used compiled code that has since been found unfit.
-    if not (shorter and isinstance(chain, Chain)) or unfit_functions(chain.setup):
+    if not (shorter and isinstance(chain, Chain)):
         return
     with StoredRun(shorter.path) as stored:
         unpack(stored.extra(ENDING), chain.untimed_arrays())

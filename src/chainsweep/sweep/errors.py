@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from chainsweep.diagnostics.error import (
-    COSTS,
     Truth,
     largest_square,
     running_misses,
@@ -63,10 +62,7 @@ def cell_errors(
 
 def _from_draws(run: StoredRun, thin: int, truth: Truth) -> tuple[Floats, Floats]:
     """A run's `squared_error` at each cost that it reached, and its last misses."""
-    measures, draws = run.attributes["measures"], run.layout.draws
-    if (steps := measures.get("steps_at_cost")) is None:  # format 1, whose steps all cost the same
-        calls = measures["density_calls"] + measures["gradient_calls"]
-        steps = np.ceil(COSTS[calls >= COSTS] * (draws * thin / max(calls, 1)))
+    steps, draws = run.attributes["measures"]["steps_at_cost"], run.layout.draws
     lengths = np.append(np.array(steps, int) // thin, draws).clip(1, draws)
     misses = np.full((len(lengths), 2, len(truth.mean)), math.nan)
     for strip, place in run.layout.places().items():

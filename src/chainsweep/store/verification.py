@@ -1,0 +1,52 @@
+"""Finding damage in stored runs, summaries and reports."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from chainsweep.errors import DamagedRunError, NewerFormatError, StoreError
+from chainsweep.store.files import is_writable
+from chainsweep.store.ledger import AGGREGATE, CHANGED, REPORTING, UNRECORDED, StageFiles
+from chainsweep.store.results import SUMMARY, Results
+from chainsweep.store.runs import StoredRun
+from chainsweep.store.summaries import read_summary
+from chainsweep.store.unrecorded import is_cut_short
+
+
+def damaged_runs(results: Results, runs: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Check these runs' checksums, and yield each bad one's id and what is wrong.
+
+    A bad run is set aside, to be made again, unless the folder is read-only.
+    """
+    for run_id in runs:
+        path = results.run_path(run_id)
+        try:
+            with StoredRun(path) as run:
+                run.verify()
+        except FileNotFoundError:
+            continue
+        except DamagedRunError as error:
+            if is_writable(path.parent):
+                results.set_aside(path)
+            yield run_id, str(error)
+
+
+def damaged_outputs(folder: Path) -> Iterator[str]:
+    """Say what is wrong with each missing or damaged file of a folder's summary and report."""
+    for stage in AGGREGATE, REPORTING:
+        for name, fault in StageFiles(folder, stage).faults().items():
+            if fault != UNRECORDED:
+                yield f"{folder / name} {fault}"
+            elif _looks_damaged(folder, name):
+                yield f"{folder / name} {CHANGED}"
+
+
+def _looks_damaged(folder: Path, name: str) -> bool:
+    if name != SUMMARY:
+        return is_cut_short(folder / name)
+    try:
+        read_summary(folder)
+    except NewerFormatError:
+        raise
+    except StoreError:
+        return True
+    return False
