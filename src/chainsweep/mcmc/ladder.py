@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chainsweep.compiler.jit import inline, kernel
+from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.mcmc.state import State
 from chainsweep.settings import Floats
 
 # The columns of `Ladder.table`. The last two are of a rung's latest step.
 BETA, HOT_STEP_SIZE, LOG_RATIO, SWAP_CHANCE = range(4)
-SWAP_ROUNDS, LOWEST_PAIR = range(2)  # the entries of `Ladder.turns`
+# The entries of `Ladder.turns`: how many rounds of swaps were made, and the lowest rung that swaps.
+SWAP_ROUNDS, LOWEST_PAIR = range(2)
 
 
 @summed
@@ -79,26 +80,21 @@ class TemperedDensity(NamedTuple):
 
 
 class Ladder(NamedTuple):
-    """It is the end of a state's memory, after that of the local sampler. A row is a rung."""
+    """The state of every rung, one a row."""
 
     points: Floats
     grads: Floats  # of the rung's own law, as is `lps`
     lps: Floats
     table: Floats
-    headings: NDArray[np.int64]  # of the state on each rung: 1 from the cold end, 2 on its way back
+    headings: NDArray[np.int64]  # of the state on each rung, for counting round trips
     turns: NDArray[np.int64]
     centre: Floats  # of ρ
     precision: Floats
 
 
-@inline
-def ladder_of(state: State) -> Ladder:
-    return Ladder(*state.memory[-8:])
-
-
 def fill_rungs(state: State) -> None:
     """Put the state's current point on every rung."""
-    ladder = ladder_of(state)
+    ladder = state.ladder
     ladder.points[:], ladder.grads[:], ladder.lps[:] = state.current
     retemper(ladder, ladder.table[:, BETA])
 

@@ -36,7 +36,7 @@ class Monitored(Protocol):
         """The values of the target's own functions."""
 
 
-class Criterion(Protocol):
+class ConvergenceTest(Protocol):
     def passes(self, x: Floats) -> bool:
         """The user's own test of convergence."""
 
@@ -79,7 +79,7 @@ class RadialLaw(Feature, Protocol):
 
 
 class OwnCriterion(Feature, Protocol):
-    """Its density is a `Criterion`."""
+    """Its density is a `ConvergenceTest`."""
 
     needed_as: ClassVar[str] = "a criterion(x) in the target's file"
 

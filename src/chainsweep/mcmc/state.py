@@ -1,13 +1,14 @@
-"""A chain's state, the charging of calls, and the one Metropolis test."""
+"""A chain's state, a step's outcome, the counting of calls, and the Metropolis test."""
 
 import math
 from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numba.extending import overload
 from numpy.typing import NDArray
 
-from chainsweep.compiler.jit import inline
+from chainsweep.compiler.jit import INLINED, inline
 from chainsweep.compiler.simd.loops import summed
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import aligned, copy, zeros
@@ -15,7 +16,7 @@ from chainsweep.mcmc.metric import Metric
 from chainsweep.mcmc.protocols import Density
 from chainsweep.settings import Floats
 
-# A gradient is charged as a density and a gradient, so the first two add up to the calls.
+# The entries of `State.counts`. A gradient counts as a density call and a gradient call.
 DENSITY_CALLS, GRADIENT_CALLS, NANS = range(3)
 NAN_EXAMPLES, NAN_ENTRIES = 32, 4096  # fewer examples are kept in high dimension
 
@@ -32,15 +33,37 @@ class State(NamedTuple):
     metric: Metric
     counts: NDArray[np.int64]
     nan_moves: Floats  # both ends of the latest moves that met a NaN: (example, 2, dimension)
-    memory: tuple[Any, ...] = ()  # anything else that lasts from step to step
+    memory: Any = ()  # the sampler's own NamedTuple, of the arrays that last from step to step
+    ladder: Any = ()  # under tempering, the `Ladder` of all the rungs
 
 
 class Outcome(NamedTuple):
     """What a step returns."""
 
     accepted: bool
-    log_ratio: float  # of the Metropolis test; 0 or -inf where there is none
-    statistics: tuple[float, ...] = ()  # those that the sampler declares
+    log_ratio: float  # of the Metropolis test, even one that is skipped; else 0 or -inf
+    diverged: bool
+    statistics: tuple[float, ...]  # only to be recorded, in the order of `Sampler.statistics`
+
+
+@inline
+def write_statistics(outcome: Outcome, row: Floats, start: int) -> None:
+    values = (0.0, *outcome.statistics)  # Numba cannot index an empty tuple
+    for k in range(1, len(values)):
+        row[start + k - 1] = values[k]
+
+
+def as_tuple(values: Floats, like: tuple[float, ...]) -> tuple[float, ...]:
+    """A compiled tuple's length is part of its type, so `like` is a tuple of the right length."""
+    return tuple(values.tolist())
+
+
+@overload(as_tuple, jit_options=INLINED, strict=False)
+def _as_tuple_by_halves(values: Any, like: Any) -> Any:
+    half = len(like) // 2
+    if half == 0:
+        return lambda values, like: (values[0],)
+    return lambda values, like: as_tuple(values, like[:half]) + as_tuple(values[half:], like[half:])
 
 
 def new_state(x: Floats, metric: Metric, with_grad: bool) -> State:
@@ -91,13 +114,13 @@ def metropolis(state: State, log_proposal_ratio: float, threshold: float) -> Out
         log_ratio = -math.inf
         if state.proposed.lp[0] != -math.inf:
             note_nan(state)
-    return Outcome(log_ratio > -threshold, log_ratio, ())
+    return Outcome(log_ratio > -threshold, log_ratio, False, ())
 
 
 @inline
 def decided(accepted: bool) -> Outcome:
     """The outcome of a step that has no Metropolis test."""
-    return Outcome(accepted, 0.0 if accepted else -math.inf, ())
+    return Outcome(accepted, 0.0 if accepted else -math.inf, False, ())
 
 
 @partial(summed, stores=1)
@@ -124,7 +147,7 @@ def arrays_in(value: Any) -> list[Any]:
 
 def restart_from(state: State, fresh: State) -> None:
     """Overwrite the point and the sampler's memory. The metric, counts and generators stay."""
-    old, new = (arrays_in((each.current, each.memory)) for each in (state, fresh))
+    old, new = (arrays_in((each.current, each.memory, each.ladder)) for each in (state, fresh))
     for array, values in zip(old, new, strict=True):
         if isinstance(array, np.ndarray):
             array[...] = values
@@ -132,5 +155,5 @@ def restart_from(state: State, fresh: State) -> None:
 
 def checkpoint_arrays(state: State, rng: Random) -> list[Any]:
     """All that a checkpoint must hold for the next step to be the same."""
-    own = arrays_in((state.current, state.counts, state.nan_moves, state.memory))
+    own = arrays_in((state.current, state.counts, state.nan_moves, state.memory, state.ladder))
     return [*own, *map(np.asarray, cast(tuple, state.metric)), rng.streams, rng.stock, rng.used]

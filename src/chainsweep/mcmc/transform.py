@@ -100,16 +100,16 @@ class Transform:
         """The inverse of `given_point`."""
         return self._entries(self.to_target(point)) if self.parameters else self.to_user(point)
 
-    def selection(self, indices: NDArray[np.int64]) -> "Selection":
+    def selection(self, indices: NDArray[np.int64]) -> "ChosenCoordinates":
         left, right = self.rotation
         units = aligned(self.units, self.dimension)[indices]
-        return Selection(
+        return ChosenCoordinates(
             indices.astype(np.uint64), units, Rotation(aligned(left[:, indices]), right)
         )
 
 
 @kernel
-class Selection(NamedTuple):
+class ChosenCoordinates(NamedTuple):
     """`Transform.to_user` for a few coordinates, inside the loop."""
 
     indices: NDArray[np.uint64]

@@ -7,7 +7,7 @@ from scipy.linalg import expm
 
 import chainsweep
 from chainsweep.errors import InputError
-from chainsweep.mcmc.adaptation.trajectories import LEAPFROGS, PERSISTENCE
+from chainsweep.mcmc.adaptation.path_length import LEAPFROGS, PERSISTENCE
 from chainsweep.mcmc.chain.chain import Chain, whole_trace
 
 pytestmark = pytest.mark.slow  # each case compiles a loop of its own
@@ -30,7 +30,7 @@ def test_paths_are_fitted_to_the_widest_coordinate():
     target = {"name": "gaussian", "precision": [1 / 400, *[1] * 19]}
     run = build_run(target, {"name": "malt", "preconditioned": False}, h="auto", burn_in=3000)
     whole_trace(chain := Chain(run, probed=False))
-    plan, measured = chain.state.memory[0], chain.measures()
+    plan, measured = chain.state.memory.plan, chain.measures()
     length = np.sqrt(measured["step"])
     assert plan[LEAPFROGS] * length == pytest.approx(40, rel=0.25)
     assert -np.log(plan[PERSISTENCE]) / length == pytest.approx(1 / 20, rel=0.25)

@@ -58,7 +58,7 @@ class Counting(NamedTuple):
 
     def step(self, density, state, h, rng):
         outcome = self.inner.step(density, state, h, rng)
-        self.divergences[0] += outcome.statistics[0]
+        self.divergences[0] += outcome.diverged
         return outcome
 
 

@@ -12,7 +12,7 @@ from chainsweep.compiler.simd.random import generator
 from chainsweep.diagnostics import mcse_mean
 from chainsweep.errors import InputError
 from chainsweep.mcmc.chain.chain import Chain, whole_trace
-from chainsweep.mcmc.ladder import BETA, Base, TemperedDensity, ladder_of
+from chainsweep.mcmc.ladder import BETA, Base, TemperedDensity
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
 from chainsweep.mcmc.samplers.tempering import LOCAL_SAMPLERS, Tempering
 
@@ -98,7 +98,7 @@ def test_a_fault_on_the_hot_rungs_alone_is_caught():
 def test_rungs_keep_their_own_density_and_gradient_through_swaps_and_tuning():
     run = build_run(GAUSSIAN, "tempering", h="auto", burn_in=200, draws=300)
     whole_trace(chain := Chain(run, probed=False))
-    ladder, grad = ladder_of(chain.state), np.zeros(3)
+    ladder, grad = chain.state.ladder, np.zeros(3)
     betas = ladder.table[:, BETA]
     assert (betas[0], betas[-1]) == (1, 0.01)
     assert (np.diff(betas) < 0).all()

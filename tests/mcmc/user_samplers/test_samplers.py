@@ -110,7 +110,7 @@ def test_state_and_generator_resume_from_a_checkpoint(write, tmp_path):
     checkpoints.save(first.time, first.checkpoint_arrays())
     checkpoints.restore(second.checkpoint_arrays())
     assert (whole_trace(second).values[:98] == expected.values[3:]).all()
-    assert [part.item() for part in second.state.memory[2:]] == [3, 1]
+    assert [part.item() for part in second.state.memory.own] == [3, 1]
 
 
 @pytest.mark.parametrize(

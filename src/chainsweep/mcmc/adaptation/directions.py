@@ -1,6 +1,6 @@
 """The low-rank part of a learnt metric: directions that are wider or narrower than the rest.
 
-They are found on the first half of a stage, and measured on the second. So a direction is kept
+They are found on the first half of a window, and measured on the second. So a direction is kept
 only if it helps on draws that it was not fitted to.
 """
 
@@ -15,28 +15,20 @@ from chainsweep.compiler.simd.matrices import (
     products,
 )
 from chainsweep.mcmc.adaptation.scales import best_variance, effective_draws
-from chainsweep.mcmc.adaptation.stage import DRAWS, GRADIENTS
+from chainsweep.mcmc.adaptation.window import DRAWS, GRADIENTS
 from chainsweep.mcmc.metric import Shape
 from chainsweep.settings import Floats
 
 FEWEST_POINTS = 8
 WORTHWHILE = 1.3  # a variance this many times the usual one, or as much less, repays its cost
-STANDARD_ERRORS = 2.0  # by which it must pass that
+STANDARD_ERRORS = 2.0  # by which a direction's variance must pass that
 
 
 def fit_directions(points: Floats, scale: Floats, searched: int, most: int) -> Shape:
-    """Return the shape that adds to some scales the directions that a stage shows.
+    """Return the shape that adds at most `most` directions to some fitted scales.
 
-    Parameters
-    ----------
-    points
-        Draws in order, and their gradients if there are any: (kind, row, dimension).
-    scale
-        The diagonal part, already fitted.
-    searched
-        The dimension of the subspace to look in. Time grows with its cube.
-    most
-        How many directions may be kept.
+    `points` are draws in order, and any gradients: (kind, row, dimension). The directions are
+    sought in a subspace of dimension `searched`, and time grows with its cube.
     """
     kinds, rows, d = points.shape
     diagonal = Shape(scale, np.empty((0, d)), np.empty(0))
@@ -59,7 +51,7 @@ def fit_directions(points: Floats, scale: Floats, searched: int, most: int) -> S
         return diagonal
 
     ratio = found / usual
-    margin = np.maximum(ratio, 1 / ratio) / _grown(STANDARD_ERRORS * error)
+    margin = np.maximum(ratio, 1 / ratio) / _rough_exp(STANDARD_ERRORS * error)
     agrees = (ratio > 1) == (expected > _median(expected))
     kept = np.flatnonzero((margin > WORTHWHILE) & (margin < 1e16) & agrees)
     kept = kept[np.argsort(-margin[kept], kind="stable")[:most]]
@@ -100,6 +92,6 @@ def _median(values: Floats) -> float:
     return np.sort(values)[len(values) // 2]
 
 
-def _grown(x: Floats) -> Floats:
-    """About exp(x), for x up to 3."""
+def _rough_exp(x: Floats) -> Floats:
+    """A Taylor polynomial, good for x up to 3. NumPy's exp has other last bits on other CPUs."""
     return 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x / 24)))

@@ -1,4 +1,4 @@
-"""What tuning asks of the density itself, where the chain's own draws would tell it too late.
+"""Evaluate the density directly for tuning, where the chain's own draws would take too long.
 
 Every call is charged to burn-in.
 """
@@ -17,7 +17,7 @@ ROUNDS = 16
 LEAST_FACTOR, GREATEST_FACTOR = 1e-3, 30.0  # by which a round changes a width
 ENTRIES = 2**20  # of the points that are held at once
 NUDGE = 1e-4  # of a width, for a difference quotient
-HOPELESS = -1e4  # a log density, for each coordinate
+HOPELESS = -1e4  # a start with less log density than this, for each coordinate, is taken uphill
 CLIMBS, TRIALS = 30, 60
 SUFFICIENT = 0.25  # of the gain that the gradient promises, as in Armijo's rule
 
@@ -47,7 +47,7 @@ class Prober(NamedTuple):
         A width is a distance over which the log density bends by about 1. For a normal it is the
         standard deviation given the other coordinates. Where none is found, the guess stands.
         """
-        x, _, (lp,) = self.state.current
+        x, lp = self.state.current.x, self.state.current.lp[0]
         wanted = max(1.0, 1e-8 * abs(lp))  # a smaller bend would be lost in rounding
         found, left, reach = guess.copy(), np.arange(len(axes)), guess * math.sqrt(wanted)
         short, long = np.zeros(len(axes)), np.full(len(axes), np.inf)  # they bracket the answer
@@ -100,7 +100,8 @@ class Prober(NamedTuple):
 
     def _uphill(self, floor: float) -> tuple[Floats, float]:
         """Search along the gradient, first as far as a linear log density would need to reach 0."""
-        x, grad, (lp,) = self.state.current
+        point = self.state.current
+        x, grad, lp = point.x, point.grad, point.lp[0]
         if len(grad) == 0:
             nudges = np.maximum(abs(x), 1e-3) * 1e-7
             grad = (self.along_axes(x, np.arange(len(x)), nudges) - lp) / nudges

@@ -6,7 +6,7 @@ import numpy as np
 
 from chainsweep.compiler.jit import jit_noalloc
 from chainsweep.compiler.simd.elementary import exp, log
-from chainsweep.mcmc.adaptation.stage import DRAWS
+from chainsweep.mcmc.adaptation.window import DRAWS, WHOLE
 from chainsweep.settings import Floats
 
 WELL_MIXED = 16  # effective draws, which a random walk seems to have once in 2,000 times
@@ -34,24 +34,16 @@ def effective_draws(squared_jumps: Floats, variance: Floats) -> Floats:
 
 
 def fit_scales(spreads: Floats, jumps: Floats, scale: Floats, widths: Floats | None) -> Floats:
-    """Return the scales that a stage shows, as far as they differ by more than noise.
+    """Return the scales that a window shows, as far as they differ by more than noise.
 
-    Parameters
-    ----------
-    spreads
-        The stage's `variances`.
-    jumps
-        Its sums of squared jumps.
-    scale
-        The scales that it ran with.
-    widths
-        If given, the scales are drawn toward a multiple of these, and not toward each other.
+    `spreads` are its `variances`, `jumps` its sums of squared jumps, and `scale` what it ran with.
+    Given `widths`, the scales are shrunk toward a multiple of those, and not toward each other.
     """
-    whole = spreads[DRAWS, -1]
+    whole = spreads[DRAWS, WHOLE]
     found = best_variance(spreads, effective_draws(jumps, whole))
-    found[-1] = np.where(whole == 0, WIDENING * scale * scale, found[-1])
-    found[-1] = np.where(_usable(found[-1]), found[-1], scale * scale)
-    found = np.sqrt(np.where(_usable(found), found, found[-1]))
+    found[WHOLE] = np.where(whole == 0, WIDENING * scale * scale, found[WHOLE])
+    found[WHOLE] = np.where(_usable(found[WHOLE]), found[WHOLE], scale * scale)
+    found = np.sqrt(np.where(_usable(found), found, found[WHOLE]))
     if widths is None:
         return without_noise(found)
     return widths * without_noise(found / widths, at_least_one=True)
@@ -62,7 +54,7 @@ def _usable(variance: Floats) -> np.ndarray:
 
 
 def without_noise(measured: Floats, at_least_one: bool = False) -> Floats:
-    """Draw positive numbers toward their geometric mean, as far as their differences are noise.
+    """Shrink positive numbers toward their geometric mean, as far as their differences are noise.
 
     `measured` has three rows: two independent measurements, and their combination. The gap
     between the two gives the noise. The shrinkage is James and Stein's, with a margin, but a
@@ -76,7 +68,7 @@ def without_noise(measured: Floats, at_least_one: bool = False) -> Floats:
     typical = noise.sum() / d
     signal = 1 - (1 + math.sqrt(8 / d)) * typical * d / squares.sum()
     own_signal = 1 - STANDS_OUT * np.maximum(noise, typical) / squares
-    centre = max(centres[-1, 0], 0.0) if at_least_one else centres[-1, 0]
+    centre = max(centres[WHOLE, 0], 0.0) if at_least_one else centres[WHOLE, 0]
     result = centre + deviation * np.maximum(own_signal, max(signal, 0.0))
     _exponentials(result)
     return result

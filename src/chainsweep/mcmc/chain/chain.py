@@ -45,7 +45,7 @@ class Chain(Recording):
         self.eigenbasis = sampler.works_in_eigenbasis(target)
         density = target.density(self.eigenbasis)
         self.adaptation = sampler.adaptation(target, run.step, setup.burn_in)
-        self.state = initial_state(run, density, self.adaptation.learner.step_size(), "chain")
+        self.state = initial_state(run, density, self.adaptation.search.step_size(), "chain")
         self.rng = generator(run.noise_key("chain"), target.dimension)
         self.counts = MoveCounts(np.zeros(4), np.zeros(len(sampler.statistics)))
         self.criteria = new_tracker(setup, density)
@@ -58,10 +58,11 @@ class Chain(Recording):
 
         self._buffer = self.probes.buffer if self.probes else new_buffer(0, 0)
         recorder = new_recorder(setup, density, target.transform(self.eigenbasis))
-        kernels = sampler.kernel(target), density, self.state, self.rng, self.adaptation.learner
+        kernels = sampler.kernel(target), density, self.state, self.rng
+        tuning = self.adaptation.search, self.adaptation.observer
         observers = self.counts, self.criteria, recorder, self._buffer, self.milestones
-        examples = Block(0, 0, False, 0, 0, 0, 0, 0, 0), empty_trace(setup, 0)
-        self._compile(advance, (*kernels, *observers), *examples)
+        examples = Block(0, 0, False, 0, 0), empty_trace(setup, 0)
+        self._compile(advance, (*kernels, *tuning, *observers), *examples)
 
     @property
     def draws(self) -> int:
@@ -83,7 +84,7 @@ class Chain(Recording):
 
     @property
     def step_size(self) -> float:
-        return float(self.adaptation.learner.step_size())
+        return float(self.adaptation.search.step_size())
 
     def states(self) -> Floats:
         states = self.probes.sample if self.probes else self.state.current.x[None]
@@ -96,7 +97,7 @@ class Chain(Recording):
         return [self.seconds, self.burn_in_seconds, *self.untimed_arrays()]
 
     def untimed_arrays(self) -> list[Any]:
-        """Those that are the same whenever and wherever it runs."""
+        """The checkpoint's arrays but for the timings, which differ from one try to the next."""
         return [
             *(self.clock, self.burn_in_counts, *self.counts),
             *(self.criteria.hits.table, self.criteria.queued, self.history.values),
@@ -119,7 +120,7 @@ class Chain(Recording):
         return self._sample(room)
 
     def _burn_in(self, room: Trace) -> None:
-        """`room` is only borrowed, for the rows that the history takes."""
+        """`room` serves as scratch, for the rows that go into the history."""
         start, spacing = self.time, self.history.spacing
         next_fit, next_row = self.adaptation.next_fit(start), self.history.next_row(start)
         stop = min(
@@ -128,16 +129,14 @@ class Chain(Recording):
             next_row + len(room.lp) * spacing - 1,
         )
         with self._timed(self.burn_in_seconds):
-            rows, _ = self._run(
-                Block(start, stop, True, next_row, spacing, NEVER, 1, 0, NEVER), room
-            )
+            rows, _ = self._run(Block(start, stop, True, next_row, spacing), room)
             self.history.keep(start, room.part(0, rows))
             if stop == next_fit:
                 self.adaptation.fit(stop, self.state)
 
     def _sample(self, room: Trace) -> int:
         setup, probes = self.setup, self.probes
-        if probes and not setup.budget:  # so that none is taken only to be let go
+        if probes and not setup.budget:  # so that no probe is taken only to be dropped later
             probes.widen(setup.draws)
         thin, spacing = setup.record.thin, int(probes.spacing) if probes else NEVER
         next_row, next_probe = (self.time + every - self.draws % every for every in (thin, spacing))
@@ -147,9 +146,12 @@ class Chain(Recording):
             next_row + len(room.lp) * thin - 1,
             next_probe + len(self._buffer.states) * spacing - 1,
         )
-        when = next_row, thin, next_probe, spacing, setup.burn_in, setup.budget or NEVER
+        most_calls = setup.budget or NEVER
+        block = Block(
+            self.time, stop, False, next_row, thin, next_probe, spacing, setup.burn_in, most_calls
+        )
         with self._timed(self.seconds):
-            rows, probed = self._run(Block(self.time, stop, False, *when), room)
+            rows, probed = self._run(block, room)
         if probes and probed:
             probes.examine(probed)
         return rows
@@ -157,9 +159,9 @@ class Chain(Recording):
     @contextmanager
     def _timed(self, seconds: np.ndarray) -> Iterator[None]:
         """Add this thread's CPU time, less what the criteria and any compiling took."""
-        self.criteria.stopwatch[0], began = 0, working_seconds()
+        self.criteria.nanoseconds[0], began = 0, working_seconds()
         yield
-        seconds += working_seconds() - began - 1e-9 * self.criteria.stopwatch[0]
+        seconds += working_seconds() - began - 1e-9 * self.criteria.nanoseconds[0]
 
     def _run(self, block: Block, room: Trace) -> tuple[int, int]:
         self.clock[...], rows, probed = self._run_block(block.stop - block.start, block, room)

@@ -15,7 +15,7 @@ from chainsweep.compiler.simd.vectors import copy, zeros
 from chainsweep.diagnostics.hits import Hits, new_hits
 from chainsweep.mcmc.chain.observers import Absent
 from chainsweep.mcmc.chain.run import Setup
-from chainsweep.mcmc.protocols import Criterion, Density, LogConcave, Rays
+from chainsweep.mcmc.protocols import ConvergenceTest, Density, LogConcave, Rays
 from chainsweep.mcmc.targets.radial import steepness
 from chainsweep.settings import Floats
 
@@ -26,12 +26,13 @@ QUEUE_STATES, QUEUE_ENTRIES = 256, 16_384  # few enough to stay in the CPU's cac
 class CriterionTracker(NamedTuple):
     levels: Floats  # 0 stands for the user's criterion
     rays: Rays
-    user_criterion: Criterion
+    user_criterion: ConvergenceTest
     hits: Hits
     queue: Floats
     times: NDArray[np.int64]  # of the states in the queue
     queued: NDArray[np.int64]
-    stopwatch: NDArray[np.int64]  # nanoseconds spent checking, then the clock's scratch
+    nanoseconds: NDArray[np.int64]  # one number: the time spent checking
+    clock_scratch: NDArray[np.int64]
 
     def enqueue(self, x: Floats, time: int) -> bool:
         """Return whether the queue is now full."""
@@ -43,7 +44,7 @@ class CriterionTracker(NamedTuple):
         return at + 1 == len(self.queue)
 
     def check_queue(self) -> None:
-        self.stopwatch[0] -= cpu_nanoseconds(self.stopwatch[1:])
+        self.nanoseconds[0] -= cpu_nanoseconds(self.clock_scratch)
         for at in range(self.queued[0]):
             x = self.queue[at]
             ray = self.rays.ray(x)
@@ -54,7 +55,7 @@ class CriterionTracker(NamedTuple):
                     holds = self.user_criterion.passes(x)
                 self.hits.note(criterion, self.times[at], holds)
         self.queued[0] = 0
-        self.stopwatch[0] += cpu_nanoseconds(self.stopwatch[1:])
+        self.nanoseconds[0] += cpu_nanoseconds(self.clock_scratch)
 
 
 def new_tracker(setup: Setup, density: Density) -> CriterionTracker:
@@ -64,10 +65,11 @@ def new_tracker(setup: Setup, density: Density) -> CriterionTracker:
         levels=np.array(setup.levels, float),
         # This follows the target, not the criteria, so that changing them compiles nothing.
         rays=cast(Rays, density) if target.offers(LogConcave) else Absent(),
-        user_criterion=cast(Criterion, density) if 0 in setup.levels else Absent(),
+        user_criterion=cast(ConvergenceTest, density) if 0 in setup.levels else Absent(),
         hits=new_hits([criterion.window for criterion in setup.criteria], setup.burn_in),
         queue=zeros(room, target.dimension),
         times=np.zeros(room, np.int64),
         queued=np.zeros(1, np.int64),
-        stopwatch=np.zeros(3, np.int64),
+        nanoseconds=np.zeros(1, np.int64),
+        clock_scratch=np.zeros(2, np.int64),
     )

@@ -7,22 +7,18 @@ import numpy as np
 
 from chainsweep.mcmc.chain.probes import NEVER
 from chainsweep.mcmc.chain.trace import Trace
-from chainsweep.mcmc.samplers.base import Sampler, Statistic
+from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.settings import Floats
 
 MOST_TIMES = 1000
 WARMUP = "warmup_sample_stats"  # ArviZ's name for such a group
 
 
-class Monitored(Statistic):
-    """A statistic that has a history."""
-
-
 class History:
     """A sampler's statistics at evenly spaced steps of burn-in; none unless they are monitored."""
 
     def __init__(self, sampler: Sampler, burn_in: int) -> None:
-        is_kept = burn_in and any(isinstance(each, Monitored) for each in sampler.statistics)
+        is_kept = burn_in and any(each.kept_in_burn_in for each in sampler.statistics)
         self.spacing = math.ceil(burn_in / MOST_TIMES) if is_kept else NEVER
         self.names = [each.name for each in sampler.statistics]
         self.values = np.zeros((burn_in // self.spacing, len(self.names)))

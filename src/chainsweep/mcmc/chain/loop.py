@@ -1,10 +1,11 @@
-"""The one loop. It is compiled for each sampler and target, or runs as plain Python."""
+"""The sampling loop. It is compiled for each sampler and target, or runs as plain Python."""
 
 from typing import NamedTuple
 
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import copy
-from chainsweep.mcmc.adaptation.protocol import Learner
+from chainsweep.mcmc.adaptation.base import Observer
+from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
 from chainsweep.mcmc.chain.criteria import CriterionTracker
 from chainsweep.mcmc.chain.milestones import Milestones
 from chainsweep.mcmc.chain.observers import MoveCounts, Recorder, calls_made
@@ -12,7 +13,7 @@ from chainsweep.mcmc.chain.probes import NEVER, ProbeBuffer
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.base import Kernel
-from chainsweep.mcmc.state import State, move
+from chainsweep.mcmc.state import State, move, write_statistics
 
 
 class Block(NamedTuple):
@@ -23,10 +24,10 @@ class Block(NamedTuple):
     burning_in: bool
     next_row: int
     thin: int
-    next_probe: int
-    probe_spacing: int
-    burn_in: int
-    most_calls: int  # after burn-in; the block ends early with the step that reaches them
+    next_probe: int = NEVER
+    probe_spacing: int = 1
+    burn_in: int = 0
+    most_calls: int = NEVER  # after burn-in; the block ends early with the step that reaches them
 
 
 def advance(
@@ -34,7 +35,8 @@ def advance(
     density: Density,
     state: State,
     rng: Random,
-    learner: Learner,
+    search: StepSizeSearch,
+    tuning: Observer,
     counts: MoveCounts,
     criteria: CriterionTracker,
     recorder: Recorder,
@@ -48,7 +50,7 @@ def advance(
     rows, next_row, probed, next_probe = 0, block.next_row, 0, block.next_probe
     while time < stop:
         # The inner loop holds only what every step needs, and h is constant in it.
-        h, queue_is_full = learner.step_size(), False
+        h, queue_is_full = search.step_size(), False
         pause = time + 1 if block.burning_in else stop
         next_cost = NEVER if block.burning_in else min(milestones.next_cost(), block.most_calls)
         while True:
@@ -67,7 +69,7 @@ def advance(
                     recorder.write(x, row)
                 else:
                     copy(row, trace.values[rows - 1])
-                recorder.write_statistics(outcome, row)
+                write_statistics(outcome, row, len(row) - len(outcome.statistics))
                 trace.lp[rows], trace.accepted[rows] = state.current.lp[0], outcome.accepted
                 rows, next_row, moved = rows + 1, time + block.thin, False
             if time == next_probe:
@@ -82,5 +84,5 @@ def advance(
         if queue_is_full or time == stop:
             criteria.check_queue()
         if block.burning_in:
-            learner.observe(time, state, outcome)
+            tuning.observe(time, state, outcome)
     return time, rows, probed

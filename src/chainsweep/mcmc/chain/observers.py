@@ -10,10 +10,11 @@ from chainsweep.compiler.simd.vectors import aligned, weighted_square, zeros
 from chainsweep.mcmc.chain.run import Setup
 from chainsweep.mcmc.protocols import Density, Monitored
 from chainsweep.mcmc.state import DENSITY_CALLS, GRADIENT_CALLS, Outcome
-from chainsweep.mcmc.transform import Selection, Transform
+from chainsweep.mcmc.transform import ChosenCoordinates, Transform
 from chainsweep.settings import Floats
 
-ACCEPTED, SQUARED_JUMPS, SQUARED_STAYS, STAYING_SINCE = range(4)
+ACCEPTED, SQUARED_JUMPS, SQUARED_STAYS, STAYING_SINCE = range(4)  # of `MoveCounts.totals`
+NORM2, FIRST_OWN = range(2)  # of `Recorder.values`
 
 
 @inline
@@ -24,7 +25,7 @@ def calls_made(counts: NDArray[np.int64]) -> int:
 
 @kernel
 class Absent(NamedTuple):
-    """Stands in for a density whose optional methods are not asked for, and may not exist."""
+    """A placeholder for a density whose optional methods are not asked for, and may not exist."""
 
     unused: int = 0
 
@@ -67,26 +68,21 @@ class MoveCounts(NamedTuple):
 
 @kernel
 class Recorder(NamedTuple):
-    """Writes a row: chosen coordinates as the user has them, functions, and statistics."""
+    """Writes a row: chosen coordinates as the user has them, and then functions."""
 
-    coordinates: Selection
+    coordinates: ChosenCoordinates
     functions: NDArray[np.int64]  # positions in `values`
-    values: Floats  # norm2, then the target's own
+    values: Floats  # norm2, then the target's own functions
     weights: Floats  # of norm2
     source: Monitored
 
     def write(self, x: Floats, row: Floats) -> None:
         self.coordinates.select(x, row)
         if len(self.functions):
-            self.values[0] = weighted_square(x, self.weights)
-            self.source.monitor(x, self.values[1:])
+            self.values[NORM2] = weighted_square(x, self.weights)
+            self.source.monitor(x, self.values[FIRST_OWN:])
             for k in range(len(self.functions)):
                 row[len(self.coordinates.indices) + k] = self.values[self.functions[k]]
-
-    def write_statistics(self, outcome: Outcome, row: Floats) -> None:
-        values = (0.0, *outcome.statistics)
-        for k in range(1, len(values)):
-            row[len(row) - len(values) + k] = values[k]
 
 
 def new_recorder(setup: Setup, density: Density, transform: Transform) -> Recorder:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chainsweep.errors import InputError, within
-from chainsweep.mcmc.adaptation.protocol import ADAPTATION_VERSION
+from chainsweep.mcmc.adaptation.base import ADAPTATION_VERSION
 from chainsweep.mcmc.chain.columns import Columns, columns_of
 from chainsweep.mcmc.chain.options import Coupling, Criterion, Record
 from chainsweep.mcmc.protocols import (

@@ -8,13 +8,10 @@ from pydantic import Field, PlainValidator, TypeAdapter, ValidationError
 
 from chainsweep.compiler.simd.random import Random
 from chainsweep.errors import InputError
-from chainsweep.mcmc.adaptation.protocol import Adaptation
-from chainsweep.mcmc.adaptation.windowed import (
-    MetricAdaptation,
-    StepSizeAdaptation,
-    WindowedAdaptation,
-    highest_rank,
-)
+from chainsweep.mcmc.adaptation.base import Adaptation, Tuner
+from chainsweep.mcmc.adaptation.metric import MetricTuner, highest_rank
+from chainsweep.mcmc.adaptation.step_size import StepSizeSearch, new_search
+from chainsweep.mcmc.adaptation.window import window_boundaries
 from chainsweep.mcmc.metric import Diagonal, Metric, Shape, diagonal, low_rank, reshape
 from chainsweep.mcmc.protocols import (
     Density,
@@ -24,6 +21,8 @@ from chainsweep.mcmc.protocols import (
 from chainsweep.mcmc.state import Outcome, Point, State, new_state
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Part, as_name
+
+SETTLE_FROM = 0.7  # of the burn-in: when the search for h lowers its gain, under a fixed metric
 
 StepSize = float | Literal["auto"] | None
 Preconditioning = Annotated[
@@ -62,9 +61,10 @@ class Statistic(NamedTuple):
 
     name: str  # in `sample_stats`
     dtype: Literal["bool", "int64", "float64"]
-    total: str  # its name in a summary
-    meaning: str  # of that
+    total: str  # the name of its sum or mean in a summary
+    meaning: str  # of that total
     averaged: bool = False  # whether that is a mean over the steps after burn-in, and not a sum
+    kept_in_burn_in: bool = False
 
 
 class Sampler(Part):
@@ -92,7 +92,7 @@ class Sampler(Part):
         return self.tuned_rate(dimension) is not None
 
     def tuned_rate(self, dimension: int) -> float | None:
-        """What the search for h aims at: the best acceptance rate, or a stand-in for it."""
+        """What the search for h aims at: the best acceptance rate, or a pseudo-rate."""
         return self.best_acceptance(dimension)
 
     @property
@@ -113,7 +113,7 @@ class Sampler(Part):
         return 0
 
     def on(self, target: Target) -> Self:
-        """The sampler that runs on a target, with whatever depends on that settled."""
+        """The sampler that runs on a target, with its defaults chosen for that target."""
         return self
 
     def check(self, target: Target, step: float | None) -> None:
@@ -133,7 +133,7 @@ class Sampler(Part):
         return self.commutes_with_rotation and (self.uses_precision or target.cheaper_in_eigenbasis)
 
     def metric(self, target: Target) -> Metric:
-        """The one that the chain starts with."""
+        """The metric that the chain starts with."""
         if self.learns_metric:
             return low_rank(target.dimension, self.learnt_rank(target.dimension))
         if not self.uses_precision:
@@ -152,27 +152,30 @@ class Sampler(Part):
         return metric
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
-        return self.tuning(target, step, burn_in)
-
-    def tuning(self, target: Target, step: StepSize, burn_in: int) -> WindowedAdaptation:
-        """The adaptation that all samplers share, and that one may add to."""
-        d = target.dimension
-        acceptance = self.tuned_rate(d) if step else None
+        """The tuners of the metric, if it is learnt, and of h. A sampler may add its own."""
+        d, boundaries = target.dimension, window_boundaries(burn_in, self.steps_per_draw)
+        rate = self.tuned_rate(d) if step else None
         fixed = None if step == "auto" else step or math.nan
+        tuners: list[Tuner] = []
         if self.learns_metric:
-            rank = self.learnt_rank(d)
-            return MetricAdaptation(
-                target, burn_in, rank, self.keeps_grad, self.steps_per_draw, acceptance, fixed
-            )
-        if fixed is None:
-            return StepSizeAdaptation(burn_in, 1 / d, acceptance, self.largest_step)
-        return StepSizeAdaptation(burn_in, fixed, None, self.largest_step)
+            last_fit, rank = max(boundaries, default=0), self.learnt_rank(d)
+            metric = MetricTuner(target, burn_in, last_fit, rank, self.keeps_grad, rate, fixed)
+            search, tuners = metric.search, [metric]
+        elif fixed is None:
+            search = new_search(1 / d, rate, self.largest_step, int(SETTLE_FROM * burn_in), burn_in)
+        else:
+            search = new_search(fixed, None, self.largest_step, 0, 0)
+        return Adaptation(search, boundaries, [*tuners, self.step_size_tuner(search, burn_in)])
+
+    def step_size_tuner(self, search: StepSizeSearch, burn_in: int) -> Tuner:
+        """What feeds the search for h. By default it is each step's acceptance probability."""
+        return Tuner(search)
 
     def kernel(self, target: Target) -> Kernel:
         raise NotImplementedError
 
     def hot_kernel(self, target: Target) -> Kernel:
-        """The one for tempering's hot rungs. It has the type of `kernel`."""
+        """The kernel for tempering's hot rungs. It has the type of `kernel`."""
         return self.kernel(target)
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:

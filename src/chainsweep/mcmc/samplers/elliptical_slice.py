@@ -8,6 +8,7 @@ import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from chainsweep.compiler.jit import kernel
@@ -16,8 +17,8 @@ from chainsweep.compiler.simd.loops import elementwise
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import aligned, dot, squared_norm, zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
-from chainsweep.mcmc.adaptation.ellipse import GaussianFit
-from chainsweep.mcmc.adaptation.protocol import Adaptation
+from chainsweep.mcmc.adaptation.base import Adaptation
+from chainsweep.mcmc.adaptation.slice_gaussian import SliceGaussianTuner
 from chainsweep.mcmc.protocols import Density, WithGaussianPart
 from chainsweep.mcmc.samplers.base import Preconditionable, Preconditioning, Statistic, StepSize
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
@@ -35,10 +36,13 @@ def _on_ellipse(x: Any, centre: Any, partner: Any, cosine: Any, sine: Any) -> An
     return x + ((cosine - 1.0) * (x - centre) + sine * partner)  # which is x itself at angle 0
 
 
+class SliceMemory(NamedTuple):
+    centre: Floats  # of the Gaussian
+    is_walking: NDArray[np.bool_]  # one flag: whether tuning wants a random walk for now
+
+
 @kernel
 class EllipticalStep(NamedTuple):
-    """The state's memory holds the Gaussian's centre, and whether tuning wants a random walk."""
-
     walk: GaussianStep
     is_hot: bool  # on a hot rung of tempering, h multiplies M
     standard: Floats  # scratch, for the current point in the Gaussian's own units
@@ -48,10 +52,11 @@ class EllipticalStep(NamedTuple):
         find_value(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
-        if state.memory[1][0] and not self.is_hot:
-            accepted, log_ratio, _ = self.walk.step(density, state, h, rng)
-            return Outcome(accepted, log_ratio, (1.0,))
-        (x, _, lp), proposed, centre = state.current, state.proposed, state.memory[0]
+        if state.memory.is_walking[0] and not self.is_hot:
+            walked = self.walk.step(density, state, h, rng)
+            return Outcome(walked.accepted, walked.log_ratio, False, (1.0,))
+        x, lp = state.current.x, state.current.lp
+        proposed, centre = state.proposed, state.memory.centre
         size, at = math.sqrt(h) if self.is_hot else 1.0, rng.reserve(NORMAL, len(x))
         z = rng.stock[NORMAL][at : at + len(x)]
         state.metric.add_jump(self.partner, 0.0, size, z)
@@ -67,12 +72,12 @@ class EllipticalStep(NamedTuple):
             _on_ellipse(proposed.x, x, centre, self.partner, cosine, sine)
             find_value(density, state, proposed)
             if proposed.lp[0] - lp[0] + sine * (sine * half_gap + cosine * cross) > -threshold:
-                return Outcome(True, 0.0, (1.0 * tried,))
+                return Outcome(True, 0.0, False, (1.0 * tried,))
             if math.isnan(proposed.lp[0]):
                 note_nan(state)
             low, high = (angle, high) if angle < 0 else (low, angle)
             angle = low + (high - low) * rng.uniform()
-        return Outcome(False, -math.inf, (1.0 * MOST_PROPOSALS,))
+        return Outcome(False, -math.inf, False, (1.0 * MOST_PROPOSALS,))
 
 
 class EllipticalSlice(Preconditionable):
@@ -107,16 +112,16 @@ class EllipticalSlice(Preconditionable):
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
         if not self.learns_metric:
-            return self.tuning(target, step, burn_in)
-        # A walk with a fixed h is tuned until its metric is final, and then takes that h.
-        inner = Rwm(preconditioned=self.preconditioned).tuning(target, math.nan, burn_in)
-        return GaussianFit(inner, inner.learner, target.dimension, burn_in, self.steps_per_draw)
+            return super().adaptation(target, step, burn_in)
+        # NaN acts as a fixed h: the walk's h is tuned until the metric is final, and then unused.
+        walk = Rwm(preconditioned=self.preconditioned).adaptation(target, math.nan, burn_in)
+        return walk.plus(SliceGaussianTuner(target.dimension))
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         centre = x if self.learns_metric else zeros(len(x))
         if self.uses_precision:
             centre = target.viewed_as(WithGaussianPart).gaussian_part().mean
-        memory = aligned(centre), np.zeros(1, bool)
+        memory = SliceMemory(aligned(centre), np.zeros(1, bool))
         return super().init(target, density, x, h, key)._replace(memory=memory)
 
     def kernel(self, target: Target) -> EllipticalStep:

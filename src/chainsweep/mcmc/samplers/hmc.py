@@ -54,19 +54,19 @@ def judge_path(
     """
     end = state.proposed
     if after >= OVERFLOWING:
-        return Outcome(False, -math.inf, (1.0,))
+        return Outcome(False, -math.inf, True, ())
     end.lp[0] = density.log_density(end.x)  # paid for with the last gradient
     # Leaving the support is no divergence. Nor is a NaN density, which is judged as a NaN.
     inside = end.lp[0] > -math.inf
     if math.isnan(after):
-        # A path that had diverged already was lost whatever it met, so its NaN hides nothing.
+        # A path that had already diverged would be rejected anyway, so its NaN is not counted.
         was_lost = 0.5 * (previous - before) > DIVERGENCE
         if end.lp[0] != -math.inf and not was_lost:
             note_nan(state)
-        return Outcome(False, -math.inf, (1.0 * (inside or was_lost),))
-    accepted, log_ratio, _ = metropolis(state, 0.5 * (before - after), rng.exponential())
-    error = -log_ratio if inside else 0.5 * (after - before)
-    return Outcome(accepted, log_ratio, (1.0 * (error > DIVERGENCE),))
+        return Outcome(False, -math.inf, inside or was_lost, ())
+    test = metropolis(state, 0.5 * (before - after), rng.exponential())
+    error = -test.log_ratio if inside else 0.5 * (after - before)
+    return Outcome(test.accepted, test.log_ratio, error > DIVERGENCE, ())
 
 
 @kernel
@@ -91,7 +91,8 @@ class HamiltonianStep(NamedTuple):
             previous, after = after, squared_norm(momentum)
             if not after < OVERFLOWING:
                 break
-        return judge_path(density, state, rng, before, previous, after)
+        path = judge_path(density, state, rng, before, previous, after)
+        return Outcome(path.accepted, path.log_ratio, path.diverged, (1.0 * path.diverged,))
 
 
 class Hmc(Preconditionable):

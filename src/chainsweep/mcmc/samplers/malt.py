@@ -15,15 +15,16 @@ from chainsweep.compiler.simd.loops import summed
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import add_scaled, copy, squared_norm, zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
-from chainsweep.mcmc.adaptation.paths import USUAL_TARGET
-from chainsweep.mcmc.adaptation.protocol import Adaptation
-from chainsweep.mcmc.adaptation.trajectories import (
+from chainsweep.mcmc.adaptation.base import Adaptation, Tuner
+from chainsweep.mcmc.adaptation.divergences import USUAL_TARGET, tuner_avoiding_divergences
+from chainsweep.mcmc.adaptation.path_length import (
     LEAPFROGS,
     PERSISTENCE,
+    PathLengthTuner,
     PathRule,
-    TrajectoryAdaptation,
     new_plan,
 )
+from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
 from chainsweep.mcmc.protocols import Density, Differentiable
 from chainsweep.mcmc.samplers.base import Preconditionable, Preconditioning, StepSize, or_auto
 from chainsweep.mcmc.samplers.hmc import (
@@ -49,9 +50,13 @@ def _refresh(momentum: Any, kick: Any, persistence: Any, spread: Any, z: Any) ->
     return fresh + kick, arrived * arrived, fresh * fresh
 
 
+class MaltMemory(NamedTuple):
+    plan: Floats  # of a path, as `path_length.py` lays it out
+
+
 @kernel
 class LangevinPathStep(NamedTuple):
-    """Both fields are scratch. The state's memory holds the plan of a path."""
+    """Both fields are scratch."""
 
     momentum: Floats
     half_kick: Floats
@@ -61,7 +66,7 @@ class LangevinPathStep(NamedTuple):
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         end, momentum, half_kick = state.proposed, self.momentum, self.half_kick
-        plan, length, d = state.memory[0], math.sqrt(h), len(momentum)
+        plan, length, d = state.memory.plan, math.sqrt(h), len(momentum)
         leapfrogs, persistence = int(plan[LEAPFROGS]), plan[PERSISTENCE]
         spread = math.sqrt(1.0 - persistence * persistence)
         at = rng.reserve(NORMAL, d)
@@ -82,8 +87,9 @@ class LangevinPathStep(NamedTuple):
                 add_scaled(momentum, momentum, 1.0, half_kick)
                 arrived = squared_norm(momentum)
             after += arrived - left_with  # so it changes only by the leapfrogs' work
-        accepted, log_ratio, diverged = judge_path(density, state, rng, before, previous, after)
-        return Outcome(accepted, log_ratio, (diverged[0], 1.0 * taken))
+        path = judge_path(density, state, rng, before, previous, after)
+        statistics = 1.0 * path.diverged, 1.0 * taken
+        return Outcome(path.accepted, path.log_ratio, path.diverged, statistics)
 
 
 class Malt(Preconditionable):
@@ -118,14 +124,15 @@ class Malt(Preconditionable):
         return self.target_acceptance
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
-        inner = self.tuning(target, step, burn_in)
-        return TrajectoryAdaptation(
-            inner, self.rule, target.dimension, burn_in, self.steps_per_draw
-        )
+        adaptation = super().adaptation(target, step, burn_in)
+        return adaptation.plus(PathLengthTuner(target.dimension, adaptation.search, self.rule))
+
+    def step_size_tuner(self, search: StepSizeSearch, burn_in: int) -> Tuner:
+        return tuner_avoiding_divergences(search, burn_in)
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         state = super().init(target, density, x, h, key)
-        return state._replace(memory=(new_plan(self.rule, h),))
+        return state._replace(memory=MaltMemory(new_plan(self.rule, h)))
 
     def kernel(self, target: Target) -> LangevinPathStep:
         return LangevinPathStep(zeros(target.dimension), zeros(target.dimension))

@@ -18,11 +18,11 @@ from chainsweep.compiler.simd.random import Random, generator, variates
 from chainsweep.compiler.simd.vectors import aligned, copy, multiply, zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
-from chainsweep.mcmc.adaptation.energy import DecoherenceAdaptation
-from chainsweep.mcmc.adaptation.protocol import Adaptation
+from chainsweep.mcmc.adaptation.base import Adaptation
+from chainsweep.mcmc.adaptation.decoherence import DecoherenceTuner
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.base import Preconditioning, StepSize, or_auto
-from chainsweep.mcmc.samplers.unadjusted import Unadjusted, take_unless_lost
+from chainsweep.mcmc.samplers.unadjusted import Unadjusted, unadjusted_outcome
 from chainsweep.mcmc.state import Outcome, Point, State, find_value_and_grad
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Positive
@@ -46,9 +46,14 @@ def _square_and_dot(force: Any, velocity: Any) -> Any:
     return force * force, force * velocity
 
 
+class MclmcMemory(NamedTuple):
+    decoherence: Floats  # one length, which tuning may change
+    velocity: Floats
+
+
 @kernel
 class IsokineticStep(NamedTuple):
-    """Both fields are scratch. The state's memory holds the decoherence length and the velocity."""
+    """Both fields are scratch."""
 
     velocity: Floats
     force: Floats
@@ -57,9 +62,9 @@ class IsokineticStep(NamedTuple):
         find_value_and_grad(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
-        end, kept, d = state.proposed, state.memory[1], len(self.velocity)
+        end, kept, d = state.proposed, state.memory.velocity, len(self.velocity)
         length = math.sqrt(h * d)
-        persistence = exp(-length / state.memory[0][0])
+        persistence = exp(-length / state.memory.decoherence[0])
         spread, at = math.sqrt((1.0 - persistence * persistence) / d), rng.reserve(NORMAL, d)
         square = _blend_and_square(kept, persistence, kept, spread, rng.stock[NORMAL][at : at + d])
         multiply(kept, 1.0 / math.sqrt(square), kept)
@@ -77,10 +82,10 @@ class IsokineticStep(NamedTuple):
             if not end.lp[0] > -math.inf:
                 break
             start = end
-        outcome = take_unless_lost(state, kinetic + state.current.lp[0] - end.lp[0])
+        outcome = unadjusted_outcome(state, kinetic + state.current.lp[0] - end.lp[0])
         if outcome.accepted:
             copy(kept, self.velocity)
-        else:  # turning back is what keeps the law right beside a wall
+        else:  # reversing the velocity keeps the distribution right beside a wall
             multiply(kept, -1.0, kept)
         return outcome
 
@@ -121,18 +126,16 @@ class Mclmc(Unadjusted):
             raise InputError("mclmc needs 2 dimensions or more, since on a line it cannot turn")
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
-        inner = super().adaptation(target, step, burn_in)
+        adaptation = super().adaptation(target, step, burn_in)
         if self.decoherence != "auto":
-            return inner
-        return DecoherenceAdaptation(
-            inner, inner.learner, target.dimension, burn_in, self.steps_per_draw
-        )
+            return adaptation
+        return adaptation.plus(DecoherenceTuner(target.dimension))
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         state, root_d = super().init(target, density, x, h, key), math.sqrt(len(x))
         length = root_d if self.decoherence == "auto" else self.decoherence
         velocity = aligned(variates(generator([key, "velocity"]), NORMAL, len(x)) / root_d)
-        return state._replace(memory=(np.array([length]), velocity))
+        return state._replace(memory=MclmcMemory(np.array([length]), velocity))
 
     def kernel(self, target: Target) -> IsokineticStep:
         return IsokineticStep(zeros(target.dimension), zeros(target.dimension))

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from chainsweep.compiler.jit import inline, kernel
@@ -18,8 +19,10 @@ from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import add_scaled, copy, squared_norm, zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
-from chainsweep.mcmc.adaptation.paths import USUAL_TARGET, PathAdaptation
-from chainsweep.mcmc.adaptation.protocol import Adaptation
+from chainsweep.mcmc.adaptation.base import Adaptation, Tuner
+from chainsweep.mcmc.adaptation.divergences import USUAL_TARGET, tuner_avoiding_divergences
+from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
+from chainsweep.mcmc.adaptation.tree_depth import TreeDepthTuner
 from chainsweep.mcmc.protocols import Density, Differentiable
 from chainsweep.mcmc.samplers.base import Preconditionable, Preconditioning, Statistic, StepSize
 from chainsweep.mcmc.samplers.hmc import DIVERGENCE, DIVERGING, N_STEPS, TargetAcceptance
@@ -36,7 +39,7 @@ from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Count, Floats
 
 BACKWARD, FORWARD = range(2)
-CANDIDATE = 2  # the row of `points` after the two ends
+CANDIDATE = SUMMED = 2  # the row after the two ends, of `points` and of `momenta`
 HEAVIEST = 300.0  # a log weight past this becomes the unit of weight, so that none overflows
 TYPICAL_LEAPFROGS = 15
 HOT_DEPTH = 5
@@ -104,9 +107,13 @@ class Tree(NamedTuple):
         return False
 
 
+class NutsMemory(NamedTuple):
+    max_depth: NDArray[np.int64]  # one number, which tuning lowers early in burn-in
+
+
 @kernel
 class NoUTurnStep(NamedTuple):
-    """All of it is scratch. The state's memory holds the depth that a path may reach."""
+    """All of it is scratch."""
 
     tree: Any
     points: Floats  # the path's two ends, and the candidate from its new half
@@ -124,7 +131,7 @@ class NoUTurnStep(NamedTuple):
         weight, acceptance, candidate_lp = 1.0, 0.0, 0.0  # a weight is exp(unit - energy)
         depth, leapfrogs, moved, diverged, stopped = 0, 0, False, False, False
 
-        while depth < min(state.memory[0][0], tree.levels) and not stopped:
+        while depth < min(state.memory.max_depth[0], tree.levels) and not stopped:
             side = int(rng.uniform() < 0.5)
             x, grad, stride = self.points[side], self.grads[side], length if side else -length
             new_weight, opened, closed = 0.0, 0, 0
@@ -162,18 +169,18 @@ class NoUTurnStep(NamedTuple):
                 chosen.lp[0], energy, moved = candidate_lp, candidate_energy, True
             first, last = tree.leaves[0], tree.leaves[tree.leaf_row(0, depth)]
             total = tree.sums[depth] if depth else first
-            stopped = _turns(momenta[2], momenta[1 - side], momenta[side], total, first, last)
-            add_scaled(momenta[2], momenta[2], 1.0, total)
+            stopped = _turns(momenta[SUMMED], momenta[1 - side], momenta[side], total, first, last)
+            add_scaled(momenta[SUMMED], momenta[SUMMED], 1.0, total)
             copy(momenta[side], last)
             weight, depth = weight + new_weight, depth + 1
 
         rate = acceptance / leapfrogs
         statistics = 1.0 * diverged, energy, 1.0 * depth, 1.0 * leapfrogs, rate
-        return Outcome(moved, log(rate) if rate > 1e-300 else -math.inf, statistics)
+        return Outcome(moved, log(rate) if rate > 1e-300 else -math.inf, diverged, statistics)
 
     def begin_path(self, state: State, length: float, rng: Random) -> float:
         """Draw a momentum, make the current point a path, and return the kinetic energy."""
-        x, grad, _ = state.current
+        x, grad = state.current.x, state.current.grad
         at = rng.reserve(NORMAL, len(x))
         z = rng.stock[NORMAL][at : at + len(x)]
         state.metric.add_kick(self.ahead[FORWARD], z, 0.5 * length, grad)
@@ -181,7 +188,7 @@ class NoUTurnStep(NamedTuple):
         for side in range(2):
             copy(self.points[side], x)
             copy(self.momenta[side], z)
-        copy(self.momenta[2], z)
+        copy(self.momenta[SUMMED], z)
         return 0.5 * squared_norm(z)
 
     def leapfrog(
@@ -201,7 +208,7 @@ class NoUTurnStep(NamedTuple):
     def has_diverged(
         self, state: State, side: int, lp: float, energy: float, kinetic: float
     ) -> bool:
-        """Judge a path that lost its energy. One that merely left the support has not diverged."""
+        """Judge a path with a huge or NaN energy error. Leaving the support is no divergence."""
         was_lost = 0.5 * squared_norm(self.ahead[side]) - kinetic > DIVERGENCE
         if lp == -math.inf:
             return was_lost
@@ -249,11 +256,17 @@ class Nuts(Preconditionable):
         return self.target_acceptance
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
-        return PathAdaptation(self.tuning(target, step, burn_in), burn_in, self.max_depth)
+        adaptation = super().adaptation(target, step, burn_in)
+        if not self.learns_metric:
+            return adaptation
+        return adaptation.plus(TreeDepthTuner(burn_in, self.max_depth))
+
+    def step_size_tuner(self, search: StepSizeSearch, burn_in: int) -> Tuner:
+        return tuner_avoiding_divergences(search, burn_in)
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         state = super().init(target, density, x, h, key)
-        return state._replace(memory=(np.array([self.max_depth]),))
+        return state._replace(memory=NutsMemory(np.array([self.max_depth])))
 
     def kernel(self, target: Target) -> NoUTurnStep:
         d, levels = target.dimension, self.max_depth
@@ -261,7 +274,7 @@ class Nuts(Preconditionable):
         return NoUTurnStep(tree, zeros(3, d), zeros(3, d), zeros(3, d), zeros(2, d))
 
     def hot_kernel(self, target: Target) -> NoUTurnStep:
-        """A hot posterior is often a deep funnel, in which every path would take the most."""
+        """A hot posterior is often a deep funnel, where every path would reach the limit."""
         return self.model_copy(update={"max_depth": min(self.max_depth, HOT_DEPTH)}).kernel(target)
 
     def work(self, target: Target) -> float:

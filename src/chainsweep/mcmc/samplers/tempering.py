@@ -8,17 +8,16 @@ from functools import cached_property, partial
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from numba.extending import overload
 from pydantic import BeforeValidator, Field, model_validator
 
-from chainsweep.compiler.jit import INLINED, kernel
+from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.elementary import exp
 from chainsweep.compiler.simd.loops import elementwise
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import copy, zeros
 from chainsweep.errors import InputError, within
-from chainsweep.mcmc.adaptation.protocol import ADAPTATION_VERSION, Adaptation
-from chainsweep.mcmc.adaptation.rungs import LadderAdaptation, Rungs, geometric_betas, place_base
+from chainsweep.mcmc.adaptation.base import ADAPTATION_VERSION, Adaptation
+from chainsweep.mcmc.adaptation.tempering import LadderTuner, Rungs, geometric_betas, place_base
 from chainsweep.mcmc.ladder import (
     BETA,
     HOT_STEP_SIZE,
@@ -30,7 +29,6 @@ from chainsweep.mcmc.ladder import (
     Ladder,
     TemperedDensity,
     fill_rungs,
-    ladder_of,
 )
 from chainsweep.mcmc.protocols import Density, WithGaussianPart
 from chainsweep.mcmc.samplers.barker import Barker
@@ -44,7 +42,7 @@ from chainsweep.mcmc.samplers.nuts import ACCEPTANCE_RATE, ENERGY, Nuts
 from chainsweep.mcmc.samplers.pcn import Pcn
 from chainsweep.mcmc.samplers.proximal_mala import ProximalMala
 from chainsweep.mcmc.samplers.rwm import Rwm
-from chainsweep.mcmc.state import NANS, Outcome, Point, State, move
+from chainsweep.mcmc.state import NANS, Outcome, Point, State, as_tuple, move, write_statistics
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Number, as_name, to_whole, validated
 
@@ -59,20 +57,9 @@ ROUND_TRIP = Statistic(
 )
 
 
-def _last_as_tuple(values: Floats, like: tuple[float, ...]) -> tuple[float, ...]:
-    """As many of the last values as `like` has."""
-    return tuple(values[len(values) - len(like) :])
-
-
-@overload(_last_as_tuple, jit_options=INLINED, strict=False)
-def _by_halves(values: Any, like: Any) -> Any:
-    """A compiled tuple's length is part of its type, so no loop can build one."""
-    half = len(like) // 2
-    if half == 0:
-        return lambda values, like: (values[-1],)
-    return lambda values, like: (
-        _last_as_tuple(values[:-half], like[half:]) + _last_as_tuple(values, like[:half])
-    )
+def _swap_rate(k: int) -> Statistic:
+    name = f"swap_rate_{k}"
+    return Statistic(name, "float64", name, f"the chance that rungs {k} and {k + 1} swap", True)
 
 
 @partial(elementwise, outputs=2)
@@ -84,16 +71,19 @@ def _crossed(a: Any, b: Any) -> Any:
 class TemperingStep(NamedTuple):
     cold: Kernel
     hot: Kernel
-    report: Floats  # scratch, for the local sampler's statistics and then its own
-    reported: tuple[float, ...]  # as long as those are
-    energy_at: int  # the place of `energy` among them, or -1
     hot_nans: Floats  # scratch
+    report: Floats  # scratch, for the step's statistics; the next four are views of it
+    energy: Floats
+    acceptance_rate: Floats
+    round_trip: Floats
+    swap_rates: Floats
+    reported: tuple[float, ...]  # as long as `report`
 
     def evaluate(self, density: Density, state: State, point: Point) -> None:
         self.cold.evaluate(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
-        ladder, nans = ladder_of(state), state.counts[NANS]
+        ladder, nans = state.ladder, state.counts[NANS]
         points, grads, lps, table = ladder.points, ladder.grads, ladder.lps, ladder.table
         base = Base(ladder.centre, ladder.precision)
         copy(points[0], state.current.x)
@@ -101,11 +91,11 @@ class TemperingStep(NamedTuple):
         lps[0], k = state.current.lp[0], len(table)
         while True:  # the cold rung goes last, and so leaves its outcome
             k -= 1
-            state.counts[NANS] = nans  # a NaN on a hot rung hides nothing of the target
+            state.counts[NANS] = nans  # NaNs on hot rungs do not bias the cold one
             current = Point(points[k], grads[k], lps[k : k + 1])
             examples = self.hot_nans if k else state.nan_moves
             rung = State(
-                current, state.proposed, state.metric, state.counts, examples, state.memory
+                current, state.proposed, state.metric, state.counts, examples, state.memory, ()
             )
             tempered = TemperedDensity(density, base, table[k, BETA])
             local, step_size = (self.hot, table[k, HOT_STEP_SIZE]) if k else (self.cold, h)
@@ -116,38 +106,33 @@ class TemperingStep(NamedTuple):
             if k == 0:
                 break
 
-        # If the local sampler reports its own acceptance, the swaps' statistics overwrite ours.
-        report, local_part = self.report, (*outcome.statistics, 1.0 * outcome.accepted)
-        for at in range(len(local_part)):
-            report[at] = local_part[at]
-        lp_before = lps[0]
-        swapped = self.swap_pairs(ladder, base, rng)
-        if self.energy_at >= 0:  # a swap changes the point, and leaves the momentum
-            report[self.energy_at] += lp_before - lps[0]
+        write_statistics(outcome, self.report, 0)
+        self.acceptance_rate[0], lp_before = 1.0 * outcome.accepted, lps[0]
+        moved = self.swap_pairs(ladder, base, rng) or outcome.accepted
+        self.energy[0] += lp_before - lps[0]  # a swap changes the point, and leaves the momentum
         copy(state.proposed.x, points[0])
         copy(state.proposed.grad, grads[0])
-        state.proposed.lp[0], statistics = lps[0], _last_as_tuple(report, self.reported)
-        return Outcome(outcome.accepted or swapped, outcome.log_ratio, statistics)
+        state.proposed.lp[0], statistics = lps[0], as_tuple(self.report, self.reported)
+        return Outcome(moved, outcome.log_ratio, outcome.diverged, statistics)
 
     def swap_pairs(self, ladder: Ladder, base: Base, rng: Random) -> bool:
-        """Try every other pair, at no call. Return whether the cold rung took part in a swap."""
+        """Try every other pair, with no call. Return whether the cold rung swapped."""
         points, lps, table, headings = ladder.points, ladder.lps, ladder.table, ladder.headings
         ladder.turns[SWAP_ROUNDS] += 1
         swapped, below = False, 0.0
-        report = self.report[-len(table) :]  # whether a state came home, then each pair's chance
         for k in range(len(table)):
             level = (lps[k] - base.log_base(points[k])) / table[k, BETA]  # log(π/ρ)
             if k > 0:
                 log_ratio = (table[k - 1, BETA] - table[k, BETA]) * (level - below)
                 chance = exp(min(log_ratio, 0.0)) if log_ratio > -math.inf else 0.0
-                table[k, SWAP_CHANCE] = report[k] = chance
+                table[k, SWAP_CHANCE] = self.swap_rates[k - 1] = chance
                 is_due = (k + ladder.turns[SWAP_ROUNDS]) % 2 and k > ladder.turns[LOWEST_PAIR]
                 if is_due and rng.uniform() < chance:
                     self.exchange(ladder, base, k)
                     swapped = swapped or k == 1
                     continue  # the state that was below is now on rung k
             below = level
-        report[0], headings[0] = 1.0 * (headings[0] == HOMEBOUND), OUTBOUND
+        self.round_trip[0], headings[0] = 1.0 * (headings[0] == HOMEBOUND), OUTBOUND
         if headings[-1] == OUTBOUND:
             headings[-1] = HOMEBOUND
         return swapped
@@ -204,8 +189,8 @@ class Tempering(Sampler):
             )
         kind, fields = LOCAL_SAMPLERS[self.around], type(self).model_fields
         keys = {key: getattr(self, key) for key in self.model_fields_set if fields[key].exclude}
-        for key in sorted(keys.keys() - kind.model_fields):
-            raise ValueError(f"{key}: it is around {self.around}, which has no such key")
+        if unknown := keys.keys() - kind.model_fields:
+            raise ValueError(f"{min(unknown)}: it is around {self.around}, which has no such key")
         return validated(kind, keys)
 
     @cached_property
@@ -220,12 +205,7 @@ class Tempering(Sampler):
     def statistics(self) -> tuple[Statistic, ...]:  # type: ignore[override]
         own = self.local.statistics
         rate = () if ACCEPTANCE_RATE in own else (ACCEPTANCE_RATE,)  # which leaves out swaps
-        swaps = (
-            Statistic(name, "float64", name, f"the chance that rungs {k} and {k + 1} swap", True)
-            for k in range(self.rungs - 1)
-            for name in [f"swap_rate_{k}"]
-        )
-        return (*own, *rate, ROUND_TRIP, *swaps)
+        return (*own, *rate, ROUND_TRIP, *map(_swap_rate, range(self.rungs - 1)))
 
     @property
     def has_step(self) -> bool:
@@ -255,33 +235,50 @@ class Tempering(Sampler):
         local, d = self.local, target.dimension
         fits_base = not local.keeps_gaussian_part
         rungs = Rungs(self.rungs, local.best_acceptance(d), local.largest_step, fits_base)
-        inner = local.adaptation(target, step, burn_in)
-        return LadderAdaptation(inner, rungs, d, burn_in, local.steps_per_draw)
+        return local.adaptation(target, step, burn_in).plus(LadderTuner(d, rungs, burn_in))
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         state, rungs, d = self.local.init(target, density, x, h, key), self.rungs, len(x)
         ladder = Ladder(
-            *(zeros(rungs, d), zeros(rungs, len(state.current.grad)), zeros(rungs)),
-            *(zeros(rungs, 4), np.zeros(rungs, np.int64), np.zeros(2, np.int64)),
-            *(zeros(d), zeros(d)),
+            points=zeros(rungs, d),
+            grads=zeros(rungs, len(state.current.grad)),
+            lps=zeros(rungs),
+            table=zeros(rungs, 4),
+            headings=np.zeros(rungs, np.int64),
+            turns=np.zeros(2, np.int64),
+            centre=zeros(d),
+            precision=zeros(d),
         )
         betas = ladder.table[:, BETA] = geometric_betas(rungs, self.hottest)
         ladder.table[:, HOT_STEP_SIZE] = h if self.has_step else 1.0
         if self.local.keeps_gaussian_part:
             gaussian = target.viewed_as(WithGaussianPart).gaussian_part()
-            ladder.precision[:], ladder.centre[:] = gaussian
+            ladder.precision[:], ladder.centre[:] = gaussian.precision, gaussian.mean
         else:
             place_base(ladder, x, state.metric.scale)
             ladder.table[:, HOT_STEP_SIZE] /= betas
-        fill_rungs(state := state._replace(memory=(*state.memory, *ladder)))
+        fill_rungs(state := state._replace(ladder=ladder))
         return state
 
     def kernel(self, target: Target) -> TemperingStep:
-        count = len(statistics := self.statistics)
-        energy_at = statistics.index(ENERGY) if ENERGY in statistics else -1
-        hot_nans = zeros(1, 2, target.dimension)
-        kernels = self.local.kernel(target), self.local.hot_kernel(target)
-        return TemperingStep(*kernels, zeros(count), (0.0,) * count, energy_at, hot_nans)
+        statistics = self.statistics
+        report = zeros(len(statistics))
+
+        def view(statistic: Statistic, is_written: bool = True) -> Floats:
+            """Its entry of the report, or else a spare number that nothing reads."""
+            return report[statistics.index(statistic) :][:1] if is_written else zeros(1)
+
+        return TemperingStep(
+            cold=self.local.kernel(target),
+            hot=self.local.hot_kernel(target),
+            hot_nans=zeros(1, 2, target.dimension),
+            report=report,
+            energy=view(ENERGY, ENERGY in statistics),
+            acceptance_rate=view(ACCEPTANCE_RATE, ACCEPTANCE_RATE not in self.local.statistics),
+            round_trip=view(ROUND_TRIP),
+            swap_rates=report[statistics.index(_swap_rate(0)) :],
+            reported=(0.0,) * len(statistics),
+        )
 
     def work(self, target: Target) -> float:
         return self.rungs * self.local.work(target)

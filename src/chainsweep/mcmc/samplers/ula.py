@@ -7,7 +7,7 @@ from chainsweep.compiler.simd.random import Random
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianProposal, make_proposal
 from chainsweep.mcmc.samplers.mala import LangevinProposal, TargetDrift
-from chainsweep.mcmc.samplers.unadjusted import Unadjusted, take_unless_lost
+from chainsweep.mcmc.samplers.unadjusted import Unadjusted, unadjusted_outcome
 from chainsweep.mcmc.state import Outcome, Point, State
 from chainsweep.mcmc.targets.base import Target
 
@@ -23,7 +23,7 @@ class UntestedStep(NamedTuple):
         log_ratio = make_proposal(self.proposal, density, state, h, rng)
         # The proposal is one leapfrog, whose energy error is minus MALA's log ratio.
         fall = state.current.lp[0] - state.proposed.lp[0]
-        return take_unless_lost(state, fall - log_ratio)
+        return unadjusted_outcome(state, fall - log_ratio)
 
 
 class Ula(Unadjusted):

@@ -5,31 +5,42 @@ import math
 from pydantic import Field
 
 from chainsweep.compiler.jit import inline
-from chainsweep.mcmc.adaptation.energy import LATE_C, EnergyAdaptation, stand_in_rate
-from chainsweep.mcmc.adaptation.protocol import Adaptation
+from chainsweep.mcmc.adaptation.base import Tuner
+from chainsweep.mcmc.adaptation.energy_error import (
+    LATE_C,
+    energy_error_tuner,
+    pseudo_acceptance_rate,
+)
+from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
 from chainsweep.mcmc.protocols import Differentiable
-from chainsweep.mcmc.samplers.base import Preconditionable, Statistic, StepSize
+from chainsweep.mcmc.samplers.base import Preconditionable, Statistic
 from chainsweep.mcmc.samplers.hmc import DIVERGENCE, DIVERGING
 from chainsweep.mcmc.state import Outcome, State, note_nan
-from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Positive
 
-STABLE_ERROR = 10.0  # per dimension; with no test, nothing keeps a stable chain's whole error small
+# With no test to limit it, a stable chain's energy error grows with the dimension. So this much
+# is allowed for each coordinate, beyond the usual threshold of a divergence.
+STABLE_ERROR = 10.0
 
 
 @inline
-def take_unless_lost(state: State, error: float) -> Outcome:
+def _rejected(diverged: bool) -> Outcome:
+    return Outcome(False, -math.inf, diverged, (1.0 * diverged, 0.0))
+
+
+@inline
+def unadjusted_outcome(state: State, error: float) -> Outcome:
     """Take a proposal with this energy error, unless it left the support, is NaN or diverged."""
     lp, d = state.proposed.lp[0], len(state.proposed.x)
     if lp == -math.inf:
-        return Outcome(False, -math.inf, (0.0, 0.0))
+        return _rejected(False)
     if math.isnan(error):
         note_nan(state)
-        return Outcome(False, -math.inf, (1.0 * (not math.isnan(lp)), 0.0))
+        return _rejected(not math.isnan(lp))
     fall = state.current.lp[0] - lp  # a step uphill is taken, however rough
     if math.isinf(error) or min(error, fall) > DIVERGENCE + STABLE_ERROR * d:
-        return Outcome(False, -math.inf, (1.0, 0.0))
-    return Outcome(True, 0.0, (0.0, error * error / d))
+        return _rejected(True)
+    return Outcome(True, -error, False, (0.0, error * error / d))
 
 
 class Unadjusted(Preconditionable):
@@ -56,8 +67,7 @@ class Unadjusted(Preconditionable):
     )
 
     def tuned_rate(self, dimension: int) -> float:
-        return stand_in_rate(LATE_C)
+        return pseudo_acceptance_rate(LATE_C)
 
-    def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
-        inner = self.tuning(target, step, burn_in)
-        return EnergyAdaptation(inner, self.target_energy_variance, burn_in)
+    def step_size_tuner(self, search: StepSizeSearch, burn_in: int) -> Tuner:
+        return energy_error_tuner(search, self.target_energy_variance, burn_in)

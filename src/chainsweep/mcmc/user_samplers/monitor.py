@@ -20,9 +20,9 @@ from chainsweep.compiler.program import TraceError, trace
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.errors import ChainError
-from chainsweep.mcmc.chain.history import Monitored
 from chainsweep.mcmc.protocols import Density
-from chainsweep.mcmc.state import Outcome, Point, State
+from chainsweep.mcmc.samplers.base import Statistic
+from chainsweep.mcmc.state import Outcome, Point, State, as_tuple
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError, NumericalError
 from chainsweep.usercode.calling.function import UserFunction
@@ -34,7 +34,7 @@ from chainsweep.usercode.monitor import TAKEN_NAMES
 MOST_NUMBERS = 32
 
 
-def monitored(monitor: UserFunction, state: Sequence[np.ndarray]) -> tuple[Monitored, ...]:
+def monitored(monitor: UserFunction, state: Sequence[np.ndarray]) -> tuple[Statistic, ...]:
     """Name its numbers from one call. An array gives `rate_0`, `rate_1` and so on."""
     if any(part.dtype.kind == "c" for part in state):
         raise MisuseError(f"{monitor.title} needs a state of real numbers, not complex ones")
@@ -61,7 +61,14 @@ def monitored(monitor: UserFunction, state: Sequence[np.ndarray]) -> tuple[Monit
         names += new
     meaning = "the mean after burn-in of `{}`, from the sampler's `monitor`"
     return tuple(
-        Monitored(name, "float64", f"monitored_{name}", meaning.format(name), averaged=True)
+        Statistic(
+            name,
+            "float64",
+            f"monitored_{name}",
+            meaning.format(name),
+            averaged=True,
+            kept_in_burn_in=True,
+        )
         for name in names
     )
 
@@ -88,17 +95,6 @@ def _compiled_flatten(state, out):  # type: ignore[no-untyped-def]
     return each if len(state) else lambda state, out: None
 
 
-def _as_tuple(values: Floats, like: tuple[float, ...]) -> tuple[float, ...]:
-    return tuple(values.tolist())
-
-
-@overload(_as_tuple, jit_options=INLINED, strict=False)
-def _compiled_as_tuple(values, like):  # type: ignore[no-untyped-def]
-    if len(like) == 1:
-        return lambda values, like: (values[0],)
-    return lambda values, like: (values[0],) + _as_tuple(values[1:], like[1:])  # noqa: RUF005
-
-
 @kernel
 class MonitoredStep(NamedTuple):
     inner: Any
@@ -112,9 +108,11 @@ class MonitoredStep(NamedTuple):
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         outcome = self.inner.step(density, state, h, rng)
-        flatten(state.memory[2:], self.flat_state)
-        self.watcher.gradient(self.flat_state, self.numbers)
-        return Outcome(outcome.accepted, outcome.log_ratio, _as_tuple(self.numbers, self.like))
+        flatten(state.memory.own, self.flat_state)
+        self.watcher.values(self.flat_state, self.numbers)
+        return Outcome(
+            outcome.accepted, outcome.log_ratio, False, as_tuple(self.numbers, self.like)
+        )
 
 
 def monitored_kernel(inner: Any, watcher: CompiledFunction, size: int, count: int) -> MonitoredStep:

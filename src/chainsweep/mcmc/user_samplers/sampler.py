@@ -13,8 +13,8 @@ from chainsweep.compiler.function import CompiledFunction, with_own_workspace
 from chainsweep.compiler.simd.random import generator, seed_sequence
 from chainsweep.compiler.simd.vectors import aligned, zeros
 from chainsweep.errors import ChainError, InputError
-from chainsweep.mcmc.adaptation.protocol import Adaptation
-from chainsweep.mcmc.adaptation.windowed import highest_rank
+from chainsweep.mcmc.adaptation.base import Adaptation
+from chainsweep.mcmc.adaptation.metric import highest_rank
 from chainsweep.mcmc.chain.start import starting_point
 from chainsweep.mcmc.metric import Diagonal
 from chainsweep.mcmc.protocols import Density
@@ -25,9 +25,11 @@ from chainsweep.mcmc.user_samplers.monitor import monitored, monitored_kernel, w
 from chainsweep.mcmc.user_samplers.outside import OutsideSampler
 from chainsweep.mcmc.user_samplers.part import STEPWISE, SamplerCode, SamplerPart
 from chainsweep.mcmc.user_samplers.steps import (
+    CURRENT_CHARGED,
     ProposeStep,
     TargetView,
     TransitionStep,
+    UserMemory,
     evaluate_start,
 )
 from chainsweep.mcmc.user_samplers.whitening import Rewhitening, whitened_kernel, whitened_state
@@ -165,7 +167,7 @@ class UserSampler(SamplerPart):
 
         def example() -> tuple[Any, tuple[Any, ...]]:
             state = self._state(density, start, h, key)
-            x, rng, kept = state.current.x, state.memory[0], state.memory[2:]
+            x, rng, kept = state.current.x, state.memory.rng, state.memory.own
             view = TargetView(density, state, zeros(dimension))
             if self.move == "propose":
                 return (zeros(dimension), zeros(1)), (x, h, view, rng)
@@ -185,16 +187,16 @@ class UserSampler(SamplerPart):
 
     def _state(self, density: Density, x: Floats, h: float, key: Any) -> State:
         rng = SamplerGenerator(np.random.PCG64(seed_sequence(key)))
-        flags = np.array([True, False, False, False])
-        state = new_state(x, Diagonal(), self.keeps_grad)._replace(memory=(rng, flags))
+        memory = UserMemory(rng, np.arange(4) == CURRENT_CHARGED, ())
+        state = new_state(x, Diagonal(), self.keeps_grad)._replace(memory=memory)
         evaluate_start(density, state.current)
-        return state._replace(memory=(rng, flags, *self._own_arrays(density, state, h)))
+        return state._replace(memory=memory._replace(own=self._own_arrays(density, state, h)))
 
-    def _own_arrays(self, density: Density, state: State, h: float) -> list[np.ndarray]:
+    def _own_arrays(self, density: Density, state: State, h: float) -> tuple[np.ndarray, ...]:
         """What the user's `init` gives at the current point."""
         if "init" not in self.user.functions():
-            return []
-        x, rng = state.current.x, state.memory[0]
+            return ()
+        x, rng = state.current.x, state.memory.rng
         init = self.user.function("init", len(x))
         kept = init(read_only(x), h, TargetView(density, state, zeros(len(x))), rng)
         if not isinstance(kept, tuple) or not all(map(_holds_numbers, kept)):
@@ -202,17 +204,17 @@ class UserSampler(SamplerPart):
                 f"{init.title} must give a tuple of arrays, such as (momentum, np.zeros(1)),"
                 f" not {kept!r:.60}"
             )
-        return [np.array(part, order="C") for part in kept]
+        return tuple(np.array(part, order="C") for part in kept)
 
     def _start_afresh(self, density: Density, state: State, h: float) -> None:
-        for old, new in zip(state.memory[2:], self._own_arrays(density, state, h), strict=True):
+        for old, new in zip(state.memory.own, self._own_arrays(density, state, h), strict=True):
             old[...] = new
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
-        tuning = self.tuning(target, step, burn_in)
+        adaptation = super().adaptation(target, step, burn_in)
         if not self.preconditioned:
-            return tuning
-        return Rewhitening(tuning, target.density(), self._start_afresh)
+            return adaptation
+        return adaptation.plus(Rewhitening(adaptation, target.density(), self._start_afresh))
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         self.user.insist_on_same_files()

@@ -1,7 +1,4 @@
-"""The kernels of a user's sampler, and the `target` that it is handed.
-
-A state's `memory` holds the sampler's NumPy generator, the flags below, and then its own arrays.
-"""
+"""The kernels of a user's sampler, and the `target` that it is handed."""
 
 import math
 from functools import partial
@@ -10,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 from numba.extending import overload_method
+from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import INLINED, inline, kernel
 from chainsweep.compiler.simd.loops import summed
@@ -34,6 +32,12 @@ from chainsweep.usercode.calling.marshalling import COUNTED, as_vector
 CURRENT_CHARGED, PROPOSED_CHARGED, PROPOSED_KNOWN, PROPOSED_FINITE = range(4)
 
 
+class UserMemory(NamedTuple):
+    rng: np.random.Generator  # the one that the user's functions are given
+    flags: NDArray[np.bool_]  # indexed by the four names above
+    own: tuple[np.ndarray, ...]  # the user's `state`
+
+
 @summed
 def _distance(a: Any, b: Any) -> Any:
     return abs(a - b)
@@ -53,7 +57,7 @@ def _is_same(a: Floats, b: Floats) -> bool:
 
 @inline
 def _forget_proposal(state: State) -> None:
-    flags = state.memory[1]
+    flags = state.memory.flags
     flags[PROPOSED_CHARGED] = flags[PROPOSED_KNOWN] = False
     if len(state.proposed.grad):
         state.proposed.grad[0] = math.nan  # which marks a gradient as not worked out
@@ -66,12 +70,12 @@ def _visit(state: State, y: Floats) -> None:
     if not _is_same(y, state.proposed.x):
         is_finite = _copy_and_check(state.proposed.x, y) == 0.0
         _forget_proposal(state)
-    state.memory[1][PROPOSED_FINITE] = is_finite
+    state.memory.flags[PROPOSED_FINITE] = is_finite
 
 
 @inline
 def _proposed_lp(density: Density, state: State) -> float:
-    proposed, flags = state.proposed, state.memory[1]
+    proposed, flags = state.proposed, state.memory.flags
     if not flags[PROPOSED_KNOWN]:
         proposed.lp[0] = density.log_density(proposed.x) if flags[PROPOSED_FINITE] else math.nan
         flags[PROPOSED_KNOWN] = True
@@ -82,7 +86,7 @@ def _proposed_lp(density: Density, state: State) -> float:
 
 @inline
 def _charge(state: State, flag: int) -> None:
-    flags = state.memory[1]
+    flags = state.memory.flags
     state.counts[DENSITY_CALLS] += not flags[flag]
     flags[flag] = True
 
@@ -149,7 +153,7 @@ class ProposeStep(NamedTuple):
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         _forget_proposal(state)  # no checkpoint holds it
-        inputs = state.current.x, h, TargetView(density, state, self.asked), state.memory[0]
+        inputs = state.current.x, h, TargetView(density, state, self.asked), state.memory.rng
         self.user_call.into((self.destination, self.number), inputs)
         _visit(state, self.destination)
         _charge(state, PROPOSED_CHARGED)  # the Metropolis test is part of the sampler
@@ -171,8 +175,8 @@ class TransitionStep(NamedTuple):
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         _forget_proposal(state)
         x, view = state.current.x, TargetView(density, state, self.asked)
-        flags, kept = state.memory[1], state.memory[2:]
-        self.user_call.into((self.destination, kept), (x, kept, h, view, state.memory[0]))
+        flags, kept = state.memory.flags, state.memory.own
+        self.user_call.into((self.destination, kept), (x, kept, h, view, state.memory.rng))
         if _is_same(self.destination, x):
             return decided(False)
         _visit(state, self.destination)

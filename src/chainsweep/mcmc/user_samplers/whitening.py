@@ -1,21 +1,18 @@
 """`preconditioned: auto` for a user's sampler, whose code knows of no metric.
 
 It is run on w, where x = centre + A w, so that the target it sees is close to a standard normal.
-The state's `memory` holds the centre, then w and the gradient there, then the sampler's own.
 """
 
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
-import numpy as np
-
 from chainsweep.compiler.jit import inline, kernel
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import copy, squared_distance, zeros
-from chainsweep.mcmc.adaptation.stage import DRAWS
-from chainsweep.mcmc.adaptation.windowed import WindowedAdaptation
-from chainsweep.mcmc.metric import Diagonal, LowRank, Metric, whitened
+from chainsweep.mcmc.adaptation.base import Adaptation, Boundary, Tuner
+from chainsweep.mcmc.adaptation.window import DRAWS, SECOND_HALF
+from chainsweep.mcmc.metric import Diagonal, Metric, whitened
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.state import (
     DENSITY_CALLS,
@@ -27,8 +24,15 @@ from chainsweep.mcmc.state import (
     new_state,
     note_nan_at,
 )
-from chainsweep.mcmc.user_samplers.steps import evaluate_start
+from chainsweep.mcmc.user_samplers.steps import UserMemory, evaluate_start
 from chainsweep.settings import Floats
+
+
+class WhitenedMemory(NamedTuple):
+    centre: Floats
+    w: Floats  # the current point as the sampler sees it, and the gradient there
+    grad: Floats
+    inner: UserMemory
 
 
 @kernel
@@ -37,24 +41,25 @@ class WhitenedDensity(NamedTuple):
     metric: Metric
     centre: Floats
     x: Floats  # scratch
-    sloped_x: Floats  # the last point whose gradient was worked out, and that gradient
-    sloped_grad: Floats
+    grad_x: Floats  # the last x at which the gradient was computed, and that gradient
+    grad: Floats
 
     def log_density(self, x: Floats) -> float:
         self.metric.add_jump(self.x, self.centre, 1.0, x)
         return self.density.log_density(self.x)
 
     def gradient(self, x: Floats, out: Floats) -> None:
-        self.metric.add_jump(self.sloped_x, self.centre, 1.0, x)
-        self.density.gradient(self.sloped_x, self.sloped_grad)
-        self.metric.add_kick(out, 0.0, 1.0, self.sloped_grad)
+        self.metric.add_jump(self.grad_x, self.centre, 1.0, x)
+        self.density.gradient(self.grad_x, self.grad)
+        self.metric.add_kick(out, 0.0, 1.0, self.grad)
 
 
 @inline
 def _seen_by_sampler(state: State, spare: State) -> State:
-    current = Point(state.memory[1], state.memory[2], state.current.lp)
+    memory = state.memory
+    current = Point(memory.w, memory.grad, state.current.lp)
     proposed = Point(spare.proposed.x, spare.proposed.grad, state.proposed.lp)
-    return State(current, proposed, spare.metric, spare.counts, spare.nan_moves, state.memory[3:])
+    return State(current, proposed, spare.metric, spare.counts, spare.nan_moves, memory.inner, ())
 
 
 @kernel
@@ -66,10 +71,12 @@ class WhitenedStep(NamedTuple):
         evaluate_start(density, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
-        seen, centre = _seen_by_sampler(state, self.spare), state.memory[0]
-        proposed, sloped = state.proposed, self.spare.current
-        view = WhitenedDensity(density, state.metric, centre, proposed.x, sloped.x, proposed.grad)
-        sloped.x[0] = math.nan
+        seen, centre = _seen_by_sampler(state, self.spare), state.memory.centre
+        proposed, last_graded = state.proposed, self.spare.current
+        view = WhitenedDensity(
+            density, state.metric, centre, proposed.x, last_graded.x, proposed.grad
+        )
+        last_graded.x[0] = math.nan
         for kind in range(len(seen.counts)):
             seen.counts[kind] = 0
         outcome = self.inner.step(view, seen, h, rng)
@@ -82,7 +89,7 @@ class WhitenedStep(NamedTuple):
             note_nan_at(state, proposed.x)
         if outcome.accepted:
             state.metric.add_jump(proposed.x, centre, 1.0, seen.proposed.x)
-            if len(proposed.grad) and squared_distance(proposed.x, sloped.x) != 0.0:
+            if len(proposed.grad) and squared_distance(proposed.x, last_graded.x) != 0.0:
                 density.gradient(proposed.x, proposed.grad)  # for tuning, so it is not charged
             copy(seen.current.x, seen.proposed.x)
             copy(seen.current.grad, seen.proposed.grad)
@@ -98,49 +105,34 @@ def whitened_state(own: State, metric: Metric) -> State:
     x, grad, lp = own.current
     state = new_state(x, metric, len(grad) > 0)
     state.current.grad[:], state.current.lp[:] = grad, lp
-    return state._replace(memory=(zeros(len(x)), x, grad, *own.memory))
+    return state._replace(memory=WhitenedMemory(zeros(len(x)), x, grad, own.memory))
 
 
-class Rewhitening:
-    """An adaptation after whose every fit the sampler starts afresh, in the new coordinates.
+class Rewhitening(Tuner):
+    """After each fit of the metric, move the centre and start the sampler afresh.
 
-    Parameters
-    ----------
-    inner
-        What fits the metric.
-    density
-        The target's.
-    start_afresh
-        Is given the density and the state as the sampler sees them, and the step size.
+    `start_afresh` is given the density and the state as the sampler sees them, and the step size.
     """
 
     def __init__(
         self,
-        inner: WindowedAdaptation,
+        adaptation: Adaptation,
         density: Density,
         start_afresh: Callable[[Density, State, float], None],
     ) -> None:
-        self.inner, self.density, self.start_afresh = inner, density, start_afresh
-        self.learner = inner.learner
+        super().__init__()
+        [self.window], self.search = adaptation.windows, adaptation.search
+        self.density, self.start_afresh = density, start_afresh
 
-    def next_fit(self, time: int) -> int | None:
-        return self.inner.next_fit(time)
+    def fit(self, boundary: Boundary, state: State) -> None:
+        x, grad, memory = state.current.x, state.current.grad, state.memory
+        memory.centre[:] = x if boundary.is_first else self.window.means[DRAWS, SECOND_HALF]
+        memory.w[:] = whitened(state.metric, x - memory.centre)
+        memory.grad[:] = math.nan  # which marks it as not computed
 
-    @np.errstate(all="ignore")
-    def fit(self, time: int, state: State) -> None:
-        x, grad, _ = state.current
-        centre, w, whitened_grad = state.memory[:3]
-        mean = self.learner.stage.means[DRAWS, 1].copy()
-        self.inner.fit(time, state)
-        centre[:] = mean if time > 1 else x
-        w[:] = whitened(cast(LowRank, state.metric), x - centre)
-        whitened_grad[:] = math.nan  # which marks it as not worked out
-
-        seen = _seen_by_sampler(state, new_state(w, Diagonal(), len(grad) > 0))
+        seen = _seen_by_sampler(state, new_state(memory.w, Diagonal(), len(grad) > 0))
         scratch = zeros(len(x)), zeros(len(x)), zeros(len(grad))
-        view = cast(Density, WhitenedDensity(self.density, state.metric, centre, *scratch))
-        self.start_afresh(view, seen, self.learner.step_size())
-        state.counts[:NANS] += seen.counts[:NANS]
-
-    def checkpoint_arrays(self) -> list[np.ndarray]:
-        return self.inner.checkpoint_arrays()
+        view = cast(Density, WhitenedDensity(self.density, state.metric, memory.centre, *scratch))
+        self.start_afresh(view, seen, self.search.step_size())
+        for kind in DENSITY_CALLS, GRADIENT_CALLS:
+            state.counts[kind] += seen.counts[kind]

@@ -1,4 +1,4 @@
-"""What tempering adds to the tuning of its local sampler: the ladder, and a hot rung's h."""
+"""Tune tempering's ladder: the rungs' β, each hot rung's h, and the Gaussian ρ."""
 
 import math
 from typing import NamedTuple
@@ -7,10 +7,15 @@ import numpy as np
 
 from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.elementary import exp, log
-from chainsweep.mcmc.adaptation.protocol import Adaptation, Learner
-from chainsweep.mcmc.adaptation.stage import DRAWS, variances
-from chainsweep.mcmc.adaptation.step_size import STEP_SIZE, StepSizeSearch, new_search
-from chainsweep.mcmc.adaptation.survey import Survey
+from chainsweep.mcmc.adaptation.base import Boundary
+from chainsweep.mcmc.adaptation.from_draws import DrawsTuner
+from chainsweep.mcmc.adaptation.step_size import (
+    STEP_SIZE,
+    SearchSchedule,
+    StepSizeSearch,
+    new_search,
+)
+from chainsweep.mcmc.adaptation.window import DRAWS, WHOLE, variances
 from chainsweep.mcmc.ladder import (
     BETA,
     HOT_STEP_SIZE,
@@ -19,7 +24,6 @@ from chainsweep.mcmc.ladder import (
     SWAP_CHANCE,
     Ladder,
     fill_rungs,
-    ladder_of,
     retemper,
 )
 from chainsweep.mcmc.state import Outcome, State
@@ -28,24 +32,21 @@ from chainsweep.settings import Floats
 BASE_WIDTH = 3.0  # ρ is this many times as wide as the hottest rung of a normal would be
 SETTLE_FROM = 0.9  # of the burn-in; the ladder is final a little before
 LEAST_REJECTION = 1e-3  # is added to each pair's, so that no two rungs coincide
+STEP_COUNT = -1  # the entry of `rejections` that follows those of the pairs
 
 
 @kernel
-class RungLearner(NamedTuple):
-    inner: Learner  # of the cold rung
-    search: StepSizeSearch  # its `values` have a row for each rung
-    rejections: Floats  # of each pair's swaps in this stage, and last the number of steps
-
-    def step_size(self) -> float:
-        return self.inner.step_size()
+class RungObserver(NamedTuple):
+    searches: Floats  # the `values` of a search for h, in a row for each rung
+    schedule: SearchSchedule
+    rejections: Floats  # each pair's summed chance of rejecting a swap, since the last fit
 
     def observe(self, time: int, state: State, outcome: Outcome) -> None:
-        self.inner.observe(time, state, outcome)
-        table, searches = ladder_of(state).table, self.search
-        self.rejections[-1] += 1.0
+        table = state.ladder.table
+        self.rejections[STEP_COUNT] += 1.0
         for k in range(1, len(table)):
             self.rejections[k - 1] += 1.0 - table[k, SWAP_CHANCE]
-            search = StepSizeSearch(searches.values[k], *searches[1:])
+            search = StepSizeSearch(self.searches[k], self.schedule)
             search.values[STEP_SIZE] = table[k, HOT_STEP_SIZE]
             search.add_acceptance(time, table[k, LOG_RATIO])
             table[k, HOT_STEP_SIZE] = search.values[STEP_SIZE]
@@ -60,48 +61,46 @@ class Rungs(NamedTuple):
     fits_base: bool  # or else ρ is the target's Gaussian part
 
 
-class LadderAdaptation(Survey):
-    """After each stage, the rungs are spaced to swap equally often (Syed and others).
+class LadderTuner(DrawsTuner):
+    """After each window, the rungs are spaced to swap equally often (Syed and others).
 
-    The cold rung sits out the swaps of the last stage. Its sampler then fits the metric to a mode,
-    and not to the gaps between modes, which it will never cross by itself.
+    The cold rung takes no part in the swaps of the last window. Its sampler then fits the metric to
+    one mode, and not to the gaps between modes, which it will never cross by itself.
     """
 
-    def __init__(
-        self, inner: Adaptation, rungs: Rungs, dimension: int, burn_in: int, steps_per_draw: int
-    ) -> None:
+    def __init__(self, dimension: int, rungs: Rungs, burn_in: int) -> None:
+        super().__init__(dimension)
         settle_from = int(SETTLE_FROM * burn_in)
         search = new_search(1.0, rungs.acceptance, rungs.largest_step, settle_from, burn_in)
-        search = search._replace(values=np.tile(search.values, (rungs.number, 1)))
-        self.rungs, self.tuner = rungs, RungLearner(inner.learner, search, np.zeros(rungs.number))
-        super().__init__(inner, self.tuner, dimension, burn_in, steps_per_draw)
+        searches = np.tile(search.values, (rungs.number, 1))
+        self.rungs, self.rejections = rungs, np.zeros(rungs.number)
+        self.observers.append(RungObserver(searches, search.schedule, self.rejections))
+        self.arrays += [searches, self.rejections]
 
-    def begin(self, state: State) -> None:
-        if self.rungs.fits_base:
-            place_base(ladder_of(state), state.current.x, state.metric.scale)
-        fill_rungs(state)
+    def fit(self, boundary: Boundary, state: State) -> None:
+        if boundary.is_first:  # the metric's tuner may have moved the chain uphill
+            if self.rungs.fits_base:
+                place_base(state.ladder, state.current.x, state.metric.scale)
+            fill_rungs(state)
+        elif self.has_draws:
+            self._respace(boundary, state)
+        leaves_out_cold = boundary.windows_left == 1 and self.rungs.acceptance is not None
+        state.ladder.turns[LOWEST_PAIR] = leaves_out_cold
 
-    def review(self, time: int, state: State) -> None:
-        ladder, rejections = ladder_of(state), self.tuner.rejections
+    def _respace(self, boundary: Boundary, state: State) -> None:
+        ladder, rejections = state.ladder, self.rejections
         betas, steps = ladder.table[:, BETA], ladder.table[:, HOT_STEP_SIZE]
         retemper(ladder, 1 / betas)
-        if self.rungs.fits_base and time != self.ends[-1]:  # the last spacing must suit ρ
-            spread = np.sqrt(variances(self.stage)[DRAWS, -1])
+        if self.rungs.fits_base and boundary.windows_left:  # the last spacing must suit ρ
+            spread = np.sqrt(variances(self.window)[DRAWS, WHOLE])
             place_base(ladder, self.mean(), np.where(spread > 0, spread, state.metric.scale))
-        barrier = np.cumsum([0, *(rejections[:-1] / rejections[-1] + LEAST_REJECTION)])
+        rates = rejections[:STEP_COUNT] / rejections[STEP_COUNT]
+        barrier = np.cumsum([0, *(rates + LEAST_REJECTION)])
         steps[0] = steps[1] * betas[1]  # so that the cold end has a value to interpolate from
         betas[1:-1], steps[1:-1] = _respaced(barrier, betas), _respaced(barrier, steps)
         np.minimum(steps, self.rungs.largest_step, out=steps)
         retemper(ladder, betas)
         rejections[:] = 0
-
-    def fit(self, time: int, state: State) -> None:
-        super().fit(time, state)
-        sits_out = self.next_fit(time) == self.ends[-1] and self.rungs.acceptance is not None
-        ladder_of(state).turns[LOWEST_PAIR] = sits_out
-
-    def checkpoint_arrays(self) -> list[np.ndarray]:
-        return [*super().checkpoint_arrays(), self.tuner.search.values, self.tuner.rejections]
 
 
 def geometric_betas(rungs: int, hottest: float) -> Floats:

@@ -1,0 +1,87 @@
+"""Tune the length and the friction of MALT's paths.
+
+Both follow from the target's widest standard deviation, its width, which takes longest to cross.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from chainsweep.compiler.jit import kernel
+from chainsweep.compiler.simd.elementary import exp
+from chainsweep.mcmc.adaptation.base import Boundary
+from chainsweep.mcmc.adaptation.from_draws import DrawsTuner
+from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
+from chainsweep.mcmc.adaptation.window import length_of
+from chainsweep.mcmc.state import Outcome, State
+from chainsweep.settings import Floats
+
+LEAPFROGS, PERSISTENCE, WIDTH, LIMIT = range(4)  # the entries of a plan; LIMIT caps LEAPFROGS
+DURATION = 2.0  # in widths; on a normal this balances the mixing of x and of x²
+FIRST_LIMIT, MOST_LEAPFROGS = 4, 1024
+ESCAPING = 0.05  # the share of paths that may leave the support before they stop growing
+
+
+@kernel
+class PathRule(NamedTuple):
+    """The user's keys. A negative one is `auto`."""
+
+    leapfrogs: int
+    friction: float
+
+    def fill_plan(self, plan: Floats, h: float) -> None:
+        length = math.sqrt(h)
+        fitting = math.ceil(min(DURATION * plan[WIDTH] / length, plan[LIMIT]))
+        plan[LEAPFROGS] = fitting if self.leapfrogs < 0 else self.leapfrogs
+        friction = 1.0 / plan[WIDTH] if self.friction < 0 else self.friction
+        plan[PERSISTENCE] = exp(-friction * length)
+
+
+def new_plan(rule: PathRule, h: float) -> Floats:
+    """The plan for a target of unit width, by a rule and at a step size."""
+    plan = np.zeros(4)
+    plan[WIDTH], plan[LIMIT] = 1.0, MOST_LEAPFROGS
+    rule.fill_plan(plan, h)
+    return plan
+
+
+@kernel
+class PathObserver(NamedTuple):
+    """It keeps the plan in line with a changing h."""
+
+    search: StepSizeSearch
+    rule: PathRule
+    escapes: Floats  # how many paths of this window left the support
+
+    def observe(self, time: int, state: State, outcome: Outcome) -> None:
+        self.escapes[0] += outcome.log_ratio == -math.inf and not outcome.diverged
+        self.rule.fill_plan(state.memory.plan, self.search.step_size())
+
+
+class PathLengthTuner(DrawsTuner):
+    """Paths may only double from one window to the next, since early ones overstate the width.
+
+    They stop growing where they run into walls, since no h gets such a path accepted.
+    """
+
+    def __init__(self, dimension: int, search: StepSizeSearch, rule: PathRule) -> None:
+        super().__init__(dimension)
+        self.escapes = np.zeros(1)
+        self.observers.append(PathObserver(search, rule, self.escapes))
+        self.arrays.append(self.escapes)
+
+    def fit(self, boundary: Boundary, state: State) -> None:
+        plan = state.memory.plan
+        if boundary.is_first and boundary.windows_left > 2:
+            plan[LIMIT] = FIRST_LIMIT
+        if not self.has_draws:
+            return
+        plan[WIDTH] = self.widest(state.metric, otherwise=plan[WIDTH])
+        if self.escapes[0] > ESCAPING * length_of(self.window):
+            plan[LIMIT] = plan[LEAPFROGS]
+        elif boundary.windows_left == 0:
+            plan[LIMIT] = MOST_LEAPFROGS
+        else:
+            plan[LIMIT] = min(max(2 * plan[LEAPFROGS], FIRST_LIMIT), MOST_LEAPFROGS)
+        self.escapes[0] = 0
