@@ -1,7 +1,7 @@
 """The pipeline: sample, aggregate, report.
 
 Each stage does nothing if its files are current, and its caller holds the experiment's lock.
-Imports wait until there is work, since they are much of a short command's time.
+Heavy modules are imported only when there is work, since imports dominate a short command.
 """
 
 from collections.abc import Sequence
@@ -25,19 +25,7 @@ if TYPE_CHECKING:
 
 
 def sample(plan: "Plan", workers: "Workers", display: Progress) -> None:
-    """Make an experiment's missing runs, and write its manifest.
-
-    Parameters
-    ----------
-    plan : Plan
-        What there is to do, in a folder that has been claimed for it.
-    workers : Workers
-        Where to run.
-    display : Progress
-        What shows progress and notices.
-    """
-    from chainsweep.pipeline import lines
-
+    """Make an experiment's missing runs and write its manifest, in a folder claimed for it."""
     plan.claim_runs()
     changed = changed_outputs(plan.folder)
     if not plan.is_settled:
@@ -47,16 +35,15 @@ def sample(plan: "Plan", workers: "Workers", display: Progress) -> None:
         for notice in filter(None, dict.fromkeys(part.notice() for part in parts)):
             display.notify(notice)
         run_sweep(plan, workers, display, choose_cells)
-    lines.note_sources(plan)
     if changed:
-        # Here, since Snakemake deletes the later stages' files before it calls them.
+        # Save edited outputs now, since Snakemake deletes a rule's outputs before it runs the rule.
         for stage in AGGREGATE, REPORTING:
             Record(plan.folder, stage).set_aside_changed()
         _say_replaced(plan.folder, changed)
 
 
 def choose_cells(plan: "Plan") -> list["Cell"]:
-    """The next round of a sweep that finishes itself, by the summary of the rounds so far."""
+    """With `h: search` or `extend`, the next round's cells, chosen from the results so far."""
     from chainsweep.summary.aggregate import summarise
     from chainsweep.summary.next_cells import next_cells
 
@@ -64,7 +51,7 @@ def choose_cells(plan: "Plan") -> list["Cell"]:
 
 
 def import_later_stages() -> None:
-    """Load the libraries of the summary and the report, at a time when there is nothing to do."""
+    """Import what the summary and the report need, while the driver waits for workers."""
     for module in "chainsweep.summary.aggregate", "chainsweep.report.build":
         import_module(module)
 
@@ -77,7 +64,6 @@ def aggregate(folder: Path) -> "xr.Dataset | None":
     record, made_from = Record(folder, AGGREGATE), checksum(folder / MANIFEST)
     if record.is_current(made_from):
         return None
-    from chainsweep.pipeline import lines
     from chainsweep.summary.aggregate import save, summarise
     from chainsweep.sweep.housekeeping import damaged_runs
 
@@ -85,9 +71,9 @@ def aggregate(folder: Path) -> "xr.Dataset | None":
     results = results_around(folder, manifest)
     try:
         with if_slow(f"{manifest['name']}: summarising its runs"):
-            summary = lines.corrected(summarise(manifest, results), lines.noted_sources(folder))
+            summary = summarise(manifest, results)
     except DamagedRunError:
-        # Damage that kept a run's size and time would be missed by the next plan too.
+        # Set the damaged runs aside. A plan compares only sizes and times, and could miss them.
         list(damaged_runs(results, run_ids(manifest)))
         raise
     _say_replaced(folder, record.changed())
@@ -100,7 +86,7 @@ def aggregate(folder: Path) -> "xr.Dataset | None":
 def report(folder: Path, summary: "xr.Dataset | None" = None) -> None:
     """Write the page, figures, tables and answer in an experiment's folder, from its summary.
 
-    That is read from the folder, unless it is given.
+    Without `summary`, it is read from the folder.
     """
     if is_current(folder, REPORTING):
         return
@@ -131,7 +117,7 @@ def is_current(folder: Path, stage: str, experiments: Sequence[Path] = ()) -> bo
 
 
 def changed_outputs(folder: Path) -> list[str]:
-    """The files of the summary and the report that are there, but not as we wrote them."""
+    """The files of the summary and the report that were edited or damaged since we wrote them."""
     return [name for stage in (AGGREGATE, REPORTING) for name in Record(folder, stage).changed()]
 
 
@@ -146,5 +132,6 @@ def _manifests_checksum(folders: Sequence[Path]) -> str:
 
 
 def _certify_page(folder: Path, experiments: Sequence[Path]) -> None:
+    """Record which manifests a page was made from, and which runs `gc` must keep for it."""
     runs = {run for at in experiments for run in Record(at, AGGREGATE).runs}
     Record(folder, REPORTING).certify(_manifests_checksum(experiments), runs)

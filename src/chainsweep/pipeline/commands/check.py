@@ -31,22 +31,14 @@ from chainsweep.sweep.vetting import (
 )
 from chainsweep.usercode.calling.crashes import naming_crashes
 
-SECONDS = 20.0  # what a check's calls may be charged
+SECONDS = 20.0  # the time that one check may spend on calls of the user's code
 
 Check = tuple[str, Callable[[], Finding]]
 Costs = dict[str, dict[int, float]]
 
 
 def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> bool:
-    """Check an experiment's gradient and samplers, time them, and return whether nothing failed.
-
-    Parameters
-    ----------
-    experiment
-        The loaded file.
-    show
-        Prints a line.
-    """
+    """Check and time an experiment's gradient and samplers. Return whether nothing failed."""
     grid, verdicts = experiment.grid, Counter[str]()
     costs: Costs = defaultdict(dict)
     show(f"{experiment.name}:")
@@ -83,7 +75,7 @@ def _target_checks(grid: Grid) -> Iterator[Check]:
 
 
 def _sampler_checks(grid: Grid, costs: Costs) -> Iterator[Check]:
-    """Each sampler as a sweep checks it; its cost in the smallest dimension and in the largest."""
+    """The checks that a sweep makes of each sampler, and a timing at its extreme dimensions."""
     for label in dict.fromkeys(place["sampler"] for place in grid.places):
         numbers = setups_of(grid, label)
         for number in problems_to_check(grid, numbers):

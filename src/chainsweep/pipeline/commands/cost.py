@@ -1,4 +1,4 @@
-"""What a step costs, and from that the whole sweep."""
+"""Estimate a sweep's CPU time from the measured time of a step."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from chainsweep.experiment.grid import Grid
 
 
 def sweep_seconds(grid: Grid, costs: Mapping[str, Mapping[int, float]]) -> float:
-    """`costs` has each sampler's at some dimensions. Between them a power of d is assumed."""
+    """`costs[sampler][dimension]` is the seconds per step, interpolated as a power of d."""
     runs, total = Counter(cell.setup for cell in grid.cells), 0.0
     for number, (setup, place) in enumerate(zip(grid.setups, grid.places, strict=True)):
         dimensions, seconds = np.log(sorted(costs[place["sampler"]].items())).T

@@ -1,4 +1,4 @@
-"""How finished experiments are announced."""
+"""What a command prints at its end: the answer, and the runs that failed."""
 
 from collections import defaultdict
 from pathlib import Path

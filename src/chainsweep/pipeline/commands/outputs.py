@@ -30,8 +30,8 @@ def report(files: Sequence[Path], papers: Sequence[str], results: Results) -> in
     """Bring each file's report up to date, and rebuild each paper's. Return 1 if a run failed."""
     if not (files or papers):
         raise InputError("give an experiment file, or --paper")
-    for paper in set(papers) - set(PAPERS):
-        raise InputError(f"--paper: {unknown('paper', paper, PAPERS)}")
+    if wrong := [paper for paper in papers if paper not in PAPERS]:
+        raise InputError(f"--paper: {unknown('paper', wrong[0], PAPERS)}")
     if papers:
         insist_on_examples()
     failed = False
@@ -59,14 +59,14 @@ def _built(
         folder = results.folder(manifest["name"])
         if not is_writable(folder):
             faults = damaged_outputs(folder) if (folder / SUMMARY).exists() else ["has no summary"]
-            for fault in faults:
+            if fault := next(iter(faults), None):
                 raise InputError(f"--results: {folder} is read-only, and {fault}")
             yield file, folder
             continue
         if manifest["format_version"] < FORMAT:
             _upgrade(file, results)
         with results.hold(manifest["name"], say):
-            _finished_manifest(file, results)  # again, since a sweep may have come between
+            _finished_manifest(file, results)  # again: a sweep may have run before we had the lock
             summary = stages.aggregate(folder)
             if with_report:
                 stages.report(folder, summary)

@@ -31,25 +31,13 @@ class Options(NamedTuple):
     workers: int | None = None
     cluster: "Path | Client | None" = None
     verbose: bool = False
-    cores: int | None = None  # Snakemake's, which stand for the machine's
+    cores: int | None = None  # Snakemake's `--cores`, used in place of the machine's count
 
 
 def update(files: Sequence[Source], options: Options, only_sample: bool = False) -> Iterator[Path]:
-    """Bring experiments up to date. A read-only folder is left as it is.
+    """Bring experiments up to date, and yield each one's folder while its lock is held.
 
-    Parameters
-    ----------
-    files : sequence of Path or dict
-        The experiments. All are checked before any is started.
-    options : Options
-        Where to run, and where the results go.
-    only_sample : bool
-        Whether to stop after the first stage.
-
-    Yields
-    ------
-    Path
-        Each experiment's folder in turn. It stays locked, and so unchanged, until the next.
+    All the files are checked before any is started. A read-only folder is left as it is.
     """
     cluster = choose_cluster(options.cluster, options.cores or options.workers)
     plans = _runnable_plans(files, options.results)
@@ -75,7 +63,7 @@ def update(files: Sequence[Source], options: Options, only_sample: bool = False)
                 claim_folder(plan)
                 stages.sample(plan, workers, Progress(name, options.verbose))
                 if is_last:
-                    workers.close()  # a queue charges for them, and a summary needs memory
+                    workers.close()  # idle jobs cost money, and the summary needs the memory
                 if not only_sample:
                     stages.report(plan.folder, stages.aggregate(plan.folder))
                 yield plan.folder

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from chainsweep.pipeline import lines
 from chainsweep.pipeline.commands.outcome import list_failures
 from chainsweep.pipeline.display.terminal import exact_size, readable_size, show
 from chainsweep.pipeline.folders.planning import plan_files
@@ -31,13 +30,13 @@ def status(files: Sequence[Path], results: Results, summarise: bool) -> int:
 
 
 def _summarise_so_far(plan: Plan) -> None:
-    """Into a folder of its own, which a running sweep never touches."""
+    """Summarise the finished runs into a separate folder, which a running sweep never touches."""
     from chainsweep.report.terminal import plain_answer
     from chainsweep.summary.aggregate import save, summarise
 
     plan.describe_setups()
     plan.manifest["failures"] = plan.known_failures
-    summary = lines.corrected(summarise(plan.manifest, plan.results), lines.sources_of(plan))
+    summary = summarise(plan.manifest, plan.results)
     folder = plan.folder / SO_FAR
     show(plain_answer(summary))
     if plan.is_read_only:

@@ -16,7 +16,7 @@ def is_in_kernel() -> bool:
 
 
 def bar(outcomes: Iterator[Any], total: int, title: str) -> Iterator[Any]:
-    """Pass on some outcomes, and show how many of the total have come."""
+    """Yield the outcomes, and show a progress bar."""
     from IPython.display import display
 
     def drawn(done: int) -> dict[str, str]:
@@ -35,15 +35,7 @@ def bar(outcomes: Iterator[Any], total: int, title: str) -> Iterator[Any]:
 
 
 def show_page(page: str, otherwise: str) -> None:
-    """Show a report in a frame, which keeps its style apart from the notebook's.
-
-    Parameters
-    ----------
-    page
-        Its HTML.
-    otherwise
-        For a console that cannot show HTML.
-    """
+    """Show a report in an iframe, or the text `otherwise` in a console that has no HTML."""
     from IPython.display import display
 
     # A link to a section would otherwise load the notebook's own address in the frame.

@@ -10,18 +10,19 @@ from typing import Any, TextIO
 
 from chainsweep.pipeline.display import notebook
 
-PATIENT_SECONDS, QUIET_SECONDS = 5.0, 15.0  # before the first word on a wait, and between words
+PATIENT_SECONDS, QUIET_SECONDS = 5.0, 15.0  # before the first progress message, and between them
 
 
 def show(result: str, stream: TextIO | None = None) -> None:
-    """Users' text is shown as text: it cannot move the cursor or change colours."""
+    """Print with control characters blanked, so that users' text cannot drive the terminal."""
     print(
         "".join(c if c.isprintable() or c == "\n" else " " for c in result), file=stream, flush=True
     )
 
 
 def say(message: str) -> None:
-    show(message, sys.stdout if notebook.is_in_kernel() else sys.stderr)  # Jupyter paints that red
+    """Print a notice to stderr, except in Jupyter, which would show it in red."""
+    show(message, sys.stdout if notebook.is_in_kernel() else sys.stderr)
 
 
 @contextmanager
@@ -29,12 +30,12 @@ def if_slow(doing: str) -> Iterator[None]:
     """Say what a block is `doing` once it has taken a while, and then now and again."""
     began = time.monotonic()
     pauses = itertools.chain([PATIENT_SECONDS], itertools.repeat(QUIET_SECONDS))
-    with _now_and_then(lambda: say(f"{doing} ({time.monotonic() - began:.0f} s so far)"), pauses):
+    with _in_background(lambda: say(f"{doing} ({time.monotonic() - began:.0f} s so far)"), pauses):
         yield
 
 
 @contextmanager
-def _now_and_then(action: Callable[[], None], pauses: Iterator[float]) -> Iterator[None]:
+def _in_background(action: Callable[[], None], pauses: Iterator[float]) -> Iterator[None]:
     over = threading.Event()
 
     def remind() -> None:
@@ -63,12 +64,7 @@ def exact_size(size: int) -> str:
 class Progress:
     """A bar on a terminal or in Jupyter; in a log, a line for each tenth.
 
-    Parameters
-    ----------
-    experiment : str
-        The name that starts each line.
-    verbose : bool
-        Whether the sweep should also show Dask's log.
+    With `verbose`, the sweep also shows Dask's log.
     """
 
     def __init__(self, experiment: str, verbose: bool = False) -> None:
@@ -97,14 +93,14 @@ class Progress:
         began = last = time.monotonic()
         done = 0
 
-        def break_silence() -> None:
+        def report_if_quiet() -> None:
             nonlocal last
             now = time.monotonic()
             if now - last > max(QUIET_SECONDS, (now - began) / 10):  # so that a log stays short
                 self.notify(f"{what} {done}/{total} ({now - began:.0f} s so far)")
                 last = now
 
-        with _now_and_then(break_silence, itertools.repeat(QUIET_SECONDS / 10)):
+        with _in_background(report_if_quiet, itertools.repeat(QUIET_SECONDS / 10)):
             for done, outcome in enumerate(outcomes, 1):
                 new_tenth = 10 * done // total > 10 * (done - 1) // total
                 if done == total or (new_tenth and time.monotonic() - last > 1.0):

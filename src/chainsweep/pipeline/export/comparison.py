@@ -1,4 +1,4 @@
-"""Whether a study that was exported gives the numbers that it carries."""
+"""Compare the results of rerunning an exported study with the summary in its archive."""
 
 import json
 import os
@@ -24,7 +24,7 @@ MOST_EXAMPLES = 8
 
 def against_export(file: Path, folder: Path) -> str:
     """Compare the summary in a folder with the one exported with this file. "" if there is none."""
-    file = Path(os.path.abspath(file))  # noqa: PTH100, which follows no link
+    file = Path(os.path.abspath(file))  # noqa: PTH100, since `resolve` would follow links
     for root in file.parents:
         own = {"experiment": file.relative_to(root).as_posix()}
         if os.access(root / CONTENTS, os.R_OK) and read_json(root / CONTENTS) == own:

@@ -1,4 +1,4 @@
-"""The folders that files and papers lead to, found without loading users' code or data."""
+"""The results folder of each file and paper, found without loading users' code or data."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -9,9 +9,9 @@ COLLECT_EVERY = 50_000  # objects; imports and large grids make many, and few ar
 
 @contextmanager
 def seldom_collecting() -> Iterator[None]:
-    """Look for garbage less often within the block, and then as often as before."""
+    """Raise the collector's threshold within the block, and then restore it."""
     usual = gc.get_threshold()
-    is_frequent = 0 < usual[0] < COLLECT_EVERY  # if not, the caller has chosen, or another thread
+    is_frequent = 0 < usual[0] < COLLECT_EVERY  # if not, the caller or another thread has set it
     if is_frequent:
         gc.set_threshold(COLLECT_EVERY)
     try:

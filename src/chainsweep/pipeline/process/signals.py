@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 WATCH_SECONDS = 0.1
-STOP_SECONDS = 10  # then a command ends without clearing up; its workers and jobs still end
+STOP_SECONDS = 10  # allowed for cleanup; then the process exits, and the host ends its workers
 
 
 @contextmanager
 def stoppable(owner: int | None) -> Iterator[None]:
     """Raise KeyboardInterrupt once, on a signal or when the process with the id `owner` ends."""
-    # Python drops an interrupt that lands in a destructor, and clearing up may hang.
+    # A hard deadline, since Python ignores an interrupt inside a destructor, and cleanup may hang.
     deadline = threading.Timer(STOP_SECONDS, os._exit, [130])
     deadline.daemon = True
 
