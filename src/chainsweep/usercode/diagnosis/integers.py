@@ -18,15 +18,11 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
+from numba.extending import is_jitted
 
 from chainsweep.usercode.calling.faults import MisuseError
-from chainsweep.usercode.inspection.introspection import (
-    is_users,
-    outside_numba,
-    reached,
-    users_functions,
-)
-from chainsweep.usercode.inspection.libraries import in_library
+from chainsweep.usercode.inspection.introspection import reached, users_functions
+from chainsweep.usercode.inspection.libraries import in_library, is_users
 from chainsweep.usercode.inspection.rewriting import rewritten_function
 
 MOST_OPERATIONS = 2_000_000  # which take about a second
@@ -97,7 +93,7 @@ def checking_integers(roots: Iterable[Any] = (), is_loading: bool = False) -> It
     """Check all the user's code that the roots reach, and raise a MisuseError at the end."""
     token = _watch.set(watch := _Watch(is_loading))
     try:
-        watch.swap(reached(roots, outside_numba))
+        watch.swap(reached(roots, is_jitted))
         with suppress(_OverBudget):
             yield
     finally:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from chainsweep.settings import digest
 from chainsweep.usercode.inspection.libraries import in_library
@@ -30,12 +30,16 @@ def _note(event: str, details: tuple[Any, ...]) -> None:
             opened.add(Path(os.fsdecode(file)).absolute())
 
 
-sys.addaudithook(_note)
+@functools.cache
+def _install_hook() -> None:
+    """Python cannot remove an audit hook, so it is added only when it is first needed."""
+    sys.addaudithook(_note)
 
 
 @contextmanager
 def watching() -> Iterator[set[Path]]:
     """Gather the paths opened for reading. An inner watch hides them from an outer one."""
+    _install_hook()
     opened: set[Path] = set()
     token = _opened.set(opened)
     try:
@@ -44,14 +48,7 @@ def watching() -> Iterator[set[Path]]:
         _opened.reset(token)
 
 
-class Checksum(NamedTuple):
-    """Of what a file says, and of its very bytes, by which format 1 named runs."""
-
-    meaning: str
-    verbatim: str
-
-
-Checksums = dict[Path, Checksum | None]  # None for a missing file, which may yet appear
+Checksums = dict[Path, str | None]  # None for a missing file, which may yet appear
 
 
 def checksums(paths: set[Path]) -> Checksums:
@@ -60,7 +57,8 @@ def checksums(paths: set[Path]) -> Checksums:
     return {path: checksum(path) for path in own if path.suffix not in CACHES}
 
 
-def checksum(path: Path) -> Checksum | None:
+def checksum(path: Path) -> str | None:
+    """Hash what a file says, whatever its line ends, or its comments if it is Python."""
     if not (path.is_file() and os.access(path, os.R_OK)):
         return None
     status = path.stat()
@@ -69,17 +67,13 @@ def checksum(path: Path) -> Checksum | None:
 
 
 @functools.cache
-def _checksum(path: Path, stamp: tuple[int, ...]) -> Checksum:
+def _checksum(path: Path, stamp: tuple[int, ...]) -> str:
     if path.suffix == ".py":
-        return source_checksum(path.read_bytes())
+        return meaning(path.read_bytes())
+    if path.suffix.lower() in TEXTS and (of_text := _of_lines(path)):
+        return of_text
     with path.open("rb") as file:
-        verbatim = hashlib.file_digest(file, "sha256").hexdigest()
-    return Checksum((path.suffix.lower() in TEXTS and _of_lines(path)) or verbatim, verbatim)
-
-
-@functools.lru_cache(maxsize=1024)
-def source_checksum(source: bytes) -> Checksum:
-    return Checksum(meaning(source), hashlib.sha256(source).hexdigest())
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _of_lines(path: Path) -> str | None:
@@ -93,19 +87,6 @@ def _of_lines(path: Path) -> str | None:
     return lines.hexdigest()
 
 
-def contents(files: Checksums, main: Path | None = None, verbatim: bool = False) -> str:
+def contents(files: Checksums, main: Path) -> str:
     """Hash what files hold, wherever they are. Names count only so that swapping two is seen."""
-    return digest(
-        sorted(
-            ("" if file == main else file.name, held.verbatim if verbatim else held.meaning)
-            for file, held in files.items()
-            if held
-        )
-    )
-
-
-def unchanged(files: Checksums) -> bool:
-    return all(
-        ((now := checksum(path)) and now.meaning) == (known and known.meaning)
-        for path, known in files.items()
-    )
+    return digest(sorted(("" if at == main else at.name, held) for at, held in files.items() if held))

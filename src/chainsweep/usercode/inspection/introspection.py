@@ -1,215 +1,218 @@
-"""All that a user's functions can reach by name, and what they may not do with it."""
+"""The one walk over all that a user's functions can reach: code, globals, closures and objects."""
 
-import bisect
-import dis
+import copyreg
 import functools
-import hashlib
-import inspect
+import io
+import logging
+import os
 import random
 import re
-from collections.abc import Callable, Iterable, Iterator
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from ctypes import CDLL
+from pathlib import PurePath
+from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chainsweep.errors import InputError
-from chainsweep.usercode.inspection.libraries import in_library
+from chainsweep.usercode.inspection.bytecode import (
+    ATTRIBUTE,
+    GLOBAL,
+    enclosed,
+    instructions,
+    mentions,
+)
+from chainsweep.usercode.inspection.libraries import is_users
 
 PACKAGE = "_chainsweep_user_"  # users' modules live under this name and a number
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 GENERATORS = (np.random.RandomState, np.random.Generator, np.random.BitGenerator, random.Random)
+# Objects that give a function no value.
+INERT = (type(threading.Lock()), type(threading.RLock()), logging.Logger)
+WRAPPERS = ("functools", "numba", "jax", "jaxlib")  # whose wrappers hold only caches of their own
+OPAQUE = "opaque"  # the label of an object whose contents cannot be seen
 MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear"}
-LAYOUT = {"NOP", "EXTENDED_ARG", "PUSH_NULL"}  # instructions that come and go with formatting
 SHARED_RANDOMNESS = "runs would then depend on each other; draw from the `rng` argument alone"
 SHARED_STATE = "runs would then depend on each other; a sampler keeps what changes in `state`"
 
-
-def is_users(value: Any) -> bool:
-    """Whether a function, module or class is the user's own, and not a library's."""
-    if isinstance(value, FunctionType):
-        return not in_library(value.__code__.co_filename)
-    if isinstance(value, ModuleType):
-        file = vars(value).get("__file__")
-        return value.__name__.startswith(PACKAGE) or bool(file and not in_library(file))
-    return isinstance(value, type) and value.__module__.startswith((PACKAGE, "__main__"))
+Skip = Callable[[Any], bool]  # says which values not to look inside
 
 
-class Step(NamedTuple):
-    """An instruction, spelt alike in every version of Python."""
-
-    opname: str
-    argval: Any
-
-
-def _steps(step: dis.Instruction) -> list[Step]:
-    """Python 3.12 adds variants of LOAD_FAST, and 3.13 fuses two instructions on locals."""
-    if kinds := re.findall("(?:LOAD|STORE)_FAST", step.opname):
-        return list(map(Step, kinds, step.argval if len(kinds) > 1 else [step.argval]))
-    return [] if step.opname == "EXTENDED_ARG" else [Step(step.opname, step.argval)]
+class Node(NamedTuple):
+    value: Any
+    label: str  # what it is, apart from its parts
+    parts: list[Any]  # the values directly inside it, or used by it
 
 
-@functools.lru_cache(maxsize=1024)
-def instructions(code: CodeType) -> list[Step]:
-    """Those of a function and of the functions defined inside it."""
-    own = [step for written in dis.get_instructions(code) for step in _steps(written)]
-    inner = (instructions(item) for item in code.co_consts if isinstance(item, CodeType))
-    return own + [step for steps in inner for step in steps]
+def walk(roots: Iterable[Any], skip: Skip | None = None) -> Iterator[Node]:
+    """Visit once each value that the roots lead to, in an order that is the same in any process.
 
-
-@functools.lru_cache(maxsize=1024)
-def code_digest(code: CodeType) -> str:
-    """Hash what compiled code does, leaving out its name, its docstring and its lines."""
-    listing: Any = dis.Bytecode(code)
-    steps = [step for step in listing if step.opname not in LAYOUT]
-    position = functools.partial(bisect.bisect_left, [step.offset for step in steps])
-
-    def operand(step: dis.Instruction) -> Any:
-        if step.opcode in dis.hasconst:
-            return _constant(code.co_consts[step.arg or 0])
-        if step.opcode in dis.hasjrel:
-            return position(step.argval)
-        return step.argval if isinstance(step.argval, str) else step.arg
-
-    # Python 3.11 calls `np.sum` as a method unless the same file or cell imports `np`.
-    done = [(step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand(step)) for step in steps]
-    handlers = [[*map(position, entry[:3]), *entry[3:]] for entry in listing.exception_entries]
-    kinds = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-    inputs = code.co_varnames, code.co_argcount, code.co_kwonlyargcount, kinds
-    return hashlib.sha256(ascii((done, handlers, inputs)).encode()).hexdigest()
-
-
-def _constant(value: Any) -> Any:
-    if isinstance(value, CodeType):
-        return code_digest(value)
-    return sorted(map(ascii, value)) if isinstance(value, frozenset) else value
-
-
-def enclosed(function: FunctionType) -> dict[str, Any]:
-    values = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not yet assigned
-            values[name] = cell.cell_contents
-    return values
-
-
-def mentions(function: FunctionType, in_libraries: bool = True) -> Iterator[tuple[str, Any]]:
-    """Yield each outside name, such as `np.random.rand`, with its value. Lazy imports are run.
-
-    Without `in_libraries`, a name stops at the first module that is not the user's.
+    Numbers and text appear only as parts. The first node is the list of the roots.
     """
-    local, steps = enclosed(function), instructions(function.__code__)
-    name, value, imported = "", None, None
-    for at, step in enumerate(steps):
-        kind, word = step.opname, step.argval
-        if kind == "LOAD_GLOBAL":
-            name, value = word, function.__globals__.get(word)
-        elif kind in ("LOAD_DEREF", "LOAD_FAST"):
-            name, value = word, local.get(word)
-        elif kind in ("LOAD_ATTR", "LOAD_METHOD") and type(value) in (ModuleType, list, dict, set):
-            enters = in_libraries or is_users(value)
-            name, value = f"{name}.{word}", getattr(value, word, None) if enters else None
-        elif kind == "IMPORT_NAME":
-            level, members = steps[at - 2].argval, steps[at - 1].argval
-            name, value = word, (imported := _import(function, word, members, level))
-        elif kind == "IMPORT_FROM":
-            name, value = word, getattr(imported, word, None)
-        else:
-            if kind in ("STORE_FAST", "STORE_DEREF") and "IMPORT" in steps[at - 1].opname:
-                local[word] = value
-            value = None
-        if value is not None:
-            yield name, value
+    queue, seen = [list(roots)], set()
+    for value in queue:
+        label, parts = ("skipped", []) if skip and skip(value) else _opened(value)
+        yield Node(value, label, parts)
+        for part in parts:
+            # Whether equal tuples are one object is up to Python, so each is visited anew.
+            if type(part) is tuple or (type(part) not in ATOMS and id(part) not in seen):
+                seen.add(id(part))
+                queue.append(part)
 
 
-def _import(function: Any, name: str, members: Any, level: int) -> ModuleType | None:
-    with suppress(ImportError):  # the function may expect that
-        return function.__builtins__["__import__"](name, function.__globals__, {}, members, level)
+def reached(roots: Iterable[Any], skip: Skip | None = None) -> list[Any]:
+    """The values that `walk` visits."""
+    return [node.value for node in walk(roots, skip)]
+
+
+def is_any_object(value: Any) -> bool:
+    """For `skip`: an instance, as opposed to code, an array or a container."""
+    data = tuple, list, dict, set, frozenset, deque, np.ndarray, np.generic, *GENERATORS
+    code = FunctionType, MethodType, type, ModuleType, property, functools.partial
+    return not (isinstance(value, data + code) or _wraps(value))
+
+
+def is_librarys_object(value: Any) -> bool:
+    """For `skip`: an instance that may keep caches and scratch arrays of a library's own."""
+    is_own = is_users(type(value)) or isinstance(value, SimpleNamespace)
+    return is_any_object(value) and not (is_own or _is_table(value) or _is_sparse(value))
+
+
+def _is_table(value: Any) -> bool:
+    kind = type(value)
+    return package_of(kind) == "pandas" and hasattr(kind, "to_numpy") and hasattr(kind, "ndim")
+
+
+def _is_sparse(value: Any) -> bool:
+    return package_of(type(value)) == "scipy" and hasattr(type(value), "tocoo")
+
+
+def _opened(value: Any) -> tuple[str, list[Any]]:
+    """A value's label and parts."""
+    kind = type(value)
+    if value is os.environ or value is sys.modules or isinstance(value, INERT):
+        return kind.__name__, []
+    if kind in (tuple, list):
+        return kind.__name__, list(value)
+    if kind in (dict, MappingProxyType, np.lib.npyio.NpzFile):
+        return "dict", [*value.keys(), *value.values()]
+    if kind in (set, frozenset):
+        return "set", sorted(value, key=lambda item: re.sub(r" at 0x\w+", "", repr(item)))
+    if isinstance(value, FunctionType):
+        return _function(value)
+    if isinstance(value, type | ModuleType):
+        return _namespace(value)
+    if isinstance(value, np.ndarray):
+        return _array(value)
+    if isinstance(value, np.number | np.bool_):
+        return f"{value.dtype} {value.tobytes().hex()}", []
+    if isinstance(value, property):
+        return "property", [value.fget, value.fset]
+    if isinstance(value, functools.cached_property):
+        return "property", [value.func]
+    if _wraps(value):
+        return kind.__name__, [value.__wrapped__]
+    return _special(value) or _pickled(value)
+
+
+def _wraps(value: Any) -> bool:
+    is_known = type(value) in (staticmethod, classmethod) or package_of(type(value)) in WRAPPERS
+    return is_known and hasattr(value, "__wrapped__")
+
+
+def package_of(value: Any) -> str:
+    """The top-level package of a module, class or function."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    return str(name).partition(".")[0]
+
+
+def _by_name(kind: str, values: Mapping[str, Any], *others: Any) -> tuple[str, list[Any]]:
+    names = sorted(values)
+    return f"{kind} {names}", [*(values[name] for name in names), *others]
+
+
+def _function(function: FunctionType) -> tuple[str, list[Any]]:
+    code, defaults = function.__code__, [function.__defaults__, function.__kwdefaults__]
+    if is_users(function):
+        used = dict(mentions(function))
+        if used.get("globals") is globals and package_of(function).startswith(PACKAGE):
+            used["globals"] = sys.modules.get(function.__module__, globals)
+        return _by_name("function", used, *defaults, dict(vars(function)))
+    # A library's function counts by its name. One made by a call, as `grad(f)` is, holds values.
+    home = sys.modules.get(function.__module__)
+    is_importable = getattr(home, function.__name__, None) is function and not is_users(home)
+    is_made = "<locals>" in code.co_qualname and not is_importable
+    return f"{function.__module__}.{code.co_qualname}", [enclosed(function), *defaults] * is_made
+
+
+def _namespace(value: type | ModuleType) -> tuple[str, list[Any]]:
+    if not is_users(value):
+        return f"{package_of(value)} {getattr(value, '__qualname__', value.__name__)}", []
+    defined = {
+        name: item
+        for name, item in vars(value).items()
+        if not name.startswith(("__", "_abc_")) or isinstance(item, FunctionType | staticmethod)
+        if not name.startswith("__annotate")  # Python 3.14's, which holds the class's line number
+    }
+    return _by_name("namespace", defined, *getattr(value, "__bases__", ()), type(value))
+
+
+def _array(array: np.ndarray) -> tuple[str, list[Any]]:
+    parts: list[Any] = [type(array)]
+    if isinstance(array, np.ma.MaskedArray):
+        parts += [np.ma.getmaskarray(array), np.asarray(array.fill_value)]
+    elif not isinstance(array, np.memmap):
+        parts.append(getattr(array, "__dict__", None))  # a subclass's, such as a unit
+    if array.dtype.hasobject:
+        parts += np.asarray(array).ravel().tolist()
+    return f"{array.dtype} {array.shape}", parts
+
+
+def _special(value: Any) -> tuple[str, list[Any]] | None:
+    """For objects of which pickle would keep too little, or also caches that come and go."""
+    kind = type(value)
+    if value is np.random.rand.__self__:  # type: ignore[attr-defined]
+        return "global generator", []  # SciPy's distributions hold it; drawing from it is refused
+    if isinstance(value, PurePath):
+        return "path", [str(value)]
+    if value is sys.stdout or value is sys.stderr or _is_output(value):
+        return "output", []
+    if isinstance(value, CDLL):
+        return "native library", [value._name]
+    if isinstance(value, np.vectorize):
+        return "vectorize", [value.pyfunc, value.otypes, value.excluded, value.signature]
+    if _is_sparse(value):
+        return kind.__name__, [value.shape, value.tocoo().data, *value.tocoo().coords]
+    if _is_table(value):
+        own = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
+        labels = [getattr(value, name, None) for name in ("index", "columns", "name", "attrs")]
+        if value.ndim == 2:
+            return "table", [*(column.array for _, column in value.items()), *labels, own]
+        return "column", [value.dtype, value.to_numpy(), *labels, own]
     return None
 
 
-def reached(roots: Iterable[Any], parts: Callable[[Any], Iterable[Any]] | None = None) -> list[Any]:
-    """The roots and every value that they lead to, in a fixed order."""
-    values, seen = list(roots), set()
-    for value in values:
-        if type(value) in (float, int, str):
-            continue
-        if isinstance(value, tuple) or id(value) not in seen:
-            seen.add(id(value))
-            values.extend((parts or _parts)(value))
-    return values
+def _is_output(value: Any) -> bool:
+    return isinstance(value, io.IOBase) and not value.closed and not value.readable()
 
 
-def is_object(value: Any) -> bool:
-    """Whether a value is an instance that the user's code may give attributes to."""
-    is_instance = is_users(type(value)) or isinstance(value, SimpleNamespace)
-    return is_instance and not isinstance(value, tuple | list | dict)
-
-
-def outside_objects(value: Any) -> Iterable[Any]:
-    """For `reached`: go everywhere but into the attributes of an instance."""
-    return [type(value)] if is_object(value) else _parts(value)
-
-
-def outside_numba(value: Any) -> Iterable[Any]:
-    """For `reached`: go everywhere but into a function that the user has Numba compile."""
-    return () if callable(value) and hasattr(value, "py_func") else _parts(value)
-
-
-def held_data(roots: Iterable[Any], in_objects: bool) -> list[Any]:
-    """What the roots reach, less what differs between processes, such as `sys.argv`."""
-
-    def parts(value: Any) -> Iterable[Any]:
-        if isinstance(value, FunctionType) and is_users(value):
-            named = [item for _, item in mentions(value, in_libraries=False)]
-            return [*named, value.__defaults__, value.__kwdefaults__, vars(value)]
-        if isinstance(value, dict):
-            is_named = all(isinstance(key, str) for key in value)
-            items = sorted(value.items()) if is_named else value.items()
-            return [item for item in items if not str(item[0]).startswith("__")]
-        if isinstance(value, set | frozenset):
-            return sorted(value, key=repr)
-        if isinstance(value, type) and is_users(value):
-            return [dict(vars(value)), *value.__bases__]
-        return _contents(value) or (_parts if in_objects else outside_objects)(value)
-
-    return reached(roots, parts)
-
-
-def _contents(value: Any) -> list[Any]:
-    """The arrays or entries inside a table, a sparse matrix, or an array of records or objects."""
-    if isinstance(value, np.ndarray):
-        if value.dtype.names:
-            return [value[name] for name in value.dtype.names]
-        return value.ravel().tolist() if value.dtype.kind in "OT" else []
-    package = type(value).__module__.partition(".")[0]
-    if package == "pandas" and hasattr(type(value), "to_numpy"):
-        columns = [column for _, column in value.items()] if np.ndim(value) == 2 else []
-        return columns or [value.to_numpy()]
-    if package == "scipy" and hasattr(type(value), "tocoo"):
-        return [(entries := value.tocoo()).data, entries.row, entries.col]
-    return []
-
-
-def _parts(value: Any) -> Iterable[Any]:
-    if isinstance(value, FunctionType) and is_users(value):
-        named = [item for _, item in mentions(value)]
-        return [*named, value.__defaults__, value.__kwdefaults__, vars(value)]
-    if isinstance(value, tuple | list):
-        return value
-    if isinstance(value, dict):
-        return value.items()
-    if isinstance(value, functools.partial):
-        return value.func, value.args, value.keywords
-    if isinstance(value, MethodType):
-        return value.__func__, value.__self__
-    if isinstance(value, type):
-        return [*vars(value).values(), *value.__bases__] if is_users(value) else ()
-    if is_object(value):
-        return type(value), getattr(value, "__dict__", None)
-    if isinstance(value, property):
-        return [value.fget]
-    return [value.__wrapped__] if callable(value) and hasattr(value, "__wrapped__") else ()
+def _pickled(value: Any) -> tuple[str, list[Any]]:
+    """Any other object counts by what pickle would keep of it."""
+    # The user's own `__getstate__` may leave out attributes that the code does use.
+    own = [type(value), object.__getstate__(value)] if is_users(type(value)) else []
+    with suppress(Exception):
+        registered = copyreg.dispatch_table.get(type(value))  # as for a ufunc
+        recipe = registered(value) if registered else value.__reduce_ex__(4)
+        if not isinstance(recipe, str):
+            return "object", [*own, *(list(at) if isinstance(at, Iterator) else at for at in recipe)]
+        if not recipe.endswith("(vectorized)"):  # np.frompyfunc's, which hides its function
+            return recipe, [*own, getattr(value, "__wrapped__", None)]
+    return OPAQUE, [*own, type(value)]
 
 
 def users_functions(values: Iterable[Any]) -> list[FunctionType]:
@@ -219,36 +222,7 @@ def users_functions(values: Iterable[Any]) -> list[FunctionType]:
 def names_in(roots: Iterable[Any]) -> set[str]:
     """The global and attribute names in all the user's functions that the roots reach."""
     steps = (instructions(function.__code__) for function in users_functions(reached(roots)))
-    kinds = ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
-    return {step.argval for each in steps for step in each if step.opname in kinds}
-
-
-def state_of(roots: Iterable[Any], in_objects: bool = True) -> str:
-    """Hash the code and the values that the roots reach, as they are now."""
-    state = hashlib.sha256()
-    for value in reached(roots, None if in_objects else outside_objects):
-        state.update(re.sub(rf" at 0x\w+|{PACKAGE}\d+", "", _describe(value)).encode())
-        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            state.update(value.tobytes())
-    return state.hexdigest()
-
-
-def _describe(value: Any) -> str:
-    if isinstance(value, FunctionType) and is_users(value):
-        return _describe(value.__code__)
-    if isinstance(value, CodeType):
-        return code_digest(value)
-    if isinstance(value, np.ndarray):
-        return f"{value.dtype}{value.shape}"
-    if isinstance(value, tuple | list | dict):
-        return f"{type(value)}{len(value)}{getattr(value, '_fields', '')}"
-    if isinstance(value, set | frozenset):
-        return repr(sorted(map(repr, value)))
-    if is_object(value):  # its attributes are reached one by one
-        return type(value).__name__
-    if isinstance(value, np.random.Generator):
-        return repr(value.bit_generator.state)
-    return value.__name__ if isinstance(value, ModuleType) else repr(value)
+    return {step.argval for each in steps for step in each if step.opname in GLOBAL + ATTRIBUTE}
 
 
 def refuse_shared_state(function: FunctionType, title: str) -> None:

@@ -1,14 +1,16 @@
-"""Telling installed code from the user's own."""
+"""The one test of whether code is the user's own or a library's."""
 
 import functools
 import sys
 import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 SYSTEM = ("/proc", "/sys", "/etc", "/usr/share", "/usr/lib")
 LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]), *SYSTEM)
+HEAP = 1 << 9  # in the flags of a class that was made at run time
 
 
 @functools.cache
@@ -25,5 +27,24 @@ def in_library(file: str | Path) -> bool:
 
 def is_library(names: Mapping[str, Any]) -> bool:
     """`in_library` for a module, given by its globals. A notebook, with no file, is a user's."""
-    file = names.get("__file__")
-    return in_library(file) if file else names.get("__name__") in sys.builtin_module_names
+    if place := names.get("__file__") or next(iter(names.get("__path__", ())), None):
+        return in_library(place)
+    package, _, inner = str(names.get("__name__")).partition(".")
+    if inner and package in sys.modules:  # a module that its package makes in memory
+        return is_library(vars(sys.modules[package]))
+    return package in sys.builtin_module_names
+
+
+def is_users(value: Any) -> bool:
+    """Whether a value is a function, module or class of the user's own."""
+    if isinstance(value, FunctionType):
+        return not in_library(value.__code__.co_filename)
+    if isinstance(value, ModuleType):
+        return value.__name__ == "__main__" or not is_library(vars(value))
+    if not isinstance(value, type):
+        return False
+    if home := sys.modules.get(value.__module__):
+        # `type()`, `exec` and `make_dataclass` may put a new class down to a library's module.
+        is_made = home.__name__ in ("builtins", "types", "abc") and bool(value.__flags__ & HEAP)
+        return is_users(home) or (is_made and not hasattr(home, value.__name__))
+    return any(isinstance(item, FunctionType) and is_users(item) for item in vars(value).values())

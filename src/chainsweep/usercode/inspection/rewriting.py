@@ -13,14 +13,13 @@ import copy
 import linecache
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 from chainsweep.usercode.inspection.file_tracking import watching
-from chainsweep.usercode.inspection.introspection import code_digest
+from chainsweep.usercode.inspection.bytecode import code_hash, code_within
 
 OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow", ast.MatMult: "matmul"}
 UPDATES = OPERATORS | {ast.Div: "truediv"}
@@ -81,14 +80,6 @@ def _place(code: CodeType) -> Place:
     return code.co_qualname, code.co_firstlineno
 
 
-def code_within(code: CodeType) -> Iterator[CodeType]:
-    """It, and that of every function that it defines."""
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from code_within(inner)
-
-
 def _by_place(module: CodeType) -> dict[Place, list[CodeType]]:
     """Several lambdas may share a line."""
     found = defaultdict(list)
@@ -125,7 +116,7 @@ def rewritten(code: CodeType, source: bytes | str, hooks: ModuleType, nested: bo
         return originals[value]
 
     for hooked, plain in originals.items():
-        if _place(plain) == _place(code) and code_digest(plain) == code_digest(code):
+        if _place(plain) == _place(code) and code_hash(plain) == code_hash(code):
             return linked(hooked, is_outermost=True)
     return code
 

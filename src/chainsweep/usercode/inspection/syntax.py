@@ -5,6 +5,8 @@ quotation finds the line again.
 """
 
 import ast
+import bisect
+import functools
 import hashlib
 import linecache
 import re
@@ -13,7 +15,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
+from types import CodeType
 from typing import Any
+
+from chainsweep.usercode.inspection.bytecode import code_within
 
 LONGEST_QUOTATION = 60
 PLACE = re.compile(r" \(([^()\n]+), line (\d+)\)")
@@ -33,11 +38,36 @@ def parsed_file(path: Path) -> ast.Module:
     return parsed(_source(path)) or ast.Module([], [])
 
 
+@functools.lru_cache(maxsize=1024)
 def meaning(source: bytes) -> str:
     """Hash source without its comments, docstrings and layout, alike in every Python version."""
-    if (module := parsed(source)) is None:
-        return hashlib.sha256(source).hexdigest()
-    words, waiting = [], list[Any]([module])
+    module = parsed(source)
+    return _tree_hash(module) if module else hashlib.sha256(source).hexdigest()
+
+
+def function_hashes(file: str) -> dict[CodeType, str]:
+    """Hash each function of a file by the top-level statement that defines it.
+
+    Code objects are equal only if they were compiled from the same text, so a function whose file
+    has since been edited is not found here.
+    """
+    module, hashes, counts = parsed_file(Path(file)), {}, Counter[tuple[int, str]]()
+    ends = [statement.end_lineno or 0 for statement in module.body]
+    statement_hash = functools.cache(lambda at: _tree_hash(module.body[at]))
+    with suppress(SyntaxError, RecursionError), warnings.catch_warnings(action="ignore"):
+        _, *functions = code_within(compile(module, file, "exec", dont_inherit=True))
+        for code in functions:
+            at = bisect.bisect_left(ends, code.co_firstlineno)
+            last = max(line or 0 for *_, line in code.co_lines())
+            if at + 1 < len(ends) and module.body[at + 1].lineno <= last:
+                continue  # it shares a line with another statement
+            counts[at, code.co_name] += 1  # one statement may hold several lambdas
+            hashes[code] = f"{statement_hash(at)} {code.co_name} {counts[at, code.co_name]}"
+    return hashes
+
+
+def _tree_hash(tree: ast.AST) -> str:
+    words, waiting = [], list[Any]([tree])
     while waiting:  # not by recursion, since a long sum is a deep tree
         node = waiting.pop()
         if isinstance(node, ast.Constant):

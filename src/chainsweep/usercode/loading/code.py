@@ -17,7 +17,6 @@ import numpy as np
 
 from chainsweep.errors import ChainError, InputError
 from chainsweep.settings import (
-    Floats,
     digest,
     has_long_integers,
     plain,
@@ -31,28 +30,22 @@ from chainsweep.usercode.calling.function import Example, UserFunction, alike, o
 from chainsweep.usercode.calling.marshalling import read_only
 from chainsweep.usercode.diagnosis.doubts import Doubt, Reader, doubts_about, expects_blanks
 from chainsweep.usercode.diagnosis.integers import checking_integers
-from chainsweep.usercode.inspection.file_tracking import (
-    Checksums,
-    checksums,
-    contents,
-    unchanged,
-    watching,
-)
+from chainsweep.usercode.hashing.inputs import Inputs
+from chainsweep.usercode.hashing.values import state_of
 from chainsweep.usercode.inspection.introspection import (
     SHARED_RANDOMNESS,
-    held_data,
+    is_librarys_object,
     names_in,
     reached,
     refuse_shared_state,
-    state_of,
     users_functions,
 )
 from chainsweep.usercode.loading.contract import Contract
 from chainsweep.usercode.loading.fingerprint import Fingerprint, sketch
-from chainsweep.usercode.loading.loader import Program, load, refuse_unseeded_values
-from chainsweep.usercode.loading.members import Members
+from chainsweep.usercode.loading.loader import LoadedFile, load, refuse_unseeded_values
+from chainsweep.usercode.loading.members import CACHED, Members
 
-MAY_GIVE_NAN = ("log_density", "grad_log_density")
+MAY_GIVE_NAN = ("log_density", "grad_log_density", "value_and_grad")
 POSITIONAL = ("precision", "mean")  # even where a model's parameters are named
 FLOAT_ERRORS = {"FloatingPointError", "RuntimeWarning", "Warning"}
 DRAWING = ("start", "draw")
@@ -63,7 +56,7 @@ NO_RNG = (
 REQUIRED = inspect.Parameter.empty
 
 Origin = Path | Members
-_occasions: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+_readings: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # a random id for each reader
 
 
 @runtime_checkable
@@ -82,20 +75,13 @@ class DataFile(Protocol):
 
 
 class UserCode:
-    """It is pickled without its modules, which a worker loads when it first needs them.
+    """A file, or the functions that one would define, with the keys of its entry.
 
-    Parameters
-    ----------
-    origin
-        A file, or what a file would define.
-    contract
-        What the file may define.
-    keys
-        Those of its entry.
-    reader
-        Any object that stands for one reading of an experiment. Entries with the same reader
-        share one loading of the file.
+    `reader` is any object that stands for one reading of an experiment. Entries with the same
+    reader share one loading of the file. A worker loads the file when it first needs it.
     """
+
+    drivers_members: bytes | None  # pickled, and set only on a worker
 
     def __init__(
         self,
@@ -115,84 +101,123 @@ class UserCode:
         self.reader = reader if isinstance(reader, Reader) else None
         self.typed_keys = list(self.keys)  # as opposed to those taken from the data
         self.named: tuple[str, ...] = ()  # a model's parameters, which functions take by name
-        self.occasion = _occasions.setdefault(reader or self, uuid.uuid4().hex)
+        self.reading = self.occasion = _readings.setdefault(reader or self, uuid.uuid4().hex)
         self.integers_confirmed = False
         self.remark = ""  # on its data, for when a function fails
-        self.read_later: Checksums = {}
         self.has_state = False  # whether its calls leave something behind, as a setter does
         self.uncompiled: dict[str, str] = {}  # the functions that run as plain Python, with why
         self.unfit: dict[str, str] = {}  # those of them that do compile, but then misbehave
         # A sweep settles these two: what runs' names call this code and its data, and those data.
         self.stored_name = ""
         self.expected: Fingerprint | None = None
-        if self.path:
-            self.program = load(self.path, contract.names, self.occasion)
-            refuse_unseeded_values(self.program, self.path, contract.names)
-        # Of the modules, and of what they read as they load.
-        self.version = self.program.digest if isinstance(origin, Path) else origin.digest
+        self.files_hash = ""
+        if isinstance(origin, Members):
+            self.hashes = origin.hashes
+        else:
+            self.loaded = load(origin.resolve(), contract.names, self.reading)
+            refuse_unseeded_values(self.loaded, origin.resolve(), contract.names)
+            self.hashes, self.files_hash = self.loaded.hashes, self.loaded.files_hash
         for function in users_functions(reached(self.members.values())):
             refuse_shared_state(function, self.title)
         # Its calls ignore floating-point errors, unless it is written to catch them.
         self.float_errors = np.geterr() if FLOAT_ERRORS & names_in(self.members.values()) else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "program"} | {
-            "data": None,
-            "reader": None,
-        }
+        state = {key: at for key, at in vars(self).items() if key not in ("loaded", "members")}
+        if self.path and "drivers_members" not in state:
+            state["drivers_members"] = self.loaded.pickled
+        return state | {"inputs": self.inputs, "data": None, "reader": None}
 
     @cached_property
-    def program(self) -> Program:
+    def loaded(self) -> LoadedFile:
+        """On a worker; the driver loads the file at once."""
         assert self.path
-        program = load(self.path, self.contract.names, self.occasion)
-        self._insist(program.digest == self.version)
-        program.has_state |= self.has_state
-        return program
-
-    @property
-    def members(self) -> dict[str, Any]:
-        return (self.origin if isinstance(self.origin, Members) else self.program).members
-
-    @property
-    def held(self) -> Floats:
-        """A sketch of the values that it loaded. Objects that calls change may hold scratch."""
-        if not self.path:
-            return sketch(held_data(self.members.values(), in_objects=not self.has_state))
-        return self.program.held_outside_objects if self.has_state else self.program.held
-
-    def _insist(self, is_same: bool) -> None:
-        if not is_same:
+        loaded = load(self.path, self.contract.names, self.reading)
+        if loaded.files_hash != self.files_hash:
             raise ChainError(
                 f"{self.title}, or a file that it reads, changed during the sweep; run it again"
             )
+        loaded.has_state |= self.has_state
+        return loaded
+
+    @cached_property
+    def members(self) -> dict[str, Any]:
+        """A worker that loads other values than the driver did takes the driver's.
+
+        Another CPU may round `X.T @ X` otherwise, and a database may have changed meanwhile.
+        """
+        if isinstance(self.origin, Members):
+            return self.origin.members
+        if all(self.loaded.hashes.get(name, [""])[0] == at.held for name, at in self.hashes.items()):
+            return self.loaded.members
+        if not self.drivers_members:
+            raise ChainError(
+                f"{self.title} holds other values here than where the sweep was planned, and those"
+                " cannot be sent to workers, since something that it uses cannot be pickled"
+            )
+        return pickle.loads(self.drivers_members)
 
     def refuse_unsendable(self) -> None:
         """Raise an InputError now if workers could not be given it."""
         if isinstance(self.origin, Members):
-            _ = self.origin.parcel
+            _ = self.origin.pickled
 
-    def insist_on_same_files(self) -> None:
-        self._insist(unchanged(self.read_later))
+    @cached_property
+    def inputs(self) -> dict[str, Inputs]:
+        """What each member may read while it runs, as the driver found it."""
+        keys = self.keys.values()
+        return {name: Inputs.now(at.reads, keys, self.folder) for name, at in self.hashes.items()}
+
+    def hash_of(self, names: Iterable[str]) -> str:
+        """Hash some members, with all that they reach or read but the keys. "" if it has none.
+
+        If that cannot be done, the hash is new at each reading, so that no run is reused.
+        """
+        known = sorted(self.hashes.keys() & set(names))
+        parts = [[name, self.hashes[name].held, self.inputs[name].contents] for name in known]
+        is_native = any(self.hashes[name].reads.libraries for name in known)
+        extras = self.files_hash * is_native, self.reading * bool(self.why_rerun(known))
+        return digest([parts, *extras]) if known else ""
+
+    @property
+    def digest(self) -> str:
+        """The hash of all its members and files."""
+        return digest([self.files_hash, self.hash_of(self.hashes)])
+
+    def why_rerun(self, names: Iterable[str] | None = None) -> str:
+        """A notice if some members, or any, cannot be hashed, and otherwise ""."""
+        for name in self.hashes if names is None else names:
+            if name in self.hashes and (cause := self.inputs[name].unknown):
+                return (
+                    f"The runs of {self.title} are made again each time, since a change to"
+                    f" {name} could go unseen: {cause}"
+                )
+        return ""
+
+    def insist_unchanged(self) -> None:
+        """Raise a ChainError unless this process has the code and inputs that were hashed."""
+        _ = self.members
+        if changes := [name for inputs in self.inputs.values() for name in inputs.changes()]:
+            raise ChainError(
+                f"{self.title} reads {changes[0]}, which changed during the sweep or is different"
+                " on this worker; run it again"
+            )
+
+    insist_on_same_files = insist_unchanged
+    version = verbatim_digest = digest
+    program = property(lambda self: self.loaded)
+    held = property(lambda self: sketch([]))
 
     def functions(self) -> list[str]:
         """Those of the contract that it defines. An array named `mean` is only the user's data."""
         return [name for name in self.contract.functions if callable(self.members.get(name))]
 
     @property
-    def digest(self) -> str:
-        """Stands for what its files say, whatever their comments and layout."""
-        return digest([self.version, contents(self.read_later)])
-
-    @property
-    def verbatim_digest(self) -> str:
-        """Stands for its files' very bytes."""
-        loaded = contents(self.program.files, self.path, verbatim=True)
-        return digest([loaded, contents(self.read_later, verbatim=True)])
-
-    @property
     def files(self) -> list[Path]:
-        """Its sources, and the files that it was seen to read."""
-        read = (self.program.files if self.path else {}) | self.read_later
+        """Its sources, and the files that it reads."""
+        read = dict(self.loaded.files if self.path else {})
+        for inputs in self.inputs.values():
+            read |= inputs.files
         return sorted(path for path, held in read.items() if held)
 
     @property
@@ -294,7 +319,8 @@ class UserCode:
             key: read_only(value) if isinstance(value, np.ndarray) else value
             for key, value in values.items()
         }
-        folder = str(self.folder) if self.path or any(self.read_later.values()) else None
+        reads_files = any(at.reads.reader for at in self.hashes.values())
+        folder = str(self.folder) if self.path or reads_files else None
         title = f"{name} of {self.title}" if name != self.title else name
         function = self.members[name]
         if self.float_errors:
@@ -309,12 +335,13 @@ class UserCode:
         """A copy, whose functions may compile differently."""
         other = object.__new__(type(self))
         fresh = {"keys": {**self.keys, **keys}, "uncompiled": {}, "unfit": {}}
-        vars(other).update(vars(self), **fresh, read_later=dict(self.read_later))
+        vars(other).update(vars(self), **fresh)
+        vars(other).pop("inputs", None)
         return other
 
     def _clear_caches(self) -> None:
         for value in reached(self.members.values()):
-            if callable(value) and hasattr(value, "cache_clear"):
+            if isinstance(value, CACHED):
                 value.cache_clear()
 
     def check_integers(self, calls: Iterable[Callable[[], Any]]) -> None:
@@ -334,18 +361,17 @@ class UserCode:
 
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
-        """Watch trial calls: note the files that they read, and whether they leave a state."""
+        """Watch trial calls, for whether they leave a state or use a global generator."""
         roots = self.members.values()
-        self._clear_caches()  # which may hide a file's reading
-        before, generators = state_of(roots), _global_generators()
-        with naming_crashes(self.title), watching() as opened, np.errstate(all="ignore"):
+        self._clear_caches()  # which may hold answers from before a value changed
+        before, generators = state_of(roots, is_librarys_object), _global_generators()
+        with naming_crashes(self.title), np.errstate(all="ignore"):
             yield
-        self.read_later |= checksums(opened)
         if generators != _global_generators():
             raise InputError(f"{self.title} uses the global np.random: {SHARED_RANDOMNESS}")
-        self.has_state |= before != state_of(roots)
+        self.has_state |= before != state_of(roots, is_librarys_object)
         if self.path:
-            self.program.has_state |= self.has_state  # so other keys get a loading of their own
+            self.loaded.has_state |= self.has_state  # so other keys get a loading of their own
 
 
 @contextmanager

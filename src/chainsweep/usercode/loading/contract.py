@@ -9,7 +9,7 @@ from chainsweep.errors import InputError
 from chainsweep.settings import unknown
 from chainsweep.usercode.loading.members import Members
 
-MAIN = ("log_density", "propose", "transition", "sample")  # all code has one of these
+MAIN = ("log_density", "value_and_grad", "propose", "transition", "sample")  # all code has one
 
 
 class Contract(NamedTuple):

@@ -7,7 +7,8 @@ import numpy as np
 from chainsweep.errors import InputError
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.function import alike
-from chainsweep.usercode.inspection.introspection import SHARED_STATE, state_of
+from chainsweep.usercode.hashing.values import state_of
+from chainsweep.usercode.inspection.introspection import SHARED_STATE, is_any_object
 from chainsweep.usercode.loading.code import UserCode
 
 
@@ -16,16 +17,7 @@ def refuse_memory_of_calls(
 ) -> None:
     """Call each function at x after different histories, and refuse any difference.
 
-    Parameters
-    ----------
-    user
-        The code.
-    names
-        Its functions of x.
-    answer
-        Calls one of them, and gives None for an exception.
-    x
-        A point, in the support if one is known.
+    `answer` calls a function by name, and gives None for an exception.
     """
     wiggle = np.cos(np.arange(len(x))) * np.maximum(abs(x), 0.1)
     for name in names:
@@ -36,7 +28,7 @@ def refuse_memory_of_calls(
             results.append(answer(name, x))
             for other in names:
                 answer(other, x)
-            states.add(state_of(user.members.values(), in_objects=False))
+            states.add(state_of(user.members.values(), is_any_object))
         first, *later = [result for result in results if result is not None] or [x]
         if not all(alike(first, result, name == "log_density") for result in later):
             raise InputError(

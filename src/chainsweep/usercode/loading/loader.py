@@ -4,6 +4,7 @@ Each load makes a package of its own, so that names never collide and an edit is
 """
 
 import builtins
+import functools
 import importlib
 import inspect
 import itertools
@@ -23,41 +24,35 @@ from chainsweep.errors import InputError
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.faults import MisuseError, describe
 from chainsweep.usercode.diagnosis.integers import HOOKS, checking_integers
-from chainsweep.usercode.inspection.file_tracking import (
-    checksums,
-    contents,
-    source_checksum,
-    watching,
-)
+from chainsweep.usercode.hashing.values import member_hashes, state_of
+from chainsweep.usercode.inspection.file_tracking import checksums, contents, watching
 from chainsweep.usercode.inspection.introspection import (
     PACKAGE,
-    held_data,
-    is_object,
-    is_users,
-    outside_objects,
+    is_any_object,
+    is_librarys_object,
     reached,
-    state_of,
     users_functions,
 )
-from chainsweep.usercode.inspection.libraries import in_library
+from chainsweep.usercode.inspection.libraries import in_library, is_users
 from chainsweep.usercode.inspection.rewriting import rewritten
-from chainsweep.usercode.loading.fingerprint import LOOSE, close, sketch
+from chainsweep.usercode.inspection.syntax import meaning
+from chainsweep.usercode.loading.members import pickled_by_value
 
 Names = Mapping[str, tuple[str, ...]]  # those to look for, each with its inputs if a function
 OPTIONAL = ("draw", "start", "mean", "precision", "monitor", "criterion", "dimension", "init")
+OPTIONAL += ("value_and_grad",)
 
 _numbers = itertools.count()
-_latest: dict[tuple[Path, tuple[str, ...]], tuple[str, "Program"]] = {}
-_seeded: set[str] = set()  # the digests of programs that held the same values twice
+_latest: dict[tuple[Path, tuple[str, ...]], tuple[str, "LoadedFile"]] = {}
+_seeded: set[str] = set()  # the hashes of files that held the same values twice
 
 
-class Program:
+class LoadedFile:
     """One loading of a file.
 
     `members` is what it defines, among the names asked for. `files` are its sources and the files
-    that it opened, and `digest` stands for what they say. Of those files, `sources` were run for
-    this loading, and `elsewhere` are in packages on Python's own path. `held` sketches the values
-    that the members reach, and `held_outside_objects` those that are no instance's attributes.
+    that it opened, and `files_hash` is the hash of what they say. Of those files, `sources` were
+    run for this loading, and `elsewhere` are in packages on Python's own path.
     """
 
     def __init__(self, path: Path, names: Names) -> None:
@@ -72,7 +67,8 @@ class Program:
                     self.members = {
                         key: defined[key] for key in names if _counts(defined, key, names)
                     }
-                    values = reached(roots := self.members.values())  # which runs lazy imports too
+                    # This runs the imports inside functions too.
+                    self.hashes = member_hashes(self.members, path.parent)
         except InputError:
             raise
         except MisuseError as error:
@@ -80,27 +76,27 @@ class Program:
         except (Exception, SystemExit) as error:
             raise InputError(f"{path.name} cannot be loaded: {describe(error)}") from None
 
-        self.held = self.held_outside_objects = sketch(held_data(roots, in_objects=True))
-        if any(map(is_object, values)):
-            self.held_outside_objects = sketch(held_data(roots, in_objects=False))
-        for value in reached(roots, outside_objects):
+        roots = self.members.values()
+        for value in reached(roots, lambda at: isinstance(at, np.ndarray) or is_any_object(at)):
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
-        opened |= {Path(function.__code__.co_filename) for function in users_functions(values)}
-        opened |= {
-            Path(value.__file__ or "")
-            for value in values
-            if isinstance(value, ModuleType) and is_users(value)
-        }
+        opened |= {Path(each.__code__.co_filename) for each in users_functions(reached(roots))}
         self.files = checksums(opened | importer.elsewhere) | {
-            file: source_checksum(source) for file, source in importer.sources.items()
+            file: meaning(source) for file, source in importer.sources.items()
         }
         self.sources, self.elsewhere = set(importer.sources), importer.elsewhere
-        self.digest = contents(self.files, path)
+        self.files_hash = contents(self.files, path)
         self.may_be_random = any(
             b"random" in at or b"rvs" in at for at in importer.sources.values()
         )
         self.has_state = False  # whether a call was seen to change what it holds
+
+    @functools.cached_property
+    def pickled(self) -> bytes | None:
+        """Its members, for a worker that loads other values. None if they cannot be pickled."""
+        with suppress(Exception):  # an object's own __reduce__ may raise anything
+            return pickled_by_value(self.members)
+        return None
 
 
 def _unload(package: str) -> None:
@@ -189,6 +185,8 @@ def _counts(defined: dict[str, Any], name: str, names: Names) -> bool:
 
     A library's function of that name counts only if it names the inputs as the contract does.
     """
+    if name == "value_and_grad" and "log_density" in defined:  # then it is only a helper
+        return False
     value = defined.get(name)
     module = sys.modules.get(getattr(value, "__module__", ""))
     if (
@@ -222,35 +220,23 @@ class _Loader(SourceFileLoader):
         exec(code, vars(module))
 
 
-def load(path: Path, names: Names, occasion: str) -> Program:
-    """Run a file once for each occasion, since nothing shows whether its data have changed.
-
-    Parameters
-    ----------
-    path
-        The file.
-    names
-        What to look for in it.
-    occasion
-        Stands for one reading of an experiment, in every process that works on it.
-    """
-    known, program = _latest.get(key := (path, tuple(names)), ("", None))
-    if program is None or known != occasion or program.has_state:
+def load(path: Path, names: Names, reading: str) -> LoadedFile:
+    """Run a file once for each reading of an experiment, since its data may change in between."""
+    known, loaded = _latest.get(key := (path, tuple(names)), ("", None))
+    if loaded is None or known != reading or loaded.has_state:
         if not path.is_file():
             raise InputError(f"{path}: there is no such file")
-        _latest[key] = occasion, (program := Program(path, names))
-    return program
+        _latest[key] = reading, (loaded := LoadedFile(path, names))
+    return loaded
 
 
-def refuse_unseeded_values(program: Program, path: Path, names: Names) -> None:
+def refuse_unseeded_values(loaded: LoadedFile, path: Path, names: Names) -> None:
     """Load a file that mentions random numbers again, and refuse it if it then holds others."""
-    if program.may_be_random and program.digest not in _seeded:
-        again = Program(path, names)
-        if not close(program.held, again.held, LOOSE) or (
-            state_of(again.members.values(), False) != state_of(program.members.values(), False)
-        ):
+    if loaded.may_be_random and loaded.files_hash not in _seeded:
+        both = loaded, LoadedFile(path, names)
+        if len({state_of(each.members.values(), is_librarys_object) for each in both}) > 1:
             raise InputError(
-                f"{path.name} holds other values each time it is loaded, so every worker"
-                " would have its own; make random data with a seed: np.random.default_rng(0)"
+                f"{path.name} holds other values each time it is loaded, so no run could be"
+                " repeated; make random data with a seed: np.random.default_rng(0)"
             )
-        _seeded.add(program.digest)
+        _seeded.add(loaded.files_hash)
