@@ -13,7 +13,7 @@ from chainsweep.experiment.load import load_experiment
 from chainsweep.store.results import Results
 from chainsweep.sweep import data_names
 from chainsweep.sweep.plan import Plan
-from chainsweep.usercode.inspection.introspection import state_of
+from chainsweep.usercode.hashing.values import state_of
 from chainsweep.usercode.inspection.syntax import meaning, moved_places, quoted, relocated
 
 MODEL = """import numpy as np

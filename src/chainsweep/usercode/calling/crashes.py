@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from chainsweep.errors import InputError
+from chainsweep.usercode.calling.hangs import naming_hangs
 from chainsweep.usercode.inspection.libraries import in_library
 
 BAD_INPUT = 2  # the exit status
@@ -29,14 +30,11 @@ _subjects: list[tuple[int, str]] = []  # a process's id, and what it is trying
 
 @contextmanager
 def naming_crashes(subject: str) -> Iterator[None]:
-    """Report a fatal signal, C's `exit` or `os._exit` within the block.
+    """Report a fatal signal, C's `exit`, `os._exit` or a call that outlasts `timeout`.
 
-    Parameters
-    ----------
-    subject
-        What to blame if none of the user's functions is being called.
+    `subject` is blamed if none of the user's functions is being called.
     """
-    with ExitStack() as undo:
+    with naming_hangs(subject), ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
             if not _subjects:
                 _intercept(undo)

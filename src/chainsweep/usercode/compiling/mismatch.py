@@ -19,15 +19,16 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from chainsweep.compiler.program import trace
+from chainsweep.compiler.program import compile_values
 from chainsweep.compiler.record.arrays import Selection, Traced
+from chainsweep.compiler.recording import record
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.function import Example, UserFunction, outcome_or_none
 from chainsweep.usercode.compiling.comparison import distinct, gaps, rounding
 from chainsweep.usercode.compiling.numba_route import compiled
+from chainsweep.usercode.inspection.bytecode import code_within
 from chainsweep.usercode.inspection.introspection import reached, users_functions
 from chainsweep.usercode.inspection.libraries import is_library
-from chainsweep.usercode.inspection.rewriting import code_within
 from chainsweep.usercode.inspection.syntax import parsed_file
 
 MOST_NOTES, LARGEST_ARRAY = 2000, 100_000
@@ -128,8 +129,8 @@ def _by_tracer(plain: UserFunction, x: Floats, python: Notes) -> Notes:
 
     with chdir(plain.folder or "."):
         function = partial(all_notes, partial(plain.function, **plain.keywords))
-        program = trace(function, len(x), False, is_library)
-    program.function.values(x, out := np.empty(program.outputs))
+        traced = compile_values(record(function, len(x), is_library))
+    traced.values(x, out := np.empty(traced.outputs))
     sizes = [1 if known is None else 1 + np.size(known) for known in python.values()]
     parts = zip(python, np.split(out, np.cumsum(sizes)), strict=False)
     return {key: part[1:] for key, part in parts if part[0]}

@@ -21,15 +21,10 @@ from chainsweep.settings import digest
 from chainsweep.usercode.calling.faults import NumericalError, blaming, is_numerical
 from chainsweep.usercode.calling.function import Example, UserFunction
 from chainsweep.usercode.calling.marshalling import lent, store
-from chainsweep.usercode.inspection.introspection import (
-    enclosed,
-    instructions,
-    is_users,
-    reached,
-    state_of,
-    users_functions,
-)
-from chainsweep.usercode.inspection.libraries import in_library
+from chainsweep.usercode.hashing.values import state_of
+from chainsweep.usercode.inspection.bytecode import enclosed, instructions
+from chainsweep.usercode.inspection.introspection import reached, users_functions
+from chainsweep.usercode.inspection.libraries import in_library, is_users
 
 OPTIONS = {"error_model": "numpy", "nogil": True, "_nrt": True, "no_cpython_wrapper": True}
 # Numba's messages, the most telling first, and what each means to a user.

@@ -1,4 +1,4 @@
-"""Find the cell of the data that harms a model, by mending it and calling the model again.
+"""Find the entry of the data that harms a model, by mending it and calling the model again.
 
 A blank or a word in a column is no fault in itself: the model may mask it, or take it for a
 category. So each is only a *doubt*, until a trial shows that the model fails because of it.
@@ -23,16 +23,19 @@ FOR_NAN = re.compile(r"isnan|nan\w+|isfinite|masked_invalid|fmax|fmin")
 Answer = Callable[[dict[str, Any]], Floats | None]
 
 
-class Cells(NamedTuple):
+class Entries(NamedTuple):
     """Where an array of data came from."""
 
     fault: Callable[[int], str]  # names the row, column and content of the entry at a flat index
     numbers: Callable[[], Floats]  # those among its text, with NaN for the rest
 
 
+Cells = Entries
+
+
 @runtime_checkable
 class Reader(Protocol):
-    def cells_of(self, value: object) -> Cells | None: ...
+    def cells_of(self, value: object) -> Entries | None: ...
 
 
 class Doubt(NamedTuple):
@@ -59,23 +62,25 @@ CAUSES = {
 
 def doubts_about(keys: Mapping[str, Any], reader: Reader) -> list[Doubt]:
     found = ((key, values, reader.cells_of(values)) for key, values in keys.items())
-    return [each for key, values, cells in found if cells for each in _doubts(key, values, cells)]
+    return [
+        each for key, values, source in found if source for each in _doubts(key, values, source)
+    ]
 
 
-def _doubts(key: str, values: np.ndarray, cells: Cells) -> Iterator[Doubt]:
+def _doubts(key: str, values: np.ndarray, source: Entries) -> Iterator[Doubt]:
     kind = values.dtype.kind
     if (is_blank := ~np.isfinite(values) if kind == "f" else values != values).any():
         mended = _filled(values, is_blank)
-        yield Doubt(key, "blank", values, mended, np.flatnonzero(is_blank).tolist(), cells.fault)
+        yield Doubt(key, "blank", values, mended, np.flatnonzero(is_blank).tolist(), source.fault)
     elif kind == "b" or (kind == "f" and _is_whole(values)):
         yield Doubt(key, "flag" if kind == "b" else "whole", values, values.astype(int))
     if kind in "OU":
-        is_word = np.isnan(numbers := cells.numbers()) & ~is_blank
+        is_word = np.isnan(numbers := source.numbers()) & ~is_blank
         if np.isnan(numbers).all():  # such as `yes` and `no`, which are both true
             numbers = (values != values.flat[0]).astype(float)
         if is_word.any():
             mended = _filled(numbers, np.isnan(numbers))
-            yield Doubt(key, "word", values, mended, np.flatnonzero(is_word).tolist(), cells.fault)
+            yield Doubt(key, "word", values, mended, np.flatnonzero(is_word).tolist(), source.fault)
 
 
 def _is_whole(values: Floats) -> bool:

@@ -89,4 +89,6 @@ def _of_lines(path: Path) -> str | None:
 
 def contents(files: Checksums, main: Path) -> str:
     """Hash what files hold, wherever they are. Names count only so that swapping two is seen."""
-    return digest(sorted(("" if at == main else at.name, held) for at, held in files.items() if held))
+    return digest(
+        sorted(("" if at == main else at.name, held) for at, held in files.items() if held)
+    )

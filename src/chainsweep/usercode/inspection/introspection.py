@@ -146,8 +146,9 @@ def _function(function: FunctionType) -> tuple[str, list[Any]]:
     # A library's function counts by its name. One made by a call, as `grad(f)` is, holds values.
     home = sys.modules.get(function.__module__)
     is_importable = getattr(home, function.__name__, None) is function and not is_users(home)
+    label = f"{function.__globals__.get('__name__')}.{code.co_qualname}"
     is_made = "<locals>" in code.co_qualname and not is_importable
-    return f"{function.__module__}.{code.co_qualname}", [enclosed(function), *defaults] * is_made
+    return label, [enclosed(function), *defaults] * is_made
 
 
 def _namespace(value: type | ModuleType) -> tuple[str, list[Any]]:
@@ -158,6 +159,7 @@ def _namespace(value: type | ModuleType) -> tuple[str, list[Any]]:
         for name, item in vars(value).items()
         if not name.startswith(("__", "_abc_")) or isinstance(item, FunctionType | staticmethod)
         if not name.startswith("__annotate")  # Python 3.14's, which holds the class's line number
+        if not isinstance(item, ModuleType) or is_users(item)
     }
     return _by_name("namespace", defined, *getattr(value, "__bases__", ()), type(value))
 
@@ -189,7 +191,9 @@ def _special(value: Any) -> tuple[str, list[Any]] | None:
     if _is_sparse(value):
         return kind.__name__, [value.shape, value.tocoo().data, *value.tocoo().coords]
     if _is_table(value):
-        own = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
+        own = {
+            name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"
+        }
         labels = [getattr(value, name, None) for name in ("index", "columns", "name", "attrs")]
         if value.ndim == 2:
             return "table", [*(column.array for _, column in value.items()), *labels, own]
@@ -209,7 +213,10 @@ def _pickled(value: Any) -> tuple[str, list[Any]]:
         registered = copyreg.dispatch_table.get(type(value))  # as for a ufunc
         recipe = registered(value) if registered else value.__reduce_ex__(4)
         if not isinstance(recipe, str):
-            return "object", [*own, *(list(at) if isinstance(at, Iterator) else at for at in recipe)]
+            return "object", [
+                *own,
+                *(list(at) if isinstance(at, Iterator) else at for at in recipe),
+            ]
         if not recipe.endswith("(vectorized)"):  # np.frompyfunc's, which hides its function
             return recipe, [*own, getattr(value, "__wrapped__", None)]
     return OPAQUE, [*own, type(value)]

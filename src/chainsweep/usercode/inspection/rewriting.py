@@ -18,8 +18,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from chainsweep.usercode.inspection.file_tracking import watching
 from chainsweep.usercode.inspection.bytecode import code_hash, code_within
+from chainsweep.usercode.inspection.file_tracking import watching
 
 OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow", ast.MatMult: "matmul"}
 UPDATES = OPERATORS | {ast.Div: "truediv"}

@@ -148,7 +148,9 @@ class UserCode:
         """
         if isinstance(self.origin, Members):
             return self.origin.members
-        if all(self.loaded.hashes.get(name, [""])[0] == at.held for name, at in self.hashes.items()):
+        if all(
+            self.loaded.hashes.get(name, [""])[0] == at.held for name, at in self.hashes.items()
+        ):
             return self.loaded.members
         if not self.drivers_members:
             raise ChainError(
