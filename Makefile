@@ -12,7 +12,7 @@ papers: $(VENV)/.run
 	$(BIN)/snakemake --cores 2 papers
 
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow and not slurm"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not (slow or slurm or gridengine or htcondor or aarch64)"
 
 test-all: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal

@@ -8,4 +8,4 @@ interface: eth0      # the network between this machine and the nodes: see `ip -
 queue: all.q
 # Each site names its own resources, so ask here for the cores and memory given above.
 resource_spec: h_vmem=2G
-job_extra_directives: [-pe smp 4, -S /bin/bash]
+job_extra_directives: [-pe smp 4]

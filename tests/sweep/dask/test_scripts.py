@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -6,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from chainsweep.experiment.document import read_yaml
 from chainsweep.sweep.dask.node import parse_options
-from chainsweep.sweep.dask.queues import LISTINGS
-from chainsweep.sweep.dask.scripts import job_script
+from chainsweep.sweep.dask.queues import STATUS_COMMANDS, job_class
+from chainsweep.sweep.dask.scripts import job_options, job_script
 from chainsweep.sweep.dask.settings import choose_cluster
 
 EXAMPLES = Path(__file__).parents[3] / "config/clusters"
@@ -21,32 +23,67 @@ NINETY_MINUTES = {
 }
 
 
-def worker_command(script):
-    """Undo the shell's quoting, and HTCondor's around it."""
-    if "\nArguments = " not in script:
-        return shlex.split(script.splitlines()[-1])
-    (line,) = (line for line in script.splitlines() if line.startswith("Arguments"))
-    quoted = line.removeprefix("Arguments = \"-c '").removesuffix("'\"")
-    assert "$(" not in quoted.replace("$(DOLLAR)", "")
-    plain = quoted.replace("''", "'").replace('""', '"').replace("$(DOLLAR)", "$")
-    return shlex.split(plain.rpartition("; ")[2])
+@pytest.fixture
+def example(cluster_from):
+    """Read a scheduler's example file, with these keys changed."""
+    return lambda scheduler, **keys: cluster_from(
+        **read_yaml(EXAMPLES / f"{scheduler}.yaml") | keys
+    )
 
 
 @pytest.mark.parametrize("scheduler", NINETY_MINUTES)
-def test_the_script_has_the_walltime_and_a_command_that_the_node_reads(
-    scheduler, tmp_path, monkeypatch
-):
-    cluster = choose_cluster(EXAMPLES / f"{scheduler}.yaml", None)
+def test_the_script_has_the_walltime(scheduler, example):
+    assert NINETY_MINUTES[scheduler] in job_script(example(scheduler)).splitlines()
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "pbs", "sge", "lsf"])  # see also test_htcondor.py
+def test_the_script_has_a_command_that_the_node_reads(scheduler, example, tmp_path, monkeypatch):
+    cluster = example(scheduler)
     results = tmp_path / """it's "my" $(x) 100%"""
-    script = job_script(cluster, results)
-    assert NINETY_MINUTES[scheduler] in script.splitlines()
-    command = worker_command(script)
+    command = shlex.split(job_script(cluster, results).splitlines()[-1])
     assert command[0] == sys.executable
     monkeypatch.setattr(sys, "argv", command[command.index("chainsweep.sweep.dask.node") :])
     options = parse_options()
     assert options.folder.parents[1] == results
     assert (options.nworkers, options.nthreads) == (cluster.cores, "1")
     assert options.interface == cluster.interface
+
+
+@pytest.mark.parametrize(
+    ("keys", "reserved"),
+    [
+        ({"memory": "8GB"}, ["8000MB"]),
+        ({"memory": "1GiB", "lsf_units": "kb"}, ["1074MB"]),
+        ({"mem": 2 * 10**9}, ["2000MB"]),
+        ({"job_extra_directives": '-R "rusage[tmp=5] select[mem>9]"'}, ["8000MB"]),
+        ({"job_extra_directives": '-R "rusage[tmp=5:mem=20]"'}, ["20"]),
+        ({"job_directives_skip": "rusage"}, []),
+    ],
+)
+def test_lsf_reserves_the_memory_once(example, keys, reserved):
+    script = job_script(example("lsf", **keys))
+    assert re.findall(r'^#BSUB -R "rusage\[.*mem=(\w+)\]"$', script, re.MULTILINE) == reserved
+    assert "#BSUB -M " in script
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "own", "expected"),
+    [
+        ("slurm", [], "#SBATCH --exclude=a,b"),
+        ("slurm", ["--qos=x -x n[1-3]"], "#SBATCH --exclude=n[1-3],a,b"),
+        ("slurm", ["--exclusive", "--exclude=c"], "#SBATCH --exclude=c,a,b"),
+        ("sge", ["-l mem=2G,h=!c"], "#$ -l h=(!c)&!(a|b)"),
+        ("lsf", [], """#BSUB -R "select[hname!='b']\""""),
+        ("htcondor", {"Requirements": "X || Y"}, 'requirements = (X || Y) && Machine != "a" && '),
+    ],
+)
+def test_a_job_avoids_bad_nodes_as_well_as_the_users(example, scheduler, own, expected):
+    queue, bad = example(scheduler, job_extra_directives=own), set()
+    make = job_class(queue, job_options(queue, []), bad)
+    earlier = make("tls://driver:1")
+    bad.update("ba")
+    assert expected in make("tls://driver:1").job_script()
+    assert expected not in earlier.job_script()
 
 
 def test_only_a_queue_has_a_script():
@@ -73,7 +110,7 @@ for file in pathlib.Path(sys.argv[1]).glob("*.yaml"):
 @pytest.mark.parametrize(
     ("scheduler", "listing"),
     [
-        ("slurm", "CLUSTER: far\n11 R |None\n12 PD |Priority\n13 CG |None"),
+        ("slurm", "CLUSTER: far\n11 R @n1 |None\n12 PD @ |Priority\n13 CG @n2 |None"),
         (
             "pbs",
             "head:\nJob ID Username Queue Jobname SessID NDS TSK Memory Time S Time\n------\n"
@@ -88,10 +125,12 @@ for file in pathlib.Path(sys.argv[1]).glob("*.yaml"):
             "   12 0.0 chainsweep me qw 01/02/2026 10:00:00 4\n"
             "   13 0.0 chainsweep me Eqw 01/02/2026 10:00:00 4",
         ),
-        ("lsf", "11 RUN\n12 PEND\n13 EXIT"),
-        ("htcondor", "11.0 2\n12.0 1\n13.0 5"),
+        ("lsf", "11 RUN n1\n12 PEND -\n13 EXIT n2"),
+        ("htcondor", "11.0 2 slot1@n1 slot1@n0\n12.0 1 undefined undefined\n13.0 5"),
     ],
 )
 def test_reading_a_list_of_jobs(scheduler, listing):
-    states = {job: state for job, (state, _) in LISTINGS[scheduler].read(listing).items()}
+    jobs = STATUS_COMMANDS[scheduler].read(listing)
+    assert (jobs["11"].node, jobs["12"].node) == ("" if scheduler == "pbs" else "n1", "")
+    states = {job: status.state for job, status in jobs.items()}
     assert states == {"11": "running", "12": "waiting", "13": "ended"}

@@ -10,59 +10,73 @@ import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from distributed.core import Status
 
 from chainsweep.errors import ClusterError
-from chainsweep.sweep.dask.scripts import cluster_class
-from chainsweep.sweep.dask.settings import Lsf, Queue, Slurm
-from chainsweep.sweep.dask.tuning import NOT_CANCELLED
+from chainsweep.sweep.dask.scripts import avoiding, script_class
+from chainsweep.sweep.dask.settings import HtCondor, Lsf, Queue, Slurm
+from chainsweep.sweep.dask.config import NOT_CANCELLED
 
 COMMAND_SECONDS = 120
 CANCEL_PAUSES = (0, 1, 3, 9)
 COMPLAINT = re.compile(r"error\b|cannot|no such|no module|not found|denied|killed", re.IGNORECASE)
+# condor_submit's options that choose a schedd, and what condor_q and condor_rm call them.
+SCHEDD_OPTIONS = {"name": "-name", "remote": "-name", "pool": "-pool", "addr": "-addr"}
 logger = logging.getLogger("distributed.jobs")
 
 
-class Listing(NamedTuple):
-    """How a scheduler lists a user's jobs: the command, and its codes for each state."""
+class JobStatus(NamedTuple):
+    state: str  # waiting, running, suspended or ended
+    reason: str = ""  # for waiting
+    node: str = ""
+
+
+class StatusCommand(NamedTuple):
+    """A scheduler's command that lists a user's jobs, and how to read its lines."""
 
     command: str
-    column: int
+    node: str  # a regular expression for the job's node
+    column: int  # of the state's code; the fields below list the codes for each state
     running: str
     suspended: str
     ended: str
     held: str = ""
 
-    def read(self, output: str) -> dict[str, tuple[str, str]]:
-        """Give each job in the command's `output` its state, and any reason for waiting."""
+    def read(self, output: str) -> dict[str, JobStatus]:
         names = ("running", "suspended", "ended", "held")
         states = {code: name for name in names for code in getattr(self, name).split()}
         jobs = {}
         for line in output.splitlines():
             if number := re.match(r"\s*(\d+)\S*\s+\S", line):
                 state = states.get(line.split()[self.column], "waiting")
-                reason = "held" if state == "held" else line.partition("|")[2].strip()
-                jobs[number[1]] = "waiting" if state == "held" else state, reason
+                reason = line.partition("|")[2].strip()
+                status = ("waiting", "held") if state == "held" else (state, reason)
+                jobs[number[1]] = JobStatus(*status, *re.findall(self.node, line)[:1])
         return jobs
 
 
-LISTINGS = {
-    "slurm": Listing(
-        "squeue --all --states=all --noheader --user={user} '--format=%i %t |%r'",
-        *(1, "R", "S ST", "BF CA CD CG DL F NF OOM PR TO"),
+STATUS_COMMANDS = {
+    "slurm": StatusCommand(
+        "squeue --all --states=all --noheader --user={user} '--format=%i %t @%N |%r'",
+        *(r"@([\w.-]+) ", 1, "R", "S ST", "BF CA CD CG DL F NF OOM PR TO"),
     ),
-    "pbs": Listing("qstat -u {user}", -2, "R", "S U", "C E F", "H"),
-    "sge": Listing("qstat -u {user}", 4, "r Rr", "s S T", "Eqw dr", "hqw"),
-    "lsf": Listing(
-        "bjobs -a -noheader -o 'jobid stat'", 1, "RUN", "SSUSP USUSP", "DONE EXIT ZOMBI", "PSUSP"
+    "pbs": StatusCommand("qstat -u {user}", "(?!)", -2, "R", "S U", "C E F", "H"),
+    "sge": StatusCommand("qstat -u {user}", r"@([\w-]+)", 4, "r Rr", "s S T", "Eqw dr", "hqw"),
+    "lsf": StatusCommand(
+        "bjobs -a -noheader -o 'jobid stat first_host'",
+        *(r"\S+\s+\S+\s+(\w\S*)", 1, "RUN", "SSUSP USUSP", "DONE EXIT ZOMBI", "PSUSP"),
     ),
-    # HTCondor holds (5) a job that has failed, until someone steps in.
-    "htcondor": Listing("condor_q -af:j JobStatus", 1, "2", "7", "3 4 5"),
+    "htcondor": StatusCommand(
+        "condor_q -af:j JobStatus RemoteHost LastRemoteHost",
+        *(r"@([\w.-]+)", 1, "2", "7", "3 4 5"),  # a job that has failed is held (5) for good
+    ),
 }
 
 
@@ -77,31 +91,45 @@ async def _run(command: list[str]) -> str:
     return done.stdout
 
 
-def _on(site: str) -> list[str]:
+def _destination(queue: Queue, site: str) -> list[str]:
+    """The options that send a command to the same cluster or schedd as the jobs went to."""
+    if isinstance(queue, HtCondor):
+        words = []
+        for given, value in pairwise(queue.submit_command_extra or ()):
+            short = re.fullmatch(r"--?(ad\w*|[npr]\w*)", given)  # -a alone is -append
+            for name, option in SCHEDD_OPTIONS.items():
+                if short and name.startswith(short[1]):
+                    words += [option, value]
+        return words
     return [f"--clusters={site}"] if site else []
 
 
-async def list_jobs(queue: Queue, site: str) -> dict[str, tuple[str, str]]:
+async def list_jobs(queue: Queue, site: str) -> dict[str, JobStatus]:
     """Ask the `queue` about the user's jobs, on one of Slurm's clusters if `site` names it."""
-    listing = LISTINGS[queue.scheduler]
+    listing = STATUS_COMMANDS[queue.scheduler]
     command = [word.format(user=getpass.getuser()) for word in shlex.split(listing.command)]
-    return listing.read(await _run(command + _on(site)))
+    return listing.read(await _run(command + _destination(queue, site)))
 
 
-def job_class(queue: Queue, options: dict[str, Any]) -> type:
-    """Make the class of this `queue`'s jobs, which have these `options` whatever they are given."""
-    base: Any = cluster_class(queue).job_cls
+def job_class(queue: Queue, options: dict[str, Any], excluded: Collection[str] = ()) -> type:
+    """Make the class of this `queue`'s jobs, which have these `options` whatever they are given.
+
+    Each job avoids the nodes that are in `excluded` at the time when it is made.
+    """
+    base: Any = script_class(queue)
 
     class Job(base):
         # The number is on the last line, after any notice that the site prints.
         job_id_regexp = r"(?P<job_id>\d+(?: on cluster \S+)?)[^\n]*\s*\Z"
         job_id: str
         submit_command: str
-        refusal = site = reason = ""
+        refusal = site = reason = node = ""
         state, since, connected, listed = "waiting", math.inf, False, False
 
         def __init__(self, scheduler: str, **_: Any) -> None:
-            super().__init__(scheduler, name=f"job{secrets.token_hex(4)}", **options)
+            self.excluded = frozenset(excluded)
+            own = avoiding(sorted(self.excluded), queue, options) if excluded else options
+            super().__init__(scheduler, name=f"job{secrets.token_hex(4)}", **own)
             self.worker_processes = 1  # so that the cluster counts jobs, not their workers
             self.program = self.submit_command.split()[0]
             if isinstance(queue, Lsf) and queue.use_stdin:  # dask-jobqueue would hide a refusal
@@ -129,7 +157,7 @@ def job_class(queue: Queue, options: dict[str, Any]) -> type:
 
         async def close(self) -> None:
             self.status = Status.closed
-            command = shlex.split(self.cancel_command) + _on(self.site)
+            command = shlex.split(self.cancel_command) + _destination(queue, self.site)
             for pause in CANCEL_PAUSES if self.job_id else ():
                 await asyncio.sleep(pause)
                 with suppress(ClusterError):
@@ -142,8 +170,11 @@ def job_class(queue: Queue, options: dict[str, Any]) -> type:
                 print(NOT_CANCELLED, self.job_id, file=sys.stderr)
             return None
 
-        def look_up(self, jobs: dict[str, tuple[str, str]], default: str) -> tuple[str, str]:
-            return jobs.get(self.job_id.partition(".")[0], (default, ""))
+        def look_up(self, jobs: dict[str, JobStatus], default: str) -> tuple[str, str]:
+            """Give this job's state and its reason for waiting, and remember its node."""
+            status = jobs.get(self.job_id.partition(".")[0], JobStatus(default))
+            self.node = status.node or self.node
+            return status.state, status.reason
 
     return Job
 

@@ -24,8 +24,8 @@ DASHBOARD_PORT = 8787
 WORKER_OPTIONS = ("--worker-port", "--lifetime", "--lifetime-stagger")
 REFUSED = {
     "security protocol shared_temp_directory": "every cluster uses TLS with keys of its own",
-    "nthreads threads threads_per_worker": "every worker has one thread; set `cores`",
-    "worker_command nanny": "every worker is started by chainsweep's own command, under a nanny",
+    "nthreads threads threads_per_worker": "each core makes one run at a time; set `cores`",
+    "worker_command nanny": "every worker is started by chainsweep's own command",
     "n_workers": "set `jobs`, the most jobs at once",
     "dashboard_address": "set `dashboard` to true or to a port; it listens on loopback",
 }
@@ -134,7 +134,7 @@ class Listener(Settings):
 
 
 class Queue(Cluster):
-    """Jobs in a batch queue, each holding one worker for each of its cores."""
+    """Jobs in a batch queue, each making one run at a time on each of its cores."""
 
     scheduler: ClassVar[str]
 
@@ -166,7 +166,9 @@ class Queue(Cluster):
                 "(`ip -brief address` lists them), or give this machine's `host`"
             )
         if self.processes not in (None, self.cores):
-            raise ValueError("processes: must equal `cores`, since every worker has one thread")
+            raise ValueError(
+                "processes: must equal `cores`, since each core makes one run at a time"
+            )
         return self
 
 
@@ -219,14 +221,9 @@ KINDS: dict[str, type[Cluster]] = {"local": Local} | {
 
 
 def choose_cluster(cluster: "Path | Client | None", workers: int | None) -> Cluster:
-    """Read the choice of where to run.
+    """Read the choice of where to run: a cluster file, a user's client, or None for this machine.
 
-    Parameters
-    ----------
-    cluster
-        A cluster file, a user's own client, or None for this machine.
-    workers
-        How many on this machine. None is one for each CPU, and 0 runs in this process.
+    `workers` is how many on this machine: None is one for each CPU, and 0 runs in this process.
     """
     count = {} if workers is None else {"workers": workers}
     if cluster is None:
