@@ -1,6 +1,5 @@
 rule aggregate:
     input:
-        experiment=experiment_file,
         manifest=study.updated_path("{name}/manifest.json"),
     output:
         summary=directory(study.path("{name}/summary.zarr")),
@@ -11,10 +10,11 @@ rule aggregate:
         name=study.name_pattern,
     params:
         chainsweep=CHAINSWEEP,
+        experiment=experiment_file,
         results=results_folder,
     localrule: True
     conda:
         conda_environment
     shell:
         "{params.chainsweep:q} aggregate --results={params.results:q}"
-        " --keep-going --owner=$PPID -- {input.experiment:q} > {log:q} 2>&1"
+        " --keep-going --owner=$PPID -- {params.experiment:q} > {log:q} 2>&1"

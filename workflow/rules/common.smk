@@ -1,50 +1,57 @@
+import os
 import sys
 from pathlib import Path
 
 from chainsweep.pipeline.bundle import PAPERS
-from chainsweep.pipeline.workflow import Study, conda_environment, results_of
+from chainsweep.pipeline.workflow import ConfiguredExperiments, conda_environment
 
-study = Study(config)
+study = ConfiguredExperiments(config)
 
 # -P keeps a user's `random.py` in the working folder from standing in for a library.
 CHAINSWEEP = [sys.executable, "-Pm", "chainsweep"]
-CONCLUSION = study.path(f"{study.names[0]}/logs/answers.txt")
+CONCLUSION = study.common_log("answers.txt")
+
+
+def results_folder(wildcards=None):
+    """Taken from a rule's output, which carries any `prefix:` of a module."""
+    return str(Path(rules.aggregate.output.summary).parents[1])
 
 
 def experiment_file(wildcards):
-    """`local` keeps a module's `prefix:` off the user's own files."""
-    return local(str(study.files[wildcards.name]))
+    return str(study.files[wildcards.name])
 
 
-def stale_files(name):
-    return study.stale_files(name, rules.aggregate.output.summary)
-
-
-def force(files):
-    """As `--forcerun` does, but without making them targets."""
-    workflow.dag.forcefiles.update(files)
+def force(file):
+    """Rebuild a file of the results folder as `--forcerun` does, without making it a target."""
+    path = os.path.normpath(f"{results_folder()}/{file}")
+    workflow.dag.forcefiles.update([path, os.path.abspath(path)])  # see `study.updated_path`
 
 
 def code_and_data(wildcards):
     """Runs are shared and too many to declare, so the plan says when they have failed or gone."""
-    force(stale_files(wildcards.name))
+    if stale := study.stale_output(wildcards.name, results_folder()):
+        force(f"{wildcards.name}/{stale}")
+    # `local` keeps a module's `prefix:` off the user's own files.
     return [local(file) for file in study.sources(wildcards.name)]
 
 
 def paper_summaries(wildcards):
-    force(study.stale_page(wildcards.paper, rules.paper.output.page))
+    if study.is_page_stale(wildcards.paper, results_folder()):
+        force(f"papers/{wildcards.paper}/report.html")
     return study.paper_summaries(wildcards.paper)
+
+
+def every_report(wildcards):
+    """The pages, or the markers that stand in for those which cannot be declared."""
+    for alias, name in study.aliases.items():
+        if study.stale_output(name, results_folder()):
+            force(f".logs/{alias}.done")
+    return study.each("report.html") + [study.path(f".logs/{alias}.done") for alias in study.aliases]
 
 
 def reports_and_conclusion(wildcards):
     """The answers are printed if something has to be done, and else only where they are."""
-    stale = [file for name in study.names for file in stale_files(name)]
+    stale = [name for name in study.names if study.stale_output(name, results_folder())]
     if not stale:
-        study.point_to_reports(rules.report.output.page)
+        study.point_to_reports(results_folder())
     return study.each("report.html") + [CONCLUSION] * bool(stale)
-
-
-def results_folder(wildcards, output):
-    """Taken from a job's output, which carries any `prefix:` of a module."""
-    name = wildcards.get("name") or f"papers/{wildcards.paper}"
-    return str(results_of(Path(output[0]).parent, name))

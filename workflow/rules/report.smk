@@ -2,7 +2,6 @@
 # tables/. So the figures are declared through a link, which is all that it can remove.
 rule report:
     input:
-        experiment=experiment_file,
         summary=study.path("{name}/summary.zarr"),
     output:
         page=report(study.path("{name}/report.html"), category="{name}"),
@@ -18,31 +17,32 @@ rule report:
         name=study.name_pattern,
     params:
         chainsweep=CHAINSWEEP,
+        experiment=experiment_file,
         results=results_folder,
     localrule: True
     conda:
         conda_environment
     shell:
         "{params.chainsweep:q} report --results={params.results:q}"
-        " --keep-going --owner=$PPID -- {input.experiment:q} > {log:q} 2>&1"
+        " --keep-going --owner=$PPID -- {params.experiment:q} > {log:q} 2>&1"
 
 
 # With every report built, the same command prints the answers, and fails if any run did.
 # It comes last, so that a failed run holds up no summary or report.
 rule conclude:
     input:
-        experiments=[local(str(study.files[name])) for name in study.names],
-        pages=study.each("report.html"),
+        every_report,
     output:
         CONCLUSION,
     log:
-        study.path(f"{study.names[0]}/logs/conclude.log"),
+        study.common_log("conclude.log"),
     params:
         chainsweep=CHAINSWEEP,
-        results=lambda wildcards, input: str(results_of(Path(input.pages[0]).parent, study.names[0])),
+        experiments=lambda wildcards: [str(study.files[name]) for name in study.names],
+        results=results_folder,
     localrule: True
     conda:
         conda_environment
     shell:
         "{params.chainsweep:q} report --results={params.results:q}"
-        " --owner=$PPID -- {input.experiments:q} 2>&1 | tee -- {output:q} {log:q}"
+        " --owner=$PPID -- {params.experiments:q} 2>&1 | tee -- {output:q} {log:q}"

@@ -2,8 +2,7 @@
 # The manifest is updated in place, since it records which runs are known to be whole.
 rule sample:
     input:
-        experiment=experiment_file,
-        code_and_data=code_and_data,
+        code_and_data,
     output:
         update(study.updated_path("{name}/manifest.json")),
     log:
@@ -12,6 +11,7 @@ rule sample:
         name=study.name_pattern,
     params:
         chainsweep=CHAINSWEEP,
+        experiment=experiment_file,
         results=results_folder,
         where=lambda wildcards, threads: study.where(threads),
     threads: 1024  # all that --cores allows
@@ -20,4 +20,4 @@ rule sample:
         conda_environment
     shell:
         "{params.chainsweep:q} sample --results={params.results:q} {params.where:q}"
-        " --keep-going --owner=$PPID -- {input.experiment:q} 2>&1 | tee -i -- {log:q}"
+        " --keep-going --owner=$PPID -- {params.experiment:q} 2>&1 | tee -i -- {log:q}"

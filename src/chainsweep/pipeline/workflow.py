@@ -3,17 +3,18 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from pydantic import BeforeValidator, Field
 
 from chainsweep.errors import ChainsweepError, InputError
 from chainsweep.experiment.document import read_yaml
 from chainsweep.experiment.load import load_experiment, load_experiments
-from chainsweep.pipeline import lines, stages
+from chainsweep.pipeline import stages
 from chainsweep.pipeline.bundle import PAPERS, paper_files
 from chainsweep.pipeline.display.terminal import say
 from chainsweep.pipeline.folders.names import experiment_name, paper_experiments, paper_folder
@@ -26,6 +27,8 @@ from chainsweep.sweep.dask.settings import choose_cluster
 from chainsweep.sweep.plan import Plan
 
 DEFAULT_CONFIG = Path("config/config.yaml")
+# Snakemake reads {x} in a path as a wildcard and <x> as a path variable, and has no escape.
+SNAKEMAKE_SYNTAX = re.compile(r"[{}]|<\w+>")
 
 
 class WorkflowConfig(Settings):
@@ -41,25 +44,26 @@ class WorkflowConfig(Settings):
     cluster: Path | None = Field(None, description="A cluster file.")
 
 
-class Study:
-    """The experiments of a Snakemake config, and the papers' own.
-
-    Parameters
-    ----------
-    config : mapping
-        Snakemake's `config`. Without `experiments`, it is laid over `config/config.yaml`.
-    """
+class ConfiguredExperiments:
+    """The experiments that Snakemake's `config` lists, and the papers' own."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         with _exit_on_bad_input():
             self.config = _read_config(config)
+            if found := SNAKEMAKE_SYNTAX.search(path := self.updated_path("")):
+                raise InputError(
+                    f"config: results: Snakemake cannot use braces or <names> in a path, and {path}"
+                    f" has {found[0]}. Choose another folder, or use `chainsweep run`"
+                )
             choose_cluster(self.config.cluster, self.config.workers)
             self._loaded = {at.name: at for at in load_experiments(self.config.experiments)}
         self.names = list(self._loaded)
         self.files = {experiment_name(at): at for paper in PAPERS for at in paper_files(paper)}
         self.files |= {name: experiment.file for name, experiment in self._loaded.items()}
+        # Where a name keeps the outputs from being declared, a marker file stands in for them.
+        self.aliases = {quote(n, safe=""): n for n in self.names if SNAKEMAKE_SYNTAX.search(n)}
         self._unannounced = self.names[:]
-        self._stale: dict[str, list[str]] = {}
+        self._stale: dict[str, str | None] = {}
 
     def path(self, inside: str) -> str:
         """A path or pattern inside the results folder."""
@@ -71,12 +75,16 @@ class Study:
         return os.path.abspath(path) if path.startswith("..") else path  # noqa: PTH100
 
     def each(self, file: str) -> list[str]:
-        """That file of every configured experiment."""
-        return [self.path(f"{name}/{file}") for name in self.names]
+        """That file of every configured experiment whose outputs can be declared."""
+        return [self.path(f"{name}/{file}") for name in _declarable(self.names)]
+
+    def common_log(self, file: str) -> str:
+        """Where to keep a log that covers all the experiments."""
+        return [*self.each(f"logs/{file}"), self.path(f".logs/{file}")][0]
 
     @property
     def name_pattern(self) -> str:
-        return "|".join(map(re.escape, self.files))
+        return "|".join(map(re.escape, _declarable(self.files)))
 
     @property
     def paper_pattern(self) -> str:
@@ -87,57 +95,49 @@ class Study:
         return [self.path(f"{experiment_name(file)}/{SUMMARY}") for file in paper_files(paper)]
 
     def sources(self, name: str) -> list[str]:
-        """The code and data files that an experiment's file names."""
-        file = self.files[name]
-        paths = {file.parent / expanded(text) for text in _texts(read_yaml(file))}
-        return sorted(str(path) for path in paths if os.path.isfile(path))  # noqa: PTH113, which never raises
+        """An experiment's file, with the code and data that it names, where they can be declared.
 
-    def stale_files(self, name: str, summary_pattern: str) -> list[str]:
-        """An experiment's outputs that are out of date in ways that files' times cannot show.
+        `stale_output` notices a change in any of them, declared or not.
+        """
+        file = self.files[name]
+        paths = {file, *(file.parent / expanded(text) for text in _texts(read_yaml(file)))}
+        return sorted(_declarable(str(path) for path in paths if os.path.isfile(path)))  # noqa: PTH113, which never raises
+
+    def stale_output(self, name: str, results: str) -> str | None:
+        """The first of an experiment's outputs that is out of date, whatever its time says.
 
         A run may have failed or gone, an output be damaged, or data come from a database.
-
-        Parameters
-        ----------
-        name : str
-            The experiment.
-        summary_pattern : str
-            The rule's own output, which carries any `prefix:` of a module.
         """
-        folder = os.path.dirname(summary_pattern.replace("{name}", name))  # noqa: PTH120
         if name not in self._stale:
             with _exit_on_bad_input():
-                self._stale[name] = self._find_stale(name, Results(results_of(folder, name)))
-        paths = [f"{folder}/{file}" for file in self._stale[name]]
-        return [*paths, *map(os.path.abspath, paths)]  # see `updated_path`
+                self._stale[name] = self._find_stale(name, Results(Path(results)))
+        return self._stale[name]
 
-    def _find_stale(self, name: str, results: Results) -> list[str]:
+    def _find_stale(self, name: str, results: Results) -> str | None:
         experiment = self._loaded.get(name) or load_experiment(self.files[name])
         plan = Plan(experiment, results).refresh()
         check_folder(plan)
         check_can_run([plan], results)
         if plan.is_read_only:
-            return []
-        if not plan.is_settled or stages.changed_outputs(plan.folder) or lines.have_moved(plan):
-            return [MANIFEST]
+            return None
+        if not plan.is_settled or stages.changed_outputs(plan.folder):
+            return MANIFEST
         if not stages.is_current(plan.folder, AGGREGATE):
-            return [SUMMARY]
+            return SUMMARY
         has_link = (plan.folder / FIGURES_LINK).exists()  # an archive may have dropped it
-        return [] if has_link and stages.is_current(plan.folder, REPORTING) else [REPORT]
+        return None if has_link and stages.is_current(plan.folder, REPORTING) else REPORT
 
-    def point_to_reports(self, page_pattern: str) -> None:
+    def point_to_reports(self, results: str) -> None:
         """Say where each report is, once, however often Snakemake asks for a rule's input."""
         while self._unannounced:
-            say(f"Report: {page_pattern.replace('{name}', self._unannounced.pop(0))}")
+            say(f"Report: {Path(results, self._unannounced.pop(0), REPORT)}")
 
-    def stale_page(self, paper: str, page_pattern: str) -> list[str]:
-        """A paper's page, if it or one of its files is damaged or missing."""
-        page = page_pattern.replace("{paper}", paper)
-        results = Results(results_of(Path(page).parent, f"papers/{paper}"))
+    def is_page_stale(self, paper: str, results: str) -> bool:
+        """Whether a paper's page, or one of its files, is damaged or missing."""
         with _exit_on_bad_input():
-            folder = paper_folder(paper, results)
-        is_current = stages.is_current(folder, REPORTING, paper_experiments(paper, results))
-        return [] if is_current or not is_writable(folder) else [page]
+            folder = paper_folder(paper, store := Results(Path(results)))
+        is_current = stages.is_current(folder, REPORTING, paper_experiments(paper, store))
+        return not is_current and is_writable(folder)
 
     def where(self, threads: int) -> list[str]:
         """The options that say where `chainsweep sample` runs."""
@@ -147,9 +147,8 @@ class Study:
         return [f"--{key}={value}" for key, value in options.items() if value is not None]
 
 
-def results_of(folder: str | Path, name: str) -> Path:
-    """The results folder in which the experiment of this name has this folder."""
-    return Path(folder).parents[name.count("/")]
+def _declarable(paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if not SNAKEMAKE_SYNTAX.search(path)]
 
 
 def conda_environment(wildcards: object) -> str | None:
@@ -158,14 +157,12 @@ def conda_environment(wildcards: object) -> str | None:
 
 
 def _read_config(config: Mapping[str, Any]) -> WorkflowConfig:
+    """Without `experiments`, Snakemake's config is laid over `config/config.yaml`."""
     # chainsweep reads the file itself: Snakemake's YAML 1.1 would retype `010` and `no`.
     uses_default = "experiments" not in config and DEFAULT_CONFIG.exists()
     defaults = read_yaml(DEFAULT_CONFIG) if uses_default else {}
     place = str(DEFAULT_CONFIG) if defaults else "config"
-    given = validated(WorkflowConfig, {**defaults, **config}, place)
-    if set(str(given.results)) & set("{}"):
-        raise InputError("config: results: Snakemake would read its braces as a wildcard")
-    return given
+    return validated(WorkflowConfig, {**defaults, **config}, place)
 
 
 def _texts(value: Any) -> Iterator[str]:
