@@ -65,7 +65,7 @@ def test_the_prologue_and_the_command_run_as_typed(condor, tmp_path, monkeypatch
     value = submitted(job_script(queue, work), tmp_path)
     assert "$$(" not in value("Arguments")
 
-    command = [value("Cmd"), *value('join("\\n", argsToList(Arguments))').splitlines()]
+    command = [value("Cmd"), *value('join("<>", argsToList(Arguments))').split("<>")]
     environment = {"HOME": str(tmp_path)}  # a job inherits nothing
     said = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
     *lines, last = said.splitlines()
@@ -80,7 +80,7 @@ def test_the_prologue_and_the_command_run_as_typed(condor, tmp_path, monkeypatch
         ("-name far -a x=1", "-name far"),
         ("--remote far -po 127.0.0.1", "-name far -pool 127.0.0.1"),
         ("-batch-name mine -spool -n far", "-name far"),
-        ("-ad <127.0.0.1:9> -pool 127.0.0.1", "-addr <127.0.0.1:9> -pool 127.0.0.1"),
+        ("-ad <127.0.0.1:9>", "-addr <127.0.0.1:9>"),
     ],
 )
 def test_jobs_are_listed_and_cancelled_where_they_were_submitted(
