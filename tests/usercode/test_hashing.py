@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,6 +72,9 @@ HASHED = [
     ("json.limit = V", "json.limit"),
     ("lock, log = threading.Lock(), logging.getLogger(__name__)", "lock and log and V"),
     ("c = query()", "c"),
+    ("c = np.loadtxt('limit.txt')", "c"),
+    ("import xarray; c = xarray.Dataset({'v': V})", "c.v"),
+    ("import argparse; c = argparse.Namespace(lazy=HERE / 'limit.txt')", "c"),
     ("", "query()"),
     ("", "float(os.environ['LIMIT'])"),
     ("", "float(os.environ.get('LIMIT', 1))"),
@@ -89,6 +93,7 @@ UNHASHABLE = [
     ("", "np.loadtxt('limit.txt') + np.loadtxt('%s.txt' % x)"),
     ("import subprocess", "float(subprocess.getoutput('cat limit.txt'))"),
     ("c = sqlite3.connect(':memory:'); __import__('atexit').register(c.close)", "c"),
+    ("import argparse; c = argparse.Namespace(store=str(HERE))", "c"),
     ("c = threading.local(); c.v = V", "c.v"),
     ("f = np.frompyfunc(lambda a: V, 1, 1)", "f(0)"),
 ]
@@ -161,6 +166,19 @@ def test_a_file_that_a_key_names_is_hashed_but_a_log_is_not(study):
     assert study.code(*logging).digest == before[1]
 
 
+def test_a_compiled_library_counts_by_its_file_and_by_all_that_may_have_set_its_state(study):
+    library = Path(shutil.copy(np.random._pcg64.__file__, study.folder / "mine.so"))
+    source = "lib = ctypes.CDLL('./mine.so')", "lib.density(x)"
+    hashes = [study.code(*source).hash_of(["log_density"]) for _ in range(2)]
+    study.set(3.6)
+    hashes.append(study.code(*source).hash_of(["log_density"]))
+    with library.open("ab") as file:
+        file.write(b"rebuilt")
+    hashes.append(study.code(*source).hash_of(["log_density"]))
+    assert hashes[0] == hashes[1] and len(set(hashes)) == 3
+    assert "mine.so, whose state is hidden" in study.code(*source, as_file=False).why_rerun()
+
+
 def test_chosen_members_are_not_renamed_by_an_edit_elsewhere(study):
     start = "def start(): return {}"
     first, second = (study.code(start.format("V"), density) for density in ("1", "eval('2')"))
@@ -210,7 +228,6 @@ def test_a_worker_that_loads_other_values_takes_the_drivers(study, other):
         (("lock = threading.Lock()", "lock and V"), "holds other values here"),
         (("", "float(os.environ['LIMIT'])"), "reads LIMIT, which changed"),
         (("", "query()"), r"reads limit\.db, which changed"),
-        (("c = np.loadtxt('limit.txt')", "c"), "or a file that it reads, changed"),
     ],
 )
 def test_a_worker_refuses_inputs_that_it_cannot_take_from_the_driver(study, source, cause):

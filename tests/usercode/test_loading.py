@@ -223,5 +223,5 @@ def test_a_worker_never_runs_code_that_was_not_hashed(write, monkeypatch):
     write("t.py", NORMAL.replace("0.5", "0.7"))
     assert log_density_at_ones(pickle.loads(parcel)) == -1.5
     loader._latest.clear()
-    with pytest.raises(ChainError, match=r"t\.py, or a file that it reads, changed"):
+    with pytest.raises(ChainError, match=r"t\.py, or a module that it imports, changed"):
         log_density_at_ones(pickle.loads(parcel))

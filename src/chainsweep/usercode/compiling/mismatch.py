@@ -5,14 +5,13 @@ For a moment the user's functions are given code in which each statement passes 
 """
 
 import ast
+import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, chdir, suppress
 from contextvars import ContextVar
 from functools import partial
-from pathlib import Path
-from types import CodeType
 from typing import Any
 
 import numba
@@ -26,19 +25,20 @@ from chainsweep.settings import Floats
 from chainsweep.usercode.calling.function import Example, UserFunction, outcome_or_none
 from chainsweep.usercode.compiling.comparison import distinct, gaps, rounding
 from chainsweep.usercode.compiling.numba_route import compiled
-from chainsweep.usercode.inspection.bytecode import code_within
-from chainsweep.usercode.inspection.introspection import reached, users_functions
+from chainsweep.usercode.inspection.introspection import reached
 from chainsweep.usercode.inspection.libraries import is_library
-from chainsweep.usercode.inspection.syntax import parsed_file
+from chainsweep.usercode.inspection.rewriting import Rewriter, Swap, hook
 
 MOST_NOTES, LARGEST_ARRAY = 2000, 100_000
 NUMBERS = (int, float, np.number, np.bool_, np.ndarray, Traced)
 
-Notes = dict[tuple[int, int], Any]  # by statement and visit: its numbers, if it gives any
-_notes: ContextVar[tuple[Notes, Counter[int]]] = ContextVar("notes")
+Notes = dict[
+    tuple[str, int], Any
+]  # by a statement's place and its visit: its numbers, if it gives any
+_notes: ContextVar[tuple[Notes, Counter[str]]] = ContextVar("notes")
 
 
-def note(statement: int, value: Any) -> Any:
+def note(statement: str, value: Any) -> Any:
     notes, visits = _notes.get(({}, Counter()))
     visits[statement] += 1
     if len(notes) < MOST_NOTES:
@@ -75,38 +75,14 @@ def _noted(run: Callable[[], object]) -> Notes:
     return notes
 
 
-def _noting_code(file: str, places: list[str]) -> Iterator[CodeType]:
-    """The functions of a file, with notes. Each statement's place is added to `places`."""
-    module = parsed_file(Path(file))
+def _with_notes(module: ast.Module, file: str) -> ast.Module:
     for node in list(ast.walk(module)):
         field = {ast.If: "test", ast.While: "test", ast.Lambda: "body"}.get(type(node), "value")
-        if isinstance(node, ast.stmt | ast.Lambda) and (value := getattr(node, field, None)):
-            arguments = [ast.Constant(len(places)), value]
-            call = ast.Call(ast.Name("__note__", ast.Load()), arguments, [])
-            if not (isinstance(node, ast.Expr | ast.Assign) and isinstance(value, ast.Constant)):
-                setattr(node, field, ast.copy_location(call, value))
-                places.append(f"{Path(file).name}, line {node.lineno}")
-    return code_within(compile(ast.fix_missing_locations(module), file, "exec"))
-
-
-@contextmanager
-def _noting(function: Callable[..., Any]) -> Iterator[list[str]]:
-    """Give notes to a function and to those that it calls, and yield their places."""
-    originals = {each: each.__code__ for each in users_functions(reached([function]))}
-    places: list[str] = []
-    codes = {
-        (file, code.co_name, code.co_firstlineno): code
-        for file in sorted({code.co_filename for code in originals.values()})
-        for code in reversed([*_noting_code(file, places)])  # of lambdas on a line, the first wins
-    }
-    try:
-        for each, code in originals.items():
-            each.__globals__["__note__"] = note
-            each.__code__ = codes.get((code.co_filename, code.co_name, code.co_firstlineno), code)
-        yield places
-    finally:
-        for each, code in originals.items():
-            each.__code__ = code
+        value: Any = getattr(node, field, None)
+        is_constant = isinstance(node, ast.Expr | ast.Assign) and isinstance(value, ast.Constant)
+        if isinstance(node, ast.stmt | ast.Lambda) and value and not is_constant:
+            setattr(node, field, hook("note", value, f"{file}, line {node.lineno}", value))
+    return module
 
 
 def _by_numba(plain: UserFunction, example: Example) -> Notes:
@@ -139,17 +115,19 @@ def _by_tracer(plain: UserFunction, x: Floats, python: Notes) -> Notes:
 def first_difference(plain: UserFunction, example: Example, is_traced: bool) -> str:
     """The end of a message, which names the line. It is empty if that cannot be found."""
     # The mismatch stands, whatever becomes of the search for its line.
-    with suppress(Exception), warnings.catch_warnings(), _noting(plain.function) as places:
-        warnings.simplefilter("ignore")
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), ExitStack() as undo:
+        swap = Swap(Rewriter(_with_notes, sys.modules[__name__], nested=True))
+        undo.callback(swap.restore)
+        swap.apply(reached([plain.function]))
         python = _noted(partial(outcome_or_none, plain.into, example))
         x = example()[1][0]
         fast = _by_tracer(plain, x, python) if is_traced else _by_numba(plain, example)
         for key, known in python.items() if fast else ():
             if key not in fast:
-                return f"; they part where only Python goes on ({places[key[0]]})"
+                return f"; they part where only Python goes on ({key[0]})"
             if known is not None and fast[key] is not None:
                 one, other = np.ravel(known), np.ravel(fast[key])
                 if len(wrong := np.flatnonzero(gaps(one, other) > rounding(one))):
                     values = " and ".join(distinct(one[wrong[0]], other[wrong[0]]))
-                    return f"; they first differ, as {values} ({places[key[0]]})"
+                    return f"; they first differ, as {values} ({key[0]})"
     return ""

@@ -1,7 +1,7 @@
 """Refuse integer arithmetic that overflows, and a fraction that is stored as an integer.
 
 NumPy does both in silence, and offers no hook. So while a file loads, and for a few trial calls,
-the user's code runs as `rewriting` compiles it, with its arithmetic passing through this module.
+the user's code runs as `arithmetic` rewrites it, with each operation passing through this module.
 Chains never run that code.
 
 One rule judges arithmetic: a result in integers must be what the same operation gives in floats.
@@ -12,18 +12,19 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from numba.extending import is_jitted
 
 from chainsweep.usercode.calling.faults import MisuseError
-from chainsweep.usercode.inspection.introspection import reached, users_functions
+from chainsweep.usercode.diagnosis.arithmetic import with_hooks
+from chainsweep.usercode.inspection.introspection import reached
 from chainsweep.usercode.inspection.libraries import in_library, is_users
-from chainsweep.usercode.inspection.rewriting import rewritten_function
+from chainsweep.usercode.inspection.rewriting import Rewriter, Swap
 
 MOST_OPERATIONS = 2_000_000  # which take about a second
 # Library functions whose result has the type of their integer arguments.
@@ -35,7 +36,8 @@ ARITHMETIC |= {"tensordot", "einsum", "kron", "cross", "convolve", "correlate", 
 ARITHMETIC |= {"full_like", "piecewise", "insert", "pad"}
 STORING = {"fill", "put", "at", "place", "putmask", "put_along_axis"}  # each has a value to store
 SCALARS = frozenset({int, float, np.float64})
-HOOKS = sys.modules[__name__]
+# For a file that is loading: the functions that it defines outlast the check, so get no hooks.
+AT_LOAD = Rewriter(with_hooks, sys.modules[__name__], nested=False)
 AS_FLOATS = "Compute in floats, as with .astype(float)"
 
 
@@ -43,33 +45,12 @@ class _OverBudget(BaseException):
     """Ends a trial, whatever the user's code catches."""
 
 
-class _Watch:
-    """The functions whose code is swapped, and the first fault.
-
-    While a file loads, the functions that it defines must get their own code, since they last.
-    """
+class _Watch(Swap):
+    """Counts the operations that are checked, and keeps the first fault."""
 
     def __init__(self, is_loading: bool) -> None:
+        super().__init__(AT_LOAD._replace(nested=not is_loading))
         self.is_loading, self.budget, self.fault = is_loading, MOST_OPERATIONS, ""
-        self.originals: dict[FunctionType, CodeType] = {}
-        self.rewritten = cache(partial(rewritten_function, hooks=HOOKS, nested=not is_loading))
-
-    def swap(self, values: Iterable[Any]) -> None:
-        for function in users_functions(values):
-            function.__code__ = self.rewritten(
-                self.originals.setdefault(function, function.__code__)
-            )
-
-    def copy(self, function: FunctionType) -> FunctionType:
-        """For a function that Numba may compile meanwhile, and so must find as it is."""
-        code, scope = self.rewritten(function.__code__), function.__globals__
-        copy = FunctionType(code, scope, None, function.__defaults__, function.__closure__)
-        copy.__kwdefaults__ = function.__kwdefaults__
-        return copy
-
-    def restore(self) -> None:
-        for function, code in self.originals.items():
-            function.__code__ = code
 
     def is_active(self) -> bool:
         self.budget -= 1
@@ -93,7 +74,7 @@ def checking_integers(roots: Iterable[Any] = (), is_loading: bool = False) -> It
     """Check all the user's code that the roots reach, and raise a MisuseError at the end."""
     token = _watch.set(watch := _Watch(is_loading))
     try:
-        watch.swap(reached(roots, is_jitted))
+        watch.apply(reached(roots, is_jitted))
         with suppress(_OverBudget):
             yield
     finally:
@@ -153,7 +134,7 @@ def callee(function: Any) -> Any:
         if watch.is_loading and isinstance(function, FunctionType):
             return watch.copy(function)
         if watch.is_loading:  # in a trial, all are swapped already
-            watch.swap(vars(own).values() if isinstance(own, type) else [own])
+            watch.apply(vars(own).values() if isinstance(own, type) else [own])
     elif is_users(getattr(function, "py_func", None)):  # Numba's integers wrap too
         return function if watch.is_loading else watch.copy(function.py_func)
     elif (name := getattr(function, "__name__", "")) in STORING:

@@ -10,20 +10,28 @@ import ctypes
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from chainsweep.usercode.hashing.files import checksum
 from chainsweep.usercode.inspection.bytecode import ATTRIBUTE, Variable, instructions
-from chainsweep.usercode.inspection.file_tracking import checksum
-from chainsweep.usercode.inspection.introspection import OPAQUE, Node, package_of, users_functions
-from chainsweep.usercode.inspection.libraries import is_users
+from chainsweep.usercode.inspection.introspection import (
+    OPAQUE,
+    Node,
+    is_librarys_object,
+    package_of,
+    users_functions,
+    walk,
+)
+from chainsweep.usercode.inspection.libraries import in_library, is_users
+from chainsweep.usercode.inspection.syntax import texts_in
 
 # Libraries' functions that read a file, and methods that do.
 READER = re.compile(
     r"(open|load|read)(_\w+)?|load(txt|mat)|(im|mm)read|genfromtxt|from(file|regex)|memmap|connect"
-    r"|\w*File|Dataset|CDLL"
+    r"|\w*File|CDLL"
 )
 READING_METHODS = {"open", "read_text", "read_bytes", "LoadLibrary"}
 WRITING_MODE = re.compile(r"[wax][bt]?")
@@ -39,37 +47,40 @@ UNBOUNDED_ATTRIBUTES = {"__globals__", "f_globals", "f_locals"}
 class Reads(NamedTuple):
     """What some code shows of its inputs."""
 
-    variables: frozenset[str]
+    variables: set[str]
+    paths: set[str]  # texts that count as files if they name any
     reader: str  # the name of a function by which it reads files, if any
-    texts: frozenset[str]  # all that may be the name of such a file, or of its folder
-    libraries: frozenset[str]  # the files of the user's own compiled libraries
+    texts: set[str]  # all that the reader may be given
     unknown: str  # why it may read something else, if so
 
     @classmethod
-    def of(cls, nodes: list[Node], is_file: bool) -> "Reads":
-        """`is_file` says that the code was loaded from a file, whose whole source is hashed."""
+    def of(cls, nodes: list[Node], sources: Mapping[Path, bytes]) -> "Reads":
+        """`sources` are those of the file that defines the code, if one does."""
         values = [node.value for node in nodes]
         steps = [at for each in users_functions(values) for at in instructions(each.__code__)]
         literals = list(_texts(step.argval for step in steps if step.opname == "LOAD_CONST"))
-        readers = [name for name in map(_librarys_name, values) if READER.fullmatch(name)]
         attributes = {step.argval for step in steps if step.opname in ATTRIBUTE}
-        readers += READING_METHODS & attributes
+
+        readers = {*filter(READER.fullmatch, map(_librarys_name, values))}
+        readers |= READING_METHODS & attributes
         opens = sum(step.argval == "open" for step in steps if step.opname != "LOAD_CONST")
         if 0 < opens <= sum(map(bool, map(WRITING_MODE.fullmatch, literals))):  # as for a log
-            readers = [name for name in readers if name != "open"]
-        held = _texts(part for node in nodes for part in node.parts if type(part) is str)
-        libraries = frozenset(filter(None, map(_native_file, values)))
-        unknown = [*filter(None, map(_unknown, nodes))]
-        unknown += [f"it uses {name} as it runs" for name in UNBOUNDED_ATTRIBUTES & attributes]
-        if not is_file:  # in a file, all that can have set the library's state is hashed
-            unknown += [f"it uses {Path(file).name}, whose state is hidden" for file in libraries]
-        return cls(
-            frozenset(value.name for value in values if isinstance(value, Variable)),
-            min(readers, default=""),
-            frozenset([*literals, *held] if readers else ()),
-            libraries,
-            min(unknown, default=""),
-        )
+            readers.discard("open")
+
+        variables = {value.name for value in values if isinstance(value, Variable)}
+        # A library's object may hold only the path of its data, as a lazy xarray.Dataset does.
+        paths = _held_texts(walk(filter(_may_be_lazy, values)))
+        unknown = {*filter(None, map(_unknown, nodes))}
+        unknown |= {f"it uses {name} as it runs" for name in UNBOUNDED_ATTRIBUTES & attributes}
+        for library in filter(None, map(_native_file, values)):
+            # Its state is hidden, but only the file can have set it: so all that it names counts.
+            named = texts_in(sources.values())
+            paths |= {library, *named, *map(str, sources)}
+            variables |= named & os.environ.keys()
+            if not sources:
+                unknown.add(f"it uses {Path(library).name}, whose state is hidden")
+        texts = {*literals, *_held_texts(nodes)} if readers else set()
+        return cls(variables, paths, min(readers, default=""), texts, min(unknown, default=""))
 
 
 class Inputs(NamedTuple):
@@ -82,19 +93,20 @@ class Inputs(NamedTuple):
     @classmethod
     def now(cls, reads: Reads, keys: Iterable[Any], folder: Path) -> "Inputs":
         """A key may name a file too. Relative paths start at `folder`."""
-        files, unknown = {folder / name for name in reads.libraries}, reads.unknown
+        files = {file for path in reads.paths for file in _files_named(path, {folder})}
+        unknowns = [f"it holds the folder {at}" for at in sorted(reads.paths) if _is_store(at)]
         if reads.reader:
-            texts = sorted({*reads.texts, *_texts(keys)} - {""})
-            places = {folder / os.path.expanduser(text) for text in texts}  # noqa: PTH111
-            folders = {folder, *filter(os.path.isdir, places)}
-            folders |= {at / text for at in folders for text in texts if os.path.isdir(at / text)}  # noqa: PTH112
+            texts, folders = {*reads.texts, *_texts(keys)}, {folder}
+            for _ in range(2):  # as in `HERE / "data" / "x.csv"`
+                folders |= set(filter(os.path.isdir, (at / to for at in folders for to in texts)))
             found = {text: _files_named(text, folders) for text in texts}
-            missing = [text for text in texts if FILE_NAME.fullmatch(text) and not found[text]]
             files = files.union(*found.values())
-            if missing or all(file.suffix in (".py", ".so") for file in files):
-                unknown = unknown or f"it calls {reads.reader}, but does not name the file in full"
+            is_partial = any(FILE_NAME.fullmatch(text) and not found[text] for text in texts)
+            if is_partial or all(file.suffix == ".py" for file in files):
+                unknowns.append(f"it calls {reads.reader}, but does not name the file in full")
         variables = {name: os.environ.get(name) for name in sorted(reads.variables)}
-        return cls(variables, {file: checksum(file) for file in sorted(files)}, unknown)
+        checksums = {file: checksum(file) for file in sorted(files) if not in_library(file)}
+        return cls(variables, checksums, reads.unknown or min(unknowns, default=""))
 
     @property
     def contents(self) -> list[Any]:
@@ -111,6 +123,24 @@ def _files_named(text: str, folders: set[Path]) -> set[Path]:
     name = os.path.expanduser(text)  # noqa: PTH111, since pathlib raises at text that is no path
     places = {folder / end for folder in folders for end in (name, name.lstrip("/"))}
     return set(filter(os.path.isfile, places))
+
+
+def _is_store(text: str) -> bool:
+    """Whether it is the full path of a folder that may hold data, as Zarr's does."""
+    return (
+        len(Path(text).parts) > 2
+        and text[0] == "/"
+        and os.path.isdir(text)
+        and not in_library(text)
+    )
+
+
+def _may_be_lazy(value: Any) -> bool:
+    return is_librarys_object(value) and not isinstance(value, PurePath)
+
+
+def _held_texts(nodes: Iterable[Node]) -> set[str]:
+    return {part for node in nodes for part in node.parts if type(part) is str}
 
 
 def _texts(values: Iterable[Any]) -> Iterator[str]:

@@ -90,10 +90,12 @@ class MemberHash(NamedTuple):
     reads: Reads
 
 
-def member_hashes(members: Mapping[str, Any], folder: Path | None = None) -> dict[str, MemberHash]:
-    """`folder` is that of the file which defines them, if one does."""
+def member_hashes(
+    members: Mapping[str, Any], folder: Path | None = None, sources: Mapping[Path, bytes] = {}
+) -> dict[str, MemberHash]:
+    """`folder` and `sources` are those of the file that defines the members, if one does."""
     hasher, hashes = Hasher(folder), {}
     for name, member in members.items():
         nodes = list(walk([member]))
-        hashes[name] = MemberHash(hasher(nodes), Reads.of(nodes, is_file=folder is not None))
+        hashes[name] = MemberHash(hasher(nodes), Reads.of(nodes, sources))
     return hashes

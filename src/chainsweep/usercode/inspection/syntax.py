@@ -12,7 +12,7 @@ import linecache
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType
@@ -35,7 +35,7 @@ def parsed(source: bytes) -> ast.Module | None:
 
 def parsed_file(path: Path) -> ast.Module:
     """Empty if there is no source."""
-    return parsed(_source(path)) or ast.Module([], [])
+    return parsed(source_of(path)) or ast.Module([], [])
 
 
 @functools.lru_cache(maxsize=1024)
@@ -97,6 +97,12 @@ def _said(field: Any) -> Any:
     ]
 
 
+def texts_in(sources: Iterable[bytes]) -> set[str]:
+    """Their string literals."""
+    nodes = (node for source in sources for node in ast.walk(parsed(source) or ast.Pass()))
+    return {at.value for at in nodes if isinstance(at, ast.Constant) and type(at.value) is str}
+
+
 def declares(path: Path, name: str) -> bool:
     """Whether a file says `name = True`. If its own code reads that, it is only a variable."""
     module = parsed_file(path)
@@ -151,7 +157,7 @@ def _pieces(name: str, sources: Collection[Path]) -> Iterator[tuple[str, int]]:
                     yield text + f"  # copy {seen[text]}" * (seen[text] > 1), node.lineno
 
 
-def _source(path: Path) -> bytes:
+def source_of(path: Path) -> bytes:
     """A notebook's cell has a file's name, but only `linecache` has its text."""
     return path.read_bytes() if path.is_file() else "".join(linecache.getlines(str(path))).encode()
 

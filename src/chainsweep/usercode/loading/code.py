@@ -135,7 +135,7 @@ class UserCode:
         loaded = load(self.path, self.contract.names, self.reading)
         if loaded.files_hash != self.files_hash:
             raise ChainError(
-                f"{self.title}, or a file that it reads, changed during the sweep; run it again"
+                f"{self.title}, or a module that it imports, changed during the sweep; run it again"
             )
         loaded.has_state |= self.has_state
         return loaded
@@ -177,9 +177,7 @@ class UserCode:
         """
         known = sorted(self.hashes.keys() & set(names))
         parts = [[name, self.hashes[name].held, self.inputs[name].contents] for name in known]
-        is_native = any(self.hashes[name].reads.libraries for name in known)
-        extras = self.files_hash * is_native, self.reading * bool(self.why_rerun(known))
-        return digest([parts, *extras]) if known else ""
+        return digest([parts, self.reading * bool(self.why_rerun(known))]) if known else ""
 
     @property
     def digest(self) -> str:
@@ -215,20 +213,11 @@ class UserCode:
         return [name for name in self.contract.functions if callable(self.members.get(name))]
 
     @property
-    def files(self) -> list[Path]:
-        """Its sources, and the files that it reads."""
-        read = dict(self.loaded.files if self.path else {})
-        for inputs in self.inputs.values():
-            read |= inputs.files
-        return sorted(path for path, held in read.items() if held)
-
-    @property
     def sources(self) -> list[Path]:
-        """The Python files whose lines its messages may name, such as a script or a cell."""
-        if self.path:
-            return [file for file in self.files if file.suffix == ".py"]
+        """The Python files whose lines its messages may name, such as a script or a notebook's."""
         functions = users_functions(reached(self.members.values()))
-        return sorted({Path(function.__code__.co_filename) for function in functions})
+        files = {Path(function.__code__.co_filename) for function in functions}
+        return sorted(files.union(self.loaded.sources if self.path else ()))
 
     @property
     def settings(self) -> dict[str, Any]:
