@@ -12,14 +12,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from chainsweep.errors import InputError, within
-from chainsweep.pipeline import lines, stages
+from chainsweep.pipeline import stages
 from chainsweep.pipeline.bundle import bundled
 from chainsweep.pipeline.display.terminal import readable_size, say, show
 from chainsweep.pipeline.export.comparison import CARRIED, CONTENTS
-from chainsweep.pipeline.export.layout import Layout
+from chainsweep.pipeline.export.files import StudyFiles, users_code
 from chainsweep.pipeline.export.pins import NOT_FROM_AN_INDEX, pins
 from chainsweep.pipeline.export.privacy import refuse_machine_paths, refuse_secret
 from chainsweep.pipeline.export.rehearsal import RESULTS, Copy, working_copy
+from chainsweep.pipeline.export.watching import watching
 from chainsweep.pipeline.export.wheel import write_wheel
 from chainsweep.pipeline.folders.planning import plan_files
 from chainsweep.store.files import expanded, whole_file, writing
@@ -29,7 +30,6 @@ from chainsweep.store.results import MANIFEST, RUN_SUFFIX, Results
 from chainsweep.sweep.housekeeping import damaged_runs
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.problems import problem_key
-from chainsweep.usercode.inspection.file_tracking import watching
 
 NOT_A_FILE = (
     "only a study in an experiment file can be exported, since a dict's functions and arrays live"
@@ -66,16 +66,7 @@ Entries = Iterator[tuple[str | Path, Path | str]]  # a name in the archive, and 
 def export(file: Path, results: Results, output: Path, runs: bool, include: Sequence[Path]) -> None:
     """Write one study as a zip file, and say what is in it.
 
-    Parameters
-    ----------
-    file, results
-        The experiment, and the folder that holds its results.
-    output
-        Where to write. Nothing may be there.
-    runs
-        Whether to include the runs.
-    include
-        Further files of the study, and any that would be refused as secret.
+    `include` has further files of the study, and any that would be refused as secret.
     """
     if os.path.lexists(output := expanded(output)):
         raise InputError(f"--output: {output} exists; choose another name, or remove it")
@@ -90,7 +81,8 @@ def export(file: Path, results: Results, output: Path, runs: bool, include: Sequ
             _refuse_stale(plan := plan.refreshed())
             if runs and (damaged := dict(damaged_runs(results, run_ids(plan.manifest)))):
                 raise _stale(f"{len(damaged)} of its runs are damaged")
-            copy = _checked_copy(plan, Layout(plan.experiment, opened), include, Path(scratch))
+            inputs = {file for file in opened if not file.is_relative_to(results.root.absolute())}
+            copy = _checked_copy(plan, StudyFiles(plan.experiment, inputs), include, Path(scratch))
             _write(output, _entries(plan, copy, runs, write_wheel(Path(scratch))))
     with_runs = f"{len(plan.stamps)} runs" if runs else "no runs (--runs adds them)"
     show(f"Wrote {output} ({readable_size(output.stat().st_size)}), with {with_runs}. Your files:")
@@ -109,24 +101,25 @@ def _refuse_stale(plan: Plan) -> None:
     if census.failed:
         raise _stale(f"{census.failed} of its runs failed")
     if census.pending:
+        if notice := max((user.why_rerun() for user in users_code(plan.experiment)), default=""):
+            raise InputError(f"nothing was exported, since its results are not current. {notice}")
         raise _stale(f"{census.pending} runs are missing, or its keys, code or data have changed")
     if not plan.is_sampled:
         raise _stale("its file, its runs' files or the libraries have changed since it was run")
-    is_built = all(stages.is_current(plan.folder, stage) for stage in (AGGREGATE, REPORTING))
-    if not is_built or lines.have_moved(plan):
+    if not all(stages.is_current(plan.folder, stage) for stage in (AGGREGATE, REPORTING)):
         raise _stale("its summary or report is missing, edited or out of date")
 
 
-def _checked_copy(plan: Plan, layout: Layout, include: Sequence[Path], scratch: Path) -> Copy:
+def _checked_copy(plan: Plan, study: StudyFiles, include: Sequence[Path], scratch: Path) -> Copy:
     for file in (included := list(map(expanded, include))):
         if not file.is_file():
             raise InputError(f"--include: {file}: there is no such file")
-        if not any(map(file.samefile, layout.files.values())):
-            layout.add(file, file)
-    refuse_machine_paths(plan.experiment.file, layout.text)
-    for file in (file for file in layout.files.values() if file.suffix == ".py"):
+        if not any(map(file.samefile, study.files.values())):
+            study.add(file, file)
+    refuse_machine_paths(plan.experiment.file, study.text)
+    for file in (file for file in study.files.values() if file.suffix == ".py"):
         refuse_machine_paths(file, file.read_text("utf-8", errors="replace"))
-    copy = working_copy(plan, layout, scratch)
+    copy = working_copy(plan, study, scratch)
     for name, file in copy.originals.items():
         if not any(map(file.samefile, included)):  # the user chose the experiment by its name
             refuse_secret(None if name == copy.experiment else name, file)
@@ -178,7 +171,6 @@ def _rebuilt(plan: Plan, copy: Copy) -> Path:
     manifest["setups"] = [old | new for old, new in setups]
     manifest["groups"], manifest["finished"] = plan.previous["groups"], True
     write_manifest(results, manifest)
-    lines.note_sources(copy.plan)
     stages.aggregate(copy.plan.folder)
     stages.report(copy.plan.folder)
     return copy.plan.folder

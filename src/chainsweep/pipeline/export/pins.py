@@ -20,16 +20,11 @@ def pins(sources: Iterable[Path], wheel: str) -> str:
     A package is asked for by name only if it came by name. On an index, the name of any other may
     be a stranger's.
 
-    Parameters
-    ----------
-    sources
-        The study's Python files.
-    wheel
-        The path of chainsweep's wheel in the archive.
+    `wheel` is the path of chainsweep's wheel in the archive.
     """
     sources = list(sources)
     own = {name for file in sources for name in (file.stem, file.parent.name)}
-    imported = {name for file in sources for name in _imports(file)} - own
+    imported = {name for file in sources for name in imports(file)} - own
     providers = metadata.packages_distributions() if imported else {}
     waiting = [
         ("chainsweep", ""),
@@ -56,7 +51,8 @@ def _came_by_name(name: str) -> bool:
     return not read("direct_url.json") or (read("INSTALLER") or "").strip() == "conda"
 
 
-def _imports(file: Path) -> Iterator[str]:
+def imports(file: Path) -> Iterator[str]:
+    """The top-level packages that a source file imports."""
     for node in ast.walk(parsed(file.read_bytes()) or ast.Pass()):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)

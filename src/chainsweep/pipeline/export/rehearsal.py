@@ -8,11 +8,11 @@ from tempfile import mkdtemp
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import load_experiment
 from chainsweep.pipeline.export.comparison import CARRIED
-from chainsweep.pipeline.export.layout import Layout
+from chainsweep.pipeline.export.files import StudyFiles, users_code
+from chainsweep.pipeline.export.watching import watching
 from chainsweep.store.files import writing
 from chainsweep.store.manifests import run_ids
 from chainsweep.store.results import Results
-from chainsweep.sweep.data_names import carry_name, parts_of
 from chainsweep.sweep.plan import Plan
 
 RESULTS = "results"
@@ -20,57 +20,48 @@ OURS = {"snakefile", "readme.md", "requirements.txt", "config", "profiles", RESU
 
 
 class Copy:
-    """Raises InputError if the copy cannot stand for the original.
+    """Copies `files`, which has the real file for each place, into a new folder in `scratch`.
 
-    Parameters
-    ----------
-    plan, layout
-        The original.
-    files
-        The real file for each place of the layout that is copied.
-    scratch
-        A folder to make it in.
+    Raises InputError if the copy cannot stand for the original.
     """
 
-    def __init__(self, plan: Plan, layout: Layout, files: dict[Path, Path], scratch: Path) -> None:
+    def __init__(
+        self, plan: Plan, study: StudyFiles, files: dict[Path, Path], scratch: Path
+    ) -> None:
         self.root = Path(mkdtemp(dir=scratch)).resolve() / "study"
         top = os.path.commonpath([place.parent for place in files])
         names = {place: place.relative_to(top) for place in files}
         if any(name.parts[0].lower() in OURS for name in names.values()):
             names = {place: "study" / name for place, name in names.items()}
         self.originals = {names[place]: file for place, file in files.items()}
-        self.experiment = names[layout.file]
+        self.experiment = names[study.file]
         for name, file in self.originals.items():
             with writing(self.root / name):
                 shutil.copyfile(file, self.root / name)
-        if layout.text != plan.experiment.text:
-            (self.root / self.experiment).write_text(layout.text, "utf-8")
+        if study.text != plan.experiment.text:
+            (self.root / self.experiment).write_text(study.text, "utf-8")
         self.plan = self._planned(plan)
 
     def _planned(self, original: Plan) -> Plan:
-        experiment, results = (
-            load_experiment(self.root / self.experiment),
-            Results(self.root / RESULTS),
-        )
-        pairs = zip(parts_of(original.experiment.grid), parts_of(experiment.grid), strict=False)
-        for (part, _), (copied, _) in pairs:
-            for file in (file for file in copied.user.files if not file.is_relative_to(self.root)):
-                raise InputError(f"{part.title} still reads {file}")
-            carry_name(part, original.results, copied, results)
-        plan, grid = Plan(experiment, results), original.experiment.grid
+        with watching() as opened:
+            experiment = load_experiment(self.root / self.experiment)
+        opened.update(file for user in users_code(experiment) for file in user.files_read)
+        if outside := {*map(Path.resolve, opened)} & {*map(Path.resolve, self.originals.values())}:
+            raise InputError(f"it still reads {min(outside)}")
+        plan, grid = Plan(experiment, Results(self.root / RESULTS)), original.experiment.grid
         if grid.finishes_itself and len(grid.setups) == len(experiment.grid.setups):
             plan.revise(grid.cells)  # those that its rounds chose, which only sampling could find
         if run_ids(plan.manifest) != run_ids(original.manifest):
-            raise InputError("its code gets other keys there, or holds or gives other values")
+            raise InputError("its code gets other keys there, or holds other values")
         return plan
 
 
-def working_copy(plan: Plan, layout: Layout, scratch: Path) -> Copy:
-    """Copy a study, with only those of its `mentioned` files that it cannot do without."""
-    doubtful = sorted(layout.mentioned.keys() - layout.files.keys())
-    files = layout.mentioned | layout.files
+def working_copy(plan: Plan, study: StudyFiles, scratch: Path) -> Copy:
+    """Copy a study, with only those of its `candidates` that it cannot do without."""
+    doubtful = sorted(study.candidates.keys() - study.files.keys())
+    files = study.candidates | study.files
     try:
-        copy = Copy(plan, layout, files, scratch)
+        copy = Copy(plan, study, files, scratch)
     except InputError as error:
         raise InputError(
             f"the study does not work in another folder: {error}. Have your code open its files by"
@@ -79,7 +70,7 @@ def working_copy(plan: Plan, layout: Layout, scratch: Path) -> Copy:
     for place in doubtful:
         fewer = {other: file for other, file in files.items() if other != place}
         try:
-            copy, files = Copy(plan, layout, fewer, scratch), fewer
+            copy, files = Copy(plan, study, fewer, scratch), fewer
         except InputError:
             continue
     return copy

@@ -127,12 +127,8 @@ def _files_named(text: str, folders: set[Path]) -> set[Path]:
 
 def _is_store(text: str) -> bool:
     """Whether it is the full path of a folder that may hold data, as Zarr's does."""
-    return (
-        len(Path(text).parts) > 2
-        and text[0] == "/"
-        and os.path.isdir(text)
-        and not in_library(text)
-    )
+    is_full = text.startswith("/") and len(Path(text).parts) > 2
+    return is_full and os.path.isdir(text) and not in_library(text)  # noqa: PTH112
 
 
 def _may_be_lazy(value: Any) -> bool:

@@ -170,6 +170,10 @@ class UserCode:
         keys = self.keys.values()
         return {name: Inputs.now(at.reads, keys, self.folder) for name, at in self.hashes.items()}
 
+    @property
+    def files_read(self) -> set[Path]:
+        return {file for inputs in self.inputs.values() for file in inputs.files}
+
     def hash_of(self, names: Iterable[str]) -> str:
         """Hash some members, with all that they reach or read but the keys. "" if it has none.
 
@@ -205,7 +209,6 @@ class UserCode:
 
     insist_on_same_files = insist_unchanged
     version = verbatim_digest = digest
-    program = property(lambda self: self.loaded)
     held = property(lambda self: sketch([]))
 
     def functions(self) -> list[str]:

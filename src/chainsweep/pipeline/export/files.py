@@ -4,7 +4,6 @@ Files keep their places relative to each other, since code may open `../data/x.c
 experiment names by an absolute path moves to `external/`, and the experiment is reworded.
 """
 
-import ast
 import json
 import os
 import sys
@@ -16,41 +15,31 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import Experiment
+from chainsweep.pipeline.export.pins import imports
+from chainsweep.pipeline.export.watching import watching
 from chainsweep.store.files import expanded
-from chainsweep.sweep.data_names import parts_of
-from chainsweep.usercode.inspection.introspection import PACKAGE
-from chainsweep.usercode.inspection.syntax import parsed
+from chainsweep.usercode.inspection.libraries import is_users
+from chainsweep.usercode.inspection.syntax import texts_in
 from chainsweep.usercode.loading.code import UserCode
+from chainsweep.usercode.loading.loader import LoadedFile
 
 EXTERNAL = "external"
 
 
-class Layout:
-    """A study's files, each by the place that it takes around the experiment file.
+class StudyFiles:
+    """A study's files, given those that were opened to load its experiment.
 
-    Parameters
-    ----------
-    experiment
-        The loaded file.
-    opened
-        The files that were opened to load it.
-
-    Attributes
-    ----------
-    files
-        The real file for each place.
-    mentioned
-        Likewise, files that the code names but was not seen to open, as SQLite or HDF5 would.
-    text
-        The experiment, with no absolute path.
+    `files` has the real file for each place around the experiment file. `candidates` has those
+    that the code may need but was not seen to open as it loaded, as with SQLite or HDF5. `text` is
+    the experiment, with no absolute path.
     """
 
     def __init__(self, experiment: Experiment, opened: set[Path]) -> None:
         self.file, self.text = _tidy(experiment.file), experiment.text
         self.files: dict[Path, Path] = {self.file: experiment.file}
-        self.mentioned: dict[Path, Path] = {}
+        self.candidates: dict[Path, Path] = {}
         self._external: dict[Path, int] = {}
-        users = [part.user for part, _ in parts_of(experiment.grid)]
+        users = users_code(experiment)
         used = {file.resolve() for file in (*opened, *(user.path for user in users))}
         nodes = {node.start_mark.index: node for node in _values(YAML().compose(self.text))}
         for _, node in sorted(nodes.items(), reverse=True):  # so that rewording moves no other
@@ -58,8 +47,7 @@ class Layout:
             real = experiment.file.absolute().parent / typed
             if os.path.isfile(real) and (resolved := real.resolve()) in used:  # noqa: PTH113, which never raises
                 place = self._add_named(node, typed, real)
-                for user in (user for user in users if user.path == resolved):
-                    self._add_read(user, place.parent)
+                self._add_code([at for at in users if at.path == resolved], place.parent, opened)
 
     def add(self, place: Path, real: Path) -> None:
         if not (known := self.files.setdefault(_tidy(place), real)).samefile(real):
@@ -79,17 +67,29 @@ class Layout:
         self.add(place, real)
         return place
 
-    def _add_read(self, user: UserCode, folder: Path) -> None:
-        """Add what some code imports and opens, given the folder that the code takes."""
-        imported = _imported_modules()
-        for file in user.files:
-            if file in imported and file not in user.program.sources:  # as from PYTHONPATH
-                self.add(folder / imported[file], file)
-            elif file != user.path and file not in user.program.elsewhere:
-                self.add(folder / os.path.relpath(file, user.folder), file)
-        for text in _texts(user):
-            if not Path(text).is_absolute() and os.path.isfile(user.folder / text):  # noqa: PTH113
-                self.mentioned[_tidy(folder / text)] = user.folder / text
+    def _add_code(self, users: list[UserCode], folder: Path, opened: set[Path]) -> None:
+        """Add what one Python file imports and reads, given the folder that it takes."""
+        if not (users and (path := users[0].path)):
+            return
+        with watching() as read:
+            sources = LoadedFile(path, users[0].contract.names).sources
+        modules = _modules_on_path({name for file in sources for name in imports(file)})
+        for file, place in modules.items():
+            self.add(folder / place, file)
+        for file in read - {path, *modules}:
+            self.add(folder / os.path.relpath(file, path.parent), file)
+
+        keys = (value for user in users for value in user.keys.values() if isinstance(value, str))
+        texts = (text for text in (*keys, *texts_in(sources.values())) if not os.path.isabs(text))  # noqa: PTH117
+        named = filter(os.path.isfile, (path.parent / text for text in texts))
+        beside = (file for file in opened if file.is_relative_to(path.parent))
+        for file in *named, *beside, *(file for user in users for file in user.files_read):
+            self.candidates[_tidy(folder / os.path.relpath(file, path.parent))] = file
+
+
+def users_code(experiment: Experiment) -> list[UserCode]:
+    parts = (part for setup in experiment.grid.setups for part in (setup.target, setup.sampler))
+    return list({user: None for part in parts if (user := getattr(part, "user", None))})
 
 
 def _tidy(path: Path) -> Path:
@@ -104,19 +104,11 @@ def _values(node: Node) -> Iterator[ScalarNode]:
             yield from _values(child[1] if isinstance(node, MappingNode) else child)
 
 
-def _imported_modules() -> dict[Path, Path]:
-    """The source of each module that Python itself imported, with its place in its package."""
-    files = {name: getattr(module, "__dict__", {}) for name, module in sys.modules.copy().items()}
+def _modules_on_path(packages: set[str]) -> dict[Path, Path]:
+    """The user's imported modules in some packages, as from PYTHONPATH, each with its place."""
     return {
         file: Path(*file.parts[-1 - name.count(".") - (file.stem == "__init__") :])
-        for name, defined in files.items()
-        if not name.startswith(PACKAGE) and (file := Path(defined.get("__file__") or "")).name
+        for name, module in sys.modules.copy().items()
+        if name.partition(".")[0] in packages and is_users(module)
+        if (file := Path(getattr(module, "__file__", None) or "")).name
     }
-
-
-def _texts(user: UserCode) -> set[str]:
-    """Those among its keys and in its sources."""
-    modules = filter(None, (parsed(file.read_bytes()) for file in user.program.sources))
-    nodes = (node for module in modules for node in ast.walk(module))
-    values = [*user.keys.values(), *(at.value for at in nodes if isinstance(at, ast.Constant))]
-    return {value for value in values if isinstance(value, str)}
