@@ -40,6 +40,7 @@ from chainsweep.usercode.inspection.introspection import (
     refuse_shared_state,
     users_functions,
 )
+from chainsweep.usercode.inspection.syntax import meaning
 from chainsweep.usercode.loading.contract import Contract
 from chainsweep.usercode.loading.fingerprint import Fingerprint, sketch
 from chainsweep.usercode.loading.loader import LoadedFile, load, refuse_unseeded_values
@@ -110,13 +111,14 @@ class UserCode:
         # A sweep settles these two: what runs' names call this code and its data, and those data.
         self.stored_name = ""
         self.expected: Fingerprint | None = None
-        self.files_hash = ""
+        self.source_hash = self.files_hash = ""  # of its file, and of that with its modules
         if isinstance(origin, Members):
             self.hashes = origin.hashes
         else:
             self.loaded = load(origin.resolve(), contract.names, self.reading)
             refuse_unseeded_values(self.loaded, origin.resolve(), contract.names)
             self.hashes, self.files_hash = self.loaded.hashes, self.loaded.files_hash
+            self.source_hash = meaning(self.loaded.sources[origin.resolve()])
         for function in users_functions(reached(self.members.values())):
             refuse_shared_state(function, self.title)
         # Its calls ignore floating-point errors, unless it is written to catch them.
@@ -185,8 +187,8 @@ class UserCode:
 
     @property
     def digest(self) -> str:
-        """The hash of all its members and files."""
-        return digest([self.files_hash, self.hash_of(self.hashes)])
+        """The hash of all its members, and of the whole file, which may configure a library."""
+        return digest([self.source_hash, self.hash_of(self.hashes)])
 
     def why_rerun(self, names: Iterable[str] | None = None) -> str:
         """A notice if some members, or any, cannot be hashed, and otherwise ""."""
