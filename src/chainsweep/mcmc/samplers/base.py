@@ -112,8 +112,11 @@ class Sampler(Part):
         """How many directions it may learn, beside the scales."""
         return 0
 
-    def on(self, target: Target) -> Self:
-        """The sampler that runs on a target, with its defaults chosen for that target."""
+    def on(self, target: Target, step: float | None = None) -> Self:
+        """The sampler that runs on a target, with its defaults chosen for that target.
+
+        `step` is a step size that it will run at, if one is known, for any trial of it.
+        """
         return self
 
     def check(self, target: Target, step: float | None) -> None:

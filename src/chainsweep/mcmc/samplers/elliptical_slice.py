@@ -101,7 +101,7 @@ class EllipticalSlice(Preconditionable):
     def has_step(self) -> bool:
         return False
 
-    def on(self, target: Target) -> Self:
+    def on(self, target: Target, step: float | None = None) -> Self:
         if self.preconditioned is not None:
             return self
         return type(self)(preconditioned=target.offers(WithGaussianPart) or "auto")

@@ -218,7 +218,7 @@ class Tempering(Sampler):
     def best_acceptance(self, dimension: int) -> float | None:
         return self.local.best_acceptance(dimension)
 
-    def on(self, target: Target) -> Self:
+    def on(self, target: Target, step: float | None = None) -> Self:
         parts = self, self.local.on(target)
         return type(self)(**{key: getattr(p, key) for p in parts for key in p.model_fields_set})
 

@@ -14,9 +14,10 @@ import numpy as np
 from numba.extending import overload
 
 from chainsweep.compiler.callbacks import vector_callback
-from chainsweep.compiler.function import CompiledFunction
+from chainsweep.compiler.function import CompiledFunction, with_own_workspace
 from chainsweep.compiler.jit import INLINED, kernel
-from chainsweep.compiler.program import TraceError, trace
+from chainsweep.compiler.program import compile_values
+from chainsweep.compiler.recording import record
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.errors import ChainError
@@ -28,13 +29,20 @@ from chainsweep.usercode.calling.faults import MisuseError, NumericalError
 from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.calling.marshalling import read_only
 from chainsweep.usercode.compiling.comparison import compared, fractional
+from chainsweep.usercode.compiling.fallback import (
+    TRACER,
+    Fallback,
+    compile_with_fallback,
+)
 from chainsweep.usercode.inspection.libraries import is_library
 from chainsweep.usercode.monitor import TAKEN_NAMES
 
 MOST_NUMBERS = 32
 
 
-def monitored(monitor: UserFunction, state: Sequence[np.ndarray]) -> tuple[Statistic, ...]:
+def monitored_statistics(
+    monitor: UserFunction, state: Sequence[np.ndarray]
+) -> tuple[Statistic, ...]:
     """Name its numbers from one call. An array gives `rate_0`, `rate_1` and so on."""
     if any(part.dtype.kind == "c" for part in state):
         raise MisuseError(f"{monitor.title} needs a state of real numbers, not complex ones")
@@ -98,7 +106,7 @@ def _compiled_flatten(state, out):  # type: ignore[no-untyped-def]
 @kernel
 class MonitoredStep(NamedTuple):
     inner: Any
-    watcher: CompiledFunction
+    function: CompiledFunction
     flat_state: Floats  # these two are scratch
     numbers: Floats
     like: tuple[float, ...]  # a tuple's length is part of its type
@@ -109,14 +117,20 @@ class MonitoredStep(NamedTuple):
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         outcome = self.inner.step(density, state, h, rng)
         flatten(state.memory.own, self.flat_state)
-        self.watcher.values(self.flat_state, self.numbers)
+        self.function.values(self.flat_state, self.numbers)
         return Outcome(
             outcome.accepted, outcome.log_ratio, False, as_tuple(self.numbers, self.like)
         )
 
 
-def monitored_kernel(inner: Any, watcher: CompiledFunction, size: int, count: int) -> MonitoredStep:
-    return MonitoredStep(inner, watcher, zeros(size), zeros(count), (0.0,) * count)
+class CompiledMonitor(NamedTuple):
+    function: CompiledFunction  # of the flattened state
+    shapes: list[tuple[int, ...]]  # of the state's arrays
+
+
+def monitored_kernel(inner: Any, monitor: CompiledMonitor, count: int) -> MonitoredStep:
+    function, size = with_own_workspace(monitor.function), sum(map(math.prod, monitor.shapes))
+    return MonitoredStep(inner, function, zeros(size), zeros(count), (0.0,) * count)
 
 
 def _parts(flat: Any, shapes: Sequence[tuple[int, ...]]) -> tuple[Any, ...]:
@@ -131,19 +145,12 @@ def _of_flat(function: Callable[..., Any], shapes: Sequence[tuple[int, ...]], fl
 
 
 @np.errstate(all="ignore")
-def watcher(monitor: UserFunction, state: Sequence[np.ndarray], count: int) -> CompiledFunction:
-    """The monitor for compiled code to call: traced if that gives Python's numbers.
-
-    Parameters
-    ----------
-    monitor
-        The user's function.
-    state
-        An example, which shows the arrays' shapes and types.
-    count
-        How many numbers the function gives.
-    """
+def compile_monitor(
+    monitor: UserFunction, state: Sequence[np.ndarray], count: int
+) -> CompiledMonitor:
+    """Trace a monitor of `count` numbers, or else call back into Python. `state` is an example."""
     shapes, types = [part.shape for part in state], [part.dtype for part in state]
+    flatten(state, example := zeros(sum(part.size for part in state)))
 
     def in_python(flat: Floats) -> Floats:
         parts = tuple(map(np.ndarray.astype, _parts(flat, shapes), types))
@@ -152,17 +159,23 @@ def watcher(monitor: UserFunction, state: Sequence[np.ndarray], count: int) -> C
         except NumericalError:  # such as a rate before anything was tried
             return np.full(count, math.nan)
 
-    flatten(state, first := zeros(sum(part.size for part in state)))
-    other = np.resize(np.arange(2.0, 9.0), len(first))
-    with suppress(TraceError, ChainError, ValueError):
+    def by_tracer() -> CompiledFunction:
         function = partial(_of_flat, partial(monitor.function, **monitor.keywords), shapes)
-        traced = trace(function, len(first), False, is_library).function
+        return compile_values(record(function, len(example), is_library))
 
-        def by_tracer(flat: Floats) -> Floats:
+    def compare(route: str, traced: CompiledFunction) -> Fallback | None:
+        def values(flat: Floats) -> Floats:
             traced.values(flat, out := zeros(count))
             return out
 
-        found = (compared(in_python, by_tracer, at, fractional(at)) for at in (first, other))
-        if all(each.wrong is None for each in found):
-            return traced
-    return vector_callback(in_python)
+        try:  # the example often holds only zeros, so a state of other whole numbers is tried too
+            for flat in example, np.resize(np.arange(2.0, 9.0), len(example)):
+                if (found := compared(in_python, values, flat, fractional(flat))).wrong is not None:
+                    return Fallback("monitor", route, found.values())
+        except (ChainError, ValueError) as error:
+            return Fallback("monitor", route, str(error))
+        return None
+
+    callback = vector_callback(in_python)
+    routed = compile_with_fallback("monitor", {TRACER: by_tracer}, callback, compare)
+    return CompiledMonitor(routed.function, shapes)

@@ -4,7 +4,7 @@ import math
 import random
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from chainsweep.mcmc.user_samplers.calls import CountedTarget, shared_out
 from chainsweep.mcmc.user_samplers.part import SamplerPart
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError
+from chainsweep.usercode.compiling.fallback import PYTHON
 from chainsweep.usercode.inspection.file_tracking import checksums, watching
 from chainsweep.usercode.inspection.introspection import reached
 
@@ -30,9 +31,9 @@ PILOT_DRAWS, MARGIN = 100, 1.2  # for finding how many draws a budget pays for
 class OutsideSampler(SamplerPart, WholeSampler):
     """A call may take seconds to compile, so none is made merely to try it or to name its runs."""
 
-    def check(self, target: Target, step: float | None) -> None:
-        super().check(target, step)
-        self.on(target)
+    @property
+    def compiled_by(self) -> str:
+        return PYTHON
 
     def obstacle_to_compiling(self) -> str:
         return f"sample of {self.title} runs in Python"
@@ -49,6 +50,9 @@ class OutsideSampler(SamplerPart, WholeSampler):
     def compare(self, x: Floats, h: float, spread: Floats) -> None:
         """Nothing of it is compiled."""
 
+    def check_integers(self, states: Iterable[Floats]) -> None:
+        """It cannot take single steps, so `sample` checks a short run instead."""
+
     def _fixed_values(self) -> list[Any]:
         """The libraries that it names are the sampler, so another version is another sampler."""
         modules = (
@@ -63,11 +67,10 @@ class OutsideSampler(SamplerPart, WholeSampler):
         self, target: Target, request: Request, budget: int | None, beat: Callable[[], None]
     ) -> Returned:
         """Under a budget a short call shows what a draw costs, and a longer one is cut to fit."""
-        self.user.insist_on_same_files()
         held = reached([*self.user.members.values(), *self.user.keys.values()])
         if any(isinstance(at, np.ndarray) and at.dtype.kind in "iu" for at in held):
             short = request._replace(burn_in=min(request.burn_in, 10), draws=10)
-            self.user.confirm_integers([lambda: self._call(CountedTarget(target, beat), short)])
+            self.user.check_integers([lambda: self._call(CountedTarget(target, beat), short)])
         draws = min(PILOT_DRAWS, request.draws) if budget else request.draws
         while True:
             counted = CountedTarget(target, beat)

@@ -21,7 +21,7 @@ STEPWISE = ("propose", "transition")
 
 
 class SamplerCode(UserCode):
-    """A key that its entry lacks may yet come from the target."""
+    """A sampler's code. A key that its entry lacks may come from the target."""
 
     def functions(self) -> list[str]:
         """Beside a step, `sample` is only a helper; and `monitor(x)` belongs to a target."""
@@ -37,11 +37,11 @@ class SamplerCode(UserCode):
         return (*super()._provided, *["h"] * ("sample" in self.functions()))
 
     def insist_on_keys(self, name: str, wanted: Mapping[str, Any]) -> None:
-        """`keys_from` does this, once the target is known."""
+        """Left to `keys_from`, since the target is not yet known."""
 
     @cached_property
     def open_keys(self) -> dict[str, str | None]:
-        """Those that the target may fill, each with a function that cannot do without it.
+        """The keys that the target may fill, each with a function that requires it, if any does.
 
         Any other default is a setting of the sampler's own, whatever keys the target has.
         """
@@ -108,6 +108,9 @@ def _key_of(target: Target, key: str) -> Any:
 
 
 class SamplerPart(UserPart, Sampler):
+    """It never changes once built. Only a copy that came from `on` can be run."""
+
+    user: Any = Field(exclude=True)  # its SamplerCode
     uses: frozenset[str] = Field(exclude=True)  # among `h`, `target` and `grad_log_density`
     admits_bias: bool = Field(exclude=True)
     is_fitted: bool = Field(False, exclude=True)  # whether it came from `on`
@@ -132,20 +135,26 @@ class SamplerPart(UserPart, Sampler):
     def biased(self) -> bool:  # type: ignore[override]
         return self.admits_bias
 
-    def on(self, target: Target) -> Self:
-        """The sampler as it runs on a target, whose keys it may name."""
+    def check(self, target: Target, step: float | None) -> None:
+        super().check(target, step)
+        self.on(target, step)
+
+    def on(self, target: Target, step: float | None = None) -> Self:
+        """A copy that has the target's keys. Targets that give it the same ones share a copy."""
         if self.is_fitted:
             return self
         keys = self.user.keys_from(target)
-        if not keys and "monitor" not in self.user.functions():
-            return self
-        name = digest([plain(keys), target.dimension])
+        name = digest([plain(keys), target.dimension, target.discrete and target.settings])
         if name not in self._fitted:
+            user = self.user.with_keys(keys)
             fields = {key: getattr(self, key) for key in self.model_fields_set}
-            self._fitted[name] = type(self)(
-                **fields | {"user": self.user.with_keys(keys), "is_fitted": True}
-            )
+            fields |= {"user": user, "is_fitted": True, **self._fields_for(user, target, step)}
+            self._fitted[name] = type(self)(**fields)
         return self._fitted[name]
+
+    def _fields_for(self, user: UserCode, target: Target, step: float | None) -> dict[str, Any]:
+        """Any other fields that depend on the target."""
+        return {}
 
     @cached_property
     def _fitted(self) -> dict[str, Self]:
