@@ -32,7 +32,7 @@ def target_of(folder, value, data="d.csv", more=""):
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        ("height * x[0]", r"d.csv: row 5, column 1 \('height'\): the cell is empty"),
+        ("height * x[0]", r"d.csv: row 5, column 1 \('height'\): the entry is empty"),
         ("height[seen] * x[0]", r"row 7, column 1 \('height'\): 'NA'"),
         ("np.nan_to_num(np.sum(height), nan=-np.inf)", "row 5, column 1"),
         ("height * block", "column [15]"),

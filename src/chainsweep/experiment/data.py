@@ -14,8 +14,8 @@ from chainsweep.experiment.reference import Reference, read_reference
 from chainsweep.experiment.tables.files import read_argument, read_array
 from chainsweep.experiment.tables.memory import (
     NamedArrays,
-    cells_of_array,
     copied,
+    entries_of_array,
     has_named_entries,
     is_array,
     is_frame,
@@ -24,7 +24,7 @@ from chainsweep.experiment.tables.memory import (
 from chainsweep.experiment.tables.named import NamedData
 from chainsweep.experiment.tables.source import exists, has_an_ending, names_a_file
 from chainsweep.settings import unknown
-from chainsweep.usercode.diagnosis.doubts import Cells
+from chainsweep.usercode.diagnosis.doubts import Entries
 
 if TYPE_CHECKING:
     from chainsweep.usercode.loading.code import Origin
@@ -37,7 +37,7 @@ class Files:
         self.folder = folder
         self._known: dict[str, Any] = {}
         self._named: dict[str, tuple[str, NamedData]] = {}
-        self._cells: dict[int, Cells] = {}  # by the id of an array that is kept here
+        self._entries: dict[int, Entries] = {}  # by the id of an array that is kept here
         self._lines: dict[str, None] = {}
         self._computes_with = functools.cache(computes_with)
 
@@ -101,16 +101,16 @@ class Files:
             if (name := f"argument {_identity(value)}") not in self._known:
                 array = copied(value)
                 self._known[name] = array.ravel() if is_frame(value) and 1 in array.shape else array
-            return self.located(self._known[name], cells_of_array(self._known[name], key, value))
+            return self.located(self._known[name], entries_of_array(self._known[name], key, value))
 
-    def located(self, value: Any, cells: Cells) -> Any:
+    def located(self, value: Any, entries: Entries) -> Any:
         """Note where a value came from, and return it."""
         if isinstance(value, np.ndarray) and value.ndim and value.size:
-            self._cells[id(value)] = cells
+            self._entries[id(value)] = entries
         return value
 
-    def cells_of(self, value: object) -> Cells | None:
-        return self._cells.get(id(value))
+    def entries_of(self, value: object) -> Entries | None:
+        return self._entries.get(id(value))
 
     def named(self, value: Any) -> NamedData | NamedArrays:
         """The entries of a `data` key."""
@@ -149,7 +149,7 @@ class _Data:
     def entry(self, name: str) -> Any:
         named = self._named
         with within("data"):
-            return self.files.located(named.entry(name), named.cells(name))
+            return self.files.located(named.entry(name), named.entries_of(name))
 
     def whole(self) -> Any:
         """A table is an array, and named entries a dict, unless the code opens the file itself."""

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chainsweep.errors import InputError
-from chainsweep.experiment.tables.cached import AnyTable
 from chainsweep.experiment.tables.files import read_table
 from chainsweep.experiment.tables.memory import (
     NamedArrays,
@@ -46,15 +45,9 @@ class Reference(NamedTuple):
 
 
 def read_reference(value: object, folder: Path, wanted: Sequence[str]) -> Reference:
-    """Read what a file knows of a target's quantities.
+    """Read what a file knows of the `wanted` names, such as `sigma` and `beta[0]`.
 
-    Parameters
-    ----------
-    value, folder
-        A path or a `{file: ...}` mapping, and the folder that it is relative to. The value may
-        also be a DataFrame, a dict of arrays, or an array with a row for each draw.
-    wanted
-        The names of all that the target can record, such as `sigma` and `beta[0]`.
+    In place of the file may stand a DataFrame, a dict of arrays, or an array with a row a draw.
     """
     if is_array(value) or has_named_entries(value):
         return _from_memory(value, wanted)
@@ -80,7 +73,7 @@ def _from_memory(value: Any, wanted: Sequence[str]) -> Reference:
     return _from_draws(tuple(wanted), draws.reshape(-1, len(wanted)).T * 1.0, listed(wanted))
 
 
-def _from_table(table: AnyTable, wanted: Sequence[str]) -> Reference:
+def _from_table(table: DataTable, wanted: Sequence[str]) -> Reference:
     if table.names is None:
         with naming(table.source):
             raise InputError("expected a header: `name`, `mean` and `sd`, or the draws' names")
@@ -115,18 +108,18 @@ def _from_arrays(arrays: Mapping[str, np.ndarray], wanted: Sequence[str]) -> Ref
 def _from_draws(names: tuple[str, ...], draws: Floats, reading: str) -> Reference:
     if (count := draws.shape[1]) < FEWEST_DRAWS:
         raise InputError(f"{counted(count, 'draw')} cannot show a truth; give thousands")
-    for row in np.flatnonzero(~np.isfinite(draws).all(axis=1))[:1]:
-        raise InputError(f"{names[row]}: a draw is not a finite number")
+    if not (is_finite := np.isfinite(draws).all(axis=1)).all():
+        raise InputError(f"{names[is_finite.argmin()]}: a draw is not a finite number")
     moments = draws.mean(axis=1), draws.std(axis=1), np.full(len(names), float(count))
     reading = f"{counted(count, 'draw')} of {reading}"
     return Reference(names, *moments, np.ascontiguousarray(draws), reading)
 
 
-def _column(table: AnyTable, spellings: Sequence[str]) -> str | None:
+def _column(table: DataTable, spellings: Sequence[str]) -> str | None:
     return next((name for name in spellings if matches(name, table.names or ())), None)
 
 
-def _from_summary(table: AnyTable, wanted: Sequence[str]) -> Reference:
+def _from_summary(table: DataTable, wanted: Sequence[str]) -> Reference:
     with naming(table.source):
         if (spread := _column(table, SD_COLUMNS)) is None:
             raise InputError(
@@ -134,13 +127,13 @@ def _from_summary(table: AnyTable, wanted: Sequence[str]) -> Reference:
             )
     # The names' column has many headings, or none, and may follow one that numbers the rows.
     ours = {_split(name)[0] for name in wanted} | {f"x[{name}]" for name in wanted}
-    columns = table.body.cells.T.tolist()
-    written = max(columns, key=lambda cells: sum(_split(cell)[0] in ours for cell in cells))
+    columns = table.body.text.T.tolist()
+    written = max(columns, key=lambda entries: sum(_split(entry)[0] in ours for entry in entries))
     with naming(table.source):
         if not any(written):
             raise InputError(f"column {table.body.columns[0]} is empty; write the names in it")
         found, reading = _match(written, wanted)
-    rows = DataTable(table.source, table.body.take(np.array([*found.values()])), table.names)
+    rows = DataTable(table.source, table.body.take_rows(np.array([*found.values()])), table.names)
     mean, sd = rows.numbers(["mean", spread]).T
     ess = np.full(len(found), math.inf)
     if mcse := _column(table, MCSE_COLUMNS):
@@ -149,8 +142,9 @@ def _from_summary(table: AnyTable, wanted: Sequence[str]) -> Reference:
     if stated := _column(table, ESS_COLUMNS):  # an MCSE may have been rounded to 0
         ess = np.where(np.isinf(ess), rows.numbers([stated])[:, 0], ess)
     with naming(table.source):
-        for row in np.flatnonzero((sd < 0) | ((ess <= 0) & (sd > 0)))[:1]:
-            raise InputError(f"{written[[*found.values()][row]]}: its sd or ESS is not positive")
+        if (is_wrong := (sd < 0) | ((ess <= 0) & (sd > 0))).any():
+            name = written[[*found.values()][is_wrong.argmax()]]
+            raise InputError(f"{name}: its sd or ESS is not positive")
         if not sd.any():
             raise InputError("every sd is 0; write them with more digits")
     return Reference(tuple(found), mean, sd, ess, None, f"the means and sds of {reading}")
@@ -188,8 +182,8 @@ def _match(written: Sequence[str], wanted: Sequence[str]) -> tuple[dict[str, int
         ]
 
     first = int(len(strays(1)) < len(strays(0)))  # Stan and R count from 1
-    for stray in strays(first)[:1]:
-        raise InputError(f"the target has no {stray!r:.40}; its names are {listed(wanted)}")
+    if unknown := strays(first):
+        raise InputError(f"the target has no {unknown[0]!r:.40}; its names are {listed(wanted)}")
     if not strays(1 - first) and any(index for entries in used.values() for index in entries):
         raise InputError("its indices may count from 0 or from 1; add a first entry, or a last")
     found = {

@@ -19,6 +19,6 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
 
 def _as_text(value: Any) -> Any:
-    """A spreadsheet would run such a cell as a formula, unless it starts with an apostrophe."""
+    """A spreadsheet would run such an entry as a formula, unless it starts with an apostrophe."""
     is_formula = isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS)
     return f"'{value}" if is_formula else value

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import chainsweep
 from chainsweep.errors import InputError
 from chainsweep.experiment.grid import build_grid
-from chainsweep.experiment.tables import files
 from chainsweep.experiment.tables.named import NamedData
 from chainsweep.settings import digest, plain
 
@@ -22,7 +21,7 @@ FLOATS = st.floats().flatmap(lambda x: st.sampled_from([repr(x), f"{x:.3e}", f"{
 FLAGS = st.sampled_from(["TRUE", "FALSE", "True", "false"])
 WORDS = st.sampled_from(["oak", "red fir", '"a, b"', "T", "1_0", "2020-01-02", "<5", "é", "-"])
 KINDS = [INTEGERS, FLOATS, FLAGS, WORDS, INTEGERS | FLOATS, FLOATS | WORDS, INTEGERS | FLAGS]
-CELLS = st.sampled_from(
+ENTRIES = st.sampled_from(
     [*KINDS, *(kind | BLANKS for kind in KINDS), st.integers(0, 2**64).map(str)]
 )
 
@@ -36,9 +35,9 @@ def contents(array):
     return {"U": "O"}.get(array.dtype.kind, array.dtype.kind), repr(array.tolist())
 
 
-@given(CELLS.flatmap(lambda cells: st.lists(cells, min_size=1, max_size=6)))
-def test_a_column_is_what_pandas_reads(folder, cells):
-    text = "other,y\n" + "".join(f"0.5,{cell}\n" for cell in cells)
+@given(ENTRIES.flatmap(lambda entries: st.lists(entries, min_size=1, max_size=6)))
+def test_a_column_is_what_pandas_reads(folder, entries):
+    text = "other,y\n" + "".join(f"0.5,{entry}\n" for entry in entries)
     (folder / "t.csv").write_text(text, "utf-8")
     column = NamedData({"file": "t.csv", "skip_footer": 0}, folder).entry("y")
     assert contents(column) == contents(pd.read_csv(io.StringIO(text))["y"].to_numpy())
@@ -56,19 +55,15 @@ FRAME = pd.DataFrame(
 )
 
 
-@pytest.mark.parametrize("cached", [False, True])
 @pytest.mark.parametrize("file", ["a.csv", "german.csv", "a.tsv", "a.xlsx"])
-def test_every_layout_gives_the_same_types(tmp_path, monkeypatch, file, cached):
-    monkeypatch.setattr(files, "SLOW_BYTES", 0 if cached else 10**9)
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+def test_every_layout_gives_the_same_types(tmp_path, file):
     FRAME.to_csv(tmp_path / "a.csv")
     FRAME.to_csv(tmp_path / "a.tsv", sep="\t", index=False, na_rep="NA")
     (tmp_path / "german.csv").write_text("Vögel\n\n" + FRAME.to_csv(sep=";", decimal=","), "utf-8")
     FRAME.to_excel(tmp_path / "a.xlsx", index=False)
-    for _ in range(2):
-        data = NamedData(file, tmp_path)
-        for name, column in FRAME.items():
-            assert contents(data.entry(name)) == contents(column.to_numpy())
+    data = NamedData(file, tmp_path)
+    for name, column in FRAME.items():
+        assert contents(data.entry(name)) == contents(column.to_numpy())
     assert "'litter' as integers, 'male' as booleans, 'ringed' as booleans with" in data.reading
 
 

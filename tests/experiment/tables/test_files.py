@@ -162,12 +162,12 @@ def test_an_ambiguous_file_names_the_key_that_settles_it(read, text, key, settin
     assert read(text, **{key: setting})[0] == values
 
 
-BAD_CELLS = ["NA", "nan", "-inf", "1e999", "#N/A", "#DIV/0!", "####", "1.2x", "1_0", "<5", "O.5"]
+BAD_ENTRIES = ["NA", "nan", "-inf", "1e999", "#N/A", "#DIV/0!", "####", "1.2x", "1_0", "<5", "O.5"]
 
 
-@pytest.mark.parametrize("bad", [*BAD_CELLS, "about 3.5", "TRUE", '""'])
+@pytest.mark.parametrize("bad", [*BAD_ENTRIES, "about 3.5", "TRUE", '""'])
 @pytest.mark.parametrize("width", [1, 3])
-def test_a_bad_cell_anywhere_is_refused_with_its_place(read, bad, width):
+def test_a_bad_entry_anywhere_is_refused_with_its_place(read, bad, width):
     for i, j in np.ndindex(3, width):
         rows = [[str(value) for value in row[:width]] for row in VALUES]
         rows[i][j] = bad
@@ -178,11 +178,11 @@ def test_a_bad_cell_anywhere_is_refused_with_its_place(read, bad, width):
 @pytest.mark.parametrize(
     ("text", "keys", "cause"),
     [
-        ("Title\n\n,a,b\n\n,1,2\n,3,\n", {}, r"row 6, column 3 \('b'\): the cell is empty"),
+        ("Title\n\n,a,b\n\n,1,2\n,3,\n", {}, r"row 6, column 3 \('b'\): the entry is empty"),
         ("1.5,,\n1,2,3\n4,5,6\n", {}, "row 1, column 2"),
         ("NA,NA\n1.5,2\n", {}, "row 1, column 1"),
         ("ann,,\nbo,1,2\ncy,3,5\n", {"row_names": True}, "row 1, column 2"),
-        ("y\n\n1\n2\n", {}, "row 2, column 1: the cell is empty"),
+        ("y\n\n1\n2\n", {}, "row 2, column 1: the entry is empty"),
         ("a,b\n1,2\n3,4,5\n6,7\n", {}, "row 3, column 3"),
         ("a b c\n1 2 3\n4 5\n", {}, "row 3, column 3"),
         ('a,b\n1,"2\n3,4\n', {}, "row 2: a quotation mark"),
@@ -276,7 +276,7 @@ def test_one_line_says_what_was_read(tmp_path, text, keys, line):
 
 
 @pytest.mark.parametrize("bad", [None, True, "#DIV/0!", "=B3", pd.Timestamp("2020-01-02")])
-def test_a_bad_cell_in_a_workbook(workbook, bad):
+def test_a_bad_entry_in_a_workbook(workbook, bad):
     with pytest.raises(InputError, match="row 4, column 3"):
         workbook({"data": [[], [None, "a", "b"], [None, 5, 1], [None, 6, bad]]})
 
@@ -369,3 +369,40 @@ def test_a_column_of_true_and_false_is_one_and_zero(read, folder):
     assert read_array("flags.xlsx", folder)[0].tolist() == flags
     with pytest.raises(InputError, match=r"row 3, column 2.*'NA'"):
         read("t,event\n1.5,TRUE\n2.5,NA\n0.5,FALSE\n")
+
+
+def long_table(separator, usual, unusual):
+    """One row, which a sample of the rows passes over, differs from the others."""
+    rows = [("a", "b"), *[usual] * 500]
+    rows[7] = unusual
+    return "".join(separator.join(row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("separator", "usual", "unusual", "expected"),
+    [
+        (";", ("1,234", "2"), ("1,234", "0,5"), [1.234, 0.5]),
+        (";", ("1.234", "2"), ("1.234", "0.5"), [1.234, 0.5]),
+        (";", ("1", "2"), ("1", "1.234,5"), [1, 1234.5]),
+        (",", ("1.5", "2"), ("−3", '"1,234.5"'), [-3, 1234.5]),
+    ],
+)
+def test_one_row_of_many_may_show_the_decimal_mark(read, separator, usual, unusual, expected):
+    assert read(long_table(separator, usual, unusual))[0][6] == expected
+
+
+@pytest.mark.parametrize(
+    ("separator", "usual", "unusual", "cause"),
+    [
+        (";", ("1", "2"), ("1", "2.000"), r"row 8, column 2 \('b'\): '2.000' can be misread"),
+        ("\t", ("1.234", "2"), ("1.234", "0,5"), "row 2, column 1 .* can be misread"),
+        (",", ("1.5", "2"), ("1.5", "NA"), "row 8, column 2 .*'NA' is not a finite"),
+        (",", ("1.5", "2", ""), ("1.5", "2", "7"), "row 8, column 3: '7' has no name"),
+        (",", ("1.5", "2"), ("1.5",), "row 8, column 2: the entry is missing"),
+        (",", ("1.5", "2"), ('a "b', 'c" d', "2"), "row 8, column 3"),
+        (",", ("1.5", "2"), ('"1.5', "2"), "row 8: a quotation mark is not closed"),
+    ],
+)
+def test_one_bad_row_of_many_is_found(read, separator, usual, unusual, cause):
+    with pytest.raises(InputError, match=cause):
+        read(long_table(separator, usual, unusual))

@@ -14,13 +14,16 @@ _SETTING = re.compile(r"(?:num_)?(samples|iter|warmup|save_warmup|thin|algorithm
 def without_warm_up(found: Found) -> Found:
     """Leave out each chain's warm-up, and the headers between files that were joined."""
     body, names = found.body, found.names
-    comments = {row: " ".join(cells).strip() for row, cells in body.comments.items()}
+    comments = {row: " ".join(entries).strip() for row, entries in body.comments.items()}
     settings = {row: match for row, text in comments.items() if (match := _SETTING.match(text))}
     ends = [row for row, text in comments.items() if text.startswith("Adaptation terminated")]
     saves = [row for row, match in settings.items() if match[1] == "save_warmup"]
     if not names or not (saves or ends or "lp__" in names):
         return found
-    is_header = body.cells[:, -1] == names[-1]
+    is_header = np.zeros(len(body.rows), bool)
+    if body.parsed(-1) is None:
+        text, _, codes = body.text_column(-1)
+        is_header = (text == names[-1])[codes]
     rows = body.rows[~is_header]
     starts = np.unique(rows.searchsorted([0, *saves, *body.rows[is_header], math.inf]))
     kept = []
@@ -35,7 +38,7 @@ def without_warm_up(found: Found) -> Found:
         kept += chain[np.arange(len(chain)) % (warm_up + (draws or len(chain))) >= warm_up].tolist()
     dropped = len(rows) - len(kept)
     left_out = found.left_out + [f"{counted(dropped, 'row')} of warm-up"] * bool(dropped)
-    return Found(body.take(body.rows.searchsorted(kept)), names, left_out)
+    return Found(body.take_rows(body.rows.searchsorted(kept)), names, left_out)
 
 
 def _lengths(stated: dict[str, str]) -> tuple[int, int]:

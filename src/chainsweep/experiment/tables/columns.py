@@ -41,8 +41,8 @@ def has_long_ids(floats: Floats, written: Iterable[object]) -> bool:
     """Whether only a blank makes floats of some integers that floats cannot hold."""
     if not (np.isnan(floats).any() and (abs(floats) >= 2**53).any()):
         return False
-    present = (str(cell) for cell, value in zip(written, floats, strict=True) if value == value)
-    return all(cell.lstrip("+-").isdecimal() for cell in present)
+    present = (str(entry) for entry, value in zip(written, floats, strict=True) if value == value)
+    return all(entry.lstrip("+-").isdecimal() for entry in present)
 
 
 def as_one_array(

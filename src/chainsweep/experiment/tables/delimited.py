@@ -1,15 +1,24 @@
-"""A text file as a sheet of cells."""
+"""A text file as a sheet. The `csv` module splits its rows, and pandas reads its values."""
 
+import csv
 import io
 import re
-from dataclasses import replace
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from chainsweep.errors import InputError
-from chainsweep.experiment.tables.sheet import Sheet
+from chainsweep.experiment.tables.sheet import Sheet, Text, TextColumn, spread_over
 from chainsweep.experiment.tables.source import Source, check_size
-from chainsweep.experiment.tables.spelling import EMPTY
+from chainsweep.experiment.tables.spelling import EMPTY, joined, proven_marks
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _QUOTED = re.compile(r'"(?<![^\s,;|:]")(?:[^"]++|"")*+"')
 _COMMENT = re.compile(r" *(##? |#$|# *[-=]{3})")
@@ -17,42 +26,112 @@ _OPENING_COMMENT = re.compile(r"#++(?![A-Z/0]+[!?]|N/?[AV]\b|.*[,;\t][-\d.])[^\W
 _DECIMAL_COMMAS = re.compile(r"([-+−]?\d++(\.\d{3})*+(,\d++)?([eE][-+]?\d++)?(\s++|$))++")
 _THOUSANDS = re.compile(r"[-+−]?\d{1,3}(,\d{3})*(\.\d+)?")
 _LETTER = re.compile(r"[^\W\deE]")  # but for an exponent's
-_ONE_COLUMN = "\x1f"
+_ONE_COLUMN = "\x1f"  # a separator that no file holds
+_PADDING = ' \t\f\v\xa0\u3000\n"'
+_INSPECTED_LINES = 10_000  # to find the separator
+_QUOTED_EMPTY = EMPTY * 3  # which reads as the text EMPTY
+
+
+@dataclass(frozen=True)
+class DelimitedRows:
+    """Rows of a text file, parsed when first needed."""
+
+    lines: Text
+    width: int
+    separator: str
+    decimal: str
+
+    def take(self, rows: Any) -> "DelimitedRows":
+        return replace(self, lines=self.lines[rows])
+
+    @cached_property
+    def text(self) -> Text:
+        text = np.full((len(self.lines), self.width), "", object)
+        try:
+            for row, entries in zip(text, _split(self.lines, self.separator), strict=True):
+                row[: len(entries)] = [entry.strip() for entry in entries]
+        except csv.Error as error:
+            raise InputError(f"not a table: {error}") from None
+        return text
+
+    @cached_property
+    def _frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        header = self.separator.join(map(str, range(self.width)))
+        return pd.read_csv(
+            io.BytesIO("\n".join([header, *self.lines]).encode()),
+            sep=r"\s+" if self.separator == " " else self.separator,
+            decimal=self.decimal,
+            na_values=[EMPTY],
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,  # or else each chunk of rows would get its own types
+        )
+
+    def parsed(self, position: int) -> np.ndarray | None:
+        column = self._frame[str(position)]
+        return column.to_numpy(copy=True) if column.dtype.kind in "biuf" else None
+
+    def text_column(self, position: int) -> TextColumn:
+        if (column := self._frame[str(position)]).dtype.kind in "biuf":
+            text, codes = self.text[:, position], np.arange(len(column))
+        else:
+            codes, distinct = column.factorize()  # a blank has the code -1
+            entries = [str(entry).strip() for entry in distinct.tolist()]
+            text = np.array(entries + [""] * int(codes.min() < 0), object)
+        return TextColumn(text, np.full(len(text), np.nan), codes)
 
 
 def read_text(source: Source) -> Sheet:
-    """Split a text file into cells, leaving out comments and skipped rows."""
-    import pandas as pd
-
+    """Find a text file's rows and its separator, leaving out comments and blank or skipped rows."""
     lines, comments, stated = _lines(source)
-    text = "\n".join(lines)
-    unquoted = _QUOTED.sub("q", text).split("\n")
-    separator = source.separator or stated or _find_separator(unquoted, source.decimal)
+    separator = source.separator or stated or _find_separator(lines, source.decimal)
+    lines, counts = _join_rows(lines, separator)
+    blank = separator + _PADDING
+    kept = np.flatnonzero([bool(line.strip(blank)) or line == _QUOTED_EMPTY for line in lines])
+    if not kept.size:
+        raise InputError("holds no data")
+    lengths = np.array(counts)[kept]
+    check_size(len(kept), width := int(lengths.max()))
+    rows = DelimitedRows(np.array(lines, object)[kept], width, separator, ".")
+    sample = joined(rows.take(spread_over(len(kept))).text.flat)
+    decimal = source.decimal or max(proven_marks(sample), default=".")
+    # pandas cannot have one mark for both. Such numbers are in quotes, and are read as text.
+    rows = replace(rows, decimal="\x1e" if decimal == separator else decimal)
     splitter = None if separator == " " else separator
-    lengths = np.array(
-        [line.count(splitter) + 1 if splitter else len(line.split()) for line in unquoted]
+    split = {row: [part.strip() for part in line.split(splitter)] for row, line in comments.items()}
+    positions = np.arange(width)
+    return Sheet(
+        rows, positions, kept + 1, positions + 1, lengths, separator, decimal, comments=split
     )
-    width = max(lengths.max(), 1)
-    check_size(len(lengths), width)
-    try:
-        cells = pd.read_csv(
-            io.BytesIO(f"{separator.join('x' * width)}\n{text}\n".encode()),
-            sep=splitter or r"\s+",
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            header=None,
-        ).to_numpy()[1:]  # the row added above gives pandas the width
-    except pd.errors.ParserError:
-        cells = np.empty((0, 0))
-    if len(cells) != len(lengths):
-        row = next((i for i, line in enumerate(unquoted, 1) if '"' in line), 1)
-        raise InputError(f"row {row}: a quotation mark is not closed")
-    sheet = Sheet.of(np.frompyfunc(str.strip, 1, 1)(cells), np.broadcast_to(np.nan, cells.shape))
-    split = {row: [cell.strip() for cell in line.split(splitter)] for row, line in comments.items()}
-    sheet = replace(sheet, lengths=lengths, separator=separator, comments=split)
-    return sheet.take(slice(source.skip_rows, None))
+
+
+def _split(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _join_rows(lines: list[str], separator: str) -> tuple[list[str], list[int]]:
+    """Return the rows, which may have line breaks inside quotes, and how many entries each has."""
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip(" ") for line in lines]
+    elif not any('"' in line for line in lines):
+        return lines, [line.count(separator) + 1 for line in lines]
+    rows, counts, first = [], [], 0
+    reader = _split([*lines, ""], separator)  # only an open quote takes in this last line
+    with suppress(csv.Error):  # or it makes an entry that is too long
+        for entries in reader:
+            if first == len(lines):
+                return rows, counts
+            if reader.line_num > len(lines):
+                break
+            rows.append("\n".join(lines[first : reader.line_num]))
+            counts.append(len(entries))
+            first = reader.line_num
+    raise InputError(
+        f"row {len(rows) + 1}: a quotation mark is not closed within"
+        f" {csv.field_size_limit():,} characters"
+    )
 
 
 def _lines(source: Source) -> tuple[list[str], dict[int, str], str | None]:
@@ -71,6 +150,8 @@ def _lines(source: Source) -> tuple[list[str], dict[int, str], str | None]:
         text = re.sub(r"[\xa0\u202f](?!\d{3}(?!\d))", " ", text.removeprefix("\ufeff"))
     lines, comments, stated, begun = text.split("\n"), {}, None, False
     for i, line in enumerate(lines):
+        if begun and "#" not in line and line != EMPTY:
+            continue
         if not begun and (hint := re.fullmatch(r'"?sep=([,;\t |:])"?[,;\s]*', line, re.I)):
             lines[i], stated = "", hint[1]
         elif i < source.skip_rows:
@@ -78,14 +159,16 @@ def _lines(source: Source) -> tuple[list[str], dict[int, str], str | None]:
         elif _COMMENT.match(line) or (not begun and _OPENING_COMMENT.match(line)):
             lines[i], comments[i + 1] = "", line.lstrip("# ")
         elif line == EMPTY and not source.skip_blank_rows:  # pandas' NaN in a single column
-            lines[i] = EMPTY * 3  # quoted, to stay in its cell
+            lines[i] = _QUOTED_EMPTY
         else:
             begun = begun or bool(line.strip())
     return lines, comments, stated
 
 
 def _find_separator(lines: list[str], decimal: str | None) -> str:
-    """Return the mark that stands between cells in most lines."""
+    """Return the mark that stands between entries in most lines."""
+    inspected = "\n".join(islice(filter(None, lines), _INSPECTED_LINES))
+    lines = _QUOTED.sub("q", inspected).split("\n")
     inner = [cut for line in lines if (cut := line.strip(" \t;,|"))]
     # Titles are at the top, so the lower half speaks for the table.
     sample = [re.sub(r",\t+(?=[^\t])", ",", line) for line in inner[len(inner) // 2 :][:200]]
@@ -103,7 +186,7 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
 def _commas_are_in_numbers(lines: list[str], decimal: str | None) -> bool:
     """Settle by `decimal`, or refuse, a file in which every comma might be part of a number."""
     if any(re.search(r"[^\W\d],\S|,[^\W\d]", line) for line in lines[:20]):
-        return False  # it parts names
+        return False  # the comma separates names
     example = next((line for line in lines if "," in line and not _LETTER.search(line)), None)
     spellings = {",": _DECIMAL_COMMAS, ".": _THOUSANDS}
     marks = [
@@ -113,7 +196,7 @@ def _commas_are_in_numbers(lines: list[str], decimal: str | None) -> bool:
     ]
     if example and marks and decimal not in marks:
         raise InputError(
-            f"in {example!r:.40} a comma may part columns or belong to a number; "
+            f"in {example!r:.40} a comma may separate columns or belong to a number; "
             f'add `separator: ","` for the first, or `decimal: "{marks[0]}"` for the second'
         )
     return bool(example and marks)

@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsweep.errors import InputError
-from chainsweep.experiment.tables.cached import AnyTable, CachedTable
 from chainsweep.experiment.tables.cmdstan import without_warm_up
 from chainsweep.experiment.tables.delimited import read_text
 from chainsweep.experiment.tables.layout import find_data
 from chainsweep.experiment.tables.memory import (
     NamedArrays,
-    cells_of_array,
     check_finite,
+    entries_of_array,
     has_named_entries,
 )
 from chainsweep.experiment.tables.sheet import Sheet
@@ -23,9 +22,7 @@ from chainsweep.experiment.tables.source import Source, locate, naming
 from chainsweep.experiment.tables.table import DataTable
 from chainsweep.experiment.tables.workbook import read_workbook
 from chainsweep.settings import Floats, has_long_integers
-from chainsweep.usercode.diagnosis.doubts import Cells
-
-SLOW_BYTES = 100_000  # a smaller table is parsed in a few hundredths of a second
+from chainsweep.usercode.diagnosis.doubts import Entries
 
 
 class FileContents(NamedTuple):
@@ -40,18 +37,18 @@ class Argument(NamedTuple):
     """A file as one array for a user's code."""
 
     values: np.ndarray
-    cells: Cells
+    entries: Entries
     reading: str
 
 
-def read_table(value: object, folder: Path) -> AnyTable:
+def read_table(value: object, folder: Path) -> DataTable:
     """Read a path or a `{file: ...}` mapping, relative to a folder, as a table.
 
     A DataFrame or a dict of columns may stand in its place.
     """
     if has_named_entries(value):
         return NamedArrays(value).table
-    return _open_table(locate(value, folder))
+    return _table(locate(value, folder))
 
 
 def read_array(value: object, folder: Path) -> FileContents:
@@ -61,7 +58,7 @@ def read_array(value: object, folder: Path) -> FileContents:
         with naming(source):
             check_finite(array := _read_npy(source).astype(float))
         return FileContents(array, None, f"an array of shape {array.shape}")
-    table = _open_table(source)
+    table = _table(source)
     return FileContents(table.numbers(), table.names, table.reading())
 
 
@@ -75,27 +72,21 @@ def read_argument(value: object, folder: Path) -> Argument:
         with naming(source):
             array = _read_npy(source)
         array = array if array.dtype == bool or has_long_integers(array) else array.astype(float)
-        cells = cells_of_array(array, source.file.name)
-        return Argument(array, cells, f"an array of shape {array.shape}")
-    array = (table := _open_table(source)).array()
-    cells = cells_of_table(table, range(array.shape[1]))
-    return Argument(array.ravel() if 1 in array.shape else array, cells, table.reading())
+        entries = entries_of_array(array, source.file.name)
+        return Argument(array, entries, f"an array of shape {array.shape}")
+    array = (table := _table(source)).array()
+    entries = entries_of_table(table, range(array.shape[1]))
+    return Argument(array.ravel() if 1 in array.shape else array, entries, table.reading())
 
 
-def cells_of_table(table: AnyTable, columns: Sequence[int]) -> Cells:
+def entries_of_table(table: DataTable, columns: Sequence[int]) -> Entries:
     """Of some columns side by side."""
 
     def fault(at: int) -> str:
         i, k = divmod(at, len(columns))
         return f"{table.source.file.name}: {table.fault(i, columns[k])}"
 
-    return Cells(fault, lambda: np.column_stack([table.floats(j) for j in columns]).ravel())
-
-
-def _open_table(source: Source) -> AnyTable:
-    with naming(source):
-        is_slow = source.file.suffix.lower() != ".npy" and source.file.stat().st_size > SLOW_BYTES
-    return CachedTable(source, _table) if is_slow else _table(source)
+    return Entries(fault, lambda: np.column_stack([table.floats(j) for j in columns]).ravel())
 
 
 def _table(source: Source) -> DataTable:

@@ -25,7 +25,7 @@ _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|somme|mean|average)
 
 
 class Found(NamedTuple):
-    """The cells of the data alone, the columns' names if any, and words for what was left out."""
+    """The entries of the data alone, the columns' names if any, and words for what was left out."""
 
     body: Sheet
     names: tuple[str, ...] | None
@@ -34,8 +34,7 @@ class Found(NamedTuple):
 
 def find_data(sheet: Sheet, source: Source) -> Found:
     """Find the data in a sheet by the source's keys, and refuse what they leave ambiguous."""
-    sheet = sheet.take(np.flatnonzero((sheet.cells != "").any(axis=1)))
-    sheet = sheet.take(slice(-source.skip_footer if source.skip_footer else None))
+    sheet = sheet.take_rows(slice(-source.skip_footer if source.skip_footer else None))
     if not sheet.rows.size:
         raise InputError("holds no data")
     top, sheet = sheet.rows[0], _without_titles(sheet)
@@ -44,7 +43,7 @@ def find_data(sheet: Sheet, source: Source) -> Found:
         left_out.append(f"all above row {sheet.rows[0]}")
     if source.skip_footer:
         left_out.append(f"all below row {sheet.rows[-1]}")
-    sheet = sheet.take(columns=(sheet.cells != "").any(axis=0))
+    sheet = sheet.take_columns(sheet.filled_columns())
     names, body = _split_header(sheet, source)
     if not body.rows.size:
         raise InputError(f"holds no data below the header in row {sheet.rows[0]}")
@@ -53,42 +52,55 @@ def find_data(sheet: Sheet, source: Source) -> Found:
     if len(sheet.columns) == 1 and not source.skip_blank_rows:
         _refuse_gaps(sheet)
     if names and not names[-1] and sheet.lengths[0] < sheet.columns[-1]:
-        # R's write.table leaves out the cell above the row names.
-        first = body.cells[:, 0]
-        if source.row_names or counts_rows(first) or not any(map(is_number, first)):
-            names = ["", *names[:-1]]
+        # R's write.table leaves out the entry above the row names.
+        is_labels = counts_rows(whole_column(body, 0)) or not _has_numbers(body, 0)
+        names = ["", *names[:-1]] if source.row_names or is_labels else names
     _refuse_ragged_rows(body, names)
     if _has_row_names(body, names, source):
         left_out.append(f"the row names in column {body.columns[0]}")
-        body, names = body.take(columns=slice(1, None)), names and names[1:]
+        body, names = body.take_columns(slice(1, None)), names and names[1:]
     if not body.columns.size:
         raise InputError("holds row names only; add `row_names: false` if they are the data")
     return Found(body, tuple(" ".join(name.split()) for name in names) if names else None, left_out)
 
 
-def whole_numbers(cells: Sequence[str] | np.ndarray) -> list[int]:
-    """Return the cells as integers if all are written as such, or else an empty list."""
-    whole = all(cell.isdecimal() and len(cell) < 20 for cell in cells)
-    return [int(cell) for cell in cells] if whole else []
+def whole_numbers(entries: Sequence[str] | np.ndarray) -> list[int]:
+    """Return the entries as integers if all are written as such, or else an empty list."""
+    whole = all(entry.isdecimal() and len(entry) < 20 for entry in entries)
+    return [int(entry) for entry in entries] if whole else []
 
 
-def counts_rows(cells: Sequence[str] | np.ndarray) -> bool:
-    """Tell whether cells read 0, 1, 2, ... or 1, 2, 3, ..."""
-    values = whole_numbers(cells)
-    return bool(values) and values[0] <= 1 and all(b == a + 1 for a, b in pairwise(values))
+def whole_column(sheet: Sheet, j: int) -> np.ndarray:
+    """A column if it is all written as integers with no sign, or else an empty array."""
+    if (values := sheet.parsed(j)) is not None:
+        return values if values.dtype.kind in "iu" and values.min() >= 0 else np.empty(0)
+    text, _, codes = sheet.text_column(j)
+    return np.array(whole, np.uint64)[codes] if (whole := whole_numbers(text)) else np.empty(0)
 
 
-def counts_shuffled_rows(cells: np.ndarray) -> bool:
-    """Tell whether cells count the rows in any order, and are too many to do so by chance."""
-    return len(cells) >= 5 and counts_rows([str(value) for value in sorted(whole_numbers(cells))])
+def has_distinct_integers(sheet: Sheet, j: int) -> bool:
+    values = np.sort(whole_column(sheet, j))
+    return len(values) > 0 and bool(np.diff(values).all())
+
+
+def counts_rows(values: Sequence[int] | np.ndarray) -> bool:
+    """Tell whether integers read 0, 1, 2, ... or 1, 2, 3, ..."""
+    return len(values) > 0 and values[0] <= 1 and bool((np.diff(values) == 1).all())
+
+
+def _has_numbers(sheet: Sheet, j: int) -> bool:
+    if (values := sheet.parsed(j)) is not None:
+        return values.dtype.kind != "b" and bool(np.isfinite(values).any())
+    return any(map(is_number, sheet.text_column(j).text))
 
 
 def _without_titles(sheet: Sheet) -> Sheet:
     """Drop the opening rows that cannot be a header or data."""
-    table = np.flatnonzero((sheet.cells[len(sheet.rows) // 2 :] != "").any(axis=0))
-    for top, (row, below) in enumerate(pairwise(sheet.cells)):
+    lower_half = sheet.take_rows(slice(len(sheet.rows) // 2, None))
+    table = np.flatnonzero((lower_half.sample.text != "").any(axis=0))
+    for top, (row, below) in enumerate(pairwise(map(sheet.row, range(len(sheet.rows))))):
         filled = np.flatnonzero(row != "")
-        above_names = all(is_name(cell) for cell in below if cell)
+        above_names = all(is_name(entry) for entry in below if entry)
         above_header = above_names and (below != "").sum() > 1
         set_apart = sheet.rows[top + 1] > sheet.rows[top] + 1
         # Right above one or two columns, a lone word may be their header.
@@ -99,12 +111,12 @@ def _without_titles(sheet: Sheet) -> Sheet:
         else:
             title = above_names and set_apart and is_name(row[filled[0]])
         if not title:
-            return sheet.take(slice(top, None))
-    return sheet.take(slice(-1, None))
+            return sheet.take_rows(slice(top, None))
+    return sheet.take_rows(slice(-1, None))
 
 
 def _split_header(sheet: Sheet, source: Source) -> tuple[list[str] | None, Sheet]:
-    first, rest = list(sheet.cells[0]), sheet.take(slice(1, None))
+    first, rest = list(sheet.row(0)), sheet.take_rows(slice(1, None))
     if source.header is False:
         return None, sheet
     comment = sheet.comments.get(sheet.rows[0] - 1, [])  # np.savetxt writes its header as one
@@ -119,20 +131,21 @@ def _split_header(sheet: Sheet, source: Source) -> tuple[list[str] | None, Sheet
 
 
 def _opens_with_header(sheet: Sheet) -> bool:
-    first, sample = sheet.cells[0], sheet.cells[1:21]
+    first, sample = sheet.row(0), sheet.take_rows(slice(1, 21)).text
     numeric = [j for j in range(len(first)) if not sample.size or any(map(is_number, sample[:, j]))]
     words = [j for j in numeric if not is_value(first[j])]
     names = [first[j] for j in numeric or range(len(first)) if is_name(first[j])]
-    if len(numeric) == 1:  # `about 3.5` may be a bad cell, and nothing else speaks for a header
+    if len(numeric) == 1:  # `about 3.5` may be a bad entry, and nothing else speaks for a header
         names = [name for name in names if not any(map(is_number, name.split()))]
     if names and not any(map(is_value, first)):
         return True
-    if first[:2].tolist() == ["", "0"] and counts_rows(first[1:]) and counts_rows(sample[:, 0]):
+    labels = map(whole_numbers, [first[1:], sample[:, 0]])
+    if first[:2].tolist() == ["", "0"] and all(map(counts_rows, labels)):
         return True  # an unnamed DataFrame with its index
     choice = "add `header: true` if the row holds names, or `header: false` if data"
     if words:
         cause = (
-            f"{first[words[0]]!r:.40} is not a number" if first[words[0]] else "the cell is empty"
+            f"{first[words[0]]!r:.40} is not a number" if first[words[0]] else "the entry is empty"
         )
         raise InputError(
             f"{sheet.place(0, words[0])}: {cause}, but the row is not plainly a header; {choice}; "
@@ -148,7 +161,7 @@ def _look_like_labels(values: list[int], below: np.ndarray) -> bool:
     """Spot pandas' 0, 1, 2, years, and rising integers above rows of fractions."""
     if not values or any(a >= b for a, b in pairwise(values)):
         return False
-    unlike = not any(whole_numbers([cell.lstrip("-") for cell in row]) for row in below)
+    unlike = not any(whole_numbers([entry.lstrip("-") for entry in row]) for row in below)
     if len(values) == 1:
         return values == [0] and unlike
     years = values[0] >= 1900 and values[-1] <= 2100
@@ -170,8 +183,8 @@ def _stands_apart(top: np.ndarray, below: np.ndarray) -> bool:
 
 
 def _refuse_labelled_total(body: Sheet) -> None:
-    for j, cell in enumerate(body.cells[-1]):
-        if _TOTAL.fullmatch(cell) and cell not in body.cells[:-1, j]:
+    for j, entry in enumerate(body.row(-1)):
+        if _TOTAL.fullmatch(entry) and entry not in body.text[:-1, j]:
             raise total_error(body)
 
 
@@ -184,30 +197,30 @@ def total_error(body: Sheet) -> InputError:
 
 
 def _refuse_gaps(sheet: Sheet) -> None:
-    gaps = set(range(sheet.rows[0], sheet.rows[-1])) - {*sheet.rows.tolist(), *sheet.comments}
-    if gaps:
+    gaps = np.setdiff1d(np.arange(sheet.rows[0], sheet.rows[-1]), sheet.rows, assume_unique=True)
+    if gaps := set(gaps.tolist()) - sheet.comments.keys():
         raise InputError(
-            f"row {min(gaps)}, column {sheet.columns[0]}: the cell is empty; "
+            f"row {min(gaps)}, column {sheet.columns[0]}: the entry is empty; "
             "if no value is missing there, add `skip_blank_rows: true`"
         )
 
 
 def _refuse_ragged_rows(body: Sheet, names: list[str] | None) -> None:
-    """Refuse a cell too many or too few in any column, since it shifts its neighbours."""
+    """Refuse an entry too many or too few in any column, since it shifts its neighbours."""
     for j, name in enumerate(names or []):
         if j and not name:
-            i = int(np.argmax(body.cells[:, j] != ""))
+            i = int(np.argmax(body.text[:, j] != ""))
             raise InputError(
-                f"{body.place(i, j)}: {body.cells[i, j]!r:.40} has no name above it; complete the "
+                f"{body.place(i, j)}: {body.text[i, j]!r:.40} has no name above it; complete the "
                 "header, or add `skip_rows` to pass a title, or `row_names: true` or `separator`"
             )
     short = np.flatnonzero(body.lengths < body.columns[-1])
     if short.size:
         i, full = short[0], np.argmax(body.lengths)
         raise InputError(
-            f"row {body.rows[i]}, column {body.lengths[i] + 1}: the cell is missing, though "
+            f"row {body.rows[i]}, column {body.lengths[i] + 1}: the entry is missing, though "
             + (f"row {body.rows[full]}" if len(short) < len(body.rows) else "the header")
-            + " has one; `skip_rows` and `skip_footer` leave out notes, `separator` parts the cells"
+            + " has one; `skip_rows` and `skip_footer` leave out notes, and `separator` splits rows"
         )
 
 
@@ -216,8 +229,7 @@ def _has_row_names(body: Sheet, names: list[str] | None, source: Source) -> bool
         return source.row_names
     if not names or names[0] not in ("", "Unnamed: 0", "...1"):
         return False
-    first = body.cells[:, 0]
-    if len(set(whole_numbers(first))) == len(first) or not any(map(is_number, first)):
+    if has_distinct_integers(body, 0) or not _has_numbers(body, 0):
         return True
     raise InputError(
         f"column {body.columns[0]} has no name; add `row_names: true` to leave it out, "

@@ -14,7 +14,7 @@ from chainsweep.experiment.tables.sheet import Sheet
 from chainsweep.experiment.tables.source import Source
 from chainsweep.experiment.tables.spelling import to_numbers
 from chainsweep.experiment.tables.table import DataTable
-from chainsweep.usercode.diagnosis.doubts import Cells
+from chainsweep.usercode.diagnosis.doubts import Entries
 
 
 def is_array(value: object) -> bool:
@@ -74,7 +74,7 @@ def copied(value: Any) -> Any:
     if array.dtype.kind == "f" and array.ndim == 1:
         written = value.astype(object) if is_column else value
         if has_long_ids(array, written):
-            fault = cells_of_array(array, "", value).fault(int(np.isnan(array).argmax()))
+            fault = entries_of_array(array, "", value).fault(int(np.isnan(array).argmax()))
             raise InputError(fault + ROUNDS_IDS)
     if array.dtype.kind in "iuf" and not is_column and array.dtype != np.uint64:
         array = array.astype(float if array.dtype.kind == "f" else np.int64)
@@ -84,11 +84,11 @@ def copied(value: Any) -> Any:
 def _frame_as_array(frame: Any) -> np.ndarray:
     data = NamedArrays(frame)
     columns = [data.entry(name) for name in data.names]
-    cells = [data.cells(name) for name in data.names]
-    return as_one_array(columns, lambda j: cells[j].numbers(), lambda i, j: cells[j].fault(i))
+    entries = [data.entries_of(name) for name in data.names]
+    return as_one_array(columns, lambda j: entries[j].numbers(), lambda i, j: entries[j].fault(i))
 
 
-def cells_of_array(array: np.ndarray, title: str, given: Any = None) -> Cells:
+def entries_of_array(array: np.ndarray, title: str, given: Any = None) -> Entries:
     """An entry is known by its index, or by its labels if pandas gave it some."""
 
     def fault(at: int) -> str:
@@ -100,7 +100,9 @@ def cells_of_array(array: np.ndarray, title: str, given: Any = None) -> Cells:
         content = f"{array.item(at)!r:.40} is not a finite number"
         return ": ".join(filter(None, [title, place, content]))
 
-    return Cells(fault, lambda: to_numbers(array.astype(str).ravel().tolist()).reshape(array.shape))
+    return Entries(
+        fault, lambda: to_numbers(array.astype(str).ravel().tolist()).reshape(array.shape)
+    )
 
 
 def check_finite(array: np.ndarray) -> None:
@@ -120,13 +122,7 @@ def describe(value: Any) -> str:
 
 
 class NamedArrays:
-    """Stands where `NamedData` does. An entry is checked only if it is asked for.
-
-    Parameters
-    ----------
-    given
-        A dict of arrays and numbers, or a DataFrame.
-    """
+    """Like `NamedData`, for a dict or a DataFrame. An entry is checked only if it is asked for."""
 
     def __init__(self, given: Any) -> None:
         self.given, self._entries = given, dict[str, Any]()
@@ -144,9 +140,9 @@ class NamedArrays:
                 self._entries[name] = copied(self.given[self._keys[name]])
         return self._entries[name]
 
-    def cells(self, name: str) -> Cells:
+    def entries_of(self, name: str) -> Entries:
         title = "the table" if is_frame(self.given) else name
-        return cells_of_array(self.entry(name), title, self.given[self._keys[name]])
+        return entries_of_array(self.entry(name), title, self.given[self._keys[name]])
 
     def _has_named_rows(self) -> bool:
         index = getattr(self.given, "index", [0])
@@ -160,12 +156,14 @@ class NamedArrays:
             columns = {"name": np.asarray(self.given.index)} | columns
         if [len(shape) for shape in {column.shape for column in columns.values()}] != [1]:
             raise InputError("expected a table, whose entries are columns of one length")
-        cells = np.column_stack([column.astype(str).astype(object) for column in columns.values()])
+        entries = np.column_stack(
+            [column.astype(str).astype(object) for column in columns.values()]
+        )
         stored = [
             column if column.dtype.kind in "biuf" else np.full(len(column), np.nan)
             for column in columns.values()
         ]
         source = Source(file=Path("the table"), row_names=False, skip_footer=0, decimal=".")
         return DataTable(
-            source, Sheet.of(cells, np.column_stack(stored).astype(float)), (*columns,)
+            source, Sheet.of(entries, np.column_stack(stored).astype(float)), (*columns,)
         )

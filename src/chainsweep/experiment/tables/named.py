@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from chainsweep.errors import InputError, within
-from chainsweep.experiment.tables.files import cells_of_table, read_table
-from chainsweep.experiment.tables.memory import cells_of_array, copied
+from chainsweep.experiment.tables.files import entries_of_table, read_table
+from chainsweep.experiment.tables.memory import copied, entries_of_array
 from chainsweep.experiment.tables.source import MAX_BYTES, Source, locate, naming
 from chainsweep.experiment.tables.spelling import matches
 from chainsweep.experiment.tables.table import listed
-from chainsweep.usercode.diagnosis.doubts import Cells
+from chainsweep.usercode.diagnosis.doubts import Entries
 
 ARCHIVES = (".json", ".npz")
 TYPES = {"f": "floats", "b": "booleans", "U": "text"}
@@ -27,13 +27,7 @@ NOT_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"
 
 
 class NamedData:
-    """A JSON file in Stan's form, an .npz file, or a table whose columns have names.
-
-    Parameters
-    ----------
-    value, folder
-        A path or a `{file: ...}` mapping, and the folder that it is relative to.
-    """
+    """A JSON file in Stan's form, an .npz file, or a table whose columns have names."""
 
     def __init__(self, value: object, folder: Path) -> None:
         self.source = locate(value, folder, ARCHIVES)
@@ -62,10 +56,10 @@ class NamedData:
             self._entries[name] = self._read(name)
         return self._entries[name]
 
-    def cells(self, name: str) -> Cells:
+    def entries_of(self, name: str) -> Entries:
         if self._suffix not in ARCHIVES:
-            return cells_of_table(self._table, [self._table.position(name)])
-        return cells_of_array(self.entry(name), f"{self.source.file.name}: {name}")
+            return entries_of_table(self._table, [self._table.position(name)])
+        return entries_of_array(self.entry(name), f"{self.source.file.name}: {name}")
 
     def _read(self, name: str) -> Any:
         if self._suffix not in ARCHIVES:

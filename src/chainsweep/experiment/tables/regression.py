@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsweep.errors import InputError
-from chainsweep.experiment.tables.cached import AnyTable
 from chainsweep.experiment.tables.files import read_table
 from chainsweep.experiment.tables.source import naming
+from chainsweep.experiment.tables.table import DataTable
 from chainsweep.prose import counted
 from chainsweep.settings import Floats
 
@@ -33,16 +33,9 @@ def regression(
     predictors: Sequence[object] | None,
     standardize: bool,
 ) -> Regression:
-    """Read a table, and centre its response and predictors.
+    """Read a table, and centre the columns of these names. Predictors of None are all the others.
 
-    Parameters
-    ----------
-    value, folder
-        A path or a `{file: ...}` mapping, and the folder that it is relative to.
-    response, predictors
-        Names of columns. With no predictors (None), all other columns are taken.
-    standardize
-        Whether each predictor is divided by its standard deviation.
+    With `standardize`, each predictor is also divided by its standard deviation.
     """
     table = read_table(value, folder)
     names = _choose(table, response, predictors)
@@ -63,7 +56,7 @@ def regression(
 
 
 def _choose(
-    table: AnyTable, response: object, predictors: Sequence[object] | None
+    table: DataTable, response: object, predictors: Sequence[object] | None
 ) -> tuple[str, ...]:
     """Return the names of the response and then the predictors, as the table spells them."""
     first, names = table.position(response), table.names or ()

@@ -20,7 +20,7 @@ REFUSED_SUFFIXES = (
 )
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 MAX_BYTES = 250_000_000
-MAX_CELLS = 10_000_000
+MAX_ENTRIES = 10_000_000
 MAX_COLUMNS = 100_000
 
 
@@ -96,10 +96,10 @@ def locate(value: object, folder: Path, also: tuple[str, ...] = ()) -> Source:
 
 
 def check_size(rows: int, columns: int) -> None:
-    """Refuse a table past the limits, before its cells are built."""
-    if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
+    """Refuse a table past the limits, before its entries are built."""
+    if rows * columns > MAX_ENTRIES or columns > MAX_COLUMNS:
         raise InputError(
-            f"past the limit of {MAX_CELLS:,} cells or {MAX_COLUMNS:,} columns; save it as .npy"
+            f"past the limit of {MAX_ENTRIES:,} entries or {MAX_COLUMNS:,} columns; save it as .npy"
         )
 
 

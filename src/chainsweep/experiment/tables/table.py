@@ -1,6 +1,7 @@
 """The values in a table's columns."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,14 +13,15 @@ from chainsweep.experiment.tables.columns import ROUNDS_IDS, as_one_array, has_l
 from chainsweep.experiment.tables.layout import (
     ABOVE_HINT,
     counts_rows,
-    counts_shuffled_rows,
+    has_distinct_integers,
     total_error,
-    whole_numbers,
+    whole_column,
 )
-from chainsweep.experiment.tables.sheet import Sheet
+from chainsweep.experiment.tables.sheet import Sheet, Text, TextColumn
 from chainsweep.experiment.tables.source import SEPARATORS, Source, naming
 from chainsweep.experiment.tables.spelling import (
     EMPTY,
+    FLAGS,
     is_name,
     is_number,
     joined,
@@ -84,20 +86,40 @@ class DataTable:
         return values
 
     def _typed(self, j: int) -> np.ndarray:
-        is_written = self.body.cells[:, j] != EMPTY
-        cells = np.where(is_written, self.body.cells[:, j], "")
-        values = tidied(typed(plain := np.where(is_written, self._respelled(j), "")))
+        if (values := self._parsed(j)) is None:
+            column = self.body.text_column(j)
+            values = self._typed_text(j, column)[column.codes]
+        written = (self.body.text[i, j] for i in range(len(values)))  # seldom needed, and slow
         with naming(self.source):
-            if values.dtype.kind == "f" and has_long_ids(values, plain):
+            if values.dtype.kind == "f" and has_long_ids(values, written):
                 raise InputError(self.fault(int(np.isnan(values).argmax()), j) + ROUNDS_IDS)
-            if values.dtype.kind not in "OU" or (plain == cells).all():
-                return values
-            is_filled = values == values
-            for mark in "" if self.source.decimal else ".,":  # numbers, if only the mark were known
-                if not np.isnan(to_floats(respelled(joined(cells[is_filled]), mark, True))).any():
-                    i = np.argmax(np.isnan(self.floats(j)) & is_filled)
+        return values
+
+    def _parsed(self, j: int) -> np.ndarray | None:
+        """A column as pandas read it, unless that is text or its decimal mark is in doubt."""
+        if (values := self.body.parsed(j)) is None or values.dtype.kind != "f":
+            return values
+        mark, sample = self.body.decimal, self.body.sample.text[:, j]
+        if self._decimal(joined([*sample, mark])) != mark:  # the other rows may hold the mark
+            return None
+        if mark in joined(sample) or (values != values.round())[np.isfinite(values)].any():
+            self._marks_read.add(mark)
+        return values
+
+    def _typed_text(self, j: int, column: TextColumn) -> np.ndarray:
+        """Its text as numbers, if it is that in some country's spelling, or else as it is."""
+        is_written = column.text != EMPTY
+        text = np.where(is_written, column.text, "")
+        values = tidied(typed(plain := np.where(is_written, self._respelled(column), "")))
+        if values.dtype.kind not in "OU" or (plain == text).all():
+            return values
+        is_filled = values == values
+        for mark in "" if self.source.decimal else ".,":  # numbers, if only the mark were known
+            if not np.isnan(to_floats(respelled(joined(text[is_filled]), mark, True))).any():
+                i = np.argmax(np.isnan(self.floats(j)) & is_filled[column.codes])
+                with naming(self.source):
                     raise InputError(self.fault(int(i), j))
-        return tidied(np.where(is_filled, cells, np.nan))
+        return tidied(np.where(is_filled, text, np.nan))
 
     def _refuse_sums(self, values: np.ndarray) -> None:
         if self.source.skip_footer is None and values.dtype.kind in "iuf":
@@ -107,7 +129,7 @@ class DataTable:
 
     def reading(self) -> str:
         """Say in one line how the file was understood. Call it once the numbers are read."""
-        body, (height, width) = self.body, self.body.cells.shape
+        body, height, width = self.body, len(self.body.rows), len(self.body.columns)
         parts = [f"{counted(height, 'row')} and {counted(width, 'column')}"]
         if body.title:
             parts[0] += f" of sheet {body.title!r}"
@@ -133,7 +155,7 @@ class DataTable:
                 numbers = to_floats(respelled(joined(self.names), ".", False))
                 found = np.flatnonzero(numbers == name).tolist()
             else:
-                found = matches(str(name), self.names)
+                found = self._positions.get(str(name)) or matches(str(name), self.names)
             if not found:
                 raise InputError(unknown("column", name, self.names))
             if len(found) > 1:
@@ -145,18 +167,27 @@ class DataTable:
                 raise InputError(f"columns {places} share the name {name!r}; rename one")
         return found[0]
 
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        """By exact name. Searching for each column of a wide table would take quadratic time."""
+        found = defaultdict(list)
+        for j, name in enumerate(self.names or ()):
+            found[name].append(j)
+        return found
+
     def refuse_index(self, chosen: Sequence[int]) -> None:
         """Refuse a column that only labels the rows, among those taken without being named."""
-        height, width = self.body.cells.shape
+        height, width = len(self.body.rows), len(self.body.columns)
         if self.source.row_names is False or height < 3 or width < 2:
             return
         for j in chosen:
-            cells, name = self.body.cells[:, j], self.names[j] if self.names else ""
-            labels = _INDEX_NAME.fullmatch(name) and len(set(whole_numbers(cells))) == height
-            first = j == 0 and self.source.row_names is None
-            if labels or (
-                first and (counts_rows(cells) or (not name and counts_shuffled_rows(cells)))
-            ):
+            name = self.names[j] if self.names else ""
+            is_index = _INDEX_NAME.fullmatch(name) and has_distinct_integers(self.body, j)
+            if j == 0 and self.source.row_names is None and not is_index:
+                values = whole_column(self.body, j)
+                # Without a name, five or more in any order are unlikely to be data.
+                is_index = counts_rows(np.sort(values) if height >= 5 and not name else values)
+            if is_index:
                 fix = "add `row_names: true`" if j == 0 else "list the other columns"
                 raise InputError(
                     f"{self.source.file}: column {self.body.columns[j]}{self._called(j)} seems to "
@@ -164,18 +195,21 @@ class DataTable:
                 )
 
     def floats(self, j: int) -> Floats:
-        """A column's numbers, with NaN for each other cell."""
-        stored = self.body.stored[:, j]
-        return to_numbers(self._respelled(j)) if np.isnan(stored).any() else np.array(stored)
+        """A column's numbers, with NaN for each other entry."""
+        if (values := self._parsed(j)) is not None:
+            return values.astype(float)
+        column = self.body.text_column(j)
+        has_text = np.isnan(column.stored).any()
+        return (to_numbers(self._respelled(column)) if has_text else column.stored)[column.codes]
 
-    def _respelled(self, j: int) -> np.ndarray:
-        cells, is_text = self.body.cells[:, j].copy(), np.isnan(self.body.stored[:, j])
+    def _respelled(self, column: TextColumn) -> Text:
+        entries, is_text = column.text.copy(), np.isnan(column.stored)
         if is_text.any():
-            text = joined(cells[is_text].tolist())
+            text = joined(entries[is_text].tolist())
             if (mark := self._decimal(text)) and mark in text:
                 self._marks_read.add(mark)
-            cells[is_text] = respelled(text, mark, bool(self.source.decimal))
-        return cells
+            entries[is_text] = respelled(text, mark, bool(self.source.decimal))
+        return entries
 
     def _decimal(self, column: str) -> str | None:
         """Return the mark stated, or proven by the column, or by the table; None if in doubt."""
@@ -183,36 +217,51 @@ class DataTable:
             return self.source.decimal
         if own := proven_marks(column):
             return max(own)  # the point, if there are both; the commas are then refused
-        marks = self._marks or ({".", ","} if self.body.separator == ";" else {"."})
-        return max(marks) if len(marks) == 1 else None
+        return max(self._marks) if len(self._marks) == 1 else None
 
     @cached_property
     def _marks(self) -> set[str]:
-        return proven_marks(joined(self.body.cells[np.isnan(self.body.stored)].tolist()))
+        """The decimal marks that the table's numbers prove, or else those that it may have."""
+        body, usual = self.body, {".", ","} if self.body.separator == ";" else {"."}
+        written = [
+            _unstored(body.text_column(j)) if body.parsed(j) is None else body.sample.text[:, j]
+            for j in range(len(body.columns))
+        ]
+        marks = proven_marks(joined(np.concatenate(written)))
+        # A parsed column can prove only the mark that it was parsed with.
+        if body.decimal and body.decimal not in marks and (marks or len(usual) > 1):
+            marks = proven_marks(joined(body.text.flat))
+        return marks or usual
 
     def _called(self, j: int) -> str:
         return f" ({self.names[j]!r:.40})" if self.names else ""
 
     def fault(self, i: int, j: int) -> str:
-        """Say where a cell is, and why it is no number."""
-        cell, place = self.body.cells[i, j], self.body.place(i, j) + self._called(j)
+        """Say where an entry is, and why it is no number."""
+        top = self.body.take_rows(slice(20)).text
+        entry, place = self.body.row(i)[j], self.body.place(i, j) + self._called(j)
         cause = (
-            "the cell is empty" if cell in ("", EMPTY) else f"{cell!r:.40} is not a finite number"
+            "the entry is empty"
+            if entry in ("", EMPTY)
+            else f"{entry!r:.40} is not a finite number"
         )
-        cause += "; beside numbers, write TRUE and FALSE as 1 and 0" * (
-            cell.lower() in ("true", "false")
-        )
-        if re.search(r"\d[;|\t ]+[-\d]|,.*,.*,", cell):
-            cause += "; if these are several cells, name their `separator`"
-        elif is_number(cell) and re.search(r"[.,]\d+$", cell) and not self.source.decimal:
-            cause = f'{cell!r:.40} can be misread; add `decimal: ","` or `decimal: "."`'
-        elif j == 0 and all(map(is_name, self.body.cells[:20, 0])):
+        if entry.lower() in FLAGS:
+            cause += "; beside numbers, write TRUE and FALSE as 1 and 0"
+        if re.search(r"\d[;|\t ]+[-\d]|,.*,.*,", entry):
+            cause += "; if these are several entries, name their `separator`"
+        elif is_number(entry) and re.search(r"[.,]\d+$", entry) and not self.source.decimal:
+            cause = f'{entry!r:.40} can be misread; add `decimal: ","` or `decimal: "."`'
+        elif j == 0 and all(map(is_name, top[:, 0])):
             cause += "; if this column names the rows, add `row_names: true`"
-        elif i == 0 and is_name(cell) and not any(map(is_number, self.body.cells[0])):
+        elif i == 0 and is_name(entry) and not any(map(is_number, top[0])):
             cause += "; " + ABOVE_HINT.format(self.body.rows[0] - bool(self.names))
         elif i and i == len(self.body.rows) - 1:
             cause += "; if the row is a note below the table, add `skip_footer: 1`"
         return f"{place}: {cause}"
+
+
+def _unstored(column: TextColumn) -> Text:
+    return column.text[np.isnan(column.stored)]
 
 
 def _ends_in_sums(values: Floats) -> bool:

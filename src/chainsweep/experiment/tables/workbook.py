@@ -1,4 +1,4 @@
-"""A worksheet of an .xlsx file as a sheet of cells."""
+"""A worksheet of an .xlsx file as a sheet of entries."""
 
 import warnings
 import zipfile
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from chainsweep.errors import InputError
-from chainsweep.experiment.tables.sheet import Sheet
-from chainsweep.experiment.tables.source import MAX_BYTES, MAX_CELLS, Source, check_size
+from chainsweep.experiment.tables.sheet import Sheet, StoredRows
+from chainsweep.experiment.tables.source import MAX_BYTES, MAX_ENTRIES, Source, check_size
 from chainsweep.experiment.tables.spelling import is_number, matches
 from chainsweep.settings import unknown
 
-MAX_VISITS = 10 * MAX_CELLS  # cells looked at, since formatting alone can fill a worksheet
+MAX_VISITS = 10 * MAX_ENTRIES  # entries looked at, since formatting alone can fill a worksheet
 LAST_ROW = 2**20  # of a worksheet, by the format
 
 
@@ -46,7 +46,7 @@ def _filled_rows(worksheet: Any) -> Iterator[tuple[int, dict[int, Any]]]:
         visits += len(row)
         if number > LAST_ROW or visits > MAX_VISITS:
             raise InputError(
-                f"sheet {worksheet.title!r} has too many cells, if empty ones with a format count;"
+                f"sheet {worksheet.title!r} is too large, if empty entries with a format count;"
                 " copy the data to a new sheet"
             )
         if filled := {column: value for column, value in enumerate(row, 1) if value is not None}:
@@ -89,11 +89,10 @@ def _as_sheet(worksheet: Any, skip_rows: int) -> Sheet:
     columns = sorted(used)
     values = np.array([[row.get(at, "") for at in columns] for row in rows.values()], object)
     stored = np.frompyfunc(lambda value: value if type(value) in (int, float) else np.nan, 1, 1)
-    return Sheet(
-        cells=np.frompyfunc(_text, 1, 1)(values),
-        stored=stored(values).astype(float),
-        rows=np.array(list(rows)),
-        columns=np.array(columns),
-        lengths=np.full(len(rows), columns[-1]),
-        title=worksheet.title,
+    text, places = np.frompyfunc(_text, 1, 1)(values), (np.array([*rows]), np.array(columns))
+    content, lengths = (
+        StoredRows(text, stored(values).astype(float)),
+        np.full(len(rows), columns[-1]),
     )
+    sheet = Sheet(content, np.arange(len(columns)), *places, lengths, title=worksheet.title)
+    return sheet.take_rows((text != "").any(axis=1))

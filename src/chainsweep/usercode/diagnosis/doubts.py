@@ -30,12 +30,9 @@ class Entries(NamedTuple):
     numbers: Callable[[], Floats]  # those among its text, with NaN for the rest
 
 
-Cells = Entries
-
-
 @runtime_checkable
 class Reader(Protocol):
-    def cells_of(self, value: object) -> Entries | None: ...
+    def entries_of(self, value: object) -> Entries | None: ...
 
 
 class Doubt(NamedTuple):
@@ -61,7 +58,7 @@ CAUSES = {
 
 
 def doubts_about(keys: Mapping[str, Any], reader: Reader) -> list[Doubt]:
-    found = ((key, values, reader.cells_of(values)) for key, values in keys.items())
+    found = ((key, values, reader.entries_of(values)) for key, values in keys.items())
     return [
         each for key, values, source in found if source for each in _doubts(key, values, source)
     ]
