@@ -18,9 +18,11 @@ import numba
 import numpy as np
 from scipy import stats
 
-from chainsweep.compiler.program import trace
+from chainsweep.compiler.program import compile_density
+from chainsweep.compiler.recording import record
 from chainsweep.models.parameters.constraints import constrain
 from chainsweep.models.parameters.declaration import Parameters
+from chainsweep.usercode.inspection.libraries import is_library
 
 rng = np.random.default_rng(0)
 
@@ -113,14 +115,14 @@ def seconds(function, *arguments):
 
 
 def row(name, log_density, size):
-    compiling, program = seconds(trace, log_density, size)
-    arguments = program.function, rng.normal(0, 0.1, size), np.empty(size)
+    compiling, function = seconds(lambda: compile_density(record(log_density, size, is_library)))
+    arguments = function, rng.normal(0, 0.1, size), np.empty(size)
     repeat(*arguments, 1)
     times = 1
     while seconds(repeat, *arguments, times)[0] < 0.02:
         times *= 2
     each = min(seconds(repeat, *arguments, times)[0] for _ in range(5)) / times
-    workspace = program.function.workspace.nbytes / 1e6
+    workspace = function.workspace.nbytes / 1e6
     return (
         f"{name} ({size:,} parameters)",
         f"{each * 1e6:,.2f} µs; {compiling:.2f} s to compile; {workspace:,.1f} MB",

@@ -11,10 +11,10 @@ import typer
 from scipy import special
 
 from chainsweep.cli import app
-from chainsweep.compiler.record import arrays
+from chainsweep.compiler.record import arrays, dispatch, operators
 from chainsweep.compiler.record.library import distributions, reductions, scipy_functions
 from chainsweep.compiler.record.stand_ins import BUILTINS
-from chainsweep.compiler.record.ufuncs import FORMULAS, ON_TRUTHS
+from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS
 from chainsweep.experiment.schema import Budget, ExperimentFile, SamplerOptions, TargetOptions
 from chainsweep.mcmc.chain.options import Coupling, Criterion, Record
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
@@ -106,7 +106,7 @@ notice names it.
 - `sort` and `median` take up to {reductions.MAX_SORTED} entries along their axis. `interp` takes up to \
 {reductions.MAX_KNOTS:,} knots, if they or the
   points depend on the parameters.
-- The bitwise functions take only truths, `cross` vectors of three entries, and `polygamma` the orders 0 and 1.
+- The bitwise functions take only booleans, `cross` vectors of three entries, and `polygamma` the orders 0 and 1.
 - `allow_singular=True` costs a dozen products of matrices, so leave it out for a positive definite covariance.
 - An angle beyond 10¹⁴ has under three digits left of its place in the circle, so its sine is NaN.
 """  # noqa: E501
@@ -133,7 +133,7 @@ def own_keys(name: str, model: type) -> dict[str, str]:
 def table(heading: str, rows: Mapping[str, str]) -> Iterator[str]:
     yield f"| {heading} | Meaning |\n|---|---|"
     for key, meaning in rows.items():
-        yield "| " + " | ".join(cell.replace("|", r"\|") for cell in (f"`{key}`", meaning)) + " |"
+        yield "| " + " | ".join(part.replace("|", r"\|") for part in (f"`{key}`", meaning)) + " |"
     yield ""
 
 
@@ -188,18 +188,18 @@ def reference() -> Iterator[str]:
 def traced_functions() -> dict[str, list[str]]:
     """The names in the tracer's tables, by the module or class that has them."""
     found = {module: set(names) for module, names in scipy_functions.BY_MODULE.items()}
-    for function in arrays.HANDLERS:
+    for function in dispatch.HANDLERS:
         module = getattr(function, "__module__", None) or "numpy"
         if getattr(function, "__objclass__", None) is np.ufunc:
             module = "numpy.ufunc"
         if not module.startswith("scipy"):  # those are added as they are met
             found.setdefault(module, set()).add(function.__name__)
-    for name in FORMULAS | ON_TRUTHS:
+    for name in FORMULAS | ON_BOOLEANS:
         for module in np, special:
             if isinstance(getattr(module, name, None), np.ufunc):
                 found[module.__name__].add(name)
                 break
-    found["numpy.ndarray"] = arrays.MOVES | arrays.FUNCTIONS
+    found["numpy.ndarray"] = arrays.MOVES | operators.FUNCTIONS
     public = [name for name in BUILTINS if not name.startswith("_")]
     found["builtins"] = {name for name in public if BUILTINS[name] is not getattr(builtins, name)}
     return {module: sorted(found[module], key=str.lower) for module in sorted(found)}

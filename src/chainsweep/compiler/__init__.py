@@ -31,7 +31,7 @@ The parts
 - Recording: `paths`, `sandbox`, `stand_ins`, `tables`, `failures` and `arrays`.
 - What is covered: `ufuncs`, `numpy_functions`, `reductions`, `linear_algebra`, `scipy_functions`
   and `distributions`. `signatures` reads a call's arguments for them.
-- The record: `graph`, and on it `cells`, `sums` and `matrices`.
+- The record: `graph`, and on it `entries`, `sums` and `matrices`.
 - Differentiation: `reverse`, with the table `derivatives`.
 - Code: `schedule`, `layout`, `emit`, `loops`, `segments`, `instructions`, `routines`, `bounded`
   and `machine`.

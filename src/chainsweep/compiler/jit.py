@@ -13,12 +13,15 @@ In low dimension the counting would cost more than a whole step of a sampler.
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaWarning
 from numba.extending import overload_method, register_jitable
 
 from chainsweep.compiler.cache import dispatcher, source_hash
@@ -98,7 +101,9 @@ def _compile(function: Callable[..., Any], signature: tuple[types.Type, ...]) ->
     for cls in _classes(signature):
         hashes += [_package_hash(cls.__module__), getattr(cls, "fingerprint", cls.__module__)]
     code_hash = None if None in hashes else f"{hashes}{signature}"
-    return dispatcher(function, code_hash, _nrt=False).compile(signature)
+    with global_compiler_lock, warnings.catch_warnings():  # Numba's advice is no use to a user
+        warnings.filterwarnings("ignore", "Cannot cache compiled|.* is faster on", NumbaWarning)
+        return dispatcher(function, code_hash, _nrt=False).compile(signature)
 
 
 def _classes(members: Any) -> Iterator[type]:

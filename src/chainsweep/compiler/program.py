@@ -8,9 +8,8 @@ from chainsweep.compiler.derive import reverse
 from chainsweep.compiler.emit import machine
 from chainsweep.compiler.emit import module as emit
 from chainsweep.compiler.function import CompiledFunction
-from chainsweep.compiler.graph import cells as c
+from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.frozen import thaw
-from chainsweep.compiler.record.sandbox import IsLibrary, is_installed
 from chainsweep.compiler.recording import Recording, in_own_context, record
 from chainsweep.compiler.recording import TraceError as TraceError
 
@@ -26,7 +25,7 @@ def compile_density(recording: Recording) -> CompiledFunction:
         raise TraceError(f"it returns {recording.outputs} numbers, not one", recording.place)
 
     def build() -> CompiledFunction:
-        size, (value, alarm) = recording.size, map(c.number_at, thaw(recording.graph))
+        size, (value, alarm) = recording.size, map(t.number_at, thaw(recording.graph))
         module = emit.density(size, value + alarm, reverse.gradient(value)[:size])
         text = module.text()
         addresses = machine.address(text, "value"), machine.address(text, "vector")
@@ -46,7 +45,7 @@ def compile_values(recording: Recording, in_python: Function | None = None) -> C
 
     def build() -> CompiledFunction:
         outputs = thaw(recording.graph)
-        module = emit.values(recording.size, outputs[:-1], c.number_at(outputs[-1]))
+        module = emit.values(recording.size, outputs[:-1], t.number_at(outputs[-1]))
         text, workspace, entry = module.text(), module.layout.memory(), "vector"
         if recording.may_raise and in_python:
             text, entry = text + callbacks.guard(in_python, workspace), "guarded"
@@ -68,7 +67,7 @@ def trace(
     function: Function,
     size: int,
     gradient: bool = True,
-    is_library: IsLibrary = is_installed,
+    is_library: Any = None,
     in_python: Function | None = None,
 ) -> Program:
     """`record` a function, and then `compile_density` or, with no gradient, `compile_values`."""

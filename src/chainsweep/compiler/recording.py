@@ -10,8 +10,9 @@ import numpy as np
 
 from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
 from chainsweep.compiler.graph.nodes import Untraceable
+from chainsweep.compiler.record.modules import python_would_raise
 from chainsweep.compiler.record.paths import ENTRY, Rejections, explore, place_of
-from chainsweep.compiler.record.sandbox import IsLibrary, is_installed, is_meant
+from chainsweep.compiler.record.sandbox import IsLibrary
 from chainsweep.errors import ChainsweepError
 
 Result = TypeVar("Result")
@@ -60,9 +61,7 @@ class Recording:
     graph: FrozenGraph = field(compare=False, repr=False)  # its last output is NaN where it raises
 
 
-def record(
-    function: Callable[[Any], Any], size: int, is_library: IsLibrary = is_installed
-) -> Recording:
+def record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> Recording:
     """Record a function that is written in NumPy.
 
     Parameters
@@ -112,7 +111,7 @@ def _explained(error: BaseException) -> TraceError:
     cause, place = str(error), place_of(error)
     if not isinstance(error, Untraceable):
         cause = f"{type(error).__name__}: {cause}"
-        if not (place and is_meant(error)):
+        if not (place and python_would_raise(error)):
             cause = f"the tracer cannot follow this code ({cause})"
     return TraceError(cause, place or ENTRY.get())
 

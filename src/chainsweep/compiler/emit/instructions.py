@@ -8,12 +8,10 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 
+from chainsweep.compiler.emit.routines import function_text
 from chainsweep.compiler.emit.schedule import BATCH
-from chainsweep.compiler.graph.nodes import LOGIC, Node
+from chainsweep.compiler.graph.nodes import Node
 
-BINARY = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
-COMPARISONS = {"less": "olt", "less_equal": "ole", "equal": "oeq", "not_equal": "une"}
-INTRINSICS = {"absolute": "fabs", "sqrt": "sqrt"}
 LITERALS = (0.0, 1.0, -1.0, 0.5, -0.5, 2.0, math.inf, -math.inf)  # all else is read from memory
 
 
@@ -25,27 +23,15 @@ def is_literal(node: Node) -> bool:
     return node.is_number and (node.value in LITERALS or math.isnan(node.value))
 
 
-class Block:
+class Instructions:
     """Straight-line code, which remembers the name that it gave to each node.
 
-    Parameters
-    ----------
-    lanes
-        The width of its values; 1 for plain numbers.
-    fetch
-        Gives the name of a node that was computed elsewhere.
-    called
-        Gains the name and width of each function that is called.
-    prefix
-        Starts every name.
+    `lanes` is 1 for plain numbers. `fetch` names a node that was computed elsewhere, `called` gains
+    the text of each function that is called, and `prefix` starts every name.
     """
 
     def __init__(
-        self,
-        lanes: int,
-        fetch: Callable[[Node], str],
-        called: set[tuple[str, int]],
-        prefix: str = "v",
+        self, lanes: int, fetch: Callable[[Node], str], called: set[str], prefix: str = "v"
     ) -> None:
         self.lanes, self.fetch, self.called, self.prefix = lanes, fetch, called, prefix
         self.float, self.flag = (
@@ -85,46 +71,32 @@ class Block:
         return self.flags[node]
 
     def compute(self, node: Node) -> None:
-        (self.flags if node.op in LOGIC else self.numbers)[node] = self._result(node)
+        operation = node.operation
+        (self.flags if operation.is_logical else self.numbers)[node] = operation.code(self, node)
 
     def compute_all(self, batch: Sequence[Node]) -> None:
-        """Single numbers. Several calls of a function become one, on lanes."""
+        """Compute single numbers. Several calls of one function become one call, on lanes."""
         if len(batch) == 1:
             self.compute(batch[0])
             return
         kind, operands = f"<{BATCH} x double>", []
         for column in zip(*(node.inputs for node in batch), strict=True):
-            vector = "splat (double 0.5)"  # which is no function's edge
+            vector = "splat (double 0.5)"  # an ordinary argument for the spare lanes
             for lane, name in enumerate(list(map(self.number, column))):
                 vector = self.put(f"insertelement {kind} {vector}, double {name}, i32 {lane}")
             operands.append(f"{kind} {vector}")
-        self.called.add((batch[0].op, BATCH))
-        results = self.put(f"call {kind} @{batch[0].op}.{BATCH}({', '.join(operands)})")
+        results = self.put(f"call {kind} @{self._define(batch[0], BATCH)}({', '.join(operands)})")
         for lane, node in enumerate(batch):
             self.numbers[node] = self.put(f"extractelement {kind} {results}, i32 {lane}")
 
-    def _result(self, node: Node) -> str:
-        op, inputs, kind = node.op, node.inputs, self.float
-        if op == "where":
-            return self.select(self.truth(inputs[0]), *map(self.number, inputs[1:]))
-        if op == "logical_not":
-            true = "true" if self.lanes == 1 else "splat (i1 true)"
-            return self.put(f"xor {self.flag} {self.truth(inputs[0])}, {true}")
-        if op in ("logical_and", "logical_or"):
-            flags = ", ".join(map(self.truth, inputs))
-            return self.put(f"{op.removeprefix('logical_')} {self.flag} {flags}")
-        names = [self.number(x) for x in inputs]
-        if op in BINARY:
-            return self.put(f"{BINARY[op]} {kind} {names[0]}, {names[1]}")
-        if op in COMPARISONS:
-            return self.put(f"fcmp {COMPARISONS[op]} {kind} {names[0]}, {names[1]}")
-        if op == "negative":
-            return self.put(f"fneg {kind} {names[0]}")
-        if op == "identity":
-            return names[0]
-        if op in INTRINSICS:
-            callee = f"llvm.{INTRINSICS[op]}.{'' if self.lanes == 1 else f'v{self.lanes}'}f64"
-        else:
-            self.called.add((op, self.lanes))
-            callee = f"{op}.{self.lanes}"
-        return self.put(f"call {kind} @{callee}({', '.join(f'{kind} {x}' for x in names)})")
+    def call(self, callee: str, node: Node) -> str:
+        operands = ", ".join(f"{self.float} {self.number(x)}" for x in node.inputs)
+        return self.put(f"call {self.float} @{callee}({operands})")
+
+    def call_function(self, node: Node) -> str:
+        """The code of an operation that is a function of the SIMD library."""
+        return self.call(self._define(node, self.lanes), node)
+
+    def _define(self, node: Node, lanes: int) -> str:
+        self.called.update(function_text(node.op, node.operation.evaluate, lanes))
+        return f"{node.op}.{lanes}"

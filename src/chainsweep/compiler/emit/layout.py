@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chainsweep.compiler.graph import cells as c
-from chainsweep.compiler.graph.cells import Cells, Indices
+from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import Node, refuse
+from chainsweep.compiler.graph.tensors import Indices, Tensor
 from chainsweep.compiler.simd.vectors import zeros
 
 LANES = 8
@@ -19,7 +19,7 @@ HEADER = 8  # the first words are the caller's; see `function`
 MAX_WORDS = 2**29
 
 
-class Layout:
+class MemoryMap:
     """Hands out offsets, counted in words of 8 bytes."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Layout:
             refuse(f"its arrays take more than {8 * MAX_WORDS // 2**30} GiB")
         return start
 
-    def _keep(self, words: Cells) -> int:
+    def _keep(self, words: Tensor) -> int:
         start = self.reserve(len(words))
         self._contents.append((start, words))
         return start
@@ -54,16 +54,16 @@ class Layout:
                 self._contents.append((start, _padded(node.value) if node.size > 1 else node.value))
         return self._offsets[node]
 
-    def locate(self, cells: Cells, offset: Callable[[Node], int]) -> Indices:
-        """The offset of each cell, given those of nodes. Constant cells are given a place."""
-        offsets, varying = np.empty(len(cells), np.int64), c.varying(cells)
-        if sources := c.sources_of(cells):
-            ids, places = c.split(cells[varying])
+    def locate(self, tensor: Tensor, offset: Callable[[Node], int]) -> Indices:
+        """The offset of each entry, given those of nodes. Constant entries are given a place."""
+        offsets, varying = np.empty(len(tensor), np.int64), t.varying(tensor)
+        if sources := t.sources_of(tensor):
+            ids, places = t.split(tensor[varying])
             starts = np.zeros(sources[-1].id - sources[0].id + 1, np.int64)
             starts[[node.id - sources[0].id for node in sources]] = list(map(offset, sources))
             offsets[varying] = starts[ids - sources[0].id] + places
         if not varying.all():
-            words, which = np.unique(cells[~varying].view(np.int64), return_inverse=True)
+            words, which = np.unique(tensor[~varying].view(np.int64), return_inverse=True)
             if (key := words.tobytes()) not in self._offsets:
                 self._offsets[key] = self._keep(words.view(np.float64))
             offsets[~varying] = self._offsets[key] + which

@@ -6,18 +6,19 @@ as fast as one long function, and keeps the time to compile linear in its length
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
 from chainsweep.compiler.emit import loops, routines, segments
-from chainsweep.compiler.emit.instructions import Block, literal
-from chainsweep.compiler.emit.layout import Layout
-from chainsweep.compiler.emit.schedule import Batch, Loop, Step, nodes_of, schedule
+from chainsweep.compiler.emit.instructions import Instructions, literal
+from chainsweep.compiler.emit.layout import MemoryMap
+from chainsweep.compiler.emit.schedule import Loop, ScalarStep, Step, nodes_of, schedule
 from chainsweep.compiler.emit.segments import Segment
-from chainsweep.compiler.graph import cells as c
-from chainsweep.compiler.graph.cells import Cells
+from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import Node, refuse
+from chainsweep.compiler.graph.tensors import Indices, Tensor
 
 CHUNK_LINES = 400
 MAX_LINES = 200_000  # which LLVM compiles in about five seconds
@@ -32,13 +33,13 @@ DECLARATIONS = [
 ] + ["declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"]
 
 
-class Module:
+class ModuleWriter:
     """The entry points of one program, which share their memory and their loops."""
 
     def __init__(self, size: int) -> None:
-        self.size, self.layout = size, Layout()
-        self.called: set[tuple[str, int]] = set()
-        self.chunks: list[Block] = []
+        self.size, self.layout = size, MemoryMap()
+        self.called: set[str] = set()  # the text of each function and routine
+        self.chunks: list[Instructions] = []
         self.entries: list[str] = []
         self.shared: dict[str, int] = {}  # the text of each loop and segment, and its number
         self.segment_texts: dict[Hashable, str] = {}
@@ -73,7 +74,7 @@ class Module:
 
     def text(self) -> str:
         few = self.uses.total() <= FEW_LOOPS
-        parts = [routines.text(self.called), *self.entries]
+        parts = ["\n".join(sorted(self.called)), *self.entries]
         parts += [line for line in DECLARATIONS if line.split("@")[1].split("(")[0] not in parts[0]]
         for text, number in self.shared.items():
             inlining = "alwaysinline" if few and self.uses[number] <= 2 else "noinline"
@@ -86,18 +87,18 @@ class Module:
         return "\n".join([*parts, "attributes #0 = { nounwind }"])
 
 
-class _Writer:
-    """Writes steps into chunks. A number is stored only once something asks for its address."""
+class EntryWriter:
+    """Writes an entry point. A number is stored only once something asks for its address."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: ModuleWriter) -> None:
         self.module, self.layout = module, module.layout
-        self.unstored: dict[Node, Block] = {}
+        self.unstored: dict[Node, Instructions] = {}
         self.chunks: list[int] = []
         self.input_copied = False
         self.start_chunk()
 
     def start_chunk(self) -> None:
-        self.block = Block(1, self.load, self.module.called)
+        self.block = Instructions(1, self.load, self.module.called)
         self.chunks.append(len(self.module.chunks))
         self.module.chunks.append(self.block)
 
@@ -109,13 +110,13 @@ class _Writer:
         self.block.lines.append(f"call void @llvm.memcpy.p0.p0.i64({operands})")
 
     def offset(self, node: Node) -> int:
-        """Where a node lies in memory, having made sure that it does."""
+        """Where a node lies in memory. It is stored there now, if it was not yet."""
         offset, source = self.layout.offset(node), node.inputs[0] if node.op == "slice" else node
         if (home := self.unstored.pop(node, None)) is not None:
             value = home.number(node)
             place = home.put(f"getelementptr double, ptr %memory, i64 {offset}")
             home.lines.append(f"store double {value}, ptr {place}")
-        elif source.op == "input" and not self.input_copied:  # x has no room to run over
+        elif source.op == "input" and not self.input_copied:  # loops may read past x's end
             self.input_copied = True
             self.copy(self.pointer(self.layout.offset(source)), "%x", self.module.size)
         return offset
@@ -125,15 +126,21 @@ class _Writer:
             return self.block.put(f"load double, ptr {self.pointer(node.value, '%x')}")
         return self.block.put(f"load double, ptr {self.pointer(self.offset(node))}")
 
-    def table(self, cells: Cells) -> str:
-        return "ptr " + self.pointer(self.layout.table(self.layout.locate(cells, self.offset)))
+    def table(self, indices: Indices) -> str:
+        return "ptr " + self.pointer(self.layout.table(indices))
+
+    def table_of(self, tensor: Tensor) -> str:
+        """A table of where the entries lie in memory."""
+        return self.table(self.layout.locate(tensor, self.offset))
 
     def call(self, name: str, arguments: Sequence[str]) -> None:
         self.block.lines.append(f"call void @{name}({', '.join(arguments)})")
 
-    def routine(self, name: str, arguments: Sequence[str]) -> None:
-        self.module.called.add((name, 0))
-        self.call(name, arguments)
+    def routine(self, name: str, code: Callable[..., None], arguments: Sequence[Any]) -> None:
+        """Call a routine. Each argument is LLVM's text, such as `i64 3`, or is a tuple of such."""
+        kinds = tuple(x[:3] if type(x) is str else tuple(y[:3] for y in x) for x in arguments)
+        self.module.called.update(routines.routine_text(name, code, kinds))
+        self.call(name, routines.flattened(arguments))
 
     def address(self, node: Node, start: int = 0) -> str:
         return "ptr " + self.pointer(self.offset(node) + start)
@@ -141,36 +148,27 @@ class _Writer:
     def argument(self, kind: str, node: Node) -> str:
         if kind == "number":
             return f"double {self.block.number(node)}"
-        return self.table(node.value) if kind == "table" else self.address(node)
+        return self.table_of(node.value) if kind == "table" else self.address(node)
 
     def step(self, step: Step | Segment) -> None:
         if len(self.block.lines) > CHUNK_LINES:
             self.module.count(len(self.block.lines))
             self.start_chunk()
         if isinstance(step, Loop):
-            text, arguments = loops.write(step, self.module.called)
-            passed = [self.argument(*argument) for argument in arguments]
+            text = (loop := loops.LoopWriter(step, self.module.called)).text()
+            passed = [self.argument(*argument) for argument in loop.arguments]
             self.call(self.module.name_for(text), ["ptr %memory", f"i64 {step.size}", *passed])
         elif isinstance(step, Segment):
             texts = self.module.segment_texts
             if step.form not in texts:
                 texts[step.form] = segments.write(step, self.module.called)
-            table = self.layout.table(np.array([*map(self.offset, step.read + step.stored)]))
-            passed = ["ptr %memory", f"ptr {self.pointer(table)}"]
-            self.call(self.module.name_for(texts[step.form]), passed)
-        elif isinstance(step, Batch):
+            table = self.table(np.array([*map(self.offset, step.read + step.stored)]))
+            self.call(self.module.name_for(texts[step.form]), ["ptr %memory", table])
+        elif isinstance(step, ScalarStep):
             self.block.compute_all(step)
             self.unstored |= dict.fromkeys(step, self.block)
-        elif step.op == "scatter":
-            cells, groups = step.value
-            tables = self.table(cells), "ptr " + self.pointer(self.layout.table(groups))
-            sizes = f"i64 {len(cells)}", f"i64 {step.size}"
-            self.routine("scatter", [self.address(step), "ptr %memory", *tables, *sizes])
         else:
-            passed = [self.address(step)]
-            for source, (start, *steps) in zip(step.inputs, step.value.places, strict=True):
-                passed += [self.address(source, start), *(f"i64 {x}" for x in steps)]
-            self.routine(step.op, passed + [f"i64 {size}" for size in step.value.sizes])
+            self.routine(step.op, step.operation.code, step.operation.arguments(self, step))
 
     def run(self, steps: list[Step], outputs: Sequence[Node]) -> None:
         """Write steps, after which only `outputs` are read."""
@@ -183,28 +181,32 @@ class _Writer:
             self.offset(value)
         self.module.define(name, self.chunks, value)
 
-    def output(self, cells: Cells) -> None:
-        """Write cells to `out`: run by run if the runs are few, and otherwise by a table."""
-        words = cells.view(np.int64)
-        follows = (words[1:] == words[:-1] + 1) & c.varying(cells[1:])
-        starts = np.flatnonzero(np.append(True, ~follows)[: len(cells)]).tolist()
-        if len(starts) > c.FEW:
-            self.routine(
-                "pick", ["ptr %out", "ptr %memory", self.table(cells), f"i64 {len(cells)}"]
-            )
+    def output(self, tensor: Tensor) -> None:
+        """Write entries to `out`: run by run if the runs are few, and otherwise by a table."""
+        words = tensor.view(np.int64)
+        follows = (words[1:] == words[:-1] + 1) & t.varying(tensor[1:])
+        starts = np.flatnonzero(np.append(True, ~follows)[: len(tensor)]).tolist()
+        if len(starts) > t.FEW:
+            passed = ["ptr %out", "ptr %memory", self.table_of(tensor), f"i64 {len(tensor)}"]
+            self.routine("pick", _pick, passed)
             return
-        for start, end in zip(starts, [*starts[1:], len(cells)], strict=False):
-            first, target = c.number_at(cells[start]), self.pointer(start, "%out")
+        for start, end in zip(starts, [*starts[1:], len(tensor)], strict=False):
+            first, target = t.number_at(tensor[start]), self.pointer(start, "%out")
             if end - start == 1:
                 self.block.lines.append(f"store double {self.block.number(first)}, ptr {target}")
             else:
                 self.copy(target, self.pointer(self.offset(first)), end - start)
 
 
-def density(size: int, value: Node, gradient: Cells) -> Module:
+def _pick(b: Any, out: Any, memory: Any, table: Any, size: Any) -> None:
+    with routines.counted(b, 0, size) as (k,):
+        out[k] = memory[table.index(k)]
+
+
+def density(size: int, value: Node, gradient: Tensor) -> ModuleWriter:
     """A module with the entry points `value` and `vector`, which also writes the gradient."""
-    module, outputs = Module(size), [value, *c.sources_of(gradient)]
-    steps, writer = schedule(outputs), _Writer(module)
+    module, outputs = ModuleWriter(size), [value, *t.sources_of(gradient)]
+    steps, writer = schedule(outputs), EntryWriter(module)
     if len(steps) > LONG_PROGRAM:
         source = value.inputs[0] if value.op == "slice" else value
         ready = next((at + 1 for at, step in enumerate(steps) if source in nodes_of(step)), 0)
@@ -216,17 +218,17 @@ def density(size: int, value: Node, gradient: Cells) -> Module:
     else:
         writer.run(schedule([value]), [value])
         writer.finish("value", value)
-        writer, rest = _Writer(module), steps
+        writer, rest = EntryWriter(module), steps
     writer.run(rest, outputs)
     writer.output(gradient)
     writer.finish("vector", value)
     return module
 
 
-def values(size: int, results: Cells, returned: Node) -> Module:
+def values(size: int, results: Tensor, returned: Node) -> ModuleWriter:
     """A module whose `vector` writes the results and returns a number. Its `value` is NaN."""
-    module, outputs = Module(size), [returned, *c.sources_of(results)]
-    writer = _Writer(module)
+    module, outputs = ModuleWriter(size), [returned, *t.sources_of(results)]
+    writer = EntryWriter(module)
     writer.finish("value", None)
     writer.start_chunk()
     writer.run(schedule(outputs), outputs)

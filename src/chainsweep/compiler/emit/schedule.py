@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from chainsweep.compiler.graph.nodes import FUNCTIONS, OPERATIONS, Node, needed
+from chainsweep.compiler.graph.nodes import Node, needed
+from chainsweep.compiler.graph.operation import Elementwise, Gather, InMemory, Reduction
 
-REDUCTIONS = ("sum", "max")
 BATCH = 4
 MAX_WEIGHT = 400  # of a loop's body, so that compiling stays linear
 
@@ -22,27 +22,30 @@ class Loop(NamedTuple):
     stored: set[Node]  # those that something outside the loop reads
 
 
-class Batch(tuple[Node, ...]):
+class ScalarStep(tuple[Node, ...]):
     """An operation on single numbers, or up to four calls of one function, made as one."""
 
 
-Step = Batch | Loop | Node  # the last is a call to a routine
+Step = ScalarStep | Loop | Node  # the last is a call to a routine
 
 
 def nodes_of(step: Step) -> Sequence[Node]:
-    return step if isinstance(step, Batch) else step.nodes if isinstance(step, Loop) else [step]
+    return (
+        step if isinstance(step, ScalarStep) else step.nodes if isinstance(step, Loop) else [step]
+    )
 
 
 def _loop_size(node: Node) -> int:
     """The length of the loop that computes a node, or 0 if none does."""
-    if node.op in REDUCTIONS:
+    if isinstance(node.operation, Reduction):
         return node.inputs[0].size
-    return node.size if node.size > 1 and (node.op in OPERATIONS or node.op == "gather") else 0
+    return node.size if node.size > 1 and isinstance(node.operation, (Elementwise, Gather)) else 0
 
 
 def _fusable(source: Node, user: Node) -> bool:
     """Whether `user` can take its input from a register, in the loop that computes it."""
-    return user.op != "gather" and source.size > 1 and _loop_size(source) == _loop_size(user) > 0
+    is_alike = source.size > 1 and _loop_size(source) == _loop_size(user) > 0
+    return is_alike and not isinstance(user.operation, Gather)
 
 
 def _times(nodes: list[Node], users: dict[Node, list[Node]], outputs: set[Node]) -> dict[Node, int]:
@@ -63,7 +66,7 @@ def _times(nodes: list[Node], users: dict[Node, list[Node]], outputs: set[Node])
 
 
 def _weight(node: Node) -> int:
-    return 20 if node.op in FUNCTIONS or node.op == "gather" else 1
+    return 20 if node.operation.is_call or isinstance(node.operation, Gather) else 1
 
 
 def _bodies(nodes: list[Node]) -> list[list[Node]]:
@@ -99,15 +102,17 @@ def _singles(nodes: list[Node]) -> list[Step]:
     rounds: dict[tuple[int, str], list[Node]] = defaultdict(list)
     for node in nodes:
         waited = max([waits.get(x, 0) for x in node.inputs], default=0)
-        waits[node] = waited + (node.op in FUNCTIONS)
-        if node.op not in ("constant", "input", "slice"):
-            rounds[waited, node.op if node.op in FUNCTIONS else ""].append(node)
+        waits[node] = waited + node.operation.is_call
+        if not isinstance(node.operation, InMemory):
+            rounds[waited, node.op if node.operation.is_call else ""].append(node)
     steps: list[Step] = []
     for (_, function), alike in sorted(rounds.items()):
         if function:
-            steps += [Batch(alike[at : at + BATCH]) for at in range(0, len(alike), BATCH)]
+            steps += [ScalarStep(alike[at : at + BATCH]) for at in range(0, len(alike), BATCH)]
         else:
-            steps += [Batch((node,)) if node.op in OPERATIONS else node for node in alike]
+            steps += [
+                ScalarStep((x,)) if isinstance(x.operation, Elementwise) else x for x in alike
+            ]
     return steps
 
 

@@ -1,8 +1,8 @@
-"""Share the code of a Python loop's turns, which a trace has unrolled.
+"""Share the code of a Python loop's iterations, which a trace has unrolled.
 
-A long stretch of operations on single numbers is cut wherever a hash of the last few is least. The
-cuts thus depend on the operations alone, and fall at the same places in every turn. Segments that
-are alike become one function, which finds its operands and stores its results through a table.
+A long stretch of operations on single numbers is cut where a rolling hash of them is least. The
+cuts thus depend on the operations alone, and fall at the same places in every iteration. Segments
+that are alike become one function, which finds its operands and results through a table.
 """
 
 import bisect
@@ -12,27 +12,26 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from chainsweep.compiler.emit.instructions import Block, is_literal
-from chainsweep.compiler.emit.schedule import Batch, Step, nodes_of
-from chainsweep.compiler.graph.nodes import OPERATIONS, Node
+from chainsweep.compiler.emit.instructions import Instructions, is_literal
+from chainsweep.compiler.emit.schedule import ScalarStep, Step, nodes_of
+from chainsweep.compiler.graph.nodes import Node
 
 SHORTEST, LONGEST = 60, 260  # nodes in a segment
-_CODES = {op: zlib.crc32(op.encode()) for op in OPERATIONS}
 
 
 class Segment(NamedTuple):
     """Its table lists the places of what it reads, and then of what it stores."""
 
-    steps: list[Batch]
+    steps: list[ScalarStep]
     read: list[Node]
     stored: list[Node]
     form: Hashable  # equal for segments that can share their code
 
 
-def _cut(steps: list[Batch]) -> Iterator[list[Batch]]:
+def _cut(steps: list[ScalarStep]) -> Iterator[list[ScalarStep]]:
     hashes, rolling = [], 0
     for step in steps:  # a step is shifted out of the hash after 32 more
-        rolling = (2 * rolling + _CODES[step[0].op]) & 0xFFFFFFFF
+        rolling = (2 * rolling + zlib.crc32(step[0].op.encode())) & 0xFFFFFFFF
         hashes.append(rolling)
     start, before = 0, [0, *itertools.accumulate(map(len, steps))]
     while before[-1] - before[start] > LONGEST:
@@ -43,7 +42,7 @@ def _cut(steps: list[Batch]) -> Iterator[list[Batch]]:
     yield steps[start:]
 
 
-def _segment(steps: list[Batch], last_user: dict[Node, Node | None]) -> Segment:
+def _segment(steps: list[ScalarStep], last_user: dict[Node, Node | None]) -> Segment:
     own = {node: at for at, node in enumerate(itertools.chain(*steps))}
     read: dict[Node, int] = {}
     wiring = [
@@ -63,7 +62,7 @@ def share(steps: list[Step], outputs: Iterable[Node]) -> list[Step | Segment]:
     }
     last_user |= dict.fromkeys(outputs)
     parts: list[Step | Segment] = []
-    for scalar, stretch in itertools.groupby(steps, lambda step: type(step) is Batch):
+    for scalar, stretch in itertools.groupby(steps, lambda step: type(step) is ScalarStep):
         batches: list = list(stretch)
         if scalar and len(batches) > SHORTEST // 2:
             parts += [_segment(piece, last_user) for piece in _cut(batches)]
@@ -77,7 +76,7 @@ def share(steps: list[Step], outputs: Iterable[Node]) -> list[Step | Segment]:
     return shared
 
 
-def write(segment: Segment, called: set[tuple[str, int]]) -> str:
+def write(segment: Segment, called: set[str]) -> str:
     """The text of a segment's function, from its parameters on."""
     rows = {node: at for at, node in enumerate(segment.read + segment.stored)}
 
@@ -86,7 +85,7 @@ def write(segment: Segment, called: set[tuple[str, int]]) -> str:
         offset = block.put(f"load i32, ptr {row}")
         return block.put(f"getelementptr double, ptr %memory, i32 {offset}")
 
-    block = Block(1, lambda node: block.put(f"load double, ptr {place(node)}"), called)
+    block = Instructions(1, lambda node: block.put(f"load double, ptr {place(node)}"), called)
     for step in segment.steps:
         block.compute_all(step)
         for node in step:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsweep.compiler.graph import cells as c
-from chainsweep.compiler.graph.cells import Cells
+from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import CURRENT, Graph, Node, content_of
+from chainsweep.compiler.graph.tensors import Tensor
 
 
 class NodeId(NamedTuple):
@@ -55,14 +55,14 @@ def _mentioned(value: Any) -> Iterator[Node]:
         for item in value:
             yield from _mentioned(item)
     elif isinstance(value, np.ndarray) and value.dtype == np.float64:
-        yield from c.sources_of(value)
+        yield from t.sources_of(value)
 
 
-def freeze(size: int, outputs: Cells) -> FrozenGraph:
+def freeze(size: int, outputs: Tensor) -> FrozenGraph:
     """The part of the current graph that some outputs, or their derivatives, depend on."""
     graph = CURRENT.get()
     first = graph.input.id + 1  # every graph starts with the same nodes
-    kept = {*graph.nodes[:first], *c.sources_of(outputs)}
+    kept = {*graph.nodes[:first], *t.sources_of(outputs)}
     for node in reversed(graph.nodes):
         if node in kept:
             kept.update(node.inputs)
@@ -71,16 +71,16 @@ def freeze(size: int, outputs: Cells) -> FrozenGraph:
     nodes = [node for node in graph.nodes if node in kept]
     ids = {node: at for at, node in enumerate(nodes)}
     shifts = np.zeros(len(graph.nodes), np.int64)
-    shifts[[node.id for node in nodes]] = [(node.id - ids[node]) << c.PLACE_BITS for node in nodes]
+    shifts[[node.id for node in nodes]] = [(node.id - ids[node]) << t.PLACE_BITS for node in nodes]
 
     def frozen(leaf: Any) -> Any:
         if isinstance(leaf, Node):
             return NodeId(ids[leaf])
         if not isinstance(leaf, np.ndarray):
             return int(leaf) if isinstance(leaf, np.integer) else leaf if leaf == leaf else math.nan
-        if c.varies(leaf):
-            leaf, varying = leaf.copy(), c.varying(leaf)
-            leaf.view(np.int64)[varying] -= shifts[c.split(leaf[varying])[0]]
+        if t.varies(leaf):
+            leaf, varying = leaf.copy(), t.varying(leaf)
+            leaf.view(np.int64)[varying] -= shifts[t.split(leaf[varying])[0]]
         return FrozenArray(content_of(leaf), leaf.dtype.str, leaf.shape)
 
     rows = [
@@ -95,7 +95,7 @@ def freeze(size: int, outputs: Cells) -> FrozenGraph:
     return FrozenGraph(int(size), tuple(rows), frozen(outputs))
 
 
-def thaw(frozen: FrozenGraph) -> Cells:
+def thaw(frozen: FrozenGraph) -> Tensor:
     """Make a new graph, which becomes the current one, and return its outputs."""
     CURRENT.set(graph := Graph(frozen.size))
     nodes = graph.nodes

@@ -1,59 +1,24 @@
 """The graph that a trace records: nodes that are numbers or flat vectors, and nothing else.
 
-| op                                | is                                                        |
-|-----------------------------------|-----------------------------------------------------------|
-| `input`, `constant`               | the argument; data, which is the node's `value`           |
-| those of `OPERATIONS`             | elementwise, on numbers and on vectors of one size        |
-| `sum`, `max`                      | a vector reduced to a number                              |
-| `slice`, `gather`, `scatter`      | entries of other nodes: a run, any choice, sums by group  |
-| those of `matrices.py`            | a call to a routine of linear algebra                     |
-
-Truth is 1.0 and falsehood 0.0. Equal nodes are one node, so a function that is run once for each
-of its branches records what they share only once. Shapes belong to `cells.py`.
+Equal nodes are one node, so a function that is run once for each of its branches records what they
+share only once. Arrays with shapes are built on this in `tensors.py`.
 """
 
-import math
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
 
-from chainsweep.compiler.simd import bounded, ieee, special, trigonometry
+from chainsweep.compiler.graph.operation import OPERATIONS
 
 MAX_NODES = 150_000  # that a function may record; its gradient adds more
 MAX_ENTRIES = 2**26
 TOO_LARGE = f"an array has more than {MAX_ENTRIES:,} entries"
 
-ARITHMETIC: dict[str, Callable[..., Any]] = {
-    name: getattr(np, name)
-    for name in ["add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "where"]
-}
-LOGIC: dict[str, Callable[..., Any]] = {
-    name: getattr(np, name)
-    for name in [
-        *("less", "less_equal", "equal", "not_equal"),
-        *("logical_and", "logical_or", "logical_not"),
-    ]
-}
-# These are written once for numbers, arrays and SIMD lanes.
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    name: getattr(module, name)
-    for module, names in [
-        (ieee, "exp expm1 log log1p log2 log10 power cbrt hypot floor ceil trunc rint copysign"),
-        (trigonometry, "sin cos tan arcsin arccos arctan arctan2"),
-        (ieee, "sinh cosh tanh arcsinh arccosh arctanh"),
-        (bounded, "decay log1p_of_unit"),
-        (special, "gammaln digamma trigamma erf erfc erfcx ndtr log_ndtr ndtri i0e i1e"),
-    ]
-    for name in names.split()
-}
-# `identity` is its operand, with the derivatives that its `value` lists.
-OPERATIONS = ARITHMETIC | LOGIC | FUNCTIONS | {"identity": np.positive}
-
 
 class Untraceable(BaseException):
-    """Ends a trace. It is no `Exception`, so that a user's `except` does not take it for theirs."""
+    """Ends a trace. It is not an `Exception`, so that a user's `except` does not catch it."""
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[..., "Node"]:
@@ -63,15 +28,16 @@ def _operator(op: str, reflected: bool = False) -> Callable[..., "Node"]:
 
 
 class Node:
-    """One step of a calculation. Its operators record further steps."""
+    """One step of a calculation, by the operation named `op`. Its operators record more steps."""
 
-    __slots__ = ("graph", "id", "inputs", "op", "size", "value")
+    __slots__ = ("graph", "id", "inputs", "op", "operation", "size", "value")
 
     def __init__(
         self, graph: "Graph", op: str, inputs: tuple["Node", ...], size: int, value: Any
     ) -> None:
         self.graph, self.id = graph, len(graph.nodes)
         self.op, self.inputs, self.size, self.value = op, inputs, size, value
+        self.operation: Any = OPERATIONS[op]
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
@@ -91,7 +57,9 @@ class Node:
 
 def content_of(array: np.ndarray) -> bytes:
     """The bytes of an array. Those of an immutable one are not copied."""
-    base: Any = array.base
+    base: Any = array
+    while isinstance(base, np.ndarray):
+        base = base.base
     is_whole = type(base) is bytes and len(base) == array.nbytes and array.flags.c_contiguous
     return base if is_whole else array.tobytes()
 
@@ -115,7 +83,7 @@ class Graph:
         self.nodes: list[Node] = []
         self._known: dict[Hashable, Node] = {}
         self.failure: Untraceable | None = None
-        self.failing: Exception | None = None  # the last that was raised as Python would
+        self.failing: Exception | None = None  # the last error that we raised on Python's behalf
         self.limit = MAX_NODES
         self.work = 0  # nodes asked for, new or not, and weighted by their size
         self.in_handler = False  # whether the tracer's own code is computing, and not the user's
@@ -163,13 +131,14 @@ class Graph:
     def apply(self, op: str, *operands: Any) -> Node:
         """An elementwise operation on nodes or numbers."""
         inputs = tuple([x if type(x) is Node else self.constant(x) for x in operands])
+        operation: Any = OPERATIONS[op]
         size, varies = 1, False
         for x in inputs:
             size = x.size if x.size > size else size
             varies = varies or x.op != "constant"
         if not varies:
-            return self.data(np.atleast_1d(OPERATIONS[op](*[x.value for x in inputs])))
-        if op in _SIMPLER and (simpler := _SIMPLER[op](self, *inputs)) is not None:
+            return self.data(np.atleast_1d(operation.evaluate(*[x.value for x in inputs])))
+        if operation.simplify and (simpler := operation.simplify(self, *inputs)) is not None:
             return simpler
         return self.node(op, inputs, size)
 
@@ -220,85 +189,3 @@ def with_slopes(value: Node, *slopes: tuple[Node, Node]) -> Node:
         return value
     size = max([value.size, *(x.size for x, _ in slopes)])
     return value.graph.node("identity", (value,), size, slopes)
-
-
-def _add(graph: Graph, a: Node, b: Node) -> Node | None:
-    for x, y in (a, b), (b, a):
-        if y is graph.zero:
-            return x
-        if y.op == "negative":
-            return x - y.inputs[0]
-    return b + a if a.id > b.id else None
-
-
-def _subtract(graph: Graph, a: Node, b: Node) -> Node | None:
-    if b.op == "negative":
-        return a + b.inputs[0]
-    return a if b is graph.zero else None
-
-
-def _multiply(graph: Graph, a: Node, b: Node) -> Node | None:
-    for x, y in (a, b), (b, a):
-        if y is graph.one:
-            return x
-        if y is graph.minus_one:
-            return -x
-        if y.op == "negative":  # a sign that moves outward ends in a subtraction, which is free
-            return -(x * y.inputs[0])
-    return b * a if a.id > b.id else None
-
-
-def _divide(graph: Graph, a: Node, b: Node) -> Node | None:
-    if b.is_number:
-        exact = abs(math.frexp(b.value)[0]) == 0.5 and abs(b.value) > 1e-300
-        return a * (1 / b.value) if exact else None
-    return a * (1.0 / b) if b.size < a.size else None  # one division in place of many
-
-
-def _where(graph: Graph, condition: Node, chosen: Node, otherwise: Node) -> Node | None:
-    if condition.is_number:
-        return chosen if condition.value else otherwise
-    if condition.op == "logical_not":
-        return where(condition.inputs[0], otherwise, chosen)
-    return chosen if chosen is otherwise else None
-
-
-def _and(graph: Graph, a: Node, b: Node) -> Node | None:
-    for x, y in (a, b), (b, a):
-        if y is graph.zero or (x.op in LOGIC and (y is graph.one or y is x)):
-            return y if y is graph.zero else x
-    return None
-
-
-def _or(graph: Graph, a: Node, b: Node) -> Node | None:
-    for x, y in (a, b), (b, a):
-        if y is graph.one or (x.op in LOGIC and (y is graph.zero or y is x)):
-            return y if y is graph.one else x
-    return None
-
-
-def _not(graph: Graph, a: Node) -> Node | None:
-    return a.inputs[0] if a.op == "logical_not" and a.inputs[0].op in LOGIC else None
-
-
-def _log(graph: Graph, a: Node) -> Node | None:
-    """log(exp(x)) is x, but for where exp(x) overflows or vanishes."""
-    if a.op != "exp":
-        return None
-    x = a.inputs[0]
-    edges = where(x > 709.782712893384, math.inf, where(x < -745.1332191019411, -math.inf, x))
-    return with_slopes(edges, (x, graph.one))
-
-
-_SIMPLER: dict[str, Callable[..., Node | None]] = {
-    "add": _add,
-    "subtract": _subtract,
-    "multiply": _multiply,
-    "divide": _divide,
-    "negative": lambda graph, a: a.inputs[0] if a.op == "negative" else None,
-    "where": _where,
-    "logical_and": _and,
-    "logical_or": _or,
-    "logical_not": _not,
-    "log": _log,
-}

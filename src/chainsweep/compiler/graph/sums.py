@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chainsweep.compiler.graph.nodes import FUNCTIONS, Node, where
+from chainsweep.compiler.graph.nodes import Node, where
 
 MAX_COLUMNS = 64
 MAX_VISITS = 400  # nodes that are looked at for one sum, which keeps the search short
@@ -27,7 +27,7 @@ class _Sum:
     def __init__(self, size: int) -> None:
         self.size, self.visits = size, 0
 
-    def tired(self) -> bool:
+    def over_budget(self) -> bool:
         self.visits += 1
         return self.visits > MAX_VISITS
 
@@ -36,7 +36,13 @@ class _Sum:
         one = node.graph.one
         if node.size == 1 or node.op == "constant":
             return {one: node} if node.size == 1 else {node: one}
-        if self.tired() or node.op not in ("add", "subtract", "negative", "multiply", "divide"):
+        if self.over_budget() or node.op not in (
+            "add",
+            "subtract",
+            "negative",
+            "multiply",
+            "divide",
+        ):
             return None
         numbers, weight, others = self.factors(node)
         if others != [node]:
@@ -63,7 +69,7 @@ class _Sum:
                 numbers.append(x)
             elif x.op == "constant":
                 weight = weight * x
-            elif x.op == "multiply" and not self.tired():
+            elif x.op == "multiply" and not self.over_budget():
                 waiting += x.inputs
             elif x.op == "negative":
                 waiting += graph.minus_one, x.inputs[0]
@@ -101,7 +107,7 @@ class _Sum:
 
     def total(self, terms: Node) -> Node:
         op, inputs = terms.op, terms.inputs
-        if terms.size > 1 and not self.tired():
+        if terms.size > 1 and not self.over_budget():
             if op == "where" and inputs[0].size == 1:
                 return where(inputs[0], *map(self.total, inputs[1:]))
             if op == "negative":
@@ -130,7 +136,7 @@ def _splits(a: Node, b: Node) -> bool:
 def _is_rounded(x: Node) -> bool:
     if x.op in ("add", "subtract", "negative"):
         return any(part.size > 1 and part.op in ("multiply", "divide") for part in x.inputs)
-    return x.op in FUNCTIONS or x.op in ("multiply", "divide")
+    return x.operation.is_call or x.op in ("multiply", "divide")
 
 
 def _merged(pairs: list[tuple[Node, Node]]) -> Linear:

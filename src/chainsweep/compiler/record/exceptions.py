@@ -1,7 +1,7 @@
 """Where Python's own numbers, `math` and NumPy's error modes raise, as conditions on nodes.
 
 Machine code raises nothing: it gives NaN or infinity. So each call that may raise in Python is
-followed by the condition under which it would, which `paths` turns into a branch or an alarm.
+followed by the condition under which it would, which `paths` turns into a branch or an error flag.
 """
 
 import dis
@@ -53,7 +53,7 @@ def _new_infinity(y: Node, *operands: Node) -> Node:
 
 
 def of_operator(name: str, y: Node, a: Node, b: Node) -> Failures:
-    """Those of a ufunc's operator on Python's numbers, which gave y."""
+    """The failures of an operator on Python's numbers, which gave y."""
     if name in DIVISIONS:
         yield equal(b, 0.0), ZeroDivisionError("float division by zero")
     elif name == "power":
@@ -62,7 +62,7 @@ def of_operator(name: str, y: Node, a: Node, b: Node) -> Failures:
 
 
 def of_math(name: str, y: Node, x: Node, *others: Node) -> Failures:
-    """Those of a function of `math`, which gave y."""
+    """The failures of a function of `math`, which gave y."""
     outside, overflow = ValueError("math domain error"), OverflowError("math range error")
     if name in ("log", "log2", "log10"):
         yield functools.reduce(operator.or_, [each <= 0.0 for each in (x, *others)]), outside

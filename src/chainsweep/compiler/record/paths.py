@@ -3,9 +3,9 @@
 Calls to a helper that branches, such as a prior for each parameter, would multiply the paths. So if
 there are many, each helper that has no side effects is explored and joined within its own call.
 
-A call that raises at some points only is a branch too, if a `try` is around it. With none, it sets
-an alarm, which makes a density NaN there. So does a line in a long loop, once its failures have
-been seen to end in -inf. Whoever meets that NaN asks Python.
+A call that raises at some points only is a branch too, if a `try` is around it. With no `try` it
+sets an error flag, which makes a density NaN there, and the caller then asks Python. A line in a
+long loop does the same, once several of its failures have been seen to end in -inf.
 """
 
 import dis
@@ -20,28 +20,29 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.graph import cells as c
-from chainsweep.compiler.graph.cells import Cells
+from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import CURRENT, Graph, Node, Untraceable, where
+from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.record.arrays import (
     DECIDE,
     Number,
     Traced,
-    as_cells,
     as_python,
-    guarded,
+    as_tensor,
     is_logical,
     is_native,
 )
+from chainsweep.compiler.record.dispatch import run_handler
 from chainsweep.compiler.record.exceptions import FAIL, catching_site, from_here
 from chainsweep.compiler.record.library.numpy_functions import choose
-from chainsweep.compiler.record.sandbox import Globals, IsLibrary, Sandbox, is_meant
+from chainsweep.compiler.record.modules import Globals, python_would_raise
+from chainsweep.compiler.record.sandbox import IsLibrary, Sandbox
 
 FEW_PATHS, MAX_PATHS = 16, 256
 MAX_WORK = 600_000  # operations, over all paths
 
 MAX_REPEATS = 20_000
-FEW_REJECTIONS = 8  # by one line, after which its failures set the alarm
+FEW_REJECTIONS = 8  # by one line, after which its failures set the error flag
 # Where the user's function is defined, which is named if no one line of it is to blame.
 ENTRY: ContextVar[str | None] = ContextVar("entry", default=None)
 MUTATORS = {"append", "extend", "insert", "pop", "popleft", "popitem", "remove", "clear", "sort"}
@@ -51,7 +52,7 @@ MUTATORS |= {"add", "update", "setdefault", "reverse", "discard", "send", "next"
 Rejections = dict[Hashable, int]
 
 
-def is_users(names: Mapping[str, Any]) -> bool:
+def _is_copied(names: Mapping[str, Any]) -> bool:
     """Whether some globals are those of a copy of the user's code."""
     package = str(names.get("__name__")).partition(".")[0]
     return isinstance(names, Globals) and package not in ("chainsweep", "numpy")
@@ -60,7 +61,7 @@ def is_users(names: Mapping[str, Any]) -> bool:
 def place_of(error: BaseException) -> str | None:
     """The user's last line before an error."""
     frames = traceback.walk_tb(error.__traceback__)
-    places = [f"{at.f_code.co_filename}, line {n}" for at, n in frames if is_users(at.f_globals)]
+    places = [f"{at.f_code.co_filename}, line {n}" for at, n in frames if _is_copied(at.f_globals)]
     return places[-1] if places else None
 
 
@@ -70,14 +71,14 @@ def _rejects(value: Node) -> bool:
     return any(x.is_number and not x.value > -math.inf for x in terms)
 
 
-def _flattened(graph: Graph, result: Any) -> Cells:
+def _flattened(graph: Graph, result: Any) -> Tensor:
     if isinstance(result, Mapping):
         result = list(result.values())
     if isinstance(result, list | tuple):
         return np.concatenate([np.empty(0), *(_flattened(graph, part) for part in result)])
     if result is None or isinstance(result, str):
         graph.refuse(f"it returns {result!r}, which is not a number")
-    return as_cells(result).flatten()
+    return as_tensor(result).flatten()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -91,14 +92,14 @@ def _has_effects(code: CodeType) -> bool:
     return not MUTATORS.isdisjoint(code.co_names) or any(map(_has_effects, inner))
 
 
-def _join_flat(condition: Node, chosen: Cells | None, otherwise: Cells | None) -> Cells | None:
-    """None stands for a path that raises."""
+def _join_flat(condition: Node, chosen: Tensor | None, otherwise: Tensor | None) -> Tensor | None:
+    """Join the results of two paths. None stands for a path that raises."""
     if chosen is None and otherwise is None:
         return None
     if chosen is not None and otherwise is not None and len(chosen) != len(otherwise):
         raise Untraceable("its branches return different numbers of values")
     sides = [np.array([math.nan]) if x is None else x for x in (chosen, otherwise)]
-    return c.elementwise(lambda a, b: where(condition, a, b), *sides)
+    return t.elementwise(lambda a, b: where(condition, a, b), *sides)
 
 
 def _join_values(condition: Node, chosen: Any, otherwise: Any) -> Any:
@@ -112,14 +113,14 @@ def _join_values(condition: Node, chosen: Any, otherwise: Any) -> Any:
         raise ValueError("they differ in kind")
     if not is_logical(sides) and all(np.result_type(x).kind in "iu" for x in sides):
         raise ValueError("whole numbers may be meant as indices")
-    joined = guarded("if", choose, Number(condition, logical=True), chosen, otherwise)
+    joined = run_handler("if", choose, Number(condition, logical=True), chosen, otherwise)
     return as_python(joined, any(map(is_native, sides)))
 
 
 def _join_outcomes(condition: Node, chosen: Any, otherwise: Any) -> tuple[Any, Node]:
-    """Each is a helper's result, and whether the alarm is set."""
-    alarm = where(condition, chosen[1], otherwise[1])
-    return _join_values(condition, chosen[0], otherwise[0]), alarm
+    """Join two outcomes of a helper. Each is its result and the error flag."""
+    error_flag = where(condition, chosen[1], otherwise[1])
+    return _join_values(condition, chosen[0], otherwise[0]), error_flag
 
 
 class _Paths:
@@ -161,14 +162,8 @@ class _Paths:
 class _Attempt:
     """One try at recording a function in a new graph.
 
-    Parameters
-    ----------
-    function, size, is_library
-        As for `trace`.
-    apart
-        The helpers that cannot be joined within their calls, which it adds to; None for all.
-    rejections
-        Which it adds to. If it is None, every failure sets the alarm.
+    It adds to `unjoinable` the helpers that cannot be joined within their calls; with None, it
+    joins none. It also adds to `rejections`; with None, every failure sets the error flag.
     """
 
     def __init__(
@@ -176,15 +171,20 @@ class _Attempt:
         function: Callable[..., Any],
         size: int,
         is_library: IsLibrary,
-        apart: set[CodeType] | None,
+        unjoinable: set[CodeType] | None,
         rejections: Rejections | None,
     ) -> None:
-        self.function, self.size, self.is_library, self.apart = function, size, is_library, apart
+        self.function, self.size, self.is_library, self.unjoinable = (
+            function,
+            size,
+            is_library,
+            unjoinable,
+        )
         self.graph = Graph(size)
-        self.paths = _Paths(self._run, _join_flat, FEW_PATHS if apart is None else MAX_PATHS)
+        self.paths = _Paths(self._run, _join_flat, FEW_PATHS if unjoinable is None else MAX_PATHS)
         self.raised: BaseException | None = None
         self.rejections = rejections
-        self.alarm = self.graph.zero  # these two are of the path in hand
+        self.error_flag = self.graph.zero  # these two belong to the current path
         self.failed_at: tuple[Hashable, Node] | None = None
 
     def _fail(self, condition: Node, error: Exception) -> None:
@@ -201,7 +201,7 @@ class _Attempt:
                 )
             )
             if not is_branch:
-                self.alarm = self.alarm | condition
+                self.error_flag = self.error_flag | condition
                 return
             if not DECIDE.get()(condition):
                 return
@@ -209,15 +209,15 @@ class _Attempt:
         self.graph.failing = error
         raise error
 
-    def _run(self) -> Cells | None:
+    def _run(self) -> Tensor | None:
         graph, sandbox = self.graph, Sandbox(self.is_library, self._helper)
-        self.alarm, self.failed_at = graph.zero, None
+        self.error_flag, self.failed_at = graph.zero, None
         try:
-            x = Traced(c.cells_of(graph.input)[: self.size])
+            x = Traced(t.tensor_of(graph.input)[: self.size])
             values = _flattened(graph, from_here(sandbox.copy(self.function), x))
-            result = np.append(values, c.cell_of(where(self.alarm, math.nan, 0.0)))
+            result = np.append(values, t.entry_of(where(self.error_flag, math.nan, 0.0)))
         except (Exception, SystemExit) as error:
-            if graph.failure is None and not is_meant(error):
+            if graph.failure is None and not python_would_raise(error):
                 raise
             result, self.raised = None, self.raised or error
         if graph.failure is not None:
@@ -225,15 +225,15 @@ class _Attempt:
         # Only a path that ends with no branch after the failure shows what that leads to.
         last = next(reversed(self.paths.taken), None)
         if self.rejections and self.failed_at and self.failed_at[1] is last:
-            count = FEW_REJECTIONS if result is None else _rejects(c.number_at(result[0]))
+            count = FEW_REJECTIONS if result is None else _rejects(t.number_at(result[0]))
             self.rejections[self.failed_at[0]] += count
         return result
 
     def _helper(self, function: FunctionType) -> Any:
-        code, graph, apart = function.__code__, self.graph, self.apart
-        if not ENTRY.get() and is_users(function.__globals__):
+        code, graph, unjoinable = function.__code__, self.graph, self.unjoinable
+        if not ENTRY.get() and _is_copied(function.__globals__):
             ENTRY.set(f"{code.co_filename}, line {code.co_firstlineno}")
-        if apart is None:
+        if unjoinable is None:
             return function
         impure = inspect.isgeneratorfunction(function) or _has_effects(code)
 
@@ -242,28 +242,28 @@ class _Attempt:
             given = (*args, *kwargs.values())
             unsafe = impure or any(isinstance(x, Iterator | FunctionType) for x in given)
             graph.effects += unsafe
-            if unsafe or code in apart:
+            if unsafe or code in unjoinable:
                 return function(*args, **kwargs)
-            before, alarm = graph.effects, self.alarm
+            before, error_flag = graph.effects, self.error_flag
 
             def run() -> tuple[Any, Node]:
-                self.alarm = alarm
-                return function(*args, **kwargs), self.alarm
+                self.error_flag = error_flag
+                return function(*args, **kwargs), self.error_flag
 
             paths = _Paths(run, _join_outcomes, MAX_PATHS)
             try:
-                result, self.alarm = paths.explore({})
+                result, self.error_flag = paths.explore({})
                 if paths.count == 1 or graph.effects == before:
                     return result
             except (Exception, SystemExit):
                 if paths.count == 1:
                     raise
-            apart.add(code)
+            unjoinable.add(code)
             return graph.refuse("a helper's paths cannot be joined")
 
         return call
 
-    def results(self) -> tuple[Cells, BaseException | None]:
+    def results(self) -> tuple[Tensor, BaseException | None]:
         CURRENT.set(self.graph)
         FAIL.set(self._fail)
         if (results := self.paths.explore({})) is None:
@@ -274,7 +274,7 @@ class _Attempt:
 
 def explore(
     function: Callable[..., Any], size: int, is_library: IsLibrary, rejections: Rejections | None
-) -> tuple[Cells, BaseException | None]:
+) -> tuple[Tensor, BaseException | None]:
     """Run a function along all its paths. Its graph becomes current.
 
     Returns its flattened results, followed by a number that is NaN where it raises and otherwise
@@ -286,11 +286,11 @@ def explore(
     except Untraceable:
         if first.paths.count <= FEW_PATHS:
             raise
-    apart: set[CodeType] = set()
+    unjoinable: set[CodeType] = set()
     while True:
-        known = len(apart)
+        known = len(unjoinable)
         try:
-            return _Attempt(function, size, is_library, apart, rejections).results()
+            return _Attempt(function, size, is_library, unjoinable, rejections).results()
         except Untraceable:
-            if len(apart) == known:
+            if len(unjoinable) == known:
                 raise

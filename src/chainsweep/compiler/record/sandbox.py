@@ -4,15 +4,11 @@ Nothing is patched, and nothing of the user's is written to. A function is copie
 copy each name when it is first read; a class with its methods; an object with its attributes.
 """
 
-import builtins
 import copy
 import functools
 import inspect
 import random
-import site
 import sys
-import sysconfig
-import traceback
 from abc import ABCMeta
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -29,164 +25,37 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.graph import cells as c
-from chainsweep.compiler.graph.nodes import CURRENT, Untraceable, refuse
-from chainsweep.compiler.record.arrays import (
-    ATOMS,
-    HANDLERS,
-    Wrapper,
-    deep,
-    dispatch,
-    is_raised_on_purpose,
-    is_table,
-    is_traced,
-    plain,
-    stand_in_for,
-    wrapped,
+from chainsweep.compiler.graph import tensors as t
+from chainsweep.compiler.record.arrays import wrapped
+from chainsweep.compiler.record.modules import (
+    FunctionStandIn,
+    Globals,
+    ModuleStandIn,
+    TableConstructor,
+    package_of,
 )
-from chainsweep.compiler.record.library import failures, scipy_functions  # noqa: F401, for its rows
 from chainsweep.compiler.record.stand_ins import (
-    BUILTINS,
     SPECIAL,
     Distribution,
     Noise,
     is_scipys,
     vectorised,
 )
+from chainsweep.compiler.record.wrappers import ATOMS, Wrapper, is_table, plain, stand_in_for
 
 NUMERICAL = ("numpy", "scipy", "math", "random", "pylab", "pandas")
-INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+HEAP_TYPE = 1 << 9  # CPython's flag for a class that was made at run time
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-# Unset memory might hold the cells of an earlier trace.
+# Uninitialised memory might hold the tensors of an earlier trace.
 SUBSTITUTES: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 
 IsLibrary = Callable[[Mapping[str, Any]], bool]
 
 
-def is_installed(namespace: Mapping[str, Any]) -> bool:
-    """Whether a module, given by its globals, is part of Python or of an installed package.
-
-    chainsweep's own code does not count, but for the compiler's.
-    """
-    name = str(namespace.get("__name__"))
-    if name.partition(".")[0] == "chainsweep":
-        return name.startswith("chainsweep.compiler")
-    return name in sys.builtin_module_names or str(namespace.get("__file__")).startswith(INSTALLED)
-
-
-class Globals(dict[str, Any]):
-    """A module's names, each copied when it is first read."""
-
-    def __init__(self, sandbox: "Sandbox", original: dict[str, Any]) -> None:
-        known: dict[str, Any] = {
-            key: original[key] for key in ("__name__", "__package__", "__spec__") if key in original
-        }
-        importer = original.get("__builtins__", builtins)
-        importer = vars(importer) if isinstance(importer, ModuleType) else importer
-
-        def import_copy(name: str, _: Any = None, *args: Any, **kwargs: Any) -> Any:
-            return sandbox.copy(
-                importer.get("__import__", __import__)(name, original, *args, **kwargs)
-            )
-
-        super().__init__(known, __builtins__=BUILTINS | {"__import__": import_copy})
-        self.sandbox, self.original = sandbox, original
-
-    def __missing__(self, name: str) -> Any:
-        value = self[name] = self.sandbox.copy(self.original[name])
-        return value
-
-
-def is_meant(error: BaseException) -> bool:
-    """Whether Python would raise it too, and it is not the fault of a stand-in."""
-    *_, (last, _) = traceback.walk_tb(error.__traceback__)
-    if error is CURRENT.get().failing or str(error) == "math domain error":
-        return True
-    if isinstance(last.f_globals, Globals) and is_raised_on_purpose(error):
-        return True
-    return isinstance(error, ArithmeticError | np.linalg.LinAlgError | Warning | SystemExit)
-
-
-class Module(Wrapper):
-    """A module whose attributes are those of its `Globals`."""
-
-    __slots__ = ("_module", "_names")
-
-    def __init__(self, module: ModuleType, names: Globals) -> None:
-        object.__setattr__(self, "_module", module)
-        object.__setattr__(self, "_names", names)
-
-    def unwrapped(self) -> ModuleType:
-        return self._module
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self._names:  # by getattr, since a package may load its parts lazily
-            self._names[name] = self._names.sandbox.copy(getattr(self._module, name))
-        return self._names[name]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._names[name] = value
-
-
-class Function(Wrapper):
-    """A numerical library's function or callable object."""
-
-    def __init__(self, sandbox: "Sandbox", real: Any) -> None:
-        self._sandbox, self._real = sandbox, real
-        scipy_functions.register(real)
-
-    def unwrapped(self) -> Any:
-        return self._real
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        real = self._real
-        if not is_traced((args, kwargs)) or isinstance(real, np.ufunc) or real in HANDLERS:
-            return dispatch(real, *args, **kwargs)
-        source = inspect.unwrap(real)
-        if not isinstance(source, FunctionType) or _package(source) != "numpy":
-            return dispatch(real, *args, **kwargs)
-        try:
-            return self._sandbox.function(source)(*args, **kwargs)
-        except (Untraceable, Exception) as error:  # whose cause lies in code the user never saw
-            if is_meant(error):
-                raise
-            CURRENT.get().failure = None
-            refuse(f"the function {source.__name__} is not covered")
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._real, name)
-        return Function(self._sandbox, found) if callable(found) else wrapped(found)
-
-
-class Constructor(Function):
-    """A class of tables, which is handed whatever depends on the parameters as objects."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        def as_objects(leaf: Any) -> Any:
-            if not is_traced(leaf):
-                return plain(leaf)
-            if is_table(leaf):
-                refuse(f"a {self._real.__name__} is made of a table that depends on the parameters")
-            return leaf.__array__() if leaf.ndim else leaf
-
-        return wrapped(self._real(*deep(as_objects, args), **deep(as_objects, kwargs)))
-
-
-def _package(value: Any) -> str:
-    owner = getattr(value, "__self__", None)
-    name = getattr(value, "__module__", None) or type(value if owner is None else owner).__module__
-    return str(name).partition(".")[0]
-
-
 class Sandbox:
     """One copy of all that a function reaches.
 
-    Parameters
-    ----------
-    is_library
-        Says, of a module's globals, whether its code is to be left as it is.
-    decorate
-        Is applied to each copy of a user's function.
+    `is_library` is as for `record`, and `decorate` is applied to each copy of a user's function.
     """
 
     def __init__(self, is_library: IsLibrary, decorate: Callable[[FunctionType], Any]) -> None:
@@ -198,9 +67,9 @@ class Sandbox:
     def copy(self, value: Any) -> Any:
         result = self._copy(value)
         while self._unfilled:  # last, since a method's closure may hold its own class
-            cell, original = self._unfilled.pop()
+            variable, original = self._unfilled.pop()
             if original != CellType():
-                cell.cell_contents = self._copy(original.cell_contents)
+                variable.cell_contents = self._copy(original.cell_contents)
         return result
 
     def function(self, function: FunctionType) -> FunctionType:
@@ -223,11 +92,11 @@ class Sandbox:
             return self._array(value)
         if isinstance(value, ModuleType):
             if value.__name__.partition(".")[0] in NUMERICAL or not self.is_library(vars(value)):
-                return Module(value, self._names(vars(value)))
+                return ModuleStandIn(value, self._names(vars(value)))
             return value
         if isinstance(value, type):
             makes_tables = stand_in_for(value.__module__) and hasattr(value, "shape")
-            return Constructor(self, value) if makes_tables else self._class(value)
+            return TableConstructor(self.function, value) if makes_tables else self._class(value)
         if isinstance(value, FunctionType) and self._is_users_function(value):
             return self._function(value)
         if self._is_users(type(value)) or isinstance(value, SimpleNamespace):
@@ -263,22 +132,24 @@ class Sandbox:
             return self._copy(value.py_func)
         if hasattr(value, "cache_clear"):
             return self._copy(value.__wrapped__)
-        if callable(value) and _package(value) in NUMERICAL:
-            return Function(self, SUBSTITUTES.get(value, value) if value.__hash__ else value)
+        if callable(value) and package_of(value) in NUMERICAL:
+            return FunctionStandIn(
+                self.function, SUBSTITUTES.get(value, value) if value.__hash__ else value
+            )
         return value
 
     def _array(self, array: np.ndarray) -> Any:
         own = np.array(array) if isinstance(array, np.memmap) else array.copy()
-        if type(own) is np.ndarray and c.varies(own):
-            own[c.varying(own)] = np.nan
+        if type(own) is np.ndarray and t.varies(own):
+            own[t.varying(own)] = np.nan
         return wrapped(own)
 
     def _names(self, original: dict[str, Any]) -> Globals:
         if id(original) not in self._globals:
-            self._globals[id(original)] = Globals(self, original)
+            self._globals[id(original)] = Globals(self.copy, original)
         return self._globals[id(original)]
 
-    def _cell(self, original: CellType) -> CellType:
+    def _closure_variable(self, original: CellType) -> CellType:
         if id(original) not in self._copies:
             self._unfilled.append((self._keep(original, CellType()), original))
         return self._copies[id(original)][1]
@@ -286,7 +157,7 @@ class Sandbox:
     def _function(self, function: FunctionType) -> FunctionType:
         if isinstance(getattr(inspect.unwrap(function), "__globals__", None), Globals):
             return function
-        closure = tuple(map(self._cell, function.__closure__ or ()))
+        closure = tuple(map(self._closure_variable, function.__closure__ or ()))
         users = self._is_users_function(function)
         decorator = users and self.is_library(function.__globals__)
         names = function.__globals__ if decorator else self._names(function.__globals__)
@@ -312,6 +183,7 @@ class Sandbox:
         return not self.is_library(function.__globals__) or not self.is_library(inner)
 
     def _is_users(self, kind: type) -> bool:
+        """Whether to copy a class. Its methods' globals decide, if its module does not."""
         if type(kind) not in (type, ABCMeta) or issubclass(kind, BaseException):
             return False
         module = sys.modules.get(kind.__module__)
@@ -319,7 +191,7 @@ class Sandbox:
             return True
         methods = [x for x in vars(kind).values() if isinstance(x, FunctionType)]
         if module is None:
-            return bool(kind.__flags__ & 512) and all(
+            return bool(kind.__flags__ & HEAP_TYPE) and all(
                 not self.is_library(x.__globals__) for x in methods
             )
         return any(
@@ -345,7 +217,7 @@ class Sandbox:
         if isinstance(value, list | tuple | dict | set):
             result = self._container(value, kind)
         else:
-            base = next(x for x in kind.__mro__ if not x.__flags__ & 512)  # the first in C
+            base = next(x for x in kind.__mro__ if not x.__flags__ & HEAP_TYPE)  # the first in C
             result = self._keep(value, base.__new__(kind))
         if hasattr(value, "__dict__"):
             vars(result).update({name: self._copy(x) for name, x in vars(value).items()})

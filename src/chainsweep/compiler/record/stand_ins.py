@@ -9,34 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.graph.cells import cell_of
 from chainsweep.compiler.graph.nodes import CURRENT, refuse
+from chainsweep.compiler.graph.tensors import entry_of
 from chainsweep.compiler.record.arrays import (
-    HANDLERS,
     Number,
-    Selection,
     Traced,
-    Wrapper,
+    TracedSelection,
     apply_ufunc,
     as_python,
     asarray,
-    deep,
-    dispatch,
     entrywise,
-    guarded,
-    handled,
     is_native,
     is_traced,
-    plain,
     traced,
     unlabelled,
     wrapped,
 )
+from chainsweep.compiler.record.dispatch import HANDLERS, dispatch, emulate, run_handler
 from chainsweep.compiler.record.exceptions import FAIL
 from chainsweep.compiler.record.library.numpy_functions import choose, move
 from chainsweep.compiler.record.library.reductions import product, total
-from chainsweep.compiler.record.library.tables import Table
+from chainsweep.compiler.record.library.tables import TracedTable
 from chainsweep.compiler.record.ufuncs import FORMULAS
+from chainsweep.compiler.record.wrappers import Wrapper, deep, plain
 
 
 class Float(Wrapper):
@@ -68,12 +63,12 @@ class Float(Wrapper):
 
 
 def _example(value: Any) -> Any:
-    """Something of the kind that a value would be in Python."""
+    """An object of the type that a value would have if it were not traced."""
     if isinstance(value, Traced):
         if type(value) is not Number:
             return np.empty((0, 0))
         return as_python(value.dtype.type(), value.native)
-    if isinstance(value, Table):
+    if isinstance(value, TracedTable):
         return value._real
     return value.unwrapped() if isinstance(value, Float) else value
 
@@ -88,7 +83,7 @@ def _extreme(builtin: Callable[..., Any], ufunc: str) -> Callable[..., Any]:
         items = list(args[0]) if len(args) == 1 else args
         if "key" in options or not is_traced(items) or isinstance(items[0], tuple | list):
             return builtin(items, **options)
-        best = guarded(builtin.__name__, functools.reduce, better, items)
+        best = run_handler(builtin.__name__, functools.reduce, better, items)
         return as_python(best, any(map(is_native, items)))  # 1 / max(0.0, x) may raise
 
     return extreme
@@ -111,14 +106,14 @@ def _truth(decisive: bool) -> Callable[[Iterable[Any]], Any]:
                     return decisive
         finally:
             FAIL.reset(token)
-        return as_python(traced(cell_of(settled if decisive else ~settled), logical=True))
+        return as_python(traced(entry_of(settled if decisive else ~settled), logical=True))
 
     return truth
 
 
 def _sum(items: Iterable[Any], start: Any = 0) -> Any:
     if isinstance(items, Traced) and is_traced(items):
-        return start + guarded("sum", total, items, 0)
+        return start + run_handler("sum", total, items, 0)
     return sum(items, start)
 
 
@@ -131,7 +126,7 @@ BUILTINS = vars(builtins) | {
     "any": _truth(True),
     "all": _truth(False),
     "sum": _sum,
-    "len": lambda items: items.size if type(items) is Selection else len(items),
+    "len": lambda items: items.size if type(items) is TracedSelection else len(items),
 }
 
 _NUMPY_NAMES = {"lgamma": "gammaln", "pow": "power"} | {
@@ -237,7 +232,7 @@ class Distribution(Wrapper):
         if is_traced((args, kwargs)) and is_scipys(getattr(self._real, "__self__", self._real)):
             refuse(f"{self._name} is not covered")
         args, kwargs = deep(lambda x: unlabelled(x) if is_traced(x) else plain(x), (args, kwargs))
-        result = handled(self._name, functools.partial(entrywise, self._real), *args, **kwargs)
+        result = emulate(self._name, functools.partial(entrywise, self._real), *args, **kwargs)
         frozen = type(result).__name__.lower().endswith("frozen")
         return Distribution(result, self._name) if frozen else wrapped(result)
 

@@ -5,16 +5,10 @@ import itertools
 import math
 from collections.abc import Callable
 
-from chainsweep.compiler.derive.vjps import ROOT_PI, sign
-from chainsweep.compiler.graph.nodes import (
-    ARITHMETIC,
-    FUNCTIONS,
-    LOGIC,
-    Node,
-    call,
-    where,
-    with_slopes,
-)
+from chainsweep.compiler.graph.nodes import Node, call, where, with_slopes
+from chainsweep.compiler.graph.operation import OPERATIONS, Elementwise
+from chainsweep.compiler.operations.arithmetic import sign
+from chainsweep.compiler.operations.functions import ROOT_PI
 from chainsweep.compiler.simd.special import BERNOULLI, SHIFT
 
 exp, log, log1p, gammaln, floor, equal = (
@@ -191,8 +185,9 @@ def _xor(a: Node, b: Node) -> Node:
     return call("not_equal", ~a, ~b)
 
 
+ELEMENTWISE = {name for name, op in OPERATIONS.items() if type(op) is Elementwise} - {"identity"}
 TESTS: dict[str, Callable[..., Node]] = {
-    **{name: functools.partial(call, name) for name in LOGIC},
+    **{name: functools.partial(call, name) for name, op in OPERATIONS.items() if op.is_logical},
     "greater": Node.__gt__,
     "greater_equal": Node.__ge__,
     "logical_xor": _xor,
@@ -204,14 +199,14 @@ TESTS: dict[str, Callable[..., Node]] = {
     "signbit": lambda x: call("copysign", 1.0, x) < 0.0,
 }
 # What these mean when every operand is true or false.
-ON_TRUTHS = {
+ON_BOOLEANS = {
     **dict.fromkeys(["bitwise_and", "multiply", "minimum"], "logical_and"),
     **dict.fromkeys(["bitwise_or", "add", "maximum"], "logical_or"),
     "bitwise_xor": "logical_xor",
     "invert": "logical_not",
 }
 FORMULAS: dict[str, Callable[..., Node]] = {
-    **{name: functools.partial(call, name) for name in ARITHMETIC | FUNCTIONS},
+    **{name: functools.partial(call, name) for name in ELEMENTWISE},
     **TESTS,
     **dict.fromkeys(["positive", "conjugate"], lambda x: x),
     **dict.fromkeys(["power", "float_power"], power),

@@ -4,6 +4,7 @@ So that every CPU gives the same bits, what is not traced (a draw, or a constant
 uses only arithmetic, square roots and the functions of `compiler`.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,6 +22,12 @@ from chainsweep.mcmc.protocols import (
 )
 from chainsweep.mcmc.targets.scaled import Scaled
 from chainsweep.settings import Floats
+from chainsweep.usercode.inspection.libraries import is_library
+
+
+def _is_not_a_target(names: Mapping[str, Any]) -> bool:
+    """Whether the tracer is to leave a module as it is. It copies the targets' own code."""
+    return is_library(names) and not str(names.get("__name__")).startswith(__package__)
 
 
 class Marginals(NamedTuple):
@@ -51,10 +58,12 @@ class TracedTarget(Scaled):
 
     @cached_property
     def _compiled(self) -> Any:
-        from chainsweep.compiler.program import trace  # slow to import, and planning needs none
+        from chainsweep.compiler.program import compile_density  # planning needs no tracer
+        from chainsweep.compiler.recording import record
 
         potential, shrink = self.potential, 1 / self.scales() if self.is_scaled else 1.0
-        return trace(lambda x: -potential(x * shrink), self.dimension).function
+        recording = record(lambda x: -potential(x * shrink), self.dimension, _is_not_a_target)
+        return compile_density(recording)
 
     def density(self, eigenbasis: bool = False) -> Density:
         from chainsweep.compiler.function import with_own_workspace

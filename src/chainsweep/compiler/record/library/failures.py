@@ -1,7 +1,7 @@
 """Where the linear algebra and the distributions of NumPy and SciPy raise.
 
-Each row takes a call's result and its arguments. A test that would slow every model is made only
-if an `except` may see the error. Without one, the result there is NaN, which means the same.
+Each function takes a call's result and its arguments. A test that would slow every model is made
+only if an `except` may see the error. Otherwise the result there is simply NaN.
 """
 
 import functools
@@ -12,19 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from chainsweep.compiler.graph import matrices
+from chainsweep.compiler.operations import solvers
 from chainsweep.compiler.record import exceptions
-from chainsweep.compiler.record.arrays import (
-    FAILURES,
-    as_cells,
-    asarray,
-    deep,
-    fail_where,
-    is_traced,
-    raise_all,
-)
+from chainsweep.compiler.record.arrays import as_tensor, asarray, is_traced
+from chainsweep.compiler.record.dispatch import FAILURES, fail_where, raise_all
 from chainsweep.compiler.record.exceptions import catching_site
 from chainsweep.compiler.record.library.linear_algebra import cholesky
+from chainsweep.compiler.record.wrappers import deep
 
 SINGULAR = 1e6 * np.finfo(float).eps  # SciPy's least ratio of a covariance's eigenvalues
 POWER_ITERATIONS = 8
@@ -57,8 +51,8 @@ def _substituted(x: Any, a: Any, *_: Any, unit_diagonal: bool = False, **__: Any
 
 
 def _solved(x: Any, a: Any, b: Any = 0.0, *_: Any, **__: Any) -> None:
-    cells = as_cells(a)
-    if matrices.is_lower(cells) or matrices.is_lower(cells.mT):
+    tensor = as_tensor(a)
+    if solvers.is_lower(tensor) or solvers.is_lower(tensor.mT):
         _substituted(x, a)
     elif is_traced(a):
         fail_where(~_is_finite(x) & _is_finite(a) & _is_finite(b), LinAlgError("Singular matrix"))

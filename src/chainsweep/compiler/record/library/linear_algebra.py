@@ -8,19 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsweep.compiler.graph import cells as c
-from chainsweep.compiler.graph import matrices
-from chainsweep.compiler.graph.cells import Cells
-from chainsweep.compiler.record.arrays import (
-    apply_ufunc,
-    as_cells,
-    asarray,
-    dispatch,
-    plain,
-    traced,
-)
+from chainsweep.compiler.graph import tensors as t
+from chainsweep.compiler.graph.tensors import Tensor
+from chainsweep.compiler.operations import products, solvers
+from chainsweep.compiler.record.arrays import apply_ufunc, as_tensor, asarray, traced
+from chainsweep.compiler.record.dispatch import dispatch
 from chainsweep.compiler.record.library.reductions import largest, product, sums_of_products, total
 from chainsweep.compiler.record.library.signatures import handles
+from chainsweep.compiler.record.wrappers import plain
 
 
 class SlogdetResult(NamedTuple):
@@ -28,7 +23,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Any
 
 
-def stacked(function: Callable[..., Cells], *operands: Cells) -> Cells:
+def stacked(function: Callable[..., Tensor], *operands: Tensor) -> Tensor:
     """Apply a function of matrices to each of a stack of them."""
     stack = np.broadcast_shapes(*(x.shape[:-2] for x in operands))
     full = [np.broadcast_to(x, stack + x.shape[-2:]) for x in operands]
@@ -36,21 +31,21 @@ def stacked(function: Callable[..., Cells], *operands: Cells) -> Cells:
     return results.reshape(stack + results.shape[1:])
 
 
-def _products(a: Cells, b: Cells) -> Cells:
+def _products(a: Tensor, b: Tensor) -> Tensor:
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(f"the shapes {a.shape} and {b.shape} do not match")
     if b.ndim == 2:
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        return matrices.matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])
-    if max(a[..., 0, 0].size, b[..., 0, 0].size) <= c.SHORT:
-        return stacked(matrices.matmul, a, b)
-    terms = c.multiply(a[..., None], b[..., None, :, :])
-    return c.reduce("sum", terms, [terms.ndim - 2])
+        return products.matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])
+    if max(a[..., 0, 0].size, b[..., 0, 0].size) <= t.SHORT:
+        return stacked(products.matmul, a, b)
+    terms = t.multiply(a[..., None], b[..., None, :, :])
+    return t.reduce("sum", terms, [terms.ndim - 2])
 
 
 @handles(np.matmul, np.linalg.matmul)
 def matmul(left: Any, right: Any) -> Any:
-    a, b = as_cells(left), as_cells(right)
+    a, b = as_tensor(left), as_tensor(right)
     result = _products(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
     result = result.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
     return sums_of_products(result, left, right)
@@ -58,7 +53,7 @@ def matmul(left: Any, right: Any) -> Any:
 
 @handles(np.tensordot)
 def tensordot(left: Any, right: Any, axes: Any = 2) -> Any:
-    a, b = as_cells(left), as_cells(right)
+    a, b = as_tensor(left), as_tensor(right)
     ours, theirs = plain(axes) if np.iterable(plain(axes)) else (range(-axes, 0), range(axes))
     count = np.size(ours)
     a, b = np.moveaxis(a, ours, range(-count, 0)), np.moveaxis(b, theirs, range(count))
@@ -82,8 +77,8 @@ def inner(a: Any, b: Any) -> Any:
 
 @handles(np.vecdot)
 def vecdot(a: Any, b: Any, *, axis: int = -1) -> Any:
-    terms = c.multiply(*(np.moveaxis(as_cells(x), axis, -1) for x in (a, b)))
-    return sums_of_products(c.reduce("sum", terms, [terms.ndim - 1]), a, b)
+    terms = t.multiply(*(np.moveaxis(as_tensor(x), axis, -1) for x in (a, b)))
+    return sums_of_products(t.reduce("sum", terms, [terms.ndim - 1]), a, b)
 
 
 @handles(np.linalg.multi_dot)
@@ -122,8 +117,8 @@ def matrix_power(a: Any, n: int) -> Any:
     return half @ half @ a if n % 2 else half @ half
 
 
-def _subscripts(text: str, operands: list[Cells]) -> tuple[list[str], str]:
-    """Those of each operand and of the result, with any ellipsis written out."""
+def _subscripts(text: str, operands: list[Tensor]) -> tuple[list[str], str]:
+    """The subscripts of each operand and of the result, with any ellipsis written out."""
     inputs, arrow, output = text.replace(" ", "").partition("->")
     spare = "".join(letter for letter in string.ascii_letters if letter not in text)
     terms = inputs.split(",")
@@ -137,19 +132,19 @@ def _subscripts(text: str, operands: list[Cells]) -> tuple[list[str], str]:
     return terms, output.replace("...", dots)
 
 
-def _only(cells: Cells, letters: str, kept: str) -> tuple[Cells, str]:
+def _only(tensor: Tensor, letters: str, kept: str) -> tuple[Tensor, str]:
     """Take the diagonals of repeated letters, and sum over those that are not kept."""
     unique = "".join(dict.fromkeys(letters))
     if unique != letters:
-        cells = np.einsum(f"{letters}->{unique}", cells)  # a view
+        tensor = np.einsum(f"{letters}->{unique}", tensor)  # a view
     if dropped := [axis for axis, letter in enumerate(unique) if letter not in kept]:
-        cells = c.reduce("sum", cells, dropped)
-    return cells, "".join(letter for letter in unique if letter in kept)
+        tensor = t.reduce("sum", tensor, dropped)
+    return tensor, "".join(letter for letter in unique if letter in kept)
 
 
-def _arranged(cells: Cells, letters: str, order: str) -> Cells:
+def _arranged(tensor: Tensor, letters: str, order: str) -> Tensor:
     """With one axis for each letter of `order`, of length 1 if it lacks that letter."""
-    moved = cells.transpose([letters.index(letter) for letter in order if letter in letters])
+    moved = tensor.transpose([letters.index(letter) for letter in order if letter in letters])
     return np.expand_dims(moved, [at for at, letter in enumerate(order) if letter not in letters])
 
 
@@ -157,7 +152,7 @@ def _arranged(cells: Cells, letters: str, order: str) -> Cells:
 def einsum(subscripts: str, *arrays: Any) -> Any:
     if not isinstance(subscripts, str):
         raise TypeError("its subscripts are not a string")
-    operands = list(map(as_cells, arrays))
+    operands = list(map(as_tensor, arrays))
     terms, output = _subscripts(subscripts, operands)
     result, letters = _only(operands[0], terms[0], output + "".join(terms[1:]))
     for at in range(1, len(terms)):
@@ -166,11 +161,11 @@ def einsum(subscripts: str, *arrays: Any) -> Any:
         shared = [letter for letter in letters if letter in others]
         if shared and not any(letter in later for letter in shared):
             axes = [[names.index(letter) for letter in shared] for names in (letters, others)]
-            result = as_cells(tensordot(traced(result), traced(other), axes))
+            result = as_tensor(tensordot(traced(result), traced(other), axes))
             letters = "".join(letter for letter in letters + others if letter not in shared)
         else:
             both = "".join(dict.fromkeys(letters + others))
-            result = c.multiply(_arranged(result, letters, both), _arranged(other, others, both))
+            result = t.multiply(_arranged(result, letters, both), _arranged(other, others, both))
             result, letters = _only(result, both, later)
     return sums_of_products(_arranged(result, letters, output), *arrays)
 
@@ -188,22 +183,22 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return total(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
 
 
-def square(a: Any) -> Cells:
-    cells = as_cells(a)
-    if cells.ndim < 2 or cells.shape[-1] != cells.shape[-2]:
-        raise ValueError(f"a matrix of shape {cells.shape} is not square")
-    return cells
+def square(a: Any) -> Tensor:
+    tensor = as_tensor(a)
+    if tensor.ndim < 2 or tensor.shape[-1] != tensor.shape[-2]:
+        raise ValueError(f"a matrix of shape {tensor.shape} is not square")
+    return tensor
 
 
 @handles(np.linalg.cholesky)
 def cholesky(a: Any, *, upper: bool = False) -> Any:
-    factor = traced(stacked(matrices.cholesky, square(a).mT if upper else square(a)))
+    factor = traced(stacked(solvers.cholesky, square(a).mT if upper else square(a)))
     return factor.mT if upper else factor
 
 
-def solved(method: Callable[[Cells, Cells], Cells], a: Any, b: Any) -> Any:
+def solved(method: Callable[[Tensor, Tensor], Tensor], a: Any, b: Any) -> Any:
     """Solve for a vector, a matrix or a stack of matrices."""
-    a, b = square(a), as_cells(b)
+    a, b = square(a), as_tensor(b)
     right = b[:, None] if b.ndim == 1 else b
     if right.shape[-2] != a.shape[-1]:
         raise ValueError(f"the shapes {a.shape} and {b.shape} do not match")
@@ -213,7 +208,7 @@ def solved(method: Callable[[Cells, Cells], Cells], a: Any, b: Any) -> Any:
 
 @handles(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
-    return solved(matrices.solve, a, b)
+    return solved(solvers.solve, a, b)
 
 
 @handles(np.linalg.inv)
@@ -223,15 +218,15 @@ def inv(a: Any) -> Any:
 
 @handles(np.linalg.slogdet)
 def slogdet(a: Any) -> SlogdetResult:
-    def of_one(matrix: Cells) -> Cells:
-        if not matrices.is_lower(matrix) and not matrices.is_lower(matrix.T):
-            return np.array(matrices.eliminate(matrix, np.eye(len(matrix)))[1:])
+    def of_one(matrix: Tensor) -> Tensor:
+        if not solvers.is_lower(matrix) and not solvers.is_lower(matrix.T):
+            return np.array(solvers.eliminate(matrix, np.eye(len(matrix)))[1:])
         diagonal = traced(np.diag(matrix))
         sign, size = (
             product(apply_ufunc("sign", diagonal)),
             total(apply_ufunc("log", abs(diagonal))),
         )
-        return as_cells([sign, size])
+        return as_tensor([sign, size])
 
     return SlogdetResult(*traced(np.moveaxis(stacked(of_one, square(a)), -1, 0)))
 

@@ -16,29 +16,28 @@ from chainsweep.compiler.graph import nodes as graph
 from chainsweep.compiler.record.arrays import (
     Traced,
     apply_ufunc,
-    as_cells,
+    as_tensor,
     asarray,
-    deep,
-    dispatch,
     elementwise,
     is_logical,
     is_traced,
-    plain,
     traced,
 )
+from chainsweep.compiler.record.dispatch import dispatch
 from chainsweep.compiler.record.library.signatures import handles
+from chainsweep.compiler.record.wrappers import deep, plain
 
 
 def move(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Let a function that only moves entries act on the cells themselves."""
+    """Let a function that only moves entries act on the tensors themselves."""
     if kwargs.get("order") in ("A", "K") and function in (np.ravel, np.reshape):
-        raise ValueError(f"it has order={kwargs['order']!r}")  # cells may lie otherwise in memory
+        raise ValueError(f"it has order={kwargs['order']!r}")  # its memory order may differ
 
-    truths = []
+    booleans = []
 
     def unwrap(leaf: Any) -> Any:
-        truths.append(isinstance(leaf, Traced) and leaf.logical)
-        return as_cells(leaf) if is_traced(leaf) else plain(leaf)
+        booleans.append(isinstance(leaf, Traced) and leaf.logical)
+        return as_tensor(leaf) if is_traced(leaf) else plain(leaf)
 
     def example(leaf: Any) -> Any:
         return np.zeros(leaf.shape, asarray(leaf).dtype) if is_traced(leaf) else plain(leaf)
@@ -55,8 +54,8 @@ def move(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return traced(leaf, like.dtype == bool)
 
     result = function(*deep(unwrap, args), **deep(unwrap, kwargs))
-    # Cells are all floats, so it takes a second call to show which results are truths.
-    like = function(*deep(example, args), **deep(example, kwargs)) if any(truths) else result
+    # Tensors are all floats, so it takes a second call to show which results are booleans.
+    like = function(*deep(example, args), **deep(example, kwargs)) if any(booleans) else result
     return wrap(result, like)
 
 
@@ -130,7 +129,7 @@ def result_type(*args: Any) -> Any:
 @handles(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any) -> None:
     length = min(a.shape)
-    a[(np.arange(length),) * a.ndim] = traced(np.resize(as_cells(val), length))
+    a[(np.arange(length),) * a.ndim] = traced(np.resize(as_tensor(val), length))
 
 
 @handles(np.copyto)

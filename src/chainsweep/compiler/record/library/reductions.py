@@ -10,21 +10,20 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from chainsweep.compiler.graph import cells as c
-from chainsweep.compiler.graph import matrices
 from chainsweep.compiler.graph import nodes as graph
+from chainsweep.compiler.graph import tensors as t
+from chainsweep.compiler.operations import products
 from chainsweep.compiler.record.arrays import (
-    Selection,
+    TracedSelection,
     apply_ufunc,
-    as_cells,
+    as_tensor,
     asarray,
-    dispatch,
     elementwise,
     is_logical,
     is_traced,
-    plain,
     traced,
 )
+from chainsweep.compiler.record.dispatch import dispatch
 from chainsweep.compiler.record.library.numpy_functions import (
     broadcast_arrays,
     choose,
@@ -33,6 +32,7 @@ from chainsweep.compiler.record.library.numpy_functions import (
 )
 from chainsweep.compiler.record.library.signatures import handles
 from chainsweep.compiler.record.ufuncs import bounded_exp
+from chainsweep.compiler.record.wrappers import plain
 
 MAX_SORTED, MAX_KNOTS = 32, 1000
 
@@ -45,13 +45,13 @@ def _reduction(op: str, neutral: float) -> Callable[..., Any]:
     def reduce(
         a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None, where: Any = True
     ) -> Any:
-        if type(a) is Selection:
+        if type(a) is TracedSelection:
             a, axis = a.filled(neutral), None
-        cells = as_cells(a if where is True else choose(where, a, neutral))
-        axes = _axes(axis, cells.ndim)
-        result = c.reduce(op, cells, axes)
+        tensor = as_tensor(a if where is True else choose(where, a, neutral))
+        axes = _axes(axis, tensor.ndim)
+        result = t.reduce(op, tensor, axes)
         reduced = traced(np.expand_dims(result, axes) if keepdims else result)
-        return reduced if initial is None else elementwise(c.COMBINE[op], reduced, initial)
+        return reduced if initial is None else elementwise(t.COMBINE[op], reduced, initial)
 
     return reduce
 
@@ -147,17 +147,17 @@ def _running(name: str, a: Any, axis: int | None = None) -> Any:
     """The partial results of a ufunc's reduction."""
     if axis is None:
         a, axis = asarray(a).ravel(), 0
-    cells = np.moveaxis(as_cells(a), axis, -1)
-    if name == "add" and cells.shape[-1] > c.SHORT and cells.size:
-        result = matrices.cumsum(cells.reshape(-1, cells.shape[-1])).reshape(cells.shape)
+    tensor = np.moveaxis(as_tensor(a), axis, -1)
+    if name == "add" and tensor.shape[-1] > t.SHORT and tensor.size:
+        result = products.cumsum(tensor.reshape(-1, tensor.shape[-1])).reshape(tensor.shape)
         return traced(np.moveaxis(result, -1, axis))
     logical = name.startswith(("logical", "bitwise")) or (
         is_logical(a) and name in ("maximum", "minimum")
     )
-    layers = traced(np.moveaxis(cells, -1, 0))
+    layers = traced(np.moveaxis(tensor, -1, 0))
     layers = layers != 0 if logical else layers
     partial = list(itertools.accumulate(layers, functools.partial(apply_ufunc, name)))
-    return traced(np.moveaxis(as_cells(partial), 0, axis), logical)
+    return traced(np.moveaxis(as_tensor(partial), 0, axis), logical)
 
 
 handles(np.cumsum)(functools.partial(_running, "add"))
@@ -167,16 +167,16 @@ handles(np.ufunc.accumulate)(lambda ufunc, a, axis=0: _running(ufunc.__name__, a
 
 @handles(np.diff)
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
-    cells = as_cells(a)
-    edge = np.take(cells, [0], axis).shape
+    tensor = as_tensor(a)
+    edge = np.take(tensor, [0], axis).shape
     given = [part for part in (prepend, a, append) if part is not None] if n else [a]
-    parts = [x if x.ndim else np.broadcast_to(x, edge) for x in map(as_cells, given)]
+    parts = [x if x.ndim else np.broadcast_to(x, edge) for x in map(as_tensor, given)]
     result = traced(np.moveaxis(np.concatenate(parts, axis), axis, -1), is_logical(given))
     for _ in range(n):
         result = apply_ufunc(
             "not_equal" if result.logical else "subtract", result[..., 1:], result[..., :-1]
         )
-    return traced(np.moveaxis(result.cells, -1, axis), result.logical)
+    return traced(np.moveaxis(result.tensor, -1, axis), result.logical)
 
 
 def shift_for_exp(a: Any, axis: Any) -> Any:
@@ -192,16 +192,16 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
     if b is not None:
         a, b = broadcast_arrays(a, b)
         a = choose(b == 0, -math.inf, a)
-    cells = as_cells(a)
-    axes = _axes(axis, cells.ndim)
-    if b is None and len(axes) == 1 and cells.shape[axes[0]] == 2:  # one exponential, not two
-        result = apply_ufunc("logaddexp", *map(traced, np.split(cells, 2, axes[0])))
+    tensor = as_tensor(a)
+    axes = _axes(axis, tensor.ndim)
+    if b is None and len(axes) == 1 and tensor.shape[axes[0]] == 2:  # one exponential, not two
+        result = apply_ufunc("logaddexp", *map(traced, np.split(tensor, 2, axes[0])))
     else:
         shift = shift_for_exp(a, axes)
-        terms = elementwise(bounded_exp, traced(cells) - shift)
+        terms = elementwise(bounded_exp, traced(tensor) - shift)
         result = apply_ufunc("log", total(terms if b is None else terms * b, axes, keepdims=True))
         result = result + shift
-    return result if keepdims else traced(as_cells(result).squeeze(axes))
+    return result if keepdims else traced(as_tensor(result).squeeze(axes))
 
 
 REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
@@ -244,7 +244,7 @@ def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
 def bincount(x: Any, weights: Any, minlength: int = 0) -> Any:
     groups = np.asarray(plain(x), np.int64)
     return traced(
-        c.accumulate(as_cells(weights), groups, len(np.bincount(groups, None, minlength)))
+        t.accumulate(as_tensor(weights), groups, len(np.bincount(groups, None, minlength)))
     )
 
 
@@ -253,8 +253,8 @@ def add_at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
     if ufunc not in (np.add, np.subtract):
         raise TypeError("only add.at and subtract.at are")
     groups = np.arange(a.size).reshape(a.shape)[plain(indices)]
-    terms = np.broadcast_to(as_cells(b), groups.shape)
-    sums = c.accumulate(terms.reshape(-1), groups.reshape(-1), a.size).reshape(a.shape)
+    terms = np.broadcast_to(as_tensor(b), groups.shape)
+    sums = t.accumulate(terms.reshape(-1), groups.reshape(-1), a.size).reshape(a.shape)
     a[...] = apply_ufunc(ufunc.__name__, a, traced(sums))
 
 
@@ -272,7 +272,7 @@ def sort(a: Any, axis: int | None = -1) -> Any:
     """By exchanges of neighbours, which need no branch."""
     if axis is None:
         a, axis = asarray(a).ravel(), 0
-    layers = list(traced(np.moveaxis(as_cells(a), axis, 0)))
+    layers = list(traced(np.moveaxis(as_tensor(a), axis, 0)))
     if len(layers) > MAX_SORTED:
         raise ValueError(f"it has more than {MAX_SORTED} entries")
     for turn in range(len(layers)):
@@ -280,15 +280,15 @@ def sort(a: Any, axis: int | None = -1) -> Any:
             low, high = layers[at : at + 2]
             swap = (high < low) | (low != low)
             layers[at : at + 2] = choose(swap, high, low), choose(swap, low, high)
-    return traced(np.moveaxis(as_cells(layers), 0, axis), is_logical(a))
+    return traced(np.moveaxis(as_tensor(layers), 0, axis), is_logical(a))
 
 
 @handles(np.median)
 def median(a: Any, axis: Any = None) -> Any:
-    cells = as_cells(a)
-    axes = _axes(axis, cells.ndim)
-    cells = np.moveaxis(cells, axes, range(len(axes)))
-    ordered = sort(traced(cells.reshape(-1, *cells.shape[len(axes) :])), 0)
+    tensor = as_tensor(a)
+    axes = _axes(axis, tensor.ndim)
+    tensor = np.moveaxis(tensor, axes, range(len(axes)))
+    ordered = sort(traced(tensor.reshape(-1, *tensor.shape[len(axes) :])), 0)
     middle = mean(ordered[[(len(ordered) - 1) // 2, len(ordered) // 2]], 0)
     return choose(ordered[-1] != ordered[-1], math.nan, middle)
 
@@ -323,16 +323,16 @@ def polyval(p: Any, x: Any) -> Any:
     return functools.reduce(lambda y, term: y * x + term, asarray(p), traced(np.zeros(x.shape)))
 
 
-def sums_of_products(cells: c.Cells, *factors: Any) -> Any:
-    """Their stand-in. If all the factors are truths, NumPy's sum is an `or`."""
-    return traced(cells) != 0 if is_logical(factors) else traced(cells)
+def sums_of_products(tensor: t.Tensor, *factors: Any) -> Any:
+    """The stand-in for such sums. If all the factors are booleans, NumPy's sum is an `or`."""
+    return traced(tensor) != 0 if is_logical(factors) else traced(tensor)
 
 
 @handles(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    short, long = sorted((as_cells(a), as_cells(v)), key=len)
+    short, long = sorted((as_tensor(a), as_tensor(v)), key=len)
     windows = sliding_window_view(np.pad(long, len(short) - 1), len(short))
     cut = {"full": 0, "same": (len(short) - 1) // 2, "valid": len(short) - 1}[mode]
     length = {"full": len(windows), "same": len(long), "valid": len(long) - cut}[mode]
-    sums = matrices.matmul(windows[cut : cut + length], short[::-1, None])[:, 0]
+    sums = products.matmul(windows[cut : cut + length], short[::-1, None])[:, 0]
     return sums_of_products(sums, a, v)

@@ -8,15 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.graph import cells as c
-from chainsweep.compiler.graph import matrices
-from chainsweep.compiler.record.arrays import (
-    apply_ufunc,
-    as_cells,
-    asarray,
-    dispatch,
-    traced,
-)
+from chainsweep.compiler.graph import tensors as t
+from chainsweep.compiler.operations import solvers
+from chainsweep.compiler.record.arrays import apply_ufunc, as_tensor, asarray, traced
+from chainsweep.compiler.record.dispatch import dispatch
 from chainsweep.compiler.record.library import linear_algebra as la
 from chainsweep.compiler.record.library.numpy_functions import move
 from chainsweep.compiler.record.library.reductions import diff, logsumexp, shift_for_exp, total
@@ -42,12 +37,12 @@ def polygamma(n: int, x: Any) -> Any:
 def solve_triangular(
     a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False
 ) -> Any:
-    cells = la.square(a)
+    tensor = la.square(a)
     if unit_diagonal:
-        cells = np.where(np.eye(cells.shape[-1], dtype=bool), 1.0, cells)
+        tensor = np.where(np.eye(tensor.shape[-1], dtype=bool), 1.0, tensor)
     if trans not in (0, "N"):
-        cells, lower = cells.mT, not lower
-    return la.solved(functools.partial(matrices.solve_triangular, lower=lower), traced(cells), b)
+        tensor, lower = tensor.mT, not lower
+    return la.solved(functools.partial(solvers.solve_triangular, lower=lower), traced(tensor), b)
 
 
 def cholesky(a: Any, lower: bool = False) -> Any:
@@ -64,8 +59,10 @@ def solve(a: Any, b: Any, lower: bool = False, *, assume_a: str | None = None) -
     if assume_a in ("pos", "positive definite"):
         return cho_solve((cholesky(a, lower), lower), b)
     if assume_a in ("sym", "symmetric"):
-        cells = la.square(a) if lower else la.square(a).mT
-        return la.solve(traced(np.where(np.tri(cells.shape[-1], dtype=bool), cells, cells.mT)), b)
+        tensor = la.square(a) if lower else la.square(a).mT
+        return la.solve(
+            traced(np.where(np.tri(tensor.shape[-1], dtype=bool), tensor, tensor.mT)), b
+        )
     if assume_a not in (None, "gen", "general"):
         raise ValueError(f"it has assume_a={assume_a!r}")
     return la.solve(a, b)
@@ -92,9 +89,9 @@ def squareform(x: Any) -> Any:
     if x.ndim == 2:
         return x[np.triu_indices(len(x), 1)]
     order = math.isqrt(2 * len(x)) + 1
-    cells, (rows, columns) = np.zeros((order, order)), np.triu_indices(order, 1)
-    cells[rows, columns] = cells[columns, rows] = as_cells(x)
-    return traced(cells)
+    tensor, (rows, columns) = np.zeros((order, order)), np.triu_indices(order, 1)
+    tensor[rows, columns] = tensor[columns, rows] = as_tensor(x)
+    return traced(tensor)
 
 
 def _trapezoids(y: Any, x: Any, dx: Any, axis: int) -> Any:
@@ -139,8 +136,8 @@ def sparse_matmul(matrix: Any, x: Any) -> Any:
     if x.ndim == 2:
         return asarray([sparse_matmul(matrix, column) for column in x.T]).T
     entries = matrix.tocoo()
-    terms = as_cells(x[entries.col] * entries.data)
-    return traced(c.accumulate(terms, entries.row.astype(np.int64), matrix.shape[0]))
+    terms = as_tensor(x[entries.col] * entries.data)
+    return traced(t.accumulate(terms, entries.row.astype(np.int64), matrix.shape[0]))
 
 
 BY_MODULE: dict[str, dict[str, Callable[..., Any] | None]] = {

@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.record.arrays import HANDLERS, Traced, is_logical, plain
+from chainsweep.compiler.record.arrays import Traced, is_logical
+from chainsweep.compiler.record.dispatch import HANDLERS
+from chainsweep.compiler.record.wrappers import plain
 
 Handler = Callable[..., Any]
 

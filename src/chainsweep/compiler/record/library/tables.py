@@ -1,7 +1,7 @@
 """Stand-ins for the objects of pandas and xarray, and for sparse matrices.
 
 A table that depends on the parameters is a traced array beside a real table that holds its labels.
-The library itself aligns and indexes: it is given a table of positions, and the cells follow those.
+The library itself aligns and indexes: it is given a table of positions, which our entries follow.
 """
 
 import functools
@@ -13,20 +13,18 @@ import numpy as np
 
 from chainsweep.compiler.graph.nodes import Node, refuse
 from chainsweep.compiler.record.arrays import (
-    TABLES,
-    Labelled,
-    as_cells,
+    as_tensor,
     asarray,
-    dispatch,
     elementwise,
-    guarded,
     is_traced,
-    plain,
     traced,
     wrapped,
 )
+from chainsweep.compiler.record.dispatch import dispatch, run_handler
 from chainsweep.compiler.record.library.scipy_functions import sparse_matmul
+from chainsweep.compiler.record.operators import OPERATORS
 from chainsweep.compiler.record.ufuncs import isnan
+from chainsweep.compiler.record.wrappers import TABLES, Labelled, plain
 
 # What each reduction takes in place of a blank.
 NEUTRAL = {"sum": 0.0, "mean": 0.0, "var": 0.0, "std": 0.0, "prod": 1.0, "any": False, "all": True}
@@ -43,25 +41,6 @@ ENTRYWISE: dict[str, Callable[..., Any]] = {
     "fillna": lambda x, value: np.where(np.isnan(x), value, x),
     "astype": lambda x, dtype: x.astype(dtype),
 }
-_BINARY: dict[str, np.ufunc] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-}
-_BINARY |= {"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul}
-_BINARY |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
-_OTHERS: dict[str, np.ufunc] = {
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
-_OTHERS |= {"eq": np.equal, "ne": np.not_equal, "neg": np.negative, "abs": np.absolute}
-_OTHERS |= {"invert": np.invert}
-# Each operator's ufunc, and whether its operands are swapped.
-OPERATORS = {f"__{name}__": (ufunc, False) for name, ufunc in (_BINARY | _OTHERS).items()}
-OPERATORS |= {f"__r{name}__": (ufunc, True) for name, ufunc in _BINARY.items()}
 SYNONYMS = {name: f"__{name}__" for name in ("add", "sub", "mul", "pow")}
 SYNONYMS |= {"div": "__truediv__", "dot": "__matmul__"}
 # NumPy's functions of these names call a table's own method.
@@ -69,9 +48,9 @@ FORWARDED = {*NEUTRAL, *MOVES, *ENTRYWISE, "cumsum", "cumprod"} - {"copy"}
 
 
 def _is_blank(x: Node) -> Node:
-    """Whether it is NaN. A polynomial in complete data is so only if a coefficient is.
+    """Whether a node is NaN. For a polynomial in finite data, only its coefficients are tested.
 
-    Asked in that way, a sum of squares keeps the shortcut of `sums`.
+    That needs no pass over the data, so a sum of squares keeps the shortcut of `graph/sums.py`.
     """
     blank, seen, waiting = x.graph.zero, set(), [x]
     while waiting:
@@ -105,8 +84,8 @@ def _reduced(name: str, values: Any, axis: Any, skipna: bool, ddof: int) -> Any:
     return getattr(np, name)(kept, axis)
 
 
-class Table(Labelled):
-    """Any of these libraries' objects. While it holds only data, the library does everything."""
+class TracedTable(Labelled):
+    """Stands for any of those objects. While it holds only data, the library does all the work."""
 
     __array_priority__ = 10_000
     __hash__ = None  # type: ignore[assignment]
@@ -155,10 +134,10 @@ class Table(Labelled):
         """The entries at some positions. A missing one gives NaN."""
         values, places = self._array(), np.asarray(positions, float)
         missing = np.isnan(places)
-        cells = np.append(as_cells(values), np.nan)[np.where(missing, -1, places).astype(int)]
+        tensor = np.append(as_tensor(values), np.nan)[np.where(missing, -1, places).astype(int)]
         if values.dtype == bool and missing.any():
             raise ValueError("a mask lacks some of the labels")
-        return traced(cells, values.dtype == bool)
+        return traced(tensor, values.dtype == bool)
 
     def _moved(self, move: Callable[[Any], Any]) -> Any:
         positions = move(self._positions())
@@ -166,23 +145,23 @@ class Table(Labelled):
 
     def meet(self, function: Any, *args: Any, **kwargs: Any) -> Any:
         name = {"amax": "max", "amin": "min", "around": "round"}.get(n := function.__name__, n)
-        labelled = [x for x in args if isinstance(x, Table) and x._has_labels]
+        labelled = [x for x in args if isinstance(x, TracedTable) and x._has_labels]
         if labelled and isinstance(function, np.ufunc) and "out" not in kwargs:
             if function is np.matmul:
-                return guarded(name, _product, *args)
-            labels, arrays = guarded(name, _aligned, labelled, args)
+                return run_handler(name, _product, *args)
+            labels, arrays = run_handler(name, _aligned, labelled, args)
             return _labelled(labels, dispatch(function, *arrays, **kwargs))
         if labelled and labelled[0] is args[0] and name in FORWARDED:
             defaults: dict[str, Any] = {"axis": None} if name in NEUTRAL and len(args) == 1 else {}
             defaults |= {"ddof": 0} if name in ("var", "std") else {}
             return self._call(name, *args[1:], **defaults | kwargs)
-        arrays = [x._array() if isinstance(x, Table) else x for x in args]
+        arrays = [x._array() if isinstance(x, TracedTable) else x for x in args]
         return dispatch(function, *arrays, **kwargs)
 
     def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if self._kind == "DataFrame" and name.endswith("etitem__") and isinstance(args[0], str):
             if name == "__setitem__" and (is_traced(args) or self._added):
-                return guarded("a new column", self._add, *args)
+                return run_handler("a new column", self._add, *args)
             if args[0] in self._added:
                 return self._added[args[0]]
             if name == "__getitem__" and self.traced_values is None:
@@ -194,11 +173,11 @@ class Table(Labelled):
         if name in SYNONYMS and len(args) == 1 and not kwargs:
             name = SYNONYMS[name]
         if hasattr(self._real, "tocoo"):
-            return guarded(f"{self._kind}.{name}", self._sparse, name, *args)
+            return run_handler(f"{self._kind}.{name}", self._sparse, name, *args)
         if name in OPERATORS:
             ufunc, reflected = OPERATORS[name]
             return dispatch(ufunc, *((*args, self) if reflected else (self, *args)))
-        return guarded(f"{self._kind}.{name}", self._method, name, *args, **kwargs)
+        return run_handler(f"{self._kind}.{name}", self._method, name, *args, **kwargs)
 
     def _sparse(self, name: str, other: Any) -> Any:
         if name == "__matmul__":
@@ -209,7 +188,7 @@ class Table(Labelled):
 
     def _add(self, name: str, column: Any) -> None:
         index = self._real.index
-        if isinstance(column, Table) and column._has_labels:
+        if isinstance(column, TracedTable) and column._has_labels:
             self._added[name] = column._moved(lambda positions: positions.reindex(index))
         else:
             values = dispatch(np.broadcast_to, column, len(index)).copy()
@@ -270,7 +249,7 @@ class Table(Labelled):
             return wrapped(getattr(self._real, name))
         if self.traced_values is None:
             found = getattr(self.unwrapped(), name)
-            if not callable(found) or isinstance(wrapped(found), Table):
+            if not callable(found) or isinstance(wrapped(found), TracedTable):
                 return wrapped(found)
         elif name in ("values", "data"):
             return self.traced_values
@@ -296,7 +275,7 @@ class Table(Labelled):
 class _Indexer:
     """`.loc` or `.iloc` of a table that depends on the parameters."""
 
-    def __init__(self, table: Table, name: str) -> None:
+    def __init__(self, table: TracedTable, name: str) -> None:
         self.table, self.name = table, name
 
     def __getitem__(self, key: Any) -> Any:
@@ -312,24 +291,28 @@ def _labelled(labels: Any, values: Any) -> Any:
         return values
     if np.shape(values) != labels.shape:
         refuse(f"an array of shape {np.shape(values)} meets a table of shape {labels.shape}")
-    table = Table(labels, values)
-    return table if is_traced(values) else Table(table._filled(plain(values)).astype(values.dtype))
+    table = TracedTable(labels, values)
+    return (
+        table
+        if is_traced(values)
+        else TracedTable(table._filled(plain(values)).astype(values.dtype))
+    )
 
 
-def _aligned(tables: list[Table], operands: tuple[Any, ...]) -> tuple[Any, list[Any]]:
+def _aligned(tables: list[TracedTable], operands: tuple[Any, ...]) -> tuple[Any, list[Any]]:
     """The labels of an operation's result, and its operands as arrays that are laid out by them."""
     arrays = []
     for x in operands:
-        if isinstance(x, Table) and x._has_labels and len(tables) > 1:
+        if isinstance(x, TracedTable) and x._has_labels and len(tables) > 1:
             terms = [x._positions() if each is x else each._filled(0.0) for each in tables]
             labels = functools.reduce(operator.add, terms) / sum(each is x for each in tables)
             x = x._at(labels)
-        arrays.append(x._array() if isinstance(x, Table) else x)
+        arrays.append(x._array() if isinstance(x, TracedTable) else x)
     return labels if len(tables) > 1 else tables[0]._real, arrays
 
 
 def _product(a: Any, b: Any) -> Any:
-    kinds = [x._kind if isinstance(x, Table) and x._has_labels else None for x in (a, b)]
+    kinds = [x._kind if isinstance(x, TracedTable) and x._has_labels else None for x in (a, b)]
     if "DataArray" in kinds:
         raise TypeError("it has a DataArray; take .to_numpy() first")
     if all(kinds):
@@ -338,12 +321,12 @@ def _product(a: Any, b: Any) -> Any:
         x._filled(0.0) if kind else np.zeros(asarray(x).shape)
         for x, kind in zip((a, b), kinds, strict=True)
     )
-    arrays = [x._array() if isinstance(x, Table) else x for x in (a, b)]
+    arrays = [x._array() if isinstance(x, TracedTable) else x for x in (a, b)]
     return _labelled(left @ right, dispatch(np.matmul, *arrays))
 
 
-TABLES |= dict.fromkeys(["pandas", "xarray", "scipy.sparse"], Table)
+TABLES |= dict.fromkeys(["pandas", "xarray", "scipy.sparse"], TracedTable)
 for _name in *OPERATORS, "__len__", "__bool__", "__contains__", "__setitem__":
-    setattr(Table, _name, functools.partialmethod(Table._call, _name))
+    setattr(TracedTable, _name, functools.partialmethod(TracedTable._call, _name))
 for _name in "add", "sub", "mul", "truediv", "pow":
-    setattr(Table, f"__i{_name}__", functools.partialmethod(Table._in_place, _name))
+    setattr(TracedTable, f"__i{_name}__", functools.partialmethod(TracedTable._in_place, _name))

@@ -28,13 +28,7 @@ _UNIVARIATE = {_kind(family.original): family for family in (*CONTINUOUS, *DISCR
 
 
 def stand_in_for_frozen(frozen: Any) -> Any:
-    """The stand-in for a frozen distribution such as `stats.norm(0, 5)`.
-
-    Parameters
-    ----------
-    frozen
-        Any object. If it is not a frozen distribution that has a stand-in, it is returned.
-    """
+    """The stand-in for a frozen distribution, such as `stats.norm(0, 5)`, or else the object."""
     if isinstance(frozen, stats.distributions.rv_frozen):
         family = _UNIVARIATE.get(_kind(frozen.dist))
         return Frozen(family, frozen.args, frozen.kwds) if family else frozen

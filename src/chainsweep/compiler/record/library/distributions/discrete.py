@@ -21,19 +21,7 @@ from chainsweep.compiler.record.library.distributions.family import (
 
 
 class Discrete(Family):
-    """A distribution given by formulas of its shape parameters.
-
-    Parameters
-    ----------
-    name
-        Its name in `scipy.stats`.
-    mass
-        The log probability, of k and the shapes.
-    support
-        The least and greatest k.
-    valid
-        Whether the shapes are possible.
-    """
+    """Given by its log `mass` at k, the ends of its `support`, and which shapes are `valid`."""
 
     def __init__(self, name: str, mass: Formula, support: Formula, valid: Formula) -> None:
         self._mass, self._support, self._valid = mass, support, valid

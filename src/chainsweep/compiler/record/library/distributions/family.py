@@ -58,15 +58,7 @@ def nan_if_not(valid: Any, value: Any) -> Any:
 
 
 class Family:
-    """A stand-in for one of SciPy's distributions.
-
-    Parameters
-    ----------
-    name
-        Its name in `scipy.stats`.
-    formulas
-        The methods that can be traced, by name.
-    """
+    """Stands for `scipy.stats.<name>`. `formulas` are the methods that can be traced, by name."""
 
     def __init__(self, name: str, formulas: dict[str, Formula]) -> None:
         self.name, self.original, self.methods = name, getattr(stats, name), tuple(formulas)

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 from scipy import special, stats
+from tracing import trace
 
-from chainsweep.compiler.graph.nodes import FUNCTIONS
-from chainsweep.compiler.program import trace
+from chainsweep.compiler.graph.operation import OPERATIONS
 from chainsweep.compiler.record.ufuncs import FORMULAS, TESTS
 
 UFUNCS = {
@@ -17,7 +17,8 @@ UFUNCS = {
 }
 POINTS = [-30.3, -2.6, -0.73, -0.01, 1e-5, 0.3, 0.52, 0.9, 1.7, 4.2, 25.1]
 EDGES = [-np.inf, -800.0, -1.0, 0.0, 1.0, 2.0, 800.0, np.inf, np.nan]
-COMPOSITE = [name for name in UFUNCS if name not in FUNCTIONS]  # the others have tests of their own
+# The functions of the SIMD library have tests of their own.
+COMPOSITE = [name for name in UFUNCS if not (name in OPERATIONS and OPERATIONS[name].is_call)]
 # SciPy's conventions at poles and infinities are not followed for these.
 LOOSE = {"beta", "betaln", "binom", "gammasgn", "rgamma", "gamma", "boxcox", "boxcox1p", "loggamma"}
 
@@ -38,17 +39,17 @@ def test_values(name):
     program = trace(lambda v: [ufunc(*v.reshape(x.shape)), ufunc(*v[: ufunc.nin])], x.size, False)
     with np.errstate(all="ignore"):
         expected, out = ufunc(*x).astype(float), np.empty(program.outputs)
-    program.function.values(x.ravel(), out)
+    program.values(x.ravel(), out)
     np.testing.assert_allclose(out[:-1], expected, rtol=1e-11, atol=1e-300)
     for column, in_loop in zip(x.T, out[:-1].copy(), strict=True):
-        program.function.values(np.resize(column, x.size), out)
+        program.values(np.resize(column, x.size), out)
         np.testing.assert_equal(out[-1], in_loop)
 
 
 @pytest.mark.parametrize("name", mostly_slow(name for name in UFUNCS if name not in TESTS))
 def test_slopes(name):
     ufunc = UFUNCS[name]
-    function, gradient = trace(lambda v: ufunc(*v), ufunc.nin).function, np.empty(ufunc.nin)
+    function, gradient = trace(lambda v: ufunc(*v), ufunc.nin), np.empty(ufunc.nin)
     for x in grid(ufunc, POINTS[1:-1]).T * [1.0, 1.0137][: ufunc.nin]:
         if name in ("floor_divide", "remainder", "fmod") and abs(x[0] / x[1]) > 1e3:
             continue  # its jumps are closer together than the differences' step
@@ -89,7 +90,7 @@ def test_slopes(name):
 )
 def test_slopes_where_the_plain_formula_fails(function, x, slope):
     gradient = np.empty(1)
-    value = trace(function, 1).function.value_and_grad(np.array([x]), gradient)
+    value = trace(function, 1).value_and_grad(np.array([x]), gradient)
     with np.errstate(all="ignore"):
         assert value == pytest.approx(function(np.array([x])), rel=1e-12)
     assert gradient[0] == pytest.approx(slope, rel=1e-10, abs=0)

@@ -7,8 +7,11 @@ import warnings
 import numpy as np
 import pytest
 from scipy import linalg, stats
+from tracing import trace
 
-from chainsweep.compiler.program import trace
+from chainsweep.compiler.program import compile_density
+from chainsweep.compiler.recording import record
+from chainsweep.usercode.inspection.libraries import is_library
 
 LEVELS = np.linspace(0.1, 2, 20)
 # Zeros, ties and huge values are where calls raise.
@@ -109,7 +112,7 @@ def in_python(function, x):
 
 
 def agree(function, points=POINTS):
-    compiled = trace(function, 2).function
+    compiled = trace(function, 2)
     expected = [in_python(function, x) for x in points]
     np.testing.assert_allclose([compiled.log_density(x) for x in points], expected, rtol=1e-9)
     return compiled
@@ -159,7 +162,8 @@ def test_an_except_that_cannot_be_traced_gives_nan_and_names_its_line():
         return total
 
     agree(lambda x: function(x, LEVELS[::5]))
-    compiled, _, uncaught = trace(lambda x: function(x, LEVELS), 2)
+    recording = record(lambda x: function(x, LEVELS), 2, is_library)
+    compiled, uncaught = compile_density(recording), recording.uncaught
     assert f"line {function.__code__.co_firstlineno + 4}: branches" in str(uncaught)
     assert compiled.log_density([3, 0]) == pytest.approx(function([3, 0], LEVELS))
     assert math.isnan(compiled.log_density([1, 0]))
@@ -174,11 +178,11 @@ def test_a_covariance_that_scipy_finds_singular_is_so_too():
 
     assert [function([power, 7.0]) == 7 for power in (-8.5, -8.8)] == [False, True]
     agree(function, [(-1, 7), (-5, 7), (-8.8, 7), (-12, 7)])
-    assert trace(function, 2).function.log_density([-8.5, 7]) != 7
+    assert trace(function, 2).log_density([-8.5, 7]) != 7
 
 
 def test_an_uncaught_failure_among_vector_results_is_left_to_python():
-    function = trace(lambda x: [math.sqrt(x[0]) > 1], 1, False, in_python=lambda x: [9]).function
+    function = trace(lambda x: [math.sqrt(x[0]) > 1], 1, False, in_python=lambda x: [9])
     for x, expected in (4, 1), (-4, 9):
         function.values(np.array([x], float), out := np.empty(1))
         assert out[0] == expected

@@ -1,10 +1,10 @@
 """Arrays of any shape, on a graph that knows only numbers and flat vectors.
 
-An array of *cells* is a float64 array. A constant entry is itself. An entry that depends on the
-parameters is a NaN whose spare bits name a node and a place in it. So NumPy itself does all that
-merely moves entries (views, broadcasting, indexing, assignment, stacking) and the graph never
-hears of it. Only arithmetic must find nodes for the cells: a long axis becomes a vector, and
-short axes are unrolled.
+A *tensor* is a float64 array. A constant entry is itself. An entry that depends on the parameters
+is a NaN whose spare bits name a node and a place in it. So NumPy itself does all that merely moves
+entries (views, broadcasting, indexing, assignment, stacking) and the graph never hears of it. Only
+arithmetic must find nodes for the entries: a long axis becomes a vector, and short axes are
+unrolled.
 """
 
 import functools
@@ -27,14 +27,14 @@ from chainsweep.compiler.graph.nodes import (
     where,
 )
 
-Cells = NDArray[np.float64]
+Tensor = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 SHORT = 8  # an axis no longer than this is unrolled
 FEW = 64  # and so is an array of short axes, up to this many entries
-MAX_STRIPS = 32
+MAX_STRIPS = 32  # lines along the longest axis that may each become a vector of their own
 
-# From the top, a cell's bits are 16 of a tag, 20 of a node's id and 28 of a place.
+# From the top, an entry's bits are 16 of a tag, 20 of a node's id and 28 of a place.
 TAG, ID_BITS, PLACE_BITS = 0x7FFD, 20, 28
 
 _as_float, _as_word = struct.Struct("d"), struct.Struct("q")
@@ -44,50 +44,54 @@ def _word(node: Node) -> int:
     return TAG << 48 | node.id << PLACE_BITS
 
 
-def varying(cells: Cells) -> NDArray[np.bool_]:
+def varying(tensor: Tensor) -> NDArray[np.bool_]:
     """Which entries depend on the parameters."""
-    return cells.view(np.int64) >> 48 == TAG
+    return tensor.view(np.int64) >> 48 == TAG
 
 
-def varies(cells: NDArray[Any]) -> bool:
-    return cells.dtype == np.float64 and bool(varying(cells).any())
+def varies(tensor: NDArray[Any]) -> bool:
+    return tensor.dtype == np.float64 and bool(varying(tensor).any())
 
 
-def split(cells: Cells) -> tuple[Indices, Indices]:
-    """The ids of the nodes that varying cells name, and the places in them."""
-    words = cells.view(np.int64)
+def finite_or_varying(tensor: Tensor) -> NDArray[np.bool_]:
+    return np.isfinite(tensor) | varying(tensor)
+
+
+def split(tensor: Tensor) -> tuple[Indices, Indices]:
+    """The ids of the nodes that varying entries name, and the places in them."""
+    words = tensor.view(np.int64)
     return (words >> PLACE_BITS) & (2**ID_BITS - 1), words & (2**PLACE_BITS - 1)
 
 
-def cell_of(number: Node) -> float:
+def entry_of(number: Node) -> float:
     if number.op == "constant":
         return number.value
     word = _word(number.inputs[0]) + number.value if number.op == "slice" else _word(number)
     return _as_float.unpack(_as_word.pack(word))[0]
 
 
-def number_at(cell: float) -> Node:
-    """The node for one cell."""
+def number_at(entry: float) -> Node:
+    """The node for one entry."""
     graph = CURRENT.get()
-    if cell == cell or (word := _as_word.unpack(_as_float.pack(cell))[0]) >> 48 != TAG:
-        return graph.constant(cell)
+    if entry == entry or (word := _as_word.unpack(_as_float.pack(entry))[0]) >> 48 != TAG:
+        return graph.constant(entry)
     source = graph.nodes[(word >> PLACE_BITS) & (2**ID_BITS - 1)]
     return graph.slice(source, word & (2**PLACE_BITS - 1), 1)
 
 
-def cells_of(node: Node, size: int | None = None) -> Cells:
-    """The cells of a node. A number is repeated `size` times."""
+def tensor_of(node: Node, size: int | None = None) -> Tensor:
+    """A node as a flat tensor. A number is repeated `size` times."""
     if node.size == 1:
-        return np.full(1 if size is None else size, cell_of(node))
+        return np.full(1 if size is None else size, entry_of(node))
     if node.op == "constant":
         return node.value.copy()
     first = _word(node.inputs[0]) + node.value if node.op == "slice" else _word(node)
     return np.arange(first, first + node.size).view(np.float64)
 
 
-def _step(cells: Cells) -> int | None:
-    """1 if flat cells are a run of one vector, 0 if they repeat one cell, otherwise None."""
-    words = cells.view(np.int64)
+def _step(tensor: Tensor) -> int | None:
+    """1 if flat entries are a run of one vector, 0 if they repeat one entry, otherwise None."""
+    words = tensor.view(np.int64)
     first, span = int(words[0]), int(words[-1]) - int(words[0])
     if span == 0 or (span == len(words) - 1 and first >> 48 == TAG):
         step = min(span, 1)
@@ -95,31 +99,31 @@ def _step(cells: Cells) -> int | None:
     return None
 
 
-def vector_at(cells: Cells) -> Node:
-    """The node for flat cells. If they are all the same it is a number."""
-    graph, step = CURRENT.get(), _step(cells)
+def vector_at(tensor: Tensor) -> Node:
+    """The node for flat entries. If they are all the same it is a number."""
+    graph, step = CURRENT.get(), _step(tensor)
     if step == 0:
-        return number_at(cells[0])
+        return number_at(tensor[0])
     if step == 1:
-        source, start = split(cells[:1])
-        return graph.slice(graph.nodes[source[0]], int(start[0]), len(cells))
-    return gather(cells) if varies(cells) else graph.data(cells)
+        source, start = split(tensor[:1])
+        return graph.slice(graph.nodes[source[0]], int(start[0]), len(tensor))
+    return gather(tensor) if varies(tensor) else graph.data(tensor)
 
 
-def sources_of(cells: Cells) -> tuple[Node, ...]:
-    nodes, ids = CURRENT.get().nodes, split(cells[varying(cells)])[0]
+def sources_of(tensor: Tensor) -> tuple[Node, ...]:
+    nodes, ids = CURRENT.get().nodes, split(tensor[varying(tensor)])[0]
     if not len(ids):
         return ()
     lowest = int(ids.min())
     return tuple(nodes[lowest + at] for at in np.flatnonzero(np.bincount(ids - lowest)).tolist())
 
 
-def gather(cells: Cells) -> Node:
-    """A new vector that holds flat cells, whatever they are."""
-    return CURRENT.get().node("gather", sources_of(cells), len(cells), immutable(cells))
+def gather(tensor: Tensor) -> Node:
+    """A new vector that holds flat entries, whatever they are."""
+    return CURRENT.get().node("gather", sources_of(tensor), len(tensor), immutable(tensor))
 
 
-def _in_strips(shape: Sequence[int], operands: Sequence[Cells]) -> bool:
+def _in_strips(shape: Sequence[int], operands: Sequence[Tensor]) -> bool:
     """Whether to make a vector of each line along the longest axis, or one of all entries."""
     count = math.prod(shape) // max(shape)
     if count == 1 or count > min(MAX_STRIPS, max(4, max(shape) // 4)):
@@ -128,13 +132,13 @@ def _in_strips(shape: Sequence[int], operands: Sequence[Cells]) -> bool:
     return None in steps or 1 not in steps
 
 
-def _strips(cells: Cells) -> Iterator[Cells]:
+def _strips(tensor: Tensor) -> Iterator[Tensor]:
     """Views of the lines along the longest axis."""
-    lines = np.moveaxis(cells, int(np.argmax(cells.shape)), -1)
+    lines = np.moveaxis(tensor, int(np.argmax(tensor.shape)), -1)
     return (lines[index] for index in np.ndindex(lines.shape[:-1]))
 
 
-def elementwise(formula: Callable[..., Node], *operands: Cells) -> Cells:
+def elementwise(formula: Callable[..., Node], *operands: Tensor) -> Tensor:
     """Apply a function of nodes to arrays, with NumPy's broadcasting."""
     entries = np.broadcast(*operands)
     shape, size = entries.shape, entries.size
@@ -142,7 +146,7 @@ def elementwise(formula: Callable[..., Node], *operands: Cells) -> Cells:
         refuse(TOO_LARGE)
     if size <= SHORT or (size <= FEW and max(shape) <= SHORT):
         rows = entries if len(operands) > 1 else zip(operands[0].flat)
-        results = [cell_of(formula(*map(number_at, row))) for row in rows]
+        results = [entry_of(formula(*map(number_at, row))) for row in rows]
         return np.array(results, np.float64).reshape(shape)
     full = [x if x.shape == shape else np.broadcast_to(x, shape) for x in operands]
     if not _in_strips(shape, full):
@@ -150,10 +154,10 @@ def elementwise(formula: Callable[..., Node], *operands: Cells) -> Cells:
             number_at(x.item()) if x.size == 1 else vector_at(spread.reshape(-1))
             for x, spread in zip(operands, full, strict=True)
         ]
-        return cells_of(formula(*nodes), size).reshape(shape)
+        return tensor_of(formula(*nodes), size).reshape(shape)
     result = np.empty(shape)
     for out, *lines in zip(*map(_strips, [result, *full]), strict=True):
-        out[:] = cells_of(formula(*map(vector_at, lines)), len(out))
+        out[:] = tensor_of(formula(*map(vector_at, lines)), len(out))
     return result
 
 
@@ -177,29 +181,29 @@ def pairwise(combine: Callable[[Any, Any], Any], terms: Sequence[Any]) -> Any:
     return combine(pairwise(combine, terms[:half]), pairwise(combine, terms[half:]))
 
 
-def _reduce_all(op: str, cells: Cells) -> Node:
-    if cells.size <= SHORT or (cells.size <= FEW and max(cells.shape) <= SHORT):
-        return pairwise(COMBINE[op], [number_at(cell) for cell in cells.flat])
-    lines = _strips(cells) if _in_strips(cells.shape, [cells]) else [cells.reshape(-1)]
+def _reduce_all(op: str, tensor: Tensor) -> Node:
+    if tensor.size <= SHORT or (tensor.size <= FEW and max(tensor.shape) <= SHORT):
+        return pairwise(COMBINE[op], [number_at(entry) for entry in tensor.flat])
+    lines = _strips(tensor) if _in_strips(tensor.shape, [tensor]) else [tensor.reshape(-1)]
     total = sums.total if op == "sum" else functools.partial(CURRENT.get().reduce, op)
     return pairwise(COMBINE[op], [total(vector_at(line), len(line)) for line in lines])
 
 
-def reduce(op: str, cells: Cells, axes: Sequence[int]) -> Cells:
+def reduce(op: str, tensor: Tensor, axes: Sequence[int]) -> Tensor:
     """The `sum`, `max` or `prod` along some axes, which are dropped."""
-    kept = [axis for axis in range(cells.ndim) if axis not in axes]
-    shape = tuple(cells.shape[axis] for axis in kept)
-    count, length = math.prod(shape), math.prod(cells.shape[axis] for axis in axes)
-    if not cells.size:
-        return getattr(np.zeros(cells.shape), op)(tuple(axes))[...]
+    kept = [axis for axis in range(tensor.ndim) if axis not in axes]
+    shape = tuple(tensor.shape[axis] for axis in kept)
+    count, length = math.prod(shape), math.prod(tensor.shape[axis] for axis in axes)
+    if not tensor.size:
+        return getattr(np.zeros(tensor.shape), op)(tuple(axes))[...]
     if count == 1 and op != "prod":
-        return np.full(shape, cell_of(_reduce_all(op, cells)))
-    layers = cells.transpose(*axes, *kept).reshape(length, *shape)
+        return np.full(shape, entry_of(_reduce_all(op, tensor)))
+    layers = tensor.transpose(*axes, *kept).reshape(length, *shape)
     if length <= SHORT or length <= min(MAX_STRIPS, count // 4):
         each = [layers[at, ...] for at in range(length)]
         return elementwise(lambda *terms: pairwise(COMBINE[op], terms), *each[:1], *each[1:])
     if count <= MAX_STRIPS and op != "prod":
-        totals = [cell_of(_reduce_all(op, line)) for line in layers.reshape(length, count).T]
+        totals = [entry_of(_reduce_all(op, line)) for line in layers.reshape(length, count).T]
         return np.reshape(totals, shape)
     if op == "sum":
         groups = np.tile(np.arange(count), length)
@@ -223,23 +227,25 @@ def _interleaved(groups: Indices, count: int) -> Indices:
     return np.argsort(blocks * 4096 + turns, kind="stable")
 
 
-def accumulate(cells: Cells, groups: Indices, count: int) -> Cells:
-    """Sum flat cells by group, as `np.bincount` does with weights."""
-    nonzero = cells.view(np.int64) != 0
-    cells, groups = cells[nonzero], groups[nonzero]
+def accumulate(tensor: Tensor, groups: Indices, count: int) -> Tensor:
+    """Sum flat entries by group, as `np.bincount` does with weights."""
+    nonzero = tensor.view(np.int64) != 0
+    tensor, groups = tensor[nonzero], groups[nonzero]
     totals, sizes = np.zeros(count), np.bincount(groups, minlength=count)
     alone = sizes[groups] == 1
-    totals[groups[alone]] = cells[alone]
-    cells, groups = cells[~alone], groups[~alone]
+    totals[groups[alone]] = tensor[alone]
+    tensor, groups = tensor[~alone], groups[~alone]
     shared = np.flatnonzero(sizes > 1)
-    if len(cells) <= FEW or len(shared) == 1:
+    if len(tensor) <= FEW or len(shared) == 1:
         for group in shared:
-            totals[group] = cell_of(_reduce_all("sum", cells[groups == group]))
+            totals[group] = entry_of(_reduce_all("sum", tensor[groups == group]))
         return totals
     order = _interleaved(groups, count)
-    cells, targets = cells[order], (np.cumsum(sizes > 1) - 1)[groups[order]]
-    value = immutable(cells), immutable(targets)
-    totals[shared] = cells_of(CURRENT.get().node("scatter", sources_of(cells), len(shared), value))
+    tensor, targets = tensor[order], (np.cumsum(sizes > 1) - 1)[groups[order]]
+    value = immutable(tensor), immutable(targets)
+    totals[shared] = tensor_of(
+        CURRENT.get().node("scatter", sources_of(tensor), len(shared), value)
+    )
     return totals
 
 

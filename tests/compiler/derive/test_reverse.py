@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import linalg, special, stats
-
-from chainsweep.compiler.program import trace
+from tracing import trace
 
 POINT, DIRECTION = np.random.default_rng(0).uniform(0.4, 1.4, (2, 4))
 
@@ -14,7 +13,7 @@ POINT, DIRECTION = np.random.default_rng(0).uniform(0.4, 1.4, (2, 4))
 @np.errstate(all="ignore")
 def check(function):
     gradient = np.empty(len(POINT))
-    value = trace(function, len(POINT)).function.value_and_grad(POINT, gradient)
+    value = trace(function, len(POINT)).value_and_grad(POINT, gradient)
     assert np.isfinite(value)
     assert value == pytest.approx(function(POINT), rel=1e-10)
     at = [function(POINT + step * 1e-4 * DIRECTION) for step in (-2, -1, 1, 2)]

@@ -1,13 +1,17 @@
 """Seeded random programs, against the same program in NumPy and its gradient by autograd."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import autograd
 import autograd.numpy
 import autograd.scipy.special
 import numpy as np
 import pytest
 import scipy.special
-
-from chainsweep.compiler.program import trace
+from tracing import trace
 
 SIZE = 30
 LENGTHS = [1, 2, 3, 8, 9, 16, 21, 45]
@@ -89,7 +93,7 @@ def random_program(seed, steps=14):
 )
 def test_value_and_gradient(seed):
     program = random_program(seed)
-    function = trace(lambda x: program(np, scipy.special, x), SIZE).function
+    function = trace(lambda x: program(np, scipy.special, x), SIZE)
     judge = autograd.grad(lambda x: program(autograd.numpy, autograd.scipy.special, x))
     for x in np.random.default_rng(seed).normal(size=(3, SIZE)):
         gradient = np.full(SIZE, np.nan)
@@ -102,10 +106,40 @@ def test_value_and_gradient(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_infinities_and_nan_give_what_numpy_gives(seed):
     program, rng = random_program(seed, steps=5), np.random.default_rng(seed)
-    function = trace(lambda x: program(np, scipy.special, x), SIZE).function
+    function = trace(lambda x: program(np, scipy.special, x), SIZE)
     for edge in [np.nan, np.inf, -np.inf, 0.0, -0.0, 5e-324] * 5:
         x = rng.normal(size=SIZE)
         x[rng.integers(SIZE)] = edge
         with np.errstate(all="ignore"):
             expected = program(np, scipy.special, x)
         assert function.log_density(x) == pytest.approx(expected, rel=1e-9, nan_ok=True)
+
+
+SCRIPT = """
+import sys
+import numpy as np, scipy.special
+sys.path.append("..")
+from test_random_programs import SIZE, random_program
+from tracing import trace
+
+def factorised(x):
+    k = np.outer(x, x) + 3 * np.eye(SIZE)
+    return np.linalg.solve(np.linalg.cholesky(k), x).sum() + np.linalg.slogdet(k + x)[1]
+
+x, out = np.arange(SIZE) / 17 - 0.9, np.empty(SIZE)
+programs = [lambda x, f=random_program(seed): f(np, scipy.special, x) for seed in range(6)]
+for f in [*programs, factorised, lambda x: np.sum(np.floor(3 * x) * np.rint(x) + x % 0.3)]:
+    print(trace(f, SIZE).value_and_grad(x, out).hex(), out.tobytes().hex())
+"""
+
+
+@pytest.mark.slow
+def test_a_generic_cpu_gives_the_same_bits():
+    native, generic = (
+        subprocess.check_output(
+            [sys.executable, "-c", SCRIPT], cwd=Path(__file__).parent, env=os.environ | cpu
+        )
+        for cpu in ({}, {"NUMBA_CPU_NAME": "generic"})
+    )
+    assert native == generic
+    assert len(set(native.splitlines())) == 8

@@ -1,26 +1,19 @@
-"""Branches, refusals, what is left untouched, and the compiled function itself."""
+"""Branches, refusals, and what is left untouched."""
 
-import gc
 import math
-import os
 import pickle
 import random
-import subprocess
 import sys
 import types
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import numba
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import integrate, stats
+from tracing import trace
 
-from chainsweep.compiler.callbacks import callback, vector_callback
-from chainsweep.compiler.function import with_own_workspace
 from chainsweep.compiler.graph import nodes as graph
-from chainsweep.compiler.program import TraceError, trace
+from chainsweep.compiler.recording import TraceError
 
 y = np.linspace(-2, 2, 21)
 generator = np.random.default_rng(0)
@@ -28,7 +21,7 @@ generator = np.random.default_rng(0)
 
 def evaluate(function, *x):
     gradient = np.empty(len(x))
-    return trace(function, len(x)).function.value_and_grad(np.array(x), gradient), *gradient
+    return trace(function, len(x)).value_and_grad(np.array(x), gradient), *gradient
 
 
 def bounded(x):
@@ -121,7 +114,7 @@ def test_helpers_that_branch_do_not_multiply_the_paths():
         lp += noted(x[1], notes) * len(notes) + doubled(array, x[2]) * array[0]
         return lp - sum(huber(value - x[0]) for value in y) + checked(x[3]) * y[regime(x[4])]
 
-    compiled, gradient = trace(function, 12).function, np.empty(12)
+    compiled, gradient = trace(function, 12), np.empty(12)
     for x in np.random.default_rng(0).uniform(-10, 8, (40, 12)):
         assert compiled.value_and_grad(x, gradient) == pytest.approx(function(x), rel=1e-13)
         if np.isfinite(function(x)):
@@ -180,17 +173,17 @@ def stores_in_integers(x):
 def test_a_refusal_names_the_line_and_the_cause(function, line, cause):
     with pytest.raises(TraceError, match=cause) as caught:
         trace(function, 2)
-    assert f"test_tracing.py, line {function.__code__.co_firstlineno + line}:" in str(caught.value)
+    assert f"test_paths.py, line {function.__code__.co_firstlineno + line}:" in str(caught.value)
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
 @pytest.mark.parametrize(("result", "cause"), [(None, "returns None"), ([1, 2], "2 numbers")])
 def test_a_density_returns_one_number(result, cause):
-    with pytest.raises(TraceError, match=rf"test_tracing.py, line \d+: .*{cause}"):
+    with pytest.raises(TraceError, match=rf"test_paths.py, line \d+: .*{cause}"):
         trace(lambda x: result, 2)
 
 
-@pytest.mark.parametrize("part", ["graph.cells.reduce", "derive.reverse.gradient"])
+@pytest.mark.parametrize("part", ["graph.tensors.reduce", "derive.reverse.gradient"])
 def test_a_fault_of_the_tracer_is_neither_caught_by_the_user_nor_blamed_on_them(monkeypatch, part):
     def function(x):
         try:
@@ -199,7 +192,7 @@ def test_a_fault_of_the_tracer_is_neither_caught_by_the_user_nor_blamed_on_them(
             return 0.0
 
     monkeypatch.setattr(f"chainsweep.compiler.{part}", lambda *_: 1 / 0)
-    with pytest.raises(TraceError, match=r"test_tracing.py, line \d+: the tracer cannot follow"):
+    with pytest.raises(TraceError, match=r"test_paths.py, line \d+: the tracer cannot follow"):
         trace(function, 2)
 
 
@@ -237,125 +230,8 @@ def test_the_users_objects_are_left_as_they_were():
     assert list(table) == ["y"]
 
 
-def test_other_data_of_the_same_shape_use_the_same_machine_code():
-    def density(data, scale):
-        return trace(lambda x: -np.sum((data - x[0]) ** 2) / scale, 1).function
-
-    first, second = density(y, 3.0), density(y + 1, 7.0)
-    assert first.vector_address == second.vector_address
-    assert second.log_density(np.ones(1)) == pytest.approx(-np.sum(y**2) / 7)
-
-
 @pytest.mark.parametrize(
     "function", [lambda x: 1.5, lambda x: x[0] * 0.0 + 1.5, lambda x: 1.5 + (x[0] > 9)]
 )
 def test_a_flat_density_writes_a_zero_gradient(function):
     assert evaluate(function, 1.0, 2.0) == (1.5, 0.0, 0.0)
-
-
-@numba.njit(nogil=True)
-def from_compiled(function, x, out, times=1):
-    for _ in range(times):
-        function.values(x, out)
-        function.gradient(x, out)
-    return function.log_density(x) + function.value_and_grad(x, out)
-
-
-def test_one_compiled_caller_serves_every_kind_of_function():
-    for function in (
-        trace(lambda x: -(x**2), 1).function,
-        callback(lambda x: -(x**2), lambda x: -2 * x),
-    ):
-        out = np.empty(1)
-        assert (from_compiled(function, np.array([3.0]), out), out[0]) == (-18, -6)
-        assert function.log_density([2.0]) == -4
-    assert len(from_compiled.signatures) == 1
-
-
-@pytest.mark.parametrize("error", [KeyError("lost"), KeyboardInterrupt()])
-def test_an_exception_in_a_callback_reaches_the_caller(error):
-    def density(x):
-        if x[0] < 0:
-            raise error
-        return 1.0
-
-    function = callback(density, lambda x: x)
-    for call in from_compiled, type(function).value_and_grad:
-        with pytest.raises(type(error)) as caught:
-            call(function, -np.ones(1), np.empty(1))
-        assert caught.value is error
-    assert from_compiled(function, np.ones(1), np.empty(1)) == 2
-
-
-def test_a_raise_among_vector_results_is_left_to_python():
-    asked = []
-
-    def results(x):
-        return checked(x[0]) > 0, np.sqrt(x[1])
-
-    def in_python(x):
-        asked.append(x[0])
-        return [5, 6] if x[0] > 100 else results(x)
-
-    with pytest.raises(TraceError, match=r"test_tracing.py, line \d+: it may raise ValueError"):
-        trace(results, 2, gradient=False)
-    function = with_own_workspace(trace(results, 2, False, in_python=in_python).function)
-    out = np.empty(2)
-    gc.collect()
-    for call in from_compiled, type(function).value_and_grad:
-        with pytest.raises(ValueError, match="too large"):
-            call(function, np.array([9.0, 4.0]), out)
-        for x, expected in ([101, 4], [5, 6]), ([1, 4], [1, 2]), ([-1, -4], [0, np.nan]):
-            call(function, np.array(x, float), out)
-            np.testing.assert_equal(out, expected)
-    assert set(asked) == {9, 101}
-
-
-def test_vector_results_are_flattened_in_order():
-    def results(x):
-        return {"a": x[0], "b": [np.outer(x, [1, 2]), 7], "c": x[1] > 0}
-
-    for function in trace(results, 2, gradient=False).function, vector_callback(results):
-        function.values(np.array([2.0, 3.0]), out := np.empty(7))
-        assert out.tolist() == [2, 2, 4, 3, 6, 7, 1]
-        with pytest.raises(ValueError):
-            function.values(np.ones(2), np.empty(6))
-
-
-def test_threads_with_their_own_workspaces_do_not_interfere():
-    data = np.linspace(0, 1, 500)
-    function = trace(lambda x: np.sum(np.cumsum(data * x[0]) ** 2), 1).function
-
-    def run(x):
-        return from_compiled(with_own_workspace(function), np.array([x]), np.empty(1), 2000)
-
-    with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(run, [1.0, 2.0])) == [2 * function.log_density([x]) for x in (1, 2)]
-
-
-SCRIPT = """
-import numpy as np, scipy.special
-from test_random_programs import SIZE, random_program
-from chainsweep.compiler.program import trace
-
-def factorised(x):
-    k = np.outer(x, x) + 3 * np.eye(SIZE)
-    return np.linalg.solve(np.linalg.cholesky(k), x).sum() + np.linalg.slogdet(k + x)[1]
-
-x, out = np.arange(SIZE) / 17 - 0.9, np.empty(SIZE)
-programs = [lambda x, f=random_program(seed): f(np, scipy.special, x) for seed in range(6)]
-for f in [*programs, factorised, lambda x: np.sum(np.floor(3 * x) * np.rint(x) + x % 0.3)]:
-    print(trace(f, SIZE).function.value_and_grad(x, out).hex(), out.tobytes().hex())
-"""
-
-
-@pytest.mark.slow
-def test_a_generic_cpu_gives_the_same_bits():
-    native, generic = (
-        subprocess.check_output(
-            [sys.executable, "-c", SCRIPT], cwd=Path(__file__).parent, env=os.environ | cpu
-        )
-        for cpu in ({}, {"NUMBA_CPU_NAME": "generic"})
-    )
-    assert native == generic
-    assert len(set(native.splitlines())) == 8

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import special, stats
+from tracing import trace
 
-from chainsweep.compiler.program import TraceError, trace
+from chainsweep.compiler.recording import TraceError
 
 rng = np.random.default_rng(0)
 ROWS = 14
@@ -136,7 +137,7 @@ def test_a_model_means_what_it_does_in_python(name):
         return total(MODELS[name](x))
 
     step, tolerance = (1e-2, 1e-4) if name == "short_floats" else (1e-6, 1e-6)
-    value = trace(function, 3).function.value_and_grad(POINT, gradient := np.empty(3))
+    value = trace(function, 3).value_and_grad(POINT, gradient := np.empty(3))
     assert value == pytest.approx(function(POINT.copy()), rel=tolerance**1.5)
     rise = function(POINT + step * DIRECTION) - function(POINT - step * DIRECTION)
     assert gradient @ DIRECTION == pytest.approx(rise / (2 * step), rel=tolerance)
@@ -144,7 +145,7 @@ def test_a_model_means_what_it_does_in_python(name):
 
 def test_a_sum_of_squares_over_complete_columns_costs_the_same_for_any_length():
     long = pd.DataFrame(rng.normal(size=(5000, 2)), columns=["y", "a"])
-    function = trace(lambda x: np.sum((misfit(x, long) / np.exp(x[1])) ** 2), 2).function
+    function = trace(lambda x: np.sum((misfit(x, long) / np.exp(x[1])) ** 2), 2)
     assert len(function.workspace) < len(long)
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.special
+from tracing import break_slope, trace
 from users_file import MANUAL, check
 
-from chainsweep.compiler.derive import vjps as derivatives
-from chainsweep.compiler.program import TraceError, trace
-from chainsweep.compiler.record.arrays import HANDLERS
+from chainsweep.compiler.record.dispatch import HANDLERS
 from chainsweep.compiler.record.library import scipy_functions
+from chainsweep.compiler.recording import TraceError
 
 LISTED = MANUAL["traced_functions"]()
 # Parameters: a number, two vectors, a truth for each row, a tall matrix, and two square ones, of
@@ -272,7 +272,7 @@ def test_an_option_that_is_not_traced_is_named(call, option):
 
 
 def test_an_entry_with_a_wrong_value_or_slope_would_be_noticed(monkeypatch, tmp_path):
-    monkeypatch.setitem(derivatives.ELEMENTWISE, "cos", lambda y, x: [y])
+    break_slope(monkeypatch, "cos")
     with pytest.raises(AssertionError, match=r"np.cos\(v\).*the slope is"):
         check(tmp_path, [(VALUES.format(4), ["np.cos(v)"])])
     monkeypatch.setitem(HANDLERS, np.median, HANDLERS[np.mean])
