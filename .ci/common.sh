@@ -20,13 +20,14 @@ unpack_debian() (
     mv "$1.part" "$1"
 )
 
-# find_tests NAME...: set `tests` to the files and folders of these names, wherever they lie.
+# find_tests NAME[::TEST]...: set `tests` to the files and folders of these names, wherever they lie.
 find_tests() {
-    local name found
+    local given name found
     tests=()
-    for name; do
+    for given; do
+        name=${given%%::*}
         mapfile -t found < <(find tests -path "*/$name")
         ((${#found[@]})) || { echo "there is no $name under tests/" >&2 && return 1; }
-        tests+=("${found[@]}")
+        tests+=("${found[@]/%/${given#"$name"}}")
     done
 }

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import xarray as xr
@@ -22,6 +23,24 @@ def test_help_imports_nothing_heavy():
     assert "typer" in imported
     assert not imported & {"numpy", "numba", "pydantic", "snakemake", "dask", "rich"}
     assert "verify" in done.stdout and "...\n" not in done.stdout.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        f"runpy.run_path({str(Path(sys.executable).with_name('chainsweep'))!r}, None, '__main__')",
+        "runpy.run_module('chainsweep', None, '__main__')",
+        "import chainsweep; chainsweep.run('trial.yaml')",
+        "from chainsweep.pipeline.bundle import SNAKEFILE",
+    ],
+    ids=["command", "module", "run", "Snakefile"],
+)
+def test_windows_gets_one_line(entry):
+    windows = "import runpy, sys; sys.platform = 'win32'; sys.modules['fcntl'] = None"
+    call = [sys.executable, "-c", f"{windows}; {entry}", "--help"]
+    done = subprocess.run(call, capture_output=True, text=True)
+    (line,) = (done.stdout + done.stderr).splitlines()
+    assert done.returncode == 1 and "WSL" in line
 
 
 @pytest.mark.parametrize("words", ["run", "sample", "run --dry-run", "status", "verify", "check"])

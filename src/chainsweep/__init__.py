@@ -8,7 +8,7 @@ from chainsweep._version import __version__ as __version__
 from chainsweep.pipeline.process.collector import seldom_collecting
 
 if sys.platform == "win32":  # every command and import passes here; file locks and fork need POSIX
-    sys.exit("chainsweep needs Linux or macOS. On Windows, install and run it inside WSL.")
+    sys.exit("chainsweep does not run on Windows itself. Install and run it inside WSL.")
 
 if TYPE_CHECKING:
     from chainsweep.api import export, run

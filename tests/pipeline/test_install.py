@@ -50,4 +50,5 @@ def test_init_and_run(source, tmp_path, route):
     command = site / "bin/chainsweep"
     call(command, "init", **there)
     assert "runs to do" in call(command, "run", "config/quickstart.yaml", "--dry-run", **there)
-    assert "Report: " in call(command, "run", write_experiment(project, **SMALL), **there)
+    if route == "wheel":  # pip builds the same wheel from git, so one sweep will do
+        assert "Report: " in call(command, "run", write_experiment(project, **SMALL), **there)

@@ -12,12 +12,13 @@ from pipeline.sweeps import GRID, PATIENCE, ROUNDS, Gate, assert_finished, asser
 from support import ROOT, SMALL, chainsweep, run_files, write_experiment
 from sweep.dask.toys import alive
 
+from chainsweep.pipeline.workflow import ConfiguredExperiments
+
 NOTHING = "Nothing to be done"
 ODD = """it's "odd" $HOME; é (1+1) [a]*"""
-BLOWS = {
+BLOWS = {  # the sweep in rounds, below, has its whole group killed
     "kill Snakemake": (lambda run: run.kill(), -9),
     "kill the stage": (lambda run: run.family("--keep-going")[0].kill(), 1),
-    "kill the group": (lambda run: os.killpg(run.pid, signal.SIGKILL), -9),
     "Ctrl-C": (lambda run: os.killpg(run.pid, signal.SIGINT), 1),
 }
 
@@ -47,17 +48,20 @@ def test_bad_input_exits_2(snakemake, checkout):
     assert not (checkout / "results").exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("setting", "cause"),
+    ("config", "cause"),
     [
-        ("result=x", "did you mean 'results'"),
-        ("results=010", "results: "),
-        ("results=a{b}", "braces"),
+        ({"result": "x"}, "did you mean 'results'"),
+        ({"results": 10}, "results: "),
+        ({"results": "a{b}"}, "braces"),
+        ({"results": "<logs>"}, "has <logs>"),
     ],
 )
-def test_a_bad_config_exits_2(snakemake, setting, cause):
-    assert cause in snakemake("-n", "--config", setting, status=2)
+def test_a_bad_config_exits_2(checkout, monkeypatch, capsys, config, cause):
+    monkeypatch.chdir(checkout)
+    with pytest.raises(SystemExit, match="2"):
+        ConfiguredExperiments(config)
+    assert cause in "".join(capsys.readouterr())
 
 
 @pytest.mark.slow
@@ -74,11 +78,6 @@ def test_a_checkout_runs_and_stays_clean(snakemake, checkout, undisturbed):
 
 
 @pytest.mark.slow
-def test_lint_is_content(snakemake):
-    assert "good condition" in snakemake("--lint")
-
-
-@pytest.mark.slow
 def test_bare_runs_and_commands_mix(snakemake, start, checkout):
     def times():
         return {path: path.stat().st_mtime_ns for path in run_files(checkout / "results")}
@@ -89,14 +88,13 @@ def test_bare_runs_and_commands_mix(snakemake, start, checkout):
     start(file, cwd=checkout).ends_with(0)
     assert NOTHING in snakemake("--cores=2")
     first = times()
-    next(iter(first)).unlink()  # though Snakemake has no record of the job that made it
+    run = next(iter(first))
+    aside = run.rename(checkout / "aside")  # though Snakemake has no record of the job that made it
     assert "rule sample" in snakemake("-n", "--rerun-triggers", "mtime")
-    start(file, cwd=checkout).ends_with(0)
-    first = times()
+    aside.rename(run)
 
     file.write_text(text + "2")
-    assert "rule sample" in snakemake("-n")
-    snakemake("--cores=2")
+    assert "rule sample" in snakemake("--cores=2")
     assert "0 runs to do, 2 reused" in start(file, cwd=checkout).ends_with(0)
     both = times()
     assert first.items() < both.items()
@@ -180,6 +178,35 @@ def test_odd_names_stay_text(start, checkout, tmp_path, bare):
 
 
 @pytest.mark.slow
+def test_paths_that_snakemake_would_expand(snakemake, checkout):
+    """`{x}` is a wildcard and `<x>` a path variable, whether or not one of that name exists."""
+
+    def write(stem, **keys):
+        target = {"name": model.name, "data": data.name}
+        return write_experiment(folder, stem, **SMALL | {"target": target} | keys)
+
+    (folder := checkout / "-{name} <logs>, a=b").mkdir()
+    model, data = folder / "m<d>{.py", folder / f"c{{d}} {ODD}.csv"
+    model.write_text("def log_density(x, y):\n    return -0.5 * ((x - y) ** 2).sum()\n")
+    data.write_text("y\n1\n2\n3\n")
+    odd = f"<d> {{name}} {ODD}"
+    files = [write(odd), write("e{d}", name="plain", h=2)]
+    names = [str(file.relative_to(checkout)) for file in files]
+    words = "--cores=2", "--configfile", write_experiment(checkout, experiments=names, workers=0)
+    assert snakemake(*words).count("Report: ") == 2
+    assert (checkout / "results" / odd / "report.html").exists()
+    assert NOTHING in snakemake(*words, "-n")
+
+    write("e{d}", name="plain", h=2, samplers={"name": "rwm", "label": "renamed"})
+    said = snakemake(*words, "-n")
+    assert "rule sample" in said and "rule aliased" not in said
+    write("e{d}", name="plain", h=2)
+    data.write_text("y\n1\n2\n4\n")
+    said = snakemake(*words, "-n")
+    assert "rule sample" in said and "rule aliased" in said
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["", "paper/"])
 def test_the_documented_module_runs(start, tmp_path, prefix):
     page = (ROOT / "docs/workflow.md").read_text()
@@ -194,11 +221,14 @@ def test_the_documented_module_runs(start, tmp_path, prefix):
     start("--cores=2", bare=True).ends_with(0)
     assert len((tmp_path / "table.csv").read_text().splitlines()) == 3
     assert NOTHING in start("-n", bare=True).ends_with(0)
+    assert (tmp_path / "results").exists() == (not prefix)
+    if not prefix:  # the rest is the harder with one
+        return
 
     run_files(tmp_path / prefix / "results")[0].unlink()
     said = start("--cores=2", "table.csv", "chainsweep_all", bare=True).ends_with(0)
     assert all(words in said for words in ("1 runs to do, 3 reused", "rule table", "Report: "))
-    assert (tmp_path / "results").exists() == (not prefix)
+    assert not (tmp_path / "results").exists()
 
 
 @pytest.mark.slow

@@ -3,11 +3,11 @@
 import os
 import re
 import sys
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
 
 from pydantic import BeforeValidator, Field
 
@@ -61,7 +61,10 @@ class ConfiguredExperiments:
         self.files = {experiment_name(at): at for paper in PAPERS for at in paper_files(paper)}
         self.files |= {name: experiment.file for name, experiment in self._loaded.items()}
         # Where a name keeps the outputs from being declared, a marker file stands in for them.
-        self.aliases = {quote(n, safe=""): n for n in self.names if SNAKEMAKE_SYNTAX.search(n)}
+        self.aliases = {
+            f"{zlib.crc32(os.fsencode(name)):x}": name
+            for name in filter(SNAKEMAKE_SYNTAX.search, self.names)
+        }
         self._unannounced = self.names[:]
         self._stale: dict[str, str | None] = {}
 

@@ -21,7 +21,7 @@ from distributed.core import Status
 
 from chainsweep.errors import ClusterError
 from chainsweep.sweep.dask.scripts import avoiding, script_class
-from chainsweep.sweep.dask.settings import HtCondor, Lsf, Queue, Slurm
+from chainsweep.sweep.dask.settings import HtCondor, Lsf, Queue, Sge, Slurm
 from chainsweep.sweep.dask.config import NOT_CANCELLED
 
 COMMAND_SECONDS = 120
@@ -124,7 +124,9 @@ def job_class(queue: Queue, options: dict[str, Any], excluded: Collection[str] =
         job_id: str
         submit_command: str
         refusal = site = reason = node = ""
-        state, since, connected, listed = "waiting", math.inf, False, False
+        state, since, connected = "waiting", math.inf, False
+        # Grid Engine lists a job from the moment that it takes it, and only until it ends.
+        listed = isinstance(queue, Sge)
 
         def __init__(self, scheduler: str, **_: Any) -> None:
             self.excluded = frozenset(excluded)
