@@ -9,7 +9,7 @@ from support import SMALL, chainsweep, sweep, write_experiment
 
 from chainsweep.pipeline.bundle import SNAKEFILE
 from chainsweep.store.checkpoints import Checkpoints
-from chainsweep.sweep.dask.backlog import TRIES
+from chainsweep.sweep.dask.config import TRIES
 
 pytestmark = pytest.mark.slow
 

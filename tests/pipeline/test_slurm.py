@@ -1,32 +1,122 @@
-"""A whole sweep through a real Slurm."""
+"""Whole sweeps through a real Slurm of three nodes, some of them bad. `.ci/slurm` starts it."""
 
+import os
+import subprocess
+from contextlib import ExitStack, contextmanager, suppress
+
+import psutil
 import pytest
-from pipeline.sweeps import ROUNDS, Gate, assert_finished, assert_same_rounds
-from support import run_files, write_experiment
+from pipeline.sweeps import ROUNDS, assert_finished, assert_same_rounds, outcome
+from support import SMALL, sweep, write_experiment
 from sweep.dask.test_slurm import output, queued, slurm_answers  # noqa: F401
+from sweep.dask.toys import alive
+
+from chainsweep.store.checkpoints import Checkpoints
 
 pytestmark = pytest.mark.slurm
 
+CRAWLING = """
+import os
+import time
 
-@pytest.fixture(autouse=True)
-def cluster_file(tmp_path, queued):  # noqa: F811
-    cluster = {"scheduler": "slurm", "jobs": 1, "cores": 2, "memory": "1GB", "walltime": "0:20:00"}
-    cluster |= {"interface": "lo", "job_name": queued.name}
-    write_experiment(tmp_path, "slurm", **cluster, job_script_prologue=["echo >> jobs.txt"])
+def log_density(x):
+    if "SLURM_JOB_ID" in os.environ and os.path.exists(os.environ["CRAWL"]):
+        time.sleep(0.02)
+    return -0.5 * (x * x).sum() + 0 * float(str(x[0]))  # which keeps it in Python
+"""
 
 
-def test_a_sweep_in_rounds_gives_the_same_answer(start, tmp_path):
+@pytest.fixture
+def cluster(tmp_path, queued):  # noqa: F811
+    usual = {"scheduler": "slurm", "jobs": 3, "cores": 1, "memory": "1GB", "walltime": "0:30:00"}
+    usual |= {"interface": "eth0", "job_name": queued.name}
+    return lambda **keys: f"--cluster={write_experiment(tmp_path, 'slurm', **usual | keys)}"
+
+
+def processes_on(node):
+    found = []
+    for pid in output("ip", "netns", "pids", node):
+        with suppress(psutil.NoSuchProcess):
+            found.append(psutil.Process(int(pid)))
+    return found
+
+
+@contextmanager
+def hidden(folder, node):
+    inside = ["nsenter", "--mount", f"--target={processes_on(node)[0].pid}"]
+    folder.mkdir()
+    subprocess.run([*inside, "mount", "-t", "tmpfs", "tmpfs", folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run([*inside, "umount", "--lazy", folder], check=True)
+
+
+@contextmanager
+def frozen(node):
+    """Its kernel still answers, so its connections stay open."""
+    processes = processes_on(node)
+    for process in processes:
+        process.suspend()
+    try:
+        yield [process for process in processes if "slurm" not in process.name()]
+    finally:
+        for process in filter(alive, processes):
+            process.resume()
+
+
+@contextmanager
+def cut_off(node):
+    """Its packets vanish. It still writes to the results folder, until it notices."""
+    subprocess.run(["ip", "link", "set", node, "nomaster"], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["ip", "link", "set", node, "master", "eth0"], check=True)
+        # Or Slurm would take minutes to find that the node's cancelled jobs have ended.
+        output("scontrol", "update", f"nodename={node}", "state=down", "reason=cut")
+        output("scontrol", "update", f"nodename={node}", "state=resume")
+
+
+def test_a_node_without_the_results_is_named_and_avoided(start, tmp_path, cluster):
+    """It fails every job at once, and is the first choice, while sound jobs are slow to start."""
     write_experiment(tmp_path, "rounds", **ROUNDS)
-    start("rounds.yaml", "--cluster=slurm.yaml").ends_with(0)
+    option = cluster(jobs=2, cores=2, job_script_prologue=["sleep 10", "hostname >> nodes.txt"])
+    with hidden(tmp_path / "results", "n1"):
+        said = start("rounds.yaml", option).ends_with(0)
+    assert "on node n1: its workers never connected" in said
+    assert "n2" in (tmp_path / "nodes.txt").read_text()  # jobs start in the command's folder
     assert_same_rounds(tmp_path / "results/rounds", tmp_path / "alone")
 
 
-def test_a_cancelled_worker_changes_nothing(start, tmp_path, undisturbed, queued):  # noqa: F811
-    results = tmp_path / "results"
-    gate, run = Gate(tmp_path / "trial.yaml", results), start("trial.yaml", "--cluster=slurm.yaml")
-    run.reaches(lambda: len(run_files(results)) == 23)
-    gate.lift()
-    output("scancel", *queued())
-    run.ends_with(0)
-    assert_finished(results, undisturbed)
-    assert (tmp_path / "jobs.txt").read_text() == "\n\n"  # both started in the command's folder
+def test_runs_leave_a_frozen_node_and_one_that_is_cut_off(start, tmp_path, cluster):
+    def positions():
+        return {at: Checkpoints(at).position() for at in tmp_path.glob("results/partial/*/")}
+
+    def all_advance():
+        for _ in range(2):  # a lost worker may have been about to write one checkpoint
+            last = positions()
+            run.reaches(lambda last=last: all(positions()[at] > last[at] for at in last))
+
+    keys = SMALL | {"target": "crawling.py", "h": 1, "start": 0, "seeds": 3, "draws": 40_000}
+    for folder in tmp_path, tmp_path / "local":
+        folder.mkdir(exist_ok=True)
+        (folder / "crawling.py").write_text(CRAWLING)
+    sweep(tmp_path / "local", **keys)
+    write_experiment(tmp_path, **keys)
+    (crawl := tmp_path / "crawl").touch()
+    option = cluster(queue="spread", death_timeout=15)
+    run = start("trial.yaml", option, env=os.environ | {"CRAWL": str(crawl)})
+    run.reaches(lambda: sum(map(bool, positions().values())) == 3)
+
+    with ExitStack() as faults:
+        with frozen("n1") as job:
+            run.reaches(lambda: "on node n1: it has stopped answering" in run.said)
+            all_advance()
+        run.reaches(lambda: not any(map(alive, job)))  # it thaws while its run goes on elsewhere
+        faults.enter_context(cut_off("n2"))
+        run.reaches(lambda: "on node n2: it has stopped answering" in run.said)
+        all_advance()
+        crawl.unlink()
+        run.ends_with(0)
+    assert_finished(tmp_path / "results", outcome(tmp_path / "local/results"))

@@ -55,7 +55,7 @@ def test_work_that_outlasts_its_guess_goes_to_workers(monkeypatch):
     clock, shared = iter(range(100)), workers.Workers(None, optional=True)
     monkeypatch.setattr(workers, "time", type("", (), {"thread_time": lambda: next(clock)}))
     shared.notify, asked = print, []
-    pool = workers._Deferred(shared, lambda: asked.append(1) or InlinePool(None, print), None, True)
+    pool = workers._Deferred(shared, lambda: asked.append(1) or InlinePool(None, print), True)
     outcomes = pool.map(lambda _, item: (item, len(asked)), None, "abcd", [0.01] * 4)
     assert list(outcomes) == [(0, ("a", 0)), (1, ("b", 0)), (2, ("c", 1)), (3, ("d", 1))]
 

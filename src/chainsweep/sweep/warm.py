@@ -1,19 +1,10 @@
 """Imported once on a machine, before its workers fork, so that they share the cost of starting."""
 
-import gc
+from chainsweep.compiler.simd.random import generator, variates
+from chainsweep.compiler.simd.ziggurat import NORMAL
+from chainsweep.sweep import cross_seed, provenance  # noqa: F401
+from chainsweep.sweep.dask.tasks import source_hash
 
-gc.disable()  # it finds little among imports, but would search them often
-try:
-    import distributed  # noqa: F401
-
-    from chainsweep.compiler.simd.random import generator, variates
-    from chainsweep.compiler.simd.ziggurat import NORMAL
-    from chainsweep.sweep import cross_seed, provenance  # noqa: F401
-    from chainsweep.sweep.dask.tasks import source_hash
-
-    source_hash()  # of the files as they were imported
-    variates(generator("warm"), NORMAL, 1)  # Numba sets itself up on its first call
-    provenance.versions()
-finally:
-    gc.freeze()  # or each worker's first collection would copy every page
-    gc.enable()
+source_hash()  # of the files as they were imported
+variates(generator("warm"), NORMAL, 1)  # Numba sets itself up on its first call
+provenance.versions()

@@ -6,15 +6,18 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from chainsweep.store.files import writing
+from chainsweep.store.results import DASK_LOG
 from chainsweep.sweep.dask.calls import AnyPool, Calls, Outcomes
 from chainsweep.sweep.dask.connect import open_pool
 from chainsweep.sweep.dask.inline import InlinePool
-from chainsweep.sweep.dask.private import writing
 from chainsweep.sweep.dask.settings import Cluster, Local
 from chainsweep.sweep.data_names import parts_of
+from chainsweep.usercode.calling.hangs import trial_timeout
 
 if TYPE_CHECKING:
     from chainsweep.sweep.plan import Plan
@@ -45,16 +48,8 @@ def most_tasks(plan: "Plan") -> int:
 class Workers(ExitStack):
     """Leaving its block, or `close`, ends all that it has started.
 
-    Parameters
-    ----------
-    cluster
-        What `choose_cluster` returned.
-    optional
-        Whether the user left the choice to us, so that a little work may be done in this process.
-    most
-        No more workers are started.
-    meanwhile
-        Something for this process to do while they start.
+    `optional` says that the user left the choice to us, so a little work may be done in this
+    process. At most `most` workers are started, and `meanwhile` is called while they start.
     """
 
     def __init__(
@@ -74,9 +69,9 @@ class Workers(ExitStack):
     @contextmanager
     def serving(self, plan: "Plan", display: Display) -> Iterator[AnyPool]:
         """Give a pool with one experiment's `timeout`, whose messages go to its display and log."""
-        self._display, log = display, plan.folder / "logs" / "dask.log"
+        self._display, log = display, plan.folder / DASK_LOG
         # Users' code may crash or hang, and only a process of its own can be ended.
-        is_safe = not (plan.experiment.timeout or parts_of(plan.experiment.grid))
+        is_safe = not parts_of(plan.experiment.grid)
 
         def started() -> AnyPool:
             if not self._pool:
@@ -95,8 +90,11 @@ class Workers(ExitStack):
                 self.callback(setattr, self, "_pool", None)
             return self._pool
 
-        with _copying(self._log, log) if self._pool and self._log.is_file() else ExitStack():
-            yield _Deferred(self, started, plan.experiment.timeout, is_safe)
+        with ExitStack() as stack:
+            if self._pool and self._log.is_file():
+                stack.enter_context(_copying(self._log, log))
+            stack.enter_context(trial_timeout(plan.experiment.timeout))
+            yield _Deferred(self, started, is_safe, plan.experiment.timeout)
 
     @property
     def are_local(self) -> bool:
@@ -114,33 +112,32 @@ def _copying(log: Path, copy: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            with writing(copy):
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                with copy.open("wb") as file:
-                    shutil.copyfileobj(lines, file)
+            with writing(copy), copy.open("wb") as file:
+                shutil.copyfileobj(lines, file)
 
 
+@dataclass
 class _Deferred(AnyPool):
     """It starts a pool at the first work that needs one."""
 
-    def __init__(
-        self, workers: Workers, started: Callable[[], AnyPool], timeout: float | None, is_safe: bool
-    ) -> None:
-        self._workers, self._started = workers, started
-        self._timeout, self._is_safe = timeout, is_safe
-
-    def with_timeout(self, seconds: float | None) -> "_Deferred":
-        return _Deferred(self._workers, self._started, seconds, is_safe=False)
+    workers: Workers
+    started: Callable[[], AnyPool]
+    is_safe: bool
+    timeout: float | None = None
 
     def make(self, calls: Calls) -> Outcomes:
         """The costs are guesses, so CPU time spent here is counted."""
-        workers, costs, done = self._workers, calls.costs, 0
-        here = InlinePool(None, workers.notify).make(calls)
-        while self._is_safe and done < len(costs) and costs[done:].sum() < workers.allowance:
+        workers, costs, done = self.workers, calls.costs, 0
+        here, may_stay = (
+            InlinePool(None, workers.notify).make(calls),
+            self.is_safe and not self.timeout,
+        )
+        while may_stay and done < len(costs) and costs[done:].sum() < workers.allowance:
             began, outcome = time.thread_time(), next(here)
             workers.allowance -= time.thread_time() - began
             done += 1
             yield outcome
-        if (rest := calls.without_first(done)).items:
-            for index, outcome in self._started().with_timeout(self._timeout).make(rest):
+        if done < len(costs):
+            rest = replace(calls, items=calls.items[done:], costs=costs[done:])
+            for index, outcome in self.started().with_timeout(self.timeout).make(rest):
                 yield done + index, outcome

@@ -3,14 +3,13 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from distributed import Client, LocalCluster
 from sweep.dask import toys
 
 from chainsweep.errors import InputError
-from chainsweep.sweep.dask.backlog import TRIES
+from chainsweep.sweep.dask.config import TRIES
 from chainsweep.sweep.dask.connect import open_pool
 from chainsweep.sweep.dask.settings import choose_cluster
 
@@ -86,15 +85,15 @@ def local_cluster(**options):
     return LocalCluster(**loopback, scheduler_kwargs={"dashboard": False}, **options)
 
 
-def test_a_clients_threads_take_turns_and_it_stays_open(tmp_path):
+def test_a_clients_workers_survive_crashes_and_hangs_and_it_stays_open(tmp_path):
     with local_cluster(n_workers=2, threads_per_worker=2, processes=False) as cluster:
         with Client(cluster, set_as_default=False) as client:
-            chosen = choose_cluster(client, None)
-            with open_pool(chosen, tmp_path, notify=print) as opened:
-                pool = opened.with_timeout(1)
-                found = dict(pool.map(toys.alone, tmp_path, range(8), [9] * 8))
-                assert found == {item: item for item in range(8)}
-                found = dict(pool.map(toys.hang, tmp_path, ["python", 1, 2], [9] * 3))
+            with open_pool(choose_cluster(client, None), tmp_path, notify=print) as pool:
+                found = dict(pool.map(toys.misbehave, tmp_path, ["_exit", 1, "once"], [9] * 3))
+                assert ("worker died" in found[0].cause, found[1], found[2]) == (True, 1, "once")
+                assert (tmp_path / "_exit").stat().st_size == TRIES
+                pool = pool.with_timeout(2)
+                found = dict(pool.map(toys.hang, tmp_path, ["gil", 1, 2], [9] * 3))
                 assert ("no progress" in found[0].cause, found[1], found[2]) == (True, 1, 2)
             assert client.submit(abs, -1).result() == 1
             assert len(client.nthreads()) == 2
@@ -107,23 +106,21 @@ def test_a_clients_threads_take_turns_and_it_stays_open(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_clients_own_retries_do_not_add_to_ours(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    before = dict(os.environ)  # the user's nannies change it
+def test_an_adaptive_cluster_grows(tmp_path):
+    """Its workers have nannies, and the runs' costs are far too low."""
+    before, seen = dict(os.environ), set()  # the nannies change it
     try:
         with (
-            local_cluster(n_workers=2, threads_per_worker=2) as cluster,
+            local_cluster(n_workers=1, threads_per_worker=1) as cluster,
             Client(cluster, set_as_default=False) as client,
-            open_pool(choose_cluster(client, None), tmp_path, notify=print) as opened,
+            open_pool(choose_cluster(client, None), tmp_path, notify=print) as pool,
         ):
-            pool = opened.with_timeout(3)
-            found = dict(pool.map(toys.misbehave, tmp_path, ["_exit", 1, "once"], [1e-6] * 3))
-            assert ("worker died" in found[0].cause, found[1], found[2]) == (True, 1, "once")
-            assert (tmp_path / "_exit").stat().st_size == TRIES
-            found = dict(pool.map(toys.hang, tmp_path, ["gil", *range(1, 9)], [9] * 9))
-            assert "no progress" in found.pop(0).cause
-            assert found == {item: item for item in range(1, 9)}
-            assert (tmp_path / "gil").stat().st_size == 1
+            cluster.adapt(minimum=1, maximum=3)
+            for _, worker in pool.map(toys.nap_on_dask_worker, 0.2, range(2000), [1e-3] * 2000):
+                seen.add(worker)
+                if len(seen) == 3:
+                    break
     finally:
         os.environ.clear()
         os.environ.update(before)
+    assert len(seen) == 3

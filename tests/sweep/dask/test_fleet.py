@@ -8,7 +8,6 @@ import pytest
 from distributed import Client
 
 from chainsweep.sweep.dask import config, fleet, queues
-from chainsweep.sweep.dask.journal import Journal
 from chainsweep.sweep.dask.private import KEY, new_key
 
 # Each notes its call. A file named after it makes it refuse, and `jobs` is what the queue lists.
@@ -31,14 +30,16 @@ NAMES = "sbatch squeue scancel bsub bjobs bkill qsub qstat qdel condor_submit co
 class Site:
     def __init__(self, folder):
         self.folder, self.now, self.said = folder, 0.0, []
-        self.news = Journal(folder / "news")
+
+    def say(self, kind, text):
+        self.said.append((kind, text))
 
     async def wait(self, seconds, steps=4):
         for _ in range(steps):
             self.now += seconds / steps
-            await self.cluster._adaptive.adapt()
+            if not self.texts("error"):
+                await self.cluster._adaptive.adapt()
             await self.cluster
-        self.said += self.news.read()
 
     def lists(self, text):
         (self.folder / "jobs").write_text(text)
@@ -69,9 +70,9 @@ def at_site(tmp_path, cluster_from, monkeypatch):
         keys |= {"jobs": 3, "cores": 2, "memory": "1GB", "walltime": "1h", "host": "127.0.0.1"}
         queue = cluster_from(scheduler=scheduler, log_directory="logs", **keys)
         log = tmp_path / "dask.log"
-        request = config.HostOptions(queue, 6, 0, [], tmp_path, log, site.news, dict(os.environ))
-        common = {"security": config.mutual_tls(tmp_path / KEY), "asynchronous": True}
-        site.cluster = await fleet.queue_cluster(request, config.NO_PAGE, common)
+        request = config.HostOptions(queue, 6, 0, [], tmp_path, log, dict(os.environ))
+        tls = {"security": config.mutual_tls(tmp_path / KEY)}
+        site.cluster = await fleet.queue_cluster(request, site.say, config.NO_PAGE, tls)
         async with site.cluster, Client(site.cluster, asynchronous=True, set_as_default=False) as c:
             site.futures = c.map(abs, range(tasks))
             while len(site.cluster.scheduler.tasks) < tasks:
@@ -140,7 +141,7 @@ def test_lsf_gives_its_reason_for_a_refusal(at_site):
 def test_jobs_that_run_but_never_connect_are_an_error_with_its_cause(at_site):
     async def story(site):
         site.lists("1 R |None\n2 R |None\n3 R |None")
-        for job in "123":
+        for job in "123456":
             epilogue = "".join(f"Resource {number}: used\n" for number in range(40))
             (site.folder / f"logs/job-{job}.err").write_text(f"OSError: no python\n{epilogue}")
         await site.wait(590, steps=10)
@@ -148,8 +149,32 @@ def test_jobs_that_run_but_never_connect_are_an_error_with_its_cause(at_site):
         await site.wait(300)
 
     error = at_site(story, tasks=100).texts("error")[0]
-    assert "before any of their workers connected" in error
+    assert "its workers never connected" in error
     assert "OSError: no python" in error
+
+
+def test_a_bad_node_that_takes_every_job_is_named_and_avoided(at_site):
+    async def story(site):
+        await site.wait(1)
+        site.lists("1 F @n1 |None\n2 F @n1 |None\n3 F @n1 |None")
+        await site.wait(20)
+
+    site = at_site(story, tasks=100)
+    assert site.texts("error") == []
+    assert "on node n1: its workers never connected" in site.texts("notice")[0]
+    assert ["--exclude=n1" in call for call in site.calls("sbatch")] == [False] * 3 + [True] * 3
+
+
+def test_failures_on_unknown_nodes_wait_for_the_jobs_that_are_left(at_site):
+    async def story(site):
+        site.lists("1 PD |Priority\n" + "".join(f"{job} F |None\n" for job in range(2, 99)))
+        await site.wait(3000, steps=30)
+        assert site.texts("error") == []
+        assert len(site.calls("sbatch")) <= 5
+        site.lists("1 F |None")
+        await site.wait(60)
+
+    assert "jobs in a row could not work" in at_site(story, tasks=100).texts("error")[0]
 
 
 def test_a_queue_is_asked_seldom_and_its_silence_ends_a_sweep_without_workers(at_site):

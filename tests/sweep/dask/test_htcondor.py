@@ -89,7 +89,9 @@ def test_jobs_are_listed_and_cancelled_where_they_were_submitted(
     async def run(command):
         """No schedd runs, so each must get as far as looking for one."""
         commands.append(" ".join(command))
-        with pytest.raises(ClusterError, match=r"(?i)contact|connect|locate|address|null") as refusal:
+        with pytest.raises(
+            ClusterError, match=r"(?i)contact|connect|locate|address|null"
+        ) as refusal:
             await real_run(command)
         assert "Usage" not in str(refusal.value)
         raise refusal.value

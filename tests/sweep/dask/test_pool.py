@@ -1,18 +1,19 @@
 import os
 import signal
-import time
 
 import numpy as np
 import psutil
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sweep.dask import toys
 
 from chainsweep.errors import ClusterError, DiskFullError
-from chainsweep.sweep.dask.backlog import TRIES
+from chainsweep.sweep.dask.calls import ItemFailure
+from chainsweep.sweep.dask.config import TRIES
 from chainsweep.sweep.dask.connect import open_pool
-from chainsweep.sweep.dask.journal import Journal
+from chainsweep.sweep.dask.pool import BATCH_SECONDS, MOST_ITEMS, batches
 from chainsweep.sweep.dask.settings import choose_cluster
-from chainsweep.sweep.dask.tasks import Failure
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +32,19 @@ def outcomes(pool, work, shared, items, cost=0.0, progress=None):
     return {items[index]: outcome for index, outcome in pairs}
 
 
+@settings(derandomize=True, database=None, deadline=None, max_examples=50)
+@given(st.lists(st.floats(1e-6, 3), max_size=60), st.integers(1, 20), st.integers(1, 40))
+def test_batches_hold_each_item_once_longest_first_and_reach_every_worker(costs, copies, workers):
+    costs = np.array(costs * copies)
+    groups = batches(range(len(costs)), costs, workers)
+    order = [index for group in groups for index in group]
+    assert order == np.argsort(-costs, kind="stable").tolist()
+    assert len(groups) >= min(workers, len(costs))
+    for group in groups:
+        assert len(group) <= MOST_ITEMS
+        assert len(group) == 1 or costs[group].sum() <= BATCH_SECONDS[1] + 1e-9
+
+
 def test_every_item_comes_back_once(pool):
     assert outcomes(pool, toys.add, 5, range(5000)) == {i: i + 5 for i in range(5000)}
     assert outcomes(pool, toys.add, 5, []) == {}
@@ -40,6 +54,10 @@ def test_underestimated_items_are_shared_between_the_workers(pool):
     workers = set(outcomes(pool, toys.nap, 0.1, range(16), cost=1e-4).values())
     assert len(workers) == 2
     assert os.getpid() not in workers
+
+
+def test_a_batch_that_overruns_hands_back_its_other_items(pool):
+    assert len(outcomes(pool, toys.nap_if_first, 2.1, range(8))) == 8
 
 
 def test_workers_have_one_thread_and_only_the_imports_asked_for(pool):
@@ -63,22 +81,23 @@ def test_an_exception_fails_its_item_alone_and_at_once(pool, tmp_path):
 
 
 def test_only_items_that_keep_killing_workers_fail(pool, tmp_path):
-    items = [*range(10), "_exit", "once", "segfault", *range(10, 20)]
+    items = [*range(10), "_exit", "once", "segfault", "orphan", *range(10, 20)]
     found = outcomes(pool, toys.misbehave, tmp_path, items)
     failed = {item for item in items if found[item] != item}
-    assert failed == {"_exit", "segfault"}
+    assert failed == {"_exit", "segfault", "orphan"}
     for item in failed:
         assert "worker died" in found[item].cause
         assert TRIES <= (tmp_path / item).stat().st_size <= TRIES + 1
 
 
-@pytest.mark.parametrize("advancing", [True, False])
-def test_deaths_are_forgiven_while_the_checkpoint_advances(pool, tmp_path, advancing):
+def test_retries_go_on_only_while_the_checkpoint_advances(pool, tmp_path):
     def progress(item):
-        return (tmp_path / item).stat().st_size if advancing else 1
+        return (tmp_path / item).stat().st_size if item == "long" else 1
 
-    found = outcomes(pool, toys.misbehave, tmp_path, ["long"], progress=progress)
-    assert found["long"] == "long" if advancing else isinstance(found["long"], Failure)
+    found = outcomes(pool, toys.misbehave, tmp_path, ["long", "_exit"], 9, progress)
+    assert found["long"] == "long"
+    assert isinstance(found["_exit"], ItemFailure)
+    assert (tmp_path / "_exit").stat().st_size == 2 * TRIES
 
 
 def test_shared_data_is_loaded_once_by_each_worker_and_its_replacement(pool, tmp_path):
@@ -104,15 +123,6 @@ def test_shared_data_that_cannot_be_loaded_is_an_error(pool, shared, cause):
         outcomes(pool, toys.add, shared, range(1000))
 
 
-@pytest.mark.slow
-def test_a_nanny_that_gives_up_is_replaced(pool):
-    pool.client.wait_for_workers(2, timeout=60)
-    before = set(pool.client.nthreads())
-    pool.client.retire_workers(list(before), close_workers=True)
-    toys.until(lambda: len(set(pool.client.nthreads()) - before) == 2)
-    assert outcomes(pool, toys.add, 1, [1, 2]) == {1: 2, 2: 3}
-
-
 def test_the_workers_parent_is_replaced_too(pool):
     worker = outcomes(pool, toys.nap, 0, [0])[0]
     for process in [parent := psutil.Process(worker).parent(), *parent.children()]:
@@ -120,48 +130,8 @@ def test_the_workers_parent_is_replaced_too(pool):
     assert outcomes(pool, toys.add, 1, [1, 2]) == {1: 2, 2: 3}
 
 
-def test_a_batch_that_is_moved_to_a_worker_as_its_job_ends_goes_to_the_next(
-    pool, tmp_path, monkeypatch
-):
-    client, submit, moved = pool.client, pool.client.submit, []
-    client.wait_for_workers(2, timeout=60)
-    pids = client.run(os.getpid)
-    workers = [psutil.Process(pid) for pid in pids.values()]
-    parent, deadline = workers[0].parent(), time.monotonic() + 60
-
-    def unplaced(dask_scheduler):
-        return [task.key for task in dask_scheduler.unrunnable]
-
-    def submit_unluckily(*arguments, **options):
-        if moved:
-            return submit(*arguments, **options)
-        if "workers" not in options:  # so that one batch waits behind the other
-            return submit(*arguments, **options, workers=[min(pids)])
-        moved.append(options["key"])
-        parent.suspend()  # until it resumes, no worker can be replaced
-        try:
-            for worker in workers:
-                worker.kill()
-            toys.until(lambda: not client.nthreads())
-            future = submit(*arguments, **options)
-            toys.until(lambda: future.key in client.run_on_scheduler(unplaced))
-            (tmp_path / "gate").touch()
-        finally:
-            parent.resume()
-        return future
-
-    def attend(_):
-        assert time.monotonic() < deadline, "waited in vain"
-
-    monkeypatch.setattr(client, "submit", submit_unluckily)
-    monkeypatch.setattr(pool, "attend", attend)
-    items = ["python", "python too"]
-    assert outcomes(pool, toys.hang, tmp_path, items, cost=9) == {item: item for item in items}
-    assert len(moved) == 1
-
-
 @pytest.mark.slow
-def test_holding_the_gil_outlasts_a_configured_time_to_live(start_driver, monkeypatch, tmp_path):
+def test_holding_the_gil_is_not_taken_for_death(start_driver, monkeypatch, tmp_path):
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL", "1s")
     driver = start_driver(7)  # Dask waits ten heartbeats at least, which take 5 s
     assert driver.communicate(timeout=120) == ("[(0, 7), (1, 7)]\n[]\n", "")
@@ -173,7 +143,7 @@ def test_nothing_outlives_the_driver(start_driver, tmp_path, number):
     driver = start_driver(600)
     toys.until(lambda: len(list(tmp_path.glob("*.pid"))) == 2)
     family = psutil.Process(driver.pid).children(recursive=True)
-    assert len(family) == 5  # the host, its resource tracker and fork server, and two workers
+    assert len(family) == 4  # the host, its fork server, and two workers
     os.killpg(driver.pid, number)
     assert driver.communicate(timeout=60) == ("", "")
     toys.until(lambda: not any(map(toys.alive, family)))
@@ -189,8 +159,11 @@ def test_workers_that_cannot_start_say_why(tmp_path):
         outcomes(pool, toys.add, 1, [1])
 
 
-def test_a_notice_that_comes_with_the_last_outcome_is_passed_on(tmp_path):
-    said = []
-    with open_pool(choose_cluster(None, 1), tmp_path, notify=said.append) as pool:
-        Journal(pool.folder / "news").write("notice", "Job 7 is suspended.")
-    assert said == ["Job 7 is suspended."]
+@pytest.mark.slow
+def test_the_death_of_the_host_is_an_error_and_ends_its_workers(start_driver, tmp_path):
+    driver = start_driver(600)
+    toys.until(lambda: len(list(tmp_path.glob("*.pid"))) == 2)
+    host, *others = psutil.Process(driver.pid).children(recursive=True)
+    host.kill()
+    assert "ClusterError: lost the connection" in driver.communicate(timeout=60)[1]
+    toys.until(lambda: not any(map(toys.alive, others)))

@@ -12,10 +12,10 @@ import pytest
 from distributed.comm import connect
 from sweep.dask import toys
 
+from chainsweep.sweep.dask.config import mutual_tls
 from chainsweep.sweep.dask.connect import open_pool
 from chainsweep.sweep.dask.private import KEY, new_key, private_folder
 from chainsweep.sweep.dask.settings import choose_cluster
-from chainsweep.sweep.dask.config import mutual_tls
 
 RECORDER = """
 import os, sys
@@ -23,9 +23,8 @@ import os, sys
 def record(event, args):
     if event in ("socket.connect", "socket.bind", "socket.sendto", "socket.getaddrinfo"):
         host = args[0] if event == "socket.getaddrinfo" else args[1][0]
-        if not host.startswith("/"):  # the fork server's socket is a file
-            with open({log!r}, "a") as log:
-                print(os.getpid(), host, file=log)
+        with open({log!r}, "a") as log:
+            print(os.getpid(), host, file=log)
 
 sys.addaudithook(record)
 """
@@ -40,8 +39,8 @@ def test_only_loopback_is_used_and_only_with_the_key(start_driver, tmp_path):
     assert folder.stat().st_mode & 0o777 == 0o700
     assert (folder / KEY).stat().st_mode & 0o777 == 0o600
 
-    # The scheduler and each worker have an HTTP port too, and each nanny has one port.
-    assert [at.ip for at in listening(driver)] == ["127.0.0.1"] * 8
+    # Dask's scheduler and its worker each have an HTTP port too.
+    assert [at.ip for at in listening(driver)] == ["127.0.0.1"] * 4
 
     (address,) = re.findall(r"Scheduler at: +(\S+)", (tmp_path / "results/dask.log").read_text())
     assert identity(address, mutual_tls(folder / KEY), timeout=30)["type"].endswith("Scheduler")
@@ -56,7 +55,7 @@ def test_only_loopback_is_used_and_only_with_the_key(start_driver, tmp_path):
         fetch(address.replace("tls://", "http://"))
 
     records = [line.split() for line in (tmp_path / "sockets").read_text().splitlines()]
-    assert len({process for process, _ in records}) >= 3
+    assert len({process for process, _ in records}) >= 2
     assert {host for _, host in records} == {"127.0.0.1"}
 
 

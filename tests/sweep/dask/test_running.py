@@ -69,33 +69,41 @@ def test_a_scheduler_without_workers_is_reported(borrow):
     assert "Waiting for workers" in notices[0]
 
 
-def test_a_threaded_worker_runs_one_item_at_a_time_and_is_checked(
+@pytest.mark.slow
+def test_unusable_workers_are_passed_over_unless_there_are_no_others(
     site, borrow, tmp_path, monkeypatch
 ):
-    address, folder = site
-    with dask_command(
-        "worker", folder / "key.pem", address, *WORKER, path=Path(__file__).parents[2]
-    ):
-        with borrow() as pool:
-            found = dict(pool.map(toys.alone, tmp_path, range(8), [9] * 8))
-            assert found == {item: item for item in range(8)}
-            monkeypatch.setattr(pool, "results", tmp_path / "not mounted")
-            with pytest.raises(ClusterError, match=r"cannot see .*not mounted"):
+    (address, folder), said = site, []
+    with dask_command("worker", folder / "key.pem", address, *WORKER, path=folder):
+        with borrow(timeout=2) as pool:
+            pool.client.wait_for_workers(1, timeout=120)
+            with pytest.raises(ClusterError, match=r"127\.0\.0\.1.*lacks chainsweep"):
                 list(pool.map(toys.add, 1, [1], [1]))
-        monkeypatch.setattr("chainsweep.sweep.dask.connect.source_hash", lambda: "edited")
-        with borrow() as pool, pytest.raises(ClusterError, match="another version of chainsweep"):
-            list(pool.map(toys.add, 1, [1], [1]))
+        sound = Path(__file__).parents[2]
+        with (
+            dask_command("worker", folder / "key.pem", address, *WORKER, path=sound),
+            borrow(said.append, timeout=2) as pool,
+        ):
+            pool.client.wait_for_workers(2, timeout=120)
+            found = dict(pool.map(toys.add, 1, range(40), [9] * 40))
+            assert found == {item: item + 1 for item in range(40)}
+            assert ["lacks chainsweep" in notice for notice in said] == [True]
+            assert len(pool.client.nthreads()) == 2
     assert list((tmp_path / "results/.cluster").iterdir()) == []
 
 
-def test_a_worker_without_chainsweep_is_named(site, borrow):
+@pytest.mark.slow
+def test_another_version_and_an_unshared_folder_are_named(site, borrow, tmp_path):
     address, folder = site
-    with (
-        dask_command("worker", folder / "key.pem", address, *WORKER, path=folder),
-        borrow() as pool,
-        pytest.raises(ClusterError, match=r"127\.0\.0\.1.*lacks chainsweep"),
-    ):
-        list(pool.map(toys.add, 1, [1], [1]))
+    faults = {"version": "another version of chainsweep", "results": "cannot see .*absent"}
+    sound = Path(__file__).parents[2]
+    with dask_command("worker", folder / "key.pem", address, *WORKER, path=sound):
+        for field, cause in faults.items():
+            with borrow(timeout=2) as pool:
+                pool.client.wait_for_workers(1, timeout=120)
+                pool.options = pool.options._replace(**{field: str(tmp_path / "absent")})
+                with pytest.raises(ClusterError, match=cause):
+                    list(pool.map(toys.add, 1, [1], [1]))
 
 
 def test_an_address_where_nothing_answers_is_reported(cluster_from, tmp_path):

@@ -1,6 +1,7 @@
-"""Through a real Slurm, whose one node is this machine."""
+"""Through a real Slurm, of three nodes, as `.ci/slurm` starts it."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -17,6 +18,7 @@ from sweep.dask import toys
 
 from chainsweep.errors import ClusterError
 from chainsweep.sweep.dask.connect import open_pool
+from chainsweep.sweep.dask.tasks import PACKAGE
 
 pytestmark = pytest.mark.slurm
 IMPORT_TOYS = f"export PYTHONPATH={shlex.quote(str(Path(__file__).parents[2]))}"
@@ -49,7 +51,7 @@ def queued():
 @pytest.fixture
 def slurm(cluster_from, queued):
     usual = {"scheduler": "slurm", "jobs": 2, "cores": 1, "memory": "1GB", "walltime": "0:10:00"}
-    usual |= {"interface": "lo", "job_name": queued.name, "job_script_prologue": [IMPORT_TOYS]}
+    usual |= {"interface": "eth0", "job_name": queued.name, "job_script_prologue": [IMPORT_TOYS]}
     return lambda **keys: cluster_from(**usual | keys)
 
 
@@ -111,18 +113,19 @@ def test_waiting_jobs_are_announced_and_end_with_the_driver(
 def test_a_job_that_holds_the_gil_ends_with_the_driver(slurm, queued, start_driver, tmp_path):
     slurm(jobs=1)
     driver = start_driver(600, tmp_path / "cluster.yaml")
-    toys.until(lambda: list(tmp_path.glob("*.pid")))
+    (file,) = toys.until(lambda: list(tmp_path.glob("*.pid")))
+    worker = psutil.Process(int(file.stem))
     driver.kill()
-    toys.until(lambda: not queued())
+    toys.until(lambda: not queued() and not toys.alive(worker))
 
 
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
         ({"queue": "absent"}, "sbatch refused.*invalid partition"),
-        ({"python": "/absent/python"}, "/absent/python: No such file"),
+        ({"python": "/absent/python", "queue": "single"}, "node n1.*/absent/python: No such file"),
         ({"python": f"{shlex.quote(sys.executable)} -S"}, "No module named 'chainsweep'"),
-        ({"host": "127.0.0.1", "interface": "absent0"}, "'absent0' is not a valid network"),
+        ({"host": "head", "interface": "absent0"}, "'absent0' is not a valid network"),
         ({"interface": "absent0"}, "cannot listen for workers.*absent0"),
     ],
 )
@@ -132,6 +135,27 @@ def test_what_keeps_workers_away_is_named(slurm, tmp_path, keys, cause):
         open_pool(slurm(**keys), tmp_path, notify=print) as pool,
     ):
         list(pool.map(toys.add, 1, [1, 2], [9, 9]))
+
+
+def test_data_that_no_node_can_load_stops_the_map(slurm, tmp_path):
+    with (
+        pytest.raises(ClusterError, match="invalid literal"),
+        open_pool(slurm(jobs=3, queue="spread"), tmp_path, notify=print) as pool,
+    ):
+        list(pool.map(toys.add, toys.Unloadable(int, "x"), range(9), [9] * 9))
+
+
+def test_the_only_job_moves_off_nodes_with_a_broken_python_or_another_version(slurm, tmp_path):
+    other = shutil.copytree(PACKAGE, tmp_path / "other/chainsweep")
+    (other / "extra.py").write_text("x = 1")
+    faults = [
+        "[ $(hostname) = n1 ] && export PYTHONHOME=/absent",
+        f"[ $(hostname) = n2 ] && PYTHONPATH={other.parent}:$PYTHONPATH",
+    ]
+    cluster, said = slurm(jobs=1, job_script_prologue=[IMPORT_TOYS, *faults]), []
+    with open_pool(cluster, tmp_path, notify=said.append) as pool:
+        assert dict(pool.map(toys.add, 1, [1, 2], [9, 9])) == {0: 2, 1: 3}
+    assert re.search(r"(?s)n1: its workers never.*encodings.*n2: it runs another", "".join(said))
 
 
 def test_a_job_that_can_never_start_comes_with_the_reason(slurm, start_driver, tmp_path):
@@ -155,12 +179,12 @@ def test_the_runs_of_a_suspended_job_go_to_the_healthy_one(slurm, queued, tmp_pa
         finally:
             (tmp_path / "gate").touch()
 
-    said = []
-    with ThreadPoolExecutor() as aside, open_pool(slurm(), tmp_path, notify=said.append) as pool:
+    cluster, said = slurm(death_timeout=15), []
+    with ThreadPoolExecutor() as aside, open_pool(cluster, tmp_path, notify=said.append) as pool:
         suspended = aside.submit(suspend_one)
         assert dict(pool.map(toys.wait_for_gate, tmp_path, [0, 1], [9, 9])) == {0: 0, 1: 1}
+        toys.until(lambda: suspended.result() not in queued())
     assert f"Job {suspended.result()} is suspended, so its runs go elsewhere." in said
-    assert len(list(tmp_path.glob("*.job"))) == 2
 
 
 def test_unreliable_commands_and_users_defaults_do_no_harm(slurm, queued, tmp_path, monkeypatch):
@@ -193,7 +217,7 @@ def test_a_firewall_and_a_lifetime_are_heeded(slurm, tmp_path):
         worker_extra_args=["--worker-port 9000:9001", "--lifetime 4s"],
     )
     with open_pool(cluster, tmp_path, notify=print) as pool:
-        assert pool.client.scheduler.address == "tls://127.0.0.1:9100"
+        assert pool.client.scheduler.address == "tls://10.9.0.10:9100"
         workers, ports = set(), set()
         for _, worker in pool.map(toys.nap, 0.2, range(900), [9] * 900):
             workers.add(worker)
@@ -201,7 +225,7 @@ def test_a_firewall_and_a_lifetime_are_heeded(slurm, tmp_path):
             if len(workers) > 2:
                 break
     assert len(workers) > 2
-    assert ports == {"9000", "9001"}
+    assert ports and ports <= {"9000", "9001"}
 
 
 def test_a_neighbour_survives_an_item_that_takes_down_their_job(slurm, tmp_path):

@@ -11,12 +11,12 @@ from chainsweep.experiment.load import load_experiment
 from chainsweep.pipeline.stages import choose_cells
 from chainsweep.store.results import Results
 from chainsweep.sweep import vetting
-from chainsweep.sweep.dask import heartbeat
 from chainsweep.sweep.dask.connect import open_pool
 from chainsweep.sweep.dask.settings import choose_cluster
 from chainsweep.sweep.driver import run_sweep
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.workers import Workers
+from chainsweep.usercode.calling import hangs
 
 
 def mapped(pool, folder, items):
@@ -25,18 +25,10 @@ def mapped(pool, folder, items):
         yield items[index], outcome
 
 
-@pytest.mark.parametrize(
-    ("workers", "hung", "slow"),
-    [
-        (2, ["gil", "compiled"], []),
-        (0, ["python"], []),
-        (1, ["python"], ["beating", "compiling"]),
-        (0, [], ["beating", "compiling"]),
-    ],
-)
+@pytest.mark.parametrize(("workers", "hung"), [(2, ["gil", "compiled", "python"]), (0, ["python"])])
 @pytest.mark.slow
-def test_a_timeout_fails_the_hung_alone_and_once(tmp_path, workers, hung, slow):
-    said, items = [], [*range(5), *hung, *slow, *range(5, 20)]
+def test_a_timeout_fails_the_hung_alone_and_once(tmp_path, workers, hung):
+    said, items = [], [*range(5), *hung, "beating", "compiling", *range(5, 20)]
     with open_pool(choose_cluster(None, workers), tmp_path, notify=said.append) as pool:
         found = list(mapped(pool.with_timeout(2), tmp_path, items))
     assert len(found) == len(items)
@@ -46,28 +38,27 @@ def test_a_timeout_fails_the_hung_alone_and_once(tmp_path, workers, hung, slow):
     assert {message.split()[0] for message in said} == set(hung)
 
 
-@pytest.mark.parametrize("hung", [["gil"], ["gil", "compiled", "python"]])
 @pytest.mark.slow
-def test_without_a_timeout_the_hung_are_named_and_the_rest_finish(tmp_path, monkeypatch, hung):
-    monkeypatch.setattr(heartbeat, "STALL_SECONDS", 1)
-    said, items = [], [0, *hung, *range(1, 40)]
-    with open_pool(choose_cluster(None, 2), tmp_path, notify=said.append) as pool:
-        outcomes = mapped(pool, tmp_path, items)
-        assert dict(next(outcomes) for _ in range(40)) == {item: item for item in range(40)}
-    assert "gil has made no progress for 1 s. Set `timeout`" in "".join(said)
+def test_without_a_timeout_a_hung_run_is_named_and_waited_for(tmp_path, monkeypatch):
+    (tmp_path / "impatient.py").write_text(f"import {hangs.__name__} as h; h.STALL_SECONDS = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__PRELOAD", "['impatient']")
+    said, found = [], {}
 
+    def notify(message):
+        said.append(message)
+        if len(said) == 2:
+            (tmp_path / "gate").touch()
 
-@pytest.mark.slow
-def test_a_run_that_was_put_last_or_wakes_up_ends_like_any_other(tmp_path, monkeypatch):
-    monkeypatch.setattr(heartbeat, "STALL_SECONDS", 1)
-    said, items, found = [], ["python", "python too", *range(10)], []
-    with open_pool(choose_cluster(None, 1), tmp_path, notify=said.append) as pool:
-        for item, outcome in mapped(pool, tmp_path, items):
-            found.append(outcome)
-            if item == 9:
-                (tmp_path / "gate").touch()
-    assert sorted(found, key=str) == sorted(items, key=str)
-    assert "python will be tried again last." in said
+    items = ["gil", "python", *range(10)]
+    with open_pool(choose_cluster(None, 2), tmp_path, notify=notify) as pool:
+        for index, outcome in pool.map(toys.hang, tmp_path, items, [9] * 12):
+            found[items[index]] = outcome
+            if len(found) == 11:
+                break
+    assert found == {item: item for item in items[1:]}
+    warning = "has made no progress for 1 s. Set `timeout` in the experiment to make it fail."
+    assert sorted(said) == [f"gil {warning}", f"python {warning}"]
 
 
 def test_a_pause_in_the_debugger_is_no_stall_and_quitting_it_ends_the_sweep(tmp_path):

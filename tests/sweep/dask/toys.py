@@ -45,6 +45,10 @@ def misbehave(folder, item):
             os._exit(0)
         case "segfault":
             signal.raise_signal(signal.SIGSEGV)
+        case "orphan":  # whose child inherits the worker's open files
+            if not os.fork():
+                time.sleep(600)
+            os._exit(0)
         case "once" if tries == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         case "long" if tries < 7:
@@ -55,6 +59,15 @@ def misbehave(folder, item):
 def nap(seconds, item):
     time.sleep(seconds)
     return os.getpid()
+
+
+def nap_if_first(seconds, item):
+    return nap(0 if item else seconds, item)
+
+
+def nap_on_dask_worker(seconds, item):
+    nap(seconds, item)
+    return psutil.Process().parent().ppid()
 
 
 def hold_gil(folder, seconds):
@@ -71,7 +84,7 @@ def hang(folder, item):
             ctypes.PyDLL(None).sleep(600)
         case "compiled":
             ctypes.CDLL(None).sleep(600)
-        case "python" | "python too":
+        case "python":
             until(lambda: (folder / "gate").exists(), 600)
         case "beating":
             for _ in range(30):
@@ -100,14 +113,6 @@ def cancel_job_or_nap(seconds, cancel):
         subprocess.run(["scancel", os.environ["SLURM_JOB_ID"]])
     time.sleep(60 if cancel else seconds)
     return "rested"
-
-
-def alone(folder, item):
-    """Fail if another call is under way."""
-    (folder / "busy").touch(exist_ok=False)
-    time.sleep(0.02)
-    (folder / "busy").unlink()
-    return item
 
 
 def threads(shared, item):
@@ -147,7 +152,7 @@ class Unloadable:
         return self.call
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"

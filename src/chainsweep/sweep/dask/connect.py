@@ -3,28 +3,30 @@
 import logging
 import math
 import os
-import pickle
-import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
 from chainsweep.errors import ClusterError
+from chainsweep.store.files import writing
+from chainsweep.store.results import CLUSTER
 from chainsweep.sweep.dask import config
 from chainsweep.sweep.dask.calls import AnyPool
 from chainsweep.sweep.dask.inline import InlinePool
-from chainsweep.sweep.dask.journal import Journal
-from chainsweep.sweep.dask.private import KEY, new_key, one_line, private_folder, publish, writing
+from chainsweep.sweep.dask.private import KEY, new_key, one_line, private_folder, write_private
 from chainsweep.sweep.dask.settings import Borrowed, Cluster, Local, Queue, Running
+from chainsweep.sweep.dask.supervisor import MapOptions
 from chainsweep.sweep.dask.tasks import source_hash
 
 Notify = Callable[[str], None]
 CONNECT_SECONDS = 15
+UNUSABLE_SECONDS = 30  # for a sound worker to join a cluster whose workers are all unusable
 
 
 @contextmanager
@@ -39,26 +41,10 @@ def open_pool(
     most_workers: int = sys.maxsize,
     meanwhile: Callable[[], object] = tuple,
 ) -> Iterator[AnyPool]:
-    """Get workers, and on leaving end all that were started.
+    """Get workers that can write to `results`, and on leaving end all that were started.
 
-    Parameters
-    ----------
-    cluster
-        Where to get them.
-    results
-        The folder that they must be able to write.
-    notify
-        Shows a message to the user.
-    log
-        The file for Dask's log. The default is dask.log in `results`.
-    verbose
-        Whether that log goes to `notify` too.
-    preload
-        Modules to import once on each machine, before its workers fork.
-    most_workers
-        No more are started.
-    meanwhile
-        Is called while local workers start.
+    Dask's `log` goes to `notify` too if `verbose`. The modules in `preload` are imported once on
+    each machine, before its workers fork. `meanwhile` is called while local workers start.
     """
     if isinstance(cluster, Local) and cluster.workers == 0:
         yield InlinePool(None, notify)
@@ -66,11 +52,10 @@ def open_pool(
     results, local = results.absolute(), isinstance(cluster, Local)
     log = (log or results / "dask.log").absolute()
     with writing(log):
-        for needed in results, log.parent:
-            needed.mkdir(parents=True, exist_ok=True)
+        results.mkdir(parents=True, exist_ok=True)
         log.write_bytes(b"")
     with ExitStack() as stack:
-        parent = Path(tempfile.gettempdir()) if local else results / ".cluster"
+        parent = Path(tempfile.gettempdir()) if local else results / CLUSTER
         folder = stack.enter_context(private_folder(parent))
         lines = stack.enter_context(log.open(errors="replace"))
 
@@ -82,7 +67,11 @@ def open_pool(
         size = None
         if isinstance(cluster, Local | Queue):
             size = min(_capacity(cluster), most_workers)
-            host = stack.enter_context(_Host(cluster, size, preload, folder, log, notify))
+            queue = cluster if isinstance(cluster, Queue) else None
+            asked = config.HostOptions(
+                queue, size, cluster.dashboard, [*preload], folder, log, dict(os.environ)
+            )
+            host = stack.enter_context(_Host(asked, notify))
         from chainsweep.sweep.dask.pool import Pool  # Dask loads here while it does in the host
 
         if local:
@@ -95,17 +84,18 @@ def open_pool(
             client = stack.enter_context(_client(cluster.address, _given_tls(cluster), wait))
             check = _expecting(f"the scheduler at {cluster.address}", cluster.timeout, notify)
         else:
-            security, check = config.mutual_tls(folder / KEY), lambda _: host.attend()
+            security, check = config.mutual_tls(folder / KEY), host.check
             client = stack.enter_context(_client(host.address(), security, CONNECT_SECONDS))
 
-        def attend(workers: int) -> None:
+        def check_cluster(workers: int, fault: str) -> None:
             echo()
             with suppress(OSError):
                 os.utime(folder)  # tells other machines that the folder is in use
-            check(workers)
+            check(workers, fault)
 
         version = None if local else source_hash()
-        yield Pool(client, folder, results, version, size, None, notify, attend)
+        options = MapOptions(folder, results, version, tuple(preload), None)
+        yield Pool(client, options, size, notify, check_cluster)
 
 
 def _capacity(cluster: Local | Queue) -> int:
@@ -119,65 +109,52 @@ def _capacity(cluster: Local | Queue) -> int:
 class _Host(subprocess.Popen[bytes]):
     """The process that runs `chainsweep.sweep.dask.host`. Leaving its block ends it."""
 
-    def __init__(
-        self,
-        cluster: Local | Queue,
-        size: int,
-        preload: Sequence[str],
-        folder: Path,
-        log: Path,
-        notify: Notify,
-    ) -> None:
-        self._news, self._log, self._notify = Journal(folder / "news"), log, notify
-        self._address = ""
-        publish(folder / KEY, new_key())
-        queue = cluster if isinstance(cluster, Queue) else None
-        request = config.HostOptions(
-            queue, size, cluster.dashboard, [*preload], folder, log, self._news, dict(os.environ)
-        )
-        with log.open("ab") as file:
+    def __init__(self, asked: config.HostOptions, notify: Notify) -> None:
+        self._asked, self._notify, self._address = asked, notify, ""
+        write_private(asked.folder / KEY, new_key())
+        self._connection, theirs = Pipe()
+        with asked.log.open("ab") as log, theirs:
             super().__init__(
                 [sys.executable, *config.PYTHON_OPTIONS, "-m", "chainsweep.sweep.dask.host"],
-                stdin=subprocess.PIPE,
-                stderr=file,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                stdin=theirs.fileno(),
+                stderr=log,
+                env=config.python_environment(),
                 start_new_session=True,  # so that it outlives a signal to the driver's group
             )
-        assert self.stdin
-        with suppress(BrokenPipeError):
-            pickle.dump(request, self.stdin)
-            self.stdin.flush()
+        with suppress(ConnectionError):
+            self._connection.send(asked)
 
-    def attend(self) -> None:
-        """Pass on the host's news."""
-        ended = self.poll() is not None
-        for kind, text in self._news.read():
-            if kind == "error":
-                raise ClusterError(text)
-            if kind == "address":
-                self._address = text
-            else:
-                self._notify(text)
-        if ended:
-            raise ClusterError(f"Dask's scheduler has ended unasked; see {self._log}")
+    def check(self, workers: int = 0, fault: str = "") -> None:
+        """Pass on the host's messages. Only in a queue can an unusable worker be replaced."""
+        if fault and not self._asked.queue:
+            raise ClusterError(fault)
+        try:
+            while self._connection.poll():
+                kind, text = self._connection.recv()
+                if kind == "error":
+                    raise ClusterError(text)
+                if kind == "address":
+                    self._address = text
+                else:
+                    self._notify(text)
+        except (EOFError, ConnectionError):
+            log = self._asked.log
+            raise ClusterError(f"lost the connection to Dask's scheduler; see {log}") from None
 
     def address(self) -> str:
         """Wait until the scheduler listens."""
         while not self._address:
-            time.sleep(0.01)
-            self.attend()
+            self._connection.poll(None)
+            self.check()
         return self._address
 
     def __exit__(self, *_: Any) -> None:
-        late = [text for kind, text in self._news.read() if kind == "notice"]  # since the last look
-        self.communicate()
-        if self.returncode:  # it was killed before it could end its workers
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, signal.SIGTERM)
-        for text in late:
-            self._notify(text)
-        if self._log.is_file():
-            for line in self._log.read_text(errors="replace").splitlines():
+        with self._connection, suppress(ClusterError):
+            self.check()
+            self._connection.send(None)  # since a child that the user forked may hold it open
+        self.wait()
+        if self._asked.log.is_file():
+            for line in self._asked.log.read_text(errors="replace").splitlines():
                 if line.startswith(config.NOT_CANCELLED):
                     self._notify(line)
 
@@ -210,19 +187,19 @@ def _given_tls(cluster: Running) -> Any:
     return Security(**{key: str(path) for key, path in files.items() if path})
 
 
-def _expecting(place: str, timeout: float, notify: Notify) -> Callable[[int], None]:
+def _expecting(place: str, timeout: float, notify: Notify) -> Callable[[int, str], None]:
     """Make the check for workers that are not ours to start."""
-    deadline = None
+    since, last_fault = math.inf, ""
 
-    def check(workers: int) -> None:
-        nonlocal deadline
-        if workers:
-            deadline = None
-        elif deadline is None:
-            deadline = time.monotonic() + timeout
+    def check(workers: int, fault: str) -> None:
+        nonlocal since, last_fault
+        if workers or fault != last_fault:
+            since, last_fault = math.inf, fault
+        if not workers and since == math.inf:
+            since = time.monotonic()
             notify(f"Waiting for workers to join {place}.")
-        elif time.monotonic() > deadline:
-            raise ClusterError(f"{place} has had no workers for {timeout} s")
+        if time.monotonic() - since > (min(timeout, UNUSABLE_SECONDS) if fault else timeout):
+            raise ClusterError(fault or f"{place} has had no workers for {timeout} s")
 
     return check
 

@@ -1,4 +1,4 @@
-"""How a run shows that it is making progress, and how its silence is measured."""
+"""How a run shows that it is making progress, or that Numba is compiling for it."""
 
 import math
 import time
@@ -9,60 +9,50 @@ from typing import Any
 
 from numba.core import event
 
-STALL_SECONDS = 30.0  # of silence, after which a run is named
-COMPILE_SECONDS = 600.0  # of further silence, allowed while compiling or loading data
-NOTICE_SECONDS = 3.0  # at least, between two notices of compiling
+from chainsweep.sweep.dask.config import COMPILE_SECONDS
 
 
-class _Heart(event.Listener):
-    """Passes beats on now and then, and says at once when compiling starts and ends."""
+class _Heartbeat(event.Listener):
+    """Reports beats at most once an `interval`, and the start and end of compiling at once."""
 
-    def __init__(self, report: Callable[[bool], object], interval: float) -> None:
+    def __init__(self, report: Callable[[float], object], interval: float) -> None:
         self.report, self.interval = report, interval
         self.due, self.depth = time.monotonic() + interval, 0
 
     def on_start(self, _: Any) -> None:
         self.depth += 1
         if self.depth == 1:
-            self.report(True)
+            self.report(COMPILE_SECONDS)
 
     def on_end(self, _: Any) -> None:
         self.depth = max(self.depth - 1, 0)
         if not self.depth:
-            self.report(False)
+            self.report(0)
 
 
-_heart = _Heart(bool, math.inf)
+_heartbeat = _Heartbeat(bool, math.inf)
 
 
 def beat() -> None:
-    """Show progress. A job calls this after each block of steps."""
-    if (now := time.monotonic()) >= _heart.due:
-        _heart.due = now + _heart.interval
-        _heart.report(False)
+    """Show progress. A run calls this after each block of steps."""
+    if (now := time.monotonic()) >= _heartbeat.due:
+        _heartbeat.due = now + _heartbeat.interval
+        _heartbeat.report(0)
 
 
 @contextmanager
-def reporting(report: Callable[[bool], object], interval: float) -> Iterator[None]:
-    """Pass on this process's beats.
-
-    Parameters
-    ----------
-    report
-        Called with whether Numba is compiling.
-    interval
-        The least seconds between two beats that are passed on.
-    """
-    global _heart
-    _heart = _Heart(report, interval)
+def reporting(report: Callable[[float], object], interval: float) -> Iterator[None]:
+    """Call `report` at this process's beats, with the extra seconds that the next may take."""
+    global _heartbeat
+    _heartbeat = _Heartbeat(report, interval)
     try:
-        with event.install_listener("numba:compiler_lock", _heart):
+        with event.install_listener("numba:compiler_lock", _heartbeat):
             yield
     finally:
-        _heart.due = math.inf
+        _heartbeat.due = math.inf
 
 
-class _Compiling(event.Listener):
+class _OnCompile(event.Listener):
     def __init__(self, report: Callable[[], object]) -> None:
         self.report = report
 
@@ -73,58 +63,6 @@ class _Compiling(event.Listener):
         pass
 
 
-def on_compiling(report: Callable[[], object]) -> AbstractContextManager[Any]:
-    """Call `report` whenever Numba starts on a function whose machine code is not in the cache."""
-    return event.install_listener("numba:compile", _Compiling(report))
-
-
 def if_compiling(notify: Callable[[str], None], message: str) -> AbstractContextManager[Any]:
-    """Give `notify` the `message` once, if Numba has anything to compile within the block."""
-    return on_compiling(cache(partial(notify, message)))
-
-
-class CompileNotices:
-    """Tells `notify` which items of a map are compiling: each once, and not all at once."""
-
-    def __init__(self, notify: Callable[[str], None], describe: Callable[[int], str]) -> None:
-        self._notify, self._describe = notify, describe
-        self._named: set[int] = set()
-        self._due = -math.inf
-
-    def hear(self, index: int) -> None:
-        if index not in self._named and time.monotonic() >= self._due:
-            self._named.add(index)
-            self._due = time.monotonic() + NOTICE_SECONDS
-            self._notify(f"{self._describe(index)} is compiling its code, for later ones too.")
-
-
-class Pulse:
-    """Judges a run by the time since it was heard from. It may be silent for `timeout` seconds."""
-
-    def __init__(self, timeout: float | None) -> None:
-        self.timeout = timeout or math.inf
-        self.interval = min(self.timeout, STALL_SECONDS) / 10
-        self.hear(False)
-
-    def hear(self, compiling: bool) -> None:
-        """Note a beat. If `compiling`, the next is not expected for a while."""
-        self._expected = time.monotonic() + self.interval + COMPILE_SECONDS * compiling
-
-    @property
-    def silence(self) -> float:
-        return time.monotonic() - self._expected
-
-    @property
-    def stalled(self) -> bool:
-        return self.silence > min(STALL_SECONDS, self.timeout)
-
-    @property
-    def timed_out(self) -> bool:
-        return self.silence > self.timeout
-
-    def warning(self, name: str) -> str:
-        """Say that the run of this `name` has stalled, and what will become of it."""
-        fate = "Set `timeout` in the experiment to fail such a run."
-        if self.timeout < math.inf:
-            fate = f"It fails at {self.timeout:g} s."
-        return f"{name} has made no progress for {min(STALL_SECONDS, self.timeout):g} s. {fate}"
+    """Give `notify` the `message` once, if Numba misses its cache within the block."""
+    return event.install_listener("numba:compile", _OnCompile(cache(partial(notify, message))))

@@ -1,104 +1,83 @@
 """The program that holds Dask's cluster, for as long as the driver keeps its standard input open.
 
-Were the cluster in the driver's own process, its workers would run the user's script again,
-its nannies would change the user's environment, and after `kill -9` none would cancel its jobs.
+Were the cluster in the driver's own process, it would change the user's Dask configuration and
+logging, and after `kill -9` nothing would cancel its jobs. Standard input is a socket, on which
+the host replies with the scheduler's "address", and then any "notice" or "error".
 """
 
 import asyncio
 import logging
 import os
-import pickle
+import shutil
 import signal
-import sys
 from contextlib import AsyncExitStack, suppress
 from importlib.util import find_spec
+from multiprocessing.connection import Connection
 from typing import Any
 
 from chainsweep.errors import ChainsweepError
-from chainsweep.sweep.dask import config
-from chainsweep.sweep.dask.config import HostOptions
+from chainsweep.sweep.dask import config, forkserver
 from chainsweep.sweep.dask.private import KEY, one_line
 
 DASHBOARD_ROUTES = ["distributed.http.scheduler.info", "distributed.http.statics"]
 
 
-async def _start(request: HostOptions, stack: AsyncExitStack) -> Any:
-    options: dict[str, Any] = {"local_directory": str(request.folder), **config.NO_PAGE}
-    config.configure(**{"scheduler.http.routes": DASHBOARD_ROUTES * bool(request.dashboard)})
-    if request.dashboard:
-        options |= {"dashboard": True, "dashboard_address": f"127.0.0.1:{request.dashboard}"}
-    common = {"security": config.mutual_tls(request.folder / KEY), "protocol": "tls://"}
-    common |= {"asynchronous": True, "silence_logs": False}
-    if request.queue:
+def _say(kind: str, text: str) -> None:
+    with suppress(OSError):  # the driver may have gone
+        driver.send((kind, text))
+
+
+async def _start(asked: config.HostOptions, stack: AsyncExitStack) -> None:
+    folder = str(asked.folder)
+    options: dict[str, Any] = {"local_directory": folder, **config.NO_PAGE}
+    config.configure(**{"scheduler.http.routes": DASHBOARD_ROUTES * bool(asked.dashboard)})
+    if asked.dashboard:
+        options |= {"dashboard": True, "dashboard_address": f"127.0.0.1:{asked.dashboard}"}
+    tls = {"security": config.mutual_tls(asked.folder / KEY), "protocol": "tls://"}
+    if asked.queue:
         from chainsweep.sweep.dask.fleet import queue_cluster
 
-        cluster = await queue_cluster(request, options, common)
+        cluster = await queue_cluster(asked, _say, options, tls)
         stack.push_async_callback(cluster.close)
+        scheduler = cluster.scheduler
     else:
-        from distributed import LocalCluster
-
-        cluster = await LocalCluster(
-            n_workers=request.workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            processes=True,
-            worker_class=config.nanny(request.preload),
-            memory_limit=0,  # Dask would pause a large run's worker for good
-            local_directory=str(request.folder),
-            scheduler_kwargs=options,
-            **common,
+        local = tls | {"host": "127.0.0.1", "port": 0}
+        scheduler = await config.scheduler_class()(**options, **local)
+        scheduler.worker_ttl = float("inf")  # this machine may sleep
+        await config.dask_worker(
+            scheduler.address, nthreads=asked.workers, local_directory=folder, **local
         )
-    if request.dashboard:
+    if asked.dashboard:
         page = "status" if find_spec("bokeh") else "info/main/workers.html (charts need bokeh)"
-        port = cluster.scheduler.http_server.port
-        request.news.write("notice", f"Dashboard: http://127.0.0.1:{port}/{page}")
-    request.news.write("address", cluster.scheduler_address)
-    return cluster
+        _say("notice", f"Dashboard: http://127.0.0.1:{scheduler.http_server.port}/{page}")
+    _say("address", scheduler.address)
 
 
-async def _replace_nannies(cluster: Any) -> None:
-    """A nanny gives up if its worker dies while starting, and LocalCluster starts no other."""
-    for tries_left in 2, 1, 0:
-        for name, nanny in list(cluster.workers.items()):
-            if nanny.status.name in ("closed", "failed"):
-                del cluster.workers[name]
-        try:
-            await cluster  # starts those that are missing
-            return
-        except Exception:
-            if not tries_left:
-                raise
-
-
-async def _serve(request: HostOptions) -> None:
+async def _serve(asked: config.HostOptions) -> None:
     over, loop = asyncio.Event(), asyncio.get_running_loop()
-    reading = loop.run_in_executor(None, os.read, sys.stdin.fileno(), 1)
-    reading.add_done_callback(lambda _: over.set())
+    loop.run_in_executor(None, driver.poll, None).add_done_callback(lambda _: over.set())
     loop.add_signal_handler(signal.SIGTERM, over.set)
     try:
         async with AsyncExitStack() as stack:
-            cluster = await _start(request, stack)
-            while not over.is_set():
-                if not request.queue:
-                    await _replace_nannies(cluster)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(over.wait(), 1)
+            await _start(asked, stack)
+            await over.wait()
     except Exception as error:
         logging.getLogger("distributed").exception("The cluster failed")
-        doing = "listen for workers" if request.queue else "start the workers"
+        doing = "listen for workers" if asked.queue else "start the workers"
         cause = f"cannot {doing}: {one_line(error.__cause__ or error)}"
-        with suppress(ChainsweepError):
-            request.news.write("error", str(error) if isinstance(error, ChainsweepError) else cause)
+        _say("error", str(error) if isinstance(error, ChainsweepError) else cause)
         await over.wait()
     finally:
-        os.killpg(0, signal.SIGTERM)  # reaches what users' code has started, too
-        config.leave(0, request.folder)
+        forkserver.stop()
+        shutil.rmtree(asked.folder, ignore_errors=True)
+        os._exit(0)  # Dask would wait for the tasks in progress
 
 
 if __name__ == "__main__":
-    asked = pickle.load(sys.stdin.buffer)
+    driver = Connection(0)
+    request = driver.recv()
     # It would log a traceback for each connection that closes with a cancelled job.
     logging.getLogger("distributed.batched").setLevel(logging.WARNING)
-    if not asked.queue:
-        config.start_forkserver(asked.preload)  # it imports while this process does
-    asyncio.run(_serve(asked))
+    if not request.queue:
+        forkserver.start(request.preload)  # it imports while this process does
+    asyncio.run(_serve(request))

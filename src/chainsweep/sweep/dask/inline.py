@@ -1,39 +1,40 @@
 """`workers=0`: every call is made by the caller's own thread, where a debugger can stop it."""
 
-import sys
 import threading
-import traceback
 from bdb import BdbQuit
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from chainsweep.errors import DiskFullError
-from chainsweep.sweep.dask.calls import AnyPool, Calls, Outcomes
-from chainsweep.sweep.dask.heartbeat import CompileNotices, Pulse, on_compiling, reporting
-from chainsweep.sweep.dask.tasks import Interrupted, interrupt, raised, timed_out, turn
+from chainsweep.sweep.dask.calls import COMPILING, AnyPool, Calls, Outcomes, raised, timed_out
+from chainsweep.sweep.dask.heartbeat import if_compiling, reporting
+from chainsweep.usercode.calling.hangs import Interrupted, Watchdog, interrupting, trial_timeout
 
-DEBUGGERS = ("bdb", "_pydevd_bundle")  # pdb and its kin; PyCharm and VS Code
+_one_at_a_time = threading.Lock()  # since runs share their target's buffers
 
 
 class InlinePool(AnyPool):
     """It takes the items in their order."""
 
     def __init__(self, timeout: float | None, notify: Callable[[str], None]) -> None:
-        self._pulse, self._notify = Pulse(timeout), notify
-
-    def with_timeout(self, seconds: float | None) -> "InlinePool":
-        return InlinePool(seconds, self._notify)
+        self.timeout, self._notify = timeout, notify
 
     def make(self, calls: Calls) -> Outcomes:
-        notices = CompileNotices(self._notify, calls.name)
-        for index in range(len(calls.items)):
-            announcing = on_compiling(partial(notices.hear, index))
+        for index, item in enumerate(calls.items):
+            announce = partial(calls.announce, self._notify, index)
+            watchdog = Watchdog(self.timeout, announce)
             try:
-                with turn(), reporting(self._pulse.hear, 0), announcing:
-                    outcome = self._watched(calls, index)
+                with (
+                    _one_at_a_time,
+                    trial_timeout(0),  # a run is judged by its beats, however long one call is
+                    reporting(watchdog.reset, 0),
+                    if_compiling(announce, COMPILING),
+                    interrupting(watchdog, lambda _: "{}"),
+                ):
+                    outcome = calls.work(calls.shared, item)
             except Interrupted:
-                outcome = timed_out(self._pulse.timeout)
+                announce("{} has timed out.")
+                outcome = timed_out(watchdog.timeout)
             except DiskFullError:
                 raise
             except Exception as error:
@@ -41,36 +42,3 @@ class InlinePool(AnyPool):
                     raise KeyboardInterrupt from None
                 outcome = raised(error)
             yield index, outcome
-
-    def _watched(self, calls: Calls, index: int) -> Any:
-        pulse, over, caller = self._pulse, threading.Event(), threading.get_ident()
-
-        def watch() -> None:
-            named = False
-            while not over.wait(pulse.interval):
-                if _in_debugger(caller):
-                    pulse.hear(False)
-                if pulse.stalled and not named:
-                    named = True
-                    self._notify(pulse.warning(calls.name(index)))
-                if pulse.timed_out:
-                    interrupt()
-                    if not over.wait(5):
-                        self._notify(
-                            f"{calls.name(index)} is in a call that only a worker can end."
-                        )
-                    return
-
-        pulse.hear(False)
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
-            return calls.work(calls.shared, calls.items[index])
-        finally:
-            over.set()
-            watcher.join()
-
-
-def _in_debugger(thread: int) -> bool:
-    frames = traceback.walk_stack(sys._current_frames()[thread])
-    return any(frame.f_globals.get("__name__", "").startswith(DEBUGGERS) for frame, _ in frames)

@@ -1,6 +1,6 @@
 """A folder that only the user can read, which lasts as long as one pool.
 
-It holds the TLS key, the data that every worker loads, and the journals.
+It holds the TLS key, and the data that every worker loads.
 """
 
 import os
@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from chainsweep.errors import ChainsweepError, ClusterError
-from chainsweep.store.files import NO_ROOM, disk_full
+from chainsweep.store.files import writing
 
 KEY = "key.pem"
 # Another machine's driver cannot be looked up, but a living one touches its folder.
@@ -33,21 +33,10 @@ def one_line(error: BaseException) -> str:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Turn a failure to write to `path` into a message."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno in NO_ROOM:
-            raise disk_full(path) from None
-        raise ClusterError(f"cannot write to {path}: {error.strerror}") from None
-
-
-@contextmanager
 def private_folder(parent: Path) -> Iterator[Path]:
     """Make the folder in `parent`, and remove any that a killed driver left beside it."""
     with writing(parent):
-        parent.mkdir(parents=True, exist_ok=True)
+        parent.mkdir(exist_ok=True)
         prefix = f"chainsweep-pool-{os.getpid()}@{socket.gethostname()}@"
         folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     try:
@@ -71,13 +60,10 @@ def _is_stale(folder: Path) -> bool:
     return time.time() - status.st_mtime > ABANDONED_SECONDS
 
 
-def publish(path: Path, content: bytes) -> None:
-    """Write `content` to a `path` that only the user can read, and none sees half written."""
-    draft = path.with_suffix(".draft")
+def write_private(path: Path, content: bytes) -> None:
     with writing(path):
-        draft.touch(mode=0o600)
-        draft.write_bytes(content)
-        draft.replace(path)
+        path.touch(mode=0o600)
+        path.write_bytes(content)
 
 
 def new_key() -> bytes:
