@@ -93,7 +93,7 @@ class LowRank(NamedTuple):
     """
 
     scale: Floats
-    left: Floats  # B = I - left' right, which has a rotation's form, though it is not one
+    left: Floats  # B = I - left' right; `Rotation` applies any matrix of that form
     right: Floats  # the directions
     variances: Floats  # along them
     rank: NDArray[np.int64]

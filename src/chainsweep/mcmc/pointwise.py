@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from chainsweep.compiler.jit import specialise
-from chainsweep.mcmc.protocols import (
-    Density,
-)
+from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import blaming

@@ -16,7 +16,7 @@ from chainsweep.settings import Floats
 # Offsets along a line in standard deviations, dense near the state, whose own scale may be finer.
 OFFSETS = 8 * np.sinh(np.linspace(-9, 9, 201)) / np.sinh(9)
 NEGLIGIBLE = 9.0  # a fall in log density beyond which nothing matters
-MARGIN = 1e-3  # standard deviations. A density that falls only nearer its edge has a wild gradient
+MARGIN = 1e-3  # in standard deviations: a density that is still high this near an edge is cut off
 NEAR_AN_EDGE = 2.0  # where the density vanishes, rare huge gradients skew the mean's error
 SMALLEST_JUMP = 0.02  # in log density
 

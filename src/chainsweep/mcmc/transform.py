@@ -1,10 +1,10 @@
-"""The one map from the space that a chain works in to the user's coordinates.
+"""The map from the space that a chain works in to the user's coordinates.
 
     chain's space ──rotation──► target's space ──units or constraints──► user's coordinates
 
 A target states its mode and exact draws in the middle one. Most targets make both maps trivial.
 Constrained parameters may have more entries than the chain has coordinates. Each coordinate
-then stands for its partner among them (see `parameters.declaration`).
+is then reported as the entry that it corresponds to (see `models/parameters/declaration.py`).
 """
 
 from collections.abc import Callable, Mapping
@@ -25,18 +25,9 @@ from chainsweep.settings import Floats
 class Transform:
     """Points are vectors, or the rows of a matrix.
 
-    Parameters
-    ----------
-    dimension
-        Of the chain's space.
-    rotation
-        From there to the target's space.
-    units, names
-        The factor that takes each coordinate on to the user's, and its name there.
-    parameters
-        In place of `units` and `names`, the user's named parameters.
-    entries
-        With those, a fast function from one point to all their entries.
+    `units` multiply each coordinate of the target's space to give the user's, and `names` name
+    them. A target with named `parameters` has those instead, and `entries`, which is a fast
+    function from one point to all their entries.
     """
 
     def __init__(

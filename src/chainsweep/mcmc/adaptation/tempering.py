@@ -52,53 +52,54 @@ class RungObserver(NamedTuple):
             table[k, HOT_STEP_SIZE] = search.values[STEP_SIZE]
 
 
-class Rungs(NamedTuple):
-    """What tuning must know of a ladder."""
-
-    number: int
-    acceptance: float | None  # the local sampler's best; None if it has no h
-    largest_step: float
-    fits_base: bool  # or else ρ is the target's Gaussian part
-
-
 class LadderTuner(DrawsTuner):
     """After each window, the rungs are spaced to swap equally often (Syed and others).
 
     The cold rung takes no part in the swaps of the last window. Its sampler then fits the metric to
     one mode, and not to the gaps between modes, which it will never cross by itself.
+
+    `acceptance` is the local sampler's best rate, or None if it has no h. Unless it `fits_base`, ρ
+    stays the target's Gaussian part.
     """
 
-    def __init__(self, dimension: int, rungs: Rungs, burn_in: int) -> None:
+    def __init__(
+        self,
+        dimension: int,
+        rungs: int,
+        burn_in: int,
+        acceptance: float | None,
+        largest_step: float,
+        fits_base: bool,
+    ) -> None:
         super().__init__(dimension)
-        settle_from = int(SETTLE_FROM * burn_in)
-        search = new_search(1.0, rungs.acceptance, rungs.largest_step, settle_from, burn_in)
-        searches = np.tile(search.values, (rungs.number, 1))
-        self.rungs, self.rejections = rungs, np.zeros(rungs.number)
+        self.acceptance, self.largest_step, self.fits_base = acceptance, largest_step, fits_base
+        search = new_search(1.0, acceptance, largest_step, int(SETTLE_FROM * burn_in), burn_in)
+        searches, self.rejections = np.tile(search.values, (rungs, 1)), np.zeros(rungs)
         self.observers.append(RungObserver(searches, search.schedule, self.rejections))
         self.arrays += [searches, self.rejections]
 
     def fit(self, boundary: Boundary, state: State) -> None:
         if boundary.is_first:  # the metric's tuner may have moved the chain uphill
-            if self.rungs.fits_base:
+            if self.fits_base:
                 place_base(state.ladder, state.current.x, state.metric.scale)
             fill_rungs(state)
         elif self.has_draws:
             self._respace(boundary, state)
-        leaves_out_cold = boundary.windows_left == 1 and self.rungs.acceptance is not None
+        leaves_out_cold = boundary.windows_left == 1 and self.acceptance is not None
         state.ladder.turns[LOWEST_PAIR] = leaves_out_cold
 
     def _respace(self, boundary: Boundary, state: State) -> None:
         ladder, rejections = state.ladder, self.rejections
         betas, steps = ladder.table[:, BETA], ladder.table[:, HOT_STEP_SIZE]
         retemper(ladder, 1 / betas)
-        if self.rungs.fits_base and boundary.windows_left:  # the last spacing must suit ρ
+        if self.fits_base and boundary.windows_left:  # the last spacing must suit ρ
             spread = np.sqrt(variances(self.window)[DRAWS, WHOLE])
             place_base(ladder, self.mean(), np.where(spread > 0, spread, state.metric.scale))
         rates = rejections[:STEP_COUNT] / rejections[STEP_COUNT]
         barrier = np.cumsum([0, *(rates + LEAST_REJECTION)])
         steps[0] = steps[1] * betas[1]  # so that the cold end has a value to interpolate from
         betas[1:-1], steps[1:-1] = _respaced(barrier, betas), _respaced(barrier, steps)
-        np.minimum(steps, self.rungs.largest_step, out=steps)
+        np.minimum(steps, self.largest_step, out=steps)
         retemper(ladder, betas)
         rejections[:] = 0
 

@@ -29,14 +29,14 @@ from chainsweep.mcmc.chain.observers import (
 )
 from chainsweep.mcmc.chain.probes import NEVER, Probes, new_buffer
 from chainsweep.mcmc.chain.run import Run
-from chainsweep.mcmc.chain.runner import Recording
+from chainsweep.mcmc.chain.runner import RecordingRunner
 from chainsweep.mcmc.chain.start import initial_state
 from chainsweep.mcmc.chain.trace import Trace, empty_trace
 from chainsweep.mcmc.state import DENSITY_CALLS, GRADIENT_CALLS, NANS, checkpoint_arrays
 from chainsweep.settings import Floats
 
 
-class Chain(Recording):
+class Chain(RecordingRunner):
     """If `probed`, it watches every coordinate, and measures its error against any `truth`."""
 
     def __init__(self, run: Run, probed: bool, truth: Truth | None = None) -> None:
@@ -204,7 +204,7 @@ class Chain(Recording):
         return self.probes.extras(*end) | {"probes/misses": self.milestones.misses}
 
 
-def whole_trace(chain: Recording) -> Trace:
+def whole_trace(chain: RecordingRunner) -> Trace:
     """Run a chain to its end, in memory."""
     # Under a budget most of these rows stay untouched, and so take no memory.
     trace, rows = empty_trace(chain.setup, chain.most_rows), 0

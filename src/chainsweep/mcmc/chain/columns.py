@@ -23,7 +23,7 @@ class Variable(NamedTuple):
     shape: tuple[int, ...]
     first: int  # where it begins among `norm2` and the values that the density's `monitor` gives
     entries: NDArray[np.int64]  # flat positions
-    indices: Floats  # the free coordinate that each entry is partner to, or NaN
+    indices: Floats  # the free coordinate that each entry corresponds to, or NaN
 
     @property
     def is_whole(self) -> bool:
@@ -57,7 +57,7 @@ class Columns:
         self._count = len(self.of_x) + sum(len(each.entries) for each in self.variables)
 
     def _parameters(self, firsts: dict[str, int]) -> Iterator[Variable]:
-        """One is whole if all its free coordinates are chosen, and else has their partners."""
+        """All a parameter's entries if all its free coordinates are chosen; else only theirs."""
         if not (parameters := self._transform.parameters):
             return
         for each in parameters:
@@ -72,7 +72,7 @@ class Columns:
 
     @property
     def positions(self) -> NDArray[np.int64]:
-        """Of the variables' columns, among the values on offer."""
+        """Where each column of a variable lies in `Recorder.values`."""
         return np.concatenate([self.of_x[:0], *(v.first + v.entries for v in self.variables)])
 
     @cached_property

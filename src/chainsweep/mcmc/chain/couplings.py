@@ -11,10 +11,7 @@ from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
 from chainsweep.mcmc.chain.observers import Absent
 from chainsweep.mcmc.chain.run import Setup
-from chainsweep.mcmc.protocols import (
-    Density,
-    Differentiable,
-)
+from chainsweep.mcmc.protocols import Density, Differentiable
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianProposal

@@ -1,4 +1,4 @@
-"""Checking the criteria at every state of a chain, off the sampler's clock.
+"""Checking the criteria at every state of a chain, without counting that as the sampler's time.
 
 A verdict can change only when the chain moves. A check may take less time than reading a clock,
 so the states moved to wait in a queue, and a whole queue is checked and timed at once.
@@ -24,7 +24,7 @@ QUEUE_STATES, QUEUE_ENTRIES = 256, 16_384  # few enough to stay in the CPU's cac
 
 @kernel
 class CriterionTracker(NamedTuple):
-    levels: Floats  # 0 stands for the user's criterion
+    levels: Floats  # of the radial criteria; 0 marks the user's own
     rays: Rays
     user_criterion: ConvergenceTest
     hits: Hits

@@ -1,4 +1,4 @@
-"""What a user's sampler monitors, kept through burn-in too, since that is where it adapts."""
+"""The numbers that a user's sampler monitors, during burn-in, which is when it adapts."""
 
 import math
 from typing import Any

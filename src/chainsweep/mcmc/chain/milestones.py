@@ -1,4 +1,4 @@
-"""When a run's cost passes each of a list of marks, and the error of its running means there."""
+"""The step at which a run's cost passes each of `COSTS`, and the error of its means there."""
 
 import math
 from typing import Any, NamedTuple
@@ -12,6 +12,8 @@ from chainsweep.diagnostics.error import COSTS, Truth
 from chainsweep.mcmc.chain.probes import ProbeBuffer
 from chainsweep.settings import Floats
 
+MEANS, SQUARES = range(2)  # the rows of `scales` and `misses`
+
 
 @kernel
 class Milestones(NamedTuple):
@@ -23,8 +25,8 @@ class Milestones(NamedTuple):
     errors: Floats
     mean: Floats
     variance: Floats
-    scales: Floats  # as `Truth` has them
-    misses: Floats  # the latest, likewise
+    scales: Floats  # the units of the errors, as in `Truth`
+    misses: Floats  # the latest errors, in those units
 
     def next_cost(self) -> int:
         return self.costs[self.passed[0]]
@@ -42,10 +44,10 @@ class Milestones(NamedTuple):
             shift, here = sums.origin[k] - self.mean[k], x[k] - sums.origin[k]
             first = (sums.total[k] + stay * here) / steps
             second = (sums.squares[k] + stay * here * here) / steps + shift * (2 * first + shift)
-            self.misses[0, k] = (first + shift) / self.scales[0, k]
-            self.misses[1, k] = (second - self.variance[k]) / self.scales[1, k]
+            self.misses[MEANS, k] = (first + shift) / self.scales[MEANS, k]
+            self.misses[SQUARES, k] = (second - self.variance[k]) / self.scales[SQUARES, k]
             for row in range(2):
-                if self.misses[row, k] * self.misses[row, k] > largest:  # never so if left out
+                if self.misses[row, k] * self.misses[row, k] > largest:  # false for a NaN truth
                     largest = self.misses[row, k] * self.misses[row, k]
         return largest
 
@@ -62,7 +64,7 @@ class Milestones(NamedTuple):
 def measure_last(
     milestones: Milestones, steps: int, sums: ProbeBuffer, x: Floats, time: int
 ) -> None:
-    """Leave in `misses` those of the whole run."""
+    """Fill `misses` with the errors of the whole run."""
     milestones.measure_error(steps, sums, x, time)
 
 

@@ -13,7 +13,7 @@ from chainsweep.settings import Floats
 
 SAMPLE_ENTRIES, FEWEST_STATES, MOST_ENTRIES = 2**19, 256, 2**27
 WITNESSES = 4
-STEEPEST, NARROWING = 16, 0.3  # how many are examined; the least change in a log scale, per sd
+STEEPEST, NARROWING = 16, 0.3  # how many coordinates `_slopes` examines, and its threshold
 
 
 def sample_size(dimension: int) -> int:
@@ -56,7 +56,8 @@ def _slopes(centred: Floats, lp: Floats, score: Floats) -> tuple[Floats, Floats]
     """How much the log density rises for each standard deviation of each coordinate.
 
     That is steep for a scale that shrinks other coordinates, as in a funnel. It is also steep for
-    one that shrinks very many by a little, which is harmless and is given as 0.
+    one that shrinks very many by a little, which is harmless. So a steep slope is given as 0 unless
+    some coordinate's log scale changes by NARROWING for each standard deviation.
     """
     z = centred / np.sqrt((centred * centred).mean(axis=(0, 1)))
     lp = (lp - lp.mean()).reshape(*z.shape[:2], 1)

@@ -1,8 +1,8 @@
 """Whether the NaNs that a chain met may be hiding part of its target.
 
 A NaN is harmless where the density has already fallen to nothing, as at a far overflow or below
-the zero of a Gamma. So each example is followed back to the point at which the NaNs begin, and
-weighed by the chance that a proposal there would have been accepted.
+the zero of a Gamma. So each example is bisected to the point at which the NaNs begin, and
+weighted by the chance that a proposal there would have been accepted.
 """
 
 import math
@@ -49,7 +49,7 @@ def named_place(transform: Transform, place: Floats, cause: str) -> str:
 
 
 def _edge(density: Density, start: Floats, end: Floats) -> tuple[float, Floats]:
-    """The chance of accepting the last sound point on the way, and the first unsound one."""
+    """The chance of accepting the last point with a value on the way, and the first NaN point."""
 
     def log_density(x: Floats) -> float:
         with suppress(ChainError):
@@ -58,7 +58,7 @@ def _edge(density: Density, start: Floats, end: Floats) -> tuple[float, Floats]:
 
     if not np.isfinite(end).all():
         return 1.0, end
-    sound = end  # if the density has a value there, the NaN was the gradient's or the sampler's
+    valid = end  # if the density has a value there, the NaN was the gradient's or the sampler's
     if math.isnan(log_density(end)):
-        sound, end = boundary(lambda x: not math.isnan(log_density(x)), start, end)
-    return math.exp(min(log_density(sound) - log_density(start), 0.0)), end
+        valid, end = boundary(lambda x: not math.isnan(log_density(x)), start, end)
+    return math.exp(min(log_density(valid) - log_density(start), 0.0)), end

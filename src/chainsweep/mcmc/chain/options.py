@@ -12,11 +12,7 @@ from chainsweep.compiler.simd.elementary import coarse
 from chainsweep.diagnostics.concentration import concentration_level
 from chainsweep.diagnostics.meeting import CONTRACTING
 from chainsweep.errors import InputError
-from chainsweep.mcmc.protocols import (
-    Feature,
-    LogConcave,
-    OwnCriterion,
-)
+from chainsweep.mcmc.protocols import Feature, LogConcave, OwnCriterion
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.settings import (
@@ -117,8 +113,8 @@ def _of_names(parameters: Parameters | None, names: frozenset[str]) -> np.ndarra
             f"record.coordinates: expected a count, a list of indices or `all`, got {min(names)!r};"
             " names need a target that declares its `parameters`"
         )
-    for name in sorted(names - parameters.free.keys()):
-        raise InputError(f"record.coordinates: {unknown('parameter', name, parameters.free)}")
+    if wrong := names - parameters.free.keys():
+        raise InputError(f"record.coordinates: {unknown('parameter', min(wrong), parameters.free)}")
     return np.r_[*(place for name, place in parameters.free.items() if name in names)]
 
 

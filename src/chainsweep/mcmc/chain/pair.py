@@ -13,10 +13,7 @@ from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.runner import Runner
 from chainsweep.mcmc.chain.start import initial_state
 from chainsweep.mcmc.chain.trace import Trace, empty_trace
-from chainsweep.mcmc.protocols import (
-    Density,
-    WithGaussianPart,
-)
+from chainsweep.mcmc.protocols import Density, WithGaussianPart
 from chainsweep.mcmc.state import State, checkpoint_arrays, move
 from chainsweep.settings import Floats
 

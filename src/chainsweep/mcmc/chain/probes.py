@@ -1,11 +1,11 @@
-"""A closer look at every coordinate, recorded or not, at 1,000 to 2,000 evenly spaced times.
+"""Statistics of every coordinate, recorded or not, from 1,000 to 2,000 evenly spaced probes.
 
-At each such probe the loop hands over the state, and the sums of all the states so far and of
-their squares. The sums give each coordinate's mean and ESS; the states give the radial check, the
-score identities and the test of spread. All of it is in the target's space.
+At each probe the loop copies out the state, and the running sums of all states and their squares.
+The sums give each coordinate's mean and ESS; the states give the radial check, the score identities
+and the test of spread. The results are in the target's space.
 
-Every spacing is a power of two, so a longer run's probes are among a shorter one's. A run that
-goes on, or whose length a budget decides, thus ends with the same bits as one that knew its length.
+Every spacing is a power of two, so a longer run's probes are among a shorter one's. So a run that
+is continued, or that a budget ends, has the same bits as one whose length was known from the start.
 """
 
 import math
@@ -29,7 +29,7 @@ from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import blaming
 
 MOST_PROBES = 2000
-MOST_DEAR_RAYS = 1000  # the radial check takes some fifty points on each
+MOST_EXPENSIVE_RAYS = 1000  # the radial check takes some fifty points on each
 MOST_BATCHES = 512  # whose sums are kept
 BUFFER_ENTRIES = 32_768
 NEVER = 2**62
@@ -42,22 +42,22 @@ def _add_stay(total: Any, squares: Any, length: Any, x: Any, origin: Any) -> Any
 
 
 @partial(elementwise, outputs=3)
-def _hand_over(x: Any, total: Any, squares: Any, length: Any, origin: Any) -> Any:
+def _copy_out(x: Any, total: Any, squares: Any, length: Any, origin: Any) -> Any:
     stay = length * (x - origin)
     return x, total + stay, squares + stay * (x - origin)
 
 
 @kernel
 class ProbeBuffer(NamedTuple):
-    """The loop's side. States are summed about an origin, so that an offset costs no digits."""
+    """What the loop writes. Sums are about an origin, so that a large mean loses no digits."""
 
     states: Floats
     sums: Floats
     square_sums: Floats
-    total: Floats  # these two change only when the chain moves, so probes leave no trace in them
+    total: Floats  # these two change only at a move, so that their bits do not depend on probes
     squares: Floats
     origin: Floats
-    since: NDArray[np.int64]  # the first time that they lack; NEVER while nothing is summed
+    since: NDArray[np.int64]  # the first time not yet summed; NEVER during burn-in
 
     def add_stay(self, x: Floats, time: int) -> None:
         """The chain has been at x until just before `time`."""
@@ -69,7 +69,7 @@ class ProbeBuffer(NamedTuple):
     def take(self, x: Floats, time: int, row: int) -> None:
         stay = time + 1 - self.since[0]
         state, total, squares = self.states[row], self.sums[row], self.square_sums[row]
-        _hand_over(state, total, squares, x, self.total, self.squares, stay, self.origin)
+        _copy_out(state, total, squares, x, self.total, self.squares, stay, self.origin)
 
 
 def new_buffer(rows: int, d: int) -> ProbeBuffer:
@@ -78,7 +78,7 @@ def new_buffer(rows: int, d: int) -> ProbeBuffer:
 
 
 class Spaced:
-    """Room for a row from every so many steps. If it fills, every other row is let go."""
+    """Keeps a row from every `stride` steps. When it is full, every other row is dropped."""
 
     def __init__(self, most: int, longest: int, *shape: int) -> None:
         self.most, self.stride = min(most, MOST_PROBES), np.array(1)
@@ -92,7 +92,7 @@ class Spaced:
             self.stride <<= factor
 
     def choose(self, rows: Floats, before: int, spacing: int) -> tuple[Floats, Floats]:
-        """Of the probes that follow so many, the rows that end a stride, and the room for them."""
+        """The rows to keep, and the room for them. `before` probes came before these."""
         self.widen((before + len(rows)) * spacing)
         every = int(self.stride) // spacing
         chosen = rows[(-before - 1) % every :: every]
@@ -118,7 +118,8 @@ class Probes:
         self._states = Spaced(sample_size(d), longest, d)
         batches = min(sample_size(d) // 2, MOST_BATCHES)
         self._sums, self._squares = Spaced(batches, longest, d), Spaced(batches, longest, d)
-        self._radial = Spaced(MOST_DEAR_RAYS if target.ray_is_expensive else MOST_PROBES, longest)
+        rays = MOST_EXPENSIVE_RAYS if target.ray_is_expensive else MOST_PROBES
+        self._radial = Spaced(rays, longest)
         self._locate = None
         if target.offers(RadialLaw):
             self._locate = specialise(locate, self.density, self._states.room, self._radial.room)
@@ -153,7 +154,8 @@ class Probes:
     def checkpoint_arrays(self) -> list[np.ndarray]:
         spaced = self._states, self._sums, self._squares, self._radial
         kept = (array for each in spaced for array in (each.room, each.stride))
-        return [*self.buffer[3:], self.spacing, self.blocking.count, self.blocking.sums, *kept]
+        sums = self.buffer.total, self.buffer.squares, self.buffer.origin, self.buffer.since
+        return [*sums, self.spacing, self.blocking.count, self.blocking.sums, *kept]
 
     @np.errstate(all="ignore")
     def examine(self, count: int) -> None:
@@ -200,14 +202,14 @@ class Probes:
 
     def _variance(self, x: Floats, time: int) -> Floats:
         """Over every step. Squares that were summed in another basis could not give it."""
-        total, squares, origin, since = self.buffer[3:]
-        stay, draws = (time + 1 - since) * (x - origin), time - self.setup.burn_in
-        mean = (total + stay) / draws
-        return np.maximum((squares + stay * (x - origin)) / draws - mean * mean, 0)
+        sums, draws = self.buffer, time - self.setup.burn_in
+        stay = (time + 1 - sums.since) * (x - sums.origin)
+        mean = (sums.total + stay) / draws
+        return np.maximum((sums.squares + stay * (x - sums.origin)) / draws - mean * mean, 0)
 
 
 def locate(density: Rays, states: Floats, out: Floats) -> None:
-    """The radial transform of each state."""
+    """The radial CDF at each state, which is uniform for exact draws."""
     for k in range(len(states)):
         stayed = k > 0 and squared_distance(states[k], states[k - 1]) == 0
         out[k] = out[k - 1] if stayed else radial_cdf(density, states[k])

@@ -20,7 +20,7 @@ from chainsweep.mcmc.chain.nans import nan_measures
 from chainsweep.mcmc.chain.observers import Recorder, new_recorder
 from chainsweep.mcmc.chain.probes import MOST_PROBES, locate
 from chainsweep.mcmc.chain.run import Run
-from chainsweep.mcmc.chain.runner import Recording
+from chainsweep.mcmc.chain.runner import RecordingRunner
 from chainsweep.mcmc.chain.start import insist_on_finite, start_of
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.chain.whole import Request, WholeSampler
@@ -34,7 +34,7 @@ FEWEST_PROBES = 250  # of a whole ensemble, however many walkers it has
 
 def new_chain(
     run: Run, probed: bool, truth: Truth | None = None, beat: Callable[[], None] = lambda: None
-) -> Recording:
+) -> RecordingRunner:
     """Begin a run. An outside sampler makes all its draws now, and calls `beat` as it goes."""
     if isinstance(run.setup.sampler, WholeSampler):
         return Replay(run, run.setup.sampler, truth, beat)
@@ -48,7 +48,7 @@ def request_for(run: Run) -> Request:
     return Request(start, h, setup.burn_in, setup.draws, run.noise_key("chain"))
 
 
-class Replay(Recording):
+class Replay(RecordingRunner):
     """A step moves every walker once, and a trace has a row for each walker at each stored step."""
 
     def __init__(
@@ -82,7 +82,7 @@ class Replay(Recording):
 
     @np.errstate(all="ignore")
     def advance(self, room: Trace) -> int:
-        """Its clock counts stored steps."""
+        """Here `time` counts stored steps."""
         thin = self.setup.record.thin
         steps = slice((self.time + 1) * thin - 1, None, thin)
         points = self.points[steps][: len(room.lp) // self.walkers]
@@ -106,7 +106,8 @@ class Replay(Recording):
 
     @np.errstate(all="ignore")
     def measures(self) -> dict[str, Any]:
-        points, calls, burn_in, spent, nan_moves = self.returned
+        points, calls = self.points, self.returned.calls
+        burn_in, spent = self.returned.burn_in, self.returned.sampling
         draws, transitions = len(points), max(len(points) - 1, 1) * self.walkers
         squared_jumps = sum(
             (np.diff(walker, axis=0) ** 2).sum() for walker in points.swapaxes(0, 1)
@@ -129,10 +130,10 @@ class Replay(Recording):
             "nan_count": spent.nans + burn_in.nans,
             "divergences": 0,
             "probes": min(draws, MOST_PROBES),
-            "steps_at_cost": (steps_at_cost * self.walkers).tolist(),  # of any walker, as rows are
+            "steps_at_cost": (steps_at_cost * self.walkers).tolist(),  # counted over all walkers
             **(errors if self.truth else {}),
             "compiled": False,
-            **nan_measures(self.setup.target, False, nan_moves, spent.nans),
+            **nan_measures(self.setup.target, False, self.returned.nan_moves, spent.nans),
             **self._hits(),
         }
 

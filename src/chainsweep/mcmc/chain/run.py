@@ -1,4 +1,4 @@
-"""All that decides one run, and the name that follows from it."""
+"""The settings that decide one run's draws, and its name, which is their hash."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -11,9 +11,7 @@ from chainsweep.errors import InputError, within
 from chainsweep.mcmc.adaptation.base import ADAPTATION_VERSION
 from chainsweep.mcmc.chain.columns import Columns, columns_of
 from chainsweep.mcmc.chain.options import Coupling, Criterion, Record
-from chainsweep.mcmc.protocols import (
-    KnownMode,
-)
+from chainsweep.mcmc.protocols import KnownMode
 from chainsweep.mcmc.samplers.base import Sampler, StepSize
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, digest, plain
@@ -65,7 +63,7 @@ class Setup:
 
     @property
     def likely_draws(self) -> int:
-        """At most: under a budget, a step with a gradient costs two calls or more."""
+        """An upper bound: under a budget, a step with a gradient costs two calls or more."""
         return self.draws // 2 if self.budget and self.sampler.keeps_grad else self.draws
 
     @property
@@ -79,7 +77,7 @@ class Setup:
 
     @property
     def length_key(self) -> str:
-        """The key that set its length."""
+        """The key of the experiment that set its length."""
         return "budget" if self.budget else "draws"
 
     @property
@@ -122,7 +120,7 @@ class Setup:
 
     @cached_property
     def lineage(self) -> str:
-        """A key that leaves out the length."""
+        """A hash of the settings but for the length. Runs that share it can be continued."""
         return digest(self.settings | {"draws": 0, "budget": bool(self.budget)})
 
     @cached_property
@@ -130,7 +128,7 @@ class Setup:
         return digest(self.settings)
 
     def check(self, step: StepSize) -> None:
-        """Refuse, by name, what cannot work."""
+        """Refuse settings that cannot work, and name the key at fault."""
         target, sampler = self.target, self.sampler
         if target.discrete and (sampler.is_built_in or sampler.learns_metric):
             what = sampler.title if sampler.is_built_in else f"`preconditioned` {sampler.title}"
@@ -139,7 +137,7 @@ class Setup:
                 " discrete; use a sampler of your own that moves from state to state"
             )
         sampler.check(target, None if step == "auto" else step)
-        if step == "auto" and not sampler.tunes_step(target.dimension):
+        if step == "auto" and sampler.tuned_rate(target.dimension) is None:
             raise InputError(
                 f"h: `auto` needs a best acceptance rate, and {sampler.title} has none;"
                 " `search` needs none"
@@ -190,7 +188,7 @@ class Run(NamedTuple):
         return {**self.setup.settings, "step": self.step, "seed": self.seed}
 
     def noise_key(self, purpose: str) -> list[Any]:
-        """Leaves out lengths, records, labels and code, so that changing them changes no draw."""
+        """The chain's seed. It leaves out lengths, records and code, which so change no draw."""
         return [
             purpose,
             self.setup.target.settings,
@@ -200,5 +198,5 @@ class Run(NamedTuple):
         ]
 
     def start_key(self, purpose: str) -> list[Any]:
-        """Leaves out the sampler too, so that samplers are compared from the same points."""
+        """The start's seed. It leaves out the sampler, so that all start at the same points."""
         return [purpose, "start", self.setup.target.settings, self.seed]

@@ -18,7 +18,7 @@ FIRST_STEPS, FIRST_SECONDS = 4, 1e-4  # of the first block
 
 
 class Runner(ABC):
-    """It goes a block of steps at a time. How it is cut into blocks never changes its draws."""
+    """It runs a block of steps at a time. The blocks' lengths never change its draws."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.clock = setup, np.array(0)
@@ -41,7 +41,7 @@ class Runner(ABC):
 
     @abstractmethod
     def checkpoint_arrays(self) -> list[Any]:
-        """The arrays that hold its position. Restoring them restores it."""
+        """The arrays that hold all its state. Overwriting them with saved ones resumes it."""
 
     @abstractmethod
     def measures(self) -> dict[str, Any]:
@@ -67,7 +67,7 @@ class Runner(ABC):
         return result
 
 
-class Recording(Runner):
+class RecordingRunner(Runner):
     """A runner whose draws are stored."""
 
     walkers = 1  # rows of its trace for each stored step
@@ -89,3 +89,6 @@ class Recording(Runner):
     def warmup(self) -> dict[str, Floats]:
         """What is kept of burn-in, by paths in a stored run."""
         return {}
+
+
+Recording = RecordingRunner

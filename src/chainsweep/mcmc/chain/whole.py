@@ -31,22 +31,15 @@ class Returned(NamedTuple):
     calls: NDArray[np.int64]  # what the draws up to each have cost
     burn_in: Spent
     sampling: Spent
-    nan_moves: Floats  # as a `State` has them
+    nan_moves: Floats  # as in `State`
 
 
 class WholeSampler(Sampler):
     def sample(
         self, target: Target, request: Request, budget: int | None, beat: Callable[[], None]
     ) -> Returned:
-        """Make a run.
+        """Make a run, and call `beat` whenever it shows progress.
 
-        Parameters
-        ----------
-        target, request
-            What to run.
-        budget
-            If given, the draws end with the one that brings their cost to so many calls.
-        beat
-            Is called whenever the sampler shows progress.
+        Under a `budget`, the draws end with the one that brings their cost to so many calls.
         """
         raise NotImplementedError

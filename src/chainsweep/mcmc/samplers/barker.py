@@ -13,18 +13,9 @@ from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL, UNIFORM
-from chainsweep.mcmc.protocols import (
-    Density,
-    Differentiable,
-)
+from chainsweep.mcmc.protocols import Density, Differentiable
 from chainsweep.mcmc.samplers.base import Preconditionable
-from chainsweep.mcmc.state import (
-    Outcome,
-    Point,
-    State,
-    find_value_and_grad,
-    metropolis,
-)
+from chainsweep.mcmc.state import Outcome, Point, State, find_value_and_grad, metropolis
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 
@@ -68,9 +59,7 @@ class Barker(Preconditionable):
     name = "barker"
     needs = (Differentiable,)
     keeps_grad = True
-
-    def best_acceptance(self, dimension: int) -> float:
-        return 0.574
+    optimal_acceptance = 0.574
 
     def kernel(self, target: Target) -> BarkerStep:
         return BarkerStep(zeros(target.dimension), zeros(target.dimension))

@@ -1,4 +1,4 @@
-"""What every sampler is: settings that build a kernel, a metric and an adaptation."""
+"""The base class of samplers: settings that build a kernel, a metric and an adaptation."""
 
 import math
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
@@ -13,11 +13,7 @@ from chainsweep.mcmc.adaptation.metric import MetricTuner, highest_rank
 from chainsweep.mcmc.adaptation.step_size import StepSizeSearch, new_search
 from chainsweep.mcmc.adaptation.window import window_boundaries
 from chainsweep.mcmc.metric import Diagonal, Metric, Shape, diagonal, low_rank, reshape
-from chainsweep.mcmc.protocols import (
-    Density,
-    Feature,
-    WithGaussianPart,
-)
+from chainsweep.mcmc.protocols import Density, Feature, WithGaussianPart
 from chainsweep.mcmc.state import Outcome, Point, State, new_state
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Part, as_name
@@ -47,7 +43,7 @@ def or_auto(kind: Any, expected: str) -> PlainValidator:
 
 
 class Kernel(Protocol):
-    """A sampler that needs more of a density than `Density` has says so in `needs`."""
+    """A sampler's compiled part. If a plain `Density` is not enough, its `needs` say so."""
 
     def evaluate(self, density: Any, state: State, point: Point) -> None:
         """Fill in what the sampler keeps about a point."""
@@ -70,8 +66,10 @@ class Statistic(NamedTuple):
 class Sampler(Part):
     needs: ClassVar[tuple[type[Feature], ...]] = ()
     statistics: ClassVar[tuple[Statistic, ...]] = ()
-    keeps_grad: ClassVar[bool] = False
-    commutes_with_rotation: ClassVar[bool] = False
+    has_step: ClassVar[bool] = True
+    optimal_acceptance: ClassVar[float | None] = None
+    keeps_grad: ClassVar[bool] = False  # whether its points hold a `grad`
+    commutes_with_rotation: ClassVar[bool] = False  # so that it may run in the target's eigenbasis
     default_step: ClassVar[Literal["auto"] | None] = None
     steps_per_draw: ClassVar[int] = 4  # about how many steps give tuning one new point
     largest_step: ClassVar[float] = math.inf
@@ -79,20 +77,12 @@ class Sampler(Part):
     # What two coupled chains can share: a Gaussian proposal's noise, or a whole proposal.
     shares: ClassVar[Literal["noise", "proposal"] | None] = None
 
-    @property
-    def has_step(self) -> bool:
-        return True
-
     def best_acceptance(self, dimension: int) -> float | None:
-        """The rate that `h: auto` aims at, if one is known."""
-        return None
-
-    def tunes_step(self, dimension: int) -> bool:
-        """Whether it has a rule for `h: auto` in this dimension."""
-        return self.tuned_rate(dimension) is not None
+        """The acceptance rate at which it works best, if one is known."""
+        return self.optimal_acceptance
 
     def tuned_rate(self, dimension: int) -> float | None:
-        """What the search for h aims at: the best acceptance rate, or a pseudo-rate."""
+        """What `h: auto` aims at: that rate, or a pseudo-rate where there is no Metropolis test."""
         return self.best_acceptance(dimension)
 
     @property
@@ -131,7 +121,7 @@ class Sampler(Part):
             raise InputError(f"h: {self.title} needs 0 < h <= {self.largest_step:g}, got {step:g}")
 
     def works_in_eigenbasis(self, target: Target) -> bool:
-        if self.learns_metric:  # whose scales are those of the target's own coordinates
+        if self.learns_metric:  # learnt scales belong to the target's own coordinates
             return False
         return self.commutes_with_rotation and (self.uses_precision or target.cheaper_in_eigenbasis)
 

@@ -14,12 +14,7 @@ from pydantic import Field
 
 from chainsweep.errors import InputError
 from chainsweep.mcmc.metric import Metric, diagonal
-from chainsweep.mcmc.protocols import (
-    Differentiable,
-    KnownGamma,
-    LinearGamma,
-    WithGaussianPart,
-)
+from chainsweep.mcmc.protocols import Differentiable, KnownGamma, LinearGamma, WithGaussianPart
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
 from chainsweep.mcmc.samplers.mala import LangevinProposal, TargetDrift
@@ -33,14 +28,12 @@ class EiMala(Sampler):
     name = "ei_mala"
     needs = (WithGaussianPart, Differentiable)
     keeps_grad = True
+    optimal_acceptance = 0.574
     commutes_with_rotation = True
     largest_step = 2.0
     shares = "noise"
 
     shifted: bool = Field(False, description="Move the prior's typical precision from Gamma to Q.")
-
-    def best_acceptance(self, dimension: int) -> float:
-        return 0.574
 
     def check(self, target: Target, step: float | None) -> None:
         super().check(target, step)

@@ -84,6 +84,7 @@ class EllipticalSlice(Preconditionable):
     """Elliptical slice sampling, around the target's Gaussian part or a fitted Gaussian."""
 
     name = "elliptical_slice"
+    has_step = False
     commutes_with_rotation = True
     steps_per_draw = Rwm.steps_per_draw
     statistics = (
@@ -96,10 +97,6 @@ class EllipticalSlice(Preconditionable):
         " `false` N(0, I); `auto` and `diagonal` fit one in burn-in. Default: `true` if the"
         " target allows, and else `auto`.",
     )
-
-    @property
-    def has_step(self) -> bool:
-        return False
 
     def on(self, target: Target, step: float | None = None) -> Self:
         if self.preconditioned is not None:

@@ -10,9 +10,7 @@ from chainsweep.compiler.jit import inline, kernel
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import add_scaled, aligned, dot, zeros
 from chainsweep.compiler.simd.ziggurat import LAPLACE
-from chainsweep.mcmc.protocols import (
-    LassoForm,
-)
+from chainsweep.mcmc.protocols import LassoForm
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.state import Outcome, Point, State, decided
 from chainsweep.mcmc.targets.base import Target
@@ -81,11 +79,8 @@ class Gibbs(Sampler):
     """Coordinate-wise Gibbs for the Lasso."""
 
     name = "gibbs"
+    has_step = False
     needs = (LassoForm,)
-
-    @property
-    def has_step(self) -> bool:
-        return False
 
     def kernel(self, target: Any) -> Any:
         matrix = target.density().matrix

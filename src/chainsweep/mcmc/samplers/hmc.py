@@ -9,10 +9,7 @@ from chainsweep.compiler.jit import inline, kernel
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import copy, squared_norm
 from chainsweep.compiler.simd.ziggurat import NORMAL
-from chainsweep.mcmc.protocols import (
-    Density,
-    Differentiable,
-)
+from chainsweep.mcmc.protocols import Density, Differentiable
 from chainsweep.mcmc.samplers.base import Preconditionable, Statistic
 from chainsweep.mcmc.state import (
     Outcome,

@@ -8,18 +8,9 @@ from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import absolute_sum, multiply, squared_norm
 from chainsweep.compiler.simd.ziggurat import LAPLACE, NORMAL
-from chainsweep.mcmc.protocols import (
-    Density,
-    LassoForm,
-)
+from chainsweep.mcmc.protocols import Density, LassoForm
 from chainsweep.mcmc.samplers.base import Kernel, Sampler
-from chainsweep.mcmc.state import (
-    Outcome,
-    Point,
-    State,
-    find_value,
-    metropolis,
-)
+from chainsweep.mcmc.state import Outcome, Point, State, find_value, metropolis
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Positive, as_name
 
@@ -48,10 +39,8 @@ class IndependenceStep(NamedTuple):
 
     def judge(self, density: Density, state: State, threshold: float) -> Outcome:
         find_value(density, state, state.proposed)
-        log_ratio = self.proposal.potential(state.proposed.x) - self.proposal.potential(
-            state.current.x
-        )
-        return metropolis(state, log_ratio, threshold)
+        law, x, y = self.proposal, state.current.x, state.proposed.x
+        return metropolis(state, law.potential(y) - law.potential(x), threshold)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         self.proposal.draw_into(state.proposed.x, rng)
@@ -62,6 +51,7 @@ class Imh(Sampler):
     """The independence sampler."""
 
     name = "imh"
+    has_step = False
     shares: ClassVar[Literal["proposal"] | None] = "proposal"
 
     proposal: Annotated[Literal["laplace", "normal"] | None, BeforeValidator(as_name)] = Field(
@@ -70,10 +60,6 @@ class Imh(Sampler):
     scale: Positive | None = Field(
         None, description="Its scale. Default 1; on the Lasso, 1/penalty."
     )
-
-    @property
-    def has_step(self) -> bool:
-        return False
 
     def fixed_law(self, target: Target) -> FixedLaw:
         law, size = "normal", 1.0

@@ -4,10 +4,7 @@ import math
 from typing import NamedTuple, Protocol
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.mcmc.protocols import (
-    Density,
-    Differentiable,
-)
+from chainsweep.mcmc.protocols import Density, Differentiable
 from chainsweep.mcmc.samplers.base import Preconditionable
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
 from chainsweep.mcmc.state import Point, State, find_value_and_grad
@@ -42,7 +39,7 @@ class LangevinProposal(NamedTuple):
         return math.sqrt(h - self.damping * h * h)
 
     def propose(self, state: State, h: float, z: Floats) -> None:
-        x, grad, _ = state.current
+        x, grad = state.current.x, state.current.grad
         state.metric.langevin_jump(state.proposed.x, x, grad, 0.5 * h, self.spread(h), z)
 
     def log_proposal_ratio(self, state: State, h: float, z: Floats) -> float:
@@ -56,11 +53,9 @@ class Mala(Preconditionable):
     name = "mala"
     needs = (Differentiable,)
     keeps_grad = True
+    optimal_acceptance = 0.574
     commutes_with_rotation = True
     shares = "noise"
-
-    def best_acceptance(self, dimension: int) -> float:
-        return 0.574
 
     def kernel(self, target: Target) -> GaussianStep:
         return GaussianStep(LangevinProposal(TargetDrift(), 0.0))

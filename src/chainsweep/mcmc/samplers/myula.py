@@ -13,9 +13,7 @@ from chainsweep.compiler.simd.loops import elementwise
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
-from chainsweep.mcmc.protocols import (
-    LassoForm,
-)
+from chainsweep.mcmc.protocols import LassoForm
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.samplers.proximal_mala import clip, find_value_and_smooth_grad
 from chainsweep.mcmc.state import Outcome, Point, State, decided
@@ -31,13 +29,13 @@ def _advance(x: Any, grad: Any, h: Any, lam: Any, penalty: Any, spread: Any, z: 
 
 @kernel
 class UnadjustedStep(NamedTuple):
-    lam: float  # 0 stands for h
+    lam: float  # 0 means that it equals h
 
     def evaluate(self, density: LassoDensity, state: State, point: Point) -> None:
         find_value_and_smooth_grad(density, state, point)
 
     def step(self, density: LassoDensity, state: State, h: float, rng: Random) -> Outcome:
-        x, grad, _ = state.current
+        x, grad = state.current.x, state.current.grad
         at = rng.reserve(NORMAL, len(x))
         z, lam = rng.stock[NORMAL][at : at + len(x)], self.lam if self.lam > 0 else h
         _advance(state.proposed.x, x, grad, h, lam, density.penalty, math.sqrt(h), z)

@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 
 from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.loops import elementwise
-from chainsweep.mcmc.protocols import (
-    Density,
-    WithGaussianPart,
-)
+from chainsweep.mcmc.protocols import Density, WithGaussianPart
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
 from chainsweep.mcmc.samplers.mala import LangevinProposal
@@ -40,13 +37,12 @@ class Pcn(Sampler):
     name = "pcn"
     needs = (WithGaussianPart,)
     keeps_grad = True
+    optimal_acceptance = 0.234
     commutes_with_rotation = True
     largest_step = 2.0
     shares = "noise"
 
-    def best_acceptance(self, dimension: int) -> float:
-        return 0.234
-
     def kernel(self, target: Target) -> GaussianStep:
-        drift = GaussianDrift(*target.viewed_as(WithGaussianPart).gaussian_part())
+        gaussian = target.viewed_as(WithGaussianPart).gaussian_part()
+        drift = GaussianDrift(gaussian.precision, gaussian.mean)
         return GaussianStep(LangevinProposal(drift, 0.25))

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 from chainsweep.compiler.jit import inline, kernel
 from chainsweep.compiler.simd.lanes import where
 from chainsweep.compiler.simd.loops import elementwise, summed
-from chainsweep.mcmc.protocols import (
-    LassoForm,
-)
+from chainsweep.mcmc.protocols import LassoForm
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
 from chainsweep.mcmc.state import Point, State, charge_gradient
@@ -54,11 +52,11 @@ class ProximalProposal(NamedTuple):
         return math.sqrt(h)
 
     def propose(self, state: State, h: float, z: Floats) -> None:
-        x, grad, _ = state.current
+        x, grad = state.current.x, state.current.grad
         _propose(state.proposed.x, x, grad, h, self.penalty, self.spread(h), z)
 
     def log_proposal_ratio(self, state: State, h: float, z: Floats) -> float:
-        y, grad_y, _ = state.proposed
+        y, grad_y = state.proposed.x, state.proposed.grad
         return _log_ratio(state.current.x, y, grad_y, h, self.penalty, z)
 
 
@@ -68,10 +66,8 @@ class ProximalMala(Sampler):
     name = "proximal_mala"
     needs = (LassoForm,)
     keeps_grad = True
+    optimal_acceptance = 0.45
     shares = "noise"
-
-    def best_acceptance(self, dimension: int) -> float:
-        return 0.45
 
     def kernel(self, target: Target) -> GaussianStep:
         return GaussianStep(ProximalProposal(target.viewed_as(LassoForm).penalty))

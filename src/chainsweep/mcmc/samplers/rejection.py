@@ -12,10 +12,7 @@ from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
-from chainsweep.mcmc.protocols import (
-    Density,
-    Minorised,
-)
+from chainsweep.mcmc.protocols import Density, Minorised
 from chainsweep.mcmc.samplers.imh import FixedLaw, Imh
 from chainsweep.mcmc.state import Outcome, Point, State, decided, find_value
 from chainsweep.mcmc.targets.base import Target

@@ -4,9 +4,7 @@ import math
 from typing import NamedTuple
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.mcmc.protocols import (
-    Density,
-)
+from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.base import Preconditionable
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
 from chainsweep.mcmc.state import Point, State, find_value

@@ -17,7 +17,7 @@ from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import copy, zeros
 from chainsweep.errors import InputError, within
 from chainsweep.mcmc.adaptation.base import ADAPTATION_VERSION, Adaptation
-from chainsweep.mcmc.adaptation.tempering import LadderTuner, Rungs, geometric_betas, place_base
+from chainsweep.mcmc.adaptation.tempering import LadderTuner, geometric_betas, place_base
 from chainsweep.mcmc.ladder import (
     BETA,
     HOT_STEP_SIZE,
@@ -208,7 +208,7 @@ class Tempering(Sampler):
         return (*own, *rate, ROUND_TRIP, *map(_swap_rate, range(self.rungs - 1)))
 
     @property
-    def has_step(self) -> bool:
+    def has_step(self) -> bool:  # type: ignore[override]
         return self.local.has_step
 
     @property
@@ -233,9 +233,9 @@ class Tempering(Sampler):
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
         local, d = self.local, target.dimension
-        fits_base = not local.keeps_gaussian_part
-        rungs = Rungs(self.rungs, local.best_acceptance(d), local.largest_step, fits_base)
-        return local.adaptation(target, step, burn_in).plus(LadderTuner(d, rungs, burn_in))
+        rate, fits_base = local.best_acceptance(d), not local.keeps_gaussian_part
+        tuner = LadderTuner(d, self.rungs, burn_in, rate, local.largest_step, fits_base)
+        return local.adaptation(target, step, burn_in).plus(tuner)
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         state, rungs, d = self.local.init(target, density, x, h, key), self.rungs, len(x)
