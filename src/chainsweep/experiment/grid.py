@@ -190,9 +190,12 @@ def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Prob
     options, target = entry.options, problem.target
     stretch = _power(target.dimension, options.length_power)
     draws = round(stretch * (spec.budget.in_calls if spec.budget else options.draws or spec.draws))
+    factor = _power(target.dimension, options.h_power)
+    step_sizes = _written_h(spec, entry)
+    trial_step = step_sizes[0] * float(factor) if isinstance(step_sizes[0], float) else None
     setup = Setup(
         target=target,
-        sampler=entry.sampler,
+        sampler=entry.sampler.on(target, trial_step),
         burn_in=round(stretch * (spec.burn_in if options.burn_in is None else options.burn_in)),
         draws=draws,
         start=problem.start,
@@ -205,8 +208,6 @@ def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Prob
         if missing := {*problem.reference.names} - {*setup.recorded.names}:
             raise InputError(f"record: it leaves out {min(missing)}, which `reference` is to judge")
         grid.references[len(grid.setups)] = problem.reference
-    factor = _power(target.dimension, options.h_power)
-    step_sizes = _written_h(spec, entry)
     if step_sizes == ["search"]:
         step_sizes = [step_at(first_guess(setup))]  # for the checks, until the pilots have run
         grid.searched.add(len(grid.setups))

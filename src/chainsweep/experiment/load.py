@@ -15,6 +15,7 @@ from chainsweep.experiment.schema import check_name
 from chainsweep.experiment.tables.memory import with_plain_numbers
 from chainsweep.experiment.units import to_seconds
 from chainsweep.settings import digest
+from chainsweep.usercode.calling.hangs import trial_timeout
 
 Source = Path | Mapping[str, Any]
 DICT = Path("<dict>")  # stands for the file of an experiment that has none
@@ -55,7 +56,13 @@ def _from_dict(keys: Mapping[str, Any]) -> Experiment:
 
 
 def _timeout(keys: Mapping[str, Any]) -> int | None:
-    return None if keys.get("timeout") is None else to_seconds(with_plain_numbers(keys["timeout"]))
+    """It is read before the other keys, since it also limits the loading of users' code."""
+    if keys.get("timeout") is None:
+        return None
+    try:
+        return to_seconds(with_plain_numbers(keys["timeout"]))
+    except ValueError as error:
+        raise InputError(f"timeout: {error}") from None
 
 
 def load_experiments(sources: Iterable[Source]) -> list[Experiment]:
@@ -72,10 +79,11 @@ def load_experiments(sources: Iterable[Source]) -> list[Experiment]:
 
 
 def _checked_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
-    grid = build_grid(keys, folder)
-    for setup, place in zip(grid.setups, grid.places, strict=True):
-        with within(describe_setup(place)):
-            check_run(setup)
+    with trial_timeout(_timeout(keys)):
+        grid = build_grid(keys, folder)
+        for setup, place in zip(grid.setups, grid.places, strict=True):
+            with within(describe_setup(place)):
+                check_run(setup)
     total = sum(grid.run_sizes[cell.setup] for cell in grid.cells) * len(grid.axes["seed"])
     check_limit("bytes in all runs", total, "raise `record.thin`")
     return grid

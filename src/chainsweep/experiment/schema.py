@@ -19,10 +19,7 @@ from pydantic import (
 from chainsweep.experiment.units import to_seconds
 from chainsweep.mcmc.chain.options import Coupling, Criterion, Record, Start, is_word
 from chainsweep.settings import Count, Index, Number, Settings, as_list, to_number, to_whole
-from chainsweep.store.results import MANIFEST, OUTPUTS, SO_FAR, TABLES
-
-RESERVED_FOLDERS = {"runs", "problems", "partial", "damaged", "readme.md", MANIFEST}
-RESERVED_INSIDE = {*OUTPUTS, MANIFEST, TABLES, SO_FAR, "logs"}
+from chainsweep.store.results import RESERVED_FOLDERS, RESERVED_INSIDE
 
 
 def _is_one_line(text: str) -> bool:
@@ -31,10 +28,10 @@ def _is_one_line(text: str) -> bool:
 
 
 def check_name(name: str) -> str:
-    """An experiment's name is a folder under the results, and a Snakemake wildcard."""
+    """An experiment's name is a folder under the results."""
     parts = name.lower().split("/")
-    if not _is_one_line(name) or set(name) & set("{}\\") or len(os.fsencode(name)) > 200:
-        raise ValueError(f"{name!r:.60} must be one short line, with no braces or backslash")
+    if not _is_one_line(name) or "\\" in name or len(os.fsencode(name)) > 200:
+        raise ValueError(f"{name!r:.60} must be one short line, with no backslash")
     if any(part[:1] in ("", ".", "-", "~") or part != part.strip() for part in parts):
         raise ValueError(f"no part of {name!r} may be empty, or start with a dot, dash or space")
     if parts[0] in RESERVED_FOLDERS or RESERVED_INSIDE & set(parts[1:]):
