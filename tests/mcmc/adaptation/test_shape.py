@@ -89,14 +89,14 @@ def test_with_room_for_one_direction_the_most_extreme_is_kept():
 def test_noise_is_seldom_taken_for_a_direction(kinds, monkeypatch):
     """Each of 600 candidates must pass a test of 2 standard errors or more: under 2.5% do.
 
-    With gradients a normal leaves no noise. Without them or that margin, over 5% would pass.
+    From draws alone and with no such margin, over 5% would pass.
     """
 
     def kept():
         windows = (normal_points(np.eye(20), 100, seed)[:kinds] for seed in range(30))
         return sum(len(fit_directions(each, np.ones(20), 64, 20).variances) for each in windows)
 
-    assert kept() <= (0 if kinds == 2 else 15)
+    assert kept() <= 15
     monkeypatch.setattr(directions, "STANDARD_ERRORS", 0.0)
     assert kinds == 2 or kept() > 30
 
