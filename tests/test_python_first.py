@@ -16,6 +16,8 @@ import chainsweep
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import load_experiment
 from chainsweep.store.owners import write_owner
+from chainsweep.usercode.loading.code import UserCode
+from chainsweep.usercode.loading.contract import Contract
 from chainsweep.usercode.loading.members import Members
 
 SHORT = {"samplers": "rwm", "h": 1, "seeds": 2, "burn_in": 100, "draws": 300}
@@ -50,13 +52,13 @@ USES = {
 def named(source, value):
     scope = {"__name__": "__main__"}
     exec(PREAMBLE + source.replace("VALUE", str(value)), scope)
-    return Members({"log_density": scope["f"]}, "f")
+    return UserCode(Members({"log_density": scope["f"]}, "f"), Contract({}, ()), {})
 
 
 @pytest.mark.parametrize("use", USES)
 def test_a_functions_name_follows_its_values_but_not_its_comments(use):
     first = named(USES[use], 1)
-    assert first.parcel
+    first.refuse_unsendable()
     assert first.digest == named("# a\n" + USES[use].replace("\n", "  # b\n\n"), 1).digest
     assert first.digest != named(USES[use], 2).digest
 

@@ -69,6 +69,7 @@ HASHED = [
     ("f = functools.cache(lambda: V)", "f()"),
     ("f = np.vectorize(lambda a: V)", "f(0)"),
     ("f = numba.njit(lambda: V)", "f.py_func()"),
+    ("from scipy.linalg import blas; f = [blas.dnrm2, blas.dasum][V > 3.4]", "f"),
     ("json.limit = V", "json.limit"),
     ("lock, log = threading.Lock(), logging.getLogger(__name__)", "lock and log and V"),
     ("c = query()", "c"),

@@ -19,7 +19,7 @@ import numpy as np
 from numba.extending import overload
 
 from chainsweep.compiler.program import compile_values
-from chainsweep.compiler.record.arrays import Selection, Traced
+from chainsweep.compiler.record.arrays import Traced, TracedSelection
 from chainsweep.compiler.recording import record
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.function import Example, UserFunction, outcome_or_none
@@ -42,7 +42,7 @@ def note(statement: str, value: Any) -> Any:
     notes, visits = _notes.get(({}, Counter()))
     visits[statement] += 1
     if len(notes) < MOST_NOTES:
-        is_kept = isinstance(value, NUMBERS) and not isinstance(value, Selection)
+        is_kept = isinstance(value, NUMBERS) and not isinstance(value, TracedSelection)
         is_kept = is_kept and getattr(value, "dtype", np.dtype(float)).kind in "biuf"
         is_kept = is_kept and getattr(value, "size", 1) <= LARGEST_ARRAY
         notes[statement, visits[statement]] = value * 1.0 if is_kept else None  # a copy

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.core.errors import NumbaWarning
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
@@ -40,9 +38,6 @@ REASONS = {
     r">>> (store)\(": "its result has the wrong form",
     r"(?m)^(?!Failed in|No implementation|There are|None$|During)(\w.{0,150})": "{}",
 }
-
-# Advice on speed, and word that a large global array cannot be cached, are not for users.
-warnings.filterwarnings("ignore", "Cannot cache compiled|.* is faster on contiguous", NumbaWarning)
 
 _failures: dict[str, str] = {}
 function: Any  # these two are filled in for each copy of the functions that use them

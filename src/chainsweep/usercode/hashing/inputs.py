@@ -20,6 +20,7 @@ from chainsweep.usercode.inspection.bytecode import ATTRIBUTE, Variable, instruc
 from chainsweep.usercode.inspection.introspection import (
     OPAQUE,
     Node,
+    home_of,
     is_librarys_object,
     package_of,
     users_functions,
@@ -69,7 +70,8 @@ class Reads(NamedTuple):
 
         variables = {value.name for value in values if isinstance(value, Variable)}
         # A library's object may hold only the path of its data, as a lazy xarray.Dataset does.
-        paths = _held_texts(walk(filter(_may_be_lazy, values)))
+        inside = _held_texts(walk(filter(_may_be_lazy, values)))
+        paths = {text for text in inside if "/" in text or FILE_NAME.fullmatch(text)}
         unknown = {*filter(None, map(_unknown, nodes))}
         unknown |= {f"it uses {name} as it runs" for name in UNBOUNDED_ATTRIBUTES & attributes}
         for library in filter(None, map(_native_file, values)):
@@ -155,8 +157,8 @@ def _native_file(value: Any) -> str | None:
     """That of a library that was loaded by ctypes, or built by f2py or Cython."""
     if isinstance(value, ctypes.CDLL):
         return value._name
-    home = sys.modules.get(getattr(value, "__module__", "")) if callable(value) else value
-    file = vars(home).get("__file__") if isinstance(home, ModuleType) and is_users(home) else None
+    home = value if isinstance(value, ModuleType) else home_of(value)
+    file = vars(home).get("__file__") if is_users(home) else None
     return file if file and file.endswith(".so") else None
 
 

@@ -131,6 +131,17 @@ def package_of(value: Any) -> str:
     return str(name).partition(".")[0]
 
 
+def home_of(value: Any) -> ModuleType | None:
+    """The module that defines a function or class. f2py's functions do not say, so it is sought."""
+    if type(value).__name__ != "fortran":
+        return sys.modules.get(getattr(value, "__module__", "")) if callable(value) else None
+    for module in sys.modules.copy().values():
+        names = getattr(module, "__dict__", {})
+        if str(names.get("__file__")).endswith(".so") and id(value) in map(id, names.values()):
+            return module
+    return None
+
+
 def _by_name(kind: str, values: Mapping[str, Any], *others: Any) -> tuple[str, list[Any]]:
     names = sorted(values)
     return f"{kind} {names}", [*(values[name] for name in names), *others]
@@ -186,6 +197,8 @@ def _special(value: Any) -> tuple[str, list[Any]] | None:
         return "output", []
     if isinstance(value, CDLL):
         return "native library", [value._name]
+    if kind.__name__ == "fortran" and (home := home_of(value)):  # as SciPy's LAPACK routines are
+        return f"{home.__name__.rpartition('.')[2]} {getattr(value, '__name__', '')}", []
     if isinstance(value, np.vectorize):
         return "vectorize", [value.pyfunc, value.otypes, value.excluded, value.signature]
     if _is_sparse(value):
