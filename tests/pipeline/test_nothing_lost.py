@@ -287,7 +287,7 @@ def test_a_folder_in_format_1_is_adopted(command, first_format, words):
 def test_damage_in_format_1_is_noticed(command, first_format):
     command("verify", "first.yaml")
     (first_format / "summary.zarr/ess/c/0/0/0/0").unlink()
-    halve(first_format / "figures/swept_1.png")
+    (first_format / "figures/swept_1.png").unlink()
     assert "2 other files" in command("verify", "first.yaml", status=1)
 
 

@@ -11,7 +11,6 @@ import xarray as xr
 import zarr
 
 from chainsweep.errors import NewerFormatError, StoreError
-from chainsweep.store.cache import CacheKey, Kind, cached
 from chainsweep.store.files import FORMAT, to_json, whole_file
 from chainsweep.store.results import Results
 from chainsweep.store.spreadsheets import write_csv
@@ -79,14 +78,6 @@ def test_a_file_system_without_locks_still_serves(tmp_path, monkeypatch, code):
     else:
         with lock as held:
             assert held is None
-
-
-def test_a_problem_is_solved_once_and_again_if_damaged(tmp_path):
-    results, key = Results(tmp_path), CacheKey(Kind.SOLUTION, "key")
-    assert cached(results, key, lambda: {"x": 1})["x"] == 1
-    assert cached(results, key, lambda: {"x": 2})["x"] == 1
-    (results.problems / "key.npz").write_bytes(b"")
-    assert cached(results, key, lambda: {"x": 3})["x"] == 3
 
 
 def test_a_label_is_never_a_formula(tmp_path):

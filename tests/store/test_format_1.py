@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 import xarray as xr
-from support import sweep_file
+from support import run_files, sweep_file
 
 import chainsweep
 from chainsweep.errors import DamagedRunError, StoreError
 from chainsweep.experiment.load import load_experiment
 from chainsweep.report.terminal import plain_answer
+from chainsweep.store.garbage import collect_garbage
 from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.results import Results
 from chainsweep.store.summaries import read_summary
@@ -57,7 +58,8 @@ def test_a_sweep_migrates_old_runs_and_samples_only_those_that_lack_measurements
     before, draws = read_summary(folder), traces(folder)
     assert "mala" in plain_answer(before)
     plan = Plan(load_experiment(tmp_path / "wide.yaml"), Results(folder.parent)).refresh()
-    assert (plan.census().done, plan.outdated_runs()) == (8, 6)
+    assert plan.census().done == 8
+    files = {path.name: path.read_bytes() for path in run_files(folder.parent)}
     after = sweep_file(tmp_path / "wide.yaml", folder.parent)
     fresh = sweep_file(tmp_path / "wide.yaml", tmp_path / "fresh")
 
@@ -70,6 +72,10 @@ def test_a_sweep_migrates_old_runs_and_samples_only_those_that_lack_measurements
     for name in "ess", "ess_per_call", "score_z", "reference_spread_z", "trusted":
         xr.testing.assert_allclose(after[name], fresh[name])
     assert not list(damaged_runs(Results(folder.parent), run_ids(read_manifest(folder))))
+    superseded = sorted(folder.parent.glob("runs/superseded/*"))
+    assert len(superseded) == 6 and all(at.read_bytes() == files[at.name] for at in superseded)
+    assert set(superseded) < collect_garbage(Results(folder.parent), delete=True).keys()
+    assert traces(folder) == draws
 
 
 def test_a_passing_system_error_condemns_no_run(folder, monkeypatch):

@@ -11,16 +11,11 @@ from matplotlib.figure import Figure
 from support import run_files, sweep_file
 
 import chainsweep
-from chainsweep.experiment.load import load_experiment
 from chainsweep.report.build import write_report
 from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.results import Results
-from chainsweep.store.runs import StoredRun
 from chainsweep.store.verification import damaged_runs
 from chainsweep.summary.aggregate import summarise
-from chainsweep.sweep.migration import gives_stored_lp
-
-NAMES = ["walks", pytest.param("growth", marks=pytest.mark.slow)]
 
 
 @pytest.fixture
@@ -60,31 +55,22 @@ def test_a_report_on_the_old_statistics_has_the_pooled_intervals(results, stage)
         np.testing.assert_allclose(ends, np.quantile(draws, [0.05, 0.95]))
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_status_finds_every_run_done(results, name, command):
-    assert "0 pending" in command("status", f"{name}.yaml")
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_the_next_sweep_brings_the_statistics_up_to_date_and_samples_nothing(results, name):
-    before, draws = chainsweep.open_summary(results / name), traces(results / name)
-    after = sweep_file(results.parent / f"{name}.yaml", results)
+def test_the_next_sweep_brings_the_statistics_up_to_date_and_samples_nothing(results, command):
+    before, draws = chainsweep.open_summary(results / "walks"), traces(results / "walks")
+    assert "0 pending" in command("status", "walks.yaml")
+    after = sweep_file(results.parent / "walks.yaml", results)
     for kept in "run_id", "seconds", "ess_bulk":
         np.testing.assert_array_equal(after[kept], before[kept])
-    assert all(map(xr.DataTree.equals, traces(results / name), draws))
+    assert all(map(xr.DataTree.equals, traces(results / "walks"), draws))
     assert len(run_files(results)) == 6
     assert after["pooled_q05"].notnull().all() and after["ess_of_squares"].notnull().any()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("recorded", ["", "record: {coordinates: [slope]}\n"])
-def test_a_run_is_not_kept_if_python_gives_another_density_at_its_draws(results, recorded):
-    """As when a compiler has lost a wall, which here cuts off most of the draws."""
-    file, model = results.parent / "growth.yaml", results.parent / "growth.py"
-    file.write_text(file.read_text() + recorded)
-    run_id = sweep_file(file, results)["run_id"].values.flat[0]
-    with StoredRun(Results(results).run_path(run_id)) as run:
-        assert gives_stored_lp(load_experiment(file).grid.setups[0], run)
-        wall = "    if 0.4 < slope < 0.51:\n        return -np.inf\n    misses ="
-        model.write_text(model.read_text().replace("    misses =", wall))
-        assert not gives_stored_lp(load_experiment(file).grid.setups[0], run)
+def test_a_users_model_is_sampled_again_beside_its_old_runs(results):
+    files = {path: path.read_bytes() for path in run_files(results)}
+    before = chainsweep.open_summary(results / "growth")
+    after = sweep_file(results.parent / "growth.yaml", results)
+    assert not {*before["run_id"].values.flat} & {*after["run_id"].values.flat}
+    assert (after["status"] == "ok").all()
+    assert all(path.read_bytes() == content for path, content in files.items())

@@ -175,7 +175,7 @@ def is_path(value: object) -> bool:
 
 
 def _identity(value: Any) -> str:
-    """The repr of an array leaves out entries. The experiment's keys keep its id taken."""
+    """A cache key. An array's repr omits entries, so use its id; the experiment keeps it alive."""
     return f"at {id(value)}" if is_array(value) or has_named_entries(value) else repr(value)
 
 

@@ -1,4 +1,4 @@
-"""A long run in progress: its finished pieces of draws, and where its chain stands."""
+"""Checkpoints of a long run: the draws so far, and its chain's state."""
 
 import io
 import json
@@ -26,7 +26,7 @@ def save_arrays(path: Path, arrays: Mapping[str, Any], replace: bool = True) -> 
 
 
 def _write_arrays(file: IO[bytes], arrays: Mapping[str, Any]) -> None:
-    np.savez(file, **arrays, contents=list(arrays))  # damage can hide a zip's entries
+    np.savez(file, **arrays, contents=list(arrays))  # the list shows if damage loses an entry
 
 
 def load_arrays(path: Path, names: Sequence[str] | None = None) -> dict[str, np.ndarray]:
@@ -55,7 +55,7 @@ def unpack(content: np.ndarray, parts: Sequence[Any]) -> None:
 
 
 class Checkpoints:
-    """Any two workers write the same bits here, so they may share the folder."""
+    """One run's checkpoint. Any two workers would write the same bits, so it needs no lock."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

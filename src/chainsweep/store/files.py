@@ -1,4 +1,4 @@
-"""Writing so that a file is either whole or absent, whatever stops the writer."""
+"""Atomic writes, so that a file is whole or absent whatever stops the writer; JSON; hashes."""
 
 import errno
 import hashlib
@@ -25,7 +25,7 @@ def expanded(path: str | Path) -> Path:
 
 
 def given_path(argument: str, value: object, expected: str = "a path") -> Path:
-    """The value of an argument from Python. Anything but a path is refused by name."""
+    """A public function's argument as a path. Anything else is refused, naming the argument."""
     if not isinstance(value, str | os.PathLike) or "\0" in str(value):
         raise InputError(f"{argument}: expected {expected}, got {value!r:.60}")
     return Path(value)
@@ -111,7 +111,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    """Read one of our small records. None if it is absent or garbled."""
+    """Read a small JSON file of ours. None if it is absent or garbled."""
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):

@@ -146,7 +146,7 @@ def _has_unreadable_manifest(folder: Path) -> bool:
 
 
 def _refuse_absent_disk(path: Path) -> None:
-    """A link to an unmounted disk leads nowhere, or to the empty folder that it is mounted on."""
+    """Raise for a link that leads nowhere or to an empty folder: its disk may be unmounted."""
     if path.is_symlink() and (not path.exists() or (path.is_dir() and not any(path.iterdir()))):
         raise StoreError(
             f"{path} is a link to {path.readlink()}, which is absent or empty. It may be an"

@@ -1,4 +1,4 @@
-"""What each stage wrote in an experiment's folder: the only files that chainsweep removes there.
+"""The ledger: what each stage wrote in an experiment's folder. Only that is ever removed.
 
 A stage's record holds its files' checksums, so it also shows damage and edits. A file that is in
 the way, and is not byte for byte what we wrote, is moved to `replaced/` and never deleted.
@@ -12,9 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from chainsweep.store import unrecorded
+from chainsweep.store import legacy
 from chainsweep.store.files import checksum, read_json, remove, write_json, writing
-from chainsweep.store.legacy import OBSOLETE_TIMESTAMP
 from chainsweep.store.results import (
     ANSWER,
     FIGURES,
@@ -35,7 +34,7 @@ MISSING, CHANGED, UNRECORDED = "is missing", "is damaged or edited", "has no che
 class StageFiles:
     """One stage's files in a folder, what they were made from, and the runs behind them.
 
-    Whoever changes it holds the folder's lock.
+    A caller that changes it must hold the folder's lock.
     """
 
     def __init__(self, folder: Path, stage: str) -> None:
@@ -62,7 +61,7 @@ class StageFiles:
         }
 
     def changed(self) -> list[str]:
-        """The files that are there, but not provably as they were written."""
+        """The files that exist, but do not match a recorded checksum."""
         edited = [name for name, fault in self.faults().items() if fault != MISSING]
         return [*edited, *filter(self.is_foreign, self._fixed_names)]
 
@@ -100,7 +99,7 @@ class StageFiles:
         self.save()
 
     def withdraw(self, also: Iterable[str] = ()) -> None:
-        """Remove the stage's files, and clear the way for those in `also`."""
+        """Remove the stage's files, and move aside anyone else's that are named in `also`."""
         self.set_aside_changed(also)
         discarded = self._draft.with_suffix(".old")
         for name in reversed(self.files):
@@ -116,10 +115,10 @@ class StageFiles:
     def set_aside_changed(self, also: Iterable[str] = ()) -> None:
         """Move to `replaced/` what we cannot prove is ours, among our files and those in `also`."""
         if doubtful := {*self.changed(), *filter(self.is_foreign, also)}:
-            shelf = vacant_shelf(self.folder, doubtful)
+            backup = vacant_backup_folder(self.folder, doubtful)
             for name in doubtful:
-                with writing(shelf / name):
-                    shutil.move(self.folder / name, shelf / name)
+                with writing(backup / name):
+                    shutil.move(self.folder / name, backup / name)
 
 
 Record = StageFiles  # until nothing uses this name
@@ -133,15 +132,15 @@ def link_figures(folder: Path) -> None:
     with writing(folder / FIGURES):
         (folder / FIGURES).mkdir(exist_ok=True)
         remove(folder / FIGURES_LINK)
-        remove(folder / OBSOLETE_TIMESTAMP)
+        remove(folder / legacy.OBSOLETE_TIMESTAMP)
     with suppress(OSError):  # a file system without links still serves `chainsweep run`
         (folder / FIGURES_LINK).symlink_to(f"../{FIGURES}")
 
 
-def vacant_shelf(folder: Path, names: Iterable[str]) -> Path:
+def vacant_backup_folder(folder: Path, names: Iterable[str]) -> Path:
     """The first of `replaced/1`, `replaced/2`, ... that has none of these names."""
-    shelves = (folder / REPLACED / str(number) for number in itertools.count(1))
-    return next(at for at in shelves if not any(os.path.lexists(at / name) for name in names))
+    backups = (folder / REPLACED / str(number) for number in itertools.count(1))
+    return next(at for at in backups if not any(os.path.lexists(at / name) for name in names))
 
 
 def claimed_runs(folder: Path) -> set[str]:
@@ -158,7 +157,9 @@ def _outputs_in(draft: Path) -> list[str]:
 
 
 def _inferred(folder: Path, stage: str) -> dict[str, Any]:
-    finders = {AGGREGATE: unrecorded.summary_files, REPORTING: unrecorded.report_files}
-    names = finders[stage](folder) if stage in finders else []
-    runs = unrecorded.summarised_runs(folder) if names else []
+    """What to assume of a stage whose record is absent or damaged."""
+    names = legacy.report_parts(folder) if stage == REPORTING else []
+    if any((folder / name).exists() for name in FIXED_NAMES[stage]):
+        names += FIXED_NAMES[stage]
+    runs = legacy.summarised_runs(folder) if names else []
     return {"files": dict.fromkeys(names, ""), "made_from": None, "runs": runs}

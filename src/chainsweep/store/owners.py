@@ -1,4 +1,4 @@
-"""Whose folder an experiment's name leads to: chainsweep's or not, and which file's."""
+"""Who owns an experiment's folder: whether chainsweep made it, and from which file."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from chainsweep.errors import InputError
 from chainsweep.store.files import read_json, write_json, writing
-from chainsweep.store.ledger import SAMPLE, STAGES, StageFiles, vacant_shelf
+from chainsweep.store.ledger import SAMPLE, STAGES, StageFiles, vacant_backup_folder
 from chainsweep.store.legacy import has_traces_of_format_1
 from chainsweep.store.results import LEDGER, LOGS, MANIFEST
 from chainsweep.store.sharing import follow, pointer
@@ -73,7 +73,7 @@ def write_owner(folder: Path, file: Path) -> None:
 
 
 def real_place(file: Path) -> Path:
-    """A link to a file stays apart from its target, since its data are those beside the link."""
+    """Resolve links in a file's folder, but not the file: its data lie beside the link."""
     return Path(os.path.realpath(file.absolute().parent), file.name)
 
 
@@ -86,9 +86,9 @@ def open_ledger(folder: Path) -> None:
 
 def shelve_claims(folder: Path, runs: set[str]) -> Path:
     """Copy a folder's manifest into `replaced/`, with a claim on these runs that `gc` honours."""
-    shelf = vacant_shelf(folder, [""])
-    StageFiles(shelf, SAMPLE).certify(None, runs)
+    backup = vacant_backup_folder(folder, [""])
+    StageFiles(backup, SAMPLE).certify(None, runs)
     if read_json(folder / MANIFEST):
-        with writing(shelf / MANIFEST):
-            shutil.copyfile(folder / MANIFEST, shelf / MANIFEST)
-    return shelf
+        with writing(backup / MANIFEST):
+            shutil.copyfile(folder / MANIFEST, backup / MANIFEST)
+    return backup

@@ -53,7 +53,7 @@ def packed(summary: xr.Dataset) -> xr.Dataset:
 
 
 def for_disk(summary: xr.Dataset) -> xr.Dataset:
-    """Packed, under names with which `sel(h=...)` cannot take a position for a step size."""
+    """Packed, with the dim renamed so that `sel(h=...)` cannot mistake a position for an h."""
     if not is_packed(summary := packed(summary)):
         return summary
     return summary.drop_vars("h").rename_dims(h=POSITION).rename_vars({OWN_H: "h"})

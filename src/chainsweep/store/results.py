@@ -1,4 +1,4 @@
-"""Where things lie in a results folder."""
+"""The layout of a results folder, and its locks."""
 
 import errno
 import fcntl
@@ -63,7 +63,7 @@ class Results:
         return shutil.disk_usage(nearest_existing(self.runs)).free
 
     def stamp(self, run_id: str) -> str | None:
-        """A run's size and time, which change if it is touched. None if it is absent."""
+        """A run's size and modification time, which show a change. None if it is absent."""
         try:
             status = os.stat(self._run_name(run_id))  # noqa: PTH116, a Path costs more than the call
         except OSError:
@@ -123,7 +123,7 @@ class Results:
     def hold(
         self, experiment: str, say: Callable[[str], None]
     ) -> AbstractContextManager[IO[bytes] | None]:
-        """The lock of whoever samples or summarises an experiment."""
+        """The lock that a command holds while it samples or summarises an experiment."""
         message = f"{experiment}: waiting for another command that is running it"
         return self.lock(self.folder(experiment) / LOCK, waiting=lambda: say(message))
 

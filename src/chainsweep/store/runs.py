@@ -20,7 +20,7 @@ CHUNK_ENTRIES = 2**16
 MOST_KEPT = 1024  # small runs in memory at once
 X, LP, ACCEPTED = "posterior/x", "sample_stats/lp", "sample_stats/accepted"
 WARMUP, WARMUP_DRAW = "warmup_sample_stats/", "warmup_sample_stats/draw"
-ENDING = "ending/bytes"
+ENDING = "ending/bytes"  # the chain's final state, from which a longer run can continue
 COORDINATE, INDEX = "posterior/coordinate", "posterior/coordinate_index"
 
 
@@ -39,7 +39,7 @@ class Layout(NamedTuple):
 
     draws: int  # of all the walkers
     coordinates: int  # of x, which a target with named parameters lacks
-    functions: tuple[str, ...]  # and those parameters
+    functions: tuple[str, ...]  # the recorded functions, and any named parameters
     rows: int
     width: int
     statistics: Mapping[str, str]  # the sampler's own, with their types
@@ -49,16 +49,16 @@ class Layout(NamedTuple):
 
     @property
     def steps(self) -> int:
-        """How many are stored."""
+        """How many steps are stored."""
         return self.draws // self.walkers
 
     @property
     def row_sizes(self) -> dict[str, int]:
-        """The dims among which the rows are dealt out."""
+        """The dims that the rows have on disk."""
         return {"draw": self.steps, **({"walker": self.walkers} if self.walkers > 1 else {})}
 
     def unfold(self, rows: np.ndarray) -> np.ndarray:
-        """Give rows of draws those dims."""
+        """Reshape rows of draws to `row_sizes`."""
         return rows.reshape(-1, *list(self.row_sizes.values())[1:], *rows.shape[1:])
 
     @property
@@ -68,7 +68,7 @@ class Layout(NamedTuple):
         return {X: (self.coordinates,), **named} if self.coordinates else named
 
     def dims(self, array: str) -> list[str]:
-        """Those of one draw, named as ArviZ would name them."""
+        """The dims of one draw, named as ArviZ would name them."""
         if array == X and self.coordinates:
             return ["coordinate"]
         name = array.removeprefix("posterior/")
@@ -89,7 +89,7 @@ class Layout(NamedTuple):
         return places
 
     def judged_strips(self) -> list[Strip]:
-        """In the order of the summary's columns, then `lp`."""
+        """The strips that have statistics, in the order of the summary's columns, then `lp`."""
         return [*self.places(), Strip(LP)]
 
     def strips(self) -> list[Strip]:
@@ -134,12 +134,14 @@ class Draws(Protocol):
 
 
 def columns(draws: Draws, strip: Strip, out: Floats | None = None) -> Floats:
-    """All the draws of a strip, with a row for each of its columns. They go to any `out`."""
+    """All the draws of a strip, with a row for each of its columns. They fill `out`, if given."""
     at = 0
     for piece in draws.pieces(strip):
         piece = piece.reshape(len(piece), -1)
         out = np.empty((piece.shape[1], draws.layout.draws), piece.dtype) if out is None else out
-        for first in range(0, len(piece), 2048):  # a block that stays in cache while it is turned
+        for first in range(
+            0, len(piece), 2048
+        ):  # a block that stays in cache while it is transposed
             block = piece[first : first + 2048]
             out[:, at : at + len(block)] = block.T
             at += len(block)
@@ -298,7 +300,7 @@ class StoredRun(ZipReader):
 
     @property
     def extras(self) -> dict[str, Floats]:
-        """Those of EXTRAS that the run has but for its ending, and its `warmup`."""
+        """The run's arrays among `EXTRAS`, except `ENDING`, and its `warmup`."""
         paths = (path for path in EXTRAS if path in self.nodes and path != ENDING)
         return {path: self.read_array(path) for path in paths} | self.warmup
 

@@ -13,9 +13,9 @@ NOTE = ".used-by-{}.json"
 
 
 def pointer(target: Path, start: Path) -> list[str]:
-    """Name a real path from a folder, in two ways.
+    """A path relative to a folder, and the same path in absolute form.
 
-    The relative name holds when both move together, the absolute one when the folder moves alone.
+    The first stays right if both move together, and the second if the folder moves alone.
     """
     return [os.path.relpath(target, start.resolve()), str(target)]
 

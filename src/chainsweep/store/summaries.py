@@ -1,4 +1,4 @@
-"""`summary.zarr`, which appears and disappears by rename alone."""
+"""Reading and writing `summary.zarr`. It is renamed into place, so is never seen in part."""
 
 import json
 import math
@@ -26,7 +26,7 @@ def write_summary(folder: Path, summary: "xr.Dataset") -> None:
         with writing(path), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")  # it makes opening fast
             stamped = for_disk(summary).assign_attrs(format_version=FORMAT)
-            files: dict[str, Any] = {}  # zarr's own way to disk takes more than twice as long
+            files: dict[str, Any] = {}  # zarr's own file store takes more than twice as long
             stamped.to_zarr(files, zarr_format=3, write_empty_chunks=True)
             for key, content in files.items():
                 (temporary / key).parent.mkdir(parents=True, exist_ok=True)
@@ -72,7 +72,7 @@ def _check_chunks(path: Path, root: dict[str, Any]) -> None:
 
 
 def retire_outputs(folder: Path) -> None:
-    """Remove all that we made from an earlier manifest, so that what exists is current."""
+    """Remove the summary and report of an earlier manifest, so that any that exist are current."""
     for record in [StageFiles(folder, stage) for stage in (REPORTING, AGGREGATE)]:
         record.withdraw()
         record.certify(None, [])

@@ -9,7 +9,6 @@ from chainsweep.store.ledger import AGGREGATE, CHANGED, REPORTING, UNRECORDED, S
 from chainsweep.store.results import SUMMARY, Results
 from chainsweep.store.runs import StoredRun
 from chainsweep.store.summaries import read_summary
-from chainsweep.store.unrecorded import is_cut_short
 
 
 def damaged_runs(results: Results, runs: Iterable[str]) -> Iterator[tuple[str, str]]:
@@ -36,17 +35,15 @@ def damaged_outputs(folder: Path) -> Iterator[str]:
         for name, fault in StageFiles(folder, stage).faults().items():
             if fault != UNRECORDED:
                 yield f"{folder / name} {fault}"
-            elif _looks_damaged(folder, name):
+            elif name == SUMMARY and not _summary_opens(folder):
                 yield f"{folder / name} {CHANGED}"
 
 
-def _looks_damaged(folder: Path, name: str) -> bool:
-    if name != SUMMARY:
-        return is_cut_short(folder / name)
+def _summary_opens(folder: Path) -> bool:
     try:
         read_summary(folder)
     except NewerFormatError:
         raise
     except StoreError:
-        return True
-    return False
+        return False
+    return True

@@ -29,7 +29,7 @@ ROOT = (
     b'{"zarr_format":3,"node_type":"group","attributes":%b,'
     b'"consolidated_metadata":{"kind":"inline","must_understand":false,"metadata":{%b}}}'
 )
-SMALL_BYTES = 2**17  # so small a file is read whole
+SMALL_BYTES = 2**17  # a file up to this size is read into memory at once
 FILL = {"float64": "NaN", "int64": 0, "uint8": 0, "bool": False}
 
 
@@ -126,13 +126,13 @@ class ZipWriter:
 
 @contextmanager
 def damage_named(path: Path) -> Iterator[None]:
-    """A garbled zip directory can raise almost anything, even a decompressor's own error."""
+    """Turn a failure to read into `DamagedRunError`. A garbled zip can raise almost anything."""
     try:
         yield
     except (StoreError, FileNotFoundError, MemoryError):
         raise
     except Exception as error:
-        # The system's own errors may pass, so they condemn no file. A wild seek gives EINVAL.
+        # A system error may be temporary, so is not damage; but a garbled offset gives EINVAL.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise StoreError(f"cannot read {path}: {error.strerror}") from None
         raise DamagedRunError(f"{path} is damaged: {error}", path) from None
@@ -155,7 +155,7 @@ class ZipReader:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self.is_in_memory:  # or else it holds no file, and may be used again
+        if not self.is_in_memory:  # one in memory has no file to close, and may be used again
             self.zip.close()
 
     def read_chunk(self, path: str, position: Sequence[int]) -> np.ndarray:
@@ -174,7 +174,7 @@ class ZipReader:
         return self.read_chunk(path, [0] * len(self.nodes[path]["shape"]))
 
     def entries(self) -> Iterator[tuple[str, bytes]]:
-        """Every entry that the root promises, and so none that a garbled name has hidden."""
+        """Every entry that the metadata lists. One that the zip has lost raises an error."""
         for path, node in self.nodes.items():
             keys = [f"{path}/{METADATA}"]
             if node["node_type"] == "array":

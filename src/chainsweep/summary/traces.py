@@ -32,17 +32,8 @@ def as_tree(
 ) -> xr.DataTree:
     """Arrange draws as ArviZ expects them, so that it shows `beta[2]`, `x[50]` or `x[age]`.
 
-    Parameters
-    ----------
-    arrays
-        The draws, by their paths in a stored run. Each has an axis for the chain, and then one
-        for its rows.
-    layout
-        That of each run.
-    seeds
-        The seed of each chain.
-    indices, names
-        The index in the target, and the name, of each recorded column.
+    `arrays` has them by their paths in a stored run, each as (chain, row, ...). `indices` and
+    `names` label the recorded columns.
     """
     groups: dict[str, dict[str, Any]] = {"posterior": {}, "sample_stats": {}}
     warmup = {path: values for path, values in arrays.items() if path.startswith(WARMUP)}
@@ -140,10 +131,11 @@ def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
 def find_cell(manifest: Manifest, place: Mapping[str, Any]) -> CellRecord:
     """Return the one cell of a manifest at a place, which gives a value for some of its axes."""
     axes = manifest["axes"]
-    for key in place.keys() - axes.keys():
-        raise InputError(unknown("key", key, axes))
-    for key in (key for key, value in place.items() if np.size(value) != 1):
-        raise InputError(f"{key}: a trace is of one cell, so give a single value")
+    for key, value in place.items():
+        if key not in axes:
+            raise InputError(unknown("key", key, axes))
+        if np.size(value) != 1:
+            raise InputError(f"{key}: a trace is of one cell, so give a single value")
     wanted = {key: _label(value, axes[key]) for key, value in place.items() if value is not None}
     found = [
         cell

@@ -1,4 +1,4 @@
-"""A longer run goes on from where a shorter one ended. It has the same bits either way."""
+"""Continuing a stored run to a greater length. The draws are those of a run made afresh."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,9 +16,9 @@ from chainsweep.store.checkpoints import packed, unpack
 from chainsweep.store.results import Results
 from chainsweep.store.runs import ENDING, StoredRun
 
-# An ending may take megabytes. A run quicker than this is better made again.
+# A chain's final state may take megabytes, so it is not stored for a run quicker than this.
 LEAST_SECONDS = 0.6
-LARGEST_ENDING = 2**30
+LARGEST_ENDING = 2**30  # bytes
 
 
 def ending(chain: Recording, results: Results, is_wanted: bool) -> dict[str, Any]:
@@ -37,12 +37,12 @@ def _is_expensive(setup: Setup) -> bool:
     return not is_built_in or setup.likely_steps * setup.step_seconds > LEAST_SECONDS
 
 
-class Shorter(NamedTuple):
+class ShorterRun(NamedTuple):
     path: Path
     cpu: str
 
 
-def shorter_run(run: Run, results: Results) -> Shorter | None:
+def shorter_run(run: Run, results: Results) -> ShorterRun | None:
     """The longest stored run that this one can go on from."""
     setup = run.setup
     lengths = (n for n in noted_lengths(results, setup.lineage) if n < setup.draws)
@@ -52,11 +52,11 @@ def shorter_run(run: Run, results: Results) -> Shorter | None:
             # Another release may keep other arrays.
             if old.has(ENDING) and old.attributes["versions"]["chainsweep"] == __version__:
                 old.verify()
-                return Shorter(path, old.attributes["cpu"])
+                return ShorterRun(path, old.attributes["cpu"])
     return None
 
 
-def take_over(chain: Recording, shorter: Shorter | None) -> Iterator[Trace]:
+def take_over(chain: Recording, shorter: ShorterRun | None) -> Iterator[Trace]:
     """Put a new chain where a shorter run ended, and yield that run's draws."""
     if not (shorter and isinstance(chain, Chain)):
         return

@@ -10,8 +10,8 @@ from chainsweep.mcmc.smoothness import allowance_along
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 
-SURE = 2.0  # standard errors taken off a slope
-MOST_SUSPECTS, MOST_LINES = 32, 16
+SURE = 2.0  # standard errors subtracted from a slope, to give a lower bound
+MOST_SUSPECTS, MOST_LINES = 32, 16  # coordinates examined for a kink or an edge, and lines for each
 SLOWER = 4.0  # how much less ESS the widest coordinate must have, for its width to be blamed
 
 
@@ -27,11 +27,7 @@ def slowest_unrecorded(ess: Floats, indices: np.ndarray, run_ids: list[str]) -> 
     ess = ess[:, unrecorded]
     total = ess.sum(axis=0)
     held_out = [own[(total - own * (len(ess) > 1)).argmin()] for own in ess]
-    return {
-        "ess_unrecorded": dict(zip(run_ids, held_out, strict=True)),
-        "total_ess_unrecorded": total.min(),
-        "total_ess_unrecorded_index": unrecorded[total.argmin()],
-    }
+    return {"ess_unrecorded": dict(zip(run_ids, held_out, strict=True))}
 
 
 @np.errstate(all="ignore")
@@ -51,7 +47,7 @@ def against_reference(found: Moments, exact: Moments) -> dict[str, Any]:
 
 @np.errstate(all="ignore")
 def against_density(found: Moments, target: Target, states: Floats) -> dict[str, Any]:
-    """What the density says of the draws. `states` are some, if it is a user's, and else empty."""
+    """Check the draws against the density. `states` has a few, if the target is a user's."""
     answers = _resolutions(found)
     if target.discrete:
         return answers

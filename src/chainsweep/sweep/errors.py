@@ -1,4 +1,4 @@
-"""A cell's errors against the truth: the curves that its chains could not measure, and its bias."""
+"""A cell's bias, and the curves of `squared_error` that were not measured while sampling."""
 
 import math
 from typing import Any
@@ -23,7 +23,7 @@ from chainsweep.sweep.dask.heartbeat import beat
 from chainsweep.sweep.problems import exact_truth
 from chainsweep.sweep.statistics import STATISTICS_VERSION
 
-UNSTATED_ERROR = 0.05  # in sds: what trust allows a reference that does not say how good it is
+UNSTATED_ERROR = 0.05  # in sds, of a reference's means if it gives no MCSE or ESS
 
 
 def cell_errors(
@@ -73,7 +73,7 @@ def _from_draws(run: StoredRun, thin: int, truth: Truth) -> tuple[Floats, Floats
 
 
 def _padded(truth: Truth, positions: list[int]) -> Truth:
-    """The position -1 stands for a quantity of which nothing is known."""
+    """The truth at some positions, with NaN for the position -1."""
     return Truth(*(np.append(values, math.nan) for values in truth)).at(np.array(positions, int))
 
 
@@ -83,7 +83,7 @@ def _by_name(truth: Truth, names: tuple[str, ...], wanted: list[str]) -> Truth:
 
 
 def _in_users_units(truth: Truth, setup: Setup) -> Truth:
-    """For each recorded column. Only the entries of x are known."""
+    """The truth for each recorded column, which is known only for the entries of x."""
     units, of_x = setup.target.transform().units, setup.recorded.of_x.tolist()
     scaled = (values * units**power for values, power in zip(truth, (1, 2, 4, 0), strict=True))
     return _padded(Truth(*scaled), of_x + [-1] * (setup.columns - len(of_x)))
@@ -99,7 +99,7 @@ def _of_reference(reference: Reference, results: Results) -> Truth:
 
 
 def _of_draws(draws: Floats) -> Truth:
-    """They may come from a chain, so their ESS sets the error. There is a row for each name."""
+    """`draws` has a row for each name. They may be a chain's, so their ESS sets the error."""
     mean = draws.mean(axis=1)
     squares = (draws - mean[:, None]) ** 2
     ess = [[ess_of_mean(row[None]) for row in each] for each in (draws, squares)]
@@ -108,7 +108,7 @@ def _of_draws(draws: Floats) -> Truth:
 
 
 def _against(truth: Truth, means: Floats, index: Floats) -> dict[str, Any]:
-    """The test of trust on the coordinates' means. `means` is (seed, mean or error, column)."""
+    """The largest z-score of a coordinate's mean. `means` is (seed, mean or error, column)."""
     error = np.sqrt(truth.variance * np.where(truth.error > 0, truth.error, UNSTATED_ERROR**2))
     z = difference_z(pooled(means[:, 0], means[:, 1]), Estimate(truth.mean, error))
     if np.isnan(z := np.where(np.isnan(index), math.nan, z)).all():

@@ -18,7 +18,7 @@ OF_MIXING = ("pooled_mcse", "pooled_ess_bulk", "pooled_ess_of_squares", "pooled_
 
 
 def pooled_columns(files: CellFiles, index: Floats, may_rest: bool = False) -> dict[str, Any]:
-    """Under a budget the runs differ in length, and all are cut to the shortest.
+    """Each column's statistics. Runs that differ in length are cut to the shortest.
 
     `index` gives the coordinate behind each recorded column, or NaN if there is none. If a
     coordinate `may_rest` at one value, that is not held against the chains.
@@ -73,7 +73,7 @@ def _of_strip(
     strip: Strip,
     is_coordinate: np.ndarray,
 ) -> Floats:
-    """A row for each of its columns."""
+    """The pooled statistics of a strip, with a row for each of its columns."""
     kept = math.ceil(layout.steps / stride) * layout.walkers
     stacked = np.empty((len(is_coordinate), len(files), kept))
     for seed, run in enumerate(files):

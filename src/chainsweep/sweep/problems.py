@@ -37,7 +37,7 @@ HEAVY_KURTOSIS = 30
 
 @dataclass
 class _Solved:
-    """What a process keeps of a problem. The last two are found when first needed."""
+    """A process's cache for one problem. `exact` and `truth` are computed when first needed."""
 
     target: Target
     exact: dict[str, Floats] | None = None
@@ -52,7 +52,7 @@ def problem_key(target: Target) -> str:
 
 
 def solve(target: Target, results: Results) -> None:
-    """Give a target its stored solution, and free that of one not used for long."""
+    """Give a target its cached solution, and free that of the target used least recently."""
     if id(target) not in _solved:
         target.adopt(cached(results, CacheKey(Kind.SOLUTION, problem_key(target)), target.solve))
         _solved[id(target)] = _Solved(target)
@@ -88,7 +88,7 @@ def exact_answers(setup: Setup, results: Results) -> tuple[dict[str, Any], Momen
 
 
 def exact_truth(target: Target, results: Results) -> Truth:
-    """Of every coordinate in the target's space, from its exact moments or draws."""
+    """The true moments of every coordinate in the target's space, from formulas or exact draws."""
     known, solved = _exact(target, results), _solved[id(target)]
     solved.truth = solved.truth or _truth(known)
     return solved.truth
@@ -105,8 +105,8 @@ def _truth(known: dict[str, Floats]) -> Truth:
 def truth_in_loop(target: Target, results: Results) -> Truth | None:
     """The truth that a chain measures itself against as it goes, if there is one.
 
-    Squares cannot be summed in one basis and read in another. So on a target that some samplers
-    see rotated, all are judged afterwards, on the coordinates that were recorded.
+    Sums of squares cannot be rotated. So if some samplers work in a rotated basis, there is none,
+    and every sampler's error is computed afterwards from its recorded coordinates.
     """
     if target.offers(WithGaussianPart) and len(target.transform(True).rotation.left):
         return None
@@ -135,7 +135,7 @@ def _moments(target: Target) -> dict[str, Floats]:
         values["fourth"] = target.viewed_as(ExactFourthMoments).exact_fourth_moments()
     known = {name: np.stack([value, 0 * abs(value)]) for name, value in values.items()}
     if any(np.isnan(value).any() for value in values.values()) and not target.obstacle_to_drawing():
-        with suppress(ChainError):  # no run need meet this fault in the user's code; `check` does
+        with suppress(ChainError):  # a fault in the user's exact draws, which `check` reports
             for name, estimate in _from_exact_draws(target).items():
                 known[name] = np.where(np.isnan(known[name]), estimate, known[name])
     return known

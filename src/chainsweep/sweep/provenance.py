@@ -1,4 +1,4 @@
-"""What made a result."""
+"""The library versions and the processor that made a result."""
 
 import functools
 import platform

@@ -17,7 +17,7 @@ from chainsweep.settings import Floats
 from chainsweep.store.runs import LP, Draws, Layout, Strip, columns
 from chainsweep.sweep.dask.heartbeat import beat
 
-STATISTICS_VERSION = 3  # raise it to have them, and those across seeds, worked out again
+STATISTICS_VERSION = 3  # raise it to have stored statistics, a run's and a cell's, recomputed
 ROUNDING = 2.0**-48  # a relative range this small is the noise of a constant's arithmetic
 
 
@@ -45,7 +45,7 @@ def run_statistics(
 
 
 def ess_of_coordinates(table: Floats, may_rest: bool) -> Floats:
-    """From a run's moments. One that keeps a single value, if it may, counts as the fastest."""
+    """From a run's table of moments. If `may_rest`, a constant coordinate gets the largest ESS."""
     return np.where(may_rest & (table[VARIANCE] == 0), table[ESS].max(), table[ESS])
 
 

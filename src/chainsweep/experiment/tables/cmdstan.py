@@ -31,7 +31,7 @@ def without_warm_up(found: Found) -> Found:
         stated = {match[1]: match[2].lower() for row, match in settings.items() if row < chain[0]}
         warm_up, draws = _lengths(stated)
         before = rows[rows < chain[0]].max(initial=0)
-        # This line is surer than the settings, in a file that was cut by hand.
+        # The line that ends adaptation overrides the settings, as rows may have been deleted.
         if end := next((row for row in ends if before < row < chain[-1]), None):
             warm_up = int(chain.searchsorted(end))
         # Further chains may follow with neither comments nor a header.

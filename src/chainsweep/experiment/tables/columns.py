@@ -38,7 +38,7 @@ def tidied(values: np.ndarray) -> np.ndarray:
 
 
 def has_long_ids(floats: Floats, written: Iterable[object]) -> bool:
-    """Whether only a blank makes floats of some integers that floats cannot hold."""
+    """Whether a column of integers became floats for its blanks, and so may be rounded."""
     if not (np.isnan(floats).any() and (abs(floats) >= 2**53).any()):
         return False
     present = (str(entry) for entry, value in zip(written, floats, strict=True) if value == value)
@@ -54,7 +54,7 @@ def as_one_array(
     """
     kinds = {column.dtype.kind for column in columns}
     is_long = list(map(has_long_integers, columns))
-    # In a single column, the model will show whether a word is stray.
+    # A single column may mix words and numbers. Calling the model shows whether that is a fault.
     is_text = kinds <= {"O", "U"} and (
         len(columns) == 1 or all(np.isnan(floats(j)).all() for j in range(len(columns)))
     )

@@ -170,7 +170,7 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
     inspected = "\n".join(islice(filter(None, lines), _INSPECTED_LINES))
     lines = _QUOTED.sub("q", inspected).split("\n")
     inner = [cut for line in lines if (cut := line.strip(" \t;,|"))]
-    # Titles are at the top, so the lower half speaks for the table.
+    # Titles are at the top, so only the lower half is sampled.
     sample = [re.sub(r",\t+(?=[^\t])", ",", line) for line in inner[len(inner) // 2 :][:200]]
     common = [mark for mark in "\t;|, " if 2 * sum(mark in line for line in sample) > len(sample)]
     if common and common[0] in "\t;|":

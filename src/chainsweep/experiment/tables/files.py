@@ -80,7 +80,7 @@ def read_argument(value: object, folder: Path) -> Argument:
 
 
 def entries_of_table(table: DataTable, columns: Sequence[int]) -> Entries:
-    """Of some columns side by side."""
+    """Where each value of some columns, taken side by side, came from."""
 
     def fault(at: int) -> str:
         i, k = divmod(at, len(columns))

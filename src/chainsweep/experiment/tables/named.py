@@ -94,9 +94,8 @@ def _type_of(column: np.ndarray) -> str:
 
 def _read_json(source: Source) -> dict[str, Any]:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        for name, count in Counter(name for name, _ in pairs).most_common(1):
-            if count > 1:
-                raise InputError(f"the name {name!r:.40} is used twice")
+        if repeated := [name for name, n in Counter(name for name, _ in pairs).items() if n > 1]:
+            raise InputError(f"the name {repeated[0]!r:.40} is used twice")
         return dict(pairs)
 
     content: Any = source.file.read_bytes()  # whose Unicode encoding `json` finds for itself

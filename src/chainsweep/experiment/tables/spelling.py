@@ -20,7 +20,7 @@ MISSING = re.compile(
     re.I,
 )
 FLAGS = {"true": 1.0, "false": 0.0}
-# Searches run over a whole column at once, its entries set between NULs, which no entry holds.
+# Searches run over a whole column at once, its entries `joined` by NULs, which no entry holds.
 _EITHER_WAY = r"[-+−–]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234
 _END = "\x1e"  # of an entry, which may hold a line break
 _TO_ASCII = str.maketrans("−–－．０１２３４５６７８９", "---.0123456789")
@@ -59,7 +59,7 @@ def _loosely(name: str) -> list[str]:
 
 
 def joined(entries: Iterable[str]) -> str:
-    """Set entries between NULs."""
+    """Join entries with a NUL on either side of each."""
     return "\0" + "\0".join(entries) + "\0"
 
 
@@ -95,7 +95,7 @@ def respelled(text: str, decimal: str | None, stated: bool) -> list[str]:
 
 
 def to_floats(entries: Collection[str]) -> Floats:
-    """Round respelled entries correctly, with NaN for each that is not a number."""
+    """Parse respelled entries, with NaN for each that is not a number."""
     with suppress(ValueError):
         return np.fromiter(map(float, entries), float)
     return np.fromiter(map(_float_or_nan, entries), float)
