@@ -25,8 +25,6 @@ _HOMES = {
     "sample": "one_chain",
     "open_summary": "summary.stored",
     "open_trace": "summary.traces",
-}
-_MODULES = {
     "diagnostics": "diagnostics",
     "theory": "theory",
     "errors": "errors",
@@ -36,13 +34,12 @@ _MODULES = {
 
 @seldom_collecting()
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"chainsweep.{_HOMES[name]}"), name)
-    if name in _MODULES:
-        return import_module(f"chainsweep.{_MODULES[name]}")
-    raise AttributeError(f"module 'chainsweep' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'chainsweep' has no attribute {name!r}")
+    module = import_module(f"chainsweep.{_HOMES[name]}")
+    return getattr(module, name) if name in __all__ else module
 
 
 def __dir__() -> list[str]:
     """What a notebook offers to complete."""
-    return sorted([*_HOMES, *_MODULES, "__version__"])
+    return sorted([*_HOMES, "__version__"])

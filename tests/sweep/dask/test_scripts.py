@@ -72,7 +72,7 @@ def test_lsf_reserves_the_memory_once(example, keys, reserved):
         ("slurm", [], "#SBATCH --exclude=a,b"),
         ("slurm", ["--qos=x -x n[1-3]"], "#SBATCH --exclude=n[1-3],a,b"),
         ("slurm", ["--exclusive", "--exclude=c"], "#SBATCH --exclude=c,a,b"),
-        ("sge", ["-l mem=2G,h=!c"], "#$ -l h=(!c)&!(a|b)"),
+        ("sge", ["-l mem=2G,h=!c"], "#$ -w e -l h=(!c)&!(a|b)"),
         ("lsf", [], """#BSUB -R "select[hname!='b']\""""),
         ("htcondor", {"Requirements": "X || Y"}, 'requirements = (X || Y) && Machine != "a" && '),
     ],

@@ -20,15 +20,15 @@ from typing import Any, NamedTuple
 from distributed.core import Status
 
 from chainsweep.errors import ClusterError
-from chainsweep.sweep.dask.scripts import avoiding, script_class
-from chainsweep.sweep.dask.settings import HtCondor, Lsf, Queue, Sge, Slurm
 from chainsweep.sweep.dask.config import NOT_CANCELLED
+from chainsweep.sweep.dask.scripts import cluster_class, complete_script
+from chainsweep.sweep.dask.settings import HtCondor, Lsf, Queue, Sge, Slurm
 
 COMMAND_SECONDS = 120
 CANCEL_PAUSES = (0, 1, 3, 9)
 COMPLAINT = re.compile(r"error\b|cannot|no such|no module|not found|denied|killed", re.IGNORECASE)
-# condor_submit's options that choose a schedd, and what condor_q and condor_rm call them.
-SCHEDD_OPTIONS = {"name": "-name", "remote": "-name", "pool": "-pool", "addr": "-addr"}
+# The options of condor_q and condor_rm, and the shortest ways to give them to condor_submit.
+SCHEDD_OPTIONS = {"-name": "n|r", "-pool": "po", "-addr": "ad"}
 logger = logging.getLogger("distributed.jobs")
 
 
@@ -80,28 +80,29 @@ STATUS_COMMANDS = {
 }
 
 
-async def _run(command: list[str]) -> str:
-    run = partial(subprocess.run, capture_output=True, text=True, errors="replace", input="")
+async def _run(command: list[str], stdin: str = "") -> str:
+    run = partial(subprocess.run, capture_output=True, text=True, errors="replace", input=stdin)
     try:
         done = await asyncio.to_thread(run, command, timeout=COMMAND_SECONDS)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise ClusterError(f"cannot run {command[0]}: {error}") from None
+    except OSError as error:
+        advice = "start chainsweep on a machine that submits jobs"
+        raise ClusterError(f"cannot run {command[0]}: {error.strerror}; {advice}") from None
+    except subprocess.TimeoutExpired:
+        raise ClusterError(f"{command[0]} timed out after {COMMAND_SECONDS} s") from None
     if done.returncode:
-        raise ClusterError(f"{command[0]} refused: {(done.stderr or done.stdout).strip()}")
+        raise ClusterError(f"{command[0]} refused: {(done.stdout + done.stderr).strip()}")
     return done.stdout
 
 
 def _destination(queue: Queue, site: str) -> list[str]:
     """The options that send a command to the same cluster or schedd as the jobs went to."""
+    words = [f"--clusters={site}"] if site else []
     if isinstance(queue, HtCondor):
-        words = []
         for given, value in pairwise(queue.submit_command_extra or ()):
-            short = re.fullmatch(r"--?(ad\w*|[npr]\w*)", given)  # -a alone is -append
-            for name, option in SCHEDD_OPTIONS.items():
-                if short and name.startswith(short[1]):
+            for option, pattern in SCHEDD_OPTIONS.items():
+                if re.fullmatch(f"--?({pattern})\\w*", given):
                     words += [option, value]
-        return words
-    return [f"--clusters={site}"] if site else []
+    return words
 
 
 async def list_jobs(queue: Queue, site: str) -> dict[str, JobStatus]:
@@ -116,44 +117,35 @@ def job_class(queue: Queue, options: dict[str, Any], excluded: Collection[str] =
 
     Each job avoids the nodes that are in `excluded` at the time when it is made.
     """
-    base: Any = script_class(queue)
+    base: Any = cluster_class(queue).job_cls
 
     class Job(base):
         # The number is on the last line, after any notice that the site prints.
         job_id_regexp = r"(?P<job_id>\d+(?: on cluster \S+)?)[^\n]*\s*\Z"
         job_id: str
-        submit_command: str
         refusal = site = reason = node = ""
         state, since, connected = "waiting", math.inf, False
         # Grid Engine lists a job from the moment that it takes it, and only until it ends.
         listed = isinstance(queue, Sge)
 
         def __init__(self, scheduler: str, **_: Any) -> None:
-            self.excluded = frozenset(excluded)
-            own = avoiding(sorted(self.excluded), queue, options) if excluded else options
-            super().__init__(scheduler, name=f"job{secrets.token_hex(4)}", **own)
+            super().__init__(scheduler, name=f"job{secrets.token_hex(4)}", **options)
             self.worker_processes = 1  # so that the cluster counts jobs, not their workers
-            self.program = self.submit_command.split()[0]
-            if isinstance(queue, Lsf) and queue.use_stdin:  # dask-jobqueue would hide a refusal
-                self.use_stdin, self.submit_command = False, """sh -c 'exec bsub < "$0"'"""
+            self.excluded = frozenset(excluded)
+            complete_script(self, queue, self.excluded)
+
+        async def _submit_job(self, file: str) -> str:
+            if isinstance(queue, Lsf) and queue.use_stdin:
+                return await _run([self.submit_command], self.job_script())
+            repeated = _as_options(self.job_header) if isinstance(queue, Slurm) else []
+            return await _run([*shlex.split(self.submit_command), *repeated, file])
 
         async def start(self) -> None:
             try:
-                if isinstance(queue, Slurm):
-                    self.submit_command = _sbatch(self.job_header)
-                await asyncio.wait_for(super().start(), COMMAND_SECONDS)
-            except TimeoutError:
-                self.refusal = f"{self.program} timed out after {COMMAND_SECONDS} s"
-            except OSError as error:
-                self.refusal = (
-                    f"cannot run {self.program}: {error.strerror}; "
-                    f"start chainsweep on a machine that submits to {queue.scheduler}"
-                )
-            except (RuntimeError, ValueError) as error:
-                said = str(error).rpartition("stdout:\n")[2].replace("stderr:\n", "")
-                self.refusal = f"{self.program} refused: {said.strip()}"
-            else:
+                await super().start()
                 self.job_id, _, self.site = self.job_id.partition(" on cluster ")
+            except (ClusterError, OSError, ValueError) as error:  # or the answer has no job's id
+                self.refusal = str(error)
             self.status, self.since = Status.running, time.monotonic()
             logger.info(self.refusal or f"Submitted job {self.job_id} as {self.name}")
 
@@ -181,15 +173,12 @@ def job_class(queue: Queue, options: dict[str, Any], excluded: Collection[str] =
     return Job
 
 
-def _sbatch(header: str) -> str:
-    """Repeat the directives on the command line, where SBATCH_ variables cannot override them."""
+def _as_options(header: str) -> list[str]:
+    """Repeat Slurm's directives as options, which SBATCH_ variables cannot override."""
     words = shlex.split(header.replace("#SBATCH", ""), comments=True)
     # Slurm reads % as a pattern even in the folder that a job is submitted from.
     here = str(Path.cwd()).replace("%", "%%")
-    logs = [word.startswith("./") and "%J" in word for word in words]
-    return shlex.join(
-        ["sbatch", *(here + w[1:] if log else w for w, log in zip(words, logs, strict=True))]
-    )
+    return [here + word[1:] if re.match(r"\./.*%J", word) else word for word in words]
 
 
 def last_words(job_id: str, logs: Path) -> str:

@@ -5,19 +5,17 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from dask.utils import parse_bytes
-
 from chainsweep.errors import InputError
-from chainsweep.sweep.dask.settings import Cluster, HtCondor, Lsf, Queue, Sge, Slurm
 from chainsweep.sweep.dask.config import PYTHON_OPTIONS
+from chainsweep.sweep.dask.settings import Cluster, HtCondor, Lsf, Queue, Sge, Slurm
 
 NOT_FOR_JOBQUEUE = {"jobs", "walltime", "host", "scheduler_options", "dashboard"}
 CLUSTER_NAMES = {"slurm": "SLURM", "pbs": "PBS", "sge": "SGE", "lsf": "LSF", "htcondor": "HTCondor"}
-BASH_ESCAPES = str.maketrans({"\\": r"\\", "'": r"\'", "\n": r"\n", "\r": r"\r", "$": r"\x24"})
+ESCAPES = str.maketrans({"\\": r"\\", "'": r"\'", "\n": r"\n", "\r": r"\r", "$": r"\x24"})
 
 
 def job_script(cluster: Cluster, results: Path = Path("results")) -> str | None:
@@ -26,19 +24,14 @@ def job_script(cluster: Cluster, results: Path = Path("results")) -> str | None:
         return None
     folder = results.absolute() / ".cluster" / "chainsweep-pool-XXXX"
     options = job_options(cluster, [f"--folder={folder}", f"--nworkers={cluster.cores}"])
-    return _sample_job(cluster, options).job_script()
+    job = cluster_class(cluster).job_cls("tls://DRIVER:PORT", name="job", **options)
+    complete_script(job, cluster)
+    return job.job_script()
 
 
 def log_folder(queue: Queue, results: Path) -> Path:
     """Jobs are submitted from here, and write their logs here."""
     return queue.log_directory or results / ".cluster" / "logs"
-
-
-def _sample_job(queue: Queue, options: dict[str, Any]) -> Any:
-    try:
-        return script_class(queue)("tls://DRIVER:PORT", name="job", **options)
-    except KeyError as error:
-        raise InputError(f"job_directives_skip: the job has no directive {error}") from None
 
 
 def job_options(queue: Queue, arguments: Sequence[str]) -> dict[str, Any]:
@@ -51,6 +44,7 @@ def job_options(queue: Queue, arguments: Sequence[str]) -> dict[str, Any]:
         key: list(value) if isinstance(value, tuple) else value
         for key, value in queue.model_dump(exclude=NOT_FOR_JOBQUEUE).items()
     }
+    prologue = [f"cd {shlex.quote(str(Path.cwd()))}", *(queue.job_script_prologue or ())]
     options |= {
         "processes": queue.cores,
         "python": " ".join([queue.python or shlex.quote(sys.executable), *PYTHON_OPTIONS]),
@@ -60,73 +54,58 @@ def job_options(queue: Queue, arguments: Sequence[str]) -> dict[str, Any]:
         # Left to the job's shell, so that $TMPDIR means the node's.
         "local_directory": queue.local_directory and f'"{queue.local_directory}"',
         "log_directory": os.curdir,
+        "job_script_prologue": prologue,
     }
-    options["job_script_prologue"] = [
-        f"cd {shlex.quote(str(Path.cwd()))}",
-        *(queue.job_script_prologue or ()),
-    ]
     hours, seconds = divmod(queue.walltime, 3600)
     if isinstance(queue, HtCondor):
         overdue = f"(JobStatus == 2) && (time() - EnteredCurrentStatus > {queue.walltime})"
         usual = {"periodic_remove": overdue, "transfer_executable": False}
         options["job_extra_directives"] = usual | queue.job_extra_directives
+        # dask-jobqueue joins the entries with "; ", which a comment or a `then` would not survive.
+        options["job_script_prologue"] = ["\n".join([*prologue, "true"])]
     elif isinstance(queue, Lsf):
         options["walltime"] = "{:02}:{:02}".format(*divmod(math.ceil(queue.walltime / 60), 60))
-        megabytes = math.ceil((queue.mem or parse_bytes(queue.memory)) / 1e6)
-        # dask-jobqueue's -M only limits the memory.
-        _add_directive(options, f'-R "rusage[mem={megabytes}MB]"', unless=r"rusage\[[^]]*\bmem\b")
     else:
         options["walltime"] = f"{hours:02}:{seconds // 60:02}:{seconds % 60:02}"
-    if isinstance(queue, Sge):  # it ignores the shebang, and runs the queue's shell: sh or csh
-        _add_directive(options, "-S /bin/bash", unless=r"(^|\s)-S\s")
-    _sample_job(queue, options)  # refuses what dask-jobqueue cannot use
+    try:
+        cluster_class(queue).job_cls("tls://DRIVER:PORT", **options)
+    except KeyError as error:
+        raise InputError(f"job_directives_skip: the job has no directive {error}") from None
     return options
 
 
-def _add_directive(options: dict[str, Any], directive: str, unless: str) -> None:
-    """Add a directive, unless the user skips it or gives one that matches the pattern `unless`."""
-    given, skipped = options["job_extra_directives"] or [], options["job_directives_skip"] or []
-    if not re.search(unless, " ".join(given)) and not any(skip in directive for skip in skipped):
-        options["job_extra_directives"] = [directive, *given]
+def complete_script(job: Any, queue: Queue, excluded: Collection[str] = ()) -> None:
+    """Add what dask-jobqueue's script for this `job` lacks, and keep it off the `excluded` nodes.
 
-
-def avoiding(nodes: Sequence[str], queue: Queue, options: dict[str, Any]) -> dict[str, Any]:
-    """Give `options` that keep a job off these nodes, as well as any that the user excludes."""
-    given = options["job_extra_directives"] or []
+    Where only the last directive of a kind counts, ours repeats the user's.
+    """
+    header, nodes, added = job.job_header, sorted(excluded), []
     if isinstance(queue, HtCondor):
-        own = [f"({value})" for key, value in given.items() if key.lower() == "requirements"]
-        wanted = " && ".join([*own, *(f'Machine != "{node}"' for node in nodes)])
-        others = {key: value for key, value in given.items() if key.lower() != "requirements"}
-        return options | {"job_extra_directives": others | {"requirements": wanted}}
-    # The last --exclude or h= replaces any before it, so it must repeat the user's.
-    text, added = " ".join([options.get("resource_spec") or "", *given]), []
-    if isinstance(queue, Slurm):
-        own = re.findall(r"\s(?:-x\s*|--exclude[=\s]+)(\S+)", text)[-1:]
-        added = [f"--exclude={','.join([*own, *nodes])}"]
+        # A login shell defines `module`. Bash's $'...' hides newlines and $ from condor_submit.
+        job.executable = "/bin/bash"
+        job._command_template = f"exec /bin/bash -lc $'{job._command_template.translate(ESCAPES)}'"
+        if nodes:
+            keys = [key for key in job.job_header_dict if key.lower() == "requirements"]
+            own = [f"({job.job_header_dict.pop(key)})" for key in keys]
+            others = [f'Machine != "{node}"' for node in nodes]
+            job.job_header_dict["requirements"] = " && ".join(own + others)
+    elif isinstance(queue, Slurm) and nodes:
+        own = re.findall(r"\s(?:-x\s*|--exclude[=\s]+)(\S+)", header)[-1:]
+        added.append(f"#SBATCH --exclude={','.join(own + nodes)}")
     elif isinstance(queue, Sge):
-        own = re.findall(r"\b(?:h|hostname)=['\"]?([^,\s'\"]+)", text)[-1:] or ["*"]
-        added = [f"-l h=({own[0]})&!({'|'.join(nodes)})", "-w e"]  # -w e: refuse if none is left
+        if not re.search(r"\s-S\s", header):  # the shebang is ignored, for the queue's sh or csh
+            added.append("#$ -S /bin/bash")
+        if nodes:  # with `-w e`, a job that no node is left for is refused
+            own = re.findall(r"\b(?:h|hostname)=['\"]?([^,\s'\"]+)", header) or ["*"]
+            added.append(f"#$ -w e -l h=({own[-1]})&!({'|'.join(nodes)})")
     elif isinstance(queue, Lsf):
-        added = [f"-R \"select[hname!='{node}']\"" for node in nodes]
-    return options | {"job_extra_directives": [*given, *added]}
-
-
-def script_class(queue: Queue) -> Any:
-    """Return the dask-jobqueue Job that writes this `queue`'s script."""
-    base: Any = cluster_class(queue).job_cls
-
-    class BashJob(base):
-        """HTCondor takes one command and no script, and starts it with an empty environment."""
-
-        executable = "/bin/bash"
-
-        def __init__(self, *args: Any, job_script_prologue: list[str], **options: Any) -> None:
-            super().__init__(*args, job_script_prologue=[], **options)
-            script = "\n".join([*job_script_prologue, self._command_template])
-            # A login shell defines `module`. Bash's $'...' hides newlines and $ from condor_submit.
-            self._command_template: str = f"exec /bin/bash -lc $'{script.translate(BASH_ESCAPES)}'"
-
-    return BashJob if isinstance(queue, HtCondor) else base
+        if not re.search(r"rusage\[[^]]*\bmem\b", header):  # -M limits memory, and reserves none
+            megabytes = math.ceil((queue.mem or job.worker_memory) / 1e6)
+            added.append(f'#BSUB -R "rusage[mem={megabytes}MB]"')
+        added += [f"#BSUB -R \"select[hname!='{node}']\"" for node in nodes]
+    for line in added:
+        if not any(skip in line for skip in job.job_directives_skip):
+            job.job_header += f"\n{line}"
 
 
 def cluster_class(queue: Queue) -> Any:
