@@ -60,9 +60,14 @@ def log_density(free, weights):
 def traced_density(file, keys=None):
     """The compiled density of a file, if it was traced and was not given up on comparison."""
     target = user_target(file, keys or {}, None)
-    density = target.density()
-    assert target.notice() is None, target.notice()
-    return target, density
+    fallback = target.model.compare([])
+    assert not (fallback or target.notice()), fallback or target.notice()
+    return target, target.density()
+
+
+def python_log_density(target, x):
+    """As plain Python gives it, with NaN for an exception."""
+    return np.nan if (lp := target.model.trials.answer("log_density", x)) is None else lp[0]
 
 
 def slopes(function, x, direction, step=1e-3):

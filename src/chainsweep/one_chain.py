@@ -2,7 +2,6 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,8 @@ from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.checks.agreement import (
     compare_at_start,
     compare_at_states,
-    faithfully,
     users_parts,
+    with_fallback,
 )
 from chainsweep.pipeline.display.terminal import say
 from chainsweep.settings import as_list
@@ -68,7 +67,10 @@ def sample(experiment: Mapping[str, Any] | None = None, /, **keys: Any) -> xr.Da
     if foreseen := setup.notice:
         say(foreseen)
     with if_compiling(say, f"Compiling {setup.sampler.title}, for later calls too."):
-        made = [faithfully(setup, partial(_compared_chain, grid.run(0, seed))) for seed in seeds]
+        made = with_fallback(
+            grid.setups, lambda: [_compared_chain(grid.run(0, seed)) for seed in seeds]
+        )
+    setup = grid.setups[0]
     if (found := setup.notice) and found != foreseen:
         say(found)
     tree = _tree(setup, seeds, made)

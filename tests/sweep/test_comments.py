@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import run_files, sweep_file, write_experiment
+from support import write_experiment
 
 import chainsweep
 from chainsweep.experiment.load import load_experiment
 from chainsweep.store.results import Results
-from chainsweep.sweep import data_names
 from chainsweep.sweep.plan import Plan
 from chainsweep.usercode.hashing.values import state_of
 from chainsweep.usercode.inspection.syntax import meaning, moved_places, quoted, relocated
@@ -84,19 +83,6 @@ def test_a_quotation_finds_its_own_line_among_equal_ones(tmp_path):
 
 def test_indentation_counts():
     assert meaning(b"if a:\n b()\n c()") != meaning(b"if a:\n b()\nc()")
-
-
-def test_runs_named_by_their_files_bytes_are_reused_and_then_outlast_a_comment(study, monkeypatch):
-    with monkeypatch.context() as patch:  # which names runs as format 1 did
-        patch.setattr(data_names, "_has_runs", lambda *_: True)
-        patch.setattr("chainsweep.sweep.vetting.register", lambda *_: None)
-        sweep_file(study, study.parent / "results")
-    sweep_file(study, study.parent / "results")
-    assert len(run_files(study.parent / "results")) == 1
-    (study.parent / "helper.py").write_text("# new\n" + HELPER)
-    assert plan(study).census().to_do == 0
-    (study.parent / "helper.py").write_text(HELPER.replace("0.0", "1.0"))
-    assert plan(study).census().to_do == 1
 
 
 @pytest.mark.slow

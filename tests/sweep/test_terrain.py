@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from users_file import python_log_density
 
 from chainsweep.diagnostics.moments import Estimate, Moments
 from chainsweep.mcmc.targets.user import user_target
@@ -16,7 +17,7 @@ HEAD = "import math\nimport numpy as np\nfrom scipy import special, stats\n"
 @pytest.fixture(scope="module")
 def survey(tmp_path_factory):
     def plain(target, points):
-        return np.array([target.plain_log_density(x) for x in points])
+        return np.array([python_log_density(target, x) for x in points])
 
     def surveyed(body, draws):
         file = tmp_path_factory.mktemp("model") / "model.py"

@@ -101,23 +101,3 @@ def test_only_a_call_that_hangs_ends_a_check(tmp_path, monkeypatch, hangs):
     monkeypatch.setattr(vetting, "SILENT_SECONDS", 1.0 if hangs else 4.0)
     said = said_by_vet(tmp_path, **SMALL | {"samplers": "s.py", "h": 1, "dimension": 2})
     assert ("was not checked" if hangs else "It would have seen a mean") in " ".join(said)
-
-
-@pytest.mark.slow
-def test_runs_are_made_again_when_a_later_one_finds_their_code_miscompiled(tmp_path, monkeypatch):
-    (tmp_path / "t.py").write_text(
-        "def log_density(x):\n"
-        "    return -1e9 if x.__class__.__name__ == 'ndarray' and x[0] > 2 else -x @ x / 2\n"
-    )
-    monkeypatch.setattr(vetting, "targets_to_check", lambda grid: [])
-    keys = {"target": "t.py", "samplers": "rwm", "dimension": 1, "start": 0, "seeds": 2}
-    keys |= {"burn_in": 0, "draws": 500}
-    assert (sweep(tmp_path, h=1e-6, **keys).compiled == 1).all()
-    assert (sweep(tmp_path, h=[1e-6, 4], **keys).compiled == 0).all()
-    # With the gradient lost too, no run can be made again, and the stored ones must not stand in.
-    keys |= {"samplers": "mala", "h": 1e-6}
-    folder = tmp_path / "other"
-    folder.mkdir()
-    keys["target"] = str(tmp_path / "t.py")
-    assert (sweep(folder, **keys).status == "ok").all()
-    assert (sweep(folder, **keys | {"h": [1e-6, 2]}).status == "failed").all()

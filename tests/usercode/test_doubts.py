@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from users_file import python_log_density
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.grid import build_grid
@@ -80,7 +81,7 @@ def test_what_harms_the_model_is_named(tmp_path, value, message):
     ],
 )
 def test_what_the_model_expects_is_passed_on(tmp_path, value, expected):
-    assert target_of(tmp_path, value).plain_log_density(np.zeros(2)) == expected
+    assert python_log_density(target_of(tmp_path, value), np.zeros(2)) == expected
 
 
 def test_data_from_memory_and_whole_tables_are_named_too(tmp_path):
@@ -98,7 +99,7 @@ def test_data_from_memory_and_whole_tables_are_named_too(tmp_path):
         with pytest.raises(InputError, match=place):
             target_of(tmp_path, value, data)
     assert (
-        target_of(tmp_path, "np.nansum(data)", "whole.csv").plain_log_density(np.zeros(2)) == 10.5
+        python_log_density(target_of(tmp_path, "np.nansum(data)", "whole.csv"), np.zeros(2)) == 10.5
     )
 
 
@@ -106,7 +107,7 @@ def test_a_guess_outside_the_support_is_not_blamed_on_the_data(tmp_path):
     imputed = "np.log(np.where(np.isnan(height), x[0] - 20, height))"
     masked = "np.log(x[0] + np.array([1, 1, -1000, 1, 1])[flag])"
     for value, x in (imputed, 21.0), (masked, 1001.0):
-        assert np.isfinite(target_of(tmp_path, value).plain_log_density(np.full(2, x)))
+        assert np.isfinite(python_log_density(target_of(tmp_path, value), np.full(2, x)))
 
 
 def test_a_blank_in_a_samplers_key_is_named(tmp_path):
@@ -160,4 +161,4 @@ def log_density(x):
 """)
     with np.errstate(all="warn"):
         grid = build_grid({"target": "m.py", "samplers": "rwm", "h": 1, "dimension": 1}, tmp_path)
-    assert grid.setups[0].target.plain_log_density(-np.ones(1)) == -np.inf
+    assert python_log_density(grid.setups[0].target, -np.ones(1)) == -np.inf

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from users_file import python_log_density
 
 import chainsweep
 from chainsweep.errors import ChainsweepError, InputError
@@ -121,7 +122,7 @@ def test_a_logarithm_in_half_precision_is_refused(tmp_path):
     ],
 )
 def test_sound_use_of_integers_is_allowed(tmp_path, body):
-    assert with_body(tmp_path, body).plain_log_density(np.ones(2)) == -2
+    assert python_log_density(with_body(tmp_path, body), np.ones(2)) == -2
 
 
 VOLUME = "np.array([3_000_000]) ** 3"
@@ -179,7 +180,7 @@ def test_a_file_means_the_same_while_it_is_checked(tmp_path):
             case -2: log_density = closure(counts[0] + next(turns) + len(Pair.__module__) * 0)
     """
     target = target_of(tmp_path, textwrap.dedent(source))
-    assert target.plain_log_density(np.ones(2)) == -10
+    assert python_log_density(target, np.ones(2)) == -10
     assert "operate" not in target.user.members["log_density"].__code__.co_names
 
 

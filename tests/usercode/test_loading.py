@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from chainsweep.errors import ChainError, InputError
 from chainsweep.experiment.grid import build_grid
-from chainsweep.mcmc.targets.user import CONTRACT, user_target
+from chainsweep.mcmc.targets.user import user_target
+from chainsweep.models.python.loading import CONTRACT
 from chainsweep.usercode.compiling import numba_route as compiling
 from chainsweep.usercode.loading import loader
 

@@ -1,9 +1,11 @@
 """The `target` and `samplers` entries: names, functions, and lists that are swept."""
 
+import functools
 import itertools
 import math
 import os
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -82,12 +84,17 @@ def _label(value: Any) -> str:
 
 
 def _resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
-    """Take from an entry what it is: a built-in class, a user's file, or what one would define."""
+    """Take from an entry what it is: a built-in class, a user's file, its members, or a Model."""
     if "name" not in keys or any(map(callable, keys.values())):
-        home = {"target": "targets.user", "sampler": "user_samplers.sampler"}[role]
-        return import_module(f"chainsweep.mcmc.{home}").CONTRACT.gather(keys)
+        home = {"target": "models.python.loading", "sampler": "mcmc.user_samplers.sampler"}[role]
+        return import_module(f"chainsweep.{home}").CONTRACT.gather(keys)
     name, catalogue = keys.pop("name"), CATALOGUES[role]
     if not isinstance(name, str | PurePath):
+        from chainsweep.models.model import Model  # slow to import, and built-in targets need none
+
+        if role == "target" and isinstance(name, Model):
+            _refuse_unknown(keys, list(TargetOptions.model_fields))
+            return name
         raise InputError(f"expected a name, a .py file or a function, got {name!r:.60}")
     if str(name).lower().endswith(".py"):
         if not os.path.isfile(path := path_in(files.folder, name)):  # noqa: PTH113, which never raises
@@ -96,6 +103,22 @@ def _resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
     if canonical_name(str(name)) not in catalogue:
         raise InputError(unknown(role, name, catalogue))
     return catalogue[canonical_name(str(name))]
+
+
+def _one_thread() -> AbstractContextManager[Any]:
+    """Limit BLAS, whose last bits depend on its threads, while users' code works out its data.
+
+    Those data name the runs, and so must not change with the number of cores.
+    """
+    return _thread_pools().limit(limits=1)
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401, so that its own BLAS is found too
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def _default_label(kind: Any) -> str:
@@ -110,9 +133,8 @@ def _with_keys(label: str, place: Mapping[str, Any]) -> str:
 
 
 def _refuse_unknown(keys: Mapping[str, Any], known: list[str]) -> None:
-    for key in keys:
-        if key not in known:
-            raise InputError(unknown("key", key, known))
+    if strange := [key for key in keys if key not in known]:
+        raise InputError(unknown("key", strange[0], known))
 
 
 class TargetEntry:
@@ -148,9 +170,9 @@ class TargetEntry:
         if not self.built_in:
             from chainsweep.mcmc.targets.user import user_target
 
-            return user_target(
-                self.kind, self.files.arguments(keys, self.kind), dimension, self.files
-            )
+            with _one_thread():
+                arguments = self.files.arguments(keys, self.kind)
+                return user_target(self.kind, arguments, dimension, self.files)
         given = self._regression(keys) if "data" in keys else self._with_arrays(keys)
         return validated(self.kind, given | ({"dimension": dimension} if dimension else {}))
 
@@ -210,7 +232,8 @@ def _expand(keys: dict[str, Any], files: Files) -> Iterator[LabelledSampler]:
         else:
             from chainsweep.mcmc.user_samplers.sampler import user_sampler
 
-            sampler = user_sampler(kind, files.arguments(values, kind), common, files)
+            with _one_thread():
+                sampler = user_sampler(kind, files.arguments(values, kind), common, files)
         if options.h is not None and not sampler.has_step:
             raise InputError(f"h: {sampler.title} has no step size")
         method = options.label or _default_label(kind)

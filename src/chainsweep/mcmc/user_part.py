@@ -1,110 +1,59 @@
-"""What a user's target and a user's sampler have in common."""
+"""What a user's target and a user's sampler have in common. Neither changes once it is built."""
 
-from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 from pydantic import Field
 
-from chainsweep.errors import ChainError
-from chainsweep.settings import Floats, Part
-from chainsweep.usercode.calling.crashes import naming_crashes
+from chainsweep.settings import Floats, Part, digest
 from chainsweep.usercode.compiling.fallback import Fallback
-from chainsweep.usercode.inspection.syntax import moved_places, relocated
-from chainsweep.usercode.loading.fingerprint import LOOSE, TIGHT, Fingerprint, arithmetic, sketch
 
 
 class UserPart(Part):
     name = "user"
     is_built_in = False
 
-    user: Any = Field(exclude=True)  # its UserCode
+    user: Any = Field(exclude=True)  # its UserCode; None for a model that is not written in Python
     fallbacks: tuple[Fallback, ...] = Field((), exclude=True)  # routes that chains have ruled out
-    # The functions that, once compiled, differ from Python at a point that may not matter.
-    doubted: set[str] = Field(default_factory=set, exclude=True)
+
+    def _fields(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in type(self).model_fields}
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what is cached, which may hold compiled code."""
-        fields = {key: getattr(self, key) for key in type(self).model_fields}
-        return super().__getstate__() | {"__dict__": fields}
+        return super().__getstate__() | {"__dict__": self._fields()}
 
-    @property
-    def source_code(self) -> str:
-        """Stands for its files, but not for data that reach it by other ways."""
-        return f"{self.version} {self.user.digest}"
+    def after(self, fallback: Fallback) -> Self:
+        """A new part on the next route. Its `code` differs, so its runs have other names."""
+        return type(self)(**self._fields() | {"fallbacks": (*self.fallbacks, fallback)})
+
+    @cached_property
+    def source_hash(self) -> str:
+        """A hash of its code and keys, which a fallback leaves as it is."""
+        return digest([self.settings, self.user.digest])
 
     @property
     def code(self) -> str:
-        return f"{self.version} {self.user.stored_name or self.user.digest}"
+        routes = sorted((each.function, each.route) for each in self.fallbacks)
+        return f"{self.version} {digest([self.source_hash, routes])}"
 
     @property
     def title(self) -> str:
         return self.user.title
 
-    def give_up(self, name: str, reason: str) -> None:
-        """Run a function as plain Python from now on, since it misbehaves when compiled."""
-        reason = relocated(reason, moved_places(reason, self.user.sources))  # if it was stored
-        self.user.unfit[name] = self.user.uncompiled[name] = reason
-
-    def _notice(self, name: str, reason: str) -> str:
-        title = self.user.function(name, 0).title
-        return f"{title} is not compiled, so its runs are slower plain Python: {reason}"
-
-    def trial_points(self) -> Floats:
-        """A few points that depend on nothing but the part itself, one a row."""
+    @property
+    def compiled_by(self) -> str:
         raise NotImplementedError
 
-    def answers(self, x: Floats) -> Iterator[Floats | None]:
-        """What its functions give at x as plain Python, with None for an exception."""
+    def verify(self) -> None:
+        """Raise a ChainError if this process sees other data than those that named its runs."""
+        if self.user:
+            self.user.insist_unchanged()
+
+    def compare(self, x: Floats, h: float, spread: Floats) -> Fallback | None:
+        """Compare a sampler's compiled step with Python's. `spread` is the scale around x."""
+        return None
+
+    def check_integers(self, states: Floats) -> None:
+        """Raise a ChainError if whole numbers overflow or round at some of a chain's states."""
         raise NotImplementedError
-
-    def compare(self, x: Floats, h: float, spread: Floats) -> None:
-        """Go over to plain Python for each function that answers otherwise when compiled.
-
-        Parameters
-        ----------
-        x
-            Where to call them.
-        h, spread
-            A step size for a sampler, and the scale of each coordinate around x.
-        """
-        raise NotImplementedError
-
-    def confirm(self, states: Iterable[Floats], count: int) -> None:
-        """Settle what is `doubted`, by so many states of a finished chain."""
-        raise NotImplementedError
-
-    def _fixed_values(self) -> list[Any]:
-        """What it gives without an x."""
-        return []
-
-    def _seeded_draws(self) -> list[Any]:
-        return []
-
-    @cached_property
-    def _constant_sketches(self) -> tuple[Floats, Floats]:
-        held = np.vstack([self.user.held, sketch(self._fixed_values())])
-        return held, sketch(self._seeded_draws())
-
-    @np.errstate(all="ignore")
-    def fingerprint(self, points: Floats) -> Fingerprint:
-        """What the code holds in this process, and what it now answers at some points."""
-        with naming_crashes(self.title):
-            answers = sketch(answer for x in points for answer in self.answers(x))
-            return Fingerprint(points, answers, *self._constant_sketches, arithmetic())
-
-    def reproduces(self, known: Fingerprint) -> bool:
-        """Whether the code still holds and answers what it did when a fingerprint was taken."""
-        tolerance = LOOSE if self.user.has_state else TIGHT  # a warm start changes last digits
-        return known.matches(self.fingerprint(known.points), tolerance)
-
-    def insist_on_same_values(self) -> None:
-        """Refuse to work under a name that was given to other data."""
-        self.user.insist_on_same_files()
-        if self.user.expected and not self.reproduces(self.user.expected):
-            raise ChainError(
-                f"{self.title} holds or gives other values than when the sweep was planned. Its"
-                " data changed meanwhile, or this worker has another environment, or it depends on"
-                " earlier calls, on the clock or on the order of a set"
-            )

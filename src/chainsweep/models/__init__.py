@@ -1,1 +1,1 @@
-"""A user's target, as the rest of the program knows it."""
+"""Users' models: the `Model` interface, and in `python/` its implementation for NumPy code."""

@@ -10,10 +10,10 @@ from chainsweep.diagnostics.meeting import contraction, lag_bounds
 from chainsweep.diagnostics.moments import VARIANCE, pooled_moments
 from chainsweep.errors import DamagedRunError
 from chainsweep.mcmc.chain.start import start_of
+from chainsweep.mcmc.checks.agreement import verify
 from chainsweep.settings import Floats
 from chainsweep.store.runs import CellFiles
 from chainsweep.sweep import coordinates
-from chainsweep.sweep.confirming import prepare
 from chainsweep.sweep.errors import cell_errors
 from chainsweep.sweep.job import Work
 from chainsweep.sweep.pooling import pooled_columns, pooled_unrecorded
@@ -29,7 +29,7 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
     setup, seeds = work.grid.setup_of(work.grid.cells[cell]), work.grid.axes["seed"]
     reference = work.grid.references.get(work.grid.cells[cell].setup)
     files = CellFiles(list(map(work.results.run_path, run_ids)))
-    prepare(work.grid.run(cell, seeds[0]), work.results)
+    verify(setup)
     solve(setup.target, work.results)
     shared_start = len(run_ids) > 1 and _share_a_start(work, cell, set(run_ids))
     # A discrete coordinate may all but always have one value, if chains from afar agree on it.

@@ -1,27 +1,26 @@
 """Fan an experiment's missing runs out onto workers, and record the outcome in its manifest."""
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 
-from chainsweep.errors import StoreError
-from chainsweep.experiment.grid import Cell
+from chainsweep.errors import StoreError, within
+from chainsweep.experiment.grid import Cell, describe_setup
 from chainsweep.experiment.lattice import allows, first_guess, step_at
 from chainsweep.mcmc.chain.run import Setup
+from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.store.checkpoints import Checkpoints
+from chainsweep.store.garbage import clear_leftovers
 from chainsweep.store.manifests import describe_place, place_of, write_manifest
 from chainsweep.store.summaries import retire_outputs
 from chainsweep.sweep.cross_seed import across_seeds
-from chainsweep.sweep.dask.calls import AnyPool
-from chainsweep.sweep.dask.tasks import Failure
-from chainsweep.sweep.housekeeping import clear_leftovers
+from chainsweep.sweep.dask.calls import AnyPool, ItemFailure
 from chainsweep.sweep.job import Work, ensure_run
 from chainsweep.sweep.pilots import families, pilot_rungs
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.vetting import vet
 from chainsweep.sweep.workers import Display, Workers
+from chainsweep.usercode.compiling.fallback import Fallback
 
 # A run found damaged or missing at the end of one round is made again in the next. These are the
 # pauses before each. Across machines, NFS may go on saying for a minute that a new file is absent.
@@ -33,16 +32,7 @@ def run_sweep(
 ) -> None:
     """Make the runs that are missing, compare each cell's seeds, and finish the manifest.
 
-    Parameters
-    ----------
-    plan
-        The experiment, and what is known of its runs.
-    workers
-        The command's. None is started if there is nothing to do.
-    display
-        Takes progress and messages, and Dask's log if it is `verbose`.
-    choose
-        In a sweep that finishes itself, gives the next round's cells from those now finished.
+    In a sweep that finishes itself, `choose` gives the next round's cells from those now finished.
     """
     grid, results = plan.experiment.grid, plan.results
     plan.describe_setups()
@@ -77,9 +67,23 @@ def run_sweep(
 
 
 def _vet(plan: Plan, pool: AnyPool, display: Display) -> None:
-    found = vet(plan.experiment.grid, plan.results, display, pool, plan.experiment.timeout)
-    for facts, checks in zip(plan.manifest["setups"], found, strict=True):
+    grid, timeout = plan.experiment.grid, plan.experiment.timeout
+    while (found := vet(grid, plan.results, display, pool, timeout)).fallbacks:
+        _fall_back(plan, found.fallbacks, display)
+        if "target" not in grid.axes:  # in a list of targets, the others are still worth sampling
+            for setup, place in zip(grid.setups, grid.places, strict=True):
+                with within(describe_setup(place)):
+                    setup.sampler.check(setup.target, None)  # the gradient may be gone
+    for facts, checks in zip(plan.manifest["setups"], found.facts, strict=True):
         facts |= checks
+
+
+def _fall_back(plan: Plan, fallbacks: list[Fallback], display: Display) -> None:
+    plan.fall_back(fallbacks)
+    owners = {fallback.owner for fallback in fallbacks}
+    parts = (at for at in users_parts(*plan.experiment.grid.setups) if at.source_hash in owners)
+    for notice in filter(None, dict.fromkeys(part.notice() for part in parts)):
+        display.notify(notice)
 
 
 def _news(cells: list[Cell], next_cells: list[Cell]) -> str:
@@ -102,7 +106,7 @@ def _first_round(plan: Plan, pool: AnyPool, display: Display) -> list[Cell]:
     rungs = {number: first_guess(grid.setups[number]) for number in grid.searched}
     outcomes = pool.map(pilot_rungs, Work(grid, plan.results), items, costs, describe=describe)
     for index, found in display.track(outcomes, len(items), "pilots"):
-        if isinstance(found, Failure):
+        if isinstance(found, ItemFailure):
             display.notify(f"{describe(items[index])} starts from a guess: {found.cause}")
         else:
             rungs |= zip(items[index], found, strict=True)
@@ -118,11 +122,11 @@ def _finish_cells(plan: Plan, pool: AnyPool, local: bool, display: Display) -> N
         if pause:
             display.notify(f"Waiting {pause} s for new runs to show on every machine.")
             time.sleep(pause)
-        _make_runs(plan, pool, display)
-        while notices := plan.doubt_unfit_runs():
-            for notice in notices:
-                display.notify(notice)
-            _make_runs(plan, pool, display)
+        while fallbacks := _make_runs(plan, pool, display):
+            _fall_back(plan, fallbacks, display)
+            plan.claim_runs()
+            write_manifest(plan.results, plan.manifest)
+            plan.refresh()
         if _compare_seeds(plan, pool, display) and (local or _all_seen_here(plan)):
             return
         plan.refresh()
@@ -130,24 +134,21 @@ def _finish_cells(plan: Plan, pool: AnyPool, local: bool, display: Display) -> N
 
 
 def _unfinished(plan: Plan) -> list[int]:
-    return [number for number, cell in enumerate(plan.manifest["groups"]) if not cell["across"]]
+    return [number for number, cell in enumerate(plan.manifest["cells"]) if not cell["across"]]
 
 
 def _all_seen_here(plan: Plan) -> bool:
     """Tell whether this machine, which will summarise them, sees the runs that workers made."""
-    results, failures = plan.results, plan.manifest["failures"]
-    new = [run for run, stamp in plan.stamps.items() if stamp is None and run not in failures]
-    for folder in results.root, results.runs, *{results.run_path(run).parent for run in new}:
-        with suppress(OSError):
-            os.close(os.open(folder, os.O_RDONLY))  # makes NFS forget which files were absent
-    return all(map(results.stamp, new))
+    new = (run for run, stamp in plan.stamps.items() if stamp is None)
+    return plan.results.has_runs([run for run in new if run not in plan.manifest["failures"]])
 
 
 def _name(plan: Plan, cell: int, **more: int) -> str:
-    return describe_place(place_of(plan.manifest, plan.manifest["groups"][cell]) | more)
+    return describe_place(place_of(plan.manifest, plan.manifest["cells"][cell]) | more)
 
 
-def _make_runs(plan: Plan, pool: AnyPool, display: Display) -> None:
+def _make_runs(plan: Plan, pool: AnyPool, display: Display) -> list[Fallback]:
+    """Return the fallbacks that the runs found, in an order that does not depend on the workers."""
     grid, manifest = plan.experiment.grid, plan.manifest
     places = defaultdict(list)  # two labels for the same settings share a run
     for cell, seed, run in plan.unverified():
@@ -164,14 +165,17 @@ def _make_runs(plan: Plan, pool: AnyPool, display: Display) -> None:
     ]
 
     def checkpointed(item: tuple[int, int]) -> int:
-        return Checkpoints(plan.results.partial / grid.run(*item).run_id).position()
+        return Checkpoints(plan.results.checkpoint_folder(grid.run(*item).run_id)).position()
 
     def describe(item: tuple[int, int]) -> str:
         return f"The run {_name(plan, item[0], seed=item[1])}"
 
+    fallbacks = {}
     outcomes = pool.map(ensure_run, Work(grid, plan.results), items, costs, checkpointed, describe)
     for index, outcome in display.track(outcomes, len(items), "runs"):
-        if isinstance(outcome, Failure):
+        if isinstance(outcome, Fallback):
+            fallbacks[outcome.keeps_gradient, index] = outcome  # a lost gradient comes first
+        elif isinstance(outcome, ItemFailure):
             manifest["failures"][runs[index]] = {
                 "cause": outcome.cause,
                 "details": outcome.details,
@@ -179,13 +183,14 @@ def _make_runs(plan: Plan, pool: AnyPool, display: Display) -> None:
             }
         else:
             for cell, seed in places[runs[index]]:
-                manifest["groups"][cell]["stamps"][seed] = outcome
+                manifest["cells"][cell]["stamps"][seed] = outcome
+    return [fallbacks[key] for key in sorted(fallbacks)]
 
 
 def _compare_seeds(plan: Plan, pool: AnyPool, display: Display) -> bool:
     """Return whether every run was still whole."""
     grid, manifest = plan.experiment.grid, plan.manifest
-    cells, failures = manifest["groups"], manifest["failures"]
+    cells, failures = manifest["cells"], manifest["failures"]
     items = [
         (number, runs)
         for number in _unfinished(plan)
@@ -199,7 +204,7 @@ def _compare_seeds(plan: Plan, pool: AnyPool, display: Display) -> bool:
     outcomes = pool.map(across_seeds, Work(grid, plan.results), items, costs, describe=describe)
     for index, outcome in display.track(outcomes, len(items), "across seeds"):
         number, runs = items[index]
-        if isinstance(outcome, Failure):
+        if isinstance(outcome, ItemFailure):
             cause = f"while comparing seeds: {outcome.cause}"
             failures |= {run: {"cause": cause, "details": outcome.details} for run in runs}
         else:

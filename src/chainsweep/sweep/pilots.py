@@ -12,9 +12,9 @@ from chainsweep.mcmc.chain.options import Record
 from chainsweep.mcmc.chain.replay import new_chain
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.trace import empty_trace
+from chainsweep.mcmc.checks.agreement import verify
 from chainsweep.settings import digest
 from chainsweep.store.cache import CacheKey, Kind, cached
-from chainsweep.sweep.confirming import prepare
 from chainsweep.sweep.dask.heartbeat import beat
 from chainsweep.sweep.job import Work
 from chainsweep.sweep.problems import problem_key, solve
@@ -56,7 +56,7 @@ def _shortened(setup: Setup) -> Setup:
 
 def _pilot_rung(work: Work, setup: Setup, guess: int) -> int:
     def search() -> dict[str, int]:
-        prepare(Run(setup, step_at(guess), "pilot"), work.results)
+        verify(setup)
         solve(setup.target, work.results)
         rung = find_peak(functools.cache(functools.partial(_jump_per_call, setup)), guess)
         return {} if rung is None else {"rung": rung}  # the cause may pass, so nothing is kept

@@ -3,10 +3,7 @@
 import functools
 import json
 import math
-import os
-import shutil
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from chainsweep._version import __version__
@@ -16,18 +13,23 @@ from chainsweep.experiment.grid import Cell, Grid
 from chainsweep.experiment.load import Experiment
 from chainsweep.mcmc.chain.couplings import coupling_kind
 from chainsweep.mcmc.chain.options import criterion_labels
-from chainsweep.mcmc.chain.run import Setup
-from chainsweep.mcmc.checks.agreement import unfit_functions
+from chainsweep.mcmc.chain.run import Run, Setup
+from chainsweep.mcmc.checks.agreement import fall_back, users_parts
 from chainsweep.settings import digest
-from chainsweep.store.files import FORMAT, is_writable, nearest_existing
-from chainsweep.store.ledger import SAMPLE, Record
-from chainsweep.store.manifests import Manifest, place_of, read_manifest, run_ids
-from chainsweep.store.results import MANIFEST, Results
-from chainsweep.sweep.confirming import recall_unfit_functions
-from chainsweep.sweep.data_names import identify, parts_of
-from chainsweep.sweep.migration import format_1_suffices
+from chainsweep.store.files import is_writable
+from chainsweep.store.ledger import SAMPLE, StageFiles
+from chainsweep.store.manifests import (
+    Manifest,
+    manifest_time,
+    new_manifest,
+    place_of,
+    read_manifest,
+    run_ids,
+)
+from chainsweep.store.results import Results, stamp_size
 from chainsweep.sweep.provenance import versions
 from chainsweep.sweep.statistics import STATISTICS_VERSION
+from chainsweep.usercode.compiling.fallback import Fallback
 
 CHECK_FACTS = ("failed_check", "skipped_check", "passed_check")  # which a manifest has for a setup
 
@@ -47,28 +49,21 @@ class Census(NamedTuple):
 
 
 class Plan:
-    """An experiment's next manifest, and the state of each of its runs. Planning writes nothing.
-
-    Parameters
-    ----------
-    experiment : Experiment
-        The loaded file.
-    results : Results
-        Where its runs are, or will be.
-    """
+    """An experiment's next manifest, and the state of each of its runs. Planning writes nothing."""
 
     def __init__(self, experiment: Experiment, results: Results) -> None:
         self.experiment, self.results = experiment, results
         self.folder = results.folder(experiment.name)
         self.is_read_only = not is_writable(self.folder)
-        self._written = _time_written(self.folder)
+        self._written = manifest_time(self.folder)
         grid = experiment.grid
         grid.set_cells(grid.first_cells)
-        identify(grid, results)
         self.previous = _previous_manifest(experiment, results)
         self.stamps: dict[str, str | None] = {}  # by run; None if it is not stored
+        # A sweep is deterministic, so this one may go on from the last one's fallbacks and cells.
+        known = self.previous.get("fallbacks", {}) if self.previous else {}
+        fall_back(grid.setups, [Fallback(*row) for rows in known.values() for row in rows])
         self._outline = _outline(grid) if grid.finishes_itself else ""
-        # Rounds are deterministic, so the same experiment may go on from the last one's cells.
         if self.previous and self.previous.get("outline") == self._outline:
             grid.set_cells(_cells_of(self.previous, grid))
             self.manifest = _draft(experiment, [self.previous])
@@ -86,25 +81,38 @@ class Plan:
         for facts, setup in zip(self.manifest["setups"], self.experiment.grid.setups, strict=True):
             facts |= _facts(setup)
         checked = _checks_by_run(self.previous) if self.previous else {}
-        for cell in self.manifest["groups"]:
+        for cell in self.manifest["cells"]:
             for run in checked.keys() & cell["runs"]:  # until a sweep checks its code again
                 self.manifest["setups"][cell["setup"]] |= checked[run]
 
     def revise(self, cells: list[Cell]) -> None:
         """Go on to a round with other cells, keeping all that is known."""
         self.experiment.grid.set_cells(cells)
+        self._redraft()
+        self.manifest["outline"] = self._outline
+
+    def fall_back(self, fallbacks: list[Fallback]) -> None:
+        """Take the next route for some code. Its runs get other names, and so are all to do."""
+        grid, has_cells = self.experiment.grid, "outline" in self.manifest
+        fall_back(grid.setups, fallbacks)
+        self._outline = self._outline and _outline(grid)
+        self._redraft()
+        self.manifest |= {"outline": self._outline} if has_cells else {}
+        for facts, setup in zip(self.manifest["setups"], grid.setups, strict=True):
+            facts["compiled_by"] = setup.target.compiled_by
+
+    def _redraft(self) -> None:
         last, self.manifest = self.manifest, _draft(self.experiment, [self.previous, self.manifest])
-        failures = {
-            run: last["failures"][run] for run in run_ids(self.manifest) & {*last["failures"]}
-        }
-        self.manifest |= {"setups": last["setups"], "failures": failures, "outline": self._outline}
+        failed = run_ids(self.manifest) & last["failures"].keys()
+        failures = {run: last["failures"][run] for run in failed}
+        self.manifest |= {"setups": last["setups"], "failures": failures}
 
     def claim_runs(self) -> None:
         """Keep its runs from `gc`, even if Snakemake is stopped and puts back the last manifest.
 
         While rounds remain, earlier claims stand too: a round may reuse those runs, or extend them.
         """
-        claims, runs = Record(self.folder, SAMPLE), run_ids(self.manifest)
+        claims, runs = StageFiles(self.folder, SAMPLE), run_ids(self.manifest)
         if self._outline and not (self.manifest["finished"] or self.is_sampled):
             runs.update(claims.runs)
         if set(claims.runs) != runs:
@@ -116,8 +124,7 @@ class Plan:
         A run whose size or time has changed must be verified again, and its cell's statistics
         across seeds recomputed.
         """
-        self.doubt_unfit_runs()
-        cells = self.manifest["groups"]
+        cells = self.manifest["cells"]
         self.stamps = {run: self.results.stamp(run) for cell in cells for run in cell["runs"]}
         for cell in cells:
             for seed, run in enumerate(cell["runs"]):
@@ -128,35 +135,20 @@ class Plan:
                     self.stamps[run] = None
         return self
 
-    def doubt_unfit_runs(self) -> list[str]:
-        """Have runs verified again if their compiled code has since been found to misbehave.
-
-        Return what the user should be told of that code.
-        """
-        notices = {}
-        for part, _ in parts_of(self.experiment.grid):
-            recall_unfit_functions(part, self.results)
-        for cell in self.manifest["groups"]:
-            setup = self.experiment.grid.setups[cell["setup"]]
-            if not self.is_read_only and (count := unfit_functions(setup)) > cell.get("unfit", 0):
-                cell.update({"stamps": [None] * len(cell["runs"]), "across": None, "unfit": count})
-                notices[cell["setup"]] = setup
-        return sorted({setup.obstacle_to_compiling or "" for setup in notices.values()})
-
     def _is_unchanged(self, then: str | None, now: str | None) -> bool:
         if then is None or now is None:
             return False
         # A copy has new times, and one that is read-only could never record them.
-        return then == now or (self.is_read_only and _size(then) == _size(now))
+        return then == now or (self.is_read_only and stamp_size(then) == stamp_size(now))
 
     def refreshed(self) -> "Plan":
         """Plan again if another command has run the experiment meanwhile."""
-        unchanged = self._written == _time_written(self.folder)
+        unchanged = self._written == manifest_time(self.folder)
         return self if unchanged else Plan(self.experiment, self.results).refresh()
 
     def unverified(self) -> Iterator[tuple[int, int, str]]:
         """The cell's number, the seed's position and the id of each run to make or to verify."""
-        for number, cell in enumerate(self.manifest["groups"]):
+        for number, cell in enumerate(self.manifest["cells"]):
             for seed, stamp in enumerate(cell["stamps"]):
                 if stamp is None:
                     yield number, seed, cell["runs"][seed]
@@ -167,8 +159,8 @@ class Plan:
         return bool(
             self.previous
             and self.previous["finished"]
-            and _gist(self.previous) == _gist(self.manifest)
-            and all(cell["across"] for cell in self.manifest["groups"])
+            and _essentials(self.previous) == _essentials(self.manifest)
+            and all(cell["across"] for cell in self.manifest["cells"])
         )
 
     @property
@@ -188,23 +180,15 @@ class Plan:
         failures = self.previous["failures"] if self.previous else {}
         return {run: why for run, why in failures.items() if self.stamps.get(run, "") is None}
 
-    def outdated_runs(self) -> int:
-        """How many stored runs are in format 1, and hold too little to be migrated."""
-        if not self.previous or self.previous["statistics_version"] > 1:
-            return 0
-        setups, cells = self.experiment.grid.setups, self.manifest["groups"]
-        lacking = (cell for cell in cells if not format_1_suffices(setups[cell["setup"]]))
-        return len({run for cell in lacking for run in cell["runs"] if self.stamps[run]})
-
     def census(self) -> Census:
         sizes = self.experiment.grid.run_sizes
         missing = {
             run: sizes[cell["setup"]] << cell.get("doublings", 0)
-            for cell in self.manifest["groups"]
+            for cell in self.manifest["cells"]
             for run in cell["runs"]
             if self.stamps[run] is None
         }
-        stored = [_size(stamp) for stamp in self.stamps.values() if stamp]
+        stored = [stamp_size(stamp) for stamp in self.stamps.values() if stamp]
         failed = len(self.known_failures)
         return Census(
             len(stored), len(missing) - failed, failed, sum(stored), sum(missing.values())
@@ -215,7 +199,7 @@ def check_room(plans: list[Plan], results: Results) -> None:
     """Refuse a sweep whose runs cannot fit on the disk of the results folder."""
     plans = [plan for plan in plans if not plan.is_read_only]
     needed = sum(plan.census().needed_bytes for plan in plans)
-    if needed > (free := shutil.disk_usage(nearest_existing(results.runs)).free):
+    if needed > (free := results.free_bytes()):
         raise InputError(
             f"{', '.join(str(plan.experiment.file) for plan in plans)}: the runs to do need up to"
             f" {needed:,} bytes, but the disk of {results.root} has space for {free:,}."
@@ -223,31 +207,21 @@ def check_room(plans: list[Plan], results: Results) -> None:
         )
 
 
-def _size(stamp: str) -> int:
-    return int(stamp.split()[0])
-
-
-def _gist(manifest: Manifest) -> list[Any]:
+def _essentials(manifest: Manifest) -> list[Any]:
     """All else in a manifest follows from these. Names of coordinates may come from a data file."""
     names = [setup["coordinate_name"] for setup in manifest["setups"]]
-    made_by = manifest["format_version"], manifest["versions"]
-    return [manifest["text"], made_by, manifest["groups"], manifest["failures"], names]
+    return [*(manifest[key] for key in ("text", "versions", "cells", "failures")), names]
 
 
 def _layout(manifest: Manifest) -> list[Any]:
-    return [(place_of(manifest, cell), cell["runs"]) for cell in manifest["groups"]]
+    return [(place_of(manifest, cell), cell["runs"]) for cell in manifest["cells"]]
 
 
 def _checks_by_run(manifest: Manifest) -> dict[str, dict[str, str]]:
     """What the checks of each run's code found, if anything."""
     found = [{key: at[key] for key in CHECK_FACTS if at.get(key)} for at in manifest["setups"]]
-    cells = (cell for cell in manifest["groups"] if found[cell["setup"]])
+    cells = (cell for cell in manifest["cells"] if found[cell["setup"]])
     return {run: found[cell["setup"]] for cell in cells for run in cell["runs"]}
-
-
-def _time_written(folder: Path) -> int | None:
-    path = folder / MANIFEST
-    return path.stat().st_mtime_ns if os.path.isfile(path) else None  # noqa: PTH113, which never raises
 
 
 def _previous_manifest(experiment: Experiment, results: Results) -> Manifest | None:
@@ -260,15 +234,21 @@ def _previous_manifest(experiment: Experiment, results: Results) -> Manifest | N
 
 
 def _outline(grid: Grid) -> str:
-    """Stands for all that decides the cells of a sweep that finishes itself."""
-    runs = [grid.run(cell, 0).run_id for cell in range(len(grid.cells))]
-    choices = [grid.places, grid.cells, sorted(grid.searched), grid.extend, [*grid.axes["seed"]]]
+    """A hash of the settings that decide the cells of a sweep that finishes itself."""
+    runs = [Run(grid.setups[cell.setup], cell.step, 0).run_id for cell in grid.first_cells]
+    choices = [
+        grid.places,
+        grid.first_cells,
+        sorted(grid.searched),
+        grid.extend,
+        [*grid.axes["seed"]],
+    ]
     return digest([runs, choices, _reference_digests(grid), __version__])
 
 
 def _cells_of(manifest: Manifest, grid: Grid) -> list[Cell]:
     steps = {(cell.setup, cell.h): cell.step for cell in grid.first_cells}
-    places = ((cell["setup"], cell["h"], cell.get("doublings", 0)) for cell in manifest["groups"])
+    places = ((cell["setup"], cell["h"], cell.get("doublings", 0)) for cell in manifest["cells"])
     return [Cell(setup, h, steps.get((setup, h), h), doublings) for setup, h, doublings in places]
 
 
@@ -282,12 +262,11 @@ def _reference_digests(grid: Grid) -> dict[int, str]:
 def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest:
     """The manifest of this grid, with all that earlier ones knew of the same runs."""
     usable = (old for old in manifests if old and old["statistics_version"] == STATISTICS_VERSION)
-    earlier = [cell for old in usable for cell in old["groups"]]
+    earlier = [cell for old in usable for cell in old["cells"]]
     stamps = {
         run: stamp for old in earlier for run, stamp in zip(old["runs"], old["stamps"], strict=True)
     }
     across = {(old.get("reference"), *old["runs"]): old["across"] for old in earlier}
-    unfit = {run: old["unfit"] for old in earlier if "unfit" in old for run in old["runs"]}
 
     grid = experiment.grid
     cells: list[Any] = []
@@ -298,11 +277,10 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
         known = {"stamps": list(map(stamps.get, runs)), "across": across.get((reference, *runs))}
         cells.append({"setup": cell.setup, "h": cell.h, "runs": runs, **known})
         cells[-1] |= {"reference": reference} if reference else {}
-        if counts := [unfit.get(run, 0) for run in runs if stamps.get(run) or run in unfit]:
-            cells[-1] |= {"unfit": min(counts)} if min(counts) else {}
         cells[-1] |= {"doublings": cell.doublings} if grid.extend else {}
-    return Manifest(
-        format_version=FORMAT,
+    changed = (part for part in users_parts(*grid.setups) if part.fallbacks)
+    fallbacks = {part.source_hash: list(map(list, part.fallbacks)) for part in changed}
+    return new_manifest(
         name=experiment.name,
         text=experiment.text,
         versions=versions(),
@@ -312,12 +290,11 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
             {"place": place, "coordinate_name": setup.recorded.names}
             for place, setup in zip(grid.places, grid.setups, strict=True)
         ],
-        groups=cells,
-        failures={},
-        finished=False,
+        cells=cells,
         absent=grid.absent,
         methods=grid.methods,
         baseline=grid.baseline,
+        **({"fallbacks": fallbacks} if fallbacks else {}),
     )
 
 
@@ -336,6 +313,7 @@ def _facts(setup: Setup) -> dict[str, Any]:
         "budget": setup.budget,
         "target_title": target.title,
         "sampler_title": sampler.title,
+        "compiled_by": target.compiled_by,
         "biased": sampler.biased,
         "discrete": target.discrete,
         "sampler_options": json.dumps(

@@ -5,6 +5,7 @@ examined near the few whole states that each run keeps, which costs the chains n
 """
 
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,12 +17,8 @@ from chainsweep.mcmc.chain.moments import WITNESSES
 from chainsweep.mcmc.chain.nans import named_place
 from chainsweep.mcmc.pointwise import log_densities
 from chainsweep.mcmc.targets.user import UserTarget
-from chainsweep.models.python.translation import DENSITY
 from chainsweep.settings import Floats
 from chainsweep.sweep.dask.heartbeat import beat
-from chainsweep.usercode.diagnosis.accidents import accidents, has_guard
-from chainsweep.usercode.diagnosis.penalties import penalty_places
-from chainsweep.usercode.inspection.syntax import quoted
 
 # These three are in units of log density.
 CLIFF = 900.0  # the least drop that counts as a wall, or as a penalty
@@ -43,17 +40,16 @@ class Wall(NamedTuple):
 
 @np.errstate(all="ignore")
 def survey(target: UserTarget, found: Moments, states: Floats) -> dict[str, Any]:
-    """`states` are the witnesses of each run in turn."""
+    """`states` are the few that each run keeps, one run after another."""
     rng, lp = np.random.default_rng(0), _values(target, states)
     seeds = _on_plateau(target, states, lp, rng).reshape(-1, WITNESSES).any(axis=1)
     lowest = lp.reshape(-1, WITNESSES).argmin(axis=1) + np.arange(0, len(lp), WITNESSES)
-    function, sources = target.trials.functions[DENSITY], target.user.sources
-    penalties = penalty_places(function, states[lowest], lp[lowest], sources)
+    penalties = target.model.explain_penalties(states[lowest], lp[lowest])
     if (seeds := seeds | np.array(penalties, bool)).any():
         return {
             "plateau_seeds": seeds.sum(),
             "plateau_lp": lp[lowest[seeds]].min(),
-            "plateau_place": quoted(max(penalties), sources),
+            "plateau_place": max(penalties),
         }
     count = int(np.clip(MOST_ENTRIES // target.dimension, 2, MOVES))
     origins, ends = _moves(found, states, count, rng)
@@ -84,7 +80,7 @@ def _on_plateau(target: UserTarget, states: Floats, lp: Floats, rng: Any) -> np.
     """Which states lie far below the density elsewhere, where long moves hardly change it."""
     if ((states == states.round()) & (abs(states) < 1e9)).all(axis=0).any():
         return np.zeros(len(lp), bool)  # they are discrete, so other points say nothing of them
-    guesses = islice(target.trials.guesses(), min(GUESSES, MOST_ENTRIES // target.dimension + 1))
+    guesses = islice(target.model.guesses(), min(GUESSES, MOST_ENTRIES // target.dimension + 1))
     depths = np.nanmax([*lp, *_values(target, np.array(list(guesses)))]) - lp
     # Even a sound draw lies below the mode, by more in high dimension.
     is_stranded = depths > CLIFF / 2 + 10 * target.dimension
@@ -133,21 +129,9 @@ def _walls(
 
 def _accident(target: UserTarget, edge: Floats, start: Floats) -> str:
     """The fault of arithmetic that makes a wall, and where. Empty if the wall is meant."""
-    function, step = target.trials.functions[DENSITY], 1e-4 * (edge - start)
-    if not (outside := accidents(function, edge + step)):
-        return ""
-    inside, sources = accidents(function, edge - step), target.user.sources
-    for fault in (fault for fault in outside if fault not in inside):
-        # The log of an indicator is meant, as is a NaN that an explicit test of x sets aside.
-        if fault.startswith("divide"):
-            is_accident = "flow" in "".join(outside) or _has_stairs(target, edge, start)
-        else:
-            is_accident = not fault.startswith("underflow") and (
-                not fault.startswith("invalid") or has_guard(sources)
-            )
-        if is_accident:
-            return named_place(target.transform(), edge + step, quoted(fault, sources))
-    return ""
+    step, has_stairs = 1e-4 * (edge - start), partial(_has_stairs, target, edge, start)
+    fault = target.model.explain_wall(edge - step, edge + step, has_stairs)
+    return fault and named_place(target.transform(), edge + step, fault)
 
 
 def _has_stairs(target: UserTarget, edge: Floats, start: Floats) -> bool:

@@ -1,4 +1,7 @@
-"""What a sweep verifies of users' code before it samples. Each verdict is found once and kept."""
+"""What a sweep checks of users' code before it samples. Each verdict is found once and cached.
+
+What is checked before and after each run is in `mcmc.checks.agreement`.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -8,8 +11,7 @@ from chainsweep.errors import ChainError, InputError
 from chainsweep.experiment.grid import Grid
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.whole import WholeSampler
-from chainsweep.mcmc.checks.agreement import compare_at_start
-from chainsweep.mcmc.checks.effort import beating
+from chainsweep.mcmc.checks.agreement import compare_at_start, verify
 from chainsweep.mcmc.checks.finding import CHECKS_VERSION, Finding
 from chainsweep.mcmc.checks.suite import (
     examine_sampler,
@@ -20,18 +22,17 @@ from chainsweep.mcmc.protocols import KnownMode
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import digest
-from chainsweep.store.problems import recalled, remembered
+from chainsweep.store.cache import CacheKey, Kind, cached, read_cached
 from chainsweep.store.results import Results
-from chainsweep.sweep.confirming import prepare, share_unfit, share_unfit_functions
-from chainsweep.sweep.dask.calls import AnyPool
+from chainsweep.sweep.dask.calls import AnyPool, ItemFailure
 from chainsweep.sweep.dask.heartbeat import beat, if_compiling
-from chainsweep.sweep.dask.tasks import Failure
-from chainsweep.sweep.data_names import parts_of, register
 from chainsweep.sweep.job import Work
 from chainsweep.sweep.plan import CHECK_FACTS
 from chainsweep.sweep.problems import problem_key, solve
 from chainsweep.sweep.workers import Display
 from chainsweep.usercode.calling.crashes import naming_crashes
+from chainsweep.usercode.calling.progress import reporting_progress
+from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
 
 MOST_PROBLEMS, MOST_PROBLEMS_A_SAMPLER, MOST_STARTS = 6, 3, 8
 TARGET_SECONDS, INVARIANCE_SECONDS = 2.0, 4.0  # what a check's calls may be charged
@@ -43,41 +44,24 @@ class Check(NamedTuple):
 
     kind: Literal["gradient", "compiled code", "invariance", "seeding"]
     setup: int
-    key: str  # under which its verdict is kept
+    key: CacheKey  # of its verdict
     subject: str
+
+
+class Verdicts(NamedTuple):
+    facts: list[dict[str, str]]  # for each setup, the text of each of `CHECK_FACTS`, or ""
+    fallbacks: list[Fallback]  # if there are any, the code must be vetted again after them
 
 
 def vet(
     grid: Grid, results: Results, display: Display, pool: AnyPool, timeout: float | None = None
-) -> list[dict[str, str]]:
-    """Check users' code before sampling, and refuse a wrong gradient.
-
-    Parameters
-    ----------
-    grid
-        One that `identify` has named.
-    results
-        Where verdicts are kept.
-    display
-        Is told what is being checked, and what is found.
-    pool
-        Is used only if some verdict is not yet known.
-    timeout
-        The experiment's.
-
-    Returns
-    -------
-    list of dict
-        For each setup, the text of each of `CHECK_FACTS`, or "".
-    """
-    facts = [dict.fromkeys(CHECK_FACTS, "") for _ in grid.setups]
-    parts, notify = parts_of(grid), display.notify
-    said = {part.notice() for part, _ in parts}
-    for part, _ in parts:
-        register(part, results)
-        share_unfit_functions(part, results)
+) -> Verdicts:
+    """Check users' code, and refuse a wrong gradient. The pool is used only for a new verdict."""
+    facts, notify = [dict.fromkeys(CHECK_FACTS, "") for _ in grid.setups], display.notify
     with if_compiling(notify, "compiling the code that tries the target at its starts"):
-        targets = list(_target_checks(grid, results))
+        if fallbacks := list(_try_starts(grid, results)):
+            return Verdicts(facts, fallbacks)
+        targets = list(_target_checks(grid))
     samplers = [
         (numbers, {_sampler_check(grid, n): family for n, family in chosen.items()})
         for numbers in _setups_of_users_samplers(grid)
@@ -86,6 +70,8 @@ def vet(
     checks = [*targets, *(check for _, families in samplers for check in families)]
     pool = pool.with_timeout(max(timeout or 0, SILENT_SECONDS))
     findings = _findings(checks, Work(grid, results), display, pool)
+    if fallbacks := [findings[at] for at in checks if isinstance(findings[at], Fallback)]:
+        return Verdicts(facts, fallbacks)
 
     for numbers, families in samplers:
         title = grid.setups[numbers[0]].sampler.title
@@ -103,11 +89,7 @@ def vet(
         for own, setup in zip(facts, grid.setups, strict=True):
             if skipped and setup.target is grid.setups[check.setup].target:
                 own["skipped_check"] = f"{skipped} {own['skipped_check']}".strip()
-    for part, _ in parts:
-        share_unfit_functions(part, results)
-    for notice in sorted(filter(None, {part.notice() for part, _ in parts} - said)):
-        notify(notice)
-    return facts
+    return Verdicts(facts, [])
 
 
 def _facts(check: Check, finding: Finding, title: str) -> dict[str, str]:
@@ -184,26 +166,36 @@ def problems_to_check(grid: Grid, numbers: list[int]) -> dict[int, list[int]]:
 
 
 def _check(kind: Any, grid: Grid, setup: int, title: str, key: list[Any]) -> Check:
-    name = digest([kind, problem_key(grid.setups[setup].target), *key])
+    target = grid.setups[setup].target
+    source = [target.model.source_hash] if target.model else []  # which a check also calls
+    name = digest([kind, problem_key(target), *source, *key])
     subject = f"the {kind} of {title} at {problem_of(grid, setup)}"
-    return Check(kind, setup, f"{name}-check-{CHECKS_VERSION}", subject)
+    return Check(kind, setup, CacheKey(Kind.CHECK, name, CHECKS_VERSION), subject)
 
 
-def _target_checks(grid: Grid, results: Results) -> Iterator[Check]:
-    """Also make trial calls at the real starts, so that a crash there is named."""
+def _try_starts(grid: Grid, results: Results) -> Iterator[Fallback]:
+    """Make trial calls at the real starts in this process, so that a crash there is named."""
     for number in targets_to_check(grid):
         run, target = first_run(grid, number), grid.setups[number].target
-        if not isinstance(target, UserPart):
-            continue
-        if not target.offers(KnownMode):  # whose search might not end, so it is left to a worker
+        # The search for a mode might not end, so it is left to a worker.
+        if target.model and not target.offers(KnownMode):
             with suppress(ChainError), naming_crashes(target.title):  # the runs will say why
-                solve(target, results)
-                for seed in grid.axes["seed"][:MOST_STARTS]:
-                    compare_at_start(run._replace(seed=seed))
-        has_gradient = "grad_log_density" in target.user.functions()
-        if not target.discrete and (has_gradient or not target.obstacle_to_compiling()):
-            kind = "gradient" if has_gradient else "compiled code"
-            yield _check(kind, grid, number, target.title, [run.setup.settings["start"]])
+                try:
+                    solve(target, results)
+                    for seed in grid.axes["seed"][:MOST_STARTS]:
+                        compare_at_start(run._replace(seed=seed))
+                except FallbackError as error:
+                    yield error.fallback
+
+
+def _target_checks(grid: Grid) -> Iterator[Check]:
+    for number in targets_to_check(grid):
+        setup = grid.setups[number]
+        if not (model := setup.target.model) or model.discrete:
+            continue
+        if model.written_gradient or not model.obstacle_to_compiling():
+            kind = "gradient" if model.written_gradient else "compiled code"
+            yield _check(kind, grid, number, model.title, [setup.settings["start"]])
 
 
 def _sampler_check(grid: Grid, number: int) -> Check:
@@ -212,12 +204,10 @@ def _sampler_check(grid: Grid, number: int) -> Check:
     return _check(kind, grid, number, label, [sampler.settings, sampler.code])
 
 
-def _findings(
-    checks: list[Check], work: Work, display: Display, pool: AnyPool
-) -> dict[Check, Finding]:
-    """Workers make the checks that have no verdict yet, since users' code may hang."""
-    stored = {check: recalled(work.results, check.key) for check in checks}
-    findings = {check: _as_finding(found) for check, found in stored.items() if found}
+def _findings(checks: list[Check], work: Work, display: Display, pool: AnyPool) -> dict[Check, Any]:
+    """A Finding or a Fallback for each. Workers make new checks, since users' code may hang."""
+    stored = {check: read_cached(work.results, check.key) for check in checks}
+    findings: dict[Check, Any] = {check: _as_finding(at) for check, at in stored.items() if at}
     if new := [check for check in checks if check not in findings]:
         for check in new:
             display.notify(f"checking {check.subject}, once for this code")
@@ -229,16 +219,13 @@ def _findings(
             describe=lambda check: f"The check of {check.subject}",
         )
         for index, found in display.track(outcomes, len(new), "checks"):
-            # The runs that meet the same fault will fail.
-            finding = (
-                Finding("skipped", found.cause)
-                if isinstance(found, Failure)
-                else _as_finding(found)
-            )
-            findings[check := new[index]] = finding
-            facts = _facts(check, finding, "")
-            if text := facts["skipped_check"] or facts["passed_check"]:
-                display.notify(text)
+            if isinstance(found, ItemFailure):  # the runs that meet the same fault will fail
+                found = Finding("skipped", found.cause)
+            findings[new[index]] = found
+            if isinstance(found, Finding):
+                facts = _facts(new[index], found, "")
+                if text := facts["skipped_check"] or facts["passed_check"]:
+                    display.notify(text)
     return findings
 
 
@@ -246,19 +233,19 @@ def _as_finding(stored: Mapping[str, Any]) -> Finding:
     return Finding._make(str(stored[field]) for field in Finding._fields)
 
 
-def _examine(work: Work, check: Check) -> dict[str, str]:
+def _examine(work: Work, check: Check) -> Finding | Fallback:
     grid, results = work
     run = first_run(grid, check.setup)
-    prepare(run, results)
+    verify(run.setup)
     try:
         solve(run.setup.target, results)
-        with beating(beat):
+        with reporting_progress(beat):
             if check.kind in ("invariance", "seeding"):
                 finding = examine_sampler(run, steps_of(grid, check.setup), INVARIANCE_SECONDS)
             else:
                 finding = examine_target(run, TARGET_SECONDS, check.kind == "gradient")
-    finally:
-        share_unfit(run.setup, results)
-    if finding.verdict != "skipped":  # which is no verdict, so the next sweep tries again
-        finding = _as_finding(remembered(results, check.key, finding._asdict))
-    return finding._asdict()
+    except FallbackError as error:
+        return error.fallback
+    if finding.verdict == "skipped":  # which is no verdict, so the next sweep tries again
+        return finding
+    return _as_finding(cached(results, check.key, finding._asdict))

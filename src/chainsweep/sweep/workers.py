@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.store.files import writing
 from chainsweep.store.results import DASK_LOG
 from chainsweep.sweep.dask.calls import AnyPool, Calls, Outcomes
 from chainsweep.sweep.dask.connect import open_pool
 from chainsweep.sweep.dask.inline import InlinePool
 from chainsweep.sweep.dask.settings import Cluster, Local
-from chainsweep.sweep.data_names import parts_of
 from chainsweep.usercode.calling.hangs import trial_timeout
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Workers(ExitStack):
         """Give a pool with one experiment's `timeout`, whose messages go to its display and log."""
         self._display, log = display, plan.folder / DASK_LOG
         # Users' code may crash or hang, and only a process of its own can be ended.
-        is_safe = not parts_of(plan.experiment.grid)
+        is_safe = not users_parts(*plan.experiment.grid.setups)
 
         def started() -> AnyPool:
             if not self._pool:

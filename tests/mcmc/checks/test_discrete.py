@@ -7,7 +7,8 @@ from support import sweep
 from chainsweep.errors import InputError
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.checks.suite import examine_sampler
-from chainsweep.mcmc.targets.user import CONTRACT, user_target
+from chainsweep.mcmc.targets.user import user_target
+from chainsweep.models.python.loading import CONTRACT
 
 # Six independent coordinates, or with `law` 2 an arrangement of six values.
 MODEL = """

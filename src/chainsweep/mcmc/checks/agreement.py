@@ -1,118 +1,134 @@
-"""Does a user's compiled code give what Python would? If not, the work is done again without it."""
+"""Hold a user's compiled code to its source, before a run and after it.
+
+A mismatch ends the work in hand with a `FallbackError`. A worker returns its `Fallback` to the
+driver, where `fall_back` puts a new target or sampler, on the next route, in place of the old.
+The new one names its runs otherwise, so nothing that the old one made is ever used again.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.start import start_of
-from chainsweep.mcmc.checks.effort import cpu_seconds, progress
+from chainsweep.mcmc.checks.effort import cpu_seconds
 from chainsweep.mcmc.user_part import UserPart
+from chainsweep.models.support import spaced
 from chainsweep.settings import Floats
+from chainsweep.usercode.calling.progress import progress
+from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
 
-ALWAYS, OUTERMOST_AXES, BEYOND = 4, 8, 1.5
-IF_DOUBTED = 1000  # states
-LEAST_SECONDS, SHARE = 0.02, 0.02  # what may be spent on further states, and of a run's time
+ALWAYS, OUTERMOST_AXES = 4, 8  # states that are compared, and axes whose ends are if time allows
+BEYOND = 1.5  # times as far from the centre as such an end
+LEAST_SECONDS, SHARE = 0.02, 0.02  # what those may take, or this share of the run's time
+INTEGER_STATES = 8
 
 Result = TypeVar("Result")
 
-
-def users_parts(setup: Setup) -> list[UserPart]:
-    parts: list[object] = [setup.target, setup.sampler]
-    return [part for part in parts if isinstance(part, UserPart)]
+_sound_integers: set[str] = set()  # the source hashes that have passed `check_integers` here
 
 
-def unfit_functions(setup: Setup) -> int:
-    """How many of the user's functions have been found to misbehave when compiled."""
-    return sum(len(part.user.unfit) for part in users_parts(setup))
+def users_parts(*setups: Setup) -> list[UserPart]:
+    """The users' targets and then the users' samplers, each once."""
+    parts: list[object] = [*(at.target for at in setups), *(at.sampler for at in setups)]
+    return list({id(part): part for part in parts if isinstance(part, UserPart)}.values())
 
 
-def faithfully(
-    setup: Setup, attempt: Callable[[], Result], discard: Callable[[], None] = lambda: None
-) -> Result:
-    """Repeat some work until none of the user's functions is found unfit to compile during it.
+def fall_back(setups: list[Setup], fallbacks: Iterable[Fallback]) -> None:
+    """Replace each setup whose code one of the fallbacks is for."""
+    for fallback in fallbacks:
+        new: dict[int, Any] = {
+            id(part): part.after(fallback)
+            for part in users_parts(*setups)
+            if part.source_hash == fallback.owner and fallback[:2] not in _ruled_out(part)
+        }
+        for number, setup in enumerate(setups):
+            parts = {role: new.get(id(getattr(setup, role))) for role in ("target", "sampler")}
+            if changes := {role: part for role, part in parts.items() if part}:
+                setups[number] = replace(setup, **changes)
 
-    Parameters
-    ----------
-    setup
-        Whose code it runs.
-    attempt
-        The work, from its beginning.
-    discard
-        Removes what a spoilt attempt left behind.
-    """
+
+def _ruled_out(part: UserPart) -> list[tuple[str, str]]:
+    return [(each.function, each.route) for each in part.fallbacks]
+
+
+def with_fallback(setups: list[Setup], work: Callable[[], Result]) -> Result:
+    """Repeat some work in this process until it finds no mismatch. It must read `setups` anew."""
     while True:
-        before = unfit_functions(setup)
         try:
-            result = attempt()
-            if unfit_functions(setup) == before:
-                return result
-        except ChainError:
-            if unfit_functions(setup) == before:
-                raise
-        discard()
+            return work()
+        except FallbackError as error:
+            fall_back(setups, [error.fallback])
+
+
+def verify(setup: Setup) -> None:
+    """Raise a ChainError if this process sees other data than those that named the runs."""
+    for part in users_parts(setup):
+        part.verify()
 
 
 @np.errstate(all="ignore")
 def compare_at_start(run: Run) -> None:
-    """Compare compiled with plain code where a run starts."""
     if users_parts(run.setup):
         d = run.setup.target.dimension
         h = 1 / d if run.step == "auto" else run.step or math.nan
-        _compare(run.setup, [start_of(run)], h, np.full(d, min(h, h**0.5) if h > 0 else 1.0))
+        compare_model(run.setup, [])  # first, since finding the start may need the gradient
+        compare_model(run.setup, [start := start_of(run)])
+        _compare_sampler(run.setup, [start], h, np.full(d, _step_length(h)))
 
 
 @np.errstate(all="ignore")
 def compare_at_states(setup: Setup, states: Floats, h: float, seconds: float) -> None:
-    """Compare at a few states of a finished chain, then at its outermost ones and beyond them.
+    """Compare at some states of a finished chain, whose step size and CPU time are given.
 
     A chain keeps out of a region that compiled code makes too unlikely, so its own states alone
-    would not show that. If any point has left a doubt, many states are examined.
-
-    Parameters
-    ----------
-    setup
-        What was run.
-    states
-        Some of its states, in the target's space.
-    h
-        Its final step size.
-    seconds
-        Its CPU time.
+    would not show that. The model is therefore also compared beyond them.
     """
     if not users_parts(setup):
         return
-    target = setup.target
     centre, spread = states.mean(axis=0), (states - states[0]).std(axis=0)
-    spread = np.where(spread > 0, spread, min(h, h**0.5) if h > 0 else 1.0)
-    _compare(setup, states[_spaced(len(states), ALWAYS)], h, spread)
-    deadline = cpu_seconds() + max(LEAST_SECONDS, SHARE * seconds)
-    columns = states[:, _spaced(states.shape[1], OUTERMOST_AXES)]
-    for x in states[np.union1d(columns.argmin(axis=0), columns.argmax(axis=0))]:
-        _compare(setup, [x], h, spread)
-        if isinstance(target, UserPart) and not target.discrete:
-            target.compare(centre + BEYOND * (x - centre), h, spread)
-        if cpu_seconds() > deadline:
-            break
-    if isinstance(target, UserPart) and target.doubted:
-        chosen = states[_spaced(len(states), IF_DOUBTED)]
-        target.confirm(_with_progress(chosen), len(chosen))
+    columns = states[:, spaced(states.shape[1], OUTERMOST_AXES)]
+    outermost = states[np.union1d(columns.argmin(axis=0), columns.argmax(axis=0))]
+
+    def points(go_beyond: bool) -> Iterator[Floats]:
+        yield from states[spaced(len(states), ALWAYS)]
+        deadline = cpu_seconds() + max(LEAST_SECONDS, SHARE * seconds)
+        for x in outermost:
+            yield from [x, centre + BEYOND * (x - centre)] if go_beyond else [x]
+            if cpu_seconds() > deadline:
+                return
+
+    compare_model(setup, points(not setup.target.discrete), states=states)
+    _compare_sampler(setup, points(False), h, np.where(spread > 0, spread, _step_length(h)))
 
 
-def _with_progress(points: Iterable[Floats]) -> Iterator[Floats]:
-    for x in points:
-        progress()
-        yield x
+def check_integers(setup: Setup, states: Floats) -> None:
+    """A chain's states may take branches that trial calls did not. One chain a process will do."""
+    for part in users_parts(setup):
+        if part.source_hash not in _sound_integers:
+            part.check_integers(states[spaced(len(states), INTEGER_STATES)])
+            _sound_integers.add(part.source_hash)
 
 
-def _spaced(length: int, count: int) -> np.ndarray:
-    return np.unique(np.linspace(0, length - 1, count).round().astype(int))
+def compare_model(
+    setup: Setup, points: Iterable[Floats], is_typical: bool = False, states: Floats | None = None
+) -> None:
+    """See `Model.compare`."""
+    model = setup.target.model
+    if model and (fallback := model.compare(points, is_typical, states)):
+        raise FallbackError(fallback._replace(owner=model.source_hash))
 
 
-def _compare(setup: Setup, points: Iterable[Floats], h: float, spread: Floats) -> None:
-    for x in _with_progress(points):
-        for part in users_parts(setup):
-            part.compare(x, h, spread)
+def _compare_sampler(setup: Setup, points: Iterable[Floats], h: float, spread: Floats) -> None:
+    if isinstance(sampler := setup.sampler, UserPart):
+        for x in points:
+            progress()
+            if fallback := sampler.compare(x, h, spread):
+                raise FallbackError(fallback._replace(owner=sampler.source_hash))
+
+
+def _step_length(h: float) -> float:
+    return min(h, h**0.5) if h > 0 else 1.0

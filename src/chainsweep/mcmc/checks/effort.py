@@ -1,13 +1,11 @@
-"""How long a check goes on, and how it shows that it has not hung.
+"""How long a check goes on.
 
 A check's length is a count of calls or steps, so that its verdict is the same on any machine. Only
 code too slow for those counts is held to a CPU time, which a busy machine does not use up.
 """
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from functools import partial
 from time import process_time
 from timeit import repeat
@@ -16,8 +14,6 @@ from chainsweep.mcmc.targets.base import Target
 
 PYTHON_SECONDS = 3e-5  # what a call of uncompiled code is charged
 SLACK = 3  # by which code may be slower than it is charged, before its counts are cut
-
-_beat: ContextVar[Callable[[], object]] = ContextVar("beat", default=bool)
 
 
 def cpu_seconds() -> float:
@@ -39,17 +35,3 @@ def seconds_each(work: Callable[[int], object], usual: float) -> float:
         if seconds > 5e-3:
             break
     return max(usual, seconds / count / SLACK)
-
-
-def progress() -> None:
-    _beat.get()()
-
-
-@contextmanager
-def beating(beat: Callable[[], object]) -> Iterator[None]:
-    """Have checks call `beat` whenever the user's code has answered."""
-    token = _beat.set(beat)
-    try:
-        yield
-    finally:
-        _beat.reset(token)

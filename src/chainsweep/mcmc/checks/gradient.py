@@ -20,7 +20,6 @@ from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.walk import LONGEST_STEP, Walk, safe_log_density
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.targets.base import Target
-from chainsweep.models.parameters.constraints import constrain
 from chainsweep.settings import Floats
 from chainsweep.usercode.compiling.comparison import describe_point
 
@@ -132,14 +131,7 @@ def _settled(rungs: list[_Rung], reach: float, rounding: float) -> Iterator[tupl
 def check_gradient(target: Target, walk: Walk, seconds: float) -> Finding:
     """Compare along every axis, or in high dimension along many axes and some random lines.
 
-    Parameters
-    ----------
-    target
-        One with a gradient.
-    walk
-        The points at which to compare.
-    seconds
-        The CPU time after which to stop early.
+    The points are those of a walk. After so many CPU `seconds` it stops early.
     """
     if not walk.points:
         return Finding("skipped", "log_density is not finite at the start")
@@ -176,7 +168,7 @@ def _furthest_from_automatic(
     target: Target, x: Floats, grad: Floats, scales: Floats
 ) -> Iterator[tuple[int | None, Floats]]:
     """This sees every axis at once. Differences then decide, since a density may come in steps."""
-    if (automatic := target.automatic_gradient(x)) is not None:
+    if target.model and (automatic := target.model.automatic_gradient(x)) is not None:
         excess = np.nan_to_num(abs(grad - automatic) / (abs(automatic) + 1 / scales))
         if excess[axis := int(excess.argmax())] > TOLERANCE:
             yield axis, scales * (np.arange(len(x)) == axis)
@@ -218,9 +210,9 @@ def _refutation(target: Target, x: Floats, axis: int | None, direction: Floats, 
     line = "a random direction" if axis is None else target.transform().name(axis)
     claimed, found = np.divide([rung.claimed, rung.slope], np.linalg.norm(direction))
     hint = ": the sign is wrong" if math.isclose(claimed, -found, rel_tol=0.01) else ""
-    parameters = target.transform().parameters
-    point = describe_point(constrain(parameters, x)[0] if parameters else x)
+    point = describe_point(target.model.expand(x) if target.model else x)
+    name = (target.model and target.model.written_gradient) or "grad_log_density"
     return (
-        f"along {line} grad_log_density gives {claimed:.6g}, but finite differences give"
+        f"along {line} {name} gives {claimed:.6g}, but finite differences give"
         f" {found:.6g}{hint} (at {point})"
     )

@@ -28,17 +28,17 @@ from chainsweep.mcmc.checks.effort import (
     PYTHON_SECONDS,
     SLACK,
     call_seconds,
-    progress,
     seconds_each,
 )
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.ranks import Bounds, RankTest
-from chainsweep.mcmc.checks.reference import RandomWalk, Redrawing, Reference, is_looked_at
+from chainsweep.mcmc.checks.reference import RandomWalk, Redrawing, ValidMove, is_looked_at
 from chainsweep.mcmc.checks.walk import Walk
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.state import restart_from
 from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import Floats
+from chainsweep.usercode.calling.progress import progress
 
 CHAINS, FEW_CHAINS, ROUNDS, COORDINATES = 128, 32, 3, 12
 SHORTEST_TURN, LONGEST_TURN, STRETCH = 8, 1024, 16
@@ -71,7 +71,7 @@ class _Trial:
         restart_from(state, fresh)
 
     def turn(self, points: Floats, steps: int) -> tuple[Floats, Floats, float]:
-        """As `Reference.turn`, with the acceptance rate."""
+        """As `ValidMove.turn`, with the acceptance rate."""
         trace, wanted = empty_trace(self.setup, steps), is_looked_at(steps)
         ends, looks, accepted = self.transform.from_target(points).copy(), [], 0.0
         for x in ends:
@@ -121,16 +121,9 @@ def check_invariance(
 ) -> Finding:
     """Test a sampler on its own target.
 
-    Parameters
-    ----------
-    run
-        The sampler, the target and a start.
-    steps
-        The step sizes that the experiment gives them.
-    walk
-        Finds points of a continuous target. It is called only if that has no exact draws.
-    seconds
-        What its steps may be charged. Slow code gets shorter turns, and so a blunter test.
+    `steps` are the experiment's step sizes. `walk` finds points of a continuous target, and is
+    called only if that has no exact draws. Its steps may be charged so many `seconds`: slow code
+    gets shorter turns, and so a blunter test.
     """
     setup, target = run.setup, run.setup.target
     if setup.sampler.biased:
@@ -142,7 +135,7 @@ def check_invariance(
     setup = replace(
         setup, burn_in=0, draws=LONGEST_CHAIN, budget=None, record=record, criteria=criteria
     )
-    reference: Reference | None = None
+    reference: ValidMove | None = None
     if not target.obstacle_to_drawing():
         reference = Redrawing(target, setup.indices)
         x = reference.begin(1, 1)[0]
@@ -193,7 +186,7 @@ def _tuned(trial: _Trial) -> _Trial:
     return trial
 
 
-def _learnt_reference(trial: _Trial, x: Floats, steps: float) -> Reference | None:
+def _learnt_reference(trial: _Trial, x: Floats, steps: float) -> ValidMove | None:
     """From the states that the sampler visits in about a quarter of so many steps."""
     if len(x) > LARGEST_DIMENSION:
         return None
@@ -219,7 +212,7 @@ def _undeclared_states(trial: _Trial, start: Floats, length: int) -> Finding | N
 
 
 def _judged(
-    first: _Trial, is_given: bool, reference: Reference, points: Floats, seconds: float
+    first: _Trial, is_given: bool, reference: ValidMove, points: Floats, seconds: float
 ) -> Finding:
     """Test at the experiment's step size, if it has one, and at those where a fault shows best.
 
@@ -307,7 +300,7 @@ def _furthest_jumping(trial: _Trial, points: Floats) -> _Trial | None:
     return best
 
 
-def _test(trial: _Trial, reference: Reference, points: Floats, length: int) -> RankTest:
+def _test(trial: _Trial, reference: ValidMove, points: Floats, length: int) -> RankTest:
     points, yardstick = reference.turn(points)
     points, looks = reference.turn(points)
     turns = [looks]

@@ -7,19 +7,20 @@ from typing import Protocol
 import numpy as np
 
 from chainsweep.compiler.simd.random import generator
-from chainsweep.mcmc.checks.effort import call_seconds, progress, seconds_each
+from chainsweep.mcmc.checks.effort import call_seconds, seconds_each
 from chainsweep.mcmc.checks.walk import Walk
 from chainsweep.mcmc.pointwise import log_densities
 from chainsweep.mcmc.protocols import ExactDraws
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
+from chainsweep.usercode.calling.progress import progress
 
 LOOKS, EXACT_LOOKS = 64, 128  # at each chain in each turn
 STAGES, LONGEST_STAGE = 8, 128  # of tuning
 ACCEPTANCE = 0.3
 
 
-class Reference(Protocol):
+class ValidMove(Protocol):
     source: str  # completes "chains from ..."
 
     def begin(self, chains: int, steps: int) -> Floats:

@@ -3,8 +3,8 @@
 from chainsweep.mcmc.chain.replay import request_for
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.whole import Returned, WholeSampler
-from chainsweep.mcmc.checks.effort import progress
 from chainsweep.mcmc.checks.finding import Finding
+from chainsweep.usercode.calling.progress import progress
 
 SHORT_BURN_IN, SHORT_DRAWS = 100, 50
 

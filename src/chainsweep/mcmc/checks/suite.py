@@ -1,16 +1,19 @@
-"""The checks of one setup, as both `chainsweep run` and `chainsweep check` make them."""
+"""The checks of one setup, as both `chainsweep run` and `chainsweep check` make them.
+
+Each raises a `FallbackError` if it finds that compiled code differs from its source.
+"""
 
 from collections.abc import Sequence
-from itertools import chain, cycle
-from typing import TYPE_CHECKING, TypeVar, cast
+from itertools import chain, cycle, takewhile
+from typing import TypeVar
 
 import numpy as np
 
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.chain.whole import WholeSampler
-from chainsweep.mcmc.checks.agreement import compare_at_start, faithfully
-from chainsweep.mcmc.checks.effort import cpu_seconds, progress
+from chainsweep.mcmc.checks.agreement import compare_at_start, compare_model
+from chainsweep.mcmc.checks.effort import cpu_seconds
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.gradient import check_gradient
 from chainsweep.mcmc.checks.invariance import check_invariance
@@ -18,11 +21,8 @@ from chainsweep.mcmc.checks.repetition import check_repetition
 from chainsweep.mcmc.checks.walk import KEPT_SWEEPS, Walk, walk
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.samplers.base import StepSize
-from chainsweep.mcmc.user_part import UserPart
+from chainsweep.models.support import spaced
 from chainsweep.usercode.calling.crashes import naming_crashes
-
-if TYPE_CHECKING:
-    from chainsweep.mcmc.targets.user import UserTarget
 
 OUTLYING = 100  # points around a walk, at which compiled code is compared too
 
@@ -31,26 +31,19 @@ Item = TypeVar("Item")
 
 def spread_over(items: Sequence[Item], count: int) -> list[Item]:
     """At most `count` of the items, evenly spaced, with the first and the last."""
-    return [
-        items[at] for at in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))
-    ]
+    return [items[at] for at in spaced(len(items), count)]
 
 
 def _explore(run: Run, seconds: float) -> Walk:
     """Walk from the run's start, and compare compiled with plain code on the way."""
-    target = run.setup.target
     compare_at_start(run)
-    found = walk(target.density(), start_of(run), seconds)
-    if isinstance(target, UserPart) and found.points:
-        if len(found.points) == len(KEPT_SWEEPS):
-            cast("UserTarget", target).compare(found.points[-1], is_typical=True)
-        rng, deadline = np.random.default_rng(0), cpu_seconds() + seconds / 2
-        jumps = (found.scales * rng.standard_normal(len(found.scales)) for _ in range(OUTLYING))
-        for x in chain(found.points, map(np.add, cycle(found.points), jumps)):
-            target.compare(x, np.nan, found.scales)
-            progress()
-            if cpu_seconds() > deadline:
-                break
+    found = walk(run.setup.target.density(), start_of(run), seconds)
+    if len(found.points) == len(KEPT_SWEEPS):
+        compare_model(run.setup, found.points[-1:], is_typical=True)
+    rng, deadline = np.random.default_rng(0), cpu_seconds() + seconds / 2
+    jumps = (found.scales * rng.standard_normal(len(found.scales)) for _ in range(OUTLYING))
+    points = chain(found.points, map(np.add, cycle(found.points), jumps))
+    compare_model(run.setup, takewhile(lambda _: cpu_seconds() < deadline, points))
     return found
 
 
@@ -58,15 +51,11 @@ def _explore(run: Run, seconds: float) -> Walk:
 def examine_target(run: Run, seconds: float, gradient: bool = True) -> Finding:
     """Walk a run's target from its start, and check `gradient` too. `seconds` limits slow code."""
     target = run.setup.target
-
-    def attempt() -> Finding:
+    with naming_crashes(target.title):
         found = _explore(run, seconds / 4)
         if not (gradient and target.offers(Differentiable)):
             return Finding("ok", "no gradient was checked")
         return check_gradient(target, found, 2 * seconds / 3)
-
-    with naming_crashes(target.title):
-        return faithfully(run.setup, attempt)
 
 
 @np.errstate(all="ignore")
@@ -75,11 +64,8 @@ def examine_sampler(run: Run, steps: list[StepSize], seconds: float) -> Finding:
 
     An outside sampler takes no single steps, so it is checked only for repeating itself.
     """
-
-    def attempt() -> Finding:
+    with naming_crashes(f"{run.setup.sampler.title} on {run.setup.target.title}"):
+        compare_at_start(run)
         if isinstance(sampler := run.setup.sampler, WholeSampler):
             return check_repetition(run, sampler)
         return check_invariance(run, steps, lambda: _explore(run, seconds / 6), seconds)
-
-    with naming_crashes(f"{run.setup.sampler.title} on {run.setup.target.title}"):
-        return faithfully(run.setup, attempt)

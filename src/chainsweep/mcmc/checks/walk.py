@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsweep.errors import ChainError
-from chainsweep.mcmc.checks.effort import cpu_seconds, progress
+from chainsweep.mcmc.checks.effort import cpu_seconds
 from chainsweep.mcmc.protocols import Density
 from chainsweep.settings import Floats
+from chainsweep.usercode.calling.progress import progress
 
 KEPT_SWEEPS = (3, 12, 50, 120, 140, 160, 180, 200)  # a few on the way in, and the rest once there
 MOST_AXES = 64

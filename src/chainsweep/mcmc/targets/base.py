@@ -1,7 +1,7 @@
 """What every target is: settings that build a density and a transform, and a list of features."""
 
 from functools import cached_property
-from typing import ClassVar, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from pydantic import model_validator
@@ -10,6 +10,9 @@ from chainsweep.compiler.simd.random import Random
 from chainsweep.mcmc.protocols import Density, Differentiable, ExactDraws, Feature
 from chainsweep.mcmc.transform import Transform
 from chainsweep.settings import Count, Floats, Part, keys_of
+
+if TYPE_CHECKING:
+    from chainsweep.models.model import Model
 
 LARGEST_DIMENSION = 10_000_000
 LARGEST_MATRIX = 200_000_000  # entries
@@ -46,6 +49,15 @@ class Target(Part):
             )
         return self
 
+    @property
+    def model(self) -> "Model | None":
+        """The user's, unless the target is built in."""
+        return None
+
+    @property
+    def compiled_by(self) -> str:
+        return "built-in"
+
     def implied_dimension(self) -> int | None:
         """The dimension that the data fix, once their shapes are found to agree."""
         return None
@@ -67,8 +79,13 @@ class Target(Part):
 
     @property
     def states_its_gradient(self) -> bool:
-        """Not an automatic one, which may come or go while a run's name stays the same."""
+        """Whether it has one that is not automatic, and so does not depend on a route."""
         return self.offers(Differentiable)
+
+    def value_of(self, key: str) -> Any:
+        """One of its keys, for a user's sampler that names it. None if it has no such key."""
+        field = type(self).model_fields.get(key)
+        return getattr(self, key) if field and field.description else None
 
     def viewed_as(self, feature: type[Offered]) -> Offered:
         """The target itself, with the methods of a feature that it offers."""
@@ -104,10 +121,6 @@ class Target(Part):
     def into_support(self, x: Floats) -> Floats:
         """x, or a point in its direction if the density is 0 there."""
         return x
-
-    def automatic_gradient(self, x: Floats) -> Floats | None:
-        """A second gradient at x, if its own is written by hand and one can be derived."""
-        return None
 
     def explain_nan(self, x: Floats) -> str:
         """Where in the target's code a NaN arises at x, if that can be said."""

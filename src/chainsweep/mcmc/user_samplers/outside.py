@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,7 +20,7 @@ from chainsweep.mcmc.chain.whole import Request, Returned, WholeSampler
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.user_samplers.calls import CountedTarget, shared_out
 from chainsweep.mcmc.user_samplers.part import SamplerPart
-from chainsweep.settings import Floats
+from chainsweep.settings import Floats, digest
 from chainsweep.usercode.calling.faults import MisuseError
 from chainsweep.usercode.compiling.fallback import PYTHON
 from chainsweep.usercode.inspection.file_tracking import checksums, watching
@@ -41,19 +42,11 @@ class OutsideSampler(SamplerPart, WholeSampler):
     def notice(self) -> None:
         return None
 
-    def trial_points(self) -> Floats:
-        return np.zeros((1, 1))
-
-    def answers(self, x: Floats) -> Iterator[Floats | None]:
-        return iter(())
-
-    def compare(self, x: Floats, h: float, spread: Floats) -> None:
-        """Nothing of it is compiled."""
-
     def check_integers(self, states: Iterable[Floats]) -> None:
         """It cannot take single steps, so `sample` checks a short run instead."""
 
-    def _fixed_values(self) -> list[Any]:
+    @cached_property
+    def source_hash(self) -> str:
         """The libraries that it names are the sampler, so another version is another sampler."""
         modules = (
             value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
@@ -61,7 +54,8 @@ class OutsideSampler(SamplerPart, WholeSampler):
         )
         libraries = sorted({str(name).partition(".")[0] for name in modules} - {"numpy"})
         versions = (getattr(sys.modules.get(name), "__version__", None) for name in libraries)
-        return [version for version in versions if isinstance(version, str)]
+        known = [version for version in versions if isinstance(version, str)]
+        return digest([super().source_hash, known])
 
     def sample(
         self, target: Target, request: Request, budget: int | None, beat: Callable[[], None]

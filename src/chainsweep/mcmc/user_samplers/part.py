@@ -55,7 +55,7 @@ class SamplerCode(UserCode):
         return keys
 
     def keys_from(self, target: Target) -> dict[str, Any]:
-        found = {key: _key_of(target, key) for key in self.open_keys}
+        found = {key: target.value_of(key) for key in self.open_keys}
         for key, needed_by in self.open_keys.items():
             if needed_by and found[key] is None:
                 inputs = ", ".join(self.contract.functions[needed_by])
@@ -91,20 +91,6 @@ def _reads(function: Any, position: int) -> bool:
         return True
     name = code.co_varnames[position]
     return name in code.co_cellvars or ("LOAD_FAST", name) in instructions(code)
-
-
-def _key_of(target: Target, key: str) -> Any:
-    """A key of the target's entry, an entry of its data, or a default; None if it has none."""
-    if not isinstance(target, UserPart):
-        field = type(target).model_fields.get(key)
-        return getattr(target, key) if field and field.description else None
-    user = target.user
-    if key in user.keys:
-        return user.keys[key]
-    if user.data and (key == "data" or user.data.has(key)):
-        return user.data.whole() if key == "data" else user.data.entry(key)
-    default = user.arguments("log_density").get(key)
-    return None if default is REQUIRED else default
 
 
 class SamplerPart(UserPart, Sampler):

@@ -1,7 +1,7 @@
 """A sampler from a user's file, whose steps run in our loop unless it wraps a whole sampler."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -32,7 +32,6 @@ from chainsweep.mcmc.user_samplers.trial import (
 from chainsweep.mcmc.user_samplers.whitening import Rewhitening, whitened_kernel, whitened_state
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError
-from chainsweep.usercode.calling.function import outcome_or_none
 from chainsweep.usercode.compiling.fallback import (
     NUMBA,
     CompileError,
@@ -102,10 +101,7 @@ class UserSampler(SamplerPart):
 
         def by_numba() -> Any:
             try:
-                call, reason = compiled(trial.function, self.user.version, trial.arguments, print)
-                if reason:
-                    raise CompileError(reason)
-                return call
+                return compiled(trial.function, self.user.files_hash, trial.arguments)
             except ChainError as error:
                 raise CompileError(f"on a standard normal, {error}") from None
 
@@ -137,13 +133,6 @@ class UserSampler(SamplerPart):
 
     def check_integers(self, states: Iterable[Floats]) -> None:
         check_integers([self.trial._replace(x=x) for x in states])
-
-    def trial_points(self) -> Floats:
-        return self.trial.x[None]
-
-    def answers(self, x: Floats) -> Iterator[Floats | None]:
-        trial = self.trial._replace(x=x, h=0.5 / len(x))
-        yield outcome_or_none(trial.function.into, trial.arguments)
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
         adaptation = super().adaptation(target, step, burn_in)

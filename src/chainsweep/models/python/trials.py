@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, islice, product
 from typing import Any
@@ -11,70 +12,63 @@ import numpy as np
 from chainsweep.compiler.simd.random import Random, generator, variates
 from chainsweep.compiler.simd.ziggurat import UNIFORM
 from chainsweep.errors import ChainError, InputError
+from chainsweep.models.parameters.constraints import constrain
 from chainsweep.models.parameters.declaration import Parameters
+from chainsweep.models.python.functions import DENSITY, GRADIENT, IN_THE_LOOP, JOINT, function_of_x
 from chainsweep.models.python.gaussian import stated_gaussian
-from chainsweep.models.python.named import of_free_coordinates
-from chainsweep.models.python.support import plain_guesses, wild_guesses
-from chainsweep.models.python.translation import DENSITY, GRADIENT, IN_THE_LOOP, is_finite
+from chainsweep.models.support import guesses
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError, NumericalError, describe, place_of
 from chainsweep.usercode.calling.function import Example, UserFunction, alike, outcome_or_none
 from chainsweep.usercode.calling.marshalling import read_only
+from chainsweep.usercode.compiling.comparison import describe_point
 from chainsweep.usercode.diagnosis.doubts import Doubt, harm, refuse_misread, remarks
 from chainsweep.usercode.inspection.introspection import names_in
 from chainsweep.usercode.inspection.syntax import quoted
 from chainsweep.usercode.loading.code import UserCode, on_trial, try_twice
 from chainsweep.usercode.loading.history import refuse_memory_of_calls
-from chainsweep.usercode.monitor import monitored_shapes
+from chainsweep.usercode.monitor import Shapes, monitored_shapes
 
 EARLY_GUESSES, LATE_GUESSES, TRIAL_POINTS = 5, 300, 2
 
 
+def is_finite(lp: Floats | None) -> bool:
+    return lp is not None and math.isfinite(lp[0])
+
+
+@dataclass
 class Trials:
-    """Calls of a target's own code, none of them compiled.
+    """Calls of a model's own code, none of them compiled."""
 
-    Parameters
-    ----------
-    user
-        The code.
-    parameters
-        Its parameters, if they are named.
-    dimension
-        How many coordinates x has.
-    monitored
-        The shapes of what its `monitor` gives, once `rehearse` has found them.
-    """
-
-    def __init__(
-        self,
-        user: UserCode,
-        parameters: Parameters | None,
-        dimension: int,
-        monitored: dict[str, tuple[int, ...]],
-    ) -> None:
-        self.user, self.parameters, self.dimension = user, parameters, dimension
-        self.monitored = monitored
+    user: UserCode
+    parameters: Parameters | None
+    dimension: int
+    monitored: Shapes  # of what its `monitor` gives, which `rehearse` finds
 
     def has(self, name: str) -> bool:
-        return callable(self.user.members.get(name))
+        return name == DENSITY or callable(self.user.members.get(name))
+
+    @property
+    def written_gradient(self) -> str:
+        return next(filter(self.has, (GRADIENT, JOINT)), "")
 
     def _function(self, name: str) -> UserFunction:
-        if self.parameters:
-            return of_free_coordinates(self.user, name, self.parameters, self.dimension)
-        return self.user.function(name, self.dimension)
+        return function_of_x(self.user, name, self.parameters, self.dimension)
 
     @cached_property
     def functions(self) -> dict[str, UserFunction]:
         """Those that a chain calls, as functions of x."""
-        recording = ["monitor"] * bool(self.parameters)
-        return {at: self._function(at) for at in IN_THE_LOOP if self.has(at) or at in recording}
+        return {name: self._function(name) for name in IN_THE_LOOP if self.has(name)}
 
     def size(self, name: str) -> int:
         """How many numbers one of those gives."""
         entries = self.parameters.size if self.parameters else 0
         if name == "monitor":
             return entries + sum(map(math.prod, self.monitored.values()))
-        return (entries or self.dimension) if name == GRADIENT else 1
+        return (entries or self.dimension) * (name in (GRADIENT, JOINT)) + (name != GRADIENT)
+
+    def describe(self, x: Floats) -> str:
+        return describe_point(constrain(self.parameters, x)[0] if self.parameters else x)
 
     def vectors(self, name: str, rng: Random, count: int) -> Floats:
         """What `start` or `draw` gives, a row for each call."""
@@ -94,8 +88,7 @@ class Trials:
         for name in filter(self.has, ("start", "draw")):
             with on_trial():
                 yield self.vectors(name, rng, 1)[0]
-        yield from plain_guesses(self.dimension)
-        yield from wild_guesses(self.dimension, rng)
+        yield from guesses(self.dimension, rng)
 
     @cached_property
     def points(self) -> Floats:
@@ -104,27 +97,19 @@ class Trials:
         inside = (x for x in guesses if is_finite(self.answer(DENSITY, x)))
         return np.array([*islice(inside, TRIAL_POINTS), *guesses][:TRIAL_POINTS])
 
-    def _example(self, name: str, x: Floats) -> Example:
+    def example(self, name: str, x: Floats) -> Example:
         return lambda: (np.zeros(self.size(name)), (x.copy(),))
 
     def answer(self, name: str, x: Floats) -> Floats | None:
         """None stands for an exception."""
-        return outcome_or_none(self.functions[name].into, self._example(name, x))
-
-    def answers(self, x: Floats) -> Iterator[Floats | None]:
-        for name in self.functions:
-            answer = self.answer(name, x)
-            # Beside a 1, a result that cancels to about 0 is not judged by its rounding.
-            yield answer if answer is None or name == "monitor" else np.append(answer, 1.0)
-            if name == DENSITY and not is_finite(answer):
-                return
+        return outcome_or_none(self.functions[name].into, self.example(name, x))
 
     @np.errstate(all="ignore")
     def explain_nan(self, x: Floats) -> str:
         return (cause := self._nan_cause(x)) and cause + self.user.remark
 
     def _nan_cause(self, x: Floats) -> str:
-        for name in filter(self.has, (DENSITY, GRADIENT)):
+        for name in filter(self.has, (DENSITY, GRADIENT, JOINT)):
             if (answer := self.answer(name, x)) is None or np.isnan(answer).any():
                 for invalid in "ignore", "raise":  # an exception of its own says most
                     try:
@@ -140,7 +125,7 @@ class Trials:
     def _outcome(self, x: Floats, keys: dict[str, Any]) -> Floats | None:
         """The density and its gradient with some keys replaced. None unless all functions work."""
         trials = Trials(self.user.with_keys(keys), self.parameters, self.dimension, {})
-        answers = [trials.answer(name, x) for name in filter(self.has, (DENSITY, GRADIENT))]
+        answers = [trials.answer(name, x) for name in filter(self.has, (DENSITY, GRADIENT, JOINT))]
         if any(each is None or not np.isfinite(each).all() for each in answers):
             return None
         try:
@@ -180,13 +165,10 @@ class Trials:
         ]
         self.user.check_integers([*calls, self.seeded_draws])
 
-    def rehearse(self) -> dict[str, Any]:
+    def rehearse(self) -> tuple[Shapes, bool]:
         """Call each function, to refuse a breach of the contract at once.
 
-        Returns
-        -------
-        dict
-            `monitored`, and whether the precision is `dense`.
+        Return the shapes of what `monitor` gives, and whether the precision is a dense matrix.
         """
         dense, doubts = False, self.user.doubts()
         self.user.remark = remarks([doubt for doubt in doubts if doubt.entries])
@@ -199,7 +181,7 @@ class Trials:
                         raise MisuseError(f"{name} of {title} must draw from its `rng` alone")
             for name in filter(self.has, IN_THE_LOOP[:-1]):
                 with on_trial():
-                    example = self._example(name, self.points[0])
+                    example = self.example(name, self.points[0])
                     try_twice(self._function(name), example, is_log=name == DENSITY)
             if doubts:
                 self._try_data(doubts)
@@ -216,4 +198,4 @@ class Trials:
                 refuse_memory_of_calls(self.user, list(self.functions), self.answer, self.points[0])
         with on_trial():
             self.check_integers(self.points)
-        return {"monitored": self.monitored, "dense": dense}
+        return self.monitored, dense

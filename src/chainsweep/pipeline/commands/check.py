@@ -8,9 +8,8 @@ from typing import cast
 from chainsweep.errors import ChainError
 from chainsweep.experiment.grid import Grid
 from chainsweep.experiment.load import Experiment
-from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.whole import WholeSampler
-from chainsweep.mcmc.checks.agreement import compare_at_start, faithfully
+from chainsweep.mcmc.checks.agreement import compare_at_start, with_fallback
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.invariance import at_a_workable_step
 from chainsweep.mcmc.checks.ranks import FALSE_ALARMS
@@ -45,7 +44,7 @@ def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> boo
     for subject, check in [*_target_checks(grid), *_sampler_checks(grid, costs)]:
         try:
             with if_compiling(say, f"  compiling, to check the {subject}"):
-                finding = check()
+                finding = with_fallback(grid.setups, check)
         except ChainError as error:
             finding = Finding("FAILED", str(error))
         verdicts[finding.verdict] += 1
@@ -71,7 +70,7 @@ def _target_checks(grid: Grid) -> Iterator[Check]:
     for number in targets_to_check(grid):
         if not (target := grid.setups[number].target).discrete and target.offers(Differentiable):
             subject = f"gradient of {target.title} at {problem_of(grid, number)}"
-            yield subject, partial(examine_target, first_run(grid, number), SECONDS)
+            yield subject, partial(_examine_target, grid, number)
 
 
 def _sampler_checks(grid: Grid, costs: Costs) -> Iterator[Check]:
@@ -79,9 +78,7 @@ def _sampler_checks(grid: Grid, costs: Costs) -> Iterator[Check]:
     for label in dict.fromkeys(place["sampler"] for place in grid.places):
         numbers = setups_of(grid, label)
         for number in problems_to_check(grid, numbers):
-            check = partial(
-                examine_sampler, first_run(grid, number), steps_of(grid, number), SECONDS
-            )
+            check = partial(_examine_sampler, grid, number)
             is_whole = isinstance(grid.setups[number].sampler, WholeSampler)
             kind = "seeding" if is_whole else "invariance"
             yield f"{kind} of {label} at {problem_of(grid, number)}", check
@@ -89,18 +86,26 @@ def _sampler_checks(grid: Grid, costs: Costs) -> Iterator[Check]:
         for number in dict.fromkeys(ends):
             run, steps = first_run(grid, number), steps_of(grid, number)
             subject = f"cost of {label} at dimension {run.setup.target.dimension}"
-            time_at = partial(_time, run, costs[label])
+            time_at = partial(_time, grid, number, costs[label])
             if steps:
                 yield subject, partial(time_at, steps[len(steps) // 2])
             else:
                 yield subject, partial(at_a_workable_step, time_at, cast(float, run.step))
 
 
-def _time(run: Run, costs: dict[int, float], step: StepSize) -> Finding:
-    run = run._replace(step=step)
+def _examine_target(grid: Grid, number: int) -> Finding:
+    return examine_target(first_run(grid, number), SECONDS)
+
+
+def _examine_sampler(grid: Grid, number: int) -> Finding:
+    return examine_sampler(first_run(grid, number), steps_of(grid, number), SECONDS)
+
+
+def _time(grid: Grid, number: int, costs: dict[int, float], step: StepSize) -> Finding:
+    run = first_run(grid, number)._replace(step=step)
     with naming_crashes(f"{run.setup.sampler.title} on {run.setup.target.title}"):
         compare_at_start(run)
-        seconds = faithfully(run.setup, partial(seconds_per_step, run))
+        seconds = seconds_per_step(run)
     costs[run.setup.target.dimension] = seconds
     how = "uncompiled" if run.setup.obstacle_to_compiling else "compiled"
     return Finding("ok", f"{readable_time(seconds)} a step, {how}")

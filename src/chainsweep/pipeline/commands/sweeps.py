@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from chainsweep.experiment.load import Source
+from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.pipeline import stages
 from chainsweep.pipeline.bundle import PAPERS, paper_files
 from chainsweep.pipeline.commands.outcome import closing_words, say_failures
@@ -16,7 +17,6 @@ from chainsweep.store.files import is_writable
 from chainsweep.store.ledger import REPORTING
 from chainsweep.store.results import Results
 from chainsweep.sweep.dask.settings import Queue, choose_cluster
-from chainsweep.sweep.data_names import parts_of
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.workers import Workers, most_tasks
 
@@ -42,8 +42,9 @@ def update(files: Sequence[Source], options: Options, only_sample: bool = False)
     cluster = choose_cluster(options.cluster, options.cores or options.workers)
     plans = _runnable_plans(files, options.results)
     for plan in plans:
-        for part, _ in parts_of(plan.experiment.grid) if options.workers != 0 else ():
-            part.user.refuse_unsendable()
+        for part in users_parts(*plan.experiment.grid.setups):
+            if part.user and options.workers != 0:
+                part.user.refuse_unsendable()
         say(_to_do(plan))
     to_sample = [plan for plan in plans if not (plan.is_read_only or plan.is_settled)]
     workers = Workers(
@@ -82,10 +83,6 @@ def _to_do(plan: Plan) -> str:
     line = f"{name}: {census.to_do} runs to do, {census.done} reused"
     if census.to_do and plan.experiment.grid.finishes_itself:
         line += ", and then any that their results call for"
-    if outdated := plan.outdated_runs():
-        line += (
-            f"; {outdated} of those lack measurements, and are sampled again with the same draws"
-        )
     return line
 
 

@@ -76,7 +76,6 @@ def blaming(*kernels: Any) -> Iterator[None]:
         if not running or isinstance(error, ChainsweepError):
             raise
         call = running[-1]  # a sampler comes before the density that it calls
-        call.note_error(error)
         raise fault(call.title, error) from error
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from chainsweep.compiler.program import TraceError
+from chainsweep.compiler.recording import TraceError
 from chainsweep.errors import ChainError, ChainsweepError
 
 TRACER, NUMBA, PYTHON = "tracer", "numba", "python"
@@ -24,6 +24,7 @@ class Fallback(NamedTuple):
     route: str
     reason: str
     keeps_gradient: bool = False  # whether that route's gradient is right, though its value is not
+    owner: str = ""  # if it was found by comparison, the `source_hash` of the target or sampler
 
 
 class CompileError(ChainsweepError):

@@ -87,8 +87,7 @@ def _with_notes(module: ast.Module, file: str) -> ast.Module:
 
 def _by_numba(plain: UserFunction, example: Example) -> Notes:
     # Code that calls back into Python crashes if it is loaded from Numba's cache.
-    call, _ = compiled(plain, None, example, lambda reason: None)
-    return _noted(partial(call.invoke, *example())) if call is not plain else {}
+    return _noted(partial(compiled(plain, None, example).invoke, *example()))
 
 
 def _by_tracer(plain: UserFunction, x: Floats, python: Notes) -> Notes:

@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from chainsweep.compiler.jit import kernel, specialise
 from chainsweep.compiler.simd.fusion import FusingCompiler
 from chainsweep.settings import digest
-from chainsweep.usercode.calling.faults import NumericalError, blaming, is_numerical
+from chainsweep.usercode.calling.faults import NumericalError, blaming
 from chainsweep.usercode.calling.function import Example, UserFunction
 from chainsweep.usercode.calling.marshalling import lent, store
+from chainsweep.usercode.compiling.fallback import CompileError
 from chainsweep.usercode.hashing.values import state_of
 from chainsweep.usercode.inspection.bytecode import enclosed, instructions
 from chainsweep.usercode.inspection.introspection import reached, users_functions
@@ -122,24 +123,13 @@ def _call_class(original: Any, fingerprint: str, is_cached: bool) -> Any:
     return globals()[name]
 
 
-def compiled(
-    plain: UserFunction, code: str | None, example: Example, give_up: Callable[[str], None]
-) -> tuple[Any, str | None]:
-    """Return a kernel, or else the plain function and why it stays so.
+def compiled(plain: UserFunction, code: str | None, example: Example) -> Any:
+    """Return a kernel that calls a function, or raise a `CompileError` that says why there is none.
 
-    From Python, the kernel's `entry` runs compiled on inputs with the example's types. So does its
-    `into`, if x is the only input. Its `invoke` does too, but names no fault.
-
-    Parameters
-    ----------
-    plain
-        The function, with its arguments.
-    code
-        Stands for its source files. With None, the machine code is not cached on disk.
-    example
-        Shows the types of its inputs and of its result.
-    give_up
-        Is told why, if the compiled function turns out to be unfit.
+    `code` is a hash of its source files; with None, the machine code is not cached on disk.
+    `example` shows the types of its inputs and result. From Python, the kernel's `entry` runs
+    compiled on such inputs. So does its `into`, if x is the only one, and so does its `invoke`,
+    which names no fault.
     """
     arguments, (out, inputs) = tuple(plain.keywords.values()), example()
     fingerprint = digest([code, state_of([plain.function])])
@@ -147,10 +137,11 @@ def compiled(
     functions = users_functions(reached([plain.function]))
     attempt = digest([fingerprint, [list(each.__code__.co_lines()) for each in functions]])
     is_new = f"Call_{fingerprint}" not in globals()
-    try:
+    with suppress(ValueError):  # a value that has no type, which compiling then names
         attempt += str(numba.typeof((arguments, out, inputs)))
-        if attempt in _failures:
-            return plain, _failures[attempt]
+    if attempt in _failures:
+        raise CompileError(_failures[attempt])
+    try:
         call = _call_class(plain.function, fingerprint, code is not None)(
             arguments, np.zeros(1, bool)
         )
@@ -159,18 +150,13 @@ def compiled(
         if is_new:
             globals().pop(f"Call_{fingerprint}", None)
         _failures[attempt] = _reason(error)
-        return plain, _failures[attempt]
-
-    def note_error(error: BaseException) -> None:
-        # Numba can neither tell one kind of exception from another, nor free arrays after one.
-        if plain.may_give_nan and is_numerical(error):
-            give_up(f"only there can its {type(error).__name__} be taken for a NaN")
+        raise CompileError(_failures[attempt]) from None
 
     entry = functools.partial(_enter, invoke, call, plain)
     call.invoke = functools.partial(invoke, call)
-    call.title, call.entry, call.note_error = plain.title, entry, note_error
+    call.title, call.entry = plain.title, entry
     call.into = entry if len(inputs) == 1 else plain.into
-    return call, None
+    return call
 
 
 def _enter(

@@ -16,7 +16,7 @@ import chainsweep
 from chainsweep.errors import InputError
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.chain.start import start_of
-from chainsweep.models.python import translation
+from chainsweep.models.python import routes
 from chainsweep.report.build import write_report
 from chainsweep.store import runs
 
@@ -143,6 +143,7 @@ def test_a_gradient_by_hand_is_in_the_users_units_and_is_checked(write, tmp_path
         sweep(tmp_path, target=write("t.py", source.replace("-1.0", "-2.0")), samplers="nuts")
 
 
+@pytest.mark.slow
 def test_what_cannot_be_traced_runs_but_gives_no_gradient(write, capsys):
     source = SCALE.replace("- sigma", "- np.linalg.eigvalsh(sigma * np.eye(2))[0]")
     with pytest.raises(InputError, match=r"nuts needs a gradient.*t\.py, line 4"):
@@ -152,7 +153,7 @@ def test_what_cannot_be_traced_runs_but_gives_no_gradient(write, capsys):
     assert abs(sigma.mean() - 1) < 5 * chainsweep.diagnostics.mcse_mean(sigma)
     (notice,) = (at for at in capsys.readouterr().err.splitlines() if "Compiling" not in at)
     assert "t.py, line 4" in notice
-    assert not tree.attrs["compiled"]
+    assert tree.attrs["compiled"]  # by Numba
 
 
 @pytest.mark.parametrize(
@@ -199,14 +200,17 @@ def test_a_dimension_may_size_the_parameters(write):
     assert grid_of(write("t.py", source), dimension=[2, 5]).axes["dimension"] == [3, 6]
 
 
-def test_planning_traces_one_of_many_swept_values(write, monkeypatch):
-    traced, trace = [], translation.trace
-    monkeypatch.setattr(translation, "trace", lambda *given: traced.append(1) or trace(*given))
+def test_planning_compiles_no_traced_function(write, monkeypatch):
+    compiled, compile_density = [], routes.compile_density
+    monkeypatch.setattr(
+        routes, "compile_density", lambda at: compiled.append(1) or compile_density(at)
+    )
     file = write("t.py", "def log_density(x, scale): return -x @ x / scale")
     grid = grid_of({"name": file, "scale": list(range(1, 30))}, dimension=2)
     assert not any(setup.notice for setup in grid.setups)
-    assert len(traced) == 1
+    assert not compiled
     assert grid.setups[3].target.density().log_density(np.ones(2)) == -0.5
+    assert len(compiled) == 1
 
 
 def test_a_long_run_is_cut_into_chunks_and_read_back_whole(known, tmp_path, monkeypatch):

@@ -63,7 +63,7 @@ def test_a_mismatch_names_the_point_the_values_and_the_line(write, monkeypatch, 
         def start(rng): return {"dose": 2.0}
     """
     target = user_target(Path(write("t.py", source)), {"offset": offset}, None)
-    target.compare(np.log([2.0]), is_typical=True)
+    target = target.after(target.model.compare([np.log([2.0])], is_typical=True))
     _, point, python, compiled, line = parts_of(target.notice())
     assert float(python) - offset == pytest.approx(np.tanh(float(point)), abs=1e-5)
     assert float(compiled) - offset == pytest.approx(1.001 * np.tanh(float(point)), abs=1e-5)
@@ -87,16 +87,25 @@ HIDDEN_WALL = """
 @pytest.mark.parametrize("offset", OFFSETS)
 def test_a_wall_counts_only_if_a_chain_passes_it(write, offset):
     target = user_target(Path(write("t.py", HIDDEN_WALL)), {"offset": offset, "edge": 2}, 4)
-    target.compare(np.full(4, 3.0))
-    target.confirm(np.zeros((5, 4)), 5)
-    assert target.doubted and target.notice() is None
-    target.confirm([np.zeros(4), np.full(4, 1.5)], 1000)
+    states = np.zeros((1000, 4))
+    assert target.model.compare([np.full(4, 3.0)], states=states) is None
+    states[777] = 1.5
+    before, target = target, target.after(target.model.compare([np.full(4, 3.0)], states=states))
+    assert before.notice() is None
+    assert before.code != target.code
     assert "at x = [1.5, 1.5, 1.5, 1.5], Python gives -inf" in target.notice()
     assert "(t.py, line 3)" in target.notice()
     grad = np.empty(4)
     assert target.density().value_and_grad(np.full(4, 1.5), grad) == -np.inf
     assert target.density().value_and_grad(np.full(4, 0.5), grad) == offset - 0.5
     assert grad.tolist() == [-0.5] * 4
+
+
+def test_a_wall_that_one_state_in_a_thousand_passes_is_found_with_no_hint(write):
+    model = user_target(Path(write("t.py", HIDDEN_WALL)), {"offset": 0, "edge": 4.4}, 40).model
+    states = np.random.default_rng(0).standard_normal((1000, 40)) * 0.99
+    states[500, [1, 20]] = 2.3
+    assert model.compare([], states=states).keeps_gradient
 
 
 @pytest.mark.parametrize(("refused", "is_compiled"), [(1, True), (10, False)])
@@ -107,9 +116,10 @@ def test_a_librarys_refusal_counts_unless_it_is_rare(write, refused, is_compiled
             return stats.multivariate_normal.logpdf([0, 0], cov=np.diag([1, np.exp(x[0])]))
     """
     target = user_target(Path(write("t.py", source)), {}, 1)
-    target.confirm(np.full((refused, 1), 30.0), 1000)
-    assert (target.notice() is None) == is_compiled
-    assert target.offers(Differentiable)
+    states = 30.0 * (np.arange(1000) < refused)[:, None]
+    fallback = target.model.compare(states[:1], states=states)
+    assert (fallback is None) == is_compiled
+    assert is_compiled or target.after(fallback).offers(Differentiable)
 
 
 @pytest.mark.parametrize("offset", OFFSETS)
@@ -119,8 +129,7 @@ def test_a_librarys_refusal_counts_unless_it_is_rare(write, refused, is_compiled
 def test_pythons_loss_of_digits_far_out_costs_no_gradient(write, offset, term, far):
     source = f"from scipy import stats\ndef log_density(x, offset): return offset + {term}"
     target = user_target(Path(write("t.py", source)), {"offset": offset}, 1)
-    target.compare(np.array([float(far)]))
-    assert target.notice() is None
+    assert target.model.compare([np.array([float(far)])]) is None
 
 
 @pytest.mark.parametrize("offset", OFFSETS)
@@ -133,9 +142,9 @@ def test_a_mismatch_where_only_a_stray_chain_goes_costs_no_gradient(write, offse
             return offset - x[0] ** 2
     """
     target = user_target(Path(write("t.py", source)), {"offset": offset}, 1)
-    target.compare(np.array([x]))
-    target.confirm(np.array([[x]]), 1)
-    assert target.offers(Differentiable) == is_compiled
+    fallback = target.model.compare(states := np.array([[x]]), states=states)
+    assert (fallback is None) == is_compiled
+    assert is_compiled or not target.after(fallback).offers(Differentiable)
 
 
 @pytest.mark.slow
@@ -183,6 +192,8 @@ def test_a_chaotic_sampler_is_compiled_unless_it_is_miscompiled(write, power, is
     keys = {"target": "gaussian", "dimension": 30, "samplers": sampler, "h": 0.1}
     sampler, rng = build_grid(keys, Path()).setups[0].sampler, np.random.default_rng(0)
     for _ in range(60):
-        sampler.compare(rng.standard_normal(30), 0.1, np.full(30, rng.uniform(0.02, 0.2)))
+        x, spread = rng.standard_normal(30), np.full(30, rng.uniform(0.02, 0.2))
+        if fallback := sampler.compare(x, 0.1, spread):
+            sampler = sampler.after(fallback)
     assert (sampler.notice() is None) == is_compiled
     assert is_compiled or "in `rise = " in sampler.notice()

@@ -12,13 +12,24 @@ HALVINGS = 40  # beyond which two starts would be all but equal
 MIXED_GUESSES, MOST_ENTRIES = 20_000, 1_000_000
 
 
-def plain_guesses(dimension: int) -> tuple[Floats, ...]:
+def spaced(length: int, count: int) -> np.ndarray:
+    """At most `count` evenly spaced indices, with the first and the last."""
+    return np.unique(np.linspace(0, length - 1, count).round().astype(int))
+
+
+def guesses(dimension: int, rng: Random) -> Iterator[Floats]:
+    """Points that may lie in the support, the likeliest first."""
+    yield from _plain_guesses(dimension)
+    yield from _wild_guesses(dimension, rng)
+
+
+def _plain_guesses(dimension: int) -> tuple[Floats, ...]:
     """Points inside the commonest supports: a cube, a simplex, an orthant, an ordered vector."""
     inside = np.linspace(0.3, 0.7, dimension)
     return inside, inside / dimension, 0 * inside, -inside
 
 
-def wild_guesses(dimension: int, rng: Random) -> Iterator[Floats]:
+def _wild_guesses(dimension: int, rng: Random) -> Iterator[Floats]:
     """Random points: first with one scale for all coordinates, then with a scale for each."""
     for size in np.repeat([1.0, 10.0, 100.0], 100):
         yield size * (variates(rng, UNIFORM, dimension) - rng.uniform())
@@ -28,16 +39,9 @@ def wild_guesses(dimension: int, rng: Random) -> Iterator[Floats]:
 
 
 def moved_inside(x: Floats, inside: Floats, holds: Callable[[Floats], bool]) -> Floats:
-    """Find a point of the support that depends on x, so that different starts stay different.
+    """A point of the support that depends on x, so that different starts stay different.
 
-    Parameters
-    ----------
-    x
-        A point outside the support.
-    inside
-        A point of the support, perhaps on its edge.
-    holds
-        Tells whether a point is in the support.
+    x lies outside, and `inside` in the support or on its edge. `holds` tests a point.
     """
     if (point := _first_inside(inside, x - inside, holds)) is not None:
         return point

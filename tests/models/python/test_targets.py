@@ -1,5 +1,6 @@
 """Users' targets in the loop. A mean is held to 5 standard errors: 1 false alarm in a million."""
 
+import sys
 from pathlib import Path
 
 import numba
@@ -13,8 +14,8 @@ from support import sweep, write_experiment
 import chainsweep
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.chain import Chain, whole_trace
-from chainsweep.mcmc.targets.mode_search import find_mode
-from chainsweep.mcmc.targets.user import CONTRACT, user_target
+from chainsweep.mcmc.targets.user import user_target
+from chainsweep.models.python.loading import CONTRACT
 
 # One file, compiled once, goes wrong beyond x[0] = 1 in whichever way its key says.
 FAULTY = """
@@ -244,30 +245,6 @@ def test_the_radial_check_works_uncompiled_on_a_bounded_support(write, tmp_path)
     assert abs(summary.radial_mean - 0.5) < 5 * np.sqrt(1 / 12 / summary.radial_ess)
 
 
-class Energy:
-    def __init__(self, potential):
-        self.log_density = lambda x: -potential(x)
-
-
-@pytest.mark.parametrize(
-    ("energy", "mode"),
-    [
-        (lambda x: ((x - 3) ** 2).sum() / 2 + (np.arange(20) * abs(x)).sum(), [3, 2, 1] + [0] * 17),
-        (lambda x: ((x - [-1, 0.5, 9]) ** 2).sum() if abs(x).max() < 1 else np.inf, [-1, 0.5, 1]),
-        (lambda x: 5 * abs(x[0] - x[1]) + (x[0] - 1) ** 2 + (x[1] - 3) ** 2, [2, 2]),
-        (lambda x: (x - 4 * np.log(x)).sum(), [4, 4]),
-    ],
-)
-@pytest.mark.parametrize("offset", [-1e4, 0, 1e4])
-def test_the_mode_is_found_despite_kinks_and_walls(energy, mode, offset):
-    found = find_mode(
-        Energy(lambda x: energy(x) + offset),
-        False,
-        [np.full(len(mode), -5.0), np.full(len(mode), 0.3)],
-    )
-    assert found == pytest.approx(mode, abs=1e-3)
-
-
 @pytest.mark.slow
 def test_workers_find_the_code_and_an_edit_reruns_only_its_runs(write, tmp_path):
     def run():
@@ -323,6 +300,8 @@ def test_a_constant_from_a_package_on_the_path_is_part_of_the_code(write, tmp_pa
     )
     before = user_target(file, {}, 2).code
     write("lab/lab_constants/noise.py", "SIGMA = 50")
+    for module in "lab_constants", "lab_constants.noise":  # as in a new process
+        del sys.modules[module]
     assert user_target(file, {}, 2).code != before
 
 
@@ -341,5 +320,5 @@ def test_checking_a_criterion_is_no_part_of_the_seconds(write, line):
     )
     whole_trace(chain)  # in a single block
     assert chain.measures()["acceptance"] > 0
-    assert chain.criteria.stopwatch[0] > 0  # which is taken off
+    assert chain.criteria.nanoseconds[0] > 0  # which is taken off
     assert chain.measures()["seconds"] > 0

@@ -1,0 +1,200 @@
+"""Compare a model's compiled functions with plain Python, and say where they differ."""
+
+import math
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chainsweep.compiler.function import CompiledFunction
+from chainsweep.errors import ChainError
+from chainsweep.models.parameters.constraints import constrain, rounding_of_values
+from chainsweep.models.python.functions import DENSITY, entries
+from chainsweep.models.python.trials import Trials, is_finite
+from chainsweep.models.support import spaced
+from chainsweep.settings import Floats
+from chainsweep.usercode.calling.faults import NumericalError
+from chainsweep.usercode.calling.function import outcome_or_none
+from chainsweep.usercode.calling.marshalling import read_only
+from chainsweep.usercode.calling.progress import progress
+from chainsweep.usercode.compiling.comparison import (
+    Answer,
+    Comparison,
+    compared,
+    fractional,
+    log_rounding,
+)
+from chainsweep.usercode.compiling.fallback import TRACER, Routed
+from chainsweep.usercode.inspection.libraries import in_library
+
+# No chain goes this far below a log density that was seen. Typical points lie deeper as d grows.
+DEEP, DEEPER_BY_COORDINATE = 700.0, 10.0
+RARE = 0.002  # the share of a chain's states at which Python may refuse a number, to no effect
+PROBES, STRETCH = 6, 4.0  # states that are moved outwards, both ways, and by what factor
+MOST_STATES = 1000
+
+Functions = Mapping[str, Routed[CompiledFunction]]
+
+
+class Mismatch(NamedTuple):
+    name: str
+    route: str
+    x: Floats
+    found: Comparison
+    compiled: Floats | None  # the whole answer as it was given, where `found` has -inf for a NaN
+
+    def may_be_harmless(self, is_typical: bool) -> bool:
+        """Far out, Python's density may underflow, lose digits or refuse a matrix, to no effect.
+
+        Unless compiled code understates the density, so that chains keep away, a chain's own
+        states will show whether it matters.
+        """
+        if self.name != DENSITY or self.found.python is None or self.found.compiled is None:
+            return False
+        python, compiled = self.found.python[0], self.found.compiled[0]
+        may_wait = self.route == TRACER and not is_typical
+        return bool(python == -math.inf or (may_wait and compiled > python - 1))
+
+
+class Comparer:
+    def __init__(self, trials: Trials, discrete: bool) -> None:
+        self.trials, self.discrete = trials, discrete
+
+    @cached_property
+    def _highest(self) -> float:
+        """The log density at the best of the trial points."""
+        answers = (self.trials.answer(DENSITY, x) for x in self.trials.points)
+        return max((lp[0] for lp in answers if lp is not None and is_finite(lp)), default=-math.inf)
+
+    def at_trial_points(self, functions: Functions) -> Mismatch | None:
+        found = list(self.mismatches(functions, self.trials.points))
+        is_everywhere = len(found) == len(self.trials.points)  # which is no accident
+        return next((each for each in found if not each.may_be_harmless(is_everywhere)), None)
+
+    def at(
+        self,
+        functions: Functions,
+        points: Iterable[Floats],
+        is_typical: bool,
+        states: Floats | None,
+    ) -> Mismatch | None:
+        """The first mismatch that matters. See `Model.compare`."""
+        is_doubtful = False
+        for mismatch in self.mismatches(functions, points):
+            if not mismatch.may_be_harmless(is_typical):
+                return mismatch
+            is_doubtful = True
+        if states is None or DENSITY not in functions:
+            return None
+        density = {DENSITY: functions[DENSITY]}
+        if is_doubtful or any(self.mismatches(density, self._probes(states))):
+            return self._among(density, states[spaced(len(states), MOST_STATES)])
+        return None
+
+    def _probes(self, states: Floats) -> Iterator[Floats]:
+        """Points far outside a chain's, which would show a wall that few of its states pass."""
+        yield from self.trials.points
+        centre = states.mean(axis=0)
+        for x in states[spaced(len(states), PROBES)]:
+            step = STRETCH * (x - centre)
+            yield from [x] if self.discrete else [centre + step, centre - step]
+
+    def _among(self, density: Functions, states: Floats) -> Mismatch | None:
+        refusals = 0
+        for mismatch in self.mismatches(density, states):
+            with suppress(ChainError):
+                is_refused = math.isnan(self.density_or_nan(mismatch.x))
+                if is_refused and (refusals := refusals + 1) <= RARE * len(states):
+                    continue
+            return mismatch
+        return None
+
+    def mismatches(self, functions: Functions, points: Iterable[Floats]) -> Iterator[Mismatch]:
+        """Other functions than the density are compared only inside its support."""
+        highest, python = self._highest, _or_minus_infinity(partial(self.trials.answer, DENSITY))
+        for x in points:
+            progress()
+            found = {}
+            if DENSITY in functions:
+                compiled = _or_minus_infinity(self._answer(DENSITY, functions))
+                found[DENSITY] = compared(python, compiled, x, self._sizes(x), log_rounding)
+            answers: Any = found[DENSITY][:2] if found else [python(x)]
+            lps = [lp[0] for lp in answers]  # Python's comes first
+            highest = max(highest, lps[0])
+            for name in functions if lps[0] > -math.inf else ():
+                if name != DENSITY:
+                    sides = partial(self.trials.answer, name), self._answer(name, functions)
+                    found[name] = compared(*sides, x, self._sizes(x))
+            for name, each in found.items():
+                # One stray chain must not cost all the runs their speed.
+                if each.wrong is not None and not self._is_astray(x, max(lps), highest):
+                    answer = self._answer(name, functions)(x)
+                    yield Mismatch(name, functions[name].route, x, each, answer)
+
+    def _answer(self, name: str, functions: Functions) -> Answer:
+        function = functions[name].function
+
+        def into(out: Floats, inputs: tuple[Floats]) -> None:
+            if name == DENSITY:
+                out[0] = function.log_density(*inputs)
+            else:
+                function.values(*inputs, out)
+
+        return lambda x: outcome_or_none(into, self.trials.example(name, x))
+
+    def _sizes(self, x: Floats) -> Floats:
+        """The scale of each coordinate's last bit, as `compared` takes it."""
+        if self.discrete:
+            return fractional(x)
+        sizes = np.where(x == 0, 1.0, abs(x))
+        if parameters := self.trials.parameters:  # beside a bound, a value's last bit is coarser
+            return np.maximum(sizes, rounding_of_values(parameters, x) / np.finfo(float).eps)
+        return sizes
+
+    @np.errstate(all="ignore")
+    def _is_astray(self, x: Floats, lp: float, highest: float) -> bool:
+        """Whether x has no probability to speak of, or a parameter there has run out of digits."""
+        sizes = abs(entries(self.trials.parameters, x) if self.trials.parameters else x)
+        is_subnormal = ((sizes > 0) & (sizes < np.finfo(float).tiny)).any()
+        return bool(is_subnormal) or self.is_negligible(lp, highest)
+
+    def is_negligible(self, lp: float, highest: float) -> bool:
+        """Whether a log density lies too far below the highest seen for any chain to go there."""
+        depth = DEEP + DEEPER_BY_COORDINATE * self.trials.dimension
+        return bool(lp < max(highest, self._highest) - depth)
+
+    def density_or_nan(self, x: Floats) -> float:
+        """Python's, with NaN where a number is refused. Any other exception is a bug."""
+        plain = self.trials.functions[DENSITY]
+        try:
+            return plain.keep(np.empty(1), plain(read_only(x.copy())))[0]
+        except ChainError as error:
+            if isinstance(error, NumericalError) or _is_a_librarys_refusal(error):
+                return math.nan
+            raise
+
+    def values(self, mismatch: Mismatch) -> str:
+        """Both sides of a mismatch, as the user's function gives them: without the Jacobian."""
+        name, _, x, found, compiled = mismatch
+        if name != DENSITY:
+            return found.values()
+        jacobian = constrain(self.trials.parameters, x)[1] if self.trials.parameters else 0.0
+        sides = self.trials.answer(name, x), compiled
+        python, compiled = (side if side is None else side - jacobian for side in sides)
+        return found._replace(python=python, compiled=compiled).values()
+
+
+def _is_a_librarys_refusal(error: ChainError) -> bool:
+    """Such as SciPy's, of a covariance that is not positive definite."""
+    cause = error.__cause__
+    if not isinstance(cause, ValueError) or type(error) is not ChainError:
+        return False
+    return in_library(traceback.extract_tb(cause.__traceback__)[-1].filename)
+
+
+def _or_minus_infinity(answer: Answer) -> Answer:
+    """A chain keeps out of wherever its density is NaN, infinite or raises."""
+    return lambda x: lp if is_finite(lp := answer(x)) else np.full(1, -math.inf)

@@ -1,0 +1,100 @@
+"""Build a model from a user's file or functions, and refuse one that breaks the contract."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from chainsweep.errors import ChainError, InputError
+from chainsweep.models.parameters.declaration import MOST_ENTRIES, Parameters
+from chainsweep.models.python.functions import DENSITY, GRADIENT, IN_THE_LOOP, JOINT
+from chainsweep.models.python.model import PythonModel
+from chainsweep.models.python.named import declared_parameters
+from chainsweep.models.python.recordings import record_functions
+from chainsweep.models.python.trials import Trials
+from chainsweep.usercode.inspection.syntax import declares
+from chainsweep.usercode.loading.code import Origin, UserCode
+from chainsweep.usercode.loading.contract import Contract
+
+CONTRACT = Contract(
+    dict.fromkeys(IN_THE_LOOP, ("x",))
+    | dict.fromkeys(("precision", "mean"), ("dimension",))
+    | dict.fromkeys(("start", "draw"), ("dimension", "rng"))
+    | {"dimension": ()},
+    constants=("log_concave", "parameters"),
+)
+
+
+def python_model(
+    origin: Origin, keys: Mapping[str, Any], dimension: int | None, reader: object = None
+) -> PythonModel:
+    """`dimension` is the experiment's, if it has one. The rest are as for `UserCode`."""
+    user = UserCode(origin, CONTRACT, keys, reader)
+    defined = set(user.functions())
+    if not defined & {DENSITY, JOINT}:
+        raise InputError(f"{user.title} must define log_density(x)")
+    if JOINT in defined and (others := defined & {DENSITY, GRADIENT}):
+        raise InputError(f"{user.title}: {JOINT} stands in place of {min(others)}; give only one")
+    parameters = declared_parameters(user, dimension)
+    discrete = _is_discrete(user)
+    user.check_keys()
+    _refuse_what_needs_x(user, parameters, discrete)
+    trials = Trials(user, parameters, _dimension(user, parameters, dimension), {})
+    monitored, is_dense = trials.rehearse()
+    flags = {"log_concave": user.flag("log_concave"), "dense precision": is_dense}
+    extras = defined & {"start", "draw", "criterion", "precision"}
+    return PythonModel(
+        user=user,
+        dimension=trials.dimension,
+        parameters=parameters,
+        discrete=discrete,
+        extras=frozenset(extras.union(filter(flags.get, flags))),
+        monitor_shapes=monitored,
+        recordings=record_functions(trials),
+    )
+
+
+def _is_discrete(user: UserCode) -> bool:
+    """Its entry or its file may say so, unless the code has its own use for the word."""
+    key = "discrete"
+    if key not in user.keys or any(key in user.arguments(name) for name in user.functions()):
+        return bool(user.path and declares(user.path, key))
+    user.typed_keys.remove(key)
+    if not isinstance(value := user.keys[key], bool | np.bool_):
+        raise InputError(f"{key}: expected true or false, got {value!r:.40}")
+    return bool(value)
+
+
+def _refuse_what_needs_x(user: UserCode, parameters: Parameters | None, discrete: bool) -> None:
+    """`precision` and `log_concave` describe a continuous density of unconstrained parameters."""
+    claims = ["precision"] * ("precision" in user.functions())
+    for claim in claims + ["log_concave"] * user.flag("log_concave"):
+        if discrete:
+            raise InputError(f"{user.title}: {claim} applies only if the states are not discrete")
+        for each in parameters or ():
+            if each.constraint or np.isfinite(each.lower).any() or np.isfinite(each.upper).any():
+                raise InputError(
+                    f"{user.title}: {claim} applies only if no parameter is constrained,"
+                    f" and {each.name} is"
+                )
+
+
+def _dimension(user: UserCode, parameters: Parameters | None, given: int | None) -> int:
+    """The code's own if it has one, and else the experiment's."""
+    own = parameters.dimension if parameters else user.members.get("dimension")
+    if callable(own):
+        try:
+            with user.rehearsal():
+                own = user.function("dimension", 0)()
+        except ChainError as error:
+            raise InputError(str(error)) from None
+    if own is not None and not (isinstance(own, Integral) and int(own) >= 1):
+        raise InputError(f"dimension of {user.title}: expected a whole number, got {own!r:.40}")
+    if not (dimension := int(own or given or 0)):
+        raise InputError(
+            f"dimension: this key is required, unless {user.title} defines it or `parameters`"
+        )
+    if dimension > MOST_ENTRIES:  # before any trial call takes that much memory
+        raise InputError(f"dimension {dimension:,} is past the limit of {MOST_ENTRIES:,}")
+    return dimension

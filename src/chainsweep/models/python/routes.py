@@ -1,0 +1,221 @@
+"""A model's functions behind C pointers, each by the fastest route that agrees with Python.
+
+The tracer comes first, and gives a gradient too. Then comes Numba, and last a callback into Python.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from chainsweep.compiler.callbacks import callback, vector_callback
+from chainsweep.compiler.function import CompiledFunction
+from chainsweep.compiler.program import compile_density, compile_values
+from chainsweep.compiler.recording import Recording, TraceError
+from chainsweep.compiler.simd.vectors import zeros
+from chainsweep.errors import ChainError
+from chainsweep.models.density import JOINED, SEPARATE, UserDensity, user_density
+from chainsweep.models.python.comparing import Comparer, Mismatch
+from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT
+from chainsweep.models.python.named import chain_rule, compiled_entries
+from chainsweep.models.python.recordings import Recordings
+from chainsweep.models.python.trials import Trials, is_finite
+from chainsweep.models.python.wrappers import for_numba
+from chainsweep.settings import Floats
+from chainsweep.usercode.calling.crashes import naming_crashes
+from chainsweep.usercode.calling.faults import NumericalError, blaming
+from chainsweep.usercode.calling.function import UserFunction
+from chainsweep.usercode.calling.marshalling import read_only
+from chainsweep.usercode.compiling.fallback import (
+    NUMBA,
+    PYTHON,
+    TRACER,
+    CompileError,
+    Fallback,
+    FallbackError,
+    Routed,
+    briefly,
+    compile_with_fallback,
+)
+from chainsweep.usercode.compiling.mismatch import first_difference
+from chainsweep.usercode.compiling.numba_route import compiled
+from chainsweep.usercode.compiling.pointers import behind_pointer
+from chainsweep.usercode.inspection.syntax import quoted
+
+
+class Routes:
+    """Each function is compiled when first needed. The pointers serve one thread.
+
+    `ruled_out` are the model's fallbacks, and `owner` is its `source_hash`.
+    """
+
+    def __init__(
+        self,
+        trials: Trials,
+        recordings: Recordings,
+        ruled_out: tuple[Fallback, ...],
+        discrete: bool,
+        owner: str,
+    ) -> None:
+        self.trials, self.recordings, self.owner = trials, recordings, owner
+        self.ruled_out, self.comparer = ruled_out, Comparer(trials, discrete)
+        self._functions: dict[str, Routed[CompiledFunction]] = {}
+
+    def __getitem__(self, name: str) -> Routed[CompiledFunction]:
+        if name not in self._functions:
+            routes = {TRACER: partial(self._traced, name), NUMBA: partial(self._by_numba, name)}
+
+            def compare(route: str, function: CompiledFunction) -> Fallback | None:
+                mismatch = self.comparer.at_trial_points({name: Routed(function, route)})
+                return mismatch and self._fallback(mismatch)
+
+            with naming_crashes(self.trials.user.title):
+                self._functions[name] = compile_with_fallback(
+                    name, routes, self._in_python(name), compare, self._ruled_out_for(name)
+                )
+        return self._functions[name]
+
+    def _ruled_out_for(self, name: str) -> list[Fallback]:
+        """A route that gets the density wrong gets `value_and_grad` wrong too."""
+        inherited = self[DENSITY].fallbacks if name == JOINT else ()
+        return [*(each._replace(function=JOINT) for each in inherited), *self.ruled_out]
+
+    def _traced(self, name: str) -> CompiledFunction:
+        if isinstance(recording := self.recordings[name], str):
+            raise CompileError(recording)
+        if name == DENSITY:
+            return compile_density(recording)
+        return compile_values(recording, partial(self._python_values, name))
+
+    def _wrapped(self, name: str) -> UserFunction:
+        parameters = self.trials.parameters
+        constraining = compiled_entries(parameters, with_jacobian=True) if parameters else None
+        return for_numba(self.trials, name, constraining)
+
+    def _by_numba(self, name: str) -> CompiledFunction:
+        plain, example = self._wrapped(name), self.trials.example(name, self.trials.points[0])
+        call = compiled(plain, self.trials.user.files_hash, example)
+        again = self._callback(name, partial(self._repeat_failed_call, name, call))
+        return behind_pointer(call, again, name == DENSITY)
+
+    def _repeat_failed_call(self, name: str, call: Any, x: Floats) -> Floats:
+        try:
+            with blaming(call):
+                call.invoke(out := np.empty(self.trials.size(name)), (x,))
+        except NumericalError as error:
+            if not self.trials.functions[name].may_give_nan:
+                raise
+            # Numba can neither tell one kind of exception from another, nor free arrays after one.
+            reason = f"only there can its {type(error.__cause__).__name__} be taken for a NaN"
+            raise FallbackError(Fallback(name, NUMBA, reason, owner=self.owner)) from error
+        return out
+
+    def _in_python(self, name: str) -> CompiledFunction:
+        if name == DENSITY and any(each.keeps_gradient for each in self.ruled_out):
+            return callback(self.comparer.density_or_nan, self._refuse_gradient)
+        return self._callback(name, partial(self._python_values, name))
+
+    def _python_values(self, name: str, x: Floats) -> Floats:
+        self.trials.functions[name].into(out := np.empty(self.trials.size(name)), (x,))
+        return out
+
+    def _callback(self, name: str, function: Callable[[Floats], Floats]) -> CompiledFunction:
+        if name == DENSITY:
+            return callback(lambda x: function(x)[0], self._refuse_gradient)
+        return vector_callback(function)
+
+    def _refuse_gradient(self, x: Floats) -> Floats:
+        title, reason = self.trials.functions[DENSITY].title, self[DENSITY].fallbacks[0].reason
+        raise ChainError(f"{title} has no automatic gradient: {reason}")
+
+    @cached_property
+    def differentiated(self) -> CompiledFunction | None:
+        """The traced density, if its gradient is right, whether or not its value is."""
+        if (routed := self[DENSITY]).route == TRACER:
+            return routed.function
+        return self._traced(DENSITY) if routed.fallbacks[0].keeps_gradient else None
+
+    @cached_property
+    def entries(self) -> CompiledFunction:
+        assert self.trials.parameters
+        return compiled_entries(self.trials.parameters, with_jacobian=False)
+
+    @cached_property
+    def _chain_rule(self) -> CompiledFunction:
+        assert self.trials.parameters
+        return chain_rule(self.trials.parameters, self.trials.size(self.trials.written_gradient))
+
+    def density(self) -> UserDensity:
+        d, is_named = self.trials.dimension, bool(self.trials.parameters)
+        pointers = {name: self[name].function for name in self.trials.functions}
+        monitor = pointers.get("monitor") or (self.entries if is_named else None)
+        density = user_density(d, pointers[DENSITY], monitor, pointers.get("criterion"))
+        opinion = callback(partial(self._second_opinion, density.highest))
+        density = density._replace(second_opinion=opinion)
+        if name := self.trials.written_gradient:
+            return density._replace(
+                form=SEPARATE if name == GRADIENT else JOINED,
+                gradient_function=pointers[name],
+                is_named=is_named,
+                chain_rule=self._chain_rule if is_named else opinion,
+                joined=zeros(2, (d + self.trials.size(name)) * (is_named or name == JOINT)),
+            )
+        if self[DENSITY].route != TRACER and self.differentiated:
+            return density._replace(form=SEPARATE, gradient_function=self.differentiated)
+        return density
+
+    def _second_opinion(self, highest: Floats, x: Floats) -> float:
+        """Python's log density where the compiled one is +inf or NaN."""
+        lp = self.comparer.density_or_nan(x) if np.isfinite(x).all() else math.nan
+        if lp == math.inf:
+            title, point = self.trials.functions[DENSITY].title, self.trials.describe(x)
+            raise ChainError(f"{title} gave +inf at {point}, which no chain could ever leave")
+        if self.comparer.is_negligible(lp, highest[0]):
+            return -math.inf  # no chain would go there, so the NaN costs nothing
+        if not math.isfinite(lp):
+            return lp
+        for mismatch in self.comparer.mismatches(self._compiled([DENSITY]), [x]):
+            raise FallbackError(self._fallback(mismatch))
+        return math.nan
+
+    def _compiled(self, names: Iterable[str]) -> dict[str, Routed[CompiledFunction]]:
+        return {name: self[name] for name in names if self[name].route != PYTHON}
+
+    def compare(
+        self, points: Iterable[Floats], is_typical: bool, states: Floats | None
+    ) -> Fallback | None:
+        """See `Model.compare`."""
+        for name, recording in self.recordings.items():
+            # A recording stands for its function in the identity, so it cannot be dropped unsaid.
+            dropped = self[name].fallbacks[:1] if isinstance(recording, Recording) else ()
+            if dropped and dropped[0] not in self._ruled_out_for(name):
+                return dropped[0]._replace(owner=self.owner)
+        if not (functions := self._compiled(self.recordings)):
+            return None
+        with naming_crashes(self.trials.user.title):
+            mismatch = self.comparer.at(functions, points, is_typical, states)
+            return mismatch and self._fallback(mismatch)
+
+    def _fallback(self, mismatch: Mismatch) -> Fallback:
+        """Its reason has the point, both values and the line."""
+        name, route, x, found, _ = mismatch
+        reason = f"at {self.trials.describe(x)}, {self.comparer.values(mismatch)}"
+        reason = quoted(reason + self._cause(mismatch), self.trials.user.sources)
+        # If the tracer has only lost a wall, the two agree inside it, so its gradient is right.
+        is_wall = name == DENSITY and route == TRACER and not is_finite(found.python)
+        return Fallback(name, route, reason, is_wall, self.owner)
+
+    def _cause(self, mismatch: Mismatch) -> str:
+        name, route, x, _, answer = mismatch
+        try:
+            with np.errstate(all="ignore"):
+                self.trials.functions[name](read_only(x))
+        except ChainError as error:
+            return f", since {error}"
+        uncaught: TraceError | None = getattr(self.recordings[name], "uncaught", None)
+        if route == TRACER and uncaught and not is_finite(answer):
+            return f", since an `except` there cannot be traced: {briefly(uncaught)}"
+        plain = self.trials.functions[name] if route == TRACER else self._wrapped(name)
+        return first_difference(plain, self.trials.example(name, x), route == TRACER)
