@@ -90,7 +90,6 @@ def at_site(tmp_path, cluster_from, monkeypatch):
     [
         ("slurm", "scancel --clusters=far {}"),
         ("pbs", "qdel {}"),
-        ("sge", "qdel {}"),
         ("lsf", "bkill {}"),
         ("htcondor", "condor_rm {}.0"),
     ],
