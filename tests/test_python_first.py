@@ -52,7 +52,7 @@ USES = {
 def named(source, value):
     scope = {"__name__": "__main__"}
     exec(PREAMBLE + source.replace("VALUE", str(value)), scope)
-    return UserCode(Members({"log_density": scope["f"]}, "f"), Contract({}, ()), {})
+    return UserCode.load(Members({"log_density": scope["f"]}, "f"), Contract({}, ()), {})
 
 
 @pytest.mark.parametrize("use", USES)

@@ -92,6 +92,7 @@ UNHASHABLE = [
     ("", "query.__globals__['V']"),
     ("", "np.loadtxt(f'{x}.txt')"),
     ("", "np.loadtxt('limit.txt') + np.loadtxt('%s.txt' % x)"),
+    ("", "np.savetxt('limit.txt', x) or np.loadtxt('limit.txt')"),
     ("import subprocess", "float(subprocess.getoutput('cat limit.txt'))"),
     ("c = sqlite3.connect(':memory:'); __import__('atexit').register(c.close)", "c"),
     ("import argparse; c = argparse.Namespace(store=str(HERE))", "c"),
@@ -120,9 +121,9 @@ class Study:
         source = f"{HEAD}{setup}\ndef log_density(x): return {expression}\n"
         (path := self.folder / "mine.py").write_text(source)
         if as_file:
-            return UserCode(path, CONTRACT, keys)
+            return UserCode.load(path, CONTRACT, keys)
         exec(source, scope := {"__name__": "__main__", "__file__": str(path)})
-        return UserCode(Members({"log_density": scope["log_density"]}, "f"), CONTRACT, keys)
+        return UserCode.load(Members({"log_density": scope["log_density"]}, "f"), CONTRACT, keys)
 
 
 @pytest.fixture
@@ -195,7 +196,7 @@ def test_the_hash_is_the_same_in_another_folder_and_process(study):
     moved = shutil.copytree(study.folder, study.folder.with_name("moved"))
     script = (
         "import pathlib; from chainsweep.usercode.loading.code import Contract, UserCode;"
-        f"print(UserCode(pathlib.Path('mine.py'), {CONTRACT}, {{}}).digest)"
+        f"print(UserCode.load(pathlib.Path('mine.py'), {CONTRACT}, {{}}).digest)"
     )
     other = os.environ | {"PYTHONHASHSEED": "7"}
     there = subprocess.check_output([sys.executable, "-c", script], cwd=moved, env=other, text=True)

@@ -10,7 +10,7 @@ from chainsweep.errors import InputError
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.calling.marshalling import read_only
-from chainsweep.usercode.loading.code import on_trial
+from chainsweep.usercode.loading.trials import on_trial
 
 TAKEN_NAMES = ("lp", "accepted", "norm2", "chain", "draw", "coordinate")
 

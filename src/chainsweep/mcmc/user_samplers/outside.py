@@ -3,12 +3,10 @@
 import math
 import random
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -23,7 +21,6 @@ from chainsweep.mcmc.user_samplers.part import SamplerPart
 from chainsweep.settings import Floats, digest
 from chainsweep.usercode.calling.faults import MisuseError
 from chainsweep.usercode.compiling.fallback import PYTHON
-from chainsweep.usercode.inspection.file_tracking import checksums, watching
 from chainsweep.usercode.inspection.introspection import reached
 
 PILOT_DRAWS, MARGIN = 100, 1.2  # for finding how many draws a budget pays for
@@ -75,34 +72,20 @@ class OutsideSampler(SamplerPart, WholeSampler):
             draws = min(math.ceil(MARGIN * draws * budget / max(returned.calls[-1], 1)), budget)
 
     def _call(self, counted: CountedTarget, request: Request) -> Floats:
-        function, began = self.user.function("sample", d := len(request.start)), time.time()
+        function = self.user.function("sample", d := len(request.start))
         if self.has_step:
             function = replace(function, keywords=function.keywords | {"h": request.h})
         own, shared = map(np.random.default_rng, seed_sequence(request.key).spawn(2))
         inputs = request.start.copy(), request.burn_in, request.draws, counted, own
         try:
-            with _global_generators_seeded(shared), watching() as opened, np.errstate(all="ignore"):
+            with _global_generators_seeded(shared), np.errstate(all="ignore"):
                 points = _as_draws(function(*inputs), request.draws, d, function.title)
         except ChainError:
             if not counted.fault:
                 raise
         if counted.fault:
             raise counted.fault
-        for file in filter(lambda file: _is_data(file, function.folder, began), checksums(opened)):
-            raise MisuseError(
-                f"{function.title} reads {file.name} as it runs, so a change to it would go unseen;"
-                " give it as a key, or read it outside the function"
-            )
         return points
-
-
-def _is_data(file: Path, folder: str | None, began: float) -> bool:
-    """As opposed to a module, a library's cache, or a file that the call itself has written."""
-    is_beside = folder and file.is_relative_to(folder) and file.is_file()
-    is_hidden = is_beside and any(at[0] == "." for at in file.relative_to(str(folder)).parts)
-    return bool(is_beside and not is_hidden and file.suffix != ".py") and (
-        file.stat().st_mtime < began - 0.1
-    )
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -101,7 +102,7 @@ class UserSampler(SamplerPart):
 
         def by_numba() -> Any:
             try:
-                return compiled(trial.function, self.user.files_hash, trial.arguments)
+                return compiled(trial.function, self.user.code.files_hash, trial.arguments)
             except ChainError as error:
                 raise CompileError(f"on a standard normal, {error}") from None
 
@@ -161,13 +162,13 @@ class UserSampler(SamplerPart):
         return whitened_kernel(step, d, self.keeps_grad) if self.preconditioned else step
 
 
-def _preconditioning(user: SamplerCode, move: str) -> Any:
+def _preconditioning(user: SamplerCode, move: str) -> tuple[SamplerCode, Any]:
     """Take the key `preconditioned` from the user's keys, unless the file itself names it."""
     key = "preconditioned"
     if key not in user.keys or any(key in user.arguments(name) for name in user.functions()):
-        return False
-    user.typed_keys.remove(key)
-    value = user.keys.pop(key)
+        return user, False
+    keys = dict(user.keys)
+    value = keys.pop(key)
     if value is not False and not (isinstance(value, str) and value in ("auto", "diagonal")):
         raise InputError(
             f"preconditioned: {user.title} takes `auto`, `diagonal` or `false`, got {value!r:.40}"
@@ -179,7 +180,7 @@ def _preconditioning(user: SamplerCode, move: str) -> Any:
             f"preconditioned: {user.title} never uses `target`, so it would not follow the change"
             " of coordinates"
         )
-    return value
+    return replace(user, keys=keys, typed_keys=tuple(keys)), value
 
 
 def user_sampler(
@@ -189,7 +190,7 @@ def user_sampler(
 
     `other_keys` are those that every sampler's entry may have, to suggest for a misspelt one.
     """
-    user = SamplerCode(origin, CONTRACT, keys, reader)
+    user = SamplerCode.load(origin, CONTRACT, keys, reader)
     moves = [name for name in user.functions() if name in (*STEPWISE, "sample")]
     if len(moves) != 1:
         raise InputError(
@@ -200,8 +201,8 @@ def user_sampler(
         raise InputError(f"{user.title}: init gives a state, which only transition can carry")
     if "monitor" in user.functions() and "init" not in user.functions():
         raise InputError(f"{user.title}: monitor reads a state, which needs init and transition")
-    preconditioned = _preconditioning(user, moves[0])
-    user.check_keys([*other_keys, "preconditioned"])
+    user, preconditioned = _preconditioning(user, moves[0])
+    user = user.with_checked_keys([*other_keys, "preconditioned"])
     shared = {"user": user, "uses": user.uses(), "admits_bias": user.flag("biased")}
     if moves == ["sample"]:
         return OutsideSampler(**shared)

@@ -32,7 +32,8 @@ from chainsweep.usercode.compiling.fallback import NUMBA, Fallback
 from chainsweep.usercode.compiling.mismatch import first_difference
 from chainsweep.usercode.inspection.introspection import SHARED_STATE
 from chainsweep.usercode.inspection.syntax import quoted
-from chainsweep.usercode.loading.code import UserCode, on_trial, try_twice
+from chainsweep.usercode.loading.code import UserCode
+from chainsweep.usercode.loading.trials import on_trial, try_twice
 
 WIDENINGS = (1, 8, 64, 512, 4096)  # of the density on which a step is compared, in turn
 
@@ -84,7 +85,7 @@ def check_contract(trial: TrialStep) -> tuple[Statistic, ...]:
             hint = "return the proposal and its log ratio, which is 0.0 if it is symmetric"
             raise InputError(f"{error}; {hint}") from None
         raise
-    if user.has_state:
+    if user.code.has_state:
         raise InputError(f"{user.title} changes a global variable: {SHARED_STATE}")
     return statistics
 

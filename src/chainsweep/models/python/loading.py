@@ -29,16 +29,16 @@ CONTRACT = Contract(
 def python_model(
     origin: Origin, keys: Mapping[str, Any], dimension: int | None, reader: object = None
 ) -> PythonModel:
-    """`dimension` is the experiment's, if it has one. The rest are as for `UserCode`."""
-    user = UserCode(origin, CONTRACT, keys, reader)
+    """`dimension` is the experiment's, if it has one. The rest are as for `UserCode.load`."""
+    user = UserCode.load(origin, CONTRACT, keys, reader)
     defined = set(user.functions())
     if not defined & {DENSITY, JOINT}:
         raise InputError(f"{user.title} must define log_density(x)")
     if JOINT in defined and (others := defined & {DENSITY, GRADIENT}):
         raise InputError(f"{user.title}: {JOINT} stands in place of {min(others)}; give only one")
-    parameters = declared_parameters(user, dimension)
+    user, parameters = declared_parameters(user, dimension)
     discrete = _is_discrete(user)
-    user.check_keys()
+    user = user.with_checked_keys(["discrete"])
     _refuse_what_needs_x(user, parameters, discrete)
     trials = Trials(user, parameters, _dimension(user, parameters, dimension), {})
     monitored, is_dense = trials.rehearse()
@@ -60,7 +60,6 @@ def _is_discrete(user: UserCode) -> bool:
     key = "discrete"
     if key not in user.keys or any(key in user.arguments(name) for name in user.functions()):
         return bool(user.path and declares(user.path, key))
-    user.typed_keys.remove(key)
     if not isinstance(value := user.keys[key], bool | np.bool_):
         raise InputError(f"{key}: expected true or false, got {value!r:.40}")
     return bool(value)

@@ -1,6 +1,7 @@
 """Read a model's named parameters, and compile the maps between them and its free coordinates."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,22 +20,25 @@ from chainsweep.usercode.inspection.libraries import is_library
 from chainsweep.usercode.loading.code import REQUIRED, UserCode
 
 
-def declared_parameters(user: UserCode, dimension: int | None) -> Parameters | None:
-    """Read a file's `parameters`, and have its functions take their inputs by name.
+def declared_parameters(
+    user: UserCode, dimension: int | None
+) -> tuple[UserCode, Parameters | None]:
+    """Read a file's `parameters`. The code that is returned takes its inputs by those names.
 
     A file of the form `log_density(x)` may use that word for something else, and then gets None.
     """
     if (declared := user.members.get("parameters")) is None:
-        return None
+        return user, None
     taken = user.arguments(main := source_of(user, DENSITY), by_name=True)
     may_be_unnamed = bool(dimension or "dimension" in user.members)
     wanted = user.arguments("parameters") if callable(declared) else {}
     if callable(declared):
         if may_be_unnamed and not _is_supplied(user, wanted):
-            return None
+            return user, None
+        user = user.with_data(wanted)
         declared = _called(user, wanted, dimension)
     if may_be_unnamed and not _declares_any(declared, taken):
-        return None
+        return user, None
     with within(f"parameters of {user.title}"):
         try:
             parameters = Parameters(declared)
@@ -45,10 +49,9 @@ def declared_parameters(user: UserCode, dimension: int | None) -> Parameters | N
                 raise InputError(f"{name}: a key of the target has this name too; rename one")
             if name not in taken and not takes_any_keyword(user.members[main]):
                 raise InputError(f"{main} does not take it: {unknown('argument', name, taken)}")
-    user.named = tuple(parameters.by_name)
-    if dimension and "dimension" in wanted:
-        user.keys["dimension"] = dimension  # which need not be how many free coordinates there are
-    return parameters
+    if dimension and "dimension" in wanted:  # which need not be how many free coordinates there are
+        user = user.with_keys({"dimension": dimension})
+    return replace(user, named=tuple(parameters.by_name)), parameters
 
 
 def _is_supplied(user: UserCode, wanted: dict[str, Any]) -> bool:
@@ -59,7 +62,6 @@ def _is_supplied(user: UserCode, wanted: dict[str, Any]) -> bool:
 
 
 def _called(user: UserCode, wanted: dict[str, Any], dimension: int | None) -> Any:
-    user.take_data(wanted)
     user.insist_on_keys("parameters", wanted)
     if "dimension" in wanted and not dimension:
         raise InputError(f"dimension: this key is required by parameters of {user.title}")

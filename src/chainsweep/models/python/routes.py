@@ -96,7 +96,7 @@ class Routes:
 
     def _by_numba(self, name: str) -> CompiledFunction:
         plain, example = self._wrapped(name), self.trials.example(name, self.trials.points[0])
-        call = compiled(plain, self.trials.user.files_hash, example)
+        call = compiled(plain, self.trials.user.code.files_hash, example)
         again = self._callback(name, partial(self._repeat_failed_call, name, call))
         return behind_pointer(call, again, name == DENSITY)
 

@@ -22,11 +22,11 @@ from chainsweep.usercode.calling.faults import MisuseError, NumericalError, desc
 from chainsweep.usercode.calling.function import Example, UserFunction, alike, outcome_or_none
 from chainsweep.usercode.calling.marshalling import read_only
 from chainsweep.usercode.compiling.comparison import describe_point
-from chainsweep.usercode.diagnosis.doubts import Doubt, harm, refuse_misread, remarks
+from chainsweep.usercode.diagnosis.doubts import Doubt, harm, refuse_misread
 from chainsweep.usercode.inspection.introspection import names_in
 from chainsweep.usercode.inspection.syntax import quoted
-from chainsweep.usercode.loading.code import UserCode, on_trial, try_twice
-from chainsweep.usercode.loading.history import refuse_memory_of_calls
+from chainsweep.usercode.loading.code import UserCode
+from chainsweep.usercode.loading.trials import on_trial, refuse_memory_of_calls, try_twice
 from chainsweep.usercode.monitor import Shapes, monitored_shapes
 
 EARLY_GUESSES, LATE_GUESSES, TRIAL_POINTS = 5, 300, 2
@@ -171,7 +171,6 @@ class Trials:
         Return the shapes of what `monitor` gives, and whether the precision is a dense matrix.
         """
         dense, doubts = False, self.user.doubts()
-        self.user.remark = remarks([doubt for doubt in doubts if doubt.entries])
         with self.user.rehearsal():
             for name in filter(self.has, ("start", "draw")):
                 with on_trial(self.user.remark):
@@ -193,7 +192,7 @@ class Trials:
             if self.has("precision"):
                 with on_trial():
                     dense = stated_gaussian(self.user, self.dimension)[0].ndim == 2
-        if self.user.has_state:
+        if self.user.code.has_state:
             with self.user.rehearsal():
                 refuse_memory_of_calls(self.user, list(self.functions), self.answer, self.points[0])
         with on_trial():

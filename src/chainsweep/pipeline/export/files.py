@@ -15,6 +15,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import Experiment
+from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.pipeline.export.pins import imports
 from chainsweep.pipeline.export.watching import watching
 from chainsweep.store.files import expanded
@@ -88,8 +89,7 @@ class StudyFiles:
 
 
 def users_code(experiment: Experiment) -> list[UserCode]:
-    parts = (part for setup in experiment.grid.setups for part in (setup.target, setup.sampler))
-    return list({user: None for part in parts if (user := getattr(part, "user", None))})
+    return [part.user for part in users_parts(*experiment.grid.setups) if part.user]
 
 
 def _tidy(path: Path) -> Path:

@@ -7,6 +7,7 @@ from tempfile import mkdtemp
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import load_experiment
+from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.pipeline.export.comparison import CARRIED
 from chainsweep.pipeline.export.files import StudyFiles, users_code
 from chainsweep.pipeline.export.watching import watching
@@ -49,6 +50,8 @@ class Copy:
         if outside := {*map(Path.resolve, opened)} & {*map(Path.resolve, self.originals.values())}:
             raise InputError(f"it still reads {min(outside)}")
         plan, grid = Plan(experiment, Results(self.root / RESULTS)), original.experiment.grid
+        if fallbacks := [each for part in users_parts(*grid.setups) for each in part.fallbacks]:
+            plan.fall_back(fallbacks)
         if grid.finishes_itself and len(grid.setups) == len(experiment.grid.setups):
             plan.revise(grid.cells)  # those that its rounds chose, which only sampling could find
         if run_ids(plan.manifest) != run_ids(original.manifest):

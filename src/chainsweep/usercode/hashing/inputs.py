@@ -35,6 +35,7 @@ READER = re.compile(
     r"|\w*File|CDLL"
 )
 READING_METHODS = {"open", "read_text", "read_bytes", "LoadLibrary"}
+WRITER = re.compile(r"save(txt|z\w*|mat)?|to_(csv|parquet|pickle)|write_(text|bytes)")
 WRITING_MODE = re.compile(r"[wax][bt]?")
 FILE_NAME = re.compile(r"\S*\.[A-Za-z]\w{0,7}")  # or the end of one, as in f"{name}.csv"
 # Packages and functions through which code can get at anything.
@@ -65,7 +66,8 @@ class Reads(NamedTuple):
         readers = {*filter(READER.fullmatch, map(_librarys_name, values))}
         readers |= READING_METHODS & attributes
         opens = sum(step.argval == "open" for step in steps if step.opname != "LOAD_CONST")
-        if 0 < opens <= sum(map(bool, map(WRITING_MODE.fullmatch, literals))):  # as for a log
+        writes = sum(map(bool, map(WRITING_MODE.fullmatch, literals))) if opens else 0
+        if 0 < opens <= writes:  # as for a log
             readers.discard("open")
 
         variables = {value.name for value in values if isinstance(value, Variable)}
@@ -74,6 +76,9 @@ class Reads(NamedTuple):
         paths = {text for text in inside if "/" in text or FILE_NAME.fullmatch(text)}
         unknown = {*filter(None, map(_unknown, nodes))}
         unknown |= {f"it uses {name} as it runs" for name in UNBOUNDED_ATTRIBUTES & attributes}
+        if readers and (writes or any(map(WRITER.fullmatch, attributes))):
+            readers.clear()  # no checksum could hold while it runs
+            unknown.add("it both reads and writes files as it runs")
         for library in filter(None, map(_native_file, values)):
             # Its state is hidden, but only the file can have set it: so all that it names counts.
             named = texts_in(sources.values())

@@ -1,8 +1,4 @@
-"""What Python source means, apart from its comments and layout, and where its parts now lie.
-
-A stored message outlives an edit that moves lines. So it quotes the code that it blames, and the
-quotation finds the line again.
-"""
+"""What Python source says, apart from its comments and layout."""
 
 import ast
 import bisect
@@ -12,7 +8,7 @@ import linecache
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType
@@ -22,7 +18,6 @@ from chainsweep.usercode.inspection.bytecode import code_within
 
 LONGEST_QUOTATION = 60
 PLACE = re.compile(r" \(([^()\n]+), line (\d+)\)")
-QUOTED_PLACE = re.compile(rf", in `([^`\n]+)`{PLACE.pattern}")
 
 
 def parsed(source: bytes) -> ast.Module | None:
@@ -117,44 +112,25 @@ def declares(path: Path, name: str) -> bool:
 
 
 def quoted(message: str, sources: Collection[Path]) -> str:
-    """Put the code at each "(model.py, line 8)" of a message in front of that place."""
+    """Put the code at each "(model.py, line 8)" of a message in front of that place.
+
+    A stored message outlives an edit that moves lines, and the quotation still finds the place.
+    """
 
     def quote(place: re.Match[str]) -> str:
-        there = (text for text, line in _pieces(place[1], sources) if line == int(place[2]))
-        return f", in `{text}`{place[0]}" if (text := next(there, "")) else place[0]
+        trees = (parsed_file(path) for path in sources if path.name == place[1])
+        there = [
+            node
+            for tree in trees
+            for node in ast.walk(tree)
+            if isinstance(node, ast.expr | ast.stmt) and not hasattr(node, "body")
+            if node.lineno == int(place[2])
+        ]
+        # A simple statement if the line begins one, and otherwise its outermost expression.
+        node = min(there, key=lambda at: isinstance(at, ast.expr), default=None)
+        return f", in `{_quotation(node)}`{place[0]}" if node else place[0]
 
     return PLACE.sub(quote, message)
-
-
-def moved_places(message: str, sources: Collection[Path]) -> dict[str, str]:
-    """Each quoted place of a message that is no longer right, with what it is now."""
-    moves = {}
-    for whole, place in {match[0]: match for match in QUOTED_PLACE.finditer(message)}.items():
-        quotation, name = place[1], place[2]
-        now = next((line for text, line in _pieces(name, sources) if text == quotation), None)
-        if now not in (None, int(place[3])):
-            moves[whole] = f", in `{quotation}` ({name}, line {now})"
-    return moves
-
-
-def relocated(message: str, moves: dict[str, str]) -> str:
-    return QUOTED_PLACE.sub(lambda place: moves.get(place[0], place[0]), message)
-
-
-def _pieces(name: str, sources: Collection[Path]) -> Iterator[tuple[str, int]]:
-    """The text and first line of each simple statement, and then of each expression.
-
-    A text that recurs is numbered, so that each stands for one place.
-    """
-    seen = Counter[str]()
-    for path in sources:
-        if path.name == name:
-            for node in sorted(
-                ast.walk(parsed_file(path)), key=lambda at: isinstance(at, ast.expr)
-            ):
-                if isinstance(node, ast.expr | ast.stmt) and not hasattr(node, "body"):
-                    seen[text := _quotation(node)] += 1
-                    yield text + f"  # copy {seen[text]}" * (seen[text] > 1), node.lineno
 
 
 def source_of(path: Path) -> bytes:

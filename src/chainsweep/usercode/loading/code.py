@@ -7,6 +7,7 @@ import random
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -25,10 +26,15 @@ from chainsweep.settings import (
     unknown,
 )
 from chainsweep.usercode.calling.crashes import naming_crashes
-from chainsweep.usercode.calling.faults import MisuseError
-from chainsweep.usercode.calling.function import Example, UserFunction, alike, outcome
+from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.calling.marshalling import read_only
-from chainsweep.usercode.diagnosis.doubts import Doubt, Reader, doubts_about, expects_blanks
+from chainsweep.usercode.diagnosis.doubts import (
+    Doubt,
+    Reader,
+    doubts_about,
+    expects_blanks,
+    remarks,
+)
 from chainsweep.usercode.diagnosis.integers import checking_integers
 from chainsweep.usercode.hashing.inputs import Inputs
 from chainsweep.usercode.hashing.values import state_of
@@ -40,10 +46,8 @@ from chainsweep.usercode.inspection.introspection import (
     refuse_shared_state,
     users_functions,
 )
-from chainsweep.usercode.inspection.syntax import meaning
 from chainsweep.usercode.loading.contract import Contract
-from chainsweep.usercode.loading.fingerprint import Fingerprint, sketch
-from chainsweep.usercode.loading.loader import LoadedFile, load, refuse_unseeded_values
+from chainsweep.usercode.loading.loader import FileMembers
 from chainsweep.usercode.loading.members import CACHED, Members
 
 MAY_GIVE_NAN = ("log_density", "grad_log_density", "value_and_grad")
@@ -75,102 +79,68 @@ class DataFile(Protocol):
         """Say that there is no such entry."""
 
 
+@dataclass(frozen=True, eq=False)
 class UserCode:
-    """A file, or the functions that one would define, with the keys of its entry.
+    """A file, or the functions that one would define, with the keys of its entry."""
 
-    `reader` is any object that stands for one reading of an experiment. Entries with the same
-    reader share one loading of the file. A worker loads the file when it first needs it.
-    """
+    code: FileMembers | Members
+    contract: Contract
+    keys: Mapping[str, Any]
+    typed_keys: tuple[str, ...]  # as opposed to those taken from the data
+    data: DataFile | None
+    reader: Reader | None
+    reading: str  # a random id for this reading of the experiment, shared by its workers
+    float_errors: Any  # NumPy's settings if the code is written to catch such errors, or else None
+    named: tuple[str, ...] = ()  # a model's parameters, which functions take by name
 
-    drivers_members: bytes | None  # pickled, and set only on a worker
-
-    def __init__(
-        self,
-        origin: Origin,
-        contract: Contract,
-        keys: Mapping[str, Any],
-        reader: object = None,
-    ) -> None:
-        self.origin, self.contract = origin, contract
-        self.path = origin.resolve() if isinstance(origin, Path) else None
-        self.folder = self.path.parent if self.path else Path.cwd()  # where relative paths start
-        self.title = origin.name if isinstance(origin, Path) else origin.title
-        self.keys = {key: _as_argument(value) for key, value in keys.items()}
-        self.data: DataFile | None = None
-        if isinstance(self.keys.get("data"), DataFile):
-            self.data = self.keys.pop("data")
-        self.reader = reader if isinstance(reader, Reader) else None
-        self.typed_keys = list(self.keys)  # as opposed to those taken from the data
-        self.named: tuple[str, ...] = ()  # a model's parameters, which functions take by name
-        self.reading = self.occasion = _readings.setdefault(reader or self, uuid.uuid4().hex)
-        self.integers_confirmed = False
-        self.remark = ""  # on its data, for when a function fails
-        self.has_state = False  # whether its calls leave something behind, as a setter does
-        self.uncompiled: dict[str, str] = {}  # the functions that run as plain Python, with why
-        self.unfit: dict[str, str] = {}  # those of them that do compile, but then misbehave
-        # A sweep settles these two: what runs' names call this code and its data, and those data.
-        self.stored_name = ""
-        self.expected: Fingerprint | None = None
-        self.source_hash = self.files_hash = ""  # of its file, and of that with its modules
-        if isinstance(origin, Members):
-            self.hashes = origin.hashes
-        else:
-            self.loaded = load(origin.resolve(), contract.names, self.reading)
-            refuse_unseeded_values(self.loaded, origin.resolve(), contract.names)
-            self.hashes, self.files_hash = self.loaded.hashes, self.loaded.files_hash
-            self.source_hash = meaning(self.loaded.sources[origin.resolve()])
-        for function in users_functions(reached(self.members.values())):
-            refuse_shared_state(function, self.title)
-        # Its calls ignore floating-point errors, unless it is written to catch them.
-        self.float_errors = np.geterr() if FLOAT_ERRORS & names_in(self.members.values()) else None
+    @classmethod
+    def load(
+        cls, origin: Origin, contract: Contract, keys: Mapping[str, Any], reader: object = None
+    ) -> Self:
+        """`reader` is any object that stands for one reading of an experiment."""
+        reading = _readings.setdefault(reader, uuid.uuid4().hex) if reader else uuid.uuid4().hex
+        code = FileMembers(origin, contract.names, reading) if isinstance(origin, Path) else origin
+        for function in users_functions(reached(code.members.values())):
+            refuse_shared_state(function, code.title)
+        keys = {key: _as_argument(value) for key, value in keys.items()}
+        data = keys.pop("data") if isinstance(keys.get("data"), DataFile) else None
+        reader = reader if isinstance(reader, Reader) else None
+        float_errors = np.geterr() if FLOAT_ERRORS & names_in(code.members.values()) else None
+        return cls(code, contract, keys, tuple(keys), data, reader, reading, float_errors)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {key: at for key, at in vars(self).items() if key not in ("loaded", "members")}
-        if self.path and "drivers_members" not in state:
-            state["drivers_members"] = self.loaded.pickled
-        return state | {"inputs": self.inputs, "data": None, "reader": None}
+        return vars(self) | {
+            "inputs": self.inputs,
+            "remark": self.remark,
+            "data": None,
+            "reader": None,
+        }
 
-    @cached_property
-    def loaded(self) -> LoadedFile:
-        """On a worker; the driver loads the file at once."""
-        assert self.path
-        loaded = load(self.path, self.contract.names, self.reading)
-        if loaded.files_hash != self.files_hash:
-            raise ChainError(
-                f"{self.title}, or a module that it imports, changed during the sweep; run it again"
-            )
-        loaded.has_state |= self.has_state
-        return loaded
+    @property
+    def title(self) -> str:
+        return self.code.title
 
-    @cached_property
+    @property
+    def path(self) -> Path | None:
+        return self.code.path
+
+    @property
     def members(self) -> dict[str, Any]:
-        """A worker that loads other values than the driver did takes the driver's.
-
-        Another CPU may round `X.T @ X` otherwise, and a database may have changed meanwhile.
-        """
-        if isinstance(self.origin, Members):
-            return self.origin.members
-        if all(
-            self.loaded.hashes.get(name, [""])[0] == at.held for name, at in self.hashes.items()
-        ):
-            return self.loaded.members
-        if not self.drivers_members:
-            raise ChainError(
-                f"{self.title} holds other values here than where the sweep was planned, and those"
-                " cannot be sent to workers, since something that it uses cannot be pickled"
-            )
-        return pickle.loads(self.drivers_members)
+        return self.code.members
 
     def refuse_unsendable(self) -> None:
         """Raise an InputError now if workers could not be given it."""
-        if isinstance(self.origin, Members):
-            _ = self.origin.pickled
+        if isinstance(self.code, Members):
+            _ = self.code.pickled
 
     @cached_property
     def inputs(self) -> dict[str, Inputs]:
         """What each member may read while it runs, as the driver found it."""
         keys = self.keys.values()
-        return {name: Inputs.now(at.reads, keys, self.folder) for name, at in self.hashes.items()}
+        return {
+            name: Inputs.now(at.reads, keys, self.code.folder)
+            for name, at in self.code.hashes.items()
+        }
 
     @property
     def files_read(self) -> set[Path]:
@@ -181,19 +151,19 @@ class UserCode:
 
         If that cannot be done, the hash is new at each reading, so that no run is reused.
         """
-        known = sorted(self.hashes.keys() & set(names))
-        parts = [[name, self.hashes[name].held, self.inputs[name].contents] for name in known]
+        known = sorted(self.code.hashes.keys() & set(names))
+        parts = [[name, self.code.hashes[name].held, self.inputs[name].contents] for name in known]
         return digest([parts, self.reading * bool(self.why_rerun(known))]) if known else ""
 
     @property
     def digest(self) -> str:
         """The hash of all its members, and of the whole file, which may configure a library."""
-        return digest([self.source_hash, self.hash_of(self.hashes)])
+        return digest([self.code.source_hash, self.hash_of(self.code.hashes)])
 
     def why_rerun(self, names: Iterable[str] | None = None) -> str:
         """A notice if some members, or any, cannot be hashed, and otherwise ""."""
-        for name in self.hashes if names is None else names:
-            if name in self.hashes and (cause := self.inputs[name].unknown):
+        for name in self.code.hashes if names is None else names:
+            if name in self.code.hashes and (cause := self.inputs[name].unknown):
                 return (
                     f"The runs of {self.title} are made again each time, since a change to"
                     f" {name} could go unseen: {cause}"
@@ -209,10 +179,6 @@ class UserCode:
                 " on this worker; run it again"
             )
 
-    insist_on_same_files = insist_unchanged
-    version = verbatim_digest = digest
-    held = property(lambda self: sketch([]))
-
     def functions(self) -> list[str]:
         """Those of the contract that it defines. An array named `mean` is only the user's data."""
         return [name for name in self.contract.functions if callable(self.members.get(name))]
@@ -222,7 +188,7 @@ class UserCode:
         """The Python files whose lines its messages may name, such as a script or a notebook's."""
         functions = users_functions(reached(self.members.values()))
         files = {Path(function.__code__.co_filename) for function in functions}
-        return sorted(files.union(self.loaded.sources if self.path else ()))
+        return sorted(files | {self.path} if self.path else files)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -258,17 +224,22 @@ class UserCode:
             if key not in given and item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)
         }
 
-    def take_data(self, wanted: Mapping[str, Any]) -> None:
-        """Make keys of the data's entries that some arguments name. A typed key comes first."""
+    def with_keys(self, keys: Mapping[str, Any]) -> Self:
+        return replace(self, keys={**self.keys, **keys})
+
+    def with_data(self, wanted: Mapping[str, Any]) -> Self:
+        """A copy with keys for the data's entries that some arguments name, unless typed."""
         if not self.data:
-            return
-        if "data" in wanted and "data" not in self.keys:
-            self.keys["data"] = self.data.whole()
+            return self
+        keys = dict(self.keys)
+        if "data" in wanted and "data" not in keys:
+            keys["data"] = self.data.whole()
         for key, default in wanted.items():
             # Code that takes the whole table does not expect a column to replace a default.
-            is_open = default is REQUIRED or "data" not in self.keys
-            if is_open and key not in (*self.keys, *self._provided) and self.data.has(key):
-                self.keys[key] = self.data.entry(key)
+            is_open = default is REQUIRED or "data" not in keys
+            if is_open and key not in (*keys, *self._provided) and self.data.has(key):
+                keys[key] = self.data.entry(key)
+        return self.with_keys(keys)
 
     @property
     def _provided(self) -> tuple[str, ...]:
@@ -287,15 +258,23 @@ class UserCode:
                 )
                 raise InputError("; ".join(hints + ([self.data.lacks(key)] if self.data else [])))
 
-    def check_keys(self, others: Iterable[str] = ()) -> None:
-        """Refuse a key that no function names, and then one that is needed but missing."""
+    def with_checked_keys(self, others: Iterable[str] = ()) -> Self:
+        """Take from the data all that functions name; then refuse an unknown or a missing key.
+
+        `others` are keys that the caller reads itself.
+        """
         declares = ["parameters"] * (bool(self.named) and callable(self.members["parameters"]))
         wanted = {name: self.arguments(name) for name in (*self.functions(), *declares)}
+        user = self
         for arguments in sorted(wanted.values(), key=lambda arguments: "data" not in arguments):
-            self.take_data(arguments)
+            user = user.with_data(arguments)
+        user._check_keys(wanted, tuple(others))
+        return user
+
+    def _check_keys(self, wanted: Mapping[str, Mapping[str, Any]], others: tuple[str, ...]) -> None:
         known = [key for each in wanted.values() for key in each if key not in self._provided]
         for key in self.typed_keys:
-            if key not in known:
+            if key not in (*known, *others):
                 raise InputError(f"{self.title}: {unknown('key', key, [*known, *others])}")
         for name, arguments in wanted.items():
             self.insist_on_keys(name, arguments)
@@ -315,8 +294,8 @@ class UserCode:
             key: read_only(value) if isinstance(value, np.ndarray) else value
             for key, value in values.items()
         }
-        reads_files = any(at.reads.reader for at in self.hashes.values())
-        folder = str(self.folder) if self.path or reads_files else None
+        reads_files = any(at.reads.reader for at in self.code.hashes.values())
+        folder = str(self.code.folder) if self.path or reads_files else None
         title = f"{name} of {self.title}" if name != self.title else name
         function = self.members[name]
         if self.float_errors:
@@ -327,13 +306,10 @@ class UserCode:
         """What in its data may be the cause if a function fails."""
         return doubts_about(self.keys, self.reader) if self.reader else []
 
-    def with_keys(self, keys: Mapping[str, Any]) -> Self:
-        """A copy, whose functions may compile differently."""
-        other = object.__new__(type(self))
-        fresh = {"keys": {**self.keys, **keys}, "uncompiled": {}, "unfit": {}}
-        vars(other).update(vars(self), **fresh)
-        vars(other).pop("inputs", None)
-        return other
+    @cached_property
+    def remark(self) -> str:
+        """What to add about its data to the message of a function that fails."""
+        return remarks([doubt for doubt in self.doubts() if doubt.entries])
 
     def _clear_caches(self) -> None:
         for value in reached(self.members.values()):
@@ -349,12 +325,6 @@ class UserCode:
                 with suppress(ChainError):
                     call()
 
-    def confirm_integers(self, calls: Iterable[Callable[[], Any]]) -> None:
-        """The same at a run's states, which may take other branches. One pass is enough."""
-        if not self.integers_confirmed:
-            self.check_integers(calls)
-            self.integers_confirmed = True
-
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
         """Watch trial calls, for whether they leave a state or use a global generator."""
@@ -365,29 +335,8 @@ class UserCode:
             yield
         if generators != _global_generators():
             raise InputError(f"{self.title} uses the global np.random: {SHARED_RANDOMNESS}")
-        self.has_state |= before != state_of(roots, is_librarys_object)
-        if self.path:
-            self.loaded.has_state |= self.has_state  # so other keys get a loading of their own
-
-
-@contextmanager
-def on_trial(remark: str = "") -> Iterator[None]:
-    """A breach of the contract is bad input. Any other exception fails only the runs it meets."""
-    with suppress(ChainError):
-        try:
-            yield
-        except MisuseError as error:
-            raise InputError(f"{error}{remark}") from None
-
-
-def try_twice(function: UserFunction, example: Example, is_log: bool = False) -> np.ndarray:
-    first, second = (outcome(function.into, example) for _ in range(2))
-    if not alike(first, second, is_log):
-        raise MisuseError(
-            f"{function.title} gives two results for one input: it must not use global variables"
-            " that change, nor random numbers (np.random) other than those of an `rng` argument"
-        )
-    return first
+        if before != state_of(roots, is_librarys_object):
+            self.code.note_state()
 
 
 def _global_generators() -> bytes:

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import pickle
 import sys
 import weakref
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.errors import InputError
+from chainsweep.errors import ChainError, InputError
 from chainsweep.settings import digest
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.faults import MisuseError, describe
@@ -34,6 +35,62 @@ OPTIONAL += ("value_and_grad",)
 
 _latest: dict[tuple[Path, tuple[str, ...]], tuple[str, "LoadedFile"]] = {}
 _seeded: set[str] = set()  # the hashes of files that held the same values twice
+
+
+class FileMembers:
+    """What a file defines, as the driver loaded it. A worker loads it again when it first needs it.
+
+    Those with the same `reading` of an experiment share one loading, unless calls change it.
+    """
+
+    drivers_members: bytes | None  # pickled, and set only on a worker
+
+    def __init__(self, path: Path, names: Names, reading: str) -> None:
+        self.title, self.path, self.names, self.reading = path.name, path.resolve(), names, reading
+        self.folder = self.path.parent  # where relative paths start
+        self.loaded = _load(self.path, names, reading)
+        _refuse_unseeded_values(self.loaded, self.path, names)
+        self.hashes, self.files_hash = self.loaded.hashes, self.loaded.files_hash
+        self.source_hash = meaning(self.loaded.sources[self.path])
+        self.has_state = False
+
+    def note_state(self) -> None:
+        """Record that a call was seen to change what it holds."""
+        self.has_state = self.loaded.has_state = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {key: at for key, at in vars(self).items() if key not in ("loaded", "members")}
+        if "drivers_members" not in state:
+            state["drivers_members"] = self.loaded.pickled
+        return state
+
+    @functools.cached_property
+    def loaded(self) -> "LoadedFile":
+        loaded = _load(self.path, self.names, self.reading)
+        if loaded.files_hash != self.files_hash:
+            raise ChainError(
+                f"{self.title}, or a module that it imports, changed during the sweep; run it again"
+            )
+        loaded.has_state |= self.has_state
+        return loaded
+
+    @functools.cached_property
+    def members(self) -> dict[str, Any]:
+        """A worker that loads other values than the driver did takes the driver's.
+
+        Another CPU may round `X.T @ X` otherwise, and a data file may have changed meanwhile.
+        """
+        here, there = (
+            {k: at.held for k, at in each.hashes.items()} for each in (self.loaded, self)
+        )
+        if here == there:
+            return self.loaded.members
+        if not self.drivers_members:
+            raise ChainError(
+                f"{self.title} holds other values here than where the sweep was planned, and those"
+                " cannot be sent to workers, since something that it uses cannot be pickled"
+            )
+        return pickle.loads(self.drivers_members)
 
 
 class LoadedFile:
@@ -106,7 +163,7 @@ def _counts(defined: dict[str, Any], name: str, names: Names) -> bool:
     return name in defined
 
 
-def load(path: Path, names: Names, reading: str) -> LoadedFile:
+def _load(path: Path, names: Names, reading: str) -> LoadedFile:
     """Run a file once for each reading of an experiment, since its data may change in between."""
     known, loaded = _latest.get(key := (path, tuple(names)), ("", None))
     if loaded is None or known != reading or loaded.has_state:
@@ -116,7 +173,7 @@ def load(path: Path, names: Names, reading: str) -> LoadedFile:
     return loaded
 
 
-def refuse_unseeded_values(loaded: LoadedFile, path: Path, names: Names) -> None:
+def _refuse_unseeded_values(loaded: LoadedFile, path: Path, names: Names) -> None:
     """Load a file that mentions random numbers again, and refuse it if it then holds others."""
     may_be_random = any(b"random" in text or b"rvs" in text for text in loaded.sources.values())
     if may_be_random and loaded.files_hash not in _seeded:

@@ -7,6 +7,7 @@ import pickle
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -22,9 +23,18 @@ CACHED = type(functools.cache(len))
 class Members:
     """Functions and constants, by the names that a file would give them."""
 
+    path = None
+    source_hash = files_hash = ""  # as `FileMembers` has them
+    has_state = False
+
     def __init__(self, members: Mapping[str, Any], title: str) -> None:
         self.members, self.title = dict(members), title
         self.hashes = member_hashes(self.members)
+        self.folder = Path.cwd()  # where relative paths start
+
+    def note_state(self) -> None:
+        """Record that a call was seen to change what it holds."""
+        self.has_state = True
 
     def takes(self, key: str) -> bool:
         """Whether any of its functions has a parameter of this name."""
@@ -45,7 +55,7 @@ class Members:
             ) from None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"title": self.title, "hashes": self.hashes, "pickled": self.pickled}
+        return vars(self) | {"members": None, "pickled": self.pickled}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, members=pickle.loads(state["pickled"]))

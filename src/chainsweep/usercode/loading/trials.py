@@ -1,15 +1,37 @@
-"""A target may keep things between calls, as a model object does, if no result depends on them."""
+"""Trial calls of a user's functions, which refuse a breach of the contract before any run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from chainsweep.errors import InputError
+from chainsweep.errors import ChainError, InputError
 from chainsweep.settings import Floats
-from chainsweep.usercode.calling.function import alike
+from chainsweep.usercode.calling.faults import MisuseError
+from chainsweep.usercode.calling.function import Example, UserFunction, alike, outcome
 from chainsweep.usercode.hashing.values import state_of
 from chainsweep.usercode.inspection.introspection import SHARED_STATE, is_any_object
 from chainsweep.usercode.loading.code import UserCode
+
+
+@contextmanager
+def on_trial(remark: str = "") -> Iterator[None]:
+    """A breach of the contract is bad input. Any other exception fails only the runs it meets."""
+    with suppress(ChainError):
+        try:
+            yield
+        except MisuseError as error:
+            raise InputError(f"{error}{remark}") from None
+
+
+def try_twice(function: UserFunction, example: Example, is_log: bool = False) -> np.ndarray:
+    first, second = (outcome(function.into, example) for _ in range(2))
+    if not alike(first, second, is_log):
+        raise MisuseError(
+            f"{function.title} gives two results for one input: it must not use global variables"
+            " that change, nor random numbers (np.random) other than those of an `rng` argument"
+        )
+    return first
 
 
 def refuse_memory_of_calls(
@@ -17,6 +39,7 @@ def refuse_memory_of_calls(
 ) -> None:
     """Call each function at x after different histories, and refuse any difference.
 
+    Code may keep things between calls, as a model object does, if no result depends on them.
     `answer` calls a function by name, and gives None for an exception.
     """
     wiggle = np.cos(np.arange(len(x))) * np.maximum(abs(x), 0.1)

@@ -1,19 +1,17 @@
-"""Comments and layout are no part of a run's name, and messages still name the right lines."""
+"""Comments and layout are no part of a run's name, and a message quotes the code that it blames."""
 
 import ast
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import write_experiment
 
-import chainsweep
 from chainsweep.experiment.load import load_experiment
 from chainsweep.store.results import Results
 from chainsweep.sweep.plan import Plan
 from chainsweep.usercode.hashing.values import state_of
-from chainsweep.usercode.inspection.syntax import meaning, moved_places, quoted, relocated
+from chainsweep.usercode.inspection.syntax import meaning, quoted
 
 MODEL = """import numpy as np
 from helper import square
@@ -49,7 +47,9 @@ def names(file):
     """Of its runs, and of its compiled code."""
     setup = (made := plan(file)).experiment.grid.setups[0]
     users = setup.target.user, setup.sampler.user
-    return list(made.stamps), [(user.version, state_of(user.members.values())) for user in users]
+    return list(made.stamps), [
+        (user.code.files_hash, state_of(user.members.values())) for user in users
+    ]
 
 
 @pytest.mark.parametrize("respell", RESPELLINGS)
@@ -73,28 +73,12 @@ def test_sources_mean_the_same_only_if_python_reads_them_alike(sources):
     assert len({meaning(source.encode()) for source in sources}) == len(trees)
 
 
-def test_a_quotation_finds_its_own_line_among_equal_ones(tmp_path):
-    source = "def f(x):\n    return g(x)\ndef h(x):\n    return g(x)\n"
-    (file := tmp_path / "m.py").write_text(source)
-    stored = quoted("NaN (m.py, line 4)", [file])
-    file.write_text("\n\n" + source)
-    assert relocated(stored, moved_places(stored, [file])).endswith("(m.py, line 6)")
+def test_a_message_quotes_its_statement_or_else_the_outermost_expression(tmp_path):
+    (file := tmp_path / "m.py").write_text("def f(x):\n    if g(x) > 1:\n        return g(x)\n")
+    assert quoted("NaN (m.py, line 3)", [file]) == "NaN, in `return g(x)` (m.py, line 3)"
+    assert quoted("NaN (m.py, line 2)", [file]) == "NaN, in `g(x) > 1` (m.py, line 2)"
+    assert quoted("NaN (other.py, line 2)", [file]) == "NaN (other.py, line 2)"
 
 
 def test_indentation_counts():
     assert meaning(b"if a:\n b()\n c()") != meaning(b"if a:\n b()\nc()")
-
-
-@pytest.mark.slow
-def test_a_stored_message_follows_its_line(study, capsys):
-    helper, results = study.parent / "helper.py", study.parent / "results"
-    text = "import numpy as np\ndef square(x, how):\n    return (x * x).sum() - np.sqrt(x[0])\n"
-    for blank in 0, 9:
-        helper.write_text("\n" * blank + text)
-        summary = chainsweep.run(study, results, workers=0)
-        place = f"(helper.py, line {3 + blank})"
-        assert place in np.ravel(summary["nan_place"])[0]
-        assert place in (results / "trial/runs.csv").read_text()
-        assert ("(helper.py, line 3)" in (results / "trial/report.html").read_text()) == (not blank)
-    said = capsys.readouterr().err
-    assert said.count("checking") == said.count("1 runs to do") == 1
