@@ -48,6 +48,10 @@ def test_the_metric_becomes_the_covariance_and_then_a_fixed_h_is_used(name, erro
     assert (state.counts[DENSITY_CALLS] > 0) == (name == "rwm")
 
 
+def test_h_keeps_within_a_samplers_range():
+    assert burn_in("ei_mala", steps=200)[0].search.step_size() == pytest.approx(2)
+
+
 def test_nuts_trees_deepen_as_the_time_doubles_until_a_quarter_of_burn_in():
     depths = {}
     burn_in("nuts", steps=1000, before_step=lambda t, s: depths.update({t: s.memory.max_depth[0]}))

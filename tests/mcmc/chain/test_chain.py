@@ -17,7 +17,7 @@ from chainsweep.mcmc.chain.chain import Chain, whole_trace
 from chainsweep.mcmc.chain.loop import advance
 from chainsweep.mcmc.chain.options import criterion_labels, default_level
 from chainsweep.mcmc.chain.probes import locate
-from chainsweep.mcmc.chain.start import starting_point
+from chainsweep.mcmc.chain.start import start_of, starting_point
 from chainsweep.mcmc.chain.trace import empty_trace
 from chainsweep.sweep.statistics import radial_check
 
@@ -137,7 +137,7 @@ def test_the_far_start_lies_at_three_times_the_criterion():
 
 def test_samplers_share_a_start_and_seeds_do_not():
     def start(sampler, seed):
-        return Chain(build_run(GAUSSIAN, sampler, seed), probed=False).state.current.x.tolist()
+        return start_of(build_run(GAUSSIAN, sampler, seed)).tolist()
 
     assert start("rwm", 1) == start("mala", 1) != start("rwm", 2)
 

@@ -35,8 +35,8 @@ def test_a_density_taken_for_the_trace_is_charged_only_if_the_sampler_asks(
 
 def test_seconds_are_cpu_time_less_that_of_the_criteria(monkeypatch):
     """The clocks are made up: a step takes one second, and a check of a state a hundred."""
-    running = Chain(build_run(GAUSSIAN, "pcn", burn_in=30, draws=50), probed=False)
-    running._loop = chain.loop.advance  # as plain Python; pCN accepts every step on a Gaussian
+    monkeypatch.setattr(chain.runner, "specialise", lambda loop, *examples: loop)  # plain Python
+    running = Chain(build_run(GAUSSIAN, "pcn", burn_in=30, draws=50), probed=False)  # always moves
     now, step, steepness = [0.0], chain.loop.move, chain.criteria.steepness
 
     def taking(seconds, function):

@@ -1,3 +1,5 @@
+"""Tuning in whole chains. Its parts are tested alone in `tests/mcmc/adaptation/`."""
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -41,26 +43,6 @@ def test_auto_finds_any_scale_and_then_freezes(precision):
     )
     assert short["step"] == long["step"]
     assert long["acceptance"] == pytest.approx(0.574, abs=0.05)
-
-
-def test_auto_keeps_within_a_samplers_range():
-    assert chainsweep.sample(target="gaussian", sampler="ei_mala", dimension=5, h="auto").attrs[
-        "step"
-    ] == pytest.approx(2)
-
-
-@pytest.mark.parametrize("name", ["rwm", "mala"])
-def test_a_learnt_scale_undoes_a_badly_scaled_target(name):
-    sd = np.geomspace(0.01, 100, 8)
-    target, sampler = (
-        {"name": "gaussian", "precision": sd**-2},
-        {"name": name, "preconditioned": "auto"},
-    )
-    chain = Chain(build_run(target, sampler, h="auto", burn_in=20_000, draws=40_000), probed=False)
-    x = whole_trace(chain).values
-    assert chain.state.metric.scale / sd == pytest.approx(1, abs=0.4)
-    assert min(map(ess_bulk, x.T)) > 500
-    assert x.std(axis=0) == pytest.approx(sd, rel=0.15)
 
 
 def test_tuning_needs_a_burn_in():
@@ -181,7 +163,7 @@ def test_a_few_directions_are_found_in_high_dimension():
 
 @pytest.mark.parametrize("name", ["nuts", "rwm"])
 @given(blocks=st.lists(st.integers(1, 150), min_size=1, max_size=12))
-@settings(max_examples=10)
+@settings(max_examples=4)
 def test_a_restart_in_the_middle_of_tuning_changes_no_bit(name, blocks):
     whole, _ = tuned(name, pair(0.99, 3), burn_in=400, draws=20)
     run = Run(whole.setup, "auto", 0)

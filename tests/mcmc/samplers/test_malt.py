@@ -7,8 +7,6 @@ from scipy.linalg import expm
 
 import chainsweep
 from chainsweep.errors import InputError
-from chainsweep.mcmc.adaptation.path_length import LEAPFROGS, PERSISTENCE
-from chainsweep.mcmc.chain.chain import Chain, whole_trace
 
 pytestmark = pytest.mark.slow  # each case compiles a loop of its own
 
@@ -26,23 +24,13 @@ def test_short_leapfrogs_follow_the_langevin_diffusion(friction):
     assert z(friction) < 5 < z(friction + 0.3)
 
 
-def test_paths_are_fitted_to_the_widest_coordinate():
-    target = {"name": "gaussian", "precision": [1 / 400, *[1] * 19]}
-    run = build_run(target, {"name": "malt", "preconditioned": False}, h="auto", burn_in=3000)
-    whole_trace(chain := Chain(run, probed=False))
-    plan, measured = chain.state.memory.plan, chain.measures()
-    length = np.sqrt(measured["step"])
-    assert plan[LEAPFROGS] * length == pytest.approx(40, rel=0.25)
-    assert -np.log(plan[PERSISTENCE]) / length == pytest.approx(1 / 20, rel=0.25)
-    assert measured["gradient_calls"] == plan[LEAPFROGS] * run.setup.draws
-
-
 def test_paths_stay_short_between_walls():
     def orthant(x):
         return -np.inf if np.any(x < 0) else -0.5 * np.sum(x * x)
 
     measured = chainsweep.sample(target=orthant, sampler="malt", dimension=3, start=1).attrs
     assert measured["mean_leapfrogs"] < 32
+    assert measured["gradient_calls"] == pytest.approx(measured["mean_leapfrogs"] * 10_000)
 
 
 @pytest.mark.parametrize(

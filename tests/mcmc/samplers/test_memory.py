@@ -7,14 +7,15 @@ from kernels import GAUSSIAN, build_run
 from chainsweep.mcmc.chain.chain import Chain, whole_trace
 from chainsweep.mcmc.chain.trace import empty_trace
 
-pytestmark = pytest.mark.slow  # each case compiles a loop of its own
+pytestmark = pytest.mark.slow  # each case compiles a loop, which `test_golden.py` shares
 
-FITTED_SLICE = {"name": "elliptical_slice", "preconditioned": "auto"}
+CASES = dict.fromkeys(["malt", "mclmc", "ula", "tempering"], GAUSSIAN)
+CASES["elliptical_slice"] = "cauchy"  # which has no Gaussian part, so one is fitted
 
 
-@pytest.mark.parametrize("sampler", ["malt", "mclmc", "ula", FITTED_SLICE, "tempering"], ids=str)
-def test_a_chain_that_is_restored_every_few_steps_has_the_same_draws(sampler):
-    run = build_run(GAUSSIAN, sampler, h="auto", burn_in=200, draws=60)
+@pytest.mark.parametrize(("sampler", "target"), CASES.items(), ids=list(CASES))
+def test_a_chain_that_is_restored_every_few_steps_has_the_same_draws(sampler, target):
+    run = build_run(target, sampler, dimension=3, h="auto", burn_in=200, draws=60)
     trace, rows, chain = empty_trace(run.setup, 60), 0, Chain(run, probed=False)
     while not chain.done:
         chain.block_steps = 11

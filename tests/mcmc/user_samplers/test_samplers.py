@@ -4,13 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import sweep
+from kernels import build_target
+from scipy import stats
 
 import chainsweep
+from chainsweep.compiler.simd.random import generator
 from chainsweep.errors import ChainError
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.chain.chain import Chain, whole_trace
 from chainsweep.mcmc.chain.trace import empty_trace
+from chainsweep.mcmc.pointwise import log_densities
 from chainsweep.store.checkpoints import Checkpoints
 
 pytestmark = pytest.mark.slow
@@ -117,15 +120,15 @@ def test_state_and_generator_resume_from_a_checkpoint(write, tmp_path):
     ("target", "h"),
     [("lasso", 0.5), ("inverse_problem", 0.02), ("cauchy", 1), ("perturbed_gaussian", 1)],
 )
-def test_a_users_sampler_works_on_every_built_in_target(write, tmp_path, target, h):
+def test_a_users_sampler_works_on_every_built_in_target(write, target, h):
     """Independent chains from exact draws have the exact mean, even where a tail is slow to mix."""
     keys = {"dimension": 10, "h": h, "seeds": 200, "burn_in": 0, "draws": 1000}
-    sampler = write("s.py", MALA.format(line=""))
-    summary = sweep(tmp_path, target=target, samplers=sampler, start="stationary", **keys).squeeze()
-    assert (summary.compiled == 1).all()
-    assert summary.acceptance.mean() > 0.2
-    error = np.hypot(summary.mean_lp.std() / 200**0.5, summary.exact_lp_se)
-    assert abs(summary.mean_lp.mean() - summary.exact_lp) < 5 * error
+    tree = sample(write("s.py", MALA.format(line="")), target, start="stationary", **keys)
+    assert all(tree.attrs["compiled"])
+    assert np.mean(tree.attrs["acceptance"]) > 0.2
+    built = build_target(target, dimension=10)
+    exact = log_densities(built, built.draw(generator("exact"), 10_000))
+    assert stats.ttest_ind(tree.sample_stats.lp.mean("draw"), exact, equal_var=False).pvalue > 1e-6
 
 
 @pytest.mark.parametrize("line", ["", "import math"])
