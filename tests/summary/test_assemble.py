@@ -114,7 +114,7 @@ def test_failed_pending_and_lost_runs(tmp_path):
     sweep(tmp_path, target="gaussian", samplers="rwm", h=1, dimension=2, **SHORT | {"seeds": 3})
     results = Results(tmp_path / "results")
     manifest = read_manifest(results.folder("trial"))
-    _, failed, lost = manifest["groups"][0]["runs"]
+    _, failed, lost = manifest["cells"][0]["runs"]
     manifest["failures"][failed] = {"cause": "it broke", "details": ""}
     results.run_path(lost).unlink()
     with pytest.raises(DamagedRunError, match="deleted or damaged"):

@@ -112,7 +112,7 @@ def is_from_another_release(manifest: Manifest) -> bool:
 
 
 def run_ids(manifest: Manifest) -> set[str]:
-    return {run for cell in manifest["groups"] for run in cell["runs"]}
+    return {run for cell in manifest["cells"] for run in cell["runs"]}
 
 
 def results_around(folder: Path, manifest: Manifest) -> Results:
@@ -135,7 +135,7 @@ def places_along_h(own: Sequence[Collection[float]]) -> int:
 
 def placed_runs(manifest: Manifest) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each run's id, and its place with the seed."""
-    for cell in manifest["groups"]:
+    for cell in manifest["cells"]:
         for seed, run_id in zip(manifest["axes"]["seed"], cell["runs"], strict=True):
             yield run_id, {**place_of(manifest, cell), "seed": seed}
 

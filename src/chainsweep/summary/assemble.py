@@ -69,7 +69,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
         dim: {value: at for at, value in enumerate(axes[dim])} for dim in [*cell_dims, "criterion"]
     }
     versions, curves = defaultdict(set), []
-    for cell in manifest["groups"]:
+    for cell in manifest["cells"]:
         facts, across = manifest["setups"][cell["setup"]], cell["across"] or {}
         place = place_of(manifest, cell)
         if is_sparse and "h" in place:
@@ -108,7 +108,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
     summary = xr.Dataset(measured | _methods(manifest), coords)
     longest = summary["draws_made"].max(["h", "seed"])
     summary["draws"] = summary["draws"].where(summary["budget"].isnull(), longest)
-    if "doublings" in manifest["groups"][0]:
+    if "doublings" in manifest["cells"][0]:
         summary["draws"] = 2 ** summary["doublings"] * summary["draws"]
     for name, meaning in declared.items():
         summary[name].attrs["description"] = meaning
@@ -121,7 +121,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
 def _own_step_sizes(manifest: Manifest) -> dict[str, dict[float, int]]:
     """Each sampler's in increasing order, with their positions."""
     own: dict[str, set[float]] = {label: set() for label in manifest["axes"]["sampler"]}
-    for cell in manifest["groups"]:
+    for cell in manifest["cells"]:
         if cell["h"] is not None:
             own[manifest["setups"][cell["setup"]]["place"]["sampler"]].add(cell["h"])
     return {label: {h: at for at, h in enumerate(sorted(steps))} for label, steps in own.items()}
@@ -156,7 +156,7 @@ def _all_axes(manifest: Manifest) -> dict[str, Any]:
         "criterion": list(dict.fromkeys(label for setup in setups for label in setup["criterion"])),
     }
     if setups[0]["coupling"]:
-        grids = ((cell["across"] or {}).get("time", [0]) for cell in manifest["groups"])
+        grids = ((cell["across"] or {}).get("time", [0]) for cell in manifest["cells"])
         axes["time"] = max(grids, key=len)  # each is a prefix of the longest
     return axes
 

@@ -139,7 +139,7 @@ def find_cell(manifest: Manifest, place: Mapping[str, Any]) -> CellRecord:
     wanted = {key: _label(value, axes[key]) for key, value in place.items() if value is not None}
     found = [
         cell
-        for cell in manifest["groups"]
+        for cell in manifest["cells"]
         if all(wanted.get(key, value) == value for key, value in place_of(manifest, cell).items())
     ]
     if len(found) == 1:
