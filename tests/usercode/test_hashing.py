@@ -82,6 +82,7 @@ HASHED = [
     ("from os import getenv", "float(getenv('LIMIT'))"),
     ("", "np.loadtxt('limit.txt') if x > 1e6 else 0"),
     ("", "float((HERE / 'limit.txt').read_text())"),
+    ("", "float(open({'x': 'limit.txt'}.get('x')).read()) + len('a')"),
     ("NAME = str(HERE / 'limit.txt')", "float(open(NAME).read())"),
 ]
 UNHASHABLE = [
@@ -160,12 +161,13 @@ def test_globals_are_hashed_in_a_file_and_in_doubt_elsewhere(study):
 
 
 def test_a_file_that_a_key_names_is_hashed_but_a_log_is_not(study):
-    reading, logging = ("", "np.loadtxt(x)"), ("", "print(x, file=open('limit.txt', 'a'))")
+    reading, logging = ("", "np.loadtxt(x)"), ("", "open('limit.txt', 'a', newline='')")
     before = study.code(*reading, table="limit.txt").digest, study.code(*logging).digest
     study.set(3.6)
     assert not study.code(*reading, table="limit.txt").why_rerun()
     assert study.code(*reading, table="limit.txt").digest != before[0]
     assert study.code(*logging).digest == before[1]
+    assert not study.code("", "(HERE / 'limit.txt').open(mode='w')").files_read
 
 
 def test_a_compiled_library_counts_by_its_file_and_by_all_that_may_have_set_its_state(study):

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from chainsweep.usercode.hashing.files import checksum
-from chainsweep.usercode.inspection.bytecode import ATTRIBUTE, Variable, instructions
+from chainsweep.usercode.inspection.bytecode import ATTRIBUTE, Step, Variable, instructions
 from chainsweep.usercode.inspection.introspection import (
     OPAQUE,
     Node,
@@ -65,9 +65,10 @@ class Reads(NamedTuple):
 
         readers = {*filter(READER.fullmatch, map(_librarys_name, values))}
         readers |= READING_METHODS & attributes
-        opens = sum(step.argval == "open" for step in steps if step.opname != "LOAD_CONST")
-        writes = sum(map(bool, map(WRITING_MODE.fullmatch, literals))) if opens else 0
-        if 0 < opens <= writes:  # as for a log
+        writes = [
+            _opens_to_write(steps, at) for at, step in enumerate(steps) if step.argval == "open"
+        ]
+        if writes and all(writes):  # as for a log
             readers.discard("open")
 
         variables = {value.name for value in values if isinstance(value, Variable)}
@@ -76,7 +77,7 @@ class Reads(NamedTuple):
         paths = {text for text in inside if "/" in text or FILE_NAME.fullmatch(text)}
         unknown = {*filter(None, map(_unknown, nodes))}
         unknown |= {f"it uses {name} as it runs" for name in UNBOUNDED_ATTRIBUTES & attributes}
-        if readers and (writes or any(map(WRITER.fullmatch, attributes))):
+        if readers and (any(writes) or any(map(WRITER.fullmatch, attributes))):
             readers.clear()  # no checksum could hold while it runs
             unknown.add("it both reads and writes files as it runs")
         for library in filter(None, map(_native_file, values)):
@@ -130,6 +131,17 @@ def _files_named(text: str, folders: set[Path]) -> set[Path]:
     name = os.path.expanduser(text)  # noqa: PTH111, since pathlib raises at text that is no path
     places = {folder / end for folder in folders for end in (name, name.lstrip("/"))}
     return set(filter(os.path.isfile, places))
+
+
+def _opens_to_write(steps: list[Step], at: int) -> bool:
+    """Whether `open`, which a step loads, is given a literal mode such as "w"."""
+    literals: list[Any] = []
+    for step in steps[at + 1 :]:
+        if "CALL" in step.opname and step.start == steps[at].start:
+            return any(map(WRITING_MODE.fullmatch, _texts(literals)))
+        is_literal = step.opname in ("LOAD_CONST", "LOAD_SMALL_INT", "KW_NAMES")
+        literals = [*literals, step.argval] if is_literal else []
+    return False
 
 
 def _is_store(text: str) -> bool:

@@ -34,15 +34,17 @@ class Step(NamedTuple):
 
     opname: str
     argval: Any
+    start: Any  # the line and column at which its expression begins
 
 
 def _steps(step: dis.Instruction) -> list[Step]:
     """Python 3.12 adds variants of LOAD_FAST, and 3.13 fuses two instructions on locals."""
+    start = step.positions and (step.positions.lineno, step.positions.col_offset)
     if kinds := re.findall("(?:LOAD|STORE)_FAST", step.opname):
-        return list(map(Step, kinds, step.argval if len(kinds) > 1 else [step.argval]))
-    if step.argrepr == "[]":  # Python 3.14's BINARY_OP
-        return [Step("BINARY_SUBSCR", None)]
-    return [] if step.opname in LAYOUT else [Step(step.opname, step.argval)]
+        names = step.argval if len(kinds) > 1 else [step.argval]
+        return [Step(kind, name, start) for kind, name in zip(kinds, names, strict=True)]
+    opname = "BINARY_SUBSCR" if step.argrepr == "[]" else step.opname  # 3.14's is a BINARY_OP
+    return [] if opname in LAYOUT else [Step(opname, step.argval, start)]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -105,7 +107,7 @@ def mentions(function: FunctionType) -> Iterator[tuple[str, Any]]:
     """
     local, steps = enclosed(function), instructions(function.__code__)
     name, value, imported = "", None, None
-    for at, (kind, word) in enumerate(steps):
+    for at, (kind, word, _) in enumerate(steps):
         if kind in ATTRIBUTE and _has_names(value) and hasattr(value, word):
             name, value = f"{name}.{word}", getattr(value, word)
             continue
