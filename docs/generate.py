@@ -11,7 +11,7 @@ import typer
 from scipy import special
 
 from chainsweep.cli import app
-from chainsweep.compiler.record import arrays, dispatch, operators
+from chainsweep.compiler.record import dispatch, operators
 from chainsweep.compiler.record.library import distributions, reductions, scipy_functions
 from chainsweep.compiler.record.stand_ins import BUILTINS
 from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS
@@ -199,7 +199,7 @@ def traced_functions() -> dict[str, list[str]]:
             if isinstance(getattr(module, name, None), np.ufunc):
                 found[module.__name__].add(name)
                 break
-    found["numpy.ndarray"] = arrays.MOVES | operators.FUNCTIONS
+    found["numpy.ndarray"] = operators.MOVES | operators.FUNCTIONS
     public = [name for name in BUILTINS if not name.startswith("_")]
     found["builtins"] = {name for name in public if BUILTINS[name] is not getattr(builtins, name)}
     return {module: sorted(found[module], key=str.lower) for module in sorted(found)}

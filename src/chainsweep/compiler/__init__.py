@@ -1,39 +1,33 @@
 """A compiler for users' densities: from plain NumPy to machine code, with the gradient.
 
-    program = trace(lambda x: -0.5 * np.sum((y - x[0]) ** 2), size=1)
-    program.function.value_and_grad(x, out)         # from Python, or from a compiled sampler
+    recording = record(lambda x: -0.5 * np.sum((y - x[0]) ** 2), 1, is_library)
+    recording.hash                                      # of the program and its constants
+    compile_density(recording).value_and_grad(x, out)   # from Python, or from a compiled sampler
 
 The function runs once for each path through its branches, on stand-ins for its arrays. Whatever
 involves only data is computed then, by NumPy itself. The rest is recorded, differentiated in
-reverse, and fused into SIMD loops that allocate nothing. Given the same data, the machine code
-gives the same bits on every CPU; but what NumPy works out from the data may differ in its last
-bit.
+reverse, and fused into SIMD loops that allocate nothing. A recording gives the same bits on every
+CPU, but what NumPy works out from the data while recording may differ in its last bit.
 
-docs/traced.md lists what is covered. It is generated from the tables named below.
+| Part                    | Its job                                                           |
+|-------------------------|-------------------------------------------------------------------|
+| `recording`, `program`  | the two steps: function to `Recording`, and that to machine code  |
+| `record/`               | runs the function; `library/` has all that docs/traced.md lists   |
+| `operations/`           | one record for each operation: its shape, its VJP and its code    |
+| `derive/`, `emit/`      | read those records, to add the gradient and to write LLVM's text  |
+| `graph/`                | nodes, arrays of them, and their frozen form                      |
+| `function`, `callbacks` | one C pointer, for machine code and for Python alike              |
+| `simd/`, `jit`, `cache` | the SIMD library and Numba's cache, which samplers use too        |
 
 A call that raises at some points only (`math.log`, a factorisation) is a branch, so an `except` for
-it runs; see `failures`. At a `raise` behind an `if`, a density is NaN, and any other function hands
-over to Python. The side of a branch or `where` that is not taken never reaches the value or the
-gradient. Both sides are computed, though, so each costs its time.
+it runs. Where the function itself raises, a density is NaN, and any other function hands over to
+Python. The side of a branch that is not taken is computed too, but never reaches a result.
 
-Anything else raises a `TraceError` that names the line, and `callback` can run it in Python. The
-same goes for a function past one of these limits:
+What is not covered raises a `TraceError` that names the line. So does passing a limit:
 
-- 256 paths through branches on the parameters. An early return adds one, but an `if` in a loop
-  doubles them at each turn, unless it is in a helper function that changes nothing outside
-  itself.
+- 256 paths. An early return adds one, but an `if` in a loop doubles them at each iteration, unless
+  it is in a helper function that changes nothing outside itself.
 - 150,000 operations. One on a whole array counts once, and one in a Python loop once for each
-  turn. A loop whose turns are all unlike is given up sooner, at five seconds' worth of code.
+  iteration. A loop whose iterations all differ is refused sooner, at five seconds of compiling.
 - 67 million entries in an array.
-
-The parts
----------
-- Recording: `paths`, `sandbox`, `stand_ins`, `tables`, `failures` and `arrays`.
-- What is covered: `ufuncs`, `numpy_functions`, `reductions`, `linear_algebra`, `scipy_functions`
-  and `distributions`. `signatures` reads a call's arguments for them.
-- The record: `graph`, and on it `entries`, `sums` and `matrices`.
-- Differentiation: `reverse`, with the table `derivatives`.
-- Code: `schedule`, `layout`, `emit`, `loops`, `segments`, `instructions`, `routines`, `bounded`
-  and `machine`.
-- Calling it: `function` and `callbacks`.
 """

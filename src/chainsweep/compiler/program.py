@@ -7,11 +7,11 @@ from chainsweep.compiler import callbacks
 from chainsweep.compiler.derive import reverse
 from chainsweep.compiler.emit import machine
 from chainsweep.compiler.emit import module as emit
+from chainsweep.compiler.errors import TraceError as TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.frozen import thaw
 from chainsweep.compiler.recording import Recording, in_own_context, record
-from chainsweep.compiler.recording import TraceError as TraceError
 
 Function = Callable[[Any], Any]
 

@@ -8,25 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from chainsweep.compiler.errors import TraceError as TraceError
 from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
 from chainsweep.compiler.graph.nodes import Untraceable
 from chainsweep.compiler.record.modules import python_would_raise
 from chainsweep.compiler.record.paths import ENTRY, Rejections, explore, place_of
 from chainsweep.compiler.record.sandbox import IsLibrary
-from chainsweep.errors import ChainsweepError
 
 Result = TypeVar("Result")
-
-
-class TraceError(ChainsweepError):
-    """A function cannot be traced. `place` is the user's file and line."""
-
-    def __init__(self, cause: str, place: str | None = None) -> None:
-        super().__init__(cause, place)
-        self.cause, self.place = cause, place
-
-    def __str__(self) -> str:
-        return f"{self.place}: {self.cause}" if self.place else self.cause
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,13 @@ Only the nodes that some outputs depend on are kept. They keep their order, whic
 of the additions in a gradient, and are numbered afresh.
 """
 
+import functools
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -16,36 +19,44 @@ from chainsweep.compiler.graph.nodes import CURRENT, Graph, Node, content_of
 from chainsweep.compiler.graph.tensors import Tensor
 
 
-class NodeId(NamedTuple):
+@dataclass(frozen=True)
+class NodeId:
     """Takes the place of a node inside another node's `value`."""
 
     id: int
 
 
-class FrozenArray(NamedTuple):
-    content: bytes
+@dataclass(frozen=True)
+class FrozenArray:
     dtype: str
     shape: tuple[int, ...]
+    hash: str
+    content: bytes = field(repr=False, compare=False)
 
-    def __repr__(self) -> str:
-        return f"{self.dtype}{self.shape}:{hashlib.sha256(self.content).hexdigest()}"
+
+# Equal arrays are one object, so that many recordings of the same data hold and pickle one copy.
+_arrays: WeakValueDictionary[str, FrozenArray] = WeakValueDictionary()
 
 
-class FrozenGraph(NamedTuple):
+@dataclass(frozen=True)
+class FrozenGraph:
     size: int  # of the input
     rows: tuple[tuple[str, tuple[int, ...], int, Any], ...]  # op, inputs, size and value
     outputs: FrozenArray
 
     def hash(self) -> str:
-        return hashlib.sha256(repr(tuple(self)).encode()).hexdigest()
+        return _hash(repr(self).encode())
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     """Apply a function to the leaves of nested tuples."""
-    if not isinstance(value, tuple) or isinstance(value, NodeId | FrozenArray):
-        return function(value)
-    items = [_mapped(function, item) for item in value]
-    return getattr(value, "_make", tuple)(items)
+    if isinstance(value, tuple):
+        return tuple([_mapped(function, item) for item in value])
+    return function(value)
 
 
 def _mentioned(value: Any) -> Iterator[Node]:
@@ -54,7 +65,7 @@ def _mentioned(value: Any) -> Iterator[Node]:
     elif isinstance(value, tuple):
         for item in value:
             yield from _mentioned(item)
-    elif isinstance(value, np.ndarray) and value.dtype == np.float64:
+    elif isinstance(value, np.ndarray) and t.varies(value):
         yield from t.sources_of(value)
 
 
@@ -73,22 +84,27 @@ def freeze(size: int, outputs: Tensor) -> FrozenGraph:
     shifts = np.zeros(len(graph.nodes), np.int64)
     shifts[[node.id for node in nodes]] = [(node.id - ids[node]) << t.PLACE_BITS for node in nodes]
 
+    hash_once = functools.cache(_hash)
+
     def frozen(leaf: Any) -> Any:
-        if isinstance(leaf, Node):
-            return NodeId(ids[leaf])
+        if leaf is None or isinstance(leaf, Node):
+            return leaf and NodeId(ids[leaf])
         if not isinstance(leaf, np.ndarray):
-            return int(leaf) if isinstance(leaf, np.integer) else leaf if leaf == leaf else math.nan
-        if t.varies(leaf):
+            number = leaf.item() if isinstance(leaf, np.generic) else leaf
+            return number if number == number else math.nan  # all NaNs have one repr
+        if t.varies(leaf):  # its entries name nodes by their old ids
             leaf, varying = leaf.copy(), t.varying(leaf)
             leaf.view(np.int64)[varying] -= shifts[t.split(leaf[varying])[0]]
-        return FrozenArray(content_of(leaf), leaf.dtype.str, leaf.shape)
+        content = content_of(leaf)
+        array = FrozenArray(leaf.dtype.name, leaf.shape, hash_once(content), content)
+        return _arrays.setdefault(repr(array), array)
 
     rows = [
         (
             node.op,
             tuple([ids[x] for x in node.inputs]),
             int(node.size),
-            None if node.value is None else _mapped(frozen, node.value),
+            _mapped(frozen, node.value),
         )
         for node in nodes[first:]
     ]
@@ -106,6 +122,5 @@ def thaw(frozen: FrozenGraph) -> Tensor:
         return nodes[leaf.id] if isinstance(leaf, NodeId) else leaf
 
     for op, inputs, size, value in frozen.rows:
-        value = None if value is None else _mapped(thawed, value)
-        graph.node(op, tuple([nodes[at] for at in inputs]), size, value)
+        graph.node(op, tuple([nodes[at] for at in inputs]), size, _mapped(thawed, value))
     return thawed(frozen.outputs)

@@ -50,7 +50,9 @@ def varying(tensor: Tensor) -> NDArray[np.bool_]:
 
 
 def varies(tensor: NDArray[Any]) -> bool:
-    return tensor.dtype == np.float64 and bool(varying(tensor).any())
+    if tensor.dtype != np.float64 or (tensor.size > 10_000 and not np.isnan(tensor.max())):
+        return False  # which is quicker to see for large data
+    return bool(varying(tensor).any())
 
 
 def finite_or_varying(tensor: Tensor) -> NDArray[np.bool_]:

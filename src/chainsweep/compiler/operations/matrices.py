@@ -94,7 +94,9 @@ def place(matrix: Tensor, by_rows: bool, lower: bool = False) -> tuple[Node, Pla
             if not (np.tril(wrong) if lower else wrong).any():
                 source, start = t.split(matrix[0, :1])
                 return graph.nodes[source[0]], Placement(int(start[0]), down, across)
-    flat = np.append(matrix, [0.0, 1.0][: 2 * (matrix.size < 2 or not t.varies(matrix))])
+    flat = matrix.reshape(-1)
+    if flat.size < 2 or (not t.varies(flat) and not flat.min() < flat.max()):
+        flat = np.append(flat, [0.0, 1.0])  # or else it would become a single number
     return t.gather(flat) if t.varies(flat) else graph.data(flat), Placement(0, columns, 1)
 
 

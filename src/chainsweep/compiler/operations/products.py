@@ -6,7 +6,7 @@ import numpy as np
 
 from chainsweep.compiler.emit.routines import counted, number
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import Node
+from chainsweep.compiler.graph.nodes import Node, immutable
 from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.operations import matrices as m
 
@@ -46,6 +46,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
+    a, b = immutable(a), immutable(b)  # so that a large constant is copied only once
     return _matmul(
         (a, b), (m.place(a, by_rows=False), m.place(b, by_rows=True)), *a.shape, b.shape[1]
     )

@@ -4,7 +4,6 @@ The user's data are wrapped too, since `data.dot(x)` and `data[0] = x` offer no 
 involves no parameter is handed to NumPy itself, and so keeps its meaning and costs nothing later.
 """
 
-import functools
 import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -15,7 +14,6 @@ import numpy as np
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import CURRENT, Node, refuse, where
 from chainsweep.compiler.graph.tensors import Tensor
-from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS, TESTS
 from chainsweep.compiler.record.wrappers import (
     ATOMS,
     NUMBERS,
@@ -29,7 +27,6 @@ from chainsweep.compiler.record.wrappers import (
 # Says which way a branch on a node goes.
 DECIDE: ContextVar[Callable[[Node], bool]] = ContextVar("decide")
 
-KEEP_BOOLEANS = {"absolute", "fmax", "fmin"}  # ufuncs that give booleans when given them
 UNKNOWN_LENGTH = (
     "an array is cut by a mask that depends on the parameters, and is then used in other ways than "
     "entry by entry or in a sum; np.where keeps its length"
@@ -154,33 +151,20 @@ def _unselected(value: Any, mask: "Traced") -> Any:
     return value if as_tensor(value).size == 1 else refuse(UNKNOWN_LENGTH)
 
 
-def apply_ufunc(name: str, *operands: Any) -> Any:
-    if name in ON_BOOLEANS and all(map(is_logical, operands)):
-        name = ON_BOOLEANS[name]
-    if name not in FORMULAS:
-        refuse(f"the function {name} is not covered")
-    logical = name in TESTS or (name in KEEP_BOOLEANS and all(map(is_logical, operands)))
-    return elementwise(FORMULAS[name], *operands, logical=logical)
-
-
 def _not_a_number(use: str) -> Callable[..., NoReturn]:
     return lambda *_: refuse(f"a value that depends on the parameters is used as {use}")
-
-
-# The methods that only move entries.
-MOVES = {"reshape", "ravel", "flatten", "transpose", "swapaxes", "squeeze", "copy", "repeat"}
-MOVES |= {"take", "diagonal", "T", "mT", "real", "conj", "conjugate"}
 
 
 class Traced(Wrapper):
     """An array, whose tensor may share memory with its views'. `logical` entries are 1.0 or 0.0.
 
-    `operators.py` adds its operators, its reductions and NumPy's protocols.
+    `operators.py` adds its operators, most of its methods and NumPy's protocols.
     """
 
     __slots__ = ("logical", "tensor")
     __array_priority__ = __pandas_priority__ = 10_000
     __hash__: Any = None
+    __getattr__: Callable[..., Any]
 
     def __init__(self, tensor: np.ndarray, logical: bool = False) -> None:
         self.tensor, self.logical = tensor, logical
@@ -263,31 +247,6 @@ class Traced(Wrapper):
             if before() is None:  # so no view holds on to it
                 return
         refuse(f"a value that depends on the parameters is stored in an array of {dtype}")
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("tensor", "node"):
-            raise AttributeError(name)
-        if name in MOVES:
-            found = getattr(self.tensor, name)
-            if not callable(found):
-                return self._like(found)
-            return functools.partial(self._move, found)
-        if is_traced(self):
-            if name in FORMULAS and type(self) is Number:  # as NumPy asks of an array of objects
-                return functools.partial(apply_ufunc, name, self)
-            if not hasattr(np.float64 if type(self) is Number else np.ndarray, name):
-                raise AttributeError(f"an array has no attribute {name!r}")
-            refuse(f".{name} of a value that depends on the parameters is not covered")
-        found = getattr(self.unwrapped(), name)
-        if callable(found):
-            return lambda *args, **kwargs: self.__array_function__(found, (), args, kwargs)
-        return wrapped(found)
-
-    def _move(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        orders = {x for x in (*args, *kwargs.values()) if type(x) is str}
-        if orders & {"A", "K"} and method.__name__ != "copy" and is_traced(self):
-            refuse("an order that depends on the layout in memory is not covered")
-        return self._like(method(*plain(args), **plain(kwargs)))
 
     @property
     def flat(self) -> Any:

@@ -13,20 +13,31 @@ from chainsweep.compiler.record import exceptions
 from chainsweep.compiler.record.arrays import (
     Number,
     Traced,
-    apply_ufunc,
     as_python,
     as_tensor,
     asarray,
     elementwise,
+    is_logical,
     is_traced,
     wrapped,
 )
+from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS, TESTS
 from chainsweep.compiler.record.wrappers import is_table, plain
 
 # What to call in place of a library's function when an argument depends on the parameters.
 HANDLERS: dict[Any, Callable[..., Any]] = {}
 # By a function's full name: takes its result and its arguments, and raises where it would have.
 FAILURES: dict[str, Callable[..., Any]] = {}
+KEEP_BOOLEANS = {"absolute", "fmax", "fmin"}  # ufuncs that give booleans when given them
+
+
+def apply_ufunc(name: str, *operands: Any) -> Any:
+    if name in ON_BOOLEANS and all(map(is_logical, operands)):
+        name = ON_BOOLEANS[name]
+    if name not in FORMULAS:
+        refuse(f"the function {name} is not covered")
+    logical = name in TESTS or (name in KEEP_BOOLEANS and all(map(is_logical, operands)))
+    return elementwise(FORMULAS[name], *operands, logical=logical)
 
 
 def fail_where(condition: Any, error: Exception) -> None:

@@ -1,22 +1,30 @@
-"""Give `Traced` its operators, its reductions and NumPy's protocols, which all use `dispatch`."""
+"""Give `Traced` its operators, its methods and NumPy's protocols, which all use `dispatch`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.graph.nodes import CURRENT
+from chainsweep.compiler.graph.nodes import CURRENT, refuse
 from chainsweep.compiler.record import exceptions
 from chainsweep.compiler.record.arrays import (
     Number,
     Traced,
-    apply_ufunc,
     as_python,
     is_native,
     is_traced,
+    wrapped,
 )
-from chainsweep.compiler.record.dispatch import checked_ufunc, dispatch, raise_all, run_handler
-from chainsweep.compiler.record.wrappers import is_table
+from chainsweep.compiler.record.dispatch import (
+    apply_ufunc,
+    checked_ufunc,
+    dispatch,
+    raise_all,
+    run_handler,
+)
+from chainsweep.compiler.record.ufuncs import FORMULAS
+from chainsweep.compiler.record.wrappers import is_table, plain
 
 BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
 BINARY |= {"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul}
@@ -29,6 +37,9 @@ OPERATORS = {
     f"__{name}__": (ufunc, False) for name, ufunc in (BINARY | COMPARISONS | UNARY).items()
 }
 OPERATORS |= {f"__r{name}__": (ufunc, True) for name, ufunc in BINARY.items()}
+# The methods that only move entries.
+MOVES = {"reshape", "ravel", "flatten", "transpose", "swapaxes", "squeeze", "copy", "repeat"}
+MOVES |= {"take", "diagonal", "T", "mT", "real", "conj", "conjugate"}
 # The methods that are NumPy's function of the same name.
 FUNCTIONS = {"sum", "prod", "mean", "var", "std", "max", "min", "any", "all", "cumsum", "cumprod"}
 FUNCTIONS |= {"dot", "trace", "clip", "round"}
@@ -79,8 +90,31 @@ def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
     return apply
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: dispatch(function, *args, **kwargs)
+def _attribute(self: Traced, name: str) -> Any:
+    if name.startswith("_") or name in ("tensor", "node"):
+        raise AttributeError(name)
+    if name in FUNCTIONS:
+        return functools.partial(dispatch, getattr(np, name), self)
+    if name in MOVES:
+        found = getattr(self.tensor, name)
+        if not callable(found):
+            return self._like(found)
+        return functools.partial(_move, self, found)
+    if is_traced(self):
+        if name in FORMULAS and type(self) is Number:  # as NumPy asks of an array of objects
+            return functools.partial(apply_ufunc, name, self)
+        if not hasattr(np.float64 if type(self) is Number else np.ndarray, name):
+            raise AttributeError(f"an array has no attribute {name!r}")
+        refuse(f".{name} of a value that depends on the parameters is not covered")
+    found = getattr(self.unwrapped(), name)
+    return functools.partial(dispatch, found) if callable(found) else wrapped(found)
+
+
+def _move(self: Traced, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    orders = {x for x in (*args, *kwargs.values()) if type(x) is str}
+    if orders & {"A", "K"} and method.__name__ != "copy" and is_traced(self):
+        refuse("an order that depends on the layout in memory is not covered")
+    return self._like(method(*plain(args), **plain(kwargs)))
 
 
 def _array_ufunc(self: Traced, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -98,7 +132,7 @@ def _round(self: Number, digits: int | None = None) -> Any:
 for _name, _member in {
     **{name: _operator(*row) for name, row in OPERATORS.items()},
     **{f"__i{name}__": _in_place(ufunc) for name, ufunc in BINARY.items()},
-    **{name: _method(getattr(np, name)) for name in FUNCTIONS},
+    "__getattr__": _attribute,
     "__array_ufunc__": _array_ufunc,
     "__array_function__": _array_function,
 }.items():

@@ -59,7 +59,8 @@ class Sandbox:
     """
 
     def __init__(self, is_library: IsLibrary, decorate: Callable[[FunctionType], Any]) -> None:
-        self.is_library, self.decorate = is_library, decorate
+        self.is_library = lambda names: not isinstance(names, Globals) and is_library(names)
+        self.decorate = decorate
         self._copies: dict[int, tuple[Any, Any]] = {}  # with the original, whose id must last
         self._globals: dict[int, Globals] = {}
         self._unfilled: list[tuple[CellType, CellType]] = []

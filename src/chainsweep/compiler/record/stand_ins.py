@@ -15,7 +15,6 @@ from chainsweep.compiler.record.arrays import (
     Number,
     Traced,
     TracedSelection,
-    apply_ufunc,
     as_python,
     asarray,
     entrywise,
@@ -25,7 +24,13 @@ from chainsweep.compiler.record.arrays import (
     unlabelled,
     wrapped,
 )
-from chainsweep.compiler.record.dispatch import HANDLERS, dispatch, emulate, run_handler
+from chainsweep.compiler.record.dispatch import (
+    HANDLERS,
+    apply_ufunc,
+    dispatch,
+    emulate,
+    run_handler,
+)
 from chainsweep.compiler.record.exceptions import FAIL
 from chainsweep.compiler.record.library.numpy_functions import choose, move
 from chainsweep.compiler.record.library.reductions import product, total

@@ -11,8 +11,8 @@ import numpy as np
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.operations import products, solvers
-from chainsweep.compiler.record.arrays import apply_ufunc, as_tensor, asarray, traced
-from chainsweep.compiler.record.dispatch import dispatch
+from chainsweep.compiler.record.arrays import as_tensor, asarray, traced
+from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
 from chainsweep.compiler.record.library.reductions import largest, product, sums_of_products, total
 from chainsweep.compiler.record.library.signatures import handles
 from chainsweep.compiler.record.wrappers import plain

@@ -15,7 +15,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from chainsweep.compiler.graph import nodes as graph
 from chainsweep.compiler.record.arrays import (
     Traced,
-    apply_ufunc,
     as_tensor,
     asarray,
     elementwise,
@@ -23,7 +22,7 @@ from chainsweep.compiler.record.arrays import (
     is_traced,
     traced,
 )
-from chainsweep.compiler.record.dispatch import dispatch
+from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
 from chainsweep.compiler.record.library.signatures import handles
 from chainsweep.compiler.record.wrappers import deep, plain
 

@@ -15,7 +15,6 @@ from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.operations import products
 from chainsweep.compiler.record.arrays import (
     TracedSelection,
-    apply_ufunc,
     as_tensor,
     asarray,
     elementwise,
@@ -23,7 +22,7 @@ from chainsweep.compiler.record.arrays import (
     is_traced,
     traced,
 )
-from chainsweep.compiler.record.dispatch import dispatch
+from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
 from chainsweep.compiler.record.library.numpy_functions import (
     broadcast_arrays,
     choose,

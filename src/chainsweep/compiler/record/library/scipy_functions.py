@@ -10,8 +10,8 @@ import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.operations import solvers
-from chainsweep.compiler.record.arrays import apply_ufunc, as_tensor, asarray, traced
-from chainsweep.compiler.record.dispatch import dispatch
+from chainsweep.compiler.record.arrays import as_tensor, asarray, traced
+from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
 from chainsweep.compiler.record.library import linear_algebra as la
 from chainsweep.compiler.record.library.numpy_functions import move
 from chainsweep.compiler.record.library.reductions import diff, logsumexp, shift_for_exp, total
