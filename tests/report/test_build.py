@@ -136,6 +136,7 @@ def test_biased_samplers_stand_apart_and_gibbs_goes_by_seconds(reported):
     ("name", "phrases"),
     [
         ("holed", ["gave NaN and were rejected", "ran uncompiled", "†", "tuned during burn-in"]),
+        ("holed", ["The density was run as plain Python."]),
         ("proved", ["1.23 1.60 inside", "sharper range only", "outside", "M2", "only sufficient"]),
         ("meeting", ["(total variation 0.25) is at most", "censored pairs"]),
         ("censored", ["no bound on the mixing time", "pairs did not meet", "∞"]),

@@ -142,3 +142,15 @@ def test_runs_of_different_lengths_are_each_drawn_whole(ax):
     ax.clear()
     chains.autocorrelation(runs, ax)
     assert ax.get_xlim() == (0, 10)
+
+
+def test_an_ensembles_autocorrelation_spans_the_memory_of_one_walker(summary, swept):
+    """Its ESS is that of all its walkers, so each of 8 needs 8 times the steps for one draw."""
+
+    def last_lag():
+        ax = plots.autocorrelation(summary, Figure().add_subplot(), results=swept("usual").parent)
+        return ax.get_xlim()[1]
+
+    alone = last_lag()
+    summary["walkers"][...] = 8
+    assert last_lag() == pytest.approx(8 * alone, abs=5)

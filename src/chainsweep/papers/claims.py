@@ -22,7 +22,7 @@ QUADRATURE_ERROR = 1e-6  # relative; the closed forms and quadratures are all be
 
 
 class Value(NamedTuple):
-    """The numbers that a statement allows, or that our evidence leaves open."""
+    """An interval: the values that a statement allows, or that are consistent with our result."""
 
     text: str
     low: float
@@ -70,7 +70,7 @@ def mean_of(values: ArrayLike) -> Value:
 
 
 def one_more_of(values: ArrayLike) -> Value:
-    """Where one more of these positive values would fall, to judge a published single run."""
+    """A log-normal prediction interval for one more value, to judge a published single run."""
     logs = np.log(np.ravel(values))
     count = len(logs)
     spread = logs.std(ddof=1) * math.sqrt(1 + 1 / count)

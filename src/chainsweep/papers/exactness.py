@@ -12,7 +12,7 @@ FALSE_ALARMS = 0.001  # for a whole table
 
 
 def errors(summary: xr.Dataset) -> xr.Dataset:
-    """Each error of the seeds' pooled draws, in its standard errors."""
+    """The z-scores of the pooled draws against the exact posterior."""
 
     def pooled_variance(error: xr.DataArray) -> xr.DataArray:
         return (error**2).mean("seed") / summary.sizes["seed"]
@@ -30,6 +30,7 @@ def errors(summary: xr.Dataset) -> xr.Dataset:
 
 
 def largest_by_chance(count: int) -> float:
+    """The Bonferroni limit for the largest of `count` absolute z-scores."""
     return float(-ndtri(FALSE_ALARMS / 2 / count))
 
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from chainsweep.errors import DamagedRunError
 from chainsweep.pipeline.display.terminal import Progress, if_slow, say
-from chainsweep.store.files import checksum
-from chainsweep.store.ledger import AGGREGATE, REPORTING, Record
-from chainsweep.store.manifests import read_manifest, results_around, run_ids
-from chainsweep.store.results import MANIFEST, REPLACED
+from chainsweep.store.ledger import AGGREGATE, REPORTING, StageFiles
+from chainsweep.store.manifests import manifests_checksum, read_manifest, results_around, run_ids
+from chainsweep.store.results import REPLACED
+from chainsweep.store.verification import damaged_runs
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,7 +38,7 @@ def sample(plan: "Plan", workers: "Workers", display: Progress) -> None:
     if changed:
         # Save edited outputs now, since Snakemake deletes a rule's outputs before it runs the rule.
         for stage in AGGREGATE, REPORTING:
-            Record(plan.folder, stage).set_aside_changed()
+            StageFiles(plan.folder, stage).set_aside_changed()
         _say_replaced(plan.folder, changed)
 
 
@@ -61,11 +61,10 @@ def aggregate(folder: Path) -> "xr.Dataset | None":
 
     Return the summary, unless it was there already.
     """
-    record, made_from = Record(folder, AGGREGATE), checksum(folder / MANIFEST)
+    record, made_from = StageFiles(folder, AGGREGATE), manifests_checksum([folder])
     if record.is_current(made_from):
         return None
     from chainsweep.summary.aggregate import save, summarise
-    from chainsweep.sweep.housekeeping import damaged_runs
 
     manifest = read_manifest(folder)
     results = results_around(folder, manifest)
@@ -92,7 +91,7 @@ def report(folder: Path, summary: "xr.Dataset | None" = None) -> None:
         return
     from chainsweep.report.build import write_report
 
-    _say_replaced(folder, Record(folder, REPORTING).changed())
+    _say_replaced(folder, StageFiles(folder, REPORTING).changed())
     with if_slow(f"{folder.name}: drawing its report"):
         write_report(folder, summary)
     _certify_page(folder, [folder])
@@ -102,7 +101,7 @@ def report_paper(paper: str, folder: Path, experiments: Sequence[Path]) -> None:
     """Write a paper's page in its folder, from the summaries in its experiments' folders."""
     from chainsweep.papers.build import write_paper
 
-    _say_replaced(folder, Record(folder, REPORTING).changed())
+    _say_replaced(folder, StageFiles(folder, REPORTING).changed())
     with if_slow(f"{paper}: drawing the paper's page"):
         write_paper(paper, folder)
     _certify_page(folder, experiments)
@@ -113,12 +112,14 @@ def is_current(folder: Path, stage: str, experiments: Sequence[Path] = ()) -> bo
 
     A paper's page is made from the manifests of its `experiments`.
     """
-    return Record(folder, stage).is_current(_manifests_checksum(experiments or [folder]))
+    return StageFiles(folder, stage).is_current(manifests_checksum(experiments or [folder]))
 
 
 def changed_outputs(folder: Path) -> list[str]:
     """The files of the summary and the report that were edited or damaged since we wrote them."""
-    return [name for stage in (AGGREGATE, REPORTING) for name in Record(folder, stage).changed()]
+    return [
+        name for stage in (AGGREGATE, REPORTING) for name in StageFiles(folder, stage).changed()
+    ]
 
 
 def _say_replaced(folder: Path, names: list[str]) -> None:
@@ -127,11 +128,7 @@ def _say_replaced(folder: Path, names: list[str]) -> None:
         say(f"Kept in {folder / REPLACED}, as damaged, edited or of an earlier release: {some}")
 
 
-def _manifests_checksum(folders: Sequence[Path]) -> str:
-    return "".join(checksum(folder / MANIFEST) or "" for folder in folders)
-
-
 def _certify_page(folder: Path, experiments: Sequence[Path]) -> None:
     """Record which manifests a page was made from, and which runs `gc` must keep for it."""
-    runs = {run for at in experiments for run in Record(at, AGGREGATE).runs}
-    Record(folder, REPORTING).certify(_manifests_checksum(experiments), runs)
+    runs = {run for at in experiments for run in StageFiles(at, AGGREGATE).runs}
+    StageFiles(folder, REPORTING).certify(manifests_checksum(experiments), runs)

@@ -13,10 +13,11 @@ from chainsweep.report.figures import charts, draws, monitors
 from chainsweep.report.formatting import clipped, listed, number, written
 from chainsweep.report.panels.chains import open_run
 from chainsweep.report.sentences import doubts
+from chainsweep.report.sentences.answer import sentences
 from chainsweep.report.sentences.methods import made_by, methods
-from chainsweep.report.tables import estimates
-from chainsweep.report.tables import listings as tables
-from chainsweep.report.terminal import sentences, terminal_text
+from chainsweep.report.tables import comparison, estimates
+from chainsweep.report.tables import samplers as tables
+from chainsweep.report.terminal import terminal_text
 from chainsweep.report.typesetting.page import Block, Listing, Section, write_page
 from chainsweep.report.typesetting.table import Table
 from chainsweep.report.view import View, records
@@ -30,30 +31,26 @@ MOST_WARNINGS, LONGEST_FILE = 8, 20_000
 def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
     """Report on an experiment, from its summary, its manifest and a few stored runs.
 
-    Parameters
-    ----------
-    folder : Path
-        The experiment's folder in the results.
-    summary : Dataset, optional
-        The summary that is stored there, if it is at hand. Reading it is a third of a small report.
+    Give the stored `summary` if it is at hand, since reading it is a third of a small report.
     """
     manifest = read_manifest(folder)
     view = View(read_summary(folder) if summary is None else summary)
     results = results_around(folder, manifest)
     posterior, lines = _posterior(view, manifest, results)
-    has_parameters = bool(manifest["setups"][0].get("parameters"))
+    has_parameters = bool(manifest["setups"][0]["parameters"])
     is_fit = bool(lines) and len({*view.methods.values()}) == 1 and not view.is_coupled
-    singles: list[Block] = [*charts.comparison(view), *tables.rankings(view)]
+    singles: list[Block] = [*charts.comparison(view), *comparison.in_answer(view)]
+    singles += [*tables.absent(view), *tables.rankings(view)]
     if not (has_parameters and len(view.cells) == 1):  # a lone point shows nothing
         singles += charts.overview(view)
-    errors: list[Block] = [*charts.errors(view), *tables.errors(view), *charts.biases(view)]
+    errors: list[Block] = [*charts.errors(view), *comparison.beside_answer(view)]
     pairs: list[Block] = [*tables.coupling(view), *charts.coupling(view)]
     sections = [
         *[posterior] * is_fit,
         Section("The answer", [*sentences(view), *(pairs or singles)]),
         Section("What needs attention", [_warnings(view), *tables.untrusted(view)]),
         Section("Single chains", singles if pairs else []),
-        Section("Error against the truth", errors),
+        Section("Error against the truth", [*errors, *charts.biases(view)]),
         *[posterior] * (not is_fit),
         Section("Scaling with dimension", [*charts.scaling(view), *tables.slopes(view)]),
         Section("Choice of step size", [*charts.tuning(view), *tables.admissible(view)]),
@@ -75,11 +72,11 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
 
 
 def _posterior(view: View, manifest: Manifest, results: Results) -> tuple[Section, list[str]]:
-    """The estimates of users' models and of their tables, for the page and for the terminal."""
+    """The estimates of users' models and regression data, as a section and as terminal lines."""
     targets = {at["place"].get("target"): at["target"] for at in manifest["setups"]}
     models = {at for at, keys in targets.items() if keys["name"] == "user"}
     fitted = models | {at for at, keys in targets.items() if keys.get("A") is not None}
-    parts = view.targets.items() or [(None, view)]
+    parts = view.targets.items()
     named = [part for at, part in parts if at in fitted or estimates.has_column_names(part)]
     title = "Estimates" if models else "Coefficients"
     if not named:
@@ -96,7 +93,7 @@ def _posterior(view: View, manifest: Manifest, results: Results) -> tuple[Sectio
 
 def _subtitle(view: View, manifest: Manifest) -> str:
     sizes = (counted(view.summary.sizes[dim], dim) for dim in ("sampler", "dimension", "seed"))
-    if view.targets:
+    if view.has_target_list:
         return f"{listed(sizes)} on {counted(view.summary.sizes['target'], 'target')}"
     return f"{listed(sizes)} on the target {manifest['setups'][0]['target_title']}"
 

@@ -22,7 +22,7 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def resolved(value: float, spread: float, is_rough: bool = False) -> str:
-    """With the digits that show a tenth of a spread, and at least three, or two if it is rough."""
+    """Round to a tenth of `spread`, but to at least three digits, or two if `is_rough`."""
     if not math.isfinite(value) or not 0 < spread < math.inf:
         return number(value) if spread or float(value).is_integer() else f"{value:.10g}"
     digits = min(max(_exponent(value or spread) - _exponent(spread) + 2, 3 - is_rough), 17)
@@ -42,7 +42,7 @@ def shown(value: Any) -> str:
 
 
 def clipped(text: str, most: int = LONGEST_LABEL) -> str:
-    """Whole, unless it is too long to be read at all. Then it loses its end."""
+    """Cut a text to `most` characters, with an ellipsis."""
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
@@ -67,18 +67,18 @@ def written(value: Any) -> str:
     """A setting as its user gave it. Only a power of √2, as `h: search` takes, is rounded."""
     if not isinstance(value, float):
         return str(value)
-    if is_odd_rung(value) or (math.frexp(value)[0] == 0.5 and value < 0.005):
+    if is_odd_power_of_root_2(value) or (math.frexp(value)[0] == 0.5 and value < 0.005):
         return f"{float(f'{value:.3g}'):g}"
     return MISSING if math.isnan(value) else f"{value:.10g}"
 
 
-def is_odd_rung(h: float) -> bool:
+def is_odd_power_of_root_2(h: float) -> bool:
     """Whether h is √2 times a power of 2, which no user types and every search tries."""
     return math.frexp(h)[0] == math.sqrt(2) / 2
 
 
 def estimate(value: float, error: float = math.nan, at_least: bool = False) -> str:
-    """With its standard error, both rounded where that error's second digit lies."""
+    """`value ± error`, both rounded to the error's second significant digit."""
     prefix = "≥ " if at_least and not math.isnan(value) else ""
     if not (math.isfinite(value) and 0 < error < math.inf):
         return prefix + number(value)

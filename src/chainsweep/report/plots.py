@@ -44,8 +44,8 @@ def _public(panel: Callable[..., None], draw: Callable[..., None] | None = None)
     def plot(summary: xr.Dataset, ax: Axes | None = None, **where: Any) -> Axes:
         settings = {option.name: where.pop(option.name, option.default) for option in options}
         view = View(summary)
-        for key in where.keys() - view.cell_keys:
-            raise InputError(unknown("keyword", key, [*settings, *view.cell_keys]))
+        if wrong := [key for key in where if key not in view.cell_keys]:
+            raise InputError(unknown("keyword", wrong[0], [*settings, *view.cell_keys]))
         view = view.where(**where)
         if ax is not None:
             draw(view, ax, **settings)

@@ -19,7 +19,7 @@ MARKS = {
 
 
 def ranked(view: View, table: pd.DataFrame | None = None) -> pd.DataFrame:
-    """The largest dimension first. In each: by calls, by seconds, the untrusted, the biased."""
+    """Sort by problem, largest dimension first; then by rank, with untrusted and biased last."""
     table = view.leading if table is None else table
     order = {key: pd.Index(view.values(key)).get_indexer(table[key]) for key in view.swept}
     order |= {"dimension": -table["dimension"]}
@@ -49,7 +49,7 @@ def best_h(row: Row) -> str:
 
 
 def efficiency(row: Row, per: str, kind: str = "best", error: bool = True) -> str:
-    """`kind` is "best" for a setup's, or "mean" for a cell's."""
+    """ESS per unit of cost. `kind` is "best" for the best h, cross-fitted, or "mean" for a cell."""
     value, spread = row[f"{kind}_ess_per_{per}"], row[f"{kind}_ess_per_{per}_se"]
     if not error:
         value, spread = float(f"{value:.3g}"), math.nan

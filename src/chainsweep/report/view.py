@@ -11,6 +11,7 @@ import xarray as xr
 
 from chainsweep.errors import InputError
 from chainsweep.report.formatting import listed, written
+from chainsweep.store.legacy import convert_summary
 from chainsweep.store.manifests import describe_place
 from chainsweep.store.packing import is_packed, packed
 from chainsweep.store.vocabulary import AXES, OWN_H, PER_PAIR, RESERVED_NAMES
@@ -22,21 +23,25 @@ RUN_DIMS = ("sampler", "dimension", "h", "seed")
 
 
 class View:
-    """Columns are named as in the summary. Added ones have a space, so no swept key can clash."""
+    """A summary, or a part of it, with a row of `cells` for each cell of the sweep.
+
+    Columns are named as in the summary. Added ones have a space, so no swept key can clash.
+    """
 
     def __init__(self, summary: xr.Dataset) -> None:
-        # A summary that was cut down with `sel` gets its axes back.
+        # `plots` may be given a summary that xarray opened, or cut down with `sel`.
         scalars = [name for name, values in summary.coords.items() if values.ndim == 0]
         axes = [name for name in scalars if name in (*AXES, "target") or name not in RESERVED_NAMES]
-        self.summary = packed(summary).expand_dims(axes)
+        self.summary = convert_summary(packed(summary).expand_dims(axes))
         self.is_packed = is_packed(self.summary)
         self.swept = [str(dim) for dim in self.summary["status"].dims if dim not in RUN_DIMS]
+        self.has_target_list = "target" in self.swept
         self.swept_within = [key for key in self.swept if key != "target"]  # within each target
         self.problem_keys = [*self.swept, "dimension"]
         self.setup_keys = ["sampler", *self.problem_keys]
         self.cell_keys = [*self.setup_keys, "h"]
         self.samplers = self.values("sampler")  # all of them, whatever `where` keeps
-        methods = self.summary.get("method", self.summary["sampler"]).transpose(..., "sampler")
+        methods = self.summary["method"].transpose(..., "sampler")
         # Each sampler's method. Colours follow this order, so `where` leaves it whole too.
         self.methods = dict(zip(self.samplers, methods.values.flat, strict=False))
         self.cells = self._tabulate()
@@ -96,12 +101,24 @@ class View:
         return part.keeping(part.cells[part.cells["dimension"] == dimensions.transform("max")])
 
     @cached_property
-    def targets(self) -> dict[str, "View"]:
-        """The part for each listed target on which a sampler can run; empty if there is no list."""
-        if "target" not in self.swept:
-            return {}
+    def targets(self) -> dict[str | None, "View"]:
+        """The part for each target on which a sampler can run. A single target has the key None."""
+        if not self.has_target_list:
+            return {None: self}
         present = set(self.cells["target"])
         return {name: self.where(target=name) for name in self.values("target") if name in present}
+
+    @property
+    def problem_axis(self) -> str:
+        """The x axis of a figure that compares the problems."""
+        return "target" if self.has_target_list else "dimension"
+
+    @property
+    def absent(self) -> pd.DataFrame:
+        """The samplers that cannot run on a problem, with `absent_reason`."""
+        reasons = self.summary["absent_reason"].reset_coords(drop=True)
+        rows = reasons.to_dataframe(dim_order=self.setup_keys).reset_index()
+        return rows[rows["absent_reason"] != ""]
 
     @cached_property
     def leading(self) -> pd.DataFrame:
@@ -165,12 +182,12 @@ class View:
     def describe(self, row: Row, *keys: str) -> str:
         return ", ".join(f"{key} = {written(row[key])}" for key in keys if pd.notna(row[key]))
 
-    def require(self, name: str) -> None:
-        if name not in self.summary:
-            raise InputError(f"this summary has no `{name}`; run its experiment to make it anew")
+    def has(self, name: str) -> bool:
+        """Whether the summary has any value of a variable."""
+        return name in self.summary and bool(self.summary[name].notnull().any())
 
     def _frame(self, columns: dict[Any, xr.Variable]) -> pd.DataFrame:
-        """A row for each cell that is in the grid, which may be a small part of all the places."""
+        """A row for each cell of the sweep, which may be few of the combinations of the axes."""
         variables = self.summary.variables
         in_grid = (variables["status"] != "absent").any("seed").transpose(*self.cell_keys).values
         places = dict(zip(self.cell_keys, np.nonzero(in_grid), strict=True))
@@ -200,12 +217,12 @@ def _over_seeds(summary: xr.Dataset) -> dict[Any, xr.Variable]:
     calls = runs["density_calls"] + runs["gradient_calls"]
     return {
         "acceptance": runs["acceptance"].mean("seed"),
-        "usual draws": _quantile(runs.get("draws_made", runs["draws"] + 0 * calls), 0.5),
+        "usual draws": _quantile(runs["draws_made"], 0.5),
         "usual calls": _quantile(calls, 0.5),
         "nan_count": runs["nan_count"].sum("seed"),
-        "divergences": runs.get("divergences", 0 * runs["nan_count"]).sum("seed"),
+        "divergences": runs["divergences"].sum("seed"),
         "is uncompiled": (runs["compiled"] == 0).any("seed"),
-        **{name: _quantile(runs[name], 0.5) for name in ("step", *paired)},
+        **{name: _quantile(runs[name], 0.5) for name in ("step", "walkers", *paired)},
         **_hits(slowest_hit(summary).variable),
     }
 
@@ -218,7 +235,7 @@ def _hits(times: xr.Variable) -> dict[Any, xr.Variable]:
 
 
 def _hit_is_bound(cells: pd.DataFrame) -> pd.Series:
-    """An outside sampler is first seen as burn-in ends, so a hit just then may be far earlier."""
+    """Another library's sampler hides its burn-in, so a hit at its end is an upper bound."""
     at_first_sight = (cells["sustained_hit"] == cells["burn_in"]) & (cells["burn_in"] > 0)
     return cells["is uncompiled"] & at_first_sight
 

@@ -38,7 +38,7 @@ def drift_and_distance() -> Topic:
     epsilon = theory.small_set_constant(_log_laplace, 1)
     bound, steps = theory.pcn_bound(PCN_H), np.arange(41)
     distance = theory.pcn_total_variation(PCN_H, START, steps)
-    # The largest gap in the mean of an |f| <= 1 is the integral of the densities' gap.
+    # The supremum over |f| <= 1 of the difference in E f is the L1 distance of the densities.
     x, memory = np.linspace(-10, 15, 100_001), 1 - PCN_H / 2
     gap = stats.norm.pdf(x, memory * START, math.sqrt(1 - memory**2)) - stats.norm.pdf(x)
     claims = [
@@ -106,7 +106,7 @@ def _log_rate(dimension: Floats) -> Floats:
 
 
 def rate_claims() -> list[Claim]:
-    """Those that need no chain."""
+    """The claims about the rate that need no chain."""
     dimensions = np.logspace(2, 9, 8)
     first, *later = -_log_rate(dimensions) / np.log(dimensions)
     return [

@@ -128,7 +128,7 @@ def _time_claims(chains: xr.Dataset, from_far: xr.Dataset) -> list[Claim]:
 
 
 def _failures(chains: xr.Dataset, sampler: str, q: float) -> Value:
-    """Over both scalings. A run that fails at its very end has its last failure there."""
+    """The range, over all runs, of the last step at which the criterion failed."""
     runs = _at_level(chains, q).sel(sampler=sampler)
     return span(np.minimum(runs.last_exit, runs.draws))
 

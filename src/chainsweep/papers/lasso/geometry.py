@@ -34,7 +34,7 @@ def _radius(degrees: ArrayLike) -> Floats:
 
 
 def radial_law() -> Topic:
-    # The paper gives the ray only through its r(θ).
+    # The paper gives r(θ) but not θ, so solve for it.
     angle = brentq(lambda degrees: _radius(degrees) - float(PUBLISHED_RADIUS), 90, 120)
     peak = minimize_scalar(
         lambda r: -theory.radial_density(*PLANE, _direction(angle), r), bounds=(0, 3)
@@ -95,7 +95,7 @@ def _mean_squares(rays: Floats, mass: Floats) -> tuple[Floats, Floats]:
     r = np.linspace(0, 30, 151)[:, None, None]
     along = np.trapezoid(r**2 * theory.radial_density(*system(), rays, r), r, axis=0)
     weighted = np.average(along, weights=mass)
-    # Linearised, so that the batches' spread is that of the ratio.
+    # The delta method, so that the spread over batches gives the ratio's standard error.
     return along.mean(axis=1), weighted + ((along - weighted) * mass).mean(axis=1) / mass.mean()
 
 

@@ -74,7 +74,7 @@ def partition_function(problem_seeds: np.ndarray) -> Topic:
 
 
 def _log_m(z: Floats | float) -> Floats:
-    """Of the least M with posterior ≤ M × prior, which is 2ᵖ/Z."""
+    """The log of the least M with posterior ≤ M × prior, which is 2ᵖ/Z."""
     return P * math.log(2) - np.log(z)
 
 

@@ -10,11 +10,11 @@ from chainsweep.pipeline.commands.outcome import closing_words, say_failures
 from chainsweep.pipeline.display.terminal import say, show
 from chainsweep.pipeline.folders.names import experiment_name, paper_experiments, paper_folder
 from chainsweep.settings import unknown
-from chainsweep.store.files import FORMAT, is_writable
+from chainsweep.store.files import is_writable
 from chainsweep.store.ledger import AGGREGATE
 from chainsweep.store.manifests import Manifest, read_manifest
 from chainsweep.store.results import SUMMARY, Results
-from chainsweep.sweep.housekeeping import damaged_outputs
+from chainsweep.store.verification import damaged_outputs
 
 
 def aggregate(files: Sequence[Path], results: Results) -> int:
@@ -63,8 +63,6 @@ def _built(
                 raise InputError(f"--results: {folder} is read-only, and {fault}")
             yield file, folder
             continue
-        if manifest["format_version"] < FORMAT:
-            _upgrade(file, results)
         with results.hold(manifest["name"], say):
             _finished_manifest(file, results)  # again: a sweep may have run before we had the lock
             summary = stages.aggregate(folder)
@@ -90,14 +88,3 @@ def _finished_manifest(file: Path, results: Results) -> Manifest:
 
 def _unsampled(file: Path, cause: str) -> InputError:
     return InputError(f"{file}: {cause}. Give `chainsweep sample` first")
-
-
-def _upgrade(file: Path, results: Results) -> None:
-    """An earlier format's statistics are recomputed from its stored draws, by the first stage."""
-    from chainsweep.pipeline.commands import sweeps
-    from chainsweep.pipeline.folders import planning
-
-    (plan,) = planning.plan_files([file], results)
-    if missing := plan.census().to_do:
-        raise _unsampled(file, f"an earlier release sampled it, and {missing} runs are to do")
-    sweeps.sample([file], sweeps.Options(results))

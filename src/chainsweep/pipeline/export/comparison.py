@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 CARRIED = "exported"  # the folder of an archive that holds its summary and report
 CONTENTS = f"{CARRIED}/study.json"
-NOT_NUMBERS = ("cpu", "run_id", "compiled", "nan_place")  # they say how and where runs were made
+# These say how and where the runs were made, so they are not compared.
+NOT_NUMBERS = ("cpu", "run_id", "compiled", "compiled_by", "nan_place")
 ROUNDING: dict[str, Any] = {"rtol": 1e-9, "atol": 1e-12}
 MOST_EXAMPLES = 8
 
@@ -72,6 +73,8 @@ def _other_values(here: "xr.Dataset", carried: "xr.Dataset") -> list[str]:
 
 
 def _difference(here: "xr.Dataset", then: "xr.DataArray") -> str:
+    if (then == "" if then.dtype.kind in "OTU" else then.isnull()).all():
+        return ""  # the release that exported it may not have measured this
     if (now := here.get(then.name)) is None:
         return "it is missing here"
     if now.sizes != then.sizes:

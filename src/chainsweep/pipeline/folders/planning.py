@@ -8,9 +8,9 @@ from chainsweep.experiment.load import Source, load_experiments
 from chainsweep.pipeline.bundle import PAPERS, is_bundled
 from chainsweep.pipeline.display.terminal import if_slow, say
 from chainsweep.pipeline.folders.names import experiment_name
-from chainsweep.store.files import FORMAT, nearest_existing
+from chainsweep.store.files import nearest_existing
 from chainsweep.store.ledger import claimed_runs
-from chainsweep.store.manifests import run_ids
+from chainsweep.store.manifests import is_from_another_release, run_ids
 from chainsweep.store.owners import (
     open_ledger,
     read_owner,
@@ -21,7 +21,7 @@ from chainsweep.store.owners import (
 )
 from chainsweep.store.results import REPORT, Results
 from chainsweep.store.sharing import register
-from chainsweep.sweep.housekeeping import damaged_outputs
+from chainsweep.store.verification import damaged_outputs
 from chainsweep.sweep.plan import Plan, check_room
 
 
@@ -50,10 +50,11 @@ def check_can_run(plans: list[Plan], results: Results) -> None:
 
 
 def _has_answer(plan: Plan) -> bool:
+    """Whether the folder holds an undamaged report of the experiment as it is now."""
     if not (plan.previous and plan.previous["finished"] and (plan.folder / REPORT).exists()):
         return False
-    is_older = plan.previous["format_version"] < FORMAT  # and may name the same runs otherwise
-    matches = plan.repeats_previous or (is_older and _has_same_text(plan))
+    is_other_release = is_from_another_release(plan.previous)  # its runs may have other ids
+    matches = plan.repeats_previous or (is_other_release and _has_same_text(plan))
     return matches and not any(damaged_outputs(plan.folder))
 
 
@@ -66,9 +67,9 @@ def check_folder(plan: Plan) -> None:
         refuse_foreign(plan.folder)
         if _holds_a_paper(plan):
             raise InputError(f"name: {plan.folder} holds a paper's page; choose another `name`")
-        if (rival := _rival(plan)) and not (plan.repeats_previous and _has_same_text(plan)):
+        if (other := _other_owner(plan)) and not (plan.repeats_previous and _has_same_text(plan)):
             raise InputError(
-                f"name: {name!r} is also the name of {rival}, whose results are in {plan.folder}."
+                f"name: {name!r} is also the name of {other}, whose results are in {plan.folder}."
                 " Give this one another `name`, or another results folder"
             )
 
@@ -83,7 +84,7 @@ def _has_same_text(plan: Plan) -> bool:
     return bool(plan.previous and plan.previous["text"] == plan.experiment.text)
 
 
-def _rival(plan: Plan) -> Path | None:
+def _other_owner(plan: Plan) -> Path | None:
     """The other file that made this folder, if it still exists and still goes by this name."""
     owner, file = read_owner(plan.folder), plan.experiment.file
     if not (owner and owner.file) or owner.file == real_place(file):
@@ -99,16 +100,17 @@ def _rival(plan: Plan) -> Path | None:
 
 def claim_folder(plan: Plan) -> None:
     """Record that a plan's folder is its file's. The caller holds the folder's lock."""
-    check_folder(plan)  # again, since another file may have been quicker
+    check_folder(plan)  # again: another file may have taken it before we had the lock
     folder, file = plan.folder, plan.experiment.file
     owner = read_owner(folder)
     open_ledger(folder)
     register(plan.results)
-    if _rival(plan):  # an exact copy, which may use the folder but does not take it
+    if _other_owner(plan):  # an exact copy, which may use the folder but does not take it
         return
-    is_older = not plan.previous or plan.previous["format_version"] < FORMAT  # and names no file
+    is_older = not plan.previous or is_from_another_release(plan.previous)  # it may name no file
     if real_place(file) not in (owner.file, Path(owner.last_seen)) if owner else is_older:
-        # A file that was moved and edited cannot be told from another study of the same name.
+        # This may be the same file, moved and edited, or another study of the same name. In case
+        # it is another, protect the earlier runs from `gc`.
         earlier = claimed_runs(folder) | (run_ids(plan.previous) if plan.previous else set())
         if dropped := earlier - run_ids(plan.manifest):
             say(

@@ -43,11 +43,14 @@ def truth(view: View) -> str:
     return " ".join(note for note, applies in notes.items() if applies.any())
 
 
-def absences(view: View, shown: View) -> str:
-    """Which of the methods that are `shown` cannot run on which targets, at any setting."""
+def targets(view: View, shown: View) -> str:
+    """For targets side by side: their dimension, and which of the methods `shown` they lack."""
+    if not view.has_target_list:
+        return ""
     ran = {(row["method"], row["target"]) for row in records(view.leading[["method", "target"]])}
     notes = []
     for method in dict.fromkeys(shown.methods.values()):
         if lacking := [target for target in view.values("target") if (method, target) not in ran]:
             notes.append(f"{method} cannot run on {listed(map(written, lacking), len(lacking))}")
-    return f"Absent: {'; '.join(notes)}." if notes else ""
+    absent = f" Absent: {'; '.join(notes)}." if notes else ""
+    return f"Each target is at its largest dimension.{absent}"

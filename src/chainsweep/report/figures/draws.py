@@ -17,9 +17,6 @@ from chainsweep.report.ranking import ranked
 from chainsweep.report.typesetting.fonts import literal
 from chainsweep.report.typesetting.page import Chart
 from chainsweep.report.typesetting.style import (
-    LEFT,
-    PAGE_WIDTH,
-    RIGHT,
     make_room,
     panels,
     room,
@@ -28,7 +25,8 @@ from chainsweep.report.typesetting.style import (
 from chainsweep.report.view import Row, View, records
 from chainsweep.store.results import Results
 
-CELLS_PER_FIGURE, MOST_CELLS, MOST_MARGINALS = 4, 12, 20
+ROWS, COLUMNS = 4, 3  # of a figure of chains
+MOST_CELLS, MOST_MARGINALS = 12, 20
 
 
 def posteriors(views: Sequence[View], results: Results) -> Iterator[Chart]:
@@ -44,7 +42,7 @@ def posteriors(views: Sequence[View], results: Results) -> Iterator[Chart]:
                 f" outermost 0.2% of the draws on each side are left out. {held(view, *keys)}"
             )
             draw = partial(_marginals, view, cells, names, results)
-            yield Chart(numbered("marginals", count), caption.strip(), draw)
+            yield Chart(numbered("marginals", count), caption, draw)
 
 
 def _marginals(view: View, cells: list[Row], names: list[str], results: Results) -> Figure:
@@ -64,75 +62,54 @@ def _marginals(view: View, cells: list[Row], names: list[str], results: Results)
 
 
 def best_cells(view: View, results: Results) -> Iterator[Chart]:
-    """Several panels for each sampler or, on each of several targets, a trace for each method."""
-    if len(view.targets) > 1:
-        yield from _traces_by_target(view, results)
-        return
-    cells, more = _best(view, "sampler")
-    kinds = [chains.trace, chains.autocorrelation, chains.ranks]
-    caption = (
-        "The slowest recorded coordinate in each sampler's best cell, for up to four seeds in"
-        " shades of its colour: the thinned trace, the autocorrelation, and the histogram of ranks,"
-        " which is flat if the seeds agree (a single seed is cut in two)."
-    )
-    if view.summary["radial_mean"].notnull().any():
-        kinds.append(chains.radial)
-        caption += " Last is the radial transform U, which is uniform under the target."
-    caption = f"{caption}{more} {held(view, *view.swept)}".strip()
-    for count, first in enumerate(range(0, len(cells), CELLS_PER_FIGURE), 1):
-        draw = partial(_inside, view, cells[first : first + CELLS_PER_FIGURE], results, kinds)
-        yield Chart(f"chains_{count}", caption, draw)
-
-
-def _traces_by_target(view: View, results: Results) -> Iterator[Chart]:
-    for count, part in enumerate(view.targets.values(), 1):
-        cells, more = _best(part.narrowed(*part.problem_keys), "method")
-        caption = (
-            "The thinned trace of the slowest recorded coordinate in each method's best cell, for"
-            f" up to four seeds in shades of its colour.{more} {held(part, *part.problem_keys)}"
+    """Several panels for each sampler or, with several targets, only a trace for each method."""
+    key, kinds, shown = "method", [chains.trace], "the thinned trace."
+    if len(view.targets) == 1:
+        key, kinds = "sampler", [chains.trace, chains.autocorrelation, chains.ranks]
+        shown = (
+            "the thinned trace, the autocorrelation, and the histogram of ranks, which is flat if"
+            " the seeds agree (a single seed is cut in two)."
         )
-        if cells:
-            yield Chart(f"chains_{count}", caption, partial(_traces, part, cells, results))
+        if view.has("radial_mean"):
+            kinds.append(chains.radial)
+            shown += " Last is the radial transform U, which is uniform under the target."
+    count, per_figure = 0, ROWS * max(COLUMNS // len(kinds), 1)
+    for part in view.targets.values():
+        fixed = view.swept if key == "sampler" else view.problem_keys
+        table = ranked(part.narrowed(*fixed)).dropna(subset="acceptance")
+        table = table.sort_values("is_best", ascending=False, kind="stable").drop_duplicates(key)
+        cells, more = records(table.head(MOST_CELLS)), len(table[MOST_CELLS:])
+        caption = (
+            f"The slowest recorded coordinate in each {key}'s best cell, for up to four seeds in"
+            f" shades of its colour: {shown} {held(part, *fixed)}"
+        ) + f" The ranking has {counted(more, f'more {key}')}." * bool(more)
+        for first in range(0, len(cells), per_figure):
+            count += 1
+            draw = partial(_chains, part, cells[first : first + per_figure], results, kinds)
+            yield Chart(f"chains_{count}", caption, draw)
 
 
-def _best(view: View, key: str) -> tuple[list[Row], str]:
-    """The first cell of each sampler or method in the ranking, and a note of any left out."""
-    table = ranked(view.narrowed(*view.swept)).dropna(subset="acceptance")
-    table = table.sort_values("is_best", ascending=False, kind="stable").drop_duplicates(key)
-    more = len(table[MOST_CELLS:])
-    note = f" The ranking has {counted(more, f'more {key}')}." if more else ""
-    return records(table.head(MOST_CELLS)), note
-
-
-def _inside(view: View, cells: list[Row], results: Results, kinds: list[Any]) -> Figure:
-    figure, axes = panels(len(cells) * len(kinds), len(kinds), height=0.95)
+def _chains(view: View, cells: list[Row], results: Results, kinds: list[Any]) -> Figure:
+    heading = {literal(tidied(at)): Line2D([], [], linestyle="none") for at in view.targets if at}
+    figure, axes = panels(len(cells) * len(kinds), max(len(kinds), COLUMNS), heading, height=0.9)
     for cell, first in zip(cells, range(0, len(axes), len(kinds)), strict=True):
         stored = chains.read_chains(view, cell, results)
         for kind, ax in zip(kinds, axes[first:], strict=False):
             widen(ax, left=0 if kind is chains.trace else 0.16)
             kind(stored, ax)
-        title = _title(cell, f"dimension = {cell['dimension']}")
-        axes[first].set_title(literal(title, PAGE_WIDTH - LEFT - RIGHT), loc="left")
+        inches = sum(map(room, axes[first : first + len(kinds)]))
+        axes[first].set_title(literal(_title(cell), inches), loc="left")
     make_room(figure)
     return figure
 
 
-def _traces(view: View, cells: list[Row], results: Results) -> Figure:
-    heading = literal(f"{tidied(cells[0]['target'])}, d = {cells[0]['dimension']}")
-    figure, axes = panels(len(cells), 3, {heading: Line2D([], [], linestyle="none")}, height=0.75)
-    for cell, ax in zip(cells, axes, strict=True):
-        chains.trace(chains.read_chains(view, cell, results), ax)
-        ax.set_title(literal(_title(cell), room(ax) + 0.2))
-    make_room(figure)
-    return figure
-
-
-def _title(cell: Row, *marks: str) -> str:
+def _title(cell: Row) -> str:
     notes = {
+        f"d = {cell['dimension']}": True,
         f"h = {written(cell['h'])}": not math.isnan(cell["h"]),
         "biased": cell["biased"],
         "uncompiled": cell["is uncompiled"],
         "not trusted": not cell["trusted"],
     }
-    details = ", ".join([*marks, *(note for note, applies in notes.items() if applies)])
-    return tidied(cell["sampler"]) + f": {details}" * bool(details)
+    details = ", ".join(note for note, applies in notes.items() if applies)
+    return f"{tidied(cell['sampler'])}: {details}"

@@ -34,7 +34,7 @@ LEAST_BURN_IN = 0.4  # of a panel's width
 PREFIX = "monitored_"  # of the summary's variables
 
 
-class Series(NamedTuple):
+class Monitored(NamedTuple):
     """One seed's values of one number."""
 
     steps: Floats  # from the start
@@ -45,7 +45,7 @@ def charts(view: View, results: Results) -> Iterator[Chart]:
     """A figure for each sampler that has a `monitor`, on each target at its largest dimension."""
     if not any(str(name).startswith(PREFIX) for name in view.summary.data_vars):
         return
-    parts = (part.narrowed(*part.problem_keys) for part in view.targets.values() or [view])
+    parts = (part.narrowed(*part.problem_keys) for part in view.targets.values())
     cells = [cell for part in parts for cell in records(part.leading) if _names(view, cell)]
     more = len(cells[MOST_FIGURES:])
     for count, cell in enumerate(cells[:MOST_FIGURES], 1):
@@ -79,7 +79,7 @@ def _figure(view: View, cell: Row, results: Results) -> Figure:
     return figure
 
 
-def read_series(run: StoredRun, name: str) -> Series:
+def read_series(run: StoredRun, name: str) -> Monitored:
     """A few hundred evenly spaced values from burn-in, and as many from the draws."""
     settings, warmup = run.attributes["settings"], run.warmup
     [after] = columns(run, Strip(f"sample_stats/{name}"))
@@ -88,10 +88,10 @@ def read_series(run: StoredRun, name: str) -> Series:
         (settings["burn_in"] + settings["thin"] * np.arange(1, len(after) + 1), after),
     ]
     thinned = [np.array(part)[:, :: len(part[0]) // TRACE_POINTS + 1] for part in parts]
-    return Series(*np.hstack(thinned))
+    return Monitored(*np.hstack(thinned))
 
 
-def monitor(seeds: list[Series], burn_in: float, colour: str, ax: Axes) -> None:
+def monitor(seeds: list[Monitored], burn_in: float, colour: str, ax: Axes) -> None:
     """One monitored number against the step, with burn-in shaded."""
     values = np.concatenate([seed.values for seed in seeds])
     if not (values := values[np.isfinite(values)]).size:

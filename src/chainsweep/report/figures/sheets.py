@@ -1,9 +1,8 @@
-"""Panels gathered into figures, so that no listed target is left out without a word."""
+"""How panels are arranged into figures. This decides how one target and a list of them differ."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,89 +12,113 @@ from matplotlib.lines import Line2D
 from chainsweep.report.formatting import listed, written
 from chainsweep.report.panels.marks import by_sampler
 from chainsweep.report.typesetting.page import Chart
-from chainsweep.report.typesetting.style import make_room, panels
+from chainsweep.report.typesetting.style import PAGE_WIDTH, PANEL_HEIGHT, make_room, panels
 from chainsweep.report.view import View
 
-Panel = Callable[[Axes], None]
+Panel = Callable[[View, Axes], None]
 Item = TypeVar("Item")
-MOST_PANELS, SMALL_PANEL = 12, 1.35
+MOST_ROWS, SMALL_PANEL = 4, 1.35  # with a panel for each target: rows a figure, and their inches
+MOST_TARGETS, MOST_POINTS = 8, 64  # along one x axis
 
 
-def sheet(
+class Quantity(NamedTuple):
+    """What `panel_per_problem` draws for each problem."""
+
+    name: str  # of its own figure; with "", it is drawn only for a single target
+    panel: Panel
+    applies: Callable[[View], Any] = bool  # whether a problem has anything to draw
+    title: str = ""  # the caption's first sentence
+    notes: str = ""
+    legend: Callable[[View], pd.DataFrame] = lambda part: part.cells  # the cells that it draws
+
+
+def panel_per_problem(
+    view: View,
+    quantities: Sequence[Quantity],
+    notes: str,
+    lack: str,
+    by_dimension: bool = True,
+    is_crowded: bool = False,
+) -> Iterator[Chart]:
+    """Figures that repeat a panel over the problems.
+
+    With a list of targets, each quantity has its own figure with a panel for each target. The
+    caption names the targets that are left out, for want of `lack`. With one target, the quantities
+    share a figure, in which `by_dimension` gives each a row of three dimensions.
+    """
+    if view.has_target_list:
+        figures = {each.name: [each] for each in quantities if each.name}
+        problems, height = list(view.targets.values()), SMALL_PANEL
+    else:
+        figures = {next(each.name for each in quantities if each.name): list(quantities)}
+        problems, height = _three_dimensions(view) if by_dimension else [view], PANEL_HEIGHT
+    for name, group in figures.items():
+        shown = [part for part in problems if any(each.applies(part) for each in group)]
+        sentences = dict.fromkeys([*(at.title for at in group), *(at.notes for at in group), notes])
+        caption = " ".join([*sentences, _left_out(view, shown, lack)])
+        for count, page in enumerate(pages(shown, MOST_ROWS * (1 if is_crowded else 3)), 1):
+            grid = [(each, part) for each in group for part in page if each.applies(part)]
+            legend = pd.concat(each.legend(part) for each, part in grid).sort_index(
+                ignore_index=True
+            )
+            layout = {"columns": 2 if len(page) in (2, 4) else 3, "height": height}
+            layout |= {"columns": 1, "page": PAGE_WIDTH} if is_crowded else {}
+            drawn = [(each.panel, part) for each, part in grid]
+            yield figure(view, numbered(name, count), caption, drawn, legend, **layout)
+
+
+def problems_on_x_axis(
     view: View,
     name: str,
     caption: str,
-    grid: Sequence[Panel],
-    columns: int = 3,
-    legend: pd.DataFrame | None = None,
+    row: Sequence[Panel],
+    legend: Callable[[View], pd.DataFrame] = lambda part: part.cells,
+    points: str = "sampler",
+) -> Iterator[Chart]:
+    """Figures whose x axis is `view.problem_axis`, with a point for each `sampler` or `method`."""
+    most = min(max(MOST_POINTS // view.cells[points].nunique(), 1), MOST_TARGETS)
+    for count, page in enumerate(pages(list(view.targets.values()), most), 1):
+        part = view.keeping(pd.concat(each.cells for each in page).sort_index())
+        wide = {"columns": 1, "height": 1.45, "page": min(PAGE_WIDTH, 2 + 1.5 * len(page))}
+        grid, layout = [(panel, part) for panel in row], wide if view.has_target_list else {}
+        yield figure(part, numbered(name, count), caption, grid, legend(part), **layout)
+
+
+def figure(
+    view: View,
+    name: str,
+    caption: str,
+    grid: Sequence[tuple[Panel, View]],
+    legend: pd.DataFrame,
     **layout: Any,
 ) -> Chart:
-    """One figure.
-
-    Parameters
-    ----------
-    view : View
-        What it shows.
-    name, caption : str
-        Its files' name, and its caption.
-    grid : sequence of functions
-        Each draws a panel on the axis that it is given.
-    columns : int
-        How many panels are in a row.
-    legend : DataFrame, optional
-        Cells whose samplers the legend names. Default: all the view's.
-    **layout
-        Further arguments of `style.panels`.
-    """
+    """One figure, whose legend names the samplers of some cells. `layout` goes to `panels`."""
 
     def draw() -> Figure:
-        named = by_sampler(view, view.cells if legend is None else legend)
-        handles = {style["label"]: Line2D([], [], **style) for _, style in named}
-        figure, axes = panels(len(grid), columns, handles, **layout)
-        for panel, ax in zip(grid, axes, strict=True):
-            panel(ax)
-        if len(view.targets) <= 1:
+        handles = {style["label"]: Line2D([], [], **style) for _, style in by_sampler(view, legend)}
+        drawn, axes = panels(len(grid), legend=handles, **layout)
+        for (panel, part), ax in zip(grid, axes, strict=True):
+            panel(part, ax)
+        if len(view.targets) == 1:
             _share_ranges(axes)
-        make_room(figure)
-        return figure
+        make_room(drawn)
+        return drawn
 
-    return Chart(name, " ".join(caption.split()), draw)
+    return Chart(name, caption, draw)
 
 
-def by_target(
-    view: View,
-    name: str,
-    caption: str,
-    panel: Callable[[View, Axes], None],
-    shown: Callable[[View], Any],
-    lack: str,
-    legend: Callable[[View], pd.DataFrame] = lambda part: part.cells,
-) -> Iterator[Chart]:
-    """Figures with a panel for each listed target.
+def _three_dimensions(view: View) -> list[View]:
+    """The smallest, the middle one and the largest."""
+    view = view.narrowed(*view.swept)
+    values = sorted(set(view.cells["dimension"]))
+    chosen = sorted({values[0], values[len(values) // 2], values[-1]})
+    return [view.where(dimension=dimension) for dimension in chosen]
 
-    Parameters
-    ----------
-    view : View
-        What they show.
-    name, caption : str
-        The first figure's name, and the caption of each.
-    panel : function
-        Draws one target's part of the view on an axis.
-    shown : function
-        Whether a target's part has anything to draw.
-    lack : str
-        What the other targets lack, for the caption that names them.
-    legend : function
-        From a part to the cells whose samplers the legend names.
-    """
-    parts = {target: part for target, part in view.targets.items() if shown(part)}
-    if others := [target for target in view.values("target") if target not in parts]:
-        caption += f" Left out, for want of {lack}: {listed(others, len(others))}."
-    for count, page in enumerate(pages(list(parts.values()), MOST_PANELS), 1):
-        grid = [partial(panel, part) for part in page]
-        named = pd.concat(map(legend, page)).sort_index()
-        columns = 2 if len(page) in (2, 4) else 3
-        yield sheet(view, numbered(name, count), caption, grid, columns, named, height=SMALL_PANEL)
+
+def _left_out(view: View, shown: list[View], lack: str) -> str:
+    targets = view.values("target") if view.has_target_list else []
+    others = [target for target in targets if view.targets.get(target) not in shown]
+    return f"Left out, for want of {lack}: {listed(others, len(others))}." if others else ""
 
 
 def pages(items: list[Item], most: int) -> list[list[Item]]:

@@ -1,1 +1,1 @@
-"""Functions that each draw on one Matplotlib axis. `plots` makes them public."""
+"""Functions that each draw on one Matplotlib axis. `plots` reuses their docstrings."""

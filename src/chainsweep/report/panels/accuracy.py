@@ -1,7 +1,4 @@
-"""Panels that hold the samplers against the truth.
-
-Each panel's docstring also heads that of its function in `plots`.
-"""
+"""Panels that compare the samplers with the truth."""
 
 import math
 from typing import Any
@@ -12,15 +9,7 @@ from matplotlib.axes import Axes
 
 from chainsweep.diagnostics.error import LOW_ERROR
 from chainsweep.errors import InputError
-from chainsweep.report.panels.marks import (
-    ARROW_UP,
-    STACKED,
-    by_sampler,
-    draw,
-    finish_log,
-    name_problem,
-    on_edge,
-)
+from chainsweep.report.panels import marks
 from chainsweep.report.typesetting.style import GREY, log_scale
 from chainsweep.report.view import Row, View, records
 from chainsweep.summary.scaling import student
@@ -39,11 +28,11 @@ def error(view: View, ax: Axes) -> None:
     """
     view = _one_problem(view, ax)
     cells, costs = most_accurate(view), view.summary["cost"].values
-    lines = list(by_sampler(view, cells))
+    lines = list(marks.by_sampler(view, cells))
     for count, (rows, style) in enumerate(lines):
         [cell] = records(cells.loc[rows])
         _error_curve(view, ax, cell, costs, style, stagger=(count + 0.5) / len(lines))
-    finish_log(ax, "squared error", "no error is measured")
+    marks.finish_log(ax, "squared error", "no error is measured")
     ax.set_xlabel("calls after burn-in")
     if not lines:
         return
@@ -65,7 +54,7 @@ def most_accurate(view: View) -> pd.DataFrame:
 
 
 def by_accuracy(cells: pd.DataFrame) -> pd.DataFrame:
-    """The summary's own choice first. The rest of the order matters if that has been cut away."""
+    """Sort cells by error: the summary's best first, then others, in case `where` dropped it."""
     order = ["is_best_by_error", "calls_to_low_error", "final_squared_error"]
     return cells.sort_values(order, ascending=[False, True, True], kind="stable")
 
@@ -76,7 +65,7 @@ def _error_curve(
     place = cell | {"sampler": cell["best setting"]}
     median, runs = (view.runs(place, name) for name in ("median_squared_error", "squared_error"))
     known = ~np.isnan(median)
-    # A cost below one step's stands for that whole step, which would flatter an ensemble.
+    # Skip costs below one step's: they show the error after a whole step, flattering an ensemble.
     known &= costs >= min(cell["usual calls"] / cell["usual draws"], costs[known][-1])
     runs = runs[~np.isnan(runs).all(axis=1)][:, known]
     if len(runs) > 1:
@@ -88,8 +77,8 @@ def _error_curve(
     if median[known][-1] > LARGEST_ERROR / 2:  # the panel shows little or none of it
         x = costs[known][min(int((0.6 + 0.4 * stagger) * known.sum()), known.sum() - 1)]
         colour = style["color"]
-        on_edge(ax, x, 0.93, "above", color=colour, marker=ARROW_UP, ms=14, mew=0.8)
-        on_edge(ax, x, 0.93, "above", color=colour, marker=style["marker"], ms=3.5)
+        marks.on_edge(ax, x, 0.93, "above", color=colour, marker=marks.ARROW_UP, ms=14, mew=0.8)
+        marks.on_edge(ax, x, 0.93, "above", color=colour, marker=style["marker"], ms=3.5)
 
 
 def _tuning_costs(ax: Axes, cells: pd.DataFrame, lines: list[Any]) -> None:
@@ -102,7 +91,7 @@ def _tuning_costs(ax: Axes, cells: pd.DataFrame, lines: list[Any]) -> None:
     for count, (cost, style) in enumerate(costs):
         below = sum(abs(math.log(cost / other)) < near for other, _ in costs[:count])
         hollow = {"marker": style["marker"], "ms": 3.5, "mfc": "w", "mew": 0.8}
-        on_edge(ax, cost, STACKED * below, "tuning", color=style["color"], **hollow)
+        marks.on_edge(ax, cost, marks.STACKED * below, "tuning", color=style["color"], **hollow)
 
 
 def bias(view: View, ax: Axes) -> None:
@@ -131,9 +120,9 @@ def _biases(view: View, ax: Axes, against: str) -> None:
     is_noise = ~(low > floor) | (cells["total_ess"] < LEAST_ESS)
     value = cells["squared_bias"].mask(is_noise, np.maximum(high, floor))
     rounded = cells["step"].map(lambda h: float(f"{h:.3g}"))  # a tuned h may label a tick
-    cells = cells.assign(**{"trusted": True, "step size": rounded})  # the truth is the judge
-    draw(view, ax, cells, against, value, [low, high], at_most=is_noise)
-    finish_log(ax, "squared bias", "it needs two seeds\nand a step size")
+    cells = cells.assign(**{"trusted": True, "step size": rounded})  # no marker is hollow
+    marks.draw(view, ax, cells, against, value, [low, high], at_most=is_noise)
+    marks.finish_log(ax, "squared bias", "it needs two seeds\nand a step size")
     if value.count():
         _low_error_line(ax)
         if against != "target":  # each of which has a floor of its own
@@ -141,11 +130,10 @@ def _biases(view: View, ax: Axes, against: str) -> None:
 
 
 def _one_problem(view: View, ax: Axes) -> View:
-    view.require("truth")
     view = view.narrowed(*view.problem_keys)
     if (view.cells["truth"] == "").all():
         raise InputError("this needs a target with exact moments, exact draws or a `reference`")
-    name_problem(ax, view.cells)
+    marks.name_problem(ax, view.cells)
     return view
 
 

@@ -1,7 +1,4 @@
-"""Panels that look inside one cell, at its stored runs.
-
-Each panel's docstring also heads that of its function in `plots`.
-"""
+"""Panels that look inside one cell, at its stored runs."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -70,7 +67,7 @@ def read_chains(view: View, cell: Row, results: Results) -> Chains:
     if len(finished := _finished(view, cell)) == 0:
         raise InputError(f"{view.describe(cell, *view.cell_keys)} has no finished run to draw")
     ess = view.runs(cell, "ess_bulk")[finished].mean(axis=0)
-    ess[0] = 0 if np.isnan(ess).all() else ess[0]  # a discrete chain may rest in all of them
+    ess[0] = 0 if np.isnan(ess).all() else ess[0]  # a discrete chain may never move
     position, columns, radial = int(np.nanargmin(ess)), [], []
     stride = -(-int(cell["draws"] // cell["thin"]) // MOST_DRAWS)
     for run in first_runs(view, cell, results):
@@ -80,7 +77,7 @@ def read_chains(view: View, cell: Row, results: Results) -> Chains:
         view.runs(cell, "coordinate_name")[position],
         columns,
         int(cell["thin"]) * stride,
-        cell["usual draws"] * cell.get("walkers", 1) / max(ess[position], 1),
+        cell["usual draws"] * cell["walkers"] / max(ess[position], 1),
         np.concatenate(radial),
         styles(view)[cell["sampler"]]["color"],
     )

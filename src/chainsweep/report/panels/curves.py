@@ -1,7 +1,4 @@
-"""Panels that show a statistic of each sampler against dimension, h, acceptance or a swept key.
-
-Each panel's docstring also heads that of its function in `plots`.
-"""
+"""Panels that show a statistic of each sampler against dimension, h, acceptance or a swept key."""
 
 import math
 
@@ -9,15 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from chainsweep.report.panels.marks import (
-    by_sampler,
-    draw,
-    finish_log,
-    log_band,
-    mark_zeros,
-    name_problem,
-    one_of,
-)
+from chainsweep.report.panels import marks
 from chainsweep.report.view import View
 
 COSTS = ("step", "call", "second")
@@ -33,19 +22,21 @@ FLOOR_ESS = 10
 def acceptance(view: View, ax: Axes, against: str = "dimension") -> None:
     """The mean acceptance rate against `dimension`, `h`, `target` or a swept key."""
     cells = _along(view, ax, against)
-    draw(view, ax, cells, against, cells["acceptance"])
+    marks.draw(view, ax, cells, against, cells["acceptance"])
     ax.set(ylabel="acceptance", ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
 
 
 def efficiency(view: View, ax: Axes, against: str = "dimension", per: str | None = None) -> None:
     """ESS per `step`, `call` or `second`. Under 10 a run, it is drawn only as an upper bound."""
-    per = one_of("per", per or view.cost, COSTS)
+    per = marks.one_of("per", per or view.cost, COSTS)
     cells = _along(view, ax, against)
     value, error, bound = rates(cells, per, by_h=against in ("h", "acceptance"))
-    band, floored = log_band(value, error), is_at_floor(view, cells)
-    x = draw(view, ax, cells, against, value.where(value > 0), band, bound & ~floored, floored)
-    mark_zeros(view, ax, cells, x, value)
-    finish_log(ax, f"ESS per {per}", "no effective draws")
+    band, floored = marks.log_band(value, error), is_at_floor(view, cells)
+    x = marks.draw(
+        view, ax, cells, against, value.where(value > 0), band, bound & ~floored, floored
+    )
+    marks.mark_zeros(view, ax, cells, x, value)
+    marks.finish_log(ax, f"ESS per {per}", "no effective draws")
 
 
 def is_at_floor(view: View, cells: pd.DataFrame) -> pd.Series:
@@ -56,16 +47,15 @@ def is_at_floor(view: View, cells: pd.DataFrame) -> pd.Series:
 
 def jump_distance(view: View, ax: Axes, against: str = "h") -> None:
     """The mean squared jump of a step: hollow if it is not well measured, and a cross if 0."""
-    view.require("mean_esjd")
     cells = _along(view, ax, against)
     if against in view.problem_keys:  # the h that jumps furthest need not have the most ESS
         cells, value, band = _with_best_jump(cells), cells["best_esjd"], None
     else:
         cells, value = cells.assign(trusted=cells["esjd_is_measured"]), cells["mean_esjd"]
-        band = log_band(value, cells["mean_esjd_se"])
-    x = draw(view, ax, cells, against, value.where(value > 0), band)
-    mark_zeros(view, ax, cells, x, value)
-    finish_log(ax, "mean squared jump", "no jump is measured")
+        band = marks.log_band(value, cells["mean_esjd_se"])
+    x = marks.draw(view, ax, cells, against, value.where(value > 0), band)
+    marks.mark_zeros(view, ax, cells, x, value)
+    marks.finish_log(ax, "mean squared jump", "no jump is measured")
 
 
 def hit_times(view: View, ax: Axes, against: str = "dimension") -> None:
@@ -79,34 +69,36 @@ def hit_times(view: View, ax: Axes, against: str = "dimension") -> None:
     shown = value if (cells["sustained_hit"] > 0).any() else value * math.nan
     band = [edge.where(shown.notna()) for edge in band]
     bounds = cells["sustained_hit"] == math.inf, cells["hit is bound"]
-    draw(view, ax, cells, against, shown, band, *bounds)
-    finish_log(ax, "hit time (steps)", "every median is 0" if value.count() else "no hit times")
+    marks.draw(view, ax, cells, against, shown, band, *bounds)
+    marks.finish_log(
+        ax, "hit time (steps)", "every median is 0" if value.count() else "no hit times"
+    )
 
 
 def censored_share(view: View, ax: Axes, against: str = "dimension") -> None:
     """The share of seeds that never sustained a hit."""
     cells = _along(view, ax, against)
-    draw(view, ax, cells, against, cells["censored share"])
+    marks.draw(view, ax, cells, against, cells["censored share"])
     ax.set(ylabel="censored share", ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
 
 
 def scaling(view: View, ax: Axes, measure: str = "ess") -> None:
     """The best `ess` per step, `esjd` or `hit` time against dimension, with a fitted power law."""
-    prefix, name, title = MEASURES[one_of("measure", measure, tuple(MEASURES))]
+    prefix, name, title = MEASURES[marks.one_of("measure", measure, tuple(MEASURES))]
     cells = _along(view, ax, "dimension")
     if measure == "esjd":
         cells = _with_best_jump(cells)
     x, value = cells["dimension"], cells[name].where((cells[name] > 0) & (cells[name] < math.inf))
-    band = log_band(value, cells[f"{name}_se"]) if measure == "ess" else None
+    band = marks.log_band(value, cells[f"{name}_se"]) if measure == "ess" else None
     bound = cells["best_is_lower_bound"] & (measure == "ess")
-    draw(view, ax, cells, "dimension", value, band, bound, linestyle="none")
-    for rows, style in by_sampler(view, cells[cells[f"{prefix}_fitted"]]):
+    marks.draw(view, ax, cells, "dimension", value, band, bound, linestyle="none")
+    for rows, style in marks.by_sampler(view, cells[cells[f"{prefix}_fitted"]]):
         exponent = cells[f"{prefix}_exponent"][rows[0]]
         # A least-squares line passes through the mean of its points.
         height = np.exp(np.log(value[rows] / x[rows] ** exponent).mean())
         style.update(label=f"slope {exponent:z.2f}".replace("-", "−"), markevery=[], gid="fit")
         ax.plot(x[rows], height * x[rows] ** exponent, **style)
-    finish_log(ax, title, "no trusted value")
+    marks.finish_log(ax, title, "no trusted value")
 
 
 def mixing(view: View, ax: Axes) -> None:
@@ -114,19 +106,22 @@ def mixing(view: View, ax: Axes) -> None:
     name, view = view.pair_measure, view.narrowed(*view.swept)
     cells = view.fastest.assign(trusted=True)  # trust is about single chains, not pairs
     value = cells[name].where((cells[name] > 0) & (cells[name] < math.inf))
-    name_problem(ax, cells, "dimension")
-    draw(view, ax, cells, "dimension", value, log_band(value, cells[f"{name}_se"]))
-    finish_log(ax, name.replace("_", " "), "no finite value")
+    marks.name_problem(ax, cells, "dimension")
+    marks.draw(view, ax, cells, "dimension", value, marks.log_band(value, cells[f"{name}_se"]))
+    marks.finish_log(ax, name.replace("_", " "), "no finite value")
 
 
 def _along(view: View, ax: Axes, against: str) -> pd.DataFrame:
     """The cells to draw: every h of one problem, or the best h of several."""
-    if one_of("against", against, ("h", "acceptance", *view.problem_keys)) in view.problem_keys:
+    if (
+        marks.one_of("against", against, ("h", "acceptance", *view.problem_keys))
+        in view.problem_keys
+    ):
         cells = view.across(against).leading
-        name_problem(ax, cells, against)
+        marks.name_problem(ax, cells, against)
         return cells
     cells = view.narrowed(*view.problem_keys).cells
-    name_problem(ax, cells)
+    marks.name_problem(ax, cells)
     return cells.dropna(subset="h" if against == "h" else "step")
 
 

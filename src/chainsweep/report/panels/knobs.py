@@ -1,7 +1,4 @@
-"""A method's efficiency over its knobs: the keys that are swept inside its entry, and h.
-
-The panel's docstring also heads that of its function in `plots`.
-"""
+"""A method's efficiency over its knobs: the keys that are swept inside its entry, and h."""
 
 import json
 import math
@@ -18,24 +15,16 @@ from matplotlib.patches import Rectangle
 
 from chainsweep.errors import InputError
 from chainsweep.report.formatting import listed, written
+from chainsweep.report.panels import marks
 from chainsweep.report.panels.accuracy import by_accuracy
 from chainsweep.report.panels.curves import is_at_floor, rates
-from chainsweep.report.panels.marks import (
-    draw,
-    finish_log,
-    label_slots,
-    log_band,
-    name_problem,
-    one_of,
-    say_empty,
-)
 from chainsweep.report.typesetting.fonts import literal, width
 from chainsweep.report.typesetting.style import TICK_SIZE, log_scale, room, short_number, widen
 from chainsweep.report.view import Row, View, records
 
 MEASURES = ("ess", "error")
 NUMBER_SIZE, LEAST_RANGE, MOST_ROW_LABELS = 6, 4, 12
-BAR_ROOM = 0.5  # inches for a colour bar, which stands in where the numbers do not fit
+BAR_ROOM = 0.5  # inches for a colour bar, drawn if the numbers do not fit in the squares
 
 
 def knobs(
@@ -50,18 +39,19 @@ def knobs(
     The best setting is framed, and untrusted ones are hatched. Unless h is an axis, each setting is
     at its best h. Any other knob is held at its value in the best setting, as the title says.
     """
-    view.require("knobs")
+    if "calls_to_low_error" not in view.summary:
+        raise InputError("this summary has no errors of methods; run its experiment again")
     methods = list(view.cells["method"].unique())
     method = method or max(methods, key=lambda each: _knob_count(varied(view, each)))
-    view = of_method(view, one_of("method", method, methods)).narrowed(*view.problem_keys)
+    view = of_method(view, marks.one_of("method", method, methods)).narrowed(*view.problem_keys)
     if not (offered := varied(view, method)):
         raise InputError(f"{method} has no knob with several values; give h or a key a list")
     axes = [over] if isinstance(over, str) else list(over or offered[:2])
-    if len({one_of("over", knob, offered) for knob in axes}) != len(axes) or len(axes) > 2:
+    if len({marks.one_of("over", knob, offered) for knob in axes}) != len(axes) or len(axes) > 2:
         raise InputError(f"over: name one or two of {listed(offered)}")
-    measure = one_of("measure", measure or usual_measure(view), MEASURES)
+    measure = marks.one_of("measure", measure or usual_measure(view), MEASURES)
     cells, quantity = _measured(view, measure, by_h="h" in axes)
-    name_problem(ax, cells)
+    marks.name_problem(ax, cells)
     cells = _through_the_best(ax, cells, [knob for knob in offered if knob not in [*axes, "h"]])
     if len(axes) == 1:
         _curve(view, ax, cells.assign(sampler=method), axes[0], quantity)
@@ -82,7 +72,7 @@ def varied(view: View, method: str) -> list[str]:
 
 
 def sections(offered: list[str]) -> list[tuple[str, ...]]:
-    """Pairs of knobs that show each at least once. Beside two others, h is only optimised."""
+    """Pairs of knobs to draw, so that each is in one. With two other knobs, h is not an axis."""
     if len(offered) <= 2:
         return [tuple(offered)]
     others = [knob for knob in offered if knob != "h"]
@@ -92,10 +82,10 @@ def sections(offered: list[str]) -> list[tuple[str, ...]]:
 
 
 def usual_measure(view: View) -> str:
-    """ESS can rise with a bias. Error says little of settings that never bring it low."""
+    """Error for a biased method, since bias can raise ESS, or if most settings make it low."""
     calls = view.cells["calls_to_low_error"].dropna()
-    is_telling = view.summary["ranked_by_error"].any() and calls.median() < math.inf
-    return "error" if len(calls) and (view.cells["biased"].any() or is_telling) else "ess"
+    mostly_low = view.summary["ranked_by_error"].any() and calls.median() < math.inf
+    return "error" if len(calls) and (view.cells["biased"].any() or mostly_low) else "ess"
 
 
 def _knob_count(offered: list[str]) -> float:
@@ -124,7 +114,7 @@ def _measured(view: View, measure: str, by_h: bool) -> tuple[pd.DataFrame, str]:
     else:
         cells, quantity = cells if by_h else view.leading, f"ESS per {view.cost}"
         value, error, _ = rates(cells, view.cost, by_h)
-        low, high = log_band(value, error)
+        low, high = marks.log_band(value, error)
         cells = cells.assign(floored=is_at_floor(view, cells))
         order = ["trusted", f"mean_ess_per_{view.cost}"]
         cells = cells.sort_values(order, ascending=False, kind="stable")
@@ -134,6 +124,7 @@ def _measured(view: View, measure: str, by_h: bool) -> tuple[pd.DataFrame, str]:
 
 
 def _through_the_best(ax: Axes, cells: pd.DataFrame, held: list[str]) -> pd.DataFrame:
+    """Keep the cells whose `held` knobs are as in the best one, and say so in the title."""
     values = {knob: cells[f"knob {knob}"].iloc[0] for knob in held}
     for knob, value in values.items():
         cells = cells[cells[f"knob {knob}"] == value]
@@ -150,10 +141,10 @@ def _curve(view: View, ax: Axes, cells: pd.DataFrame, knob: str, quantity: str) 
     band = [
         cells[end].mask(cells[end] == math.inf, cells["usual calls"]) for end in ("low", "high")
     ]
-    x = draw(view, ax, cells, f"{knob} ", value, band, censored, cells["floored"])
+    x = marks.draw(view, ax, cells, f"{knob} ", value, band, censored, cells["floored"])
     best = cells["framed"]
     ax.plot(x[best], value[best], "s", ms=9, mfc="none", mec="black", mew=0.8, gid="best")
-    finish_log(ax, quantity, "nothing is measured")
+    marks.finish_log(ax, quantity, "nothing is measured")
 
 
 def _heat_map(
@@ -166,7 +157,7 @@ def _heat_map(
     fits = fits and len(rows) <= MOST_ROW_LABELS
     if not fits and ax.figure.get_layout_engine() is None:
         widen(ax, right=-BAR_ROOM)
-    label_slots(ax, list(map(written, columns)))
+    marks.label_slots(ax, list(map(written, columns)))
     every = math.ceil(len(rows) / MOST_ROW_LABELS)
     labels = [literal(written(value), 0.36, TICK_SIZE) for value in rows[::every]]
     ax.set_yticks(range(0, len(rows), every), labels)
@@ -198,7 +189,7 @@ def _heat_map(
         bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.02, 0, 0.04, 1)), ax=ax)
         log_scale(bar.ax)
     elif not fits:
-        say_empty(ax, "nothing is measured")
+        marks.say_empty(ax, "nothing is measured")
 
 
 def _places(values: pd.Series) -> tuple[list[Any], np.ndarray]:

@@ -1,4 +1,4 @@
-"""How a panel lays out its x axis, and marks each sampler's values and how far they are sure."""
+"""How a panel lays out its x axis, and draws each sampler's values with their uncertainty."""
 
 import math
 import re
@@ -28,7 +28,7 @@ from chainsweep.settings import Floats
 MOST_TICKS, MOST_MARKERS = 5, 40
 TICK_GAP = 0.03  # inches between two labels
 STACKED = 0.045  # of a panel's height, between markers on its edge
-UPRIGHT_LABEL = 0.1, 1.5  # the inches that it takes across, and at most in length
+UPRIGHT_LABEL = 0.1, 1.5  # inches: the width of a rotated label's line, and its greatest length
 # Markers for bounds. They have a stem, so that nobody takes them for a sampler's triangle.
 ARROW_UP = Path([(0, 0), (0, 1), (-0.3, 0.65), (0, 1), (0.3, 0.65), (0, 1)])
 ARROW_DOWN = Path(-np.asarray(ARROW_UP.vertices))
@@ -157,30 +157,9 @@ def draw(
 ) -> pd.Series:
     """Draw each sampler's values against a column of its cells. Untrusted cells are hollow.
 
-    Parameters
-    ----------
-    view : View
-        It decides the samplers' colours.
-    ax : Axes
-        Where to draw.
-    cells : DataFrame
-        A row for each point.
-    against : str
-        The column on the x axis. Points are joined only if it holds numbers.
-    y : Series
-        Each row's value.
-    band : list of two Series, optional
-        Its lower and upper limits.
-    at_least, at_most : Series of bool, optional
-        Which values are only bounds, and get an arrow. An upper bound is not a measurement, so
-        it is left out of the line and the band.
-    **overrides
-        Keywords of `plot`, for every line.
-
-    Returns
-    -------
-    Series
-        Each row's place on the x axis.
+    Points are joined only if that column holds numbers. `band` has the lower and upper limits of
+    `y`. Values marked `at_least` or `at_most` get an arrow, and the second kind is left out of the
+    line and the band. `overrides` go to `plot`. Return each row's place on the x axis.
     """
     x, is_apart = _place(ax, cells, against), is_categorical(cells[against])
     if is_apart:

@@ -1,7 +1,4 @@
-"""Panels for coupled pairs, in each sampler's fastest cell at the largest dimension.
-
-Each panel's docstring also heads that of its function in `plots`.
-"""
+"""Panels for coupled pairs, in each sampler's fastest cell at the largest dimension."""
 
 import math
 from collections.abc import Iterator

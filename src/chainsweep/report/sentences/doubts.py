@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import pandas as pd
 
 from chainsweep.prose import counted
-from chainsweep.report.comparison import absent
 from chainsweep.report.formatting import clipped, listed, number
 from chainsweep.report.ranking import label
 from chainsweep.report.view import View, records
@@ -25,7 +24,7 @@ def reasons(view: View, untrusted: pd.DataFrame) -> Iterator[str]:
 
 def absences(view: View) -> Iterator[str]:
     """A few of the pairs that cannot work, each of another sampler."""
-    rows = absent(view)
+    rows = view.absent
     named = records(rows.drop_duplicates("sampler").head(MOST_REASONS))
     for row in named:
         where = clipped(view.describe(row, *view.problem_keys))
@@ -46,8 +45,8 @@ def mishaps(view: View) -> Iterator[str]:
 
 
 def said_of_checks(cells: pd.DataFrame, name: str) -> Iterator[str]:
-    """The first few sentences under this name, which a summary of an earlier release lacks."""
-    said = [text for text in cells[name].unique() if text] if name in cells else []
+    """The first few distinct messages in the column `name`."""
+    said = [text for text in cells[name].unique() if text]
     yield from (f"{clipped(text.rstrip('.'), 400)}." for text in said[:MOST_REASONS])
     if more := len(said[MOST_REASONS:]):
         yield f"The summary's `{name}` has {more:,} more like these."
@@ -57,18 +56,18 @@ def blind_spots(view: View, brief: bool = False) -> Iterator[str]:
     best = view.leading[view.leading["is_best"]]
     if best.empty:
         return
-    if "detectable_bias" in best and (bias := best["detectable_bias"].max()) > 0:
+    if (bias := best["detectable_bias"].max()) > 0:
         yield f"The checks could have seen an error of {number(bias, 2)} sd in a mean or an sd; a"
         yield "smaller one may remain."
     if not brief:
         yield from said_of_checks(best, "passed_check")
-    if "judged_by" in best and len(alone := best[best["judged_by"] == ""]):
+    if len(alone := best[best["judged_by"] == ""]):
         names = listed(map(label, records(alone.drop_duplicates("sampler"))), 3)
         yield f"Nothing outside its own chains could judge {names}, so it was checked only against"
         yield "itself: add a second sampler, a gradient or exact draws."
     if view.summary.sizes["seed"] == 1:
         yield "There is only one seed, so R-hat compares just the two halves of one chain."
-    elif "shared_start" in best and best["shared_start"].any():
+    elif best["shared_start"].any():
         yield f"{_sharing_a_start(view)} one start, so a mode away from it would go unseen."
     comparable = (best["biased"] == 0) & ~best["is uncompiled"]
     untimed = comparable & best["rank_by_seconds"].isna()
@@ -78,8 +77,7 @@ def blind_spots(view: View, brief: bool = False) -> Iterator[str]:
 
 def _sharing_a_start(view: View) -> str:
     shared = view.cells[view.cells["shared_start"] == 1]
-    key = "target" if view.targets else "sampler"
+    key, where = ("target", "On") if view.has_target_list else ("sampler", "For")
     if len(names := shared[key].unique()) == view.cells[key].nunique():
         return "All seeds shared"
-    where = "On" if view.targets else "For"
     return f"{where} {listed(map(clipped, names), 4)}, all seeds shared"

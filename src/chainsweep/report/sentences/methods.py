@@ -8,8 +8,8 @@ from chainsweep.diagnostics.error import LOW_ERROR, ROUGHEST_TRUTH
 from chainsweep.diagnostics.meeting import CONTRACTING
 from chainsweep.diagnostics.moments import Z_LIMIT
 from chainsweep.prose import counted
-from chainsweep.report.comparison import BY_ERROR, Comparison, absent
-from chainsweep.report.formatting import clipped, is_odd_rung, listed, written
+from chainsweep.report.comparison import BY_ERROR, MethodComparison
+from chainsweep.report.formatting import clipped, is_odd_power_of_root_2, listed, written
 from chainsweep.report.view import View
 from chainsweep.store.manifests import Manifest
 from chainsweep.summary.jumps import LARGEST_ERROR
@@ -26,6 +26,11 @@ STARTS = {
     "stationary": "an exact draw from the target",
     "mode": "the mode",
 }
+ROUTES = {  # by the summary's `compiled_by`
+    "tracer": "compiled by chainsweep's tracer",
+    "numba": "compiled by Numba",
+    "python": "run as plain Python",
+}
 
 
 def methods(view: View, manifest: Manifest, run: dict[str, Any]) -> str:
@@ -33,15 +38,15 @@ def methods(view: View, manifest: Manifest, run: dict[str, Any]) -> str:
     parts = _design(view, manifest), _measures(view, run), _trust(view), _coupling(manifest)
     return " ".join(
         sentence
-        for part in (*parts, _answers(view), _comparison(Comparison(view)))
+        for part in (*parts, _answers(view), _comparison(MethodComparison(view)))
         for sentence in part
     )
 
 
 def made_by(view: View, manifest: Manifest) -> dict[str, str]:
     """The versions and CPUs that made the runs, which may be older than the summary."""
-    versions = json.loads(view.summary.attrs.get("versions", "{}"))
-    if not versions:  # no run has finished, or the summary is in format 1
+    versions = json.loads(view.summary.attrs["versions"])
+    if not versions:  # no run has finished
         return manifest["versions"]
     cpus = sorted({*view.summary["cpu"].values.flat} - {""})
     return {part: listed(found, 8) for part, found in (versions | {"CPU": cpus}).items() if found}
@@ -55,23 +60,23 @@ def _span(values: Iterable[float]) -> str:
 def _start(setup: Mapping[str, Any]) -> str:
     if (start := str(setup["start"])) != "far":
         return STARTS.get(start, "a given point")
-    if setup.get("parameters"):
+    if setup["parameters"]:
         return "a uniform point between -2 and 2 in each free coordinate"
     has_mode = any(name.startswith("radial") for name in setup["criterion"])
     return "a random point" + " far from the mode" * has_mode
 
 
 def _targets(view: View, title: str) -> str:
-    def values(part: View, keys: list[str]) -> str:
-        taken = {key: sorted({*part.cells[key]}, key=view.values(key).index) for key in keys}
-        return "; ".join(f"{key} {listed(map(written, each), 12)}" for key, each in taken.items())
+    def values(part: View, key: str) -> str:
+        taken = sorted({*part.cells[key]}, key=view.values(key).index)
+        return f"{key} {listed(map(written, taken), 12)}"
 
-    if "target" not in view.swept:
-        return f"the target {title} ({values(view, view.problem_keys)})"
-    keys = [key for key in view.problem_keys if key != "target"]
-    labels = [label for label in view.values("target") if (view.cells["target"] == label).any()]
-    targets = (f"{label} ({values(view.where(target=label), keys)})" for label in labels)
-    return f"the target{'s' * (len(labels) > 1)} {listed(targets, len(labels))}"
+    keys = [*view.swept_within, "dimension"]
+    targets = [
+        f"{label or title} ({'; '.join(values(part, key) for key in keys)})"
+        for label, part in view.targets.items()
+    ]
+    return f"the target{'s' * (len(targets) > 1)} {listed(targets, len(targets))}"
 
 
 def _design(view: View, manifest: Manifest) -> Iterator[str]:
@@ -82,11 +87,11 @@ def _design(view: View, manifest: Manifest) -> Iterator[str]:
         f" chainsweep {made_by(view, manifest)['chainsweep']}, with"
         f" {counted(view.summary.sizes['seed'], 'seed')} for each setting."
     )
-    if pairs := len(absent(view)):
+    if pairs := len(view.absent):
         yield f"We left out {counted(pairs, 'pair')} of a sampler and a problem that cannot work."
     start = " or ".join(dict.fromkeys(map(_start, manifest["setups"])))
     length = f"{_span(cells['draws'].dropna())} more" if cells["draws"].count() else "more"
-    if _has(view, "budget"):
+    if view.has("budget"):
         length = f"as many as {_span(cells['budget'])} calls paid for"
     shared = ", shared between samplers," if len(view.samplers) > 1 else ""
     yield (
@@ -102,12 +107,15 @@ def _design(view: View, manifest: Manifest) -> Iterator[str]:
         if labels := dict.fromkeys(clipped(at["place"]["sampler"]) for at in setups):
             yield f"{learnt} were learnt in burn-in, as a preconditioner, for {listed(labels, 12)}."
     yield from _rounds(view, manifest)
+    routes = view.summary["compiled_by"].values.flat
+    if ways := [ROUTES.get(route, f"compiled by {route}") for route in sorted({*routes} - {""})]:
+        yield f"The density was {' or '.join(ways)}."
 
 
 def _rounds(view: View, manifest: Manifest) -> Iterator[str]:
-    """How a sweep that finishes itself chose its step sizes and its lengths."""
+    """How `h: search` and `extend` chose the step sizes and the lengths."""
     cells = view.cells
-    searched = cells[cells["h"].map(is_odd_rung)]["sampler"].unique()
+    searched = cells[cells["h"].map(is_odd_power_of_root_2)]["sampler"].unique()
     if "outline" in manifest and len(searched):
         yield (
             f"The step sizes of {listed(map(clipped, searched), 12)} were searched on each problem"
@@ -115,17 +123,12 @@ def _rounds(view: View, manifest: Manifest) -> Iterator[str]:
             " call, and its neighbours were then run in full until the one with the most ESS per"
             " call had been bracketed."
         )
-    if "doublings" in manifest["groups"][0]:
+    if "doublings" in manifest["cells"][0]:
         longer = cells["doublings"][cells["doublings"] > 0]
         how_often = "once" if longer.max() == 1 else f"up to {longer.max():.0f} times"
-        yield (
-            "A setting that lacked only draws to be trusted had its length doubled:"
-            + (
-                f" {len(longer):,} of {len(cells):,} were, {how_often}."
-                if len(longer)
-                else " none was."
-            )
-        )
+        doubled = f"{len(longer):,} of {len(cells):,} were, {how_often}"
+        yield "A setting that lacked only draws to be trusted had its length doubled:"
+        yield f"{doubled if len(longer) else 'none was'}."
 
 
 def _measures(view: View, run: dict[str, Any]) -> Iterator[str]:
@@ -134,12 +137,12 @@ def _measures(view: View, run: dict[str, Any]) -> Iterator[str]:
         " density, every coordinate and any recorded function; a stuck chain counts as 0. It is"
         " the rank-normalised bulk ESS."
     )
-    if _has(view, "ess_of_squares"):
+    if view.has("ess_of_squares"):
         yield "It also covers each coordinate's squared deviation from its mean."
-    if _has(view, "ess_unrecorded"):
+    if view.has("ess_unrecorded"):
         yield "For coordinates that were not recorded, it is found by batch means."
     yield "A density costs one call and a gradient two. Seconds are CPU time."
-    if _has(view, "walkers") and view.summary["walkers"].max() > 1:
+    if view.summary["walkers"].max() > 1:
         yield "An ensemble's ESS allows for its walkers' dependence, and R-hat compares seeds."
     if view.has_hits:
         windows = _span(window for _, window in run["settings"]["criteria"])
@@ -151,12 +154,8 @@ def _measures(view: View, run: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _has(view: View, name: str) -> bool:
-    return name in view.summary and bool(view.summary[name].notnull().any())
-
-
 def _trust(view: View) -> Iterator[str]:
-    has_radial_law = _has(view, "radial_mean")
+    has_radial_law = view.has("radial_mean")
     limit = f"within {Z_LIMIT:g} standard errors of"
     checks = {
         "no seed failed or was stuck": True,
@@ -169,11 +168,9 @@ def _trust(view: View) -> Iterator[str]:
         f"the split R-hat of every coordinate was under {RHAT_ALL_LIMIT}": True,
         f"the ESS of the pooled draws was at least {LEAST_ESS}": True,
         f"the mean radial probability-integral transform was {limit} 1/2": has_radial_law,
-        f"the mean log density was {limit} that of exact draws": _has(view, "exact_lp"),
-        "each coordinate's mean and variance matched what was known": _has(
-            view, "reference_mean_z"
-        ),
-        "its draws met the score identities of the density's gradient": _has(view, "score_z"),
+        f"the mean log density was {limit} that of exact draws": view.has("exact_lp"),
+        "each coordinate's mean and variance matched what was known": view.has("reference_mean_z"),
+        "its draws met the score identities of the density's gradient": view.has("score_z"),
         "its means and variances agreed with other settings' on the same problem": (
             len(view.cells) > len(view.cells.drop_duplicates(view.problem_keys))
         ),
@@ -191,17 +188,17 @@ def _answers(view: View) -> Iterator[str]:
     if cells["scaling_fitted"].any():
         interval = ", with 95% intervals from a bootstrap over seeds" if seeds > 1 else ""
         yield f"Scaling exponents are least-squares slopes on log-log axes{interval}."
-    if "esjd_is_measured" in cells and (cells["esjd_is_measured"] & ~cells["trusted"]).any():
+    if (cells["esjd_is_measured"] & ~cells["trusted"]).any():
         yield (
             "A mean squared jump also counts where only ESS or R-hat fell short, if its standard"
             f" error was under {LARGEST_ERROR:.0%} and the log density showed equilibrium."
         )
 
 
-def _comparison(comparison: Comparison) -> Iterator[str]:
+def _comparison(comparison: MethodComparison) -> Iterator[str]:
     if not comparison.exists:
         return
-    summary, by_error = comparison.summary, BY_ERROR in comparison.yardsticks
+    summary, by_error = comparison.summary, BY_ERROR in comparison.measures
     has_seeds = summary.sizes["seed"] > 1
     if by_error:
         truths = " or ".join(sorted({*summary["truth"].values.flat} - {""}))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from chainsweep.diagnostics.error import LOW_ERROR
 from chainsweep.prose import counted
-from chainsweep.report.comparison import BY_ERROR, BY_ESS, Comparison, Yardstick, cost
+from chainsweep.report.comparison import BY_ERROR, BY_ESS, Measure, MethodComparison, cost
 from chainsweep.report.formatting import clipped, estimate, listed, number, times
 from chainsweep.report.view import Row, records
 from chainsweep.summary.overall import METHOD
@@ -16,9 +16,9 @@ from chainsweep.summary.overall import METHOD
 MOST_NAMED = 8  # methods or problems in one sentence; the tables have all
 
 
-def verdict(comparison: Comparison, yardsticks: list[Yardstick]) -> list[Iterator[str]]:
-    """A paragraph for each of these yardsticks, and one on what could not be compared."""
-    paragraphs = [_paragraph(comparison, by) for by in yardsticks]
+def verdict(comparison: MethodComparison, measures: list[Measure]) -> list[Iterator[str]]:
+    """A paragraph for each of these measures, and one on what could not be compared."""
+    paragraphs = [_paragraph(comparison, by) for by in measures]
     return [*paragraphs, _gaps(comparison)]
 
 
@@ -26,7 +26,7 @@ def _name(row: Row) -> str:
     return clipped(row["method label"])
 
 
-def _paragraph(comparison: Comparison, by: Yardstick) -> Iterator[str]:
+def _paragraph(comparison: MethodComparison, by: Measure) -> Iterator[str]:
     rows = comparison.ordered(by)
     placed = rows.dropna(subset=by.name("rank")).sort_values(by.name("rank"), kind="stable")
     if placed.empty:
@@ -43,12 +43,12 @@ def _paragraph(comparison: Comparison, by: Yardstick) -> Iterator[str]:
             yield f"There is no such result for {listed(names, MOST_NAMED)}."
     else:
         yield from _overall(comparison, by, rows, placed)
-    if by == comparison.yardsticks[0] and comparison.has_knobs:
+    if by == comparison.measures[0] and comparison.has_knobs:
         seeds = "on other seeds" if comparison.summary.sizes["seed"] > 1 else "on the only seed"
         yield f"Each method is at its best setting, its knobs and h chosen together {seeds}."
 
 
-def _one_problem(comparison: Comparison, by: Yardstick, placed: list[Row]) -> Iterator[str]:
+def _one_problem(comparison: MethodComparison, by: Measure, placed: list[Row]) -> Iterator[str]:
     first, *others = placed
     setting = ", ".join(f"{key} = {value}" for key, value in comparison.setting(first, by).items())
     if by == BY_ESS:
@@ -79,7 +79,7 @@ def _is_censored(row: Row) -> bool:
     return bool(row["method_error_outcome"] == "censored")
 
 
-def _is_clear(first: Row, second: Row, by: Yardstick) -> bool:
+def _is_clear(first: Row, second: Row, by: Measure) -> bool:
     """Whether a lead is beyond two standard errors, or 95% intervals. With one seed it is not."""
     if by == BY_ESS:
         name = "method_ess_per_call"
@@ -93,7 +93,7 @@ def _is_clear(first: Row, second: Row, by: Yardstick) -> bool:
 
 
 def _overall(
-    comparison: Comparison, by: Yardstick, rows: pd.DataFrame, placed: pd.DataFrame
+    comparison: MethodComparison, by: Measure, rows: pd.DataFrame, placed: pd.DataFrame
 ) -> Iterator[str]:
     rank, mean, failures = (by.name(part, "overall") for part in ("rank", "mean_place", "failures"))
     methods = records(rows.drop_duplicates(METHOD).dropna(subset=rank))
@@ -135,20 +135,20 @@ def _overall(
         yield f"On {counted(close, 'problem')} the lead is within the noise."
 
 
-def _gaps(comparison: Comparison) -> Iterator[str]:
+def _gaps(comparison: MethodComparison) -> Iterator[str]:
     rows = comparison.rows
-    unplaced = rows[comparison.yardsticks[0].name("rank")].isna()
+    unplaced = rows[comparison.measures[0].name("rank")].isna()
     is_contested = rows["problem title"].isin(rows[~unplaced]["problem title"])
     if len(lacking := rows[rows["is_baseline"] & unplaced & is_contested]):
         yield f"The baseline, {comparison.baseline}, has no result on {_titles(lacking)}."
-    if BY_ERROR in comparison.yardsticks:
+    if BY_ERROR in comparison.measures:
         unknown = rows[rows["method_error_outcome"] == "no truth"]
         if len(unknown):
             yield f"No truth is known for {_titles(unknown)}, so there is no rank by error there:"
             yield "give a `reference`."
 
 
-def rough_references(comparison: Comparison) -> Iterator[str]:
+def rough_references(comparison: MethodComparison) -> Iterator[str]:
     if comparison.exists and len(rough := comparison.rows[comparison.rows["truth_too_rough"]]):
         yield f"The reference for {_titles(rough)} is too rough to judge a squared error of"
         yield f"{LOW_ERROR} by, so no method is ranked by error there, and those costs are marked"

@@ -10,8 +10,8 @@ import pandas as pd
 from chainsweep.prose import counted
 from chainsweep.report import ranking
 from chainsweep.report.formatting import clipped, estimate, listed, number, resolved
-from chainsweep.report.tables.listings import tabulated
-from chainsweep.report.terminal import WIDTH, aligned, wrapped
+from chainsweep.report.tables.samplers import tabulated
+from chainsweep.report.typesetting.plain_text import aligned, spare_width, wrapped
 from chainsweep.report.typesetting.table import Table
 from chainsweep.report.view import Row, View, records
 from chainsweep.store import vocabulary as words
@@ -20,7 +20,7 @@ from chainsweep.store.runs import CellFiles
 
 LONG_ARRAY = 10
 MOST_PROBLEMS, FEW_PROBLEMS, MOST_ROWS = 24, 3, 12  # in the terminal; more problems get half
-# The CSV calls each of these by its name for one run.
+# The summary has these as `pooled_NAME`, and the CSV without the prefix.
 PLAIN = ["posterior_mean", "mcse", "posterior_sd", "q05", "q50", "q95", "ess_bulk"]
 PLAIN += ["ess_of_squares", "rhat"]
 TAILS = ["pooled_tail_shape", "heavy_tailed_mean", "heavy_tailed_sd"]
@@ -33,7 +33,10 @@ def has_column_names(view: View) -> bool:
 
 
 def by_problem(view: View, results: Results, of_model: bool) -> list[pd.DataFrame]:
-    """A row for all that is recorded of a user's model, or else for each coefficient."""
+    """For each problem, a row for each recorded quantity of a model, or else for each coefficient.
+
+    Long arrays come last, so that they do not push the other rows out of sight.
+    """
     leaders = ranking.ranked(view).dropna(subset="acceptance").drop_duplicates(view.problem_keys)
     parts = []
     for cell in records(leaders):
@@ -41,21 +44,16 @@ def by_problem(view: View, results: Results, of_model: bool) -> list[pd.DataFram
         rows = rows if of_model else rows.dropna(subset="coordinate_index")
         variables = rows["name"].str.partition("[")[0]
         is_long = variables.map(variables.value_counts()) > LONG_ARRAY
-        is_long |= (variables == "x") & (len(rows) > MOST_ROWS)  # what is monitored matters more
-        parts.append(_long_arrays_last(rows.assign(**{"is long": is_long})))
+        is_long |= (variables == "x") & (len(rows) > MOST_ROWS)  # monitored values go first
+        parts.append(rows.assign(**{"is long": is_long}).sort_values("is long", kind="stable"))
     return parts
-
-
-def _long_arrays_last(rows: pd.DataFrame) -> pd.DataFrame:
-    """So that they bury nothing else."""
-    return rows.sort_values("is long", kind="stable")
 
 
 def _pooled(view: View, cell: Row, results: Results) -> pd.DataFrame:
     index, names = (view.runs(cell, label) for label in words.LABELS)
     count = np.count_nonzero(names != "")
-    found = {name: view.runs(cell, name) for name in words.POOLED if name in view.summary}
-    if np.isnan(found.get("heavy_tailed_mean", math.nan)).all():  # an earlier release made it
+    found = {name: view.runs(cell, name) for name in words.POOLED}
+    if np.isnan(found["heavy_tailed_mean"]).all():  # the runs were stored without it
         from chainsweep.sweep.pooling import pooled_columns  # Numba is slow to import
 
         runs = view.runs(cell, "run_id")[np.isfinite(view.runs(cell, "acceptance"))]
@@ -67,7 +65,7 @@ def _pooled(view: View, cell: Row, results: Results) -> pd.DataFrame:
 
 
 def _columns(row: Row) -> Row:
-    """Every number has the digits that tell it from others within its interval."""
+    """Each number gets enough digits to resolve the width of its interval."""
     width, sd = row["q95"] - row["q05"], row["posterior_sd"]
     spread = width / 3 or sd
     mean, low, median, high = (
@@ -104,7 +102,7 @@ def table(view: View, parts: list[pd.DataFrame], of_model: bool) -> Iterator[Tab
     if not parts:
         return
     name, key = ("estimates", "name") if of_model else ("coefficients", "coefficient")
-    rows = _long_arrays_last(pd.concat(parts))
+    rows = pd.concat(parts).sort_values("is long", kind="stable")
     rows[key] = rows["name"]
     sizes = ["dimension"] if len(view.values("dimension")) > 1 else []
     keys = [key, *view.swept, *sizes, "sampler", "h"]
@@ -114,14 +112,16 @@ def table(view: View, parts: list[pd.DataFrame], of_model: bool) -> Iterator[Tab
     )
     saved = [*PLAIN, *TAILS, "trusted"]
     [whole] = tabulated(name, caption.strip(), rows, keys, saved, _columns)
-    # The page has no room for keys that say nothing.
-    idle = [key for key in sizes if key not in _telling_keys(view)]
-    idle += ["sampler"] * (len(view.samplers) == 1)
-    yield replace(whole, display=whole.printed().drop(columns=idle), keys=whole.keys - len(idle))
+    # To save width, the page omits keys that do not tell its rows apart.
+    omitted = [key for key in sizes if key not in _distinguishing_keys(view)]
+    omitted += ["sampler"] * (len(view.samplers) == 1)
+    yield replace(
+        whole, display=whole.printed().drop(columns=omitted), keys=whole.keys - len(omitted)
+    )
 
 
-def _telling_keys(view: View) -> list[str]:
-    """Those that tell the problems apart. A dimension may just follow from the others."""
+def _distinguishing_keys(view: View) -> list[str]:
+    """The keys that tell the problems apart. The dimension may follow from the others."""
     problems = view.cells.drop_duplicates(view.problem_keys)
     repeats = problems.duplicated(view.swept).any() if view.swept else len(problems) > 1
     return view.problem_keys if repeats else view.swept
@@ -130,7 +130,7 @@ def _telling_keys(view: View) -> list[str]:
 def terminal_lines(view: View, parts: list[pd.DataFrame]) -> list[str]:
     """The first rows of each problem, under its name if there may be others."""
     most = MOST_ROWS if len(parts) <= FEW_PROBLEMS else MOST_ROWS // 2
-    keys, lines = _telling_keys(view), []
+    keys, lines = _distinguishing_keys(view), []
     for part in parts[:MOST_PROBLEMS]:
         shown = part.head(most)
         lines += wrapped(f"{clipped(view.describe(records(shown)[0], *keys))}:") if keys else []
@@ -144,11 +144,9 @@ def _aligned(rows: pd.DataFrame) -> list[str]:
     """The median is given where a mean may not do. Long numbers lose their commas, but no digit."""
     printed = pd.DataFrame(map(_columns, records(rows)))
     printed = printed if _heavy_tails(rows) else printed.drop(columns="median")
-    for cells in printed, printed.replace(",", "", regex=True):
-        lines = aligned(cells.assign(name=list(map(clipped, rows["name"])))[["name", *cells]])
-        if len(lines[0]) <= WIDTH:
-            break
-    return lines
+    if spare_width(printed.assign(name=rows["name"].to_numpy())) < 0:
+        printed = printed.replace(",", "", regex=True)
+    return aligned(printed.assign(name=list(map(clipped, rows["name"])))[["name", *printed]])
 
 
 def _notes(part: pd.DataFrame, shown: pd.DataFrame) -> Iterator[str]:

@@ -20,10 +20,10 @@ COMMON_LETTERS = "".join(map(chr, range(32, 127))) + "−–·×±≤≥∞…�
 
 @functools.cache
 def font_families() -> list[str]:
-    """The common letters of DejaVu Sans as a font of their own, and then the whole of it.
+    """A small subset of DejaVu Sans, with the whole font as its fallback.
 
-    Every PDF embeds a subset of its font. Cutting that from 6,000 glyphs takes as long as drawing
-    a small figure, so the common ones are cut once, and kept in Matplotlib's cache.
+    Every PDF embeds a subset of its font, and subsetting 6,000 glyphs takes as long as drawing a
+    small figure. So the common letters are subset once, and kept in Matplotlib's cache.
     """
     path = Path(mpl.get_cachedir(), f"chainsweep-sans-{mpl.__version__}.ttf")
     if not path.exists():
@@ -35,10 +35,10 @@ def font_families() -> list[str]:
 def _write_small_font(path: Path) -> None:
     options = subset.Options(legacy_kern=True, notdef_outline=True, name_IDs=["*"])
     options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH"]
-    cutter = subset.Subsetter(options)
-    cutter.populate(text=COMMON_LETTERS)
+    subsetter = subset.Subsetter(options)
+    subsetter.populate(text=COMMON_LETTERS)
     with TTFont(FULL_FONT, recalcTimestamp=False) as font, whole_file(path) as file:
-        cutter.subset(font)
+        subsetter.subset(font)
         for record in font["name"].names:
             if record.nameID in (1, 4, 16):  # the family's names
                 record.string = SMALL_FAMILY
@@ -46,16 +46,9 @@ def _write_small_font(path: Path) -> None:
 
 
 def literal(text: Any, room: float = float("inf"), size: float = 8) -> str:
-    """Users' text for a figure: whole, never mathematics, and with no empty boxes.
+    """Users' text for a figure, wrapped to `room` inches at `size` points.
 
-    Parameters
-    ----------
-    text
-        What to show.
-    room : float
-        The inches that a line may take. Longer text goes on to further lines.
-    size : float
-        The font's size in points.
+    It is never read as mathtext, and a letter that the font lacks is shown as its escape code.
     """
     plain = "".join(
         letter if _advance(letter) is not None else ascii(letter)[1:-1] for letter in str(text)

@@ -1,6 +1,6 @@
 """A table as LaTeX that needs only booktabs, and fits the page of `article` at 10, 11 or 12 pt.
 
-To fit the width, text wraps and the type shrinks; if that is not enough, the columns are dealt into
+To fit the width, text wraps and the type shrinks; if that is not enough, the columns are split into
 panels that each repeat the keys. A long table is a run of tabulars, each shorter than a page.
 """
 
@@ -27,9 +27,9 @@ MINUS = re.compile(r"(?<![\w.])-(?=[\d∞])")
 
 class Column(NamedTuple):
     heading: str
-    cells: list[str]
+    entries: list[str]
     is_numeric: bool
-    full: float  # the width of its widest cell
+    full: float  # the width of its widest entry
     least: float  # the width to which it may be narrowed
 
     @property
@@ -38,19 +38,7 @@ class Column(NamedTuple):
 
 
 def latex(table: pd.DataFrame, numeric: Sequence[bool], keys: int, groups: Sequence[slice]) -> str:
-    """Typeset a table of text.
-
-    Parameters
-    ----------
-    table : DataFrame
-        The headings and cells, as plain text.
-    numeric : sequence of bool
-        Which columns hold numbers. They are set flush right.
-    keys : int
-        How many leading columns say what a row is about.
-    groups : sequence of slice
-        The runs of rows that belong together, and so share a page.
-    """
+    """Typeset a table of text. Each of `groups` is a run of rows that should share a page."""
     parts = list(zip(map(str, table.columns), table.to_numpy().T.tolist(), numeric, strict=True))
     columns = [_column(*part) for part in parts]
     if _least(columns) > SIZES["small"]:
@@ -70,17 +58,17 @@ def latex(table: pd.DataFrame, numeric: Sequence[bool], keys: int, groups: Seque
     return "\n".join([r"% Needs \usepackage{booktabs}.", setup, *definitions, body + "}", ""])
 
 
-def _column(heading: str, cells: list[str], is_numeric: bool) -> Column:
-    heading, cells = " ".join(heading.split()), [" ".join(cell.split()) for cell in cells]
+def _column(heading: str, entries: list[str], is_numeric: bool) -> Column:
+    heading, entries = " ".join(heading.split()), [" ".join(entry.split()) for entry in entries]
     if is_numeric:
-        cells = [MINUS.sub("−", cell) for cell in cells]
-    full = max(map(width, set(cells)), default=0)
+        entries = [MINUS.sub("−", entry) for entry in entries]
+    full = max(map(width, set(entries)), default=0)
     narrowest = NARROWEST_PROSE if full > PROSE else NARROWEST_LABEL
     least = min(full, NARROWEST_NUMBER if is_numeric else narrowest)
-    words = {word for cell in {heading, *cells} for word in cell.split()}
+    words = {word for entry in {heading, *entries} for word in entry.split()}
     longest = min(max(map(width, words), default=0), NARROWEST_PROSE)
     in_four_lines = min(width(heading) / 4, NARROWEST_PROSE)
-    return Column(heading, cells, is_numeric, full, max(least, longest, in_four_lines))
+    return Column(heading, entries, is_numeric, full, max(least, longest, in_four_lines))
 
 
 def _least(columns: Sequence[Column]) -> float:
@@ -88,7 +76,7 @@ def _least(columns: Sequence[Column]) -> float:
 
 
 def _size(columns: Sequence[Column]) -> str:
-    """The largest type in which no cell wraps; else `PANEL_SIZE`, or less to avoid panels."""
+    """The largest type in which no entry wraps; else `PANEL_SIZE`, or less to avoid panels."""
     unwrapped = sum(max(column.full, column.least) + GAP for column in columns) - GAP
     for size, room in SIZES.items():
         if (unwrapped if room < SIZES[PANEL_SIZE] else _least(columns)) <= room:
@@ -104,7 +92,7 @@ def _panels(columns: list[Column], keys: int) -> list[list[Column]]:
     if keys >= len(columns):
         return _panels(columns, 1)
 
-    def dealt(most: int) -> list[list[Column]]:
+    def split(most: int) -> list[list[Column]]:
         panels = [columns[:keys]]
         for column in columns[keys:]:
             if len(panels[-1]) - keys == most or _least([*panels[-1], column]) > room:
@@ -112,12 +100,12 @@ def _panels(columns: list[Column], keys: int) -> list[list[Column]]:
             panels[-1].append(column)
         return panels
 
-    fewest = dealt(len(columns))
-    return min(dealt(math.ceil((len(columns) - keys) / len(fewest))), fewest, key=len)
+    fewest = split(len(columns))
+    return min(split(math.ceil((len(columns) - keys) / len(fewest))), fewest, key=len)
 
 
 def _widths(columns: list[Column], room: float) -> list[float]:
-    """Spare room goes to cells that would wrap, the more the longer they are, then to headings."""
+    """Spare room goes to entries that would wrap, more to the longer, and then to headings."""
     widths, spare = [column.least for column in columns], room - _least(columns)
     for wanted in [column.full for column in columns], [column.natural for column in columns]:
         needs = [max(want - has, 0) for want, has in zip(wanted, widths, strict=True)]
@@ -149,14 +137,14 @@ def _tabulars(columns: list[Column], size: str, groups: Sequence[slice]) -> Iter
     most = max(PAGE_LINES[size] - max(map(len, headings)), 1)
 
     @functools.cache
-    def lines_of(cell: str, at: int) -> list[str]:
-        return wrapped(cell, widths[at]) if wraps[at] else [escaped(cell)]
+    def lines_of(entry: str, at: int) -> list[str]:
+        return wrapped(entry, widths[at]) if wraps[at] else [escaped(entry)]
 
     pages: list[list[str]] = [[]]
-    used, rows = 0.0, list(zip(*(column.cells for column in columns), strict=True))
+    used, rows = 0.0, list(zip(*(column.entries for column in columns), strict=True))
     for group in groups:
-        cells = (list(map(lines_of, row, range(len(row)))) for row in rows[group])
-        pieces = [piece for row in cells for piece in _pieces(row, flush, most)]
+        entries = (list(map(lines_of, row, range(len(row)))) for row in rows[group])
+        pieces = [piece for row in entries for piece in _pieces(row, flush, most)]
         wanted = sum(height for _, height in pieces)  # a group starts a page rather than span two
         for at, (source, height) in enumerate(pieces):
             if pages[-1] and used + (height if at else wanted) > most:
@@ -180,9 +168,9 @@ def _pieces(row: list[list[str]], flush: list[str], most: int) -> Iterator[tuple
 
 
 def _row(texts: Iterable[str], flush: list[str]) -> str:
-    """`flush` starts each cell of a column that wraps, and takes `\\\\` for its own."""
-    cells = (start + text for start, text in zip(flush, texts, strict=True))
-    return " & ".join(cells) + (r" \tabularnewline" if flush[-1] else r" \\")
+    """`flush` starts each entry of a column that wraps, and takes `\\\\` for its own."""
+    entries = (start + text for start, text in zip(flush, texts, strict=True))
+    return " & ".join(entries) + (r" \tabularnewline" if flush[-1] else r" \\")
 
 
 def _stacked(lines: list[str], column: Column) -> str:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from chainsweep.report.typesetting.style import journal_style
 from chainsweep.report.typesetting.table import Table
 from chainsweep.store.files import whole_file
-from chainsweep.store.ledger import REPORTING, Record, link_figures
+from chainsweep.store.ledger import REPORTING, StageFiles, link_figures
 from chainsweep.store.results import ANSWER, FIGURES, FORMS, REPORT, TABLES
 
 DPI, SCREEN_DPI = 200, 128  # of the PNG, and at which the page shows it
@@ -25,11 +25,14 @@ PNG = {"compress_type": zlib.Z_RLE}  # quicker than the default, on figures that
 
 @dataclass
 class Chart:
-    """`draw` is called in the journal style. `name` names files, so it is never a user's text."""
+    """A figure, drawn when it is saved. `name` is its files' stem, so never a user's text."""
 
     name: str
     caption: str
     draw: Callable[[], Figure]
+
+    def __post_init__(self) -> None:
+        self.caption = " ".join(self.caption.split())  # sentences that do not apply leave gaps
 
     def save(self, folder: Path) -> None:
         """Write the figure into a folder, as PDF and PNG."""
@@ -66,18 +69,9 @@ def write_page(
 ) -> None:
     """Replace the page, figures, tables and answer that we last wrote in a folder.
 
-    Parameters
-    ----------
-    folder : Path
-        Where they go. Other files there are left alone.
-    title, subtitle : str
-        The page's heading. Like all text, it is never read as markup.
-    sections : sequence of Section
-        The page's content.
-    answer : str
-        The text of `answer.txt`.
+    Other files there are left alone. No text is read as markup.
     """
-    record = Record(folder, REPORTING)
+    record = StageFiles(folder, REPORTING)
     sections = [
         Section(section.title, [_freely_named(block, record) for block in section.blocks])
         for section in sections
@@ -97,7 +91,7 @@ def _kind(block: Chart | Table) -> str:
     return FIGURES if isinstance(block, Chart) else TABLES
 
 
-def _freely_named(block: Block, record: Record) -> Block:
+def _freely_named(block: Block, record: StageFiles) -> Block:
     """If a user's own file is called `scaling.pdf`, ours becomes `scaling-2.pdf`."""
     if not isinstance(block, Chart | Table):
         return block

@@ -49,7 +49,7 @@ PAGE_WIDTH, WIDEST_PANEL, PANEL_HEIGHT = 7.0, 3.5, 1.6
 LEFT, RIGHT, BELOW, ABOVE, LEGEND_ROW = 0.62, 0.12, 0.44, 0.26, 0.16
 LINE, LEGEND_HANDLE, SIDE_LEGEND = 0.135, 0.4, 1.6
 FEW_LABELS = 3
-NARROW = 200  # times its range, past which a value's leading digits would fill every tick
+NARROW = 200  # values over this many times their range get ticks counted from an offset
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -74,34 +74,26 @@ def panels(
     height: float = PANEL_HEIGHT,
     page: float | None = None,
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of equal panels in rows, under a legend.
+    """A figure of equal panels in rows, under a legend that maps labels to handles.
 
-    Parameters
-    ----------
-    count, columns : int
-        How many panels there are, in all and in a row.
-    legend : mapping, optional
-        From each label to its handle.
-    height : float
-        Of a panel, in inches.
-    page : float, optional
-        The figure's width in inches. Default: as much as its columns need, up to a page's.
+    `height` is a panel's and `page` the figure's width, both in inches. Margins are fixed, since
+    Matplotlib's layout engines are slow; `make_room` then widens them for text of several lines.
     """
     columns, legend = min(columns, count), legend or {}
     page = page or min(PAGE_WIDTH, columns * WIDEST_PANEL)
     longest = page if len(legend) <= FEW_LABELS else min(page, WIDEST_PANEL)
     labels = [_wrapped(label, longest - LEGEND_HANDLE - 0.05) for label in legend]
     per_row, legend_height = _legend_shape(labels, page)
-    cell_width, cell_height = page / columns, BELOW + height + ABOVE
+    across, down = page / columns, BELOW + height + ABOVE
     rows = math.ceil(count / columns)
-    total = rows * cell_height + legend_height
+    total = rows * down + legend_height
     figure = Figure((page, total))
     for row, column in (divmod(at, columns) for at in range(count)):
         corner = (
-            (column * cell_width + LEFT) / page,
-            ((rows - 1 - row) * cell_height + BELOW) / total,
+            (column * across + LEFT) / page,
+            ((rows - 1 - row) * down + BELOW) / total,
         )
-        ax = figure.add_axes((*corner, (cell_width - LEFT - RIGHT) / page, height / total))
+        ax = figure.add_axes((*corner, (across - LEFT - RIGHT) / page, height / total))
         ax.xaxis.set_label_coords(0.5, -0.26 / height)
         beside = blended_transform_factory(figure.transFigure, ax.transAxes)
         ax.yaxis.set_label_coords(corner[0] - 0.45 / page, 0.5, beside)
@@ -115,7 +107,7 @@ def panels(
 
 
 def _wrapped(label: str, inches: float) -> str:
-    """A label that is too long for one line, on several. Any other may hold mathematics."""
+    """Wrap a legend's label if it is too long. A short one is left alone, as it may be mathtext."""
     if width(label, LEGEND_SIZE) <= inches:
         return label
     return literal(label.replace(r"\$", "$"), inches, LEGEND_SIZE)
@@ -125,7 +117,7 @@ def _legend_shape(labels: list[str], page: float) -> tuple[int, float]:
     """The most columns that fit across the page, and the height that they then take."""
     entries = np.array([[width(label, LEGEND_SIZE), label.count("\n")] for label in labels])
     for count in range(min(len(labels), 12), 0, -1):
-        columns = np.array_split(entries, count)  # as Matplotlib deals them out
+        columns = np.array_split(entries, count)  # as Matplotlib fills a legend's columns
         if count == 1 or sum(each[:, 0].max() + LEGEND_HANDLE for each in columns) <= page:
             return count, 0.05 + max(sum(LEGEND_ROW + LINE * each[:, 1]) for each in columns)
     return 1, 0
@@ -214,7 +206,7 @@ def tick_label(value: float, position: Any = None, plain_below: float = 100_000)
 def value_ticks(axis: Axis, name: str) -> str:
     """Label the ticks of what has been drawn, and return what to call the axis.
 
-    Ticks that differ only in their later digits are counted from a round number, which it names.
+    Ticks that share their leading digits are shown as offsets from a number that joins the name.
     """
     low, high = axis.get_data_interval()
     if not 0 < NARROW * (high - low) < abs(low):

@@ -17,47 +17,30 @@ LONGEST_NUMBER = 30  # characters
 
 @dataclass
 class Table:
-    """A table, none of whose rows is ever left out.
+    """A table, none of whose rows is ever left out."""
 
-    Parameters
-    ----------
-    name : str
-        The stem of its files, and so never a user's text.
-    caption : str
-        What the page says under it.
-    data : DataFrame
-        What goes into the CSV, at full precision.
-    display : DataFrame, optional
-        What the page and LaTeX show. By default it is `data`, rounded.
-    keys : int
-        How many leading columns say what a row is about. Each panel of a wide table repeats them.
-    is_grouped : bool
-        Whether a row whose first cell is empty goes on from the row above, as in a table of
-        methods by problems.
-    """
-
-    name: str
+    name: str  # its files' stem, so never a user's text
     caption: str
-    data: pd.DataFrame
-    display: pd.DataFrame | None = None
-    keys: int = 1
-    is_grouped: bool = False
+    data: pd.DataFrame  # for the CSV, at full precision
+    display: pd.DataFrame | None = None  # for the page and LaTeX; by default `data`, rounded
+    keys: int = 1  # how many leading columns identify a row; each part of a wide table repeats them
+    is_grouped: bool = False  # whether a row whose first entry is empty continues the one above
 
-    def printed(self, most: int | None = None) -> pd.DataFrame:
-        """The cells as text: all the rows, or the first `most`."""
-        return (self.data if self.display is None else self.display).iloc[:most].map(shown)
+    def printed(self) -> pd.DataFrame:
+        """The entries as text."""
+        return (self.data if self.display is None else self.display).map(shown)
 
     def numeric(self, printed: pd.DataFrame) -> list[bool]:
         """Which of the printed columns are set flush right."""
         return [
-            all(len(cell) < LONGEST_NUMBER and NUMERIC.fullmatch(cell) for cell in set(column))
+            all(len(entry) < LONGEST_NUMBER and NUMERIC.fullmatch(entry) for entry in set(column))
             or (self.is_grouped and at >= self.keys)  # where a word stands for a missing number
             for at, column in enumerate(printed.to_numpy().T)
         ]
 
     def groups(self, printed: pd.DataFrame) -> list[slice]:
         """The runs of printed rows that belong together."""
-        starts = [at for at, cell in enumerate(printed.iloc[:, 0]) if cell or not self.is_grouped]
+        starts = [at for at, entry in enumerate(printed.iloc[:, 0]) if entry or not self.is_grouped]
         return list(map(slice, starts, [*starts[1:], None]))
 
     def save(self, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The tables of an experiment's report. Each CSV keeps the summary's names and full precision."""
+"""Tables of samplers and their cells. Each CSV keeps the summary's names and full precision."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -6,14 +6,12 @@ from typing import Any
 import pandas as pd
 
 from chainsweep.report import ranking
-from chainsweep.report.comparison import BY_ERROR, Comparison, absent
 from chainsweep.report.formatting import clipped, listed, number, slope, written
 from chainsweep.report.typesetting.table import Table
 from chainsweep.report.view import Row, View, records
 from chainsweep.store import vocabulary as words
 from chainsweep.store.manifests import Manifest, failed_runs
 
-Columns = Callable[[Row], Row]
 SEEDS = ["failed_seeds", "stuck_seeds", "pending_seeds"]
 HITS = ["sustained_hit", "censored share"]
 
@@ -24,9 +22,9 @@ def tabulated(
     rows: pd.DataFrame,
     keys: Sequence[str],
     saved: Sequence[str],
-    columns: Columns,
+    columns: Callable[[Row], Row],
 ) -> Iterator[Table]:
-    """Nothing if there are no rows. The keys lead each row; `saved` follow them in the CSV."""
+    """A table, if there are rows: first `keys`, and then `columns`, or in the CSV `saved`."""
 
     def line(row: Row) -> Row:
         own = columns(row)
@@ -41,28 +39,14 @@ def tabulated(
         yield Table(name, caption, data, display, sum(key in display for key in keys))
 
 
-def rankings(view: View) -> Iterator[Table]:
-    """The answer's tables: the methods if they are what is asked about, and each sampler."""
-    comparison = Comparison(view)
-    if comparison.leads:
-        if comparison.rows["problem title"].nunique() > 1:
-            yield comparison.digest(comparison.yardsticks[0])
-        yield from map(comparison.table, comparison.yardsticks)
-    if len(rows := absent(view)):
+def absent(view: View) -> Iterator[Table]:
+    if len(rows := view.absent):
         caption = "Pairs that cannot work. They were not run, and no run of theirs failed."
         display = rows.map(written).rename(columns={"absent_reason": "reason"})
         yield Table("absent", caption, rows, display, len(view.setup_keys))
-    yield from _samplers(view, comparison.exists and comparison.has_knobs)
 
 
-def errors(view: View) -> Iterator[Table]:
-    """The costs of a low error, where they are not part of the answer."""
-    comparison = Comparison(view)
-    if comparison.exists and not comparison.leads and BY_ERROR in comparison.yardsticks:
-        yield comparison.table(BY_ERROR)
-
-
-def _samplers(view: View, has_knobs: bool) -> Iterator[Table]:
+def rankings(view: View) -> Iterator[Table]:
     def columns(row: Row) -> Row:
         return {
             "rank": ranking.place(row),
@@ -81,7 +65,7 @@ def _samplers(view: View, has_knobs: bool) -> Iterator[Table]:
         ("biased", 1, "Biased samplers do not draw from the target, so ESS does not rank them."),
     ):
         rows = table[table["biased"] == biased]
-        if has_knobs:
+        if len({*view.methods.values()}) < len(view.samplers):
             caption += " Each setting of a method has a row of its own."
         if view.summary.sizes["seed"] > 1 and rows["is_best"].any():
             chosen = " Each seed's h is chosen on other seeds." * (len(view.cells) > len(table))
@@ -134,7 +118,6 @@ def cells(view: View) -> Iterator[Table]:
             "trusted": "best" if row["is_best"] else ranking.trust(row),
         }
 
-    judged = [name for name in words.TRUST if name in view.cells]
     saved = [
         *("step", "acceptance", "total_ess", *HITS, "is uncompiled"),
         *words.CELL_EFFICIENCY,
@@ -143,7 +126,7 @@ def cells(view: View) -> Iterator[Table]:
         *words.ERROR,
         "nan_count",
         "divergences",
-        *judged,
+        *words.TRUST,
     ]
     caption = "Every cell. ESS is that of all its seeds' draws, and rates are their means."
     yield from tabulated("cells", caption, view.cells, view.cell_keys, saved, columns)
@@ -240,29 +223,26 @@ def settings(view: View, manifest: Manifest) -> Iterator[Table]:
             if value is not None and key not in skipped
         )
 
-    def of_target(setup: Mapping[str, Any], *skipped: str) -> str:
+    def of_target(setup: Mapping[str, Any]) -> str:
         """A user's model goes by its own name, and its arguments stand beside its other keys."""
         target = dict(setup["target"])
         if target["name"] == "user":
             arguments = target.pop("arguments", {})
             target |= arguments | {"name": setup["target_title"]}
-        return keys(target, *skipped)
+        return keys(target, *view.problem_keys)
 
     def columns(row: Row) -> Row:
         return {name: row[name] for name in saved}
 
     setups, saved = manifest["setups"], ["burn_in", "draws", "thin", "settings"]
     rows = pd.DataFrame(s | s["place"] | {"settings": keys(s["sampler"])} for s in setups)
-    if "budget" in view.summary and view.summary["budget"].notnull().any():
+    if view.has("budget"):
         saved[1] = "budget"
     rows = rows.drop_duplicates(["sampler", *saved])
     varied = rows.groupby("sampler")[view.problem_keys].nunique().max() > 1
     places = ["sampler", *(key for key in view.problem_keys if varied[key])]
     caption = "The samplers' settings, defaults included."
-    if "target" not in view.swept:
-        caption += f" The target's are {of_target(setups[0], *view.problem_keys)}."
     yield from tabulated("settings", caption, rows, places, saved, columns)
-    if "target" in view.swept:
-        targets = {s["place"]["target"]: of_target(s, "dimension") for s in setups}
-        table = pd.DataFrame({"target": list(targets), "settings": list(targets.values())})
-        yield Table("targets", "The targets' settings, defaults included.", table)
+    targets = {at["place"].get("target", at["target_title"]): of_target(at) for at in setups}
+    table = pd.DataFrame(targets.items(), columns=["target", "settings"])
+    yield Table("targets", "The targets' settings, defaults included.", table)

@@ -7,8 +7,9 @@ from summary.invented import along, answered, flawless, on_targets
 from summary.test_methods import COST, grid, low_after, with_knobs
 from typesetting import typeset
 
-from chainsweep.report.tables import listings as tables
-from chainsweep.report.terminal import plain_answer, sentences
+from chainsweep.report.sentences.answer import sentences
+from chainsweep.report.tables import comparison, samplers
+from chainsweep.report.terminal import plain_answer
 from chainsweep.report.view import View
 
 TARGETS = ["easy", "θ-funnel", "rough"]
@@ -20,7 +21,9 @@ def said(summary):
 
 
 def shown(summary):
-    return {table.name: table for table in tables.rankings(View(summary))}
+    view = View(summary)
+    tables = *comparison.in_answer(view), *samplers.absent(view), *samplers.rankings(view)
+    return {table.name: table for table in tables}
 
 
 def lines(table):
@@ -123,6 +126,6 @@ def test_many_methods_and_targets_fit_the_terminal_and_the_paper(tmp_path):
 
 def test_runs_of_unequal_cost_are_not_ranked_by_error_beside_the_answer(summary):
     assert "error" not in shown(summary)
-    [table] = tables.errors(View(summary))
+    [table] = comparison.beside_answer(View(summary))
     assert list(table.printed().columns) == ["method", "", "d=4", "d=16"]
     assert "rank" not in table.caption

@@ -1,69 +1,20 @@
-"""What the figures draw, from summaries whose numbers are invented."""
+"""What each panel draws, from invented summaries."""
 
-import json
 from itertools import pairwise
 
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from report.drawn import line
-from summary.invented import along, flawless
+from report.drawn import invented, line, marked, put, upper_bounds, with_ess, with_knobs, with_truth
+from summary.invented import along
 
 from chainsweep.errors import InputError
 from chainsweep.report import plots
 from chainsweep.report.figures import charts
-from chainsweep.report.panels.marks import ARROW_DOWN
-from chainsweep.report.tables import listings as tables
-from chainsweep.report.typesetting.fonts import literal, width
+from chainsweep.report.tables import samplers as tables
 from chainsweep.report.typesetting.style import journal_style, panels
 from chainsweep.report.view import View
 from chainsweep.summary.aggregate import with_answers
-
-LONG = "a sampler with a long name that says what it does, preconditioned and tuned"
-
-
-def invented(swept=None, **axes):
-    """Before its answers are worked out. `swept` maps further dims to their values."""
-    summary = flawless(**axes)
-    names = [name for name in summary.data_vars if "dimension" in summary[name].dims]
-    summary = summary.assign(summary[names].expand_dims(swept or {}).data_vars)
-    return summary.transpose("sampler", "dimension", "h", *(swept or {}), ...).copy(deep=True)
-
-
-def put(summary, where, **values):
-    for name, value in values.items():
-        summary[name].loc[where] = value
-
-
-def with_ess(summary, ess):
-    summary["ess_bulk"][...], summary["ess"][...] = ess, ess
-    summary["ess_lp"][...], summary["mcse_lp"][...] = 10_000, 0.01
-    return summary
-
-
-def upper_bounds(ax):
-    return [
-        xy for at in ax.lines if at.get_marker() is ARROW_DOWN for xy in at.get_xydata().tolist()
-    ]
-
-
-def marked(ax, gid):
-    return [artist for artist in ax.get_children() if artist.get_gid() == gid]
-
-
-def drawn(chart):
-    with journal_style():
-        figure = chart.draw()
-        figure.draw_without_rendering()
-    return figure
-
-
-def assert_all_text_is_inside(figure):
-    box = figure.get_tightbbox()
-    assert box.x0 >= 0 and box.y0 >= 0
-    assert box.x1 <= figure.get_figwidth() and box.y1 <= figure.get_figheight()
 
 
 @pytest.fixture(scope="module")
@@ -117,57 +68,6 @@ def test_every_value_of_a_key_that_decides_the_dimension_is_drawn(values, ax):
     assert all(label.startswith(str(value)) for label, value in zip(labels, values, strict=True))
 
 
-@settings(derandomize=True, max_examples=50, deadline=None)
-@given(st.text("abWβ _(=,/", max_size=120), st.floats(0.3, 3))
-def test_wrapped_text_loses_no_letter_and_fits(text, inches):
-    wrapped = literal(text, inches)
-    assert "".join(wrapped.split()) == "".join(text.split())
-    assert width(wrapped) <= inches
-
-
-@pytest.fixture(scope="module")
-def many_targets():
-    """`gibbs` runs on the first target alone, nothing on the last, and each has its dimension."""
-    targets = ["normal", "a funnel whose label is rather long", "banana", "void"]
-    summary = invented({"target": targets}, sampler=[LONG, "gibbs"], dimension=[2, 50], h=[1, 2])
-    for where in (
-        {"target": targets[1:], "sampler": "gibbs"},
-        {"target": "banana", "dimension": 50},
-        {"target": targets[:2], "dimension": 2},
-        {"target": "void"},
-    ):
-        put(summary, where, status="absent")
-    summary["acceptance"][...] = along("target", [0.2, 0.4, 0.6, 0.8])
-    return View(with_answers(summary))
-
-
-def test_the_overview_has_every_target_at_its_own_dimension_and_whole_labels(many_targets):
-    [chart] = charts.overview(many_targets)
-    figure = drawn(chart)
-    top = figure.axes[0]
-    assert [" ".join(label.get_text().split()) for label in top.get_xticklabels()] == [
-        *("normal, d = 50", "a funnel whose label is rather long, d = 50", "banana, d = 2")
-    ]
-    np.testing.assert_allclose(line(top, LONG).get_ydata(), [0.2, 0.4, 0.6])
-    assert line(top, LONG).get_linestyle() == "None"  # targets have no order to join them in
-    assert [" ".join(text.get_text().split()) for text in figure.legends[0].texts] == [
-        LONG,
-        "gibbs",
-    ]
-    assert (
-        "gibbs cannot run on a funnel whose label is rather long, banana and void" in chart.caption
-    )
-    assert_all_text_is_inside(figure)
-
-
-def test_a_target_has_a_panel_or_is_named_as_left_out(many_targets):
-    chart, *_ = charts.tuning(many_targets)
-    figure = drawn(chart)
-    assert [ax.get_title().split()[-1] for ax in figure.axes] == ["50", "50", "2"]
-    assert chart.caption.endswith("Left out, for want of a choice of h: void.")
-    assert_all_text_is_inside(figure)
-
-
 def test_a_censored_time_under_a_budget_lies_at_the_usual_runs_end(ax):
     summary = invented()
     summary["draws_made"][...] = along("seed", [500, 600, 700, 10_000])
@@ -176,12 +76,6 @@ def test_a_censored_time_under_a_budget_lies_at_the_usual_runs_end(ax):
     assert line(plots.hit_times(summary, ax), "a").get_ydata() == [100 + 600]
     [table] = tables.cells(View(summary))
     assert table.printed()["hit time"].tolist() == ["> 700"]
-
-
-def with_knobs(settings, **axes):
-    summary = invented(sampler=[f"m({each})" for each in settings], **axes)
-    summary["method"][:], summary["knobs"][:] = "m", list(map(json.dumps, settings))
-    return summary
 
 
 def squares(ax):
@@ -224,11 +118,6 @@ def test_a_third_knob_is_held_at_its_best_value_and_gets_figures_of_its_own(ax):
     assert "c = y" in ax.get_title()
     captions = [chart.caption.split(".")[0] for chart in charts.settings(View(summary))]
     assert captions == ["m over a and b", "m over a and c", "m over b and c"]
-
-
-def with_truth(summary, truth_error=0):
-    summary["truth"][...], summary["truth_error"][...] = "reference", truth_error
-    return summary
 
 
 def test_error_is_drawn_for_each_method_at_its_best_with_tunings_cost_and_the_floor(ax):
@@ -289,58 +178,6 @@ def test_methods_are_drawn_over_the_baseline_and_a_censored_cost_bounds_the_rati
     plots.comparison(summary, ax, measure="error")
     np.testing.assert_allclose(line(ax, "mine").get_ydata(), [1000 / 100, np.nan])
     assert upper_bounds(ax) == [[1, 1000 / 10_000]]
-
-
-def test_a_jump_of_zero_is_a_cross_and_the_legend_names_only_what_is_drawn():
-    summary = invented({"target": ["t"]}, sampler=["a", "tuned"], h=[1.0, 2, 4])
-    put(summary, {"sampler": "a", "h": [2, 4]}, esjd=0)
-    put(summary, {"sampler": "tuned"}, runs_once=1)
-    [chart] = (at for at in charts.tuning(View(with_answers(summary))) if at.name == "tuning_esjd")
-    figure = drawn(chart)
-    assert [cross.get_xdata()[0] for cross in marked(figure.axes[0], "zero")] == [2, 4]
-    assert [text.get_text() for text in figure.legends[0].texts] == ["a"]
-    assert "no seed moved" in chart.caption
-
-
-def crowd(count=200, **axes):
-    """The later a sampler is listed, the more ESS it has."""
-    summary = invented(sampler=[f"s{at}" for at in range(count)], **axes)
-    return with_ess(summary, along("sampler", 1000 + 10 * np.arange(count)))
-
-
-def legend(chart):
-    return [text.get_text() for text in chart.draw().legends[0].texts]
-
-
-@pytest.mark.slow
-def test_a_crowded_figure_shows_each_problems_leaders_and_says_where_the_rest_are():
-    summary = crowd(dimension=[2, 20], h=[1, 2])
-    put(summary, {"sampler": "s43", "dimension": 2}, ess=9000, ess_bulk=9000)
-    view = View(with_answers(summary))
-    for kind in charts.overview, charts.scaling, charts.tuning:
-        [chart] = kind(view)
-        assert legend(chart) == ["s43", *(f"s{at}" for at in range(189, 200))]
-        assert (
-            "12 leading samplers are shown; the table `cells` also has the other 188."
-            in chart.caption
-        )
-        assert len({at.get_color() for at in chart.draw().legends[0].legend_handles}) == 12
-    [chart] = charts.overview(view.where(sampler=view.samplers[:24]))
-    assert len(legend(chart)) == 24 and "leading" not in chart.caption
-
-
-@pytest.mark.slow
-def test_a_crowd_of_settings_hides_no_method_and_figures_of_methods_go_by_their_own_rank():
-    summary = with_truth(crowd(60, swept={"target": ["t", "u"]}, cost=[10, 100, 1000, 10_000]))
-    summary["method"][30:] = "many"
-    summary["squared_error"][...] = along("sampler", 1.05 ** np.arange(60)) / summary["cost"]
-    view = View(with_answers(summary))
-    [overview], [error] = charts.overview(view), charts.errors(view)
-    assert legend(overview) == [*(f"s{at}" for at in range(19, 30)), "s59"]
-    assert legend(error) == [f"s{at}" for at in range(12)]
-    [comparison] = charts.comparison(view)
-    assert len(legend(comparison)) == 12 and "cannot run" not in comparison.caption
-    assert "12 leading methods" in comparison.caption and "other 19." in comparison.caption
 
 
 def test_a_label_with_keys_is_spelled_out_under_its_slot(ax):

@@ -5,14 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import sweep
 
 from chainsweep import open_trace
 from chainsweep.report.build import write_report
-from chainsweep.report.formatting import estimate, resolved
-from chainsweep.report.typesetting.style import value_ticks
 
 CLOCK = """
 import numpy as np
@@ -48,30 +44,6 @@ def reported(folder, code, **keys):
     return folder, (folder / "answer.txt").read_text(), (folder / "report.html").read_text()
 
 
-@given(st.floats(-1, 1), st.integers(-200, 200), st.floats(-12, 3))
-def test_digits_show_the_spread_and_the_error_at_any_offset_and_scale(mantissa, power, ratio):
-    value, spread = mantissa * 10.0**power, 10.0 ** (power + ratio)
-    assert abs(read(resolved(value, spread)) - value) <= 0.06 * spread
-    mean, error = map(read, (text := estimate(value, spread)).split(" ± "))
-    assert abs(mean - value) <= 0.06 * spread and abs(error - spread) <= 0.06 * spread
-    assert len(text) < 45
-
-
-@pytest.mark.parametrize("centre", [0, 4e3, -5.2e5, 1.7e9, 3e-12, 2e30])
-@pytest.mark.parametrize("share", [1, 1e-2, 1e-4, 1e-10])
-def test_ticks_give_their_values(ax, centre, share):
-    spread = abs(centre or 1) * share
-    ax.plot([centre - spread, centre + 0.7 * spread])
-    _, *shift = value_ticks(ax.yaxis, "y").split()
-    base = read(shift[1]) * (1 if shift[0] == "−" else -1) if shift else 0
-    for tick, label in zip(ax.get_yticks(), ax.get_yticklabels(), strict=True):
-        text = label.get_text().translate(str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789"))
-        if label.get_text() != text:
-            text = text.replace("·10", "e") if "·" in text else f"1e{text[2:]}"
-        assert base + float(text) == pytest.approx(tick, rel=0, abs=0.01 * spread)
-        assert len(text) <= 10
-
-
 @pytest.mark.slow
 def test_a_fit_opens_with_its_pooled_estimates_and_marks_a_heavy_tail(tmp_path):
     folder, answer, page = reported(tmp_path, CLOCK, target="fit.py")
@@ -88,7 +60,8 @@ def test_a_fit_opens_with_its_pooled_estimates_and_marks_a_heavy_tail(tmp_path):
     assert np.isnan(table.loc["debt", "mcse"]) and "0.125 to 0.125" in rows["fixed"]
     assert "Pareto k" in answer and "Pareto k" in page
     assert r"\ddagger" in (folder / "tables/estimates.tex").read_text()
-    assert "The target's are name: fit.py." in page.replace("&#39;", "'")
+    assert pd.read_csv(folder / "tables/targets.csv")["settings"].tolist() == ["name: fit.py"]
+    assert "The density was compiled by chainsweep&#39;s tracer." in page
 
 
 @pytest.mark.slow

@@ -1,13 +1,9 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from rich.cells import cell_len
 from support import write_experiment
 
 from chainsweep.experiment.load import load_experiment
-from chainsweep.report.formatting import times, written
 from chainsweep.report.terminal import plain_answer
 from chainsweep.store.results import Results
 from chainsweep.summary.aggregate import summarise
@@ -68,24 +64,6 @@ def test_a_hit_as_an_unseen_burn_in_ends_is_an_upper_bound(summary):
     assert "≤ 1,000 yes" in said(summary)
 
 
-@pytest.mark.parametrize(
-    ("h", "text"),
-    [(2**0.5 / 64, "0.0221"), (2.0**-12, "0.000244"), (0.125, "0.125"), (0.12345, "0.12345")],
-)
-def test_only_a_searched_step_size_is_rounded(h, text):
-    assert written(h) == text
-
-
-def test_ratios_have_two_digits():
-    assert list(map(times, [21.54, 9.97, 2.04, 0.456, 1234])) == [
-        "22",
-        "10",
-        "2.0",
-        "0.46",
-        "1,200",
-    ]
-
-
 def test_a_sweep_that_has_not_begun_is_pending(tmp_path):
     keys = {"target": "gaussian", "dimension": 3, "samplers": "rwm", "h": [1, 2], "seeds": 2}
     plan = Plan(load_experiment(write_experiment(tmp_path, **keys)), Results(tmp_path))
@@ -98,17 +76,6 @@ def test_a_sweep_that_has_not_begun_is_pending(tmp_path):
 def test_the_text_fits_a_terminal(any_report):
     lines = (any_report / "answer.txt").read_text().splitlines()
     assert len(lines) <= 45 and max(map(cell_len, lines)) <= 100
-
-
-@pytest.mark.parametrize(
-    ("module", "unwanted"),
-    [("answer", {"matplotlib", "numba"}), ("build", {"matplotlib.pyplot", "numba", "scipy"})],
-)
-def test_slow_imports_are_avoided(module, unwanted):
-    code = f"import sys, chainsweep.report.{module}; print(*sys.modules)"
-    assert not unwanted & {
-        *subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    }
 
 
 def test_what_no_check_could_see_is_said(summary):

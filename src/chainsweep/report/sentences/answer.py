@@ -1,0 +1,179 @@
+"""The answer in plain sentences: which sampler wins, how it scales, and how sure that is."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from chainsweep.prose import counted
+from chainsweep.report import ranking
+from chainsweep.report.comparison import BY_ERROR, MethodComparison
+from chainsweep.report.formatting import clipped, estimate, listed, number, slope, times, written
+from chainsweep.report.ranking import label
+from chainsweep.report.sentences import doubts
+from chainsweep.report.sentences.verdict import rough_references, verdict
+from chainsweep.report.view import Row, View, records
+
+
+def sentences(view: View, brief: bool = False) -> list[str]:
+    """A few short paragraphs, however large the sweep.
+
+    If `brief`, a comparison that is ranked by error says nothing of ESS.
+    """
+    comparison = MethodComparison(view)
+    if comparison.leads and view.cells["acceptance"].notna().any():
+        best = view.leading[view.leading["is_best_setting"]]
+        untrusted = best[~best["is_best"] & (best["biased"] == 0)]
+        if brief and comparison.measures[0] == BY_ERROR:
+            parts = verdict(comparison, [BY_ERROR])
+        else:
+            parts = verdict(comparison, comparison.measures)
+            parts += [doubts.reasons(view, untrusted), _scaling(view)]
+    elif view.is_coupled:
+        parts = [_convergence(view), _winner(view) if view.cells["trusted"].any() else iter(())]
+    else:
+        parts = [_winner(view), _scaling(view)]
+    parts += [rough_references(comparison), doubts.absences(view)]
+    parts += [_reliability(view), doubts.blind_spots(view, brief)]
+    return list(filter(None, map(" ".join, parts)))
+
+
+def _problem(view: View, row: Row) -> str:
+    swept = clipped(view.describe(row, *view.swept))
+    return f"dimension {row['dimension']}" + (f" ({swept})" if swept else "")
+
+
+def _winner(view: View) -> Iterator[str]:
+    table = ranking.ranked(view)
+    sound = table[table["is_best"] & (table["biased"] == 0)]
+    if sound.empty:
+        yield from _no_winner(view)
+        return
+    problem = sound.head(1)[view.problem_keys]
+    first, *others = records(sound.merge(problem))
+    per, order = ("call", "rank") if first["rank"] == 1 else ("second", "rank_by_seconds")
+    rivals = [row for row in others if row[order] >= first[order]]  # NaN compares with nothing
+    verb = "is the most efficient, with" if rivals else "gives"
+    yield f"At {_problem(view, first)}, {label(first)} {verb} {_rates(first, per)}{_tuning(first)}."
+    if rivals:
+        yield from _margin(first, rivals, per)
+    for row in others:
+        if row["rank_by_seconds"] == 1 and not first["is uncompiled"]:
+            yield f"By seconds {label(row)} leads, with {_rates(row, 'second')}."
+    if names := [label(row) for row in (first, *others) if math.isnan(row["rank"])]:
+        yield f"Making no calls, {listed(names, 4)} can be compared by seconds alone."
+    untrusted = table[~table["is_best"]]
+    if names := list(map(label, records(untrusted.merge(problem)))):
+        yield f"No cell of {listed(names, 4)} is trusted there, so the comparison is incomplete."
+    yield from _elsewhere(view, first, sound, order)
+    yield from doubts.reasons(view, untrusted)
+
+
+def _rates(row: Row, per: str) -> str:
+    text = f"{ranking.efficiency(row, per).rstrip('†')} effective draws per {per}"
+    if per == "call" and not row["is uncompiled"]:
+        text += f" ({ranking.efficiency(row, 'second', error=False)} per second)"
+    if row["is uncompiled"]:
+        text += " (uncompiled)"
+    return text.replace("≥", "at least")
+
+
+def _tuning(row: Row) -> str:
+    if math.isnan(row["step"]):
+        return ""
+    h = f"a tuned h of {number(row['step'])}" if row["runs_once"] else f"h = {written(row['h'])}"
+    return f", at {h} and acceptance {number(row['acceptance'], 2)}"
+
+
+def _margin(first: Row, rivals: list[Row], per: str) -> Iterator[str]:
+    name, second = f"best_ess_per_{per}", rivals[0]
+    if first[name] - second[name] < 2 * math.hypot(first[f"{name}_se"], second[f"{name}_se"]):
+        yield f"{label(second)} is within two standard errors of it, so their order is not settled."
+    elif not second["best_is_lower_bound"]:
+        ratio = times(first[name] / second[name])
+        if first["best_is_lower_bound"]:
+            ratio = f"at least {ratio}"
+        doubt = (
+            ", though one seed gives no standard error" if math.isnan(first[f"{name}_se"]) else ""
+        )
+        yield f"That is {ratio} times as many as the next, {label(second)}{doubt}."
+    if hidden := [label(row) for row in rivals if row["best_is_lower_bound"]]:
+        yield f"Thinning hides some of the ESS of {listed(hidden, 4)}, which may be better."
+
+
+def _elsewhere(view: View, first: Row, sound: pd.DataFrame, order: str) -> Iterator[str]:
+    leaders = sound[sound[order] == 1]
+    problems = len(view.leading.drop_duplicates(view.problem_keys))
+    everywhere = "every dimension and swept value" if view.swept else "every dimension"
+    if upsets := records(leaders[leaders["sampler"] != first["sampler"]]):
+        places = (f"{label(row)} at {_problem(view, row)}" for row in upsets)
+        yield f"Elsewhere the lead goes to {listed(places, 3)}."
+    elif 1 < problems == len(leaders) and (sound[order] > 1).any():
+        yield f"Among trusted cells {label(first)} leads at {everywhere}."
+    if count := problems - len(sound.drop_duplicates(view.problem_keys)):
+        yield f"For {count:,} of the {problems:,} problems no sampler can be ranked."
+
+
+def _no_winner(view: View) -> Iterator[str]:
+    cells = view.cells
+    if cells["trusted"].any():
+        yield "Only biased samplers have a trusted cell, so none is ranked by ESS."
+    elif not cells["acceptance"].notna().any():
+        yield "No run has finished, so there is no answer."
+    else:
+        yield "No cell is trusted, so no sampler is ranked."
+        yield from doubts.reasons(view, cells.sort_values("total_ess", ascending=False))
+
+
+def _scaling(view: View) -> Iterator[str]:
+    """The scaling exponents, at the first swept values that have any."""
+    fitted = view.leading.dropna(subset="scaling_exponent")
+    if view.swept:
+        fitted = fitted.merge(fitted.head(1)[view.swept])
+    if "is_best_setting" in fitted:  # each method's best setting at the largest dimension
+        order = ["is_best_setting", "dimension"]
+        fitted = fitted.sort_values(order, ascending=False, kind="stable")
+    fitted = fitted.drop_duplicates("method" if "is_best_setting" in fitted else "sampler")
+    rows = records(fitted.sort_values("scaling_exponent", ascending=False))
+    if rows:
+        slopes = listed((f"{slope(row, 'scaling')} for {label(row)}" for row in rows), 5)
+        interval = "; brackets hold 95% intervals" if fitted["scaling_exponent_low"].count() else ""
+        where = f"At {clipped(view.describe(rows[0], *view.swept))}, " if view.swept else ""
+        yield f"{where}ESS per step scales as dimension to the power {slopes}{interval}."
+
+
+def _convergence(view: View) -> Iterator[str]:
+    cells, name = view.narrowed(*view.problem_keys).fastest, view.pair_measure
+    contracts = name == "contraction_rate"
+    if rows := records(cells[cells[name] < math.inf].sort_values(name, ascending=not contracts)):
+        claim = "the distance between coupled chains shrinks at a rate per step of"
+        claim = claim if contracts else "the mixing time (total variation 0.25) is at most"
+        values = (
+            f"{estimate(row[name], row[f'{name}_se'])} for {label(row)}"
+            + ("" if row["runs_once"] else f" (h = {written(row['h'])})")
+            for row in rows
+        )
+        yield f"At {_problem(view, rows[0])}, {claim} {listed(values, 5)}."
+    elif not contracts:
+        yield "At the largest dimension there is no bound on the mixing time, which needs"
+        yield "100 seeds or more, a lag above 0, and every pair to meet."
+    if not contracts and (unmet := view.cells["unmet_pairs"].sum()):
+        yield f"In all, {counted(unmet, 'pair')} did not meet, so their cells have no finite bound."
+
+
+def _reliability(view: View) -> Iterator[str]:
+    cells, seeds = view.cells, view.summary.sizes["seed"]
+    failed, stuck, pending = (
+        cells[f"{state}_seeds"].sum() for state in ("failed", "stuck", "pending")
+    )
+    subject = "Trusted as single chains" if view.is_coupled else "Trusted"
+    yield f"{subject}: {cells['trusted'].sum():,} of {counted(len(cells), 'cell')}."
+    yield from doubts.said_of_checks(view.cells, "skipped_check")
+    waiting = f", {number(pending)} pending" if pending else ""
+    runs = counted(len(cells) * seeds, "run")
+    yield f"Of {runs}: {number(failed)} failed, {number(stuck)} stuck{waiting}."
+    yield from doubts.mishaps(view)
+    if edges := int(view.leading["best_h_at_edge"].sum()):
+        yield f"The best h lies at its grid's edge in {counted(edges, 'case')}."
+    if biased := [clipped(name) for name in cells[cells["biased"] == 1]["sampler"].unique()]:
+        yield f"Biased, and so never ranked by ESS: {listed(biased, 4)}."

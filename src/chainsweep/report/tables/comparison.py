@@ -1,0 +1,163 @@
+"""Methods by problems, by ESS and by error: the tables that a paper would print."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from chainsweep.diagnostics.error import LOW_ERROR
+from chainsweep.report.comparison import BY_ERROR, BY_ESS, Measure, MethodComparison, cost
+from chainsweep.report.formatting import MISSING, clipped, estimate, number, times
+from chainsweep.report.typesetting.table import Table
+from chainsweep.report.view import Row, View, records
+from chainsweep.store import vocabulary as words
+from chainsweep.summary.overall import METHOD
+
+PER_CALLS = 1000
+ESS_IS = f"Effective draws per {PER_CALLS:,} calls"
+ERROR_IS = f"Calls after burn-in until the median squared error stays under {LOW_ERROR}"
+CAPTIONS = {
+    BY_ESS: f"{ESS_IS}, of trusted cells of exact samplers; ± is one standard error.",
+    BY_ERROR: f"{ERROR_IS}, with a 95% interval over seeds (their range, if under six) and the"
+    " calls of burn-in (tuning); > marks runs that ended first.",
+}
+HEADLINE_CAPTIONS = {
+    BY_ESS: f"{ESS_IS}, ± one standard error.",
+    BY_ERROR: f"{ERROR_IS} or, if the runs ended first, that error at their end.",
+}
+CSV_COLUMNS = {
+    BY_ESS: (*words.METHOD_ESS, *words.OVERALL_ESS),
+    BY_ERROR: (*words.METHOD_ERROR, *words.OVERALL_ERROR, "truth_too_rough"),
+}
+
+
+def in_answer(view: View) -> Iterator[Table]:
+    """The tables of an experiment that compares methods."""
+    if (comparison := MethodComparison(view)).leads:
+        if comparison.rows["problem title"].nunique() > 1:
+            yield headline(comparison, comparison.measures[0])
+        yield from (full(comparison, by) for by in comparison.measures)
+
+
+def beside_answer(view: View) -> Iterator[Table]:
+    """The table by error, for an experiment whose answer is each sampler's best h."""
+    comparison = MethodComparison(view)
+    if comparison.exists and not comparison.leads and BY_ERROR in comparison.measures:
+        yield full(comparison, BY_ERROR)
+
+
+def full(comparison: MethodComparison, by: Measure) -> Table:
+    """A group of lines for each method, and a column for each problem.
+
+    Unless the comparison leads, there is no rank. With no shared budget, runs end at different
+    costs, so a rank by error would favour whichever ran longest.
+    """
+    name, results = ("comparison", _ess_lines) if by == BY_ESS else ("error", _error_lines)
+    ordered = comparison.ordered(by) if comparison.leads else comparison.with_ratios(by)
+    step_sizes, lines = comparison.view.cells.groupby("method")["h"].nunique(), []
+    for method, part in ordered.groupby(METHOD, sort=False):
+        rows, columns, has_choice = records(part), {}, step_sizes.get(method, 0) > 1
+        for row in rows:
+            setting = comparison.setting(row, by).items()
+            best = {f"best {key}": value for key, value in setting if key != "h" or has_choice}
+            columns[row["problem title"]] = results(row, f"vs {comparison.baseline}") | best
+        head = {"method": rows[0]["method label"]}
+        head |= {"rank": _rank(rows, by)} if comparison.leads else {}
+        for quantity in dict.fromkeys(key for texts in columns.values() for key in texts):
+            line = {title: texts.get(quantity, "") for title, texts in columns.items()}
+            if any(line.values()):
+                lines.append(head | {"": quantity} | line)
+                head = dict.fromkeys(head, "")
+    caption = " ".join([CAPTIONS[by], "A gradient costs two calls.", *_notes(comparison, by)])
+    display, keys = pd.DataFrame(lines).fillna(""), 3 if comparison.leads else 2
+    return Table(name, caption, _csv(comparison, by), display, keys, is_grouped=True)
+
+
+def headline(comparison: MethodComparison, by: Measure) -> Table:
+    """A line for each problem and a column for each method, with one result in each place."""
+    problems, caption = comparison.rows["problem title"].unique(), HEADLINE_CAPTIONS[by]
+    columns = {"problem": {"": "rank"} | {title: clipped(title) for title in problems}}
+    for _, part in comparison.ordered(by).groupby(METHOD, sort=False):
+        rows = records(part)
+        entries = {row["problem title"]: _brief(row, by) for row in rows}
+        columns[clipped(rows[0]["method label"])] = entries | {"": _rank(rows, by)}
+    if comparison.summary.sizes[METHOD] > 1:
+        caption += f" × is how many times better than {clipped(comparison.baseline)}."
+    if len(problems) > 1:
+        caption += " The rank is by mean place, in brackets."
+    display = pd.DataFrame(columns, ["", *problems])
+    return Table("headline", caption, _csv(comparison, by), display, is_grouped=True)
+
+
+def _csv(comparison: MethodComparison, by: Measure) -> pd.DataFrame:
+    keys = [METHOD, *comparison.view.problem_keys, "is_baseline"]
+    return comparison.ordered(by)[[*keys, *CSV_COLUMNS[by]]]
+
+
+def _notes(comparison: MethodComparison, by: Measure) -> Iterator[str]:
+    rows, sizes = comparison.rows, comparison.summary.sizes
+    if sizes[METHOD] > 1:
+        yield f"“vs {comparison.baseline}” is how many times better a method is than the baseline,"
+        yield "where both have a result."
+    if sizes["seed"] > 1 and len(comparison.view.cells) > len(rows):
+        yield "Each seed is measured at the setting that the other seeds find best."
+    if not comparison.leads:
+        return
+    if rows["problem title"].nunique() > 1:
+        yield "The rank is by mean place, in brackets; no result counts as last place."
+    if by == BY_ERROR and (rows["last error"] * rows["method_error_rank"]).count():
+        yield "Methods marked > are placed after the others, by their last errors."
+
+
+def _rank(rows: list[Row], by: Measure) -> str:
+    """One method's overall rank, from its rows."""
+    rank, mean = (rows[0][by.name(part, "overall")] for part in ("rank", "mean_place"))
+    if math.isnan(rank):
+        return MISSING
+    return f"{rank:.0f} ({mean:.2f})" if len(rows) > 1 else f"{rank:.0f}"
+
+
+def _ess(row: Row) -> str:
+    if row["method_outcome"] != "ok":
+        return str(row["method_outcome"])
+    value, error = (PER_CALLS * row[f"method_ess_per_call{end}"] for end in ("", "_se"))
+    return estimate(value, error, row["method_is_lower_bound"])
+
+
+def _ess_lines(row: Row, versus: str) -> dict[str, str]:
+    ratio = ""
+    if row["method_outcome"] == "ok" and not row["is_baseline"]:
+        ratio = estimate(row["the ratio"], row["method_ratio_se"], row["at least"])
+        ratio = "≤ " * (row["at most"] and ratio != MISSING) + ratio
+    return {f"ESS/{PER_CALLS} calls": _ess(row), versus: ratio}
+
+
+def _error_lines(row: Row, versus: str) -> dict[str, str]:
+    lines = dict.fromkeys(["calls", "interval", "last error", "tuning", versus, "its interval"], "")
+    if (outcome := row["method_error_outcome"]) not in ("ok", "censored"):
+        return lines | {"calls": outcome}
+    lines["calls"] = cost(row) + "?" * row["truth_too_rough"]
+    lines["tuning"] = number(row["method_tuning_calls"])
+    if outcome == "censored":
+        lines["last error"] = number(row["last error"], 2)
+    if (low := row["method_calls_to_low_error_low"]) < math.inf:
+        lines["interval"] = f"{number(low)}–{number(row['method_calls_to_low_error_high'])}"
+    if not (row["truth_too_rough"] or row["is_baseline"]):
+        lines[versus] = "> " * row["at least"] + "< " * row["at most"] + times(row["the ratio"])
+        if not math.isnan(low := row["method_error_ratio_low"]):
+            lines["its interval"] = f"{times(low)}–{times(row['method_error_ratio_high'])}"
+    return lines
+
+
+def _brief(row: Row, by: Measure) -> str:
+    """A ratio that is only a bound is left to the full table."""
+    is_plain = not (row["is_baseline"] or row["at least"] or row["at most"])
+    gain = f" (×{times(row['the ratio'])})" if is_plain and not math.isnan(row["the ratio"]) else ""
+    if (outcome := row[by.name("outcome")]) not in ("ok", "censored"):
+        return str(outcome)
+    if by == BY_ESS:
+        return _ess(row) + gain
+    doubt = "?" * row["truth_too_rough"]
+    if outcome == "censored":
+        return f"error {number(row['last error'], 2)}{doubt}"
+    return cost(row) + (doubt or gain)
