@@ -28,15 +28,7 @@ _JOINS_PATHS = (ast.Add, ast.Div, ast.Mod)  # as in `folder / name`
 
 
 def computes_with(origin: "Origin", key: str) -> bool:
-    """Tell whether code treats an argument as numbers, and nowhere as a path.
-
-    Parameters
-    ----------
-    origin
-        The user's file, or functions.
-    key
-        The argument's name.
-    """
+    """Tell whether code treats an argument as numbers, and nowhere as a path."""
     modules = list(_all_modules(origin))
     code = _Code(modules)
     own = [node for module in modules for node in ast.walk(module) if _takes(node, key)]

@@ -23,11 +23,12 @@ from chainsweep.pipeline.export.rehearsal import RESULTS, Copy, working_copy
 from chainsweep.pipeline.export.watching import watching
 from chainsweep.pipeline.export.wheel import write_wheel
 from chainsweep.pipeline.folders.planning import plan_files
-from chainsweep.store.files import expanded, whole_file, writing
-from chainsweep.store.ledger import AGGREGATE, REPORTING, Record
+from chainsweep.store.cache import cached_files
+from chainsweep.store.files import expanded, whole_file
+from chainsweep.store.ledger import AGGREGATE, REPORTING, StageFiles
 from chainsweep.store.manifests import run_ids, write_manifest
 from chainsweep.store.results import MANIFEST, RUN_SUFFIX, Results
-from chainsweep.sweep.housekeeping import damaged_runs
+from chainsweep.store.verification import damaged_runs
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.problems import problem_key
 
@@ -146,14 +147,15 @@ def _entries(plan: Plan, copy: Copy, runs: bool, wheel: Path) -> Entries:
         plan.folder if copy.plan.experiment.text == plan.experiment.text else _rebuilt(plan, copy)
     )
     yield CONTENTS, json.dumps({"experiment": experiment})
-    for output in (at for stage in (AGGREGATE, REPORTING) for at in Record(folder, stage).files):
+    for output in (
+        at for stage in (AGGREGATE, REPORTING) for at in StageFiles(folder, stage).files
+    ):
         for file in filter(Path.is_file, [folder / output, *(folder / output).rglob("[!.]*")]):
             yield CARRIED / file.relative_to(folder), file
     if runs:
         yield f"{RESULTS}/{name}/{MANIFEST}", folder / MANIFEST
         problems = {problem_key(setup.target) for setup in plan.experiment.grid.setups}
-        solved = (at for at in plan.results.problems.glob("*.npz") if at.name[:32] in problems)
-        for file in *solved, *copy.plan.results.problems.glob("*.npz"):
+        for file in cached_files(plan.results, problems):
             yield f"{RESULTS}/{file.parent.name}/{file.name}", file
         for file in map(plan.results.run_path, sorted(plan.stamps)):
             yield RESULTS / file.relative_to(plan.results.root), file
@@ -164,12 +166,12 @@ def _rebuilt(plan: Plan, copy: Copy) -> Path:
     assert plan.previous
     results, manifest = copy.plan.results, copy.plan.manifest
     for run in plan.stamps:
-        with writing(results.run_path(run)):
-            results.run_path(run).symlink_to(plan.results.run_path(run))
+        results.link_run(run, plan.results)
     copy.plan.describe_setups()
     setups = zip(plan.previous["setups"], manifest["setups"], strict=True)
     manifest["setups"] = [old | new for old, new in setups]
-    manifest["groups"], manifest["finished"] = plan.previous["groups"], True
+    manifest["cells"][:] = plan.previous["cells"]
+    manifest["finished"] = True
     write_manifest(results, manifest)
     stages.aggregate(copy.plan.folder)
     stages.report(copy.plan.folder)

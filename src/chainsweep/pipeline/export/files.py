@@ -41,7 +41,7 @@ class StudyFiles:
         self.candidates: dict[Path, Path] = {}
         self._external: dict[Path, int] = {}
         users = users_code(experiment)
-        used = {file.resolve() for file in (*opened, *(user.path for user in users))}
+        used = {file.resolve() for file in (*opened, *(user.path for user in users)) if file}
         nodes = {node.start_mark.index: node for node in _values(YAML().compose(self.text))}
         for _, node in sorted(nodes.items(), reverse=True):  # so that rewording moves no other
             typed = expanded(node.value.replace("\\", "/"))

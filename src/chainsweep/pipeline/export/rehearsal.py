@@ -53,7 +53,7 @@ class Copy:
         if fallbacks := [each for part in users_parts(*grid.setups) for each in part.fallbacks]:
             plan.fall_back(fallbacks)
         if grid.finishes_itself and len(grid.setups) == len(experiment.grid.setups):
-            plan.revise(grid.cells)  # those that its rounds chose, which only sampling could find
+            plan.revise(grid.cells)  # a search chose them, and the copy has sampled nothing
         if run_ids(plan.manifest) != run_ids(original.manifest):
             raise InputError("its code gets other keys there, or holds other values")
         return plan
@@ -61,7 +61,7 @@ class Copy:
 
 def working_copy(plan: Plan, study: StudyFiles, scratch: Path) -> Copy:
     """Copy a study, with only those of its `candidates` that it cannot do without."""
-    doubtful = sorted(study.candidates.keys() - study.files.keys())
+    optional = sorted(study.candidates.keys() - study.files.keys())
     files = study.candidates | study.files
     try:
         copy = Copy(plan, study, files, scratch)
@@ -70,7 +70,7 @@ def working_copy(plan: Plan, study: StudyFiles, scratch: Path) -> Copy:
             f"the study does not work in another folder: {error}. Have your code open its files by"
             " relative paths, and name any that is missing with --include"
         ) from None
-    for place in doubtful:
+    for place in optional:
         fewer = {other: file for other, file in files.items() if other != place}
         try:
             copy, files = Copy(plan, study, fewer, scratch), fewer

@@ -69,7 +69,7 @@ def _is_trying() -> bool:
     return bool(_subjects) and _subjects[-1][0] == os.getpid()  # and not a child of the user's
 
 
-def _accusation(event: str) -> str:
+def _message(event: str) -> str:
     frames = list(traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0]))
     ours = (at for at, _ in frames if in_library(at.f_code.co_filename))
     calls: Iterator[Any] = (at.f_locals.get(name) for at in ours for name in ("self", "call"))
@@ -81,7 +81,7 @@ def _accusation(event: str) -> str:
 
 def _end(event: str) -> None:
     try:
-        os.write(2, f"error: {_accusation(event)}\n".encode())
+        os.write(2, f"error: {_message(event)}\n".encode())
     finally:
         _exit(BAD_INPUT)
 
@@ -102,5 +102,5 @@ def _on_exit(_: Any) -> None:
 
 def _refuse_exit(status: int) -> None:
     if _is_trying():
-        raise InputError(_accusation(f"called os._exit({status})"))
+        raise InputError(_message(f"called os._exit({status})"))
     _exit(status)

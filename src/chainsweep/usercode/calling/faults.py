@@ -20,7 +20,7 @@ BAD_NUMBER = re.compile(
 
 
 class MisuseError(ChainError):
-    """A function breaks the contract, as it would in any run."""
+    """A function breaks its contract, such as by a wrong shape, and so would in any run."""
 
 
 class NumericalError(ChainError):
@@ -55,6 +55,7 @@ def is_numerical(error: BaseException) -> bool:
 
 
 def fault(title: str, error: BaseException) -> ChainError:
+    """The error to report for an exception in the function with this title."""
     if isinstance(error, ShapeError):
         return MisuseError(f"{title} {error}")
     if isinstance(error, ValueError) and "read-only" in str(error):
@@ -68,7 +69,10 @@ def fault(title: str, error: BaseException) -> ChainError:
 
 @contextmanager
 def blaming(*kernels: Any) -> Iterator[None]:
-    """Compiled code has no traceback, so each user's function flags that it is running."""
+    """Name the user's function inside some kernels that raised an exception.
+
+    Compiled code has no traceback, so each call sets a `running` flag and clears it on return.
+    """
     try:
         yield
     except (Exception, SystemExit) as error:

@@ -15,7 +15,7 @@ from chainsweep.compiler.simd.vectors import copy
 from chainsweep.usercode.calling.faults import ShapeError
 from chainsweep.usercode.calling.normals import LONG, long_normals
 
-COUNTED = {"_nrt": True, "error_model": "numpy"}
+COUNTED = {"_nrt": True, "error_model": "numpy"}  # with reference counts, so it may allocate
 WRONG_SHAPE = "gave a result of the wrong shape"
 
 
@@ -90,7 +90,10 @@ def _as_numbas(context: Any, rng: Any) -> Any:
 
 @intrinsic
 def lent(context: Any, values: Any) -> Any:
-    """A call's inputs: the first is read-only, and none has its references counted."""
+    """A call's inputs as borrowed values: the first is read-only, and none is reference-counted.
+
+    Counting would cost an atomic operation for each array at each call.
+    """
     rest = [
         _Generator("Generator") if isinstance(kind, types.NumPyRandomGeneratorType) else kind
         for kind in values.types[1:]
@@ -126,7 +129,7 @@ def store(out: Any, value: Any) -> None:
     if isinstance(out, tuple):
         value = () if value is None and not out else value  # a sampler with no state
         if not isinstance(value, tuple | list) or len(value) != len(out):
-            raise ShapeError(f"gave {_sketch(value)} where a tuple of {len(out)} was expected")
+            raise ShapeError(f"gave {_described(value)} where a tuple of {len(out)} was expected")
         # A result may be the very array that an earlier one is stored in.
         copies = [item.copy() if isinstance(item, np.ndarray) else item for item in value]
         for place, item in zip(out, copies, strict=True):
@@ -135,8 +138,8 @@ def store(out: Any, value: Any) -> None:
         array = _as_array(value)
         fits = array.shape == out.shape or array.squeeze().shape == out.squeeze().shape
         if not (fits and (array.dtype == out.dtype or _casts(array.dtype, out.dtype))):
-            wanted = "one number" if out.size == 1 and out.dtype == float else _sketch(out)
-            raise ShapeError(f"gave {_sketch(value)} where {wanted} was expected")
+            wanted = "one number" if out.size == 1 and out.dtype == float else _described(out)
+            raise ShapeError(f"gave {_described(value)} where {wanted} was expected")
         out[...] = array.reshape(out.shape)
 
 
@@ -169,7 +172,7 @@ def _as_array(value: Any) -> np.ndarray:
         raise ShapeError("gave parts of different shapes where numbers were expected") from None
 
 
-def _sketch(value: Any) -> str:
+def _described(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of shape {value.shape} and type {value.dtype}"
     if isinstance(value, tuple | list | dict):
@@ -179,7 +182,7 @@ def _sketch(value: Any) -> str:
 
 @overload(store, jit_options=COUNTED)
 def _compiled_store(out, value):  # type: ignore[no-untyped-def]
-    """Where there is no version the function runs uncompiled, and `store` explains any fault."""
+    """None makes compiling fail, so the function runs in Python, where `store` names the fault."""
     if isinstance(out, types.BaseTuple):
         value = types.Tuple(()) if value == types.none else value
         if not isinstance(value, types.BaseTuple) or len(value) != len(out):

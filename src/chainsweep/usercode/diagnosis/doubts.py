@@ -1,7 +1,7 @@
-"""Find the entry of the data that harms a model, by mending it and calling the model again.
+"""Find the entry of the data that harms a model, by repairing it and calling the model again.
 
 A blank or a word in a column is no fault in itself: the model may mask it, or take it for a
-category. So each is only a *doubt*, until a trial shows that the model fails because of it.
+category. So each is only a `Doubt`, until a trial call shows that the model fails because of it.
 """
 
 import bisect
@@ -39,9 +39,9 @@ class Doubt(NamedTuple):
     key: str
     kind: str  # one of those in `CAUSES`
     values: np.ndarray
-    mended: np.ndarray
+    repaired: np.ndarray  # the values with blanks filled in, and as the numbers they seem to be
     entries: Sequence[int] = ()  # the flat indices of those in doubt
-    fault: Callable[[int], str] = str
+    fault: Callable[[int], str] = str  # as in `Entries`
 
 
 HOLDS = {
@@ -67,8 +67,8 @@ def doubts_about(keys: Mapping[str, Any], reader: Reader) -> list[Doubt]:
 def _doubts(key: str, values: np.ndarray, source: Entries) -> Iterator[Doubt]:
     kind = values.dtype.kind
     if (is_blank := ~np.isfinite(values) if kind == "f" else values != values).any():
-        mended = _filled(values, is_blank)
-        yield Doubt(key, "blank", values, mended, np.flatnonzero(is_blank).tolist(), source.fault)
+        repaired = _filled(values, is_blank)
+        yield Doubt(key, "blank", values, repaired, np.flatnonzero(is_blank).tolist(), source.fault)
     elif kind == "b" or (kind == "f" and _is_whole(values)):
         yield Doubt(key, "flag" if kind == "b" else "whole", values, values.astype(int))
     if kind in "OU":
@@ -76,8 +76,10 @@ def _doubts(key: str, values: np.ndarray, source: Entries) -> Iterator[Doubt]:
         if np.isnan(numbers).all():  # such as `yes` and `no`, which are both true
             numbers = (values != values.flat[0]).astype(float)
         if is_word.any():
-            mended = _filled(numbers, np.isnan(numbers))
-            yield Doubt(key, "word", values, mended, np.flatnonzero(is_word).tolist(), source.fault)
+            repaired = _filled(numbers, np.isnan(numbers))
+            yield Doubt(
+                key, "word", values, repaired, np.flatnonzero(is_word).tolist(), source.fault
+            )
 
 
 def _is_whole(values: Floats) -> bool:
@@ -85,7 +87,7 @@ def _is_whole(values: Floats) -> bool:
 
 
 def _filled(values: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
-    """With each column's first value for its blanks, and the type that it would then have."""
+    """Fill the blanks with each column's first value, and give the type that it then has."""
     first = np.take_along_axis(values, is_blank.argmin(axis=0, keepdims=True), axis=0)
     filled = np.where(is_blank, first, values)
     filled = np.array(filled.tolist()) if filled.dtype.hasobject else filled
@@ -106,10 +108,10 @@ def remarks(doubts: Sequence[Doubt]) -> str:
 
 
 def harm(doubts: Sequence[Doubt], answer: Answer, model: str) -> str:
-    """The model fails as it is. Name the doubt whose mending makes it work, if there is one."""
-    for others in {}, {doubt.key: doubt.mended for doubt in doubts}:
+    """The model fails as it is. Name the doubt whose repair makes it work, if there is one."""
+    for others in {}, {doubt.key: doubt.repaired for doubt in doubts}:
         for doubt in doubts:
-            works = answer(others | {doubt.key: doubt.mended}) is not None
+            works = answer(others | {doubt.key: doubt.repaired}) is not None
             if works and answer(others | {doubt.key: doubt.values}) is None:
                 return _cause(doubt, _first_harmful(doubt, others, answer), model)
     return ""
@@ -120,11 +122,11 @@ def expects_blanks(names: Collection[str]) -> bool:
 
 
 def _first_harmful(doubt: Doubt, others: dict[str, Any], answer: Answer) -> int:
-    """Its position among the doubt's entries, of which the model may mask some."""
+    """Bisect for the first of the doubt's entries that fails. The model may mask the others."""
 
     def fails(last: int) -> bool:
         values, later = doubt.values.copy(), doubt.entries[last + 1 :]
-        values.flat[later] = doubt.mended.flat[later]
+        values.flat[later] = doubt.repaired.flat[later]
         return answer(others | {doubt.key: values}) is None
 
     return bisect.bisect_left(range(len(doubt.entries) - 1), True, key=fails)
@@ -136,7 +138,7 @@ def _cause(doubt: Doubt, position: int, model: str) -> str:
 
 
 def refuse_misread(doubt: Doubt, answer: Answer, model: str, names: Collection[str]) -> None:
-    """The model works, and its code has these names. Refuse what it misreads without a sign.
+    """Refuse data that a model misreads without failing. `names` are those in its code.
 
     `np.where(censored, a, b)` takes a blank for True, `age > 65` takes it for a low age, and
     `arm == 1` is False all through a column of text.
@@ -156,7 +158,7 @@ def refuse_misread(doubt: Doubt, answer: Answer, model: str, names: Collection[s
     others = np.delete(doubt.values, doubt.entries)
     if doubt.kind == "word":
         constant = np.full_like(doubt.values, doubt.values.flat[doubt.entries[0]])  # all one word
-        if changes(constant) is False and changes(doubt.mended):
+        if changes(constant) is False and changes(doubt.repaired):
             raise InputError(_cause(doubt, 0, model))
     elif others.size and not any(map(FOR_ANY_BLANK.fullmatch, names)):
         if others.dtype.hasobject:  # code that looks for NaN would tell it from any other object

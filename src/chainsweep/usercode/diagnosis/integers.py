@@ -166,7 +166,7 @@ def _as_floats(value: Any) -> Any:
 
 
 def _in_floats(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """The same call on floats, or None if it has no such twin."""
+    """The result of the same call on floats, or None if it cannot be made."""
     with suppress(Exception), np.errstate(all="ignore"):
         if isinstance(function, np.vectorize):  # whose first result decides the type
             return None if function.otypes else np.vectorize(function.pyfunc, [float])(*args)
@@ -179,7 +179,7 @@ def _in_floats(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 def _compared(watch: _Watch, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    # A stated type is meant, and so is the wrapping of uint64 in a hash or a generator.
+    # A stated dtype is deliberate, and so is the wrapping of uint64 in a hash or a generator.
     is_hash = function is not operator.sub and any(_has_type(at, np.uint64) for at in args)
     if "dtype" in kwargs or is_hash:
         return function(*args, **kwargs)

@@ -41,8 +41,8 @@ FILE_NAME = re.compile(r"\S*\.[A-Za-z]\w{0,7}")  # or the end of one, as in f"{n
 # Packages and functions through which code can get at anything.
 UNBOUNDED_PACKAGES = {"subprocess", "socket", "urllib", "http", "requests", "httpx", "importlib"}
 UNBOUNDED_PACKAGES |= {"glob", "shelve", "dbm", "fileinput", "linecache", "runpy"}
-UNBOUNDED = (eval, exec, globals, __import__, input, builtins, sys, sys.modules)
-UNBOUNDED += (os, os.environ, os.getenv, os.system, os.popen, os.listdir, os.scandir, os.walk)
+UNBOUNDED: list[Any] = [eval, exec, globals, __import__, input, builtins, sys, sys.modules]
+UNBOUNDED += [os, os.environ, os.getenv, os.system, os.popen, os.listdir, os.scandir, os.walk]
 UNBOUNDED_ATTRIBUTES = {"__globals__", "f_globals", "f_locals"}
 
 

@@ -38,7 +38,7 @@ class Rewriter(NamedTuple):
     hooks: ModuleType
     nested: bool  # whether the functions that some code defines get hooks too
 
-    def __call__(self, code: CodeType, source: bytes | None = None) -> CodeType:
+    def rewrite(self, code: CodeType, source: bytes | None = None) -> CodeType:
         """A module's or a function's code with hooks, or unchanged if the source is not its own."""
         file = code.co_filename
         originals = _compiled(source or source_of(Path(file)), file, self.transform)
@@ -60,7 +60,8 @@ class Swap:
     """Gives the user's functions rewritten code, until `restore`."""
 
     def __init__(self, rewriter: Rewriter) -> None:
-        self.rewritten, self.originals = cache(rewriter), dict[FunctionType, CodeType]()
+        self.rewritten = cache(rewriter.rewrite)
+        self.originals: dict[FunctionType, CodeType] = {}
 
     def apply(self, values: Iterable[Any]) -> None:
         for function in users_functions(values):

@@ -1,7 +1,6 @@
 """A user's file together with the keys of its entry: what a target and a sampler share."""
 
 import inspect
-import os
 import pickle
 import random
 import uuid
@@ -9,22 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from chainsweep.errors import ChainError, InputError
-from chainsweep.settings import (
-    digest,
-    has_long_integers,
-    plain,
-    to_array,
-    to_number,
-    unknown,
-)
+from chainsweep.settings import digest, plain, unknown
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.calling.marshalling import read_only
@@ -47,6 +38,7 @@ from chainsweep.usercode.inspection.introspection import (
     users_functions,
 )
 from chainsweep.usercode.loading.contract import Contract
+from chainsweep.usercode.loading.keys import DataFile, as_argument, refuse_object
 from chainsweep.usercode.loading.loader import FileMembers
 from chainsweep.usercode.loading.members import CACHED, Members
 
@@ -64,21 +56,6 @@ Origin = Path | Members
 _readings: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # a random id for each reader
 
 
-@runtime_checkable
-class DataFile(Protocol):
-    """The value of a `data` key, whose entries serve as further keys."""
-
-    def has(self, name: str) -> bool: ...
-
-    def entry(self, name: str) -> Any: ...
-
-    def whole(self) -> Any:
-        """What a function receives if it names `data` itself."""
-
-    def lacks(self, name: str) -> str:
-        """Say that there is no such entry."""
-
-
 @dataclass(frozen=True, eq=False)
 class UserCode:
     """A file, or the functions that one would define, with the keys of its entry."""
@@ -90,7 +67,8 @@ class UserCode:
     data: DataFile | None
     reader: Reader | None
     reading: str  # a random id for this reading of the experiment, shared by its workers
-    float_errors: Any  # NumPy's settings if the code is written to catch such errors, or else None
+    # Its calls ignore floating-point errors. Code that catches them gets these settings instead.
+    float_errors: Any
     named: tuple[str, ...] = ()  # a model's parameters, which functions take by name
 
     @classmethod
@@ -102,7 +80,7 @@ class UserCode:
         code = FileMembers(origin, contract.names, reading) if isinstance(origin, Path) else origin
         for function in users_functions(reached(code.members.values())):
             refuse_shared_state(function, code.title)
-        keys = {key: _as_argument(value) for key, value in keys.items()}
+        keys = {key: as_argument(value) for key, value in keys.items()}
         data = keys.pop("data") if isinstance(keys.get("data"), DataFile) else None
         reader = reader if isinstance(reader, Reader) else None
         float_errors = np.geterr() if FLOAT_ERRORS & names_in(code.members.values()) else None
@@ -279,7 +257,7 @@ class UserCode:
         for name, arguments in wanted.items():
             self.insist_on_keys(name, arguments)
         for key, value in self.keys.items():
-            _refuse_object(key, value)
+            refuse_object(key, value)
         if self.data and set(self.keys) <= {*self.typed_keys, "dimension"}:
             raise InputError(f"data: no function of {self.title} names it, or any of its entries")
         if not self.is_model and not expects_blanks(names_in(self.members.values())):
@@ -288,13 +266,13 @@ class UserCode:
                 raise InputError(blank.fault(blank.entries[0]))
 
     def function(self, name: str, dimension: int) -> UserFunction:
-        given = {"dimension": dimension} | self.keys
+        given = {"dimension": dimension, **self.keys}
         values = {key: given.get(key, default) for key, default in self.arguments(name).items()}
         keywords = {
             key: read_only(value) if isinstance(value, np.ndarray) else value
             for key, value in values.items()
         }
-        reads_files = any(at.reads.reader for at in self.code.hashes.values())
+        reads_files = any(at.reads.reader or at.reads.unknown for at in self.code.hashes.values())
         folder = str(self.code.folder) if self.path or reads_files else None
         title = f"{name} of {self.title}" if name != self.title else name
         function = self.members[name]
@@ -341,28 +319,3 @@ class UserCode:
 
 def _global_generators() -> bytes:
     return pickle.dumps((np.random.get_state(), random.getstate()))
-
-
-def _refuse_object(key: str, value: Any) -> None:
-    """A key is stored with each run, as JSON."""
-    try:
-        digest(None if isinstance(value, np.ndarray) else plain(value))
-    except (TypeError, ValueError):
-        raise InputError(
-            f"{key}: expected numbers or text, got {value!r:.40}. A function may use any other"
-            " object as a global variable"
-        ) from None
-
-
-def _as_argument(value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        return int(value)
-    if not isinstance(value, np.ndarray | DataFile):
-        with suppress(ValueError):
-            if not isinstance(value, list | tuple):
-                return to_number(value)
-            floats, typed = to_array(value), np.array(value)
-            return typed if has_long_integers(typed) else floats
-    return value

@@ -104,4 +104,4 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         source = self.importer.sources[Path(self.path)] = Path(self.path).read_bytes()
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self.importer.import_}
-        exec(AT_LOAD(self.source_to_code(source, self.path), source), vars(module))
+        exec(AT_LOAD.rewrite(self.source_to_code(source, self.path), source), vars(module))

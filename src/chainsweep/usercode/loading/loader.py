@@ -30,8 +30,9 @@ from chainsweep.usercode.loading.importer import Importer, unload
 from chainsweep.usercode.loading.members import pickled_by_value
 
 Names = Mapping[str, tuple[str, ...]]  # those to look for, each with its inputs if a function
-OPTIONAL = ("draw", "start", "mean", "precision", "monitor", "criterion", "dimension", "init")
-OPTIONAL += ("value_and_grad",)
+# Members whose names are common enough for a file to import them for another use.
+OPTIONAL = {"draw", "start", "mean", "precision", "monitor", "criterion", "dimension", "init"}
+OPTIONAL |= {"value_and_grad"}
 
 _latest: dict[tuple[Path, tuple[str, ...]], tuple[str, "LoadedFile"]] = {}
 _seeded: set[str] = set()  # the hashes of files that held the same values twice
@@ -110,7 +111,7 @@ class LoadedFile:
                     with checking_integers(is_loading=True):
                         defined = vars(importer.run_file())
                     self.members = {
-                        key: defined[key] for key in names if _counts(defined, key, names)
+                        key: defined[key] for key in names if _is_member(defined, key, names)
                     }
                     # This runs the imports inside functions too.
                     self.hashes = member_hashes(self.members, path.parent, importer.sources)
@@ -142,7 +143,7 @@ class LoadedFile:
         return None
 
 
-def _counts(defined: dict[str, Any], name: str, names: Names) -> bool:
+def _is_member(defined: dict[str, Any], name: str, names: Names) -> bool:
     """`from pylab import *` defines neither the user's `mean` nor the user's `draw`.
 
     A library's function of that name counts only if it names the inputs as the contract does.
