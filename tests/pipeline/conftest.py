@@ -1,12 +1,17 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 
 import pytest
+from pipeline.studies import HERE, experiment
 from pipeline.sweeps import GRID, Command, outcome
 from support import COMMAND, sweep, write_experiment
+from typer.testing import CliRunner
+
+from chainsweep.cli import app
 
 
 @pytest.fixture(scope="session")
@@ -44,3 +49,18 @@ def start(tmp_path):
             with suppress(ProcessLookupError):
                 os.killpg(command.pid, signal.SIGKILL)
             command.wait()
+
+
+@pytest.fixture(scope="session")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    words = ["run", str(experiment(folder)), HERE, f"--results={folder / 'results'}"]
+    assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
+    return folder
+
+
+@pytest.fixture
+def study(original, tmp_path):
+    """The folder of a finished `study.yaml`, copied with its results while the original stays."""
+    shutil.copytree(original, tmp_path, symlinks=True, dirs_exist_ok=True)
+    return tmp_path / "results/study"

@@ -31,26 +31,28 @@ if __name__ == "__main__":
 }
 
 
-@pytest.fixture
-def expected(tmp_path):
-    write_experiment(tmp_path, **SMALL)
-    (tmp_path / "reference").mkdir()
-    sweep(tmp_path / "reference", **SMALL)
-    return stored(tmp_path / "reference/results")
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    sweep(folder := tmp_path_factory.mktemp("reference"), **SMALL)
+    return stored(folder / "results")
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_a_script_runs_once(tmp_path, expected, script):
+    write_experiment(tmp_path, **SMALL)
     (tmp_path / "script.py").write_text(SCRIPTS[script])
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"started\n4\n"), done.stderr
     assert stored(tmp_path / "results") == expected
+    if script == "with no main guard":
+        assert b"distributed.scheduler" not in done.stderr
+        assert "distributed.scheduler" in (tmp_path / "results/trial/logs/dask.log").read_text()
 
 
-@pytest.mark.parametrize("verbose", [[], ["--verbose"]])
-def test_dasks_log_is_kept_and_shown_when_asked(tmp_path, expected, verbose):
-    done = chainsweep("sample", "trial.yaml", "--workers=1", *verbose, cwd=tmp_path)
+def test_dasks_log_is_also_shown_when_asked(tmp_path, expected):
+    write_experiment(tmp_path, **SMALL)
+    done = chainsweep("sample", "trial.yaml", "--workers=1", "--verbose", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "distributed.scheduler" in (tmp_path / "results/trial/logs/dask.log").read_text()
-    assert ("distributed.scheduler" in done.stderr) == bool(verbose)
+    assert "distributed.scheduler" in done.stderr
     assert stored(tmp_path / "results") == expected

@@ -111,9 +111,15 @@ def reported(swept):
     return folder_of
 
 
-@pytest.fixture
-def summary(swept):
+@pytest.fixture(scope="session")
+def usual_summary(swept):
     return read_summary(swept("usual"))
+
+
+@pytest.fixture
+def summary(usual_summary):
+    """A copy that the test may change."""
+    return usual_summary.copy(deep=True)
 
 
 @pytest.fixture

@@ -83,22 +83,16 @@ def test_stuck_and_failed_sweeps_have_no_winner(reported):
     assert table(failed, "failures")["seed"].tolist() == [0, 1]
 
 
-def test_rebuilding_touches_no_run_and_gives_the_same_files(reported):
+def test_rebuilding_from_a_summary_at_hand_touches_no_run_and_gives_the_same_files(reported):
     folder = reported("lone")
     runs = {path: path.stat().st_mtime_ns for path in folder.parent.glob("runs/*/*")}
     before = {
         path: path.read_bytes() for path in [folder / "report.html", *folder.glob("figures/*")]
     }
-    write_report(folder)
+    manifest = read_manifest(folder)
+    write_report(folder, summarise(manifest, results_around(folder, manifest)))
     assert runs == {path: path.stat().st_mtime_ns for path in folder.parent.glob("runs/*/*")}
     assert before == {path: path.read_bytes() for path in before}
-
-
-def test_a_summary_at_hand_gives_the_page_that_the_stored_one_does(reported):
-    folder = reported("lone")
-    page, manifest = (folder / "report.html").read_bytes(), read_manifest(folder)
-    write_report(folder, summarise(manifest, results_around(folder, manifest)))
-    assert (folder / "report.html").read_bytes() == page
 
 
 @pytest.mark.slow
