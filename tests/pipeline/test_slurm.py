@@ -1,13 +1,12 @@
 """Whole sweeps through a real Slurm of three nodes, some of them bad. `.ci/slurm` starts it."""
 
-import os
 import subprocess
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
-from pipeline.sweeps import ROUNDS, assert_finished, assert_same_rounds, outcome
-from support import SMALL, sweep, write_experiment
+from pipeline.sweeps import ROUNDS, assert_same_rounds
+from support import SMALL, stored, sweep, write_experiment
 from sweep.dask.test_slurm import output, queued, slurm_answers  # noqa: F401
 from sweep.dask.toys import alive
 
@@ -20,9 +19,9 @@ import os
 import time
 
 def log_density(x):
-    if "SLURM_JOB_ID" in os.environ and os.path.exists(os.environ["CRAWL"]):
+    if os.path.exists({crawl!r}):
         time.sleep(0.02)
-    return -0.5 * (x * x).sum() + 0 * float(str(x[0]))  # which keeps it in Python
+    return -0.5 * (x * x).sum()
 """
 
 
@@ -98,25 +97,28 @@ def test_runs_leave_a_frozen_node_and_one_that_is_cut_off(start, tmp_path, clust
             last = positions()
             run.reaches(lambda last=last: all(positions()[at] > last[at] for at in last))
 
-    keys = SMALL | {"target": "crawling.py", "h": 1, "start": 0, "seeds": 3, "draws": 40_000}
+    def draws(results):
+        return sorted(sorted(arrays.items()) for _, arrays in stored(results).values())
+
+    crawl = tmp_path / "crawl"
+    keys = SMALL | {"target": "crawling.py", "h": 1, "start": 0, "seeds": 3, "draws": 30_000}
     for folder in tmp_path, tmp_path / "local":
         folder.mkdir(exist_ok=True)
-        (folder / "crawling.py").write_text(CRAWLING)
+        (folder / "crawling.py").write_text(CRAWLING.format(crawl=str(crawl)))
     sweep(tmp_path / "local", **keys)
     write_experiment(tmp_path, **keys)
-    (crawl := tmp_path / "crawl").touch()
+    crawl.touch()
     option = cluster(queue="spread", death_timeout=15)
-    run = start("trial.yaml", option, env=os.environ | {"CRAWL": str(crawl)})
+    run = start("trial.yaml", option)
     run.reaches(lambda: sum(map(bool, positions().values())) == 3)
 
-    with ExitStack() as faults:
-        with frozen("n1") as job:
-            run.reaches(lambda: "on node n1: it has stopped answering" in run.said)
-            all_advance()
-        run.reaches(lambda: not any(map(alive, job)))  # it thaws while its run goes on elsewhere
-        faults.enter_context(cut_off("n2"))
-        run.reaches(lambda: "on node n2: it has stopped answering" in run.said)
+    with frozen("n1") as job:
+        run.reaches(lambda: "on node n1: it has stopped answering" in run.said)
         all_advance()
+    run.reaches(lambda: not any(map(alive, job)))  # it thaws while its run goes on elsewhere
+    with cut_off("n2"):
+        run.reaches(lambda: "on node n2: it has stopped answering" in run.said)
         crawl.unlink()
         run.ends_with(0)
-    assert_finished(tmp_path / "results", outcome(tmp_path / "local/results"))
+    assert draws(tmp_path / "results") == draws(tmp_path / "local/results")
+    assert (len(stored(tmp_path / "results")), positions()) == (3, {})

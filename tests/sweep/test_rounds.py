@@ -21,11 +21,11 @@ from chainsweep.store.manifests import run_ids
 from chainsweep.store.results import Results
 from chainsweep.sweep import job, pilots
 from chainsweep.sweep.dask.settings import choose_cluster
-from chainsweep.sweep.dask.tasks import Interrupted
 from chainsweep.sweep.driver import run_sweep
 from chainsweep.sweep.pilots import find_peak
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.workers import Workers
+from chainsweep.usercode.calling.hangs import Interrupted
 
 KEYS = {"target": "gaussian", "samplers": "rwm", "dimension": 3, "burn_in": 500, "criteria": []}
 BOTH = KEYS | {"h": "search", "extend": 3, "draws": 500, "seeds": 2}

@@ -22,17 +22,12 @@ def pools(monkeypatch):
     class Noting(InlinePool):
         def with_timeout(self, seconds):
             opened[-1].append(seconds)
-            with self.log.open("a") as log:
-                log.write(f"{seconds}\n")
             return self
 
     @contextmanager
-    def open_pool(cluster, results, notify, log, **_):
+    def open_pool(cluster, results, notify, **_):
         opened.append([])
-        pool = Noting(None, notify)
-        log.parent.mkdir(parents=True, exist_ok=True)
-        pool.log = log
-        yield pool
+        yield Noting(None, notify)
 
     monkeypatch.setattr(workers, "open_pool", open_pool)
     monkeypatch.setattr(workers, "START_SECONDS", 1e4)  # more than compiling can take
@@ -60,15 +55,13 @@ def test_work_that_outlasts_its_guess_goes_to_workers(monkeypatch):
     assert list(outcomes) == [(0, ("a", 0)), (1, ("b", 0)), (2, ("c", 1)), (3, ("d", 1))]
 
 
-def test_experiments_share_a_pool_but_not_a_timeout_or_a_log(command, tmp_path, pools):
+def test_experiments_share_a_pool_but_not_a_timeout(command, tmp_path, pools):
     files = []
     for name, timeout in ("a", 50), ("b", 70):
         keys = TINY | {"name": name, "timeout": timeout, "draws": 200 + timeout}
         files.append(write_experiment(tmp_path, **keys).rename(tmp_path / f"{name}.yaml"))
     command("sample", *files)
     assert pools == [[50, 50, 70, 70]]
-    assert set((tmp_path / "results/b/logs/dask.log").read_text().split()) <= {"70", "70.0"}
-    assert (tmp_path / "results/b/logs/dask.log").read_text()
 
 
 def test_compiling_is_announced_once_and_only_when_it_happens():

@@ -1,17 +1,13 @@
 """One command's workers: started when first worth having, and shared by its experiments."""
 
-import os
-import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from chainsweep.mcmc.checks.agreement import users_parts
-from chainsweep.store.files import writing
 from chainsweep.store.results import DASK_LOG
 from chainsweep.sweep.dask.calls import AnyPool, Calls, Outcomes
 from chainsweep.sweep.dask.connect import open_pool
@@ -63,24 +59,23 @@ class Workers(ExitStack):
         self.cluster, self._most, self._meanwhile = cluster, most, meanwhile
         self.allowance = START_SECONDS * optional  # seconds of work that may yet be done here
         self._pool: AnyPool | None = None
-        self._log = Path()
         self._display: Display
 
     @contextmanager
     def serving(self, plan: "Plan", display: Display) -> Iterator[AnyPool]:
-        """Give a pool with one experiment's `timeout`, whose messages go to its display and log."""
-        self._display, log = display, plan.folder / DASK_LOG
+        """Give a pool with one experiment's `timeout`, whose messages go to its display."""
+        self._display = display
         # Users' code may crash or hang, and only a process of its own can be ended.
         is_safe = not users_parts(*plan.experiment.grid.setups)
 
         def started() -> AnyPool:
             if not self._pool:
-                self.allowance, self._log = 0.0, log
+                self.allowance = 0.0
                 pool = open_pool(
                     self.cluster,
                     plan.results.root,
                     notify=self.notify,
-                    log=log,
+                    log=plan.folder / DASK_LOG,
                     verbose=display.verbose,
                     preload=[WARM],
                     most_workers=self._most,
@@ -90,10 +85,7 @@ class Workers(ExitStack):
                 self.callback(setattr, self, "_pool", None)
             return self._pool
 
-        with ExitStack() as stack:
-            if self._pool and self._log.is_file():
-                stack.enter_context(_copying(self._log, log))
-            stack.enter_context(trial_timeout(plan.experiment.timeout))
+        with trial_timeout(plan.experiment.timeout):
             yield _Deferred(self, started, is_safe, plan.experiment.timeout)
 
     @property
@@ -102,18 +94,6 @@ class Workers(ExitStack):
 
     def notify(self, message: str) -> None:
         self._display.notify(message)
-
-
-@contextmanager
-def _copying(log: Path, copy: Path) -> Iterator[None]:
-    """Dask writes to the log of the experiment that started it. A later one gets its own part."""
-    with log.open("rb") as lines:
-        lines.seek(0, os.SEEK_END)
-        try:
-            yield
-        finally:
-            with writing(copy), copy.open("wb") as file:
-                shutil.copyfileobj(lines, file)
 
 
 @dataclass
@@ -128,10 +108,8 @@ class _Deferred(AnyPool):
     def make(self, calls: Calls) -> Outcomes:
         """The costs are guesses, so CPU time spent here is counted."""
         workers, costs, done = self.workers, calls.costs, 0
-        here, may_stay = (
-            InlinePool(None, workers.notify).make(calls),
-            self.is_safe and not self.timeout,
-        )
+        here = InlinePool(None, workers.notify).make(calls)
+        may_stay = self.is_safe and not self.timeout
         while may_stay and done < len(costs) and costs[done:].sum() < workers.allowance:
             began, outcome = time.thread_time(), next(here)
             workers.allowance -= time.thread_time() - began

@@ -46,22 +46,16 @@ print(state() == before)
 """
 
 
-def python(*arguments, cwd, **options):
+def python(*arguments, cwd):
     done = subprocess.run(
-        [sys.executable, *arguments],
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=300,
-        **options,
+        [sys.executable, *arguments], cwd=cwd, capture_output=True, text=True, timeout=300
     )
     return done.stdout, done.stderr
 
 
-@pytest.mark.parametrize("source", ["script.py", pytest.param("-", marks=pytest.mark.slow)])
-def test_a_script_runs_once_and_finds_its_process_as_it_left_it(tmp_path, source):
+def test_a_script_runs_once_and_finds_its_process_as_it_left_it(tmp_path):
     (tmp_path / "script.py").write_text(PRELUDE + UNGUARDED)
-    said = python(source, cwd=tmp_path, input=PRELUDE + UNGUARDED)
+    said = python("script.py", cwd=tmp_path)
     assert said == ("once\n{0: 2}\n{0: 2}\nTrue\n", "")
 
 

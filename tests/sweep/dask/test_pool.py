@@ -56,8 +56,10 @@ def test_underestimated_items_are_shared_between_the_workers(pool):
     assert os.getpid() not in workers
 
 
+@pytest.mark.slow
 def test_a_batch_that_overruns_hands_back_its_other_items(pool):
-    assert len(outcomes(pool, toys.nap_if_first, 2.1, range(8))) == 8
+    found = outcomes(pool, toys.nap_if_first, 2.1, range(8))
+    assert sorted(found) == list(range(8))
 
 
 def test_workers_have_one_thread_and_only_the_imports_asked_for(pool):

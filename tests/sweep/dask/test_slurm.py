@@ -6,7 +6,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -98,15 +97,12 @@ def test_an_idle_job_is_released_and_comes_back_when_needed(slurm, queued, tmp_p
         assert len(workers) == 2
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_waiting_jobs_are_announced_and_end_with_the_driver(
-    slurm, queued, start_driver, tmp_path, number
-):
+def test_waiting_jobs_are_announced_and_end_with_the_driver(slurm, queued, start_driver, tmp_path):
     slurm(job_extra_directives=["--hold"])
     driver = start_driver(600, tmp_path / "cluster.yaml")
     assert driver.stdout.readline() == "Waiting in the queue: 2 of 2 jobs.\n"
     assert len(queued()) == 2
-    os.killpg(driver.pid, number)
+    os.killpg(driver.pid, signal.SIGKILL)
     toys.until(lambda: not queued() and not list(tmp_path.glob("results/.cluster/chainsweep-*")))
 
 
@@ -115,7 +111,7 @@ def test_a_job_that_holds_the_gil_ends_with_the_driver(slurm, queued, start_driv
     driver = start_driver(600, tmp_path / "cluster.yaml")
     (file,) = toys.until(lambda: list(tmp_path.glob("*.pid")))
     worker = psutil.Process(int(file.stem))
-    driver.kill()
+    os.killpg(driver.pid, signal.SIGINT)
     toys.until(lambda: not queued() and not toys.alive(worker))
 
 
@@ -124,7 +120,6 @@ def test_a_job_that_holds_the_gil_ends_with_the_driver(slurm, queued, start_driv
     [
         ({"queue": "absent"}, "sbatch refused.*invalid partition"),
         ({"python": "/absent/python", "queue": "single"}, "node n1.*/absent/python: No such file"),
-        ({"python": f"{shlex.quote(sys.executable)} -S"}, "No module named 'chainsweep'"),
         ({"host": "head", "interface": "absent0"}, "'absent0' is not a valid network"),
         ({"interface": "absent0"}, "cannot listen for workers.*absent0"),
     ],

@@ -95,7 +95,7 @@ def log_density(x, endless):
 def test_a_compiled_density_that_never_returns_fails_by_name(tmp_path, monkeypatch):
     (tmp_path / "endless.py").write_text(ENDLESS)
     keys = SMALL | {"target": {"name": "endless.py", "endless": [0, 1]}, "h": 1, "start": 0}
-    monkeypatch.setattr(vetting, "SILENT_SECONDS", 10)  # the check before the sweep hangs too
+    monkeypatch.setattr(vetting, "SILENT_SECONDS", 5)  # the check before the sweep hangs too
     experiment = load_experiment(write_experiment(tmp_path, **keys, timeout="5s"))
     plan, display = Plan(experiment, Results(tmp_path / "results")), Quiet()
     with Workers(choose_cluster(None, 2)) as workers:

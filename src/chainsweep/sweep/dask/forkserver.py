@@ -37,7 +37,9 @@ def start(preload: Sequence[str]) -> socket.socket:
             command = [sys.executable, *PYTHON_OPTIONS, "-m", __name__, *preload]
             ours, theirs = socket.socketpair()
             with theirs:
-                process = subprocess.Popen(command, stdin=theirs, env=environment, process_group=0)
+                process = subprocess.Popen(
+                    command, stdin=theirs.fileno(), env=environment, process_group=0
+                )
             _server = process, ours
         return _server[1]
 

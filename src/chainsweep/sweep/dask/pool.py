@@ -34,7 +34,7 @@ SLEEP_SECONDS = 5.0  # for which an unusable Dask worker is kept from taking ano
 KILLED = ItemFailure(
     f"its worker died {TRIES} times (a crash, too little memory, or too short a walltime)",
     f"{TRIES} times in a row, its worker died before it reached a new checkpoint. "
-    "The experiment's logs/dask.log may tell more, and on a queue the jobs' logs.",
+    "logs/dask.log may tell more, and on a queue the jobs' logs.",
 )
 
 

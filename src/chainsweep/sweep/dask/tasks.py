@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from chainsweep.errors import ClusterError, DiskFullError
-from chainsweep.sweep.dask.calls import COMPILING, ItemFailure, raised
+from chainsweep.sweep.dask.calls import COMPILING, raised
 from chainsweep.sweep.dask.heartbeat import if_compiling, reporting
 from chainsweep.sweep.dask.private import one_line
 from chainsweep.sweep.dask.supervisor import MapOptions
-from chainsweep.usercode.calling.hangs import Interrupted  # noqa: F401
 
 PACKAGE = Path(__file__).parents[2]
 IDLE_SECONDS = 120.0  # after which a worker ends, to free the memory of a user's cluster
@@ -79,6 +78,3 @@ def _attempt(work: Callable[[Any], Any], item: Any) -> tuple[str, bytes]:
         return "result", pickle.dumps(error)
     except BaseException as error:
         return "failure", pickle.dumps(raised(error))
-
-
-Failure = ItemFailure
