@@ -38,7 +38,7 @@ REQUIRED_WITH_DATA = {"y": "the response's column", "noise": "the errors' standa
 TABLE_KEYS = ("data", "y", "A", "standardize")
 
 
-class Sweep:
+class SweptKeys:
     """An entry's keys, some of them with several values. Each value is known by a label."""
 
     def __init__(self, keys: Mapping[str, Any], vector_keys: Collection[str]) -> None:
@@ -160,7 +160,7 @@ class TargetEntry:
         if self.built_in:
             known = [key for key, field in self.kind.model_fields.items() if field.description]
             _refuse_unknown(keys, [*known, *common, *(TABLE_KEYS if self.kind is Lasso else ())])
-        self.sweep = Sweep(keys, self.kind.vector_keys if self.built_in else ())
+        self.sweep = SweptKeys(keys, self.kind.vector_keys if self.built_in else ())
 
     def label(self, place: Mapping[str, Any]) -> str:
         """Its name in a list of targets, at these values of its swept keys."""
@@ -225,7 +225,7 @@ def _expand(keys: dict[str, Any], files: Files) -> Iterator[LabelledSampler]:
     kind = _resolve("sampler", keys, files)
     common = SamplerOptions.model_fields
     options = validated(SamplerOptions, {key: keys.pop(key) for key in common if key in keys})
-    for place, values in Sweep(keys, ()).points():
+    for place, values in SweptKeys(keys, ()).points():
         if isinstance(kind, type):
             _refuse_unknown(values, [*kind.model_fields, *common])  # type: ignore[attr-defined]
             sampler: Sampler = validated(kind, values)

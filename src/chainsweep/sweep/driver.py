@@ -54,7 +54,7 @@ def run_sweep(
                 continue
             if not grid.finishes_itself or (cells := choose(plan)) == grid.cells:
                 break
-            news = _news(grid.cells, cells)
+            news = _describe_round(grid.cells, cells)
             plan.revise(cells)
             if not news:  # it only drops cells, which another round would bring back
                 break
@@ -86,7 +86,7 @@ def _fall_back(plan: Plan, fallbacks: list[Fallback], display: Display) -> None:
         display.notify(notice)
 
 
-def _news(cells: list[Cell], next_cells: list[Cell]) -> str:
+def _describe_round(cells: list[Cell], next_cells: list[Cell]) -> str:
     added, tried = {*next_cells} - {*cells}, {(cell.setup, cell.h) for cell in cells}
     longer = sum((cell.setup, cell.h) in tried for cell in added)
     counts = {"trying {} more step size{}": len(added) - longer, "doubling {} cell{}": longer}

@@ -63,11 +63,11 @@ class Plan:
         # A sweep is deterministic, so this one may go on from the last one's fallbacks and cells.
         known = self.previous.get("fallbacks", {}) if self.previous else {}
         fall_back(grid.setups, [Fallback(*row) for rows in known.values() for row in rows])
-        self._outline = _outline(grid) if grid.finishes_itself else ""
-        if self.previous and self.previous.get("outline") == self._outline:
+        self._search_hash = _search_hash(grid) if grid.finishes_itself else ""
+        if self.previous and self.previous.get("outline") == self._search_hash:
             grid.set_cells(_cells_of(self.previous, grid))
             self.manifest = _draft(experiment, [self.previous])
-            self.manifest["outline"] = self._outline
+            self.manifest["outline"] = self._search_hash
         else:
             self.manifest = _draft(experiment, [self.previous])
 
@@ -77,7 +77,7 @@ class Plan:
         return bool(self.experiment.grid.searched) and "outline" not in self.manifest
 
     def describe_setups(self) -> None:
-        """Add to the manifest what a summary needs. A command that only looks is spared this."""
+        """Add to the manifest what a summary needs. This is slow, so only a sweep asks for it."""
         for facts, setup in zip(self.manifest["setups"], self.experiment.grid.setups, strict=True):
             facts |= _facts(setup)
         checked = _checks_by_run(self.previous) if self.previous else {}
@@ -89,15 +89,15 @@ class Plan:
         """Go on to a round with other cells, keeping all that is known."""
         self.experiment.grid.set_cells(cells)
         self._redraft()
-        self.manifest["outline"] = self._outline
+        self.manifest["outline"] = self._search_hash
 
     def fall_back(self, fallbacks: list[Fallback]) -> None:
         """Take the next route for some code. Its runs get other names, and so are all to do."""
         grid, has_cells = self.experiment.grid, "outline" in self.manifest
         fall_back(grid.setups, fallbacks)
-        self._outline = self._outline and _outline(grid)
+        self._search_hash = self._search_hash and _search_hash(grid)
         self._redraft()
-        self.manifest |= {"outline": self._outline} if has_cells else {}
+        self.manifest |= {"outline": self._search_hash} if has_cells else {}
         for facts, setup in zip(self.manifest["setups"], grid.setups, strict=True):
             facts["compiled_by"] = setup.target.compiled_by
 
@@ -113,7 +113,7 @@ class Plan:
         While rounds remain, earlier claims stand too: a round may reuse those runs, or extend them.
         """
         claims, runs = StageFiles(self.folder, SAMPLE), run_ids(self.manifest)
-        if self._outline and not (self.manifest["finished"] or self.is_sampled):
+        if self._search_hash and not (self.manifest["finished"] or self.is_sampled):
             runs.update(claims.runs)
         if set(claims.runs) != runs:
             claims.certify(None, runs)
@@ -208,7 +208,7 @@ def check_room(plans: list[Plan], results: Results) -> None:
 
 
 def _essentials(manifest: Manifest) -> list[Any]:
-    """All else in a manifest follows from these. Names of coordinates may come from a data file."""
+    """What decides the rest of a manifest. Names of coordinates may come from a data file."""
     names = [setup["coordinate_name"] for setup in manifest["setups"]]
     return [*(manifest[key] for key in ("text", "versions", "cells", "failures")), names]
 
@@ -233,7 +233,7 @@ def _previous_manifest(experiment: Experiment, results: Results) -> Manifest | N
         return None
 
 
-def _outline(grid: Grid) -> str:
+def _search_hash(grid: Grid) -> str:
     """A hash of the settings that decide the cells of a sweep that finishes itself."""
     runs = [Run(grid.setups[cell.setup], cell.step, 0).run_id for cell in grid.first_cells]
     choices = [

@@ -1,4 +1,7 @@
-"""The shape of a user's density around a cell's draws: plateaus of penalty, and walls.
+"""The shape of a user's density around a cell's draws.
+
+A *plateau* is a region where the code returns a large constant penalty, such as -1e10. A *wall* is
+a sudden drop of the density, as where an overflow makes it -inf.
 
 Chains mix well on a plateau and behind a wall, so only the density itself can show either. It is
 examined near the few whole states that each run keeps, which costs the chains nothing.

@@ -6,6 +6,7 @@ The new one names its runs otherwise, so nothing that the old one made is ever u
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -39,20 +40,21 @@ def users_parts(*setups: Setup) -> list[UserPart]:
 
 def fall_back(setups: list[Setup], fallbacks: Iterable[Fallback]) -> None:
     """Replace each setup whose code one of the fallbacks is for."""
+    by_owner = defaultdict(list)
     for fallback in fallbacks:
-        new: dict[int, Any] = {
-            id(part): part.after(fallback)
-            for part in users_parts(*setups)
-            if part.source_hash == fallback.owner and fallback[:2] not in _ruled_out(part)
-        }
-        for number, setup in enumerate(setups):
-            parts = {role: new.get(id(getattr(setup, role))) for role in ("target", "sampler")}
-            if changes := {role: part for role, part in parts.items() if part}:
-                setups[number] = replace(setup, **changes)
-
-
-def _ruled_out(part: UserPart) -> list[tuple[str, str]]:
-    return [(each.function, each.route) for each in part.fallbacks]
+        by_owner[fallback.owner].append(fallback)
+    if not by_owner:
+        return
+    new: dict[int, Any] = {}  # by the id of the part that each replaces
+    for old in users_parts(*setups):
+        for fallback in by_owner[old.source_hash]:
+            part = new.get(id(old), old)
+            if all(fallback[:2] != known[:2] for known in part.fallbacks):  # function and route
+                new[id(old)] = part.after(fallback)
+    for number, setup in enumerate(setups):
+        parts = {role: new.get(id(getattr(setup, role))) for role in ("target", "sampler")}
+        if changes := {role: part for role, part in parts.items() if part}:
+            setups[number] = replace(setup, **changes)
 
 
 def with_fallback(setups: list[Setup], work: Callable[[], Result]) -> Result:

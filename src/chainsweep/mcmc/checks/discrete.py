@@ -1,11 +1,11 @@
-"""A reference for a discrete target that has no exact draws.
+"""A valid move for a discrete target that has no exact draws.
 
 Its density seldom says which states exist, so they are learnt from where the sampler goes.
 """
 
 import numpy as np
 
-from chainsweep.mcmc.checks.reference import Metropolis
+from chainsweep.mcmc.checks.valid_moves import Metropolis
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 

@@ -1,9 +1,9 @@
 """Does a sampler leave its target invariant?
 
-Independent chains are moved in turn by the sampler and by a reference that is known to be right:
+Independent chains are moved in turn by the sampler and by a move that is known to be valid:
 exact draws if the target has them, and otherwise a random walk. If the sampler is right too, any
 function has the same mean in both kinds of turn, however slowly either mixes. A wrong sampler
-pulls the chains away in each turn, and the reference pulls them back. Chains that are still on
+pulls the chains away in each turn, and the valid move pulls them back. Chains that are still on
 their way in, or that find a new mode, are not pulled back, and so raise no alarm.
 """
 
@@ -32,7 +32,7 @@ from chainsweep.mcmc.checks.effort import (
 )
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.ranks import Bounds, RankTest
-from chainsweep.mcmc.checks.reference import RandomWalk, Redrawing, ValidMove, is_looked_at
+from chainsweep.mcmc.checks.valid_moves import RandomWalk, Redrawing, ValidMove, is_looked_at
 from chainsweep.mcmc.checks.walk import Walk
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.state import restart_from
@@ -135,14 +135,14 @@ def check_invariance(
     setup = replace(
         setup, burn_in=0, draws=LONGEST_CHAIN, budget=None, record=record, criteria=criteria
     )
-    reference: ValidMove | None = None
+    valid: ValidMove | None = None
     if not target.obstacle_to_drawing():
-        reference = Redrawing(target, setup.indices)
-        x = reference.begin(1, 1)[0]
+        valid = Redrawing(target, setup.indices)
+        x = valid.begin(1, 1)[0]
     elif target.discrete:
         x = start_of(run)
     elif (found := walk()).points:
-        reference, x = RandomWalk(target, setup.indices, found), found.points[-1]
+        valid, x = RandomWalk(target, setup.indices, found), found.points[-1]
     else:
         return Finding("skipped", "log_density is not finite at the start")
     setup = replace(setup, start=target.transform().as_given(x))
@@ -152,9 +152,9 @@ def check_invariance(
     cost = first.seconds_per_step(x)
     if seconds / (ROUNDS * cost) < FEW_CHAINS * SHORTEST_TURN:
         return Finding("skipped", f"a step takes {SLACK * cost * 1e3:.2g} ms, which is too slow")
-    if not (reference := reference or _learnt_reference(first, x, seconds / cost)):
+    if not (valid := valid or _learnt_move(first, x, seconds / cost)):
         return Finding("skipped", f"no moves are known to suit its states; {DEFINE_DRAW}")
-    costs = cost, reference.seconds_per_step()
+    costs = cost, valid.seconds_per_step()
     affordable = [seconds / (2 * ROUNDS * each) for each in costs]  # steps in a round
     if 2 * min(affordable) < FEW_CHAINS * SHORTEST_TURN:
         return Finding("skipped", f"{target.title} is too slow to give points to compare with")
@@ -165,8 +165,8 @@ def check_invariance(
         return finding
     if "auto" in steps and not written:
         first = _tuned(first)
-    points = reference.begin(chains, other)
-    return _judged(first, bool(steps), reference, points, seconds / (2 * ROUNDS * chains))
+    points = valid.begin(chains, other)
+    return _judged(first, bool(steps), valid, points, seconds / (2 * ROUNDS * chains))
 
 
 def _turn_length(affordable: float) -> int:
@@ -186,7 +186,7 @@ def _tuned(trial: _Trial) -> _Trial:
     return trial
 
 
-def _learnt_reference(trial: _Trial, x: Floats, steps: float) -> ValidMove | None:
+def _learnt_move(trial: _Trial, x: Floats, steps: float) -> ValidMove | None:
     """From the states that the sampler visits in about a quarter of so many steps."""
     if len(x) > LARGEST_DIMENSION:
         return None
@@ -212,7 +212,7 @@ def _undeclared_states(trial: _Trial, start: Floats, length: int) -> Finding | N
 
 
 def _judged(
-    first: _Trial, is_given: bool, reference: ValidMove, points: Floats, seconds: float
+    first: _Trial, is_given: bool, valid: ValidMove, points: Floats, seconds: float
 ) -> Finding:
     """Test at the experiment's step size, if it has one, and at those where a fault shows best.
 
@@ -235,13 +235,13 @@ def _judged(
     for trial in dict.fromkeys(trials):
         at_step = f" with h = {trial.step:.3g}" if trial.step else ""
         length = length_of(trial)
-        fault = (test := _test(trial, reference, points, length)).fault()
+        fault = (test := _test(trial, valid, points, length)).fault()
         if fault and trial.has_state:  # which may only need longer to settle, or to adapt
-            fault = _test(trial, reference, points[:FEW_CHAINS], STRETCH * length).fault()
+            fault = _test(trial, valid, points[:FEW_CHAINS], STRETCH * length).fault()
         if fault:
             text = f"not invariant on {place}{at_step}: {_described(trial.setup, *fault)}."
             hints = ["Is the proposal ratio missing or wrong?"] * is_users
-            if isinstance(target, UserPart) and isinstance(reference, Redrawing):
+            if isinstance(target, UserPart) and isinstance(valid, Redrawing):
                 hints.append("Does draw match log_density?")
             elif target.discrete:
                 hints.append("See that log_density is -inf at each state that is not allowed.")
@@ -249,7 +249,7 @@ def _judged(
         bounds = test.bounds(FEW_CHAINS if trial.has_state else len(points))
         bound = bound or _in_words(bounds, trial.setup, at_step)
     bound = bound or "The chains mixed too slowly for it to rule out a bias of any given size"
-    return Finding("ok", f"no bias shows in chains from {reference.source} {place}", bound)
+    return Finding("ok", f"no bias shows in chains from {valid.source} {place}", bound)
 
 
 def _described(setup: Setup, is_spread: int, column: int, errors: float) -> str:
@@ -300,12 +300,12 @@ def _furthest_jumping(trial: _Trial, points: Floats) -> _Trial | None:
     return best
 
 
-def _test(trial: _Trial, reference: ValidMove, points: Floats, length: int) -> RankTest:
-    points, yardstick = reference.turn(points)
-    points, looks = reference.turn(points)
+def _test(trial: _Trial, valid: ValidMove, points: Floats, length: int) -> RankTest:
+    points, baseline = valid.turn(points)
+    points, looks = valid.turn(points)
     turns = [looks]
     for _ in range(ROUNDS):
         points, tried, _ = trial.turn(points, length)
-        points, right = reference.turn(points)
+        points, right = valid.turn(points)
         turns += [tried, right]
-    return RankTest(yardstick, turns)
+    return RankTest(baseline, turns)

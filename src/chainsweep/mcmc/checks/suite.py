@@ -18,7 +18,7 @@ from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.gradient import check_gradient
 from chainsweep.mcmc.checks.invariance import check_invariance
 from chainsweep.mcmc.checks.repetition import check_repetition
-from chainsweep.mcmc.checks.walk import KEPT_SWEEPS, Walk, walk
+from chainsweep.mcmc.checks.walk import KEPT_PASSES, Walk, walk
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.models.support import spaced
@@ -38,7 +38,7 @@ def _explore(run: Run, seconds: float) -> Walk:
     """Walk from the run's start, and compare compiled with plain code on the way."""
     compare_at_start(run)
     found = walk(run.setup.target.density(), start_of(run), seconds)
-    if len(found.points) == len(KEPT_SWEEPS):
+    if len(found.points) == len(KEPT_PASSES):
         compare_model(run.setup, found.points[-1:], is_typical=True)
     rng, deadline = np.random.default_rng(0), cpu_seconds() + seconds / 2
     jumps = (found.scales * rng.standard_normal(len(found.scales)) for _ in range(OUTLYING))

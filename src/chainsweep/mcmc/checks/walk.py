@@ -12,7 +12,7 @@ from chainsweep.mcmc.protocols import Density
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.progress import progress
 
-KEPT_SWEEPS = (3, 12, 50, 120, 140, 160, 180, 200)  # a few on the way in, and the rest once there
+KEPT_PASSES = (3, 12, 50, 120, 140, 160, 180, 200)  # over the axes: early ones, then settled ones
 MOST_AXES = 64
 GROW, SHRINK = 2.0, 0.6  # which balance where 42% of moves are accepted
 FIRST_STEP, LONGEST_STEP = 0.1, 1e12
@@ -36,14 +36,7 @@ def safe_log_density(density: Density, x: Floats) -> float:
 def walk(density: Density, start: Floats, seconds: float) -> Walk:
     """Metropolis steps along one axis at a time, each of which finds its own scale.
 
-    Parameters
-    ----------
-    density
-        What to walk on.
-    start
-        Where to begin.
-    seconds
-        The CPU time after which to stop early.
+    After so many CPU `seconds` it stops early.
     """
     rng, deadline = np.random.default_rng(0), cpu_seconds() + seconds
     x, scales = np.array(start, float), np.full(len(start), FIRST_STEP)
@@ -51,7 +44,7 @@ def walk(density: Density, start: Floats, seconds: float) -> Walk:
     if not math.isfinite(lp := safe_log_density(density, x)):
         return Walk([], scales)
     with suppress(TimeoutError):
-        for sweep in range(1, KEPT_SWEEPS[-1] + 1):
+        for count in range(1, KEPT_PASSES[-1] + 1):
             jumps, thresholds = rng.standard_normal(len(axes)), rng.exponential(size=len(axes))
             for k, jump, threshold in zip(axes, jumps, thresholds, strict=True):
                 if cpu_seconds() > deadline:
@@ -62,7 +55,7 @@ def walk(density: Density, start: Floats, seconds: float) -> Walk:
                     lp, scales[k] = proposed, min(scales[k] * GROW, LONGEST_STEP)
                 else:
                     x[k], scales[k] = before, scales[k] * SHRINK
-            if sweep in KEPT_SWEEPS:
+            if count in KEPT_PASSES:
                 points.append(x.copy())
     scales[np.setdiff1d(range(len(x)), axes)] = np.median(scales[axes])
     return Walk(points, scales)

@@ -8,12 +8,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from chainsweep.errors import ChainError
-from chainsweep.mcmc.protocols import (
-    Density,
-)
+from chainsweep.mcmc.protocols import Density
 from chainsweep.settings import Floats
 
-ROUNDS, SWEEPS = 8, 100
+ROUNDS, PASSES = 8, 100  # of all the methods in turn, and over the coordinates in one round
 SETTLED = 1e-7  # a round that gains less than this in log density is the last
 SIMPLEX_UP_TO = 12  # dimensions
 
@@ -40,10 +38,10 @@ class _Search:
         return potential, -grad
 
     def by_coordinates(self) -> None:
-        """Grow a step that gains and turn back one that does not. No kink or wall stops this."""
+        """Compass search: a step that gains grows, and any other reverses. It needs no slope."""
         first = 0.01 * np.maximum(np.abs(self.best), 0.01)
         steps = first.copy()
-        for _ in range(SWEEPS):
+        for _ in range(PASSES):
             for k in np.flatnonzero(np.abs(steps) > 1e-7 * first):
                 x, before = self.best.copy(), self.least
                 x[k] += steps[k]

@@ -46,14 +46,8 @@ def flattened(values: Any) -> Any:
 def unconstrain(parameters: Parameters, values: Mapping[Any, Any], rest: Floats) -> Floats:
     """Return the free coordinates of some values, refusing by name any that break a constraint.
 
-    Parameters
-    ----------
-    parameters
-        The declaration.
-    values
-        By name. A number stands for all of a parameter's entries.
-    rest
-        Free coordinates, of which those of the parameters without a value are kept.
+    A number stands for all of a parameter's entries. Parameters without a value keep their free
+    coordinates in `rest`.
     """
     x = np.array(rest, float)
     for name, given in values.items():
@@ -62,7 +56,8 @@ def unconstrain(parameters: Parameters, values: Mapping[Any, Any], rest: Floats)
         each = parameters.by_name[name]
         value = _shaped(each, given)
         lower, upper = (np.broadcast_to(bound, each.shape) for bound in (each.lower, each.upper))
-        for at in np.flatnonzero(~((lower < value) & (value < upper)))[:1]:
+        if (is_outside := ~((lower < value) & (value < upper))).any():
+            at = int(is_outside.argmax())
             raise InputError(
                 f"{each.entry(at)} is {value.flat[at]:g}, but must lie strictly between"
                 f" {lower.flat[at]:g} and {upper.flat[at]:g}"

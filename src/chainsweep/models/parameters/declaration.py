@@ -59,13 +59,7 @@ class Parameter:
 
 
 class Parameters:
-    """All of a model's parameters, in the order declared.
-
-    Parameters
-    ----------
-    declared
-        From each name to a mapping of `shape`, `lower`, `upper` and `constraint`.
-    """
+    """All of a model's parameters, in the order declared, from a dict of `KEYS` for each name."""
 
     def __init__(self, declared: object) -> None:
         if not isinstance(declared, Mapping) or not declared:
@@ -164,7 +158,8 @@ def _fit(key: str, bound: Floats, shape: tuple[int, ...]) -> Floats:
 
 def _check_bounds(each: Parameter) -> None:
     lower, upper = np.broadcast_arrays(each.lower, each.upper)
-    for at in np.flatnonzero(lower >= upper)[:1]:
+    if (is_empty := lower >= upper).any():
+        at = int(is_empty.argmax())
         place = f" for {each.entry(at)}" if lower.ndim else ""
         raise InputError(
             f"lower ({lower.flat[at]:g}) must be below upper ({upper.flat[at]:g}){place}"

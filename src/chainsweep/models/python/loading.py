@@ -13,6 +13,7 @@ from chainsweep.models.python.model import PythonModel
 from chainsweep.models.python.named import declared_parameters
 from chainsweep.models.python.recordings import record_functions
 from chainsweep.models.python.trials import Trials
+from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.inspection.syntax import declares
 from chainsweep.usercode.loading.code import Origin, UserCode
 from chainsweep.usercode.loading.contract import Contract
@@ -41,7 +42,9 @@ def python_model(
     user = user.with_checked_keys(["discrete"])
     _refuse_what_needs_x(user, parameters, discrete)
     trials = Trials(user, parameters, _dimension(user, parameters, dimension), {})
-    monitored, is_dense = trials.rehearse()
+    with naming_crashes(user.title):
+        monitored, is_dense = trials.rehearse()
+        recordings = record_functions(trials)
     flags = {"log_concave": user.flag("log_concave"), "dense precision": is_dense}
     extras = defined & {"start", "draw", "criterion", "precision"}
     return PythonModel(
@@ -51,7 +54,7 @@ def python_model(
         discrete=discrete,
         extras=frozenset(extras.union(filter(flags.get, flags))),
         monitor_shapes=monitored,
-        recordings=record_functions(trials),
+        recordings=recordings,
     )
 
 

@@ -8,9 +8,9 @@ from contextlib import chdir, nullcontext
 from functools import partial
 from typing import Any
 
-from chainsweep.compiler.recording import Recording, TraceError, record
+from chainsweep.compiler.errors import TraceError
+from chainsweep.compiler.recording import Recording, record
 from chainsweep.models.python.trials import Trials
-from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.compiling.fallback import briefly
 from chainsweep.usercode.inspection.bytecode import mentions
 from chainsweep.usercode.inspection.introspection import reached, users_functions
@@ -23,8 +23,7 @@ Recordings = dict[str, Recording | str]  # by function; text says why it cannot 
 
 
 def record_functions(trials: Trials) -> Recordings:
-    with naming_crashes(trials.user.title):
-        return {name: _recorded(trials, name) for name in trials.functions}
+    return {name: _recorded(trials, name) for name in trials.functions}
 
 
 def _recorded(trials: Trials, name: str) -> Recording | str:

@@ -6,14 +6,16 @@ The tracer comes first, and gives a gradient too. Then comes Numba, and last a c
 import math
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from chainsweep.compiler.callbacks import callback, vector_callback
+from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.program import compile_density, compile_values
-from chainsweep.compiler.recording import Recording, TraceError
+from chainsweep.compiler.recording import Recording
 from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.errors import ChainError
 from chainsweep.models.density import JOINED, SEPARATE, UserDensity, user_density
@@ -36,7 +38,6 @@ from chainsweep.usercode.compiling.fallback import (
     Fallback,
     FallbackError,
     Routed,
-    briefly,
     compile_with_fallback,
 )
 from chainsweep.usercode.compiling.mismatch import first_difference
@@ -85,9 +86,12 @@ class Routes:
     def _traced(self, name: str) -> CompiledFunction:
         if isinstance(recording := self.recordings[name], str):
             raise CompileError(recording)
-        if name == DENSITY:
-            return compile_density(recording)
-        return compile_values(recording, partial(self._python_values, name))
+        try:
+            if name == DENSITY:
+                return compile_density(recording)
+            return compile_values(recording, partial(self._python_values, name))
+        except TraceError as error:  # without its line, which may move while the reason is stored
+            raise CompileError(error.cause) from None
 
     def _wrapped(self, name: str) -> UserFunction:
         parameters = self.trials.parameters
@@ -216,6 +220,7 @@ class Routes:
             return f", since {error}"
         uncaught: TraceError | None = getattr(self.recordings[name], "uncaught", None)
         if route == TRACER and uncaught and not is_finite(answer):
-            return f", since an `except` there cannot be traced: {briefly(uncaught)}"
+            place = f" ({Path(uncaught.place).name})" if uncaught.place else ""
+            return f", since an `except` there cannot be traced: {uncaught.cause}{place}"
         plain = self.trials.functions[name] if route == TRACER else self._wrapped(name)
         return first_difference(plain, self.trials.example(name, x), route == TRACER)

@@ -1,4 +1,4 @@
-"""A target's functions as plain Python, and the trial calls that hold them to the contract."""
+"""A model's functions as plain Python, and the trial calls that hold them to the contract."""
 
 import math
 from collections.abc import Iterator
@@ -78,10 +78,6 @@ class Trials:
             function.keep(row, function(self.dimension, numpy_rng))
         return rows
 
-    def seeded_draws(self) -> dict[str, Floats]:
-        names = filter(self.has, ("start", "draw"))
-        return {name: self.vectors(name, generator("trial"), 1) for name in names}
-
     def guesses(self) -> Iterator[Floats]:
         """Points that may lie in the support, the likeliest first."""
         rng = generator("guesses")
@@ -158,12 +154,10 @@ class Trials:
 
     def check_integers(self, points: Floats) -> None:
         """Raise a MisuseError if some function overflows or rounds at one of these points."""
-        calls = [
-            partial(self._function(name), read_only(x))
-            for x in points
-            for name in filter(self.has, IN_THE_LOOP)
-        ]
-        self.user.check_integers([*calls, self.seeded_draws])
+        calls = [partial(each, read_only(x)) for x in points for each in self.functions.values()]
+        for name in filter(self.has, ("start", "draw")):
+            calls.append(partial(self.vectors, name, generator("trial"), 1))
+        self.user.check_integers(calls)
 
     def rehearse(self) -> tuple[Shapes, bool]:
         """Call each function, to refuse a breach of the contract at once.
@@ -181,13 +175,13 @@ class Trials:
             for name in filter(self.has, IN_THE_LOOP[:-1]):
                 with on_trial():
                     example = self.example(name, self.points[0])
-                    try_twice(self._function(name), example, is_log=name == DENSITY)
+                    try_twice(self.functions[name], example, is_log=name == DENSITY)
             if doubts:
                 self._try_data(doubts)
             if self.has("monitor"):
                 points = chain(self.points, islice(self.guesses(), LATE_GUESSES))
                 self.monitored = monitored_shapes(
-                    self._function("monitor"), self.user.named, points
+                    self.functions["monitor"], self.user.named, points
                 )
             if self.has("precision"):
                 with on_trial():

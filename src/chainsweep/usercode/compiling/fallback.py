@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from chainsweep.compiler.recording import TraceError
+from chainsweep.compiler.errors import TraceError
 from chainsweep.errors import ChainError, ChainsweepError
 
 TRACER, NUMBA, PYTHON = "tracer", "numba", "python"
@@ -59,18 +59,9 @@ def compile_with_fallback(
 ) -> Routed[Function]:
     """Take the first route that compiles a function and agrees with Python.
 
-    Parameters
-    ----------
-    name
-        The function's.
-    routes
-        Fastest first. Each compiles the function, or raises a `CompileError` or a `TraceError`.
-    in_python
-        The last resort.
-    compare
-        Takes a route and what it compiled, and returns a mismatch if it finds one.
-    ruled_out
-        What earlier chains have shown, of this function or of others.
+    `routes` come fastest first, and each compiles the function or raises a `CompileError` or a
+    `TraceError`. `compare` is given a route and what it compiled. `ruled_out` is what earlier
+    chains have shown, of this function or of others.
     """
     known = {each.route: each for each in ruled_out if each.function == name}
     fallbacks: list[Fallback] = []

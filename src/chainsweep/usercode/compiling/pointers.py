@@ -86,14 +86,8 @@ def _expose(call: Any, room: Floats) -> Any:
 def behind_pointer(call: Any, in_python: CompiledFunction, is_number: bool) -> CompiledFunction:
     """Let any sampler call a compiled function of x.
 
-    Parameters
-    ----------
-    call
-        What `compiled` returned.
-    in_python
-        A callback that makes the same call.
-    is_number
-        Whether it is a log density, and not a function with a vector of results.
+    `call` comes from `compiled`, and `in_python` is a callback that makes the same call.
+    `is_number` says that it is a log density, and not a function with a vector of results.
     """
     expose = specialise(_expose, call, np.empty(0))
     room = np.empty(expose(call, np.empty(0))[1] // 8 + 1)

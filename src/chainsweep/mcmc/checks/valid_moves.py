@@ -15,7 +15,7 @@ from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.progress import progress
 
-LOOKS, EXACT_LOOKS = 64, 128  # at each chain in each turn
+LOOKS, EXACT_LOOKS = 64, 128  # states of each chain that are compared, in each turn
 STAGES, LONGEST_STAGE = 8, 128  # of tuning
 ACCEPTANCE = 0.3
 
