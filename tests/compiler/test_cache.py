@@ -20,8 +20,8 @@ from chainsweep.compiler import cache, jit
 PACKAGE = Path(chainsweep.__file__).parent
 
 
-def python(code, folder, **environment):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder), **environment}
+def python(code, **settings):
+    environment = os.environ | settings
     return subprocess.run(
         [sys.executable, "-c", code], env=environment, text=True, check=True, stdout=subprocess.PIPE
     ).stdout
@@ -46,7 +46,7 @@ def test_editing_a_callee_in_another_file_recompiles(tmp_path):
             "NUMBA_DEBUG_CACHE": "1",
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        output = python(code, tmp_path / "cache", **options)
+        output = python(code, NUMBA_CACHE_DIR=str(tmp_path / "cache"), **options)
         return output.split("potential ")[-1].strip(), "data loaded" in output
 
     assert run() == ("8.0", False)
@@ -189,12 +189,12 @@ print(chainsweep.diagnostics.table_statistics(np.ascontiguousarray(x[0].T)).toby
 
 
 @pytest.mark.slow
-def test_native_and_generic_builds_give_the_same_traces(tmp_path):
+def test_native_and_generic_builds_give_the_same_traces():
     plainest = {
         "NUMBA_CPU_NAME": "generic",
         "NUMBA_CPU_FEATURES": "",
         "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-FMA,-AVX2",
     }
-    native = python(EVERY_BUILT_IN, tmp_path).splitlines()
+    native = python(EVERY_BUILT_IN).splitlines()
     assert len(native) == 15
-    assert python(EVERY_BUILT_IN, tmp_path, **plainest).splitlines() == native
+    assert python(EVERY_BUILT_IN, **plainest).splitlines() == native

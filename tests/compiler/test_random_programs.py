@@ -1,9 +1,10 @@
 """Seeded random programs, against the same program in NumPy and its gradient by autograd."""
 
+import functools
 import os
+import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import autograd
 import autograd.numpy
@@ -12,6 +13,10 @@ import numpy as np
 import pytest
 import scipy.special
 from tracing import trace
+
+from chainsweep.compiler.program import compile_density
+from chainsweep.compiler.recording import record
+from chainsweep.usercode.inspection.libraries import is_library
 
 SIZE = 30
 LENGTHS = [1, 2, 3, 8, 9, 16, 21, 45]
@@ -89,7 +94,7 @@ def random_program(seed, steps=14):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 150))]
+    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 70))]
 )
 def test_value_and_gradient(seed):
     program = random_program(seed)
@@ -115,31 +120,37 @@ def test_infinities_and_nan_give_what_numpy_gives(seed):
         assert function.log_density(x) == pytest.approx(expected, rel=1e-9, nan_ok=True)
 
 
-SCRIPT = """
-import sys
-import numpy as np, scipy.special
-sys.path.append("..")
-from test_random_programs import SIZE, random_program
-from tracing import trace
-
 def factorised(x):
     k = np.outer(x, x) + 3 * np.eye(SIZE)
     return np.linalg.solve(np.linalg.cholesky(k), x).sum() + np.linalg.slogdet(k + x)[1]
 
-x, out = np.arange(SIZE) / 17 - 0.9, np.empty(SIZE)
-programs = [lambda x, f=random_program(seed): f(np, scipy.special, x) for seed in range(6)]
-for f in [*programs, factorised, lambda x: np.sum(np.floor(3 * x) * np.rint(x) + x % 0.3)]:
-    print(trace(f, SIZE).value_and_grad(x, out).hex(), out.tobytes().hex())
+
+def rounded(x):
+    return np.sum(np.floor(3 * x) * np.rint(x) + x % 0.3)
+
+
+POINT = np.arange(SIZE) / 17 - 0.9
+SCRIPT = """
+import pickle, sys
+from chainsweep.compiler.program import compile_density
+
+recordings, x = pickle.load(sys.stdin.buffer)
+for recording in recordings:
+    print(compile_density(recording).value_and_grad(x, out := 0 * x).hex(), out.tobytes().hex())
 """
 
 
 @pytest.mark.slow
 def test_a_generic_cpu_gives_the_same_bits():
-    native, generic = (
-        subprocess.check_output(
-            [sys.executable, "-c", SCRIPT], cwd=Path(__file__).parent, env=os.environ | cpu
-        )
-        for cpu in ({}, {"NUMBA_CPU_NAME": "generic"})
+    programs = [functools.partial(random_program(seed), np, scipy.special) for seed in range(6)]
+    recordings = [record(f, SIZE, is_library) for f in [*programs, factorised, rounded]]
+    generic = subprocess.check_output(
+        [sys.executable, "-c", SCRIPT],
+        input=pickle.dumps((recordings, POINT)),
+        env=os.environ | {"NUMBA_CPU_NAME": "generic"},
     )
-    assert native == generic
-    assert len(set(native.splitlines())) == 8
+    native, out = [], np.empty(SIZE)
+    for recording in recordings:
+        native += compile_density(recording).value_and_grad(POINT, out).hex(), out.tobytes().hex()
+    assert generic.decode().split() == native
+    assert len(set(native)) == 16

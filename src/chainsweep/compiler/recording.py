@@ -26,7 +26,8 @@ class Recording:
     ----------
     hash
         Of the operations and constants that reach the results, and of the condition under which
-        the function raises. No name, file or line number enters it.
+        the function raises. No name, file or line number enters it. The order in which operations
+        were first met does, since it decides the last bits of the gradient.
     size, outputs
         How many numbers the function takes, and how many it gives.
     may_raise
@@ -83,13 +84,13 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
             raise
         uncaught = _explained(error)  # which costs nothing if no chain ever meets that `except`
         outputs, raised = explore(function, size, is_library, None)
-    graph = freeze(size, outputs)
+    graph, cause = freeze(size, outputs), f"it may raise {type(raised).__name__}"
     return Recording(
         hash=graph.hash(),
         size=size,
         outputs=len(outputs) - 1,
         may_raise=bool(outputs[-1] != 0),
-        raised=raised and TraceError(f"it may raise {type(raised).__name__}", place_of(raised)),
+        raised=None if raised is None else TraceError(cause, place_of(raised)),
         uncaught=uncaught,
         place=ENTRY.get(),
         graph=graph,

@@ -7,7 +7,7 @@ involves no parameter is handed to NumPy itself, and so keeps its meaning and co
 import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -164,7 +164,10 @@ class Traced(Wrapper):
     __slots__ = ("logical", "tensor")
     __array_priority__ = __pandas_priority__ = 10_000
     __hash__: Any = None
-    __getattr__: Callable[..., Any]
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __init__(self, tensor: np.ndarray, logical: bool = False) -> None:
         self.tensor, self.logical = tensor, logical
@@ -364,6 +367,3 @@ class TracedSelection(Traced):
     def filled(self, number: float) -> Any:
         """The whole, with a number in place of each entry that is left out."""
         return elementwise(where, self.mask, self.whole, number)
-
-
-Selection = TracedSelection

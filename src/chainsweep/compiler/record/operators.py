@@ -26,8 +26,9 @@ from chainsweep.compiler.record.dispatch import (
 from chainsweep.compiler.record.ufuncs import FORMULAS
 from chainsweep.compiler.record.wrappers import is_table, plain
 
-BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
-BINARY |= {"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul}
+BINARY: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+BINARY |= {"truediv": np.divide, "floordiv": np.floor_divide, "mod": np.remainder}
+BINARY |= {"pow": np.power, "matmul": np.matmul}
 BINARY |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 COMPARISONS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
 COMPARISONS |= {"eq": np.equal, "ne": np.not_equal}

@@ -185,7 +185,7 @@ def _xor(a: Node, b: Node) -> Node:
     return call("not_equal", ~a, ~b)
 
 
-ELEMENTWISE = {name for name, op in OPERATIONS.items() if type(op) is Elementwise} - {"identity"}
+ELEMENTWISE = [x for x, op in OPERATIONS.items() if type(op) is Elementwise and x != "identity"]
 TESTS: dict[str, Callable[..., Node]] = {
     **{name: functools.partial(call, name) for name, op in OPERATIONS.items() if op.is_logical},
     "greater": Node.__gt__,
