@@ -133,7 +133,7 @@ IN_A_FILE = [
     ("dimension: 1e6\nseeds: 50\nrecord: {coordinates: all}", "recorded coordinates is past"),
     *(
         (f"name: '{name}'", "name: ")
-        for name in ("../up", "/root", "a//b", "{x}", "Runs", "a/report.html", ".git", "x" * 300)
+        for name in ("../up", "/root", "a//b", "a\\b", "Runs", "a/report.html", ".git", "x" * 300)
     ),
 ]
 
