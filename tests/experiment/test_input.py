@@ -28,7 +28,7 @@ def typed(folder, text):
 
 def run_ids(file):
     plan = Plan(load_experiment(file), Results(file.parent / "results"))
-    return [run for group in plan.manifest["groups"] for run in group["runs"]]
+    return [run for group in plan.manifest["cells"] for run in group["runs"]]
 
 
 def sample_file(file):

@@ -87,7 +87,7 @@ def _without_overshoots(grid: Grid, manifest: Manifest) -> list[Cell]:
     """
     failures = manifest["failures"]
     blown = {run for run, failure in failures.items() if not failure.get("accidental", True)}
-    runs = {cell: {*own["runs"]} for cell, own in zip(grid.cells, manifest["groups"], strict=True)}
+    runs = {cell: {*own["runs"]} for cell, own in zip(grid.cells, manifest["cells"], strict=True)}
     highest = {cell.setup: cell for cell in grid.cells if runs[cell].isdisjoint(blown)}
     return [
         cell
