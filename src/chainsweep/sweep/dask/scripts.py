@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from chainsweep.errors import InputError
+from chainsweep.store.results import CLUSTER
 from chainsweep.sweep.dask.config import PYTHON_OPTIONS
 from chainsweep.sweep.dask.settings import Cluster, HtCondor, Lsf, Queue, Sge, Slurm
 
@@ -22,7 +23,7 @@ def job_script(cluster: Cluster, results: Path = Path("results")) -> str | None:
     """Show what would be submitted, or None if there is no queue. Changes nothing."""
     if not isinstance(cluster, Queue):
         return None
-    folder = results.absolute() / ".cluster" / "chainsweep-pool-XXXX"
+    folder = results.absolute() / CLUSTER / "chainsweep-pool-XXXX"
     options = job_options(cluster, [f"--folder={folder}", f"--nworkers={cluster.cores}"])
     job = cluster_class(cluster).job_cls("tls://DRIVER:PORT", name="job", **options)
     complete_script(job, cluster)
@@ -31,7 +32,7 @@ def job_script(cluster: Cluster, results: Path = Path("results")) -> str | None:
 
 def log_folder(queue: Queue, results: Path) -> Path:
     """Jobs are submitted from here, and write their logs here."""
-    return queue.log_directory or results / ".cluster" / "logs"
+    return queue.log_directory or results / CLUSTER / "logs"
 
 
 def job_options(queue: Queue, arguments: Sequence[str]) -> dict[str, Any]:
