@@ -2,7 +2,7 @@
 # It runs bare in a checkout, and inside another workflow by `include` or as a `module`.
 from snakemake.utils import min_version
 
-min_version("9.11")
+min_version("9.12")
 
 
 include: "workflow/rules/common.smk"

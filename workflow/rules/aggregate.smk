@@ -14,7 +14,7 @@ rule aggregate:
         results=results_folder,
     localrule: True
     conda:
-        conda_environment
+        no_environment
     shell:
         "{params.chainsweep:q} aggregate --results={params.results:q}"
         " --keep-going --owner=$PPID -- {params.experiment:q} > {log:q} 2>&1"

@@ -13,7 +13,7 @@ rule aliased_experiment:
     threads: 1024  # all that --cores allows
     localrule: True
     conda:
-        conda_environment
+        no_environment
     shell:
         """
         options=(--results={params.results:q} --keep-going --owner=$PPID -- {params.experiment:q})

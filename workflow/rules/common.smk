@@ -3,13 +3,18 @@ import sys
 from pathlib import Path
 
 from chainsweep.pipeline.bundle import PAPERS
-from chainsweep.pipeline.workflow import ConfiguredExperiments, conda_environment
+from chainsweep.pipeline.workflow import ConfiguredExperiments
 
 study = ConfiguredExperiments(config)
 
 # -P keeps a user's `random.py` in the working folder from standing in for a library.
 CHAINSWEEP = [sys.executable, "-Pm", "chainsweep"]
 CONCLUSION = study.common_log("answers.txt")
+
+
+def no_environment(wildcards):
+    """Jobs run in Snakemake's own Python, even under `--use-conda`. `--lint` wants that said."""
+    return None
 
 
 def results_folder(wildcards=None):

@@ -18,7 +18,7 @@ rule paper:
         results=results_folder,
     localrule: True
     conda:
-        conda_environment
+        no_environment
     shell:
         "{params.chainsweep:q} report --results={params.results:q} --paper={wildcards.paper}"
         " --keep-going --owner=$PPID 2>&1 | tee -- {log:q}"

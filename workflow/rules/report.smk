@@ -21,7 +21,7 @@ rule report:
         results=results_folder,
     localrule: True
     conda:
-        conda_environment
+        no_environment
     shell:
         "{params.chainsweep:q} report --results={params.results:q}"
         " --keep-going --owner=$PPID -- {params.experiment:q} > {log:q} 2>&1"
@@ -42,7 +42,7 @@ rule conclude:
         results=results_folder,
     localrule: True
     conda:
-        conda_environment
+        no_environment
     shell:
         "{params.chainsweep:q} report --results={params.results:q}"
         " --owner=$PPID -- {params.experiments:q} 2>&1 | tee -- {output:q} {log:q}"

@@ -17,7 +17,7 @@ rule sample:
     threads: 1024  # all that --cores allows
     localrule: True
     conda:
-        conda_environment
+        no_environment
     shell:
         "{params.chainsweep:q} sample --results={params.results:q} {params.where:q}"
         " --keep-going --owner=$PPID -- {params.experiment:q} 2>&1 | tee -i -- {log:q}"

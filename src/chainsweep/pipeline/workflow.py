@@ -154,11 +154,6 @@ def _declarable(paths: Iterable[str]) -> list[str]:
     return [path for path in paths if not SNAKEMAKE_SYNTAX.search(path)]
 
 
-def conda_environment(wildcards: object) -> str | None:
-    """Jobs run in Snakemake's own Python, so under `--use-conda` they stay in its environment."""
-    return sys.prefix if Path(sys.prefix, "conda-meta").is_dir() else None
-
-
 def _read_config(config: Mapping[str, Any]) -> WorkflowConfig:
     """Without `experiments`, Snakemake's config is laid over `config/config.yaml`."""
     # chainsweep reads the file itself: Snakemake's YAML 1.1 would retype `010` and `no`.
