@@ -45,15 +45,7 @@ def gaussian_acceptance(
 
 
 def independence_acceptance(dimension: ArrayLike, scale: ArrayLike) -> Floats:
-    """Return the acceptance on N(0, I) of independent proposals from N(0, scale^2 I).
-
-    Parameters
-    ----------
-    dimension
-        The dimension d.
-    scale
-        The proposals' standard deviation.
-    """
+    """Return the acceptance on N(0, I) of independent proposals from N(0, scale^2 I)."""
     d, scale = together(
         dimension=counts("dimension", dimension, least=1), scale=reals("scale", scale, above=0)
     )
@@ -61,15 +53,7 @@ def independence_acceptance(dimension: ArrayLike, scale: ArrayLike) -> Floats:
 
 
 def log_rejection_constant(dimension: ArrayLike, scale: ArrayLike) -> Floats:
-    """Return log M for N(0, I) under N(0, scale^2 I). Rejection keeps one proposal in M.
-
-    Parameters
-    ----------
-    dimension
-        The dimension d.
-    scale
-        The proposals' standard deviation.
-    """
+    """Return log M for N(0, I) under N(0, scale^2 I). Rejection keeps one proposal in M."""
     d, scale = together(
         dimension=counts("dimension", dimension, least=1), scale=reals("scale", scale, least=1)
     )
@@ -95,13 +79,7 @@ def independence_bound(log_M: ArrayLike, n: ArrayLike = 1) -> Floats:
 
 
 def cauchy_rwm_acceptance(h: float = 1.0) -> float:
-    """Return the acceptance of a random walk of variance h on the standard Cauchy law.
-
-    Parameters
-    ----------
-    h
-        The step size.
-    """
+    """Return the acceptance of a random walk of variance h on the standard Cauchy law."""
     spread = math.sqrt(real("h", h, above=0))
 
     def given_jump(log_z: float) -> float:  # in log z, so that every scale of h is resolved
@@ -115,11 +93,6 @@ def cauchy_independence_acceptance(scale: float = 1.0) -> float:
     """Return the acceptance of independent N(0, scale^2) proposals on the standard Cauchy law.
 
     It is twice the chance that the proposal has the larger weight pi / g.
-
-    Parameters
-    ----------
-    scale
-        The proposals' standard deviation.
     """
     scale = real("scale", scale, least=1e-3, most=1e3)
 

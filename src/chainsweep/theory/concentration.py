@@ -26,57 +26,25 @@ def log_concentration_bound(q: ArrayLike, dimension: ArrayLike) -> Floats:
 
 
 def log_natalini_bound(q: ArrayLike, dimension: ArrayLike) -> Floats:
-    """Return the log of Natalini and Palumbo's upper estimate of P(q, d), for q > 1.
-
-    Parameters
-    ----------
-    q
-        The multiple of the radial mode.
-    dimension
-        The dimension d, at least 2.
-    """
+    """Return the log of Natalini and Palumbo's upper estimate of P(q, dimension), for q > 1."""
     q, d = _with_dimension(reals("q", q, above=1), dimension)
     return np.log1p(1 / (d - 1)) + d * np.log(q) - (d - 1) * (q - 1) - np.log(q - 1)
 
 
 def log_sharp_concentration_bound(q: ArrayLike, dimension: ArrayLike) -> Floats:
-    """Return the log of P(q, d) / (1 + P(1, d)), which bounds the same chance for q >= 1.
-
-    Parameters
-    ----------
-    q
-        The multiple of the radial mode.
-    dimension
-        The dimension d, at least 2.
-    """
+    """Return the log of P(q, d) / (1 + P(1, d)), a sharper `log_concentration_bound` for q >= 1."""
     log_bound = log_concentration_bound(reals("q", q, least=1), dimension)
     return log_bound - np.logaddexp(0, log_concentration_bound(1, dimension))
 
 
 def concentration_level(dimension: ArrayLike, probability: ArrayLike = 0.001) -> Floats:
-    """Return the q that solves P(q, dimension) = probability.
-
-    Parameters
-    ----------
-    dimension
-        The dimension d, at least 2.
-    probability
-        The chance that the bound should give.
-    """
+    """Return the q that solves P(q, dimension) = probability, for a dimension of 2 or more."""
     probability, d = _with_dimension(reals("probability", probability, above=0, below=1), dimension)
     return np.vectorize(concentration.concentration_level)(d, probability)[()]
 
 
 def gaussian_radial_tail(q: ArrayLike, dimension: ArrayLike) -> Floats:
-    """Return the exact chance that P(q, d) bounds, when the law is Gaussian.
-
-    Parameters
-    ----------
-    q
-        The multiple of the radial mode.
-    dimension
-        The dimension d, at least 2.
-    """
+    """Return the exact chance that `log_concentration_bound` bounds, when the law is Gaussian."""
     q, d = _with_dimension(reals("q", q, least=0), dimension)
     return chdtrc(d, q * q * (d - 1))
 

@@ -48,18 +48,8 @@ def drift_constant(
 ) -> float:
     """Return the least b with PV <= lambda V + b on an interval, at whose ends PV <= lambda V.
 
-    Parameters
-    ----------
-    log_density
-        Maps an array of points to the log density, up to a constant.
-    V
-        Maps an array of points to the drift function, at least 1.
-    h
-        The random walk's variance.
-    lambda_
-        The drift condition's factor, in [0, 1).
-    within
-        The interval (low, high) that is searched.
+    The interval is `within`, as (low, high), and `lambda_` is in [0, 1). The other arguments are as
+    for `drift_ratio`.
     """
     lambda_ = real("lambda_", lambda_, least=0, below=1)
     change = _expected_change(log_density, V, h)
@@ -88,14 +78,7 @@ def drift_constant(
 def small_set_constant(log_density: Function, h: float, interval: ArrayLike = (-1, 1)) -> float:
     """Return epsilon, the mass that accepted moves from all points of the interval share.
 
-    Parameters
-    ----------
-    log_density
-        Maps an array of points to the log density, up to a constant.
-    h
-        The random walk's variance.
-    interval
-        The small set (low, high).
+    The `interval` is (low, high). The other arguments are as for `drift_ratio`.
     """
     spread = math.sqrt(real("h", h, above=0))
     starts = _grid("interval", interval)

@@ -65,10 +65,7 @@ def log_partition(
 def log_partition_lower_bound(A: ArrayLike, y: ArrayLike) -> float:
     """Return Jensen's bound log(2^p det(I + 2AA')^(-1/2)), less the minimum of f (0 if y = 0).
 
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
+    `A` and `y` are as for `log_partition`.
     """
     A, y = regression(A, y)
     log_determinant = np.log1p(2 * np.linalg.svdvals(A) ** 2).sum()
@@ -78,19 +75,7 @@ def log_partition_lower_bound(A: ArrayLike, y: ArrayLike) -> float:
 def unit_ball_volume(
     A: ArrayLike, y: ArrayLike, method: str = "mixture", draws: int = DRAWS, seed: int = 0
 ) -> Estimate:
-    """Estimate Z / p, the volume of the semi-norm's unit ball, as `log_partition` does.
-
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
-    method
-        How Z is found.
-    draws
-        How many draws a random method takes.
-    seed
-        Seeds those draws.
-    """
+    """Estimate Z / p, the volume of the semi-norm's unit ball, with `log_partition`'s arguments."""
     A, y = regression(A, y)
     log_z, error = log_partition(A, y, method, draws, seed)
     volume = float(np.exp(log_z)) / A.shape[1]

@@ -30,17 +30,7 @@ def pcn_bound(h: float, delta: float = 1.0) -> WassersteinBound:
 
 
 def pcn_total_variation(h: ArrayLike, x: ArrayLike, n: ArrayLike) -> Floats:
-    """Return the exact total variation distance to N(0, 1) after n steps from x.
-
-    Parameters
-    ----------
-    h
-        The step size.
-    x
-        The start.
-    n
-        The number of steps.
-    """
+    """Return the exact total variation distance to N(0, 1) after n steps of size h from x."""
     x, memory, sd = _law(h, "x", x, n)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         log_variance = np.where(memory < 0.5, np.log1p(-(memory**2)), 2 * np.log(sd))
@@ -53,17 +43,7 @@ def pcn_total_variation(h: ArrayLike, x: ArrayLike, n: ArrayLike) -> Floats:
 
 
 def pcn_wasserstein(h: ArrayLike, x: ArrayLike, n: ArrayLike) -> Floats:
-    """Return the exact W1 distance to N(0, 1) after n steps from x: E|a^n x + (1 - sd) Z|.
-
-    Parameters
-    ----------
-    h
-        The step size.
-    x
-        The start.
-    n
-        The number of steps.
-    """
+    """Return the W1 distance to N(0, 1) after n steps of size h from x: E|a^n x + (1 - sd) Z|."""
     x, memory, sd = _law(h, "x", x, n)
     with np.errstate(over="ignore"):
         ratio = x * (1 + sd) / np.maximum(memory, np.finfo(float).tiny)
@@ -75,15 +55,7 @@ def pcn_survival(h: ArrayLike, distance: ArrayLike, n: ArrayLike) -> Floats:
     """Return the chance that two reflection-coupled chains have not met after n steps.
 
     This holds in every dimension, the initial distance being measured in the norm of Q.
-
-    Parameters
-    ----------
-    h
-        The step size.
-    distance
-        How far apart the chains start.
-    n
-        The number of steps.
+    The chains start `distance` apart, and take steps of size h.
     """
     distance, memory, sd = _law(h, "distance", reals("distance", distance, least=0), n)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -17,26 +17,12 @@ from chainsweep.theory.rays import LassoRays, potential
 
 
 def lasso(A: ArrayLike, y: ArrayLike) -> Floats:
-    """Return a minimiser of f. It need not be the only one.
-
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
-    """
+    """Return a minimiser of f, for an n by p design `A` and n responses `y`. There may be others."""
     return fista(*regression(A, y))
 
 
 def lasso_objective(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
-    """Return f(x).
-
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
-    x
-        One point, or many along the leading axes.
-    """
+    """Return f(x). `A`, `y` and `x` are as for `radial_mode`."""
     A, y = regression(A, y)
     return potential(A, y, points("x", x, A))
 
@@ -62,14 +48,7 @@ def radial_mode(
 def rho(A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None = None) -> Floats:
     """Return the distance of x from the centre, in units of its ray's radial mode.
 
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
-    x
-        One point, or many along the leading axes.
-    centre
-        Where the rays start. By default, the lasso.
+    `A`, `y`, `x` and `centre` are as for `radial_mode`.
     """
     polar = _Polar(A, y, x, centre)
     return polar.radius / polar.shaped(polar.rays.mode)
@@ -78,14 +57,7 @@ def rho(A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None = Non
 def radial_cdf(A: ArrayLike, y: ArrayLike, x: ArrayLike, centre: ArrayLike | None = None) -> Floats:
     """Return U(x), the mass of its ray's law that lies nearer than x. It is exactly uniform.
 
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
-    x
-        One point, or many along the leading axes.
-    centre
-        Where the rays start. By default, the lasso.
+    `A`, `y`, `x` and `centre` are as for `radial_mode`.
     """
     polar = _Polar(A, y, x, centre)
     return polar.shaped(polar.rays.cdf(polar.radius.ravel()))
@@ -96,14 +68,7 @@ def log_radial_integral(
 ) -> Floats:
     """Return log Z_p(s), the integral of r^(p-1) exp(-f(centre + r s)), for the unit s.
 
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
-    x
-        One point, or many along the leading axes.
-    centre
-        Where the rays start. By default, the lasso.
+    `A`, `y`, `x` and `centre` are as for `radial_mode`.
     """
     polar = _Polar(A, y, x, centre).away_from_centre()
     return polar.shaped(polar.rays.log_integral)
@@ -112,12 +77,7 @@ def log_radial_integral(
 def log_radial_integral_bounds(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> tuple[Floats, Floats]:
     """Return a lower and an upper bound on log Z_p(s). They hold for rays from the lasso only.
 
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
-    x
-        One point, or many along the leading axes.
+    `A`, `y` and `x` are as for `radial_mode`.
     """
     polar = _Polar(A, y, x, None).away_from_centre()
     k = polar.rays.k
@@ -130,16 +90,7 @@ def radial_density(
 ) -> Floats:
     """Return the normalised density of the distance r along the ray through x.
 
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
-    x
-        One point, or many along the leading axes.
-    r
-        Distances from the centre, which broadcast against the rays.
-    centre
-        Where the rays start. By default, the lasso.
+    `r` broadcasts against the rays. The other arguments are as for `radial_mode`.
     """
     polar = _Polar(A, y, x, centre).away_from_centre()
     r, log_integral = together(r=reals("r", r, least=0), rays=polar.shaped(polar.rays.log_integral))
@@ -150,12 +101,7 @@ def radial_density(
 def seminorm(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
     """Return Z_p(x)^(-1/p) about 0: convex, positively homogeneous, and a norm when y = 0.
 
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
-    x
-        One point, or many along the leading axes.
+    `A`, `y` and `x` are as for `radial_mode`.
     """
     polar = _from_origin(A, y, x)
     return polar.radius * polar.shaped(np.exp(-polar.rays.log_integral / len(polar.centre)))
@@ -164,12 +110,7 @@ def seminorm(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
 def unit_ball_boundary(A: ArrayLike, y: ArrayLike, x: ArrayLike) -> Floats:
     """Return the point of semi-norm 1 on the ray from 0 through x.
 
-    Parameters
-    ----------
-    A, y
-        The n by p design matrix, and the n responses.
-    x
-        One point, or many along the leading axes.
+    `A`, `y` and `x` are as for `radial_mode`.
     """
     polar = _from_origin(A, y, x).away_from_centre()
     radius = polar.shaped(np.exp(polar.rays.log_integral / len(polar.centre)))

@@ -67,12 +67,7 @@ def admissible_steps(c_gamma: ArrayLike) -> TalkAndSharp:
 def proposal_contraction(h: ArrayLike, c_gamma: ArrayLike) -> TalkAndSharp:
     """Bound the Lipschitz constant of the proposal's mean. Each is below 1 in its range of h.
 
-    Parameters
-    ----------
-    h
-        The step size, at most 2.
-    c_gamma
-        The Lipschitz constant C of Q^-1 grad Gamma, in the norm of Q.
+    `h` is at most 2, and `c_gamma` is as for `admissible_steps`.
     """
     h, c = together(h=reals("h", h, above=0, most=2), c_gamma=reals("c_gamma", c_gamma, least=0))
     a = 1 - h / 2
