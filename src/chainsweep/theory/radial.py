@@ -17,7 +17,7 @@ from chainsweep.theory.rays import LassoRays, potential
 
 
 def lasso(A: ArrayLike, y: ArrayLike) -> Floats:
-    """Return a minimiser of f, for an n by p design `A` and n responses `y`. There may be others."""
+    """Return a minimiser of f, for an n by p `A` and n responses `y`. It may not be unique."""
     return fista(*regression(A, y))
 
 
