@@ -16,7 +16,7 @@ from chainsweep.mcmc.chain.chain import whole_trace
 from chainsweep.mcmc.chain.probes import MOST_PROBES
 from chainsweep.mcmc.chain.replay import new_chain
 from chainsweep.mcmc.chain.run import Run, Setup
-from chainsweep.mcmc.chain.runner import Recording
+from chainsweep.mcmc.chain.runner import RecordingRunner
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.checks.agreement import (
     compare_at_start,
@@ -108,7 +108,9 @@ def _as_in_a_file(keys: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _tree(setup: Setup, seeds: Sequence[int], made: list[tuple[Recording, Trace]]) -> xr.DataTree:
+def _tree(
+    setup: Setup, seeds: Sequence[int], made: list[tuple[RecordingRunner, Trace]]
+) -> xr.DataTree:
     """Under a budget chains differ in length, and all are cut to the shortest."""
     draws = min(len(trace.lp) for _, trace in made)
     layout = layout_of(made[0][0])._replace(width=setup.columns, draws=draws)
@@ -124,7 +126,7 @@ def _tree(setup: Setup, seeds: Sequence[int], made: list[tuple[Recording, Trace]
     return as_tree(arrays, layout, seeds, setup.recorded.index, setup.recorded.names)
 
 
-def _compared_chain(run: Run) -> tuple[Recording, Trace]:
+def _compared_chain(run: Run) -> tuple[RecordingRunner, Trace]:
     """Run a chain, and compare a user's compiled code with plain Python before and after."""
     setup = run.setup
     compare_at_start(run)

@@ -65,9 +65,10 @@ def test_tuners_are_fitted_in_order_before_any_window_is_emptied():
         def fit(self, boundary, state):
             seen.append((self, *boundary, length_of(window)))
 
-    first, second = Noting(window), Noting()
-    without_window = Adaptation(new_search(1.0, None, 1.0, 0, 0), [1, 10, 30], [second])
-    adaptation, time = Adaptation(without_window.search, [1, 10, 30], [first]).plus(second), 0
+    search = new_search(1.0, None, 1.0, 0, 0)
+    first, second = Noting(window), Noting(search)
+    without_window = Adaptation(search, [1, 10, 30], [second])
+    adaptation, time = Adaptation(search, [1, 10, 30], [first]).plus(second), 0
     while time := adaptation.next_fit(time):
         adaptation.fit(time, new_state(np.zeros(1), Diagonal(), False))
     fits = (1, 2, 0), (10, 1, 9), (30, 0, 20)

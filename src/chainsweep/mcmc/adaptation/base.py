@@ -4,6 +4,7 @@ A tuner can act in two places. Its observers are compiled into the chain's loop,
 of burn-in. Its `fit` runs in Python between windows (see `window.py`), a few times a chain.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple, Protocol
@@ -62,30 +63,21 @@ class Adaptation:
 
     def __init__(self, search: StepSizeSearch, boundaries: list[int], tuners: list[Tuner]) -> None:
         self.search, self.boundaries, self.tuners = search, boundaries, tuners
+        observers = [observer for tuner in tuners for observer in tuner.observers]
+        self.observer = reduce(BothObservers, observers)  # all of them as one, for the loop
+        self.windows = [observer for observer in observers if isinstance(observer, Window)]
 
     def plus(self, tuner: Tuner) -> "Adaptation":
         return Adaptation(self.search, self.boundaries, [*self.tuners, tuner])
 
-    @property
-    def observers(self) -> list[Observer]:
-        return [observer for tuner in self.tuners for observer in tuner.observers]
-
-    @property
-    def observer(self) -> Observer:
-        """All of them as one, for the loop."""
-        return reduce(BothObservers, self.observers)
-
-    @property
-    def windows(self) -> list[Window]:
-        return [observer for observer in self.observers if isinstance(observer, Window)]
-
     def next_fit(self, time: int) -> int | None:
         """When the loop must next stop for `fit`. It need not, unless a tuner has a window."""
-        return next((at for at in self.boundaries if at > time), None) if self.windows else None
+        passed = bisect_right(self.boundaries, time)
+        return self.boundaries[passed] if self.windows and passed < len(self.boundaries) else None
 
     @np.errstate(all="ignore")
     def fit(self, time: int, state: State) -> None:
-        boundary = Boundary(time, sum(at > time for at in self.boundaries))
+        boundary = Boundary(time, len(self.boundaries) - bisect_right(self.boundaries, time))
         for tuner in self.tuners:
             tuner.fit(boundary, state)
         for window in self.windows:

@@ -83,7 +83,8 @@ def new_window(dimension: int, rows: int, with_gradients: bool = False) -> Windo
 def restart(window: Window, start: int, end: int, x: Floats) -> None:
     """Empty it for the steps after `start` up to `end`. The chain is at x."""
     stride = max(-((start - end) // max(window.kept.shape[1], 1)), 1)
-    window.times[[START, MIDDLE, END, STRIDE]] = start, (start + end) // 2, end, stride
+    times = window.times
+    times[START], times[MIDDLE], times[END], times[STRIDE] = start, (start + end) // 2, end, stride
     window.means[:] = window.squares[:] = window.jumps[:] = 0
     window.previous[:] = x
     if start == end:  # the last window is over, and zeros take no room in a stored run
@@ -100,7 +101,7 @@ def kept_points(window: Window) -> Floats:
 
 def variances(window: Window) -> Floats:
     """Of each half and of the whole: (kind, part, dimension)."""
-    start, middle, end = window.times[[START, MIDDLE, END]].tolist()
+    start, middle, end = (int(window.times[at]) for at in (START, MIDDLE, END))
     halves = window.squares / [[max(middle - start, 1)], [end - middle]]
     return _with_whole(halves, window.means)
 

@@ -1,4 +1,4 @@
-"""The `target` that an outside sampler is handed, and the sharing of its calls among the draws.
+"""The `target` that an outside sampler is given, and the splitting of its cost among the draws.
 
 Such a sampler does not say when burn-in ends, nor when it makes each draw. But a draw is a point
 that it has just asked about, so the log of its calls shows both.
@@ -39,11 +39,11 @@ def _value_and_grad(density: Density, x: Floats, grad: Floats) -> float:
     return density.value_and_grad(x, grad)
 
 
-class Log:
+class CallLog:
     """An entry for each call: a density is one, and the gradient at the same point another."""
 
     def __init__(self, dimension: int) -> None:
-        # Points are told apart by a projection, which forgives another order of arithmetic.
+        # Points are told apart by a projection, so that one that differs by rounding is found.
         self.direction = np.random.default_rng(0).uniform(1, 2, dimension)
         self.places, self.times, self.is_gradient = array("d"), array("d"), array("b")
         self.nans, self.nan_examples = array("q"), deque[tuple[int, Floats]](maxlen=NAN_EXAMPLES)
@@ -71,15 +71,7 @@ class Log:
 
 
 class CountedTarget:
-    """Its methods take one point, or several in rows.
-
-    Parameters
-    ----------
-    target
-        Whose density it gives, in the target's own space.
-    beat
-        Is called at each question.
-    """
+    """Its methods take one point, or several in rows. Each call of them calls `beat`."""
 
     def __init__(self, target: Target, beat: Callable[[], None]) -> None:
         self._target, self._density, self._beat = target, target.density(), beat
@@ -92,7 +84,7 @@ class CountedTarget:
         self._room = min(MOST_REMEMBERED, REMEMBERED_ENTRIES // d + 3)
         self._lock = threading.Lock()
         self.fault: ChainError | None = None  # which a library may wrap or swallow
-        self.log = Log(d)
+        self.log = CallLog(d)
 
     def log_density(self, x: Any) -> Any:
         """Up to a constant. A NaN is counted, and given as -inf so that the point is rejected."""
@@ -158,7 +150,7 @@ class Marks(NamedTuple):
     calls: Counts
 
 
-def _marks(log: Log, points: Floats) -> Marks | None:
+def _marks(log: CallLog, points: Floats) -> Marks | None:
     """None unless the draws were asked about in their order, with all walkers in step."""
     moved = (points[1:] != points[:-1]).any(axis=-1)  # the first draw may be an old point
     calls = log.first_calls(points[1:]) * moved
@@ -189,19 +181,10 @@ def _calls_by_draw(marks: Marks | None, total: int, burn_in: int, draws: int) ->
     return np.interp(np.arange(draws + 1), *known).round().astype(np.int64)
 
 
-def shared_out(log: Log, points: Floats, burn_in: int, budget: int | None) -> Returned:
-    """Share a finished call's cost between burn-in and the draws, and cut those to a budget.
+def split_cost(log: CallLog, points: Floats, burn_in: int, budget: int | None) -> Returned:
+    """Split a finished run's cost between burn-in and the draws, and cut those to a budget.
 
-    Parameters
-    ----------
-    log
-        Of its calls.
-    points
-        Its draws, as (draw, walker, dimension).
-    burn_in
-        How many steps came before them.
-    budget
-        In calls after burn-in, if there is one.
+    `points` are the draws, as (draw, walker, dimension). `budget` is in calls after burn-in.
     """
     seconds, total, made = process_time() - log.began, len(log.places), len(points)
     marks = _marks(log, points)

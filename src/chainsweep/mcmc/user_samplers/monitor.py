@@ -1,6 +1,6 @@
 """A sampler's `monitor(state)`: numbers of its own, which each step returns as its statistics.
 
-The state's arrays are laid end to end, so that the function can be traced like a target's.
+The state is flattened into one vector, so that the function can be traced like a density.
 """
 
 import math
@@ -23,7 +23,7 @@ from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.base import Statistic
-from chainsweep.mcmc.state import Outcome, Point, State, as_tuple
+from chainsweep.mcmc.state import Outcome, State, as_tuple
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError, NumericalError
 from chainsweep.usercode.calling.function import UserFunction
@@ -110,9 +110,6 @@ class MonitoredStep(NamedTuple):
     flat_state: Floats  # these two are scratch
     numbers: Floats
     like: tuple[float, ...]  # a tuple's length is part of its type
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        self.inner.evaluate(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         outcome = self.inner.step(density, state, h, rng)

@@ -2,12 +2,10 @@
 
 import math
 import random
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,9 +14,9 @@ from chainsweep.compiler.simd.random import seed_sequence
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.whole import Request, Returned, WholeSampler
 from chainsweep.mcmc.targets.base import Target
-from chainsweep.mcmc.user_samplers.calls import CountedTarget, shared_out
+from chainsweep.mcmc.user_samplers.calls import CountedTarget, split_cost
 from chainsweep.mcmc.user_samplers.part import SamplerPart
-from chainsweep.settings import Floats, digest
+from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError
 from chainsweep.usercode.compiling.fallback import PYTHON
 from chainsweep.usercode.inspection.introspection import reached
@@ -27,7 +25,7 @@ PILOT_DRAWS, MARGIN = 100, 1.2  # for finding how many draws a budget pays for
 
 
 class OutsideSampler(SamplerPart, WholeSampler):
-    """A call may take seconds to compile, so none is made merely to try it or to name its runs."""
+    """A library may take seconds to compile at each call, so no trial call is made."""
 
     @property
     def compiled_by(self) -> str:
@@ -36,37 +34,32 @@ class OutsideSampler(SamplerPart, WholeSampler):
     def obstacle_to_compiling(self) -> str:
         return f"sample of {self.title} runs in Python"
 
-    def notice(self) -> None:
-        return None
+    def notice(self) -> str | None:
+        return self.user.why_rerun() or None
 
-    def check_integers(self, states: Iterable[Floats]) -> None:
+    def check_integers(self, states: Floats) -> None:
         """It cannot take single steps, so `sample` checks a short run instead."""
 
     @cached_property
-    def source_hash(self) -> str:
-        """The libraries that it names are the sampler, so another version is another sampler."""
-        modules = (
-            value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-            for value in reached(self.user.members.values())
-        )
-        libraries = sorted({str(name).partition(".")[0] for name in modules} - {"numpy"})
-        versions = (getattr(sys.modules.get(name), "__version__", None) for name in libraries)
-        known = [version for version in versions if isinstance(version, str)]
-        return digest([super().source_hash, known])
+    def _integers_checked(self) -> set[int]:
+        """The dimensions in which this process has made that short run."""
+        return set()
 
     def sample(
         self, target: Target, request: Request, budget: int | None, beat: Callable[[], None]
     ) -> Returned:
         """Under a budget a short call shows what a draw costs, and a longer one is cut to fit."""
         held = reached([*self.user.members.values(), *self.user.keys.values()])
-        if any(isinstance(at, np.ndarray) and at.dtype.kind in "iu" for at in held):
+        has_integers = any(isinstance(at, np.ndarray) and at.dtype.kind in "iu" for at in held)
+        if has_integers and target.dimension not in self._integers_checked:
             short = request._replace(burn_in=min(request.burn_in, 10), draws=10)
             self.user.check_integers([lambda: self._call(CountedTarget(target, beat), short)])
+            self._integers_checked.add(target.dimension)
         draws = min(PILOT_DRAWS, request.draws) if budget else request.draws
         while True:
             counted = CountedTarget(target, beat)
             points = self._call(counted, request._replace(draws=draws))
-            returned = shared_out(counted.log, points, request.burn_in, budget)
+            returned = split_cost(counted.log, points, request.burn_in, budget)
             if not budget or returned.calls[-1] >= budget or draws == request.draws:
                 return returned
             draws = min(math.ceil(MARGIN * draws * budget / max(returned.calls[-1], 1)), budget)

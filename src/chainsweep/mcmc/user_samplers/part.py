@@ -14,7 +14,8 @@ from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import digest, plain
-from chainsweep.usercode.inspection.introspection import instructions, reached, users_functions
+from chainsweep.usercode.inspection.bytecode import instructions
+from chainsweep.usercode.inspection.introspection import reached, users_functions
 from chainsweep.usercode.loading.code import REQUIRED, UserCode
 
 STEPWISE = ("propose", "transition")
@@ -96,7 +97,6 @@ def _reads(function: Any, position: int) -> bool:
 class SamplerPart(UserPart, Sampler):
     """It never changes once built. Only a copy that came from `on` can be run."""
 
-    user: Any = Field(exclude=True)  # its SamplerCode
     uses: frozenset[str] = Field(exclude=True)  # among `h`, `target` and `grad_log_density`
     admits_bias: bool = Field(exclude=True)
     is_fitted: bool = Field(False, exclude=True)  # whether it came from `on`
@@ -106,7 +106,7 @@ class SamplerPart(UserPart, Sampler):
         return {"arguments": self.user.settings}
 
     @property
-    def has_step(self) -> bool:
+    def has_step(self) -> bool:  # type: ignore[override]
         return "h" in self.uses
 
     @property
@@ -133,9 +133,8 @@ class SamplerPart(UserPart, Sampler):
         name = digest([plain(keys), target.dimension, target.discrete and target.settings])
         if name not in self._fitted:
             user = self.user.with_keys(keys)
-            fields = {key: getattr(self, key) for key in self.model_fields_set}
-            fields |= {"user": user, "is_fitted": True, **self._fields_for(user, target, step)}
-            self._fitted[name] = type(self)(**fields)
+            fields = {"user": user, "is_fitted": True, **self._fields_for(user, target, step)}
+            self._fitted[name] = type(self)(**self._fields() | fields)
         return self._fitted[name]
 
     def _fields_for(self, user: UserCode, target: Target, step: float | None) -> dict[str, Any]:

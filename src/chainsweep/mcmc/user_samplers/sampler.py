@@ -16,7 +16,7 @@ from chainsweep.mcmc.adaptation.base import Adaptation
 from chainsweep.mcmc.adaptation.metric import highest_rank
 from chainsweep.mcmc.chain.start import starting_point
 from chainsweep.mcmc.protocols import Density
-from chainsweep.mcmc.samplers.base import Kernel, Sampler, Statistic, StepSize
+from chainsweep.mcmc.samplers.base import Sampler, Statistic, StepSize
 from chainsweep.mcmc.state import State
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.user_samplers.monitor import CompiledMonitor, compile_monitor, monitored_kernel
@@ -127,12 +127,15 @@ class UserSampler(SamplerPart):
         title, reason = self.trial.function.title, self._routed.fallbacks[-1].reason
         return f"{title} is not compiled, so its runs are slower plain Python: {reason}"
 
+    def notice(self) -> str | None:
+        return "\n".join(filter(None, [super().notice(), self.user.why_rerun()])) or None
+
     def compare(self, x: Floats, h: float, spread: Floats) -> Fallback | None:
         if self.compiled_by != NUMBA:
             return None
         return find_mismatch(self.trial._replace(x=x, h=h), self._routed.function, spread)
 
-    def check_integers(self, states: Iterable[Floats]) -> None:
+    def check_integers(self, states: Floats) -> None:
         check_integers([self.trial._replace(x=x) for x in states])
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
@@ -152,9 +155,9 @@ class UserSampler(SamplerPart):
             )
         return whitened_state(state, self.metric(target)) if self.preconditioned else state
 
-    def kernel(self, target: Target) -> Kernel:
+    def kernel(self, target: Target) -> Any:
         call, d = self._routed.function, target.dimension
-        step: Kernel = TransitionStep(call, zeros(d), zeros(d))
+        step: Any = TransitionStep(call, zeros(d), zeros(d))
         if self.move == "propose":
             step = ProposeStep(call, zeros(d), zeros(d), zeros(1))
         if self.statistics:

@@ -1,4 +1,4 @@
-"""The kernels of a user's sampler, and the `target` that it is handed."""
+"""The kernels of a user's sampler, and the `target` object that its functions are given."""
 
 import math
 from functools import partial
@@ -51,7 +51,7 @@ def _copy_and_check(x: Any) -> Any:
 
 @inline
 def _is_same(a: Floats, b: Floats) -> bool:
-    """Most answers need no pass over the vectors. Two arrays can be the same only if finite."""
+    """The first entries or the addresses usually decide, with no pass over the vectors."""
     return a[0] == b[0] and (a.ctypes.data == b.ctypes.data or _distance(a, b) == 0.0)
 
 
@@ -60,7 +60,7 @@ def _forget_proposal(state: State) -> None:
     flags = state.memory.flags
     flags[PROPOSED_CHARGED] = flags[PROPOSED_KNOWN] = False
     if len(state.proposed.grad):
-        state.proposed.grad[0] = math.nan  # which marks a gradient as not worked out
+        state.proposed.grad[0] = math.nan  # which marks a gradient as not computed
 
 
 @inline
@@ -148,11 +148,8 @@ class ProposeStep(NamedTuple):
     asked: Floats
     number: Floats
 
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        evaluate_start(density, point)
-
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
-        _forget_proposal(state)  # no checkpoint holds it
+        _forget_proposal(state)  # or a resumed chain, which lacks it, would be charged otherwise
         inputs = state.current.x, h, TargetView(density, state, self.asked), state.memory.rng
         self.user_call.into((self.destination, self.number), inputs)
         _visit(state, self.destination)
@@ -168,9 +165,6 @@ class TransitionStep(NamedTuple):
     user_call: Any
     destination: Floats
     asked: Floats
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        evaluate_start(density, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         _forget_proposal(state)

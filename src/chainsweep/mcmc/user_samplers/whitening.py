@@ -24,7 +24,7 @@ from chainsweep.mcmc.state import (
     new_state,
     note_nan_at,
 )
-from chainsweep.mcmc.user_samplers.steps import UserMemory, evaluate_start
+from chainsweep.mcmc.user_samplers.steps import UserMemory
 from chainsweep.settings import Floats
 
 
@@ -66,9 +66,6 @@ def _seen_by_sampler(state: State, spare: State) -> State:
 class WhitenedStep(NamedTuple):
     inner: Any
     spare: State  # all of it is scratch
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        evaluate_start(density, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         seen, centre = _seen_by_sampler(state, self.spare), state.memory.centre
