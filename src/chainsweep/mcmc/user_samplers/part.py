@@ -91,7 +91,7 @@ def _reads(function: Any, position: int) -> bool:
     if not inspect.isfunction(function) or code is None or position >= code.co_argcount:
         return True
     name = code.co_varnames[position]
-    return name in code.co_cellvars or ("LOAD_FAST", name) in instructions(code)
+    return name in code.co_cellvars or ("LOAD_FAST", name) in (at[:2] for at in instructions(code))
 
 
 class SamplerPart(UserPart, Sampler):

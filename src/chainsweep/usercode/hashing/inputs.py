@@ -19,7 +19,7 @@ from chainsweep.usercode.hashing.files import checksum
 from chainsweep.usercode.inspection.bytecode import ATTRIBUTE, Step, Variable, instructions
 from chainsweep.usercode.inspection.introspection import (
     OPAQUE,
-    Node,
+    Visit,
     home_of,
     is_librarys_object,
     package_of,
@@ -56,7 +56,7 @@ class Reads(NamedTuple):
     unknown: str  # why it may read something else, if so
 
     @classmethod
-    def of(cls, nodes: list[Node], sources: Mapping[Path, bytes]) -> "Reads":
+    def of(cls, nodes: list[Visit], sources: Mapping[Path, bytes]) -> "Reads":
         """`sources` are those of the file that defines the code, if one does."""
         values = [node.value for node in nodes]
         steps = [at for each in users_functions(values) for at in instructions(each.__code__)]
@@ -154,7 +154,7 @@ def _may_be_lazy(value: Any) -> bool:
     return is_librarys_object(value) and not isinstance(value, PurePath)
 
 
-def _held_texts(nodes: Iterable[Node]) -> set[str]:
+def _held_texts(nodes: Iterable[Visit]) -> set[str]:
     return {part for node in nodes for part in node.parts if type(part) is str}
 
 
@@ -179,7 +179,7 @@ def _native_file(value: Any) -> str | None:
     return file if file and file.endswith(".so") else None
 
 
-def _unknown(node: Node) -> str:
+def _unknown(node: Visit) -> str:
     value = node.value
     if node.label == OPAQUE:
         return f"it uses a {type(value).__name__}, whose contents cannot be read"

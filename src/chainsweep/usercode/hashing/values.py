@@ -16,8 +16,8 @@ from chainsweep.usercode.inspection.bytecode import code_hash
 from chainsweep.usercode.inspection.introspection import (
     ATOMS,
     PACKAGE,
-    Node,
     Skip,
+    Visit,
     package_of,
     walk,
 )
@@ -40,7 +40,7 @@ class Hasher:
         self.sources = functools.cache(function_hashes if folder else lambda file: {})
         self.arrays: dict[int, tuple[np.ndarray, str]] = {}  # with the array, whose id must last
 
-    def __call__(self, nodes: Iterable[Node]) -> str:
+    def __call__(self, nodes: Iterable[Visit]) -> str:
         state, numbers = hashlib.sha256(), dict[int, int]()
         for value, label, parts in nodes:
             words = [label, self._contents(value)]

@@ -43,13 +43,13 @@ SHARED_STATE = "runs would then depend on each other; a sampler keeps what chang
 Skip = Callable[[Any], bool]  # says which values not to look inside
 
 
-class Node(NamedTuple):
+class Visit(NamedTuple):
     value: Any
     label: str  # what it is, apart from its parts
     parts: list[Any]  # the values directly inside it, or used by it
 
 
-def walk(roots: Iterable[Any], skip: Skip | None = None) -> Iterator[Node]:
+def walk(roots: Iterable[Any], skip: Skip | None = None) -> Iterator[Visit]:
     """Visit once each value that the roots lead to, in an order that is the same in any process.
 
     Numbers and text appear only as parts. The first node is the list of the roots.
@@ -57,7 +57,7 @@ def walk(roots: Iterable[Any], skip: Skip | None = None) -> Iterator[Node]:
     queue, seen = [list(roots)], set()
     for value in queue:
         label, parts = ("skipped", []) if skip and skip(value) else _opened(value)
-        yield Node(value, label, parts)
+        yield Visit(value, label, parts)
         for part in parts:
             # Whether equal tuples are one object is up to Python, so each is visited anew.
             if type(part) is tuple or (type(part) not in ATOMS and id(part) not in seen):
