@@ -31,6 +31,8 @@ class Term(NamedTuple):
 
     def times(self, factor: Any) -> "Term":
         is_node = isinstance(factor, Node)
+        if not is_node and factor == 1.0:
+            return self
         risky = is_node and not (factor.op == "constant" and np.isfinite(factor.value).all())
         scale, vector, guard, masked = self.guarded() if self.masked and risky else self
         if is_node and factor.size > 1:

@@ -137,7 +137,8 @@ class Graph:
             size = x.size if x.size > size else size
             varies = varies or x.op != "constant"
         if not varies:
-            return self.data(np.atleast_1d(operation.evaluate(*[x.value for x in inputs])))
+            result = operation.evaluate(*[x.value for x in inputs])
+            return self.constant(result) if size == 1 else self.data(result)
         if operation.simplify and (simpler := operation.simplify(self, *inputs)) is not None:
             return simpler
         return self.node(op, inputs, size)
