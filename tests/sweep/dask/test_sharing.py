@@ -52,4 +52,4 @@ def test_a_machine_that_remembers_a_run_as_absent_is_given_a_minute(
     driver.run_sweep(plan, workers.Workers(Borrowed(client=None)), Quiet(), choose_cells)
     assert 60 <= sum(pauses) <= 70
     assert plan.refresh().manifest["finished"]
-    assert all(cell["across"] for cell in plan.manifest["groups"])
+    assert all(cell["across"] for cell in plan.manifest["cells"])

@@ -100,7 +100,7 @@ def test_a_compiled_density_that_never_returns_fails_by_name(tmp_path, monkeypat
     plan, display = Plan(experiment, Results(tmp_path / "results")), Quiet()
     with Workers(choose_cluster(None, 2)) as workers:
         run_sweep(plan, workers, display, choose_cells)
-    sound, endless = plan.manifest["groups"]
+    sound, endless = plan.manifest["cells"]
     assert sound["across"]
     assert set(plan.manifest["failures"]) == set(endless["runs"])
     assert "endless=1, h=1.0, seed=1 has timed out" in "".join(display.said)
