@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from chainsweep.errors import InputError
-from chainsweep.pipeline.commands.outcome import closing_words, say_failures
+from chainsweep.pipeline.commands.outputs import closing_words, say_failures
 from chainsweep.pipeline.commands.sweeps import Options, update
 from chainsweep.pipeline.display import notebook
 from chainsweep.pipeline.display.terminal import say, show

@@ -99,6 +99,8 @@ def report(folder: Path, summary: "xr.Dataset | None" = None) -> None:
 
 def report_paper(paper: str, folder: Path, experiments: Sequence[Path]) -> None:
     """Write a paper's page in its folder, from the summaries in its experiments' folders."""
+    if is_current(folder, REPORTING, experiments):
+        return
     from chainsweep.papers.build import write_paper
 
     _say_replaced(folder, StageFiles(folder, REPORTING).changed())

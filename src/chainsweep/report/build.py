@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -11,9 +10,7 @@ from chainsweep.prose import counted
 from chainsweep.report import ranking
 from chainsweep.report.figures import charts, draws, monitors
 from chainsweep.report.formatting import clipped, listed, number, written
-from chainsweep.report.panels.chains import open_run
-from chainsweep.report.sentences import doubts
-from chainsweep.report.sentences.answer import sentences
+from chainsweep.report.sentences.answer import reasons, sentences
 from chainsweep.report.sentences.methods import made_by, methods
 from chainsweep.report.tables import comparison, estimates
 from chainsweep.report.tables import samplers as tables
@@ -86,16 +83,15 @@ def _posterior(view: View, manifest: Manifest, results: Results) -> tuple[Sectio
     blocks: list[Block] = [*estimates.table(shown, rows, bool(models))]
     if rows:  # ahead of the figures, which may be many
         leaders = pd.concat(part.head(1) for part in rows)
-        blocks.append(" ".join(doubts.reasons(shown, leaders[~leaders["trusted"]])))
+        blocks.append(" ".join(reasons(shown, leaders[~leaders["trusted"]])))
     blocks += draws.posteriors(named, results)
     return Section(title, blocks), estimates.terminal_lines(view, rows)
 
 
 def _subtitle(view: View, manifest: Manifest) -> str:
     sizes = (counted(view.summary.sizes[dim], dim) for dim in ("sampler", "dimension", "seed"))
-    if view.has_target_list:
-        return f"{listed(sizes)} on {counted(view.summary.sizes['target'], 'target')}"
-    return f"{listed(sizes)} on the target {manifest['setups'][0]['target_title']}"
+    count, title = view.summary.sizes.get("target", 1), manifest["setups"][0]["target_title"]
+    return f"{listed(sizes)} on " + (f"{count:,} targets" if count > 1 else f"the target {title}")
 
 
 def _warnings(view: View) -> list[str]:
@@ -124,20 +120,9 @@ def _warnings(view: View) -> list[str]:
 
 
 def _record(view: View, manifest: Manifest, results: Results) -> Iterator[Block]:
-    run = _one_run(view, results)
-    yield methods(view, manifest, run)
+    yield methods(view, manifest, results)
     yield from tables.settings(view, manifest)
     versions = made_by(view, manifest)
     table = pd.DataFrame({"part": list(versions), "version": list(versions.values())})
     yield Table("versions", "What made the runs.", table)
     yield Listing("The experiment file", clipped(manifest["text"], LONGEST_FILE), unfolded=True)
-
-
-def _one_run(view: View, results: Results) -> dict[str, Any]:
-    """The attributes of the first finished run, preferring one with a criterion."""
-    summary = view.summary
-    for finished in summary["sustained_hit"].notnull().any("criterion"), summary["esjd"].notnull():
-        for run_id in summary["run_id"].values[finished.values][:1]:
-            with open_run(results, run_id) as run:
-                return run.attributes
-    return {}

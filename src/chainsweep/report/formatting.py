@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -61,6 +61,16 @@ def listed(items: Iterable[Any], most: int = 6) -> str:
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def split_columns(widths: Sequence[float], keys: int, room: float) -> list[list[int]]:
+    """The columns in each part of a table that is too wide. Every part repeats the first `keys`."""
+    parts = [list(range(keys))]
+    for at in range(keys, len(widths)):
+        if parts[-1][keys:] and sum(widths[each] for each in [*parts[-1], at]) > room:
+            parts.append(list(range(keys)))
+        parts[-1].append(at)
+    return parts
 
 
 def written(value: Any) -> str:

@@ -16,7 +16,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from chainsweep.errors import InputError
-from chainsweep.report.panels import accuracy, chains, curves, marginals, pairs, ratios
+from chainsweep.report.panels import accuracy, chains, curves, pairs, ratios
 from chainsweep.report.panels import knobs as knob_panels
 from chainsweep.report.typesetting.style import PAGE_WIDTH, WIDEST_PANEL, add_legend, journal_style
 from chainsweep.report.view import View
@@ -94,7 +94,7 @@ knobs = _public(knob_panels.knobs)
 mixing = _public(curves.mixing)
 meeting_times = _public(pairs.meeting_times)
 convergence = _public(pairs.convergence)
-marginal = _public(marginals.marginal)
+marginal = _public(chains.marginal)
 trace = _from_runs(chains.trace)
 autocorrelation = _from_runs(chains.autocorrelation)
 ranks = _from_runs(chains.ranks)

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from chainsweep.errors import InputError
+from chainsweep.errors import InputError, StoreError
 from chainsweep.report.formatting import listed, written
 from chainsweep.store.legacy import convert_summary
 from chainsweep.store.manifests import describe_place
 from chainsweep.store.packing import is_packed, packed
+from chainsweep.store.results import Results
+from chainsweep.store.runs import StoredRun
 from chainsweep.store.vocabulary import AXES, OWN_H, PER_PAIR, RESERVED_NAMES
 from chainsweep.summary.measures import slowest_hit
 
@@ -248,6 +250,13 @@ def _quantile(values: xr.Variable, level: float) -> xr.Variable:
         return np.take_along_axis(np.sort(array, axis), place, axis).squeeze(axis)
 
     return values.reduce(pick, "seed")
+
+
+def open_run(results: Results, run_id: str) -> StoredRun:
+    try:
+        return StoredRun(path := results.run_path(run_id))
+    except FileNotFoundError:
+        raise StoreError(f"{path} is not stored; check `results`, or run the experiment") from None
 
 
 def records(table: pd.DataFrame) -> list[Row]:

@@ -180,11 +180,11 @@ def test_methods_are_drawn_over_the_baseline_and_a_censored_cost_bounds_the_rati
     assert upper_bounds(ax) == [[1, 1000 / 10_000]]
 
 
-def test_a_label_with_keys_is_spelled_out_under_its_slot(ax):
+def test_a_label_with_keys_stands_under_its_slot(ax):
     plots.acceptance(
         with_answers(invented({"target": ["a(b_c=1.0)", "d_e"]})), ax, against="target"
     )
-    assert [at.get_text() for at in ax.get_xticklabels()] == ["a, b c = 1, d = 10", "d_e, d = 10"]
+    assert [at.get_text() for at in ax.get_xticklabels()] == ["a(b_c=1), d = 10", "d_e, d = 10"]
 
 
 def test_an_error_above_the_panel_is_marked(ax):

@@ -5,13 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
-from chainsweep.report.typesetting.fonts import literal, width
 from chainsweep.report.typesetting.style import (
     journal_style,
+    literal,
     log_scale,
     panels,
     sampler_styles,
     value_ticks,
+    width,
 )
 
 

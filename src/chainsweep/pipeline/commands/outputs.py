@@ -1,19 +1,20 @@
-"""The commands that build on stored runs: `aggregate` and `report`. They load no user's code."""
+"""`aggregate` and `report`, which load no user's code, and what a finished command prints."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from chainsweep.errors import InputError, NewerFormatError, StoreError
 from chainsweep.pipeline import stages
 from chainsweep.pipeline.bundle import PAPERS, insist_on_examples
-from chainsweep.pipeline.commands.outcome import closing_words, say_failures
 from chainsweep.pipeline.display.terminal import say, show
+from chainsweep.pipeline.export.comparison import against_export
 from chainsweep.pipeline.folders.names import experiment_name, paper_experiments, paper_folder
 from chainsweep.settings import unknown
 from chainsweep.store.files import is_writable
 from chainsweep.store.ledger import AGGREGATE
-from chainsweep.store.manifests import Manifest, read_manifest
-from chainsweep.store.results import SUMMARY, Results
+from chainsweep.store.manifests import Manifest, describe_place, failed_runs, read_manifest
+from chainsweep.store.results import ANSWER, MANIFEST, REPORT, SUMMARY, Results
 from chainsweep.store.verification import damaged_outputs
 
 
@@ -27,7 +28,7 @@ def aggregate(files: Sequence[Path], results: Results) -> int:
 
 
 def report(files: Sequence[Path], papers: Sequence[str], results: Results) -> int:
-    """Bring each file's report up to date, and rebuild each paper's. Return 1 if a run failed."""
+    """Bring each file's report and each paper's page up to date. Return 1 if a run failed."""
     if not (files or papers):
         raise InputError("give an experiment file, or --paper")
     if wrong := [paper for paper in papers if paper not in PAPERS]:
@@ -88,3 +89,32 @@ def _finished_manifest(file: Path, results: Results) -> Manifest:
 
 def _unsampled(file: Path, cause: str) -> InputError:
     return InputError(f"{file}: {cause}. Give `chainsweep sample` first")
+
+
+def closing_words(folder: Path, file: Path | None = None) -> str:
+    """A folder's answer, where its page is, and whether it matches the export of its `file`."""
+    if not (folder / ANSWER).exists():
+        raise StoreError(f"{folder} has no report, and none can be written there")
+    words = f"{(folder / ANSWER).read_text('utf-8')}\nReport: {folder / REPORT}"
+    return f"{words}\n{against_export(file, folder)}".rstrip("\n") if file else words
+
+
+def say_failures(folder: Path) -> bool:
+    """List the failed runs of the experiment in a folder, and return whether there are any."""
+    if failures := list_failures(folder):
+        say(failures)
+    return bool(failures)
+
+
+def list_failures(folder: Path) -> str:
+    """Every failed run under its cause, or nothing if there is none."""
+    manifest, by_cause = read_manifest(folder), defaultdict(list)
+    for place, failure in failed_runs(manifest):
+        by_cause[failure["cause"]].append(describe_place(place))
+    if not by_cause:
+        return ""
+    count = sum(map(len, by_cause.values()))
+    lines = [f"{manifest['name']}: {count} of its runs failed. The same command tries them again."]
+    for cause, places in by_cause.items():
+        lines += [f"  {cause}", *(f"    {place}" for place in places)]
+    return "\n".join([*lines, f"Tracebacks are in {folder / MANIFEST}"])

@@ -9,12 +9,10 @@ from chainsweep.experiment.load import Source
 from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.pipeline import stages
 from chainsweep.pipeline.bundle import PAPERS, paper_files
-from chainsweep.pipeline.commands.outcome import closing_words, say_failures
+from chainsweep.pipeline.commands.outputs import closing_words, report, say_failures
 from chainsweep.pipeline.display.terminal import Progress, exact_size, say, show
-from chainsweep.pipeline.folders.names import paper_experiments, paper_folder
+from chainsweep.pipeline.folders.names import paper_folder
 from chainsweep.pipeline.folders.planning import check_can_run, claim_folder, plan_files
-from chainsweep.store.files import is_writable
-from chainsweep.store.ledger import REPORTING
 from chainsweep.store.results import Results
 from chainsweep.sweep.dask.settings import Queue, choose_cluster
 from chainsweep.sweep.plan import Plan
@@ -102,18 +100,10 @@ def sample(files: Sequence[Path], options: Options) -> int:
 
 def reproduce(options: Options) -> int:
     """All three stages for the papers' experiments, and then each paper's page."""
-    results = options.results
-    folders = {paper: paper_folder(paper, results) for paper in PAPERS}
-    files = [file for paper in PAPERS for file in paper_files(paper)]
-    failed = sum(map(say_failures, update(files, options)))
-    for paper, folder in folders.items():
-        experiments = paper_experiments(paper, results)
-        if is_writable(folder):
-            with results.hold(f"papers/{paper}", say):
-                if not stages.is_current(folder, REPORTING, experiments):
-                    stages.report_paper(paper, folder, experiments)
-        show(closing_words(folder))
-    return int(failed > 0)
+    for paper in PAPERS:
+        paper_folder(paper, options.results)  # if it is taken, say so before any run is made
+    list(update([file for paper in PAPERS for file in paper_files(paper)], options))
+    return report([], PAPERS, options.results)
 
 
 def dry_run(files: Sequence[Path], options: Options) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from chainsweep.pipeline.commands.outcome import list_failures
+from chainsweep.pipeline.commands.outputs import list_failures
 from chainsweep.pipeline.display.terminal import exact_size, readable_size, show
 from chainsweep.pipeline.folders.planning import plan_files
 from chainsweep.store.garbage import collect_garbage

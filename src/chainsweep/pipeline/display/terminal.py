@@ -1,6 +1,5 @@
 """What a user sees while a command works."""
 
-import itertools
 import sys
 import threading
 import time
@@ -26,21 +25,16 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def if_slow(doing: str) -> Iterator[None]:
-    """Say what a block is `doing` once it has taken a while, and then now and again."""
-    began = time.monotonic()
-    pauses = itertools.chain([PATIENT_SECONDS], itertools.repeat(QUIET_SECONDS))
-    with _in_background(lambda: say(f"{doing} ({time.monotonic() - began:.0f} s so far)"), pauses):
-        yield
-
-
-@contextmanager
-def _in_background(action: Callable[[], None], pauses: Iterator[float]) -> Iterator[None]:
-    over = threading.Event()
+def if_slow(doing: str | Callable[[], str]) -> Iterator[None]:
+    """Say what a block is `doing` once it has taken a while, and then at growing intervals."""
+    began, over = time.monotonic(), threading.Event()
 
     def remind() -> None:
-        while not over.wait(next(pauses)):
-            action()
+        pause = PATIENT_SECONDS
+        while not over.wait(pause):
+            seconds = time.monotonic() - began
+            say(f"{doing if isinstance(doing, str) else doing()} ({seconds:.0f} s so far)")
+            pause = max(QUIET_SECONDS, seconds / 10)  # so that a log stays short
 
     reminder = threading.Thread(target=remind, daemon=True)
     reminder.start()
@@ -90,17 +84,8 @@ class Progress:
             yield from bar.track(outcomes, total, description=f"{self.experiment}: {what}")
 
     def _lines(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]:
-        began = last = time.monotonic()
-        done = 0
-
-        def report_if_quiet() -> None:
-            nonlocal last
-            now = time.monotonic()
-            if now - last > max(QUIET_SECONDS, (now - began) / 10):  # so that a log stays short
-                self.notify(f"{what} {done}/{total} ({now - began:.0f} s so far)")
-                last = now
-
-        with _in_background(report_if_quiet, itertools.repeat(QUIET_SECONDS / 10)):
+        done, last = 0, time.monotonic()
+        with if_slow(lambda: f"{self.experiment}: {what} {done}/{total}"):
             for done, outcome in enumerate(outcomes, 1):
                 new_tenth = 10 * done // total > 10 * (done - 1) // total
                 if done == total or (new_tenth and time.monotonic() - last > 1.0):

@@ -39,7 +39,7 @@ def against_export(file: Path, folder: Path) -> str:
 
 def verdict(here: "xr.Dataset", carried: "xr.Dataset") -> str:
     """Say that two summaries match, timings aside, or else what differs."""
-    if not (found := _other_grid(here, carried) or _other_values(here, carried)):
+    if not (found := _differences(here, carried)):
         return "These numbers match the exported ones, timings aside."
     now, then = (json.loads(summary.attrs["versions"]) for summary in (here, carried))
     found += [
@@ -50,26 +50,15 @@ def verdict(here: "xr.Dataset", carried: "xr.Dataset") -> str:
     return "\n  ".join(["These numbers DIFFER from the exported ones:", *found])
 
 
-def _other_grid(here: "xr.Dataset", carried: "xr.Dataset") -> list[str]:
-    now, then = (
-        {dim: summary[dim].values.tolist() for dim in summary["status"].dims}
-        for summary in (here, carried)
-    )
-    return [
-        f"the grid's {dim} is {now.get(dim)!s:.200} here, and was {then.get(dim)!s:.200}"
-        for dim in now | then
-        if str(now.get(dim)) != str(then.get(dim))  # as text, so that NaN equals NaN
-    ]
-
-
-def _other_values(here: "xr.Dataset", carried: "xr.Dataset") -> list[str]:
-    names = [str(name) for name in carried.data_vars if name not in NOT_NUMBERS]
-    found = {name: _difference(here, carried[name]) for name in names if "second" not in name}
-    differing = [name for name, difference in found.items() if difference]
-    lines = [f"{name}: {found[name]}" for name in differing[:MOST_EXAMPLES]]
-    if others := differing[MOST_EXAMPLES:]:
-        lines.append(f"and {', '.join(others)}")
-    return lines
+def _differences(here: "xr.Dataset", carried: "xr.Dataset") -> list[str]:
+    """The axes of the grid that differ or, if none does, the variables."""
+    axes = {f"the grid's {dim}": carried[dim] for dim in carried["status"].dims}
+    names = (str(name) for name in carried.data_vars if name not in NOT_NUMBERS)
+    for arrays in axes, {name: carried[name] for name in names if "second" not in name}:
+        if found := {at: how for at, then in arrays.items() if (how := _difference(here, then))}:
+            lines, others = [f"{at}: {how}" for at, how in found.items()], [*found][MOST_EXAMPLES:]
+            return lines[:MOST_EXAMPLES] + [f"and {', '.join(others)}"] * bool(others)
+    return []
 
 
 def _difference(here: "xr.Dataset", then: "xr.DataArray") -> str:

@@ -11,17 +11,11 @@ from matplotlib.lines import Line2D
 from chainsweep.prose import counted
 from chainsweep.report.figures.sheets import held, numbered
 from chainsweep.report.formatting import tidied, written
-from chainsweep.report.panels import chains, marginals
+from chainsweep.report.panels import chains
 from chainsweep.report.panels.marks import legend_label
 from chainsweep.report.ranking import ranked
-from chainsweep.report.typesetting.fonts import literal
 from chainsweep.report.typesetting.page import Chart
-from chainsweep.report.typesetting.style import (
-    make_room,
-    panels,
-    room,
-    widen,
-)
+from chainsweep.report.typesetting.style import literal, make_room, panels, room, widen
 from chainsweep.report.view import Row, View, records
 from chainsweep.store.results import Results
 
@@ -32,8 +26,8 @@ MOST_CELLS, MOST_MARGINALS = 12, 20
 def posteriors(views: Sequence[View], results: Results) -> Iterator[Chart]:
     """A figure of marginals for each view, which holds one target."""
     for count, view in enumerate(views, 1):
-        cells = marginals.shown_cells(view)
-        if names := marginals.shown_names(view, cells[0], MOST_MARGINALS) if cells else []:
+        cells = chains.shown_cells(view)
+        if names := chains.shown_names(view, cells[0], MOST_MARGINALS) if cells else []:
             keys = (
                 key for key in view.problem_keys if key == "target" or len(view.values(key)) > 1
             )
@@ -48,7 +42,7 @@ def posteriors(views: Sequence[View], results: Results) -> Iterator[Chart]:
 def _marginals(view: View, cells: list[Row], names: list[str], results: Results) -> Figure:
     legend = {
         legend_label(cell) + " (not trusted)" * (not cell["trusted"]): Line2D(
-            [], [], **marginals.outline_style(view, cells, cell)
+            [], [], **chains.outline_style(view, cells, cell)
         )
         for cell in cells
     }
@@ -56,7 +50,7 @@ def _marginals(view: View, cells: list[Row], names: list[str], results: Results)
     figure, axes = panels(len(names), math.ceil(len(names) / rows), legend, height=0.75)
     for name, ax in zip(names, axes, strict=True):
         widen(ax, left=0.45)
-        marginals.histograms(view, cells, name, results, ax)
+        chains.marginal_histograms(view, cells, name, results, ax)
     make_room(figure)
     return figure
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,10 +13,10 @@ from chainsweep.prose import counted
 from chainsweep.report.figures.sheets import numbered
 from chainsweep.report.panels.chains import TRACE_POINTS, first_runs, in_shades
 from chainsweep.report.panels.marks import say_empty, styles
-from chainsweep.report.typesetting.fonts import literal
 from chainsweep.report.typesetting.page import Chart
 from chainsweep.report.typesetting.style import (
     GREY,
+    literal,
     log_scale,
     make_room,
     panels,
@@ -32,13 +32,6 @@ MOST_FIGURES = 12
 WIDE_RANGE = 100  # a ratio of values past which the scale is logarithmic
 LEAST_BURN_IN = 0.4  # of a panel's width
 PREFIX = "monitored_"  # of the summary's variables
-
-
-class Monitored(NamedTuple):
-    """One seed's values of one number."""
-
-    steps: Floats  # from the start
-    values: Floats
 
 
 def charts(view: View, results: Results) -> Iterator[Chart]:
@@ -79,8 +72,8 @@ def _figure(view: View, cell: Row, results: Results) -> Figure:
     return figure
 
 
-def read_series(run: StoredRun, name: str) -> Monitored:
-    """A few hundred evenly spaced values from burn-in, and as many from the draws."""
+def read_series(run: StoredRun, name: str) -> Floats:
+    """Two rows, steps and values: a few hundred from burn-in, and as many from the draws."""
     settings, warmup = run.attributes["settings"], run.warmup
     [after] = columns(run, Strip(f"sample_stats/{name}"))
     parts: list[Any] = [
@@ -88,19 +81,19 @@ def read_series(run: StoredRun, name: str) -> Monitored:
         (settings["burn_in"] + settings["thin"] * np.arange(1, len(after) + 1), after),
     ]
     thinned = [np.array(part)[:, :: len(part[0]) // TRACE_POINTS + 1] for part in parts]
-    return Monitored(*np.hstack(thinned))
+    return np.hstack(thinned)
 
 
-def monitor(seeds: list[Monitored], burn_in: float, colour: str, ax: Axes) -> None:
+def monitor(seeds: list[Floats], burn_in: float, colour: str, ax: Axes) -> None:
     """One monitored number against the step, with burn-in shaded."""
-    values = np.concatenate([seed.values for seed in seeds])
+    values = np.concatenate([values for _, values in seeds])
     if not (values := values[np.isfinite(values)]).size:
         say_empty(ax, "never a number")
         return
     for seed, shade in in_shades(colour, seeds):
         ax.plot(*seed, color=shade, linewidth=0.7)
     ax.axvspan(0, burn_in, color=GREY, alpha=0.12, linewidth=0)
-    _steps_axis(ax, float(burn_in), float(max(seed.steps[-1] for seed in seeds)))
+    _steps_axis(ax, float(burn_in), float(max(steps[-1] for steps, _ in seeds)))
     if 0 < WIDE_RANGE * values.min() < values.max():
         log_scale(ax)
 

@@ -1,20 +1,21 @@
-"""Panels that look inside one cell, at its stored runs."""
+"""Panels that read a cell's stored draws: traces, autocorrelations, ranks and marginals."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, zip_longest
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import EngFormatter
 
-from chainsweep.errors import InputError, StoreError
-from chainsweep.report.panels.marks import say_empty, styles
-from chainsweep.report.typesetting.fonts import literal, width
-from chainsweep.report.typesetting.style import GREY, room, value_ticks
-from chainsweep.report.view import Row, View, records
-from chainsweep.settings import Floats
+from chainsweep.errors import InputError
+from chainsweep.report import ranking
+from chainsweep.report.panels.marks import legend_label, say_empty, styles
+from chainsweep.report.typesetting.style import GREY, literal, room, value_ticks, width
+from chainsweep.report.view import Row, View, open_run, records
+from chainsweep.settings import Floats, unknown
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
 
@@ -22,6 +23,9 @@ Item = TypeVar("Item")
 MOST_SEEDS, TRACE_POINTS, RANKED_DRAWS, BINS = 4, 400, 20_000, 10
 LONGEST_NAME = 0.95  # inches beside a trace; a longer name goes under it
 MOST_DRAWS = 2**20  # of a longer chain, evenly spaced ones are kept
+MOST_SAMPLERS, MARGINAL_DRAWS, MARGINAL_BINS = 4, 50_000, 40
+DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (4, 1, 1, 1)))  # for print without colour
+TAIL = 0.002  # left out at each end, so that one far draw does not squeeze the rest
 
 
 class Chains(NamedTuple):
@@ -54,13 +58,6 @@ def first_runs(view: View, cell: Row, results: Results) -> Iterator[StoredRun]:
     for run_id in view.runs(cell, "run_id")[_finished(view, cell)[:MOST_SEEDS]]:
         with open_run(results, run_id) as run:
             yield run
-
-
-def open_run(results: Results, run_id: str) -> StoredRun:
-    try:
-        return StoredRun(path := results.run_path(run_id))
-    except FileNotFoundError:
-        raise StoreError(f"{path} is not stored; check `results`, or run the experiment") from None
 
 
 def read_chains(view: View, cell: Row, results: Results) -> Chains:
@@ -144,19 +141,19 @@ def ranks(chains: Chains, ax: Axes) -> None:
         (ordered.searchsorted(draws) + ordered.searchsorted(draws, "right")) / (2 * len(ordered))
         for draws in parts
     ]
-    _histograms(ax, places, chains.colour, "rank")
+    _uniform_histograms(ax, places, chains.colour, "rank")
 
 
 def radial(chains: Chains, ax: Axes) -> None:
     """A histogram of the radial transform U over up to four seeds: flat under the target."""
     values = chains.radial_cdf[np.isfinite(chains.radial_cdf)]
     if values.size:
-        _histograms(ax, [values], chains.colour, "radial transform U")
+        _uniform_histograms(ax, [values], chains.colour, "radial transform U")
     else:
         say_empty(ax, "no radial law")
 
 
-def _histograms(ax: Axes, samples: list[Floats], colour: str, title: str) -> None:
+def _uniform_histograms(ax: Axes, samples: list[Floats], colour: str, title: str) -> None:
     edges, top = np.linspace(0, 1, BINS + 1), 2.0
     for sample, shade in in_shades(colour, samples):
         density = np.histogram(sample, edges, density=True)[0]
@@ -171,3 +168,67 @@ def _steps_axis(ax: Axes, last: float, title: str) -> None:
     ax.set(xlabel=title, xlim=(0, last))
     ax.locator_params("x", nbins=2, integer=True)
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def shown_cells(view: View) -> list[Row]:
+    """The best cells of the ranking's first few methods, on one problem."""
+    table = ranking.ranked(view.narrowed(*view.problem_keys)).dropna(subset="acceptance")
+    return records(table[~table["sampler"].map(view.methods).duplicated()].head(MOST_SAMPLERS))
+
+
+def shown_names(view: View, cell: Row, most: int) -> list[str]:
+    """Quantities that vary, in their own order. If too many do, the first few of each variable."""
+    varies = (view.runs(cell, "ess_bulk") > 0).any(axis=0)
+    names = view.runs(cell, "coordinate_name")[varies].tolist()
+    variables = [list(own) for _, own in groupby(names, lambda name: name.partition("[")[0])]
+    chosen = set([*filter(None, chain(*zip_longest(*variables)))][:most])
+    return [name for name in names if name in chosen]
+
+
+def marginal(view: View, ax: Axes, name: str = "", results: str | Path = "results") -> None:
+    """The marginal posterior of one quantity, such as `beta[0]`, for up to four methods."""
+    if not (cells := shown_cells(view)):
+        raise InputError("no run has finished, so there is nothing to draw")
+    known = [each for cell in cells for each in view.runs(cell, "coordinate_name") if each]
+    if (name := name or known[0]) not in known:
+        raise InputError(unknown("name", name, known))
+    marginal_histograms(view, cells, name, Results(Path(results)), ax)
+
+
+def marginal_histograms(
+    view: View, cells: list[Row], name: str, results: Results, ax: Axes
+) -> None:
+    """Draw a histogram for each cell: the first filled, the others in outline."""
+    drawn = [(cell, x) for cell in cells if len(x := _draws(view, cell, name, results))]
+    low, high = np.quantile(drawn[0][1], [TAIL, 1 - TAIL]) if drawn else (0, 0)
+    edges = np.linspace(low, high, MARGINAL_BINS + 1)
+    ax.set_xlabel(literal(name, room(ax)))
+    if not (np.diff(edges) > 0).all():
+        return say_empty(ax, "it does not vary")
+    for count, (cell, draws) in enumerate(drawn):
+        share = np.histogram(draws, edges)[0] / len(draws)
+        outline = np.repeat(edges, 2), np.pad(np.repeat(share, 2), 1)
+        style = outline_style(view, cells, cell)
+        ax.plot(*outline, label=legend_label(cell), **style)
+        if count == 0:
+            ax.fill(*outline, color=style["color"], alpha=0.25, linewidth=0)
+    ax.set(yticks=[], ylim=(0, None))
+    ax.spines["left"].set_visible(False)
+    ax.locator_params("x", nbins=3)
+    ax.set_xlabel(literal(value_ticks(ax.xaxis, name), room(ax)))
+    return None
+
+
+def outline_style(view: View, cells: list[Row], cell: Row) -> dict[str, Any]:
+    dashes = DASHES[[each["sampler"] for each in cells].index(cell["sampler"])]
+    return {"color": styles(view)[cell["sampler"]]["color"], "linestyle": dashes, "linewidth": 0.8}
+
+
+def _draws(view: View, cell: Row, name: str, results: Results) -> Floats:
+    parts = [np.empty(0)]
+    for position in np.flatnonzero(view.runs(cell, "coordinate_name") == name)[:1]:
+        for run in first_runs(view, cell, results):
+            column = run.column(position, every_walker=True).reshape(run.layout.steps, -1)
+            parts.append(column[:: -(-column.size // MARGINAL_DRAWS)].flatten())
+    draws = np.concatenate(parts)
+    return draws[np.isfinite(draws)]

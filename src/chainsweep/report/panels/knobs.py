@@ -18,8 +18,15 @@ from chainsweep.report.formatting import listed, written
 from chainsweep.report.panels import marks
 from chainsweep.report.panels.accuracy import by_accuracy
 from chainsweep.report.panels.curves import is_at_floor, rates
-from chainsweep.report.typesetting.fonts import literal, width
-from chainsweep.report.typesetting.style import TICK_SIZE, log_scale, room, short_number, widen
+from chainsweep.report.typesetting.style import (
+    TICK_SIZE,
+    literal,
+    log_scale,
+    room,
+    short_number,
+    widen,
+    width,
+)
 from chainsweep.report.view import Row, View, records
 
 MEASURES = ("ess", "error")

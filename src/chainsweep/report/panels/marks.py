@@ -1,7 +1,6 @@
 """How a panel lays out its x axis, and draws each sampler's values with their uncertainty."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,14 +12,16 @@ from matplotlib.path import Path
 
 from chainsweep.errors import InputError
 from chainsweep.report.formatting import tidied, written
-from chainsweep.report.typesetting.fonts import literal, width, words
 from chainsweep.report.typesetting.style import (
     GREY,
     TICK_SIZE,
+    literal,
     log_scale,
     room,
     sampler_styles,
     tick_label,
+    width,
+    words,
 )
 from chainsweep.report.view import Row, View
 from chainsweep.settings import Floats
@@ -105,7 +106,7 @@ def is_categorical(x: pd.Series) -> bool:
 def _side_by_side(ax: Axes, cells: pd.DataFrame, against: str) -> pd.Series:
     """A slot for each value, in which each sampler has a place of its own."""
     slots = cells.drop_duplicates(against).sort_values("problem order", kind="stable")
-    values, labels = slots[against].tolist(), [_in_words(written(at)) for at in slots[against]]
+    values, labels = slots[against].tolist(), [tidied(written(at)) for at in slots[against]]
     if against == "target" or (against != "dimension" and slots["dimension"].nunique() > 1):
         labels = [f"{label}, d = {d}" for label, d in zip(labels, slots["dimension"], strict=True)]
     label_slots(ax, labels)
@@ -114,14 +115,6 @@ def _side_by_side(ax: Axes, cells: pd.DataFrame, against: str) -> pd.Series:
     samplers = cells["sampler"].unique()
     side = dict(zip(samplers, np.linspace(-0.45, 0.45, len(samplers) + 2)[1:-1], strict=True))
     return cells[against].map(values.index).astype(float) + cells["sampler"].map(side).astype(float)
-
-
-def _in_words(label: str) -> str:
-    """`narrow(first_scale=1.0)` as `narrow, first scale = 1`, which wraps well in a narrow slot."""
-    if not (parts := re.fullmatch(r"([^(]+)\((\w+=.*)\)", tidied(label))):
-        return label
-    keys = re.sub(r"(\w+)=", lambda key: key[1].replace("_", " ") + " = ", parts[2])
-    return f"{parts[1]}, {keys}"
 
 
 def label_slots(ax: Axes, labels: Sequence[str]) -> None:

@@ -72,11 +72,5 @@ def _mark_gaps(view: View, ax: Axes, rows: pd.DataFrame, by: Measure) -> None:
         marks.on_edge(ax, row["x"], 0, "no result", color=colour, marker="x", ms=4)
     for _, problem in rows.groupby("problem order"):
         if not problem["the ratio"].count():
-            outcomes = {*problem["method_error_outcome"]} if by == BY_ERROR else set()
-            note = "no truth" if "no truth" in outcomes else "no result for\nthe baseline"
-            if "censored" in outcomes and "ok" not in outcomes:
-                note = "no error\nbecame low"
-            ax.text(
-                problem["x"].mean(), 0.8, note, transform=edge, ha="center", va="center",
-                size=6.5, color=GREY,
-            )  # fmt: skip
+            place = problem["x"].mean(), 0.8
+            ax.text(*place, "no ratio", transform=edge, ha="center", size=6.5, color=GREY)

@@ -10,9 +10,10 @@ from chainsweep.report import ranking
 from chainsweep.report.comparison import BY_ERROR, MethodComparison
 from chainsweep.report.formatting import clipped, estimate, listed, number, slope, times, written
 from chainsweep.report.ranking import label
-from chainsweep.report.sentences import doubts
 from chainsweep.report.sentences.verdict import rough_references, verdict
 from chainsweep.report.view import Row, View, records
+
+MOST_REASONS = 2
 
 
 def sentences(view: View, brief: bool = False) -> list[str]:
@@ -28,13 +29,13 @@ def sentences(view: View, brief: bool = False) -> list[str]:
             parts = verdict(comparison, [BY_ERROR])
         else:
             parts = verdict(comparison, comparison.measures)
-            parts += [doubts.reasons(view, untrusted), _scaling(view)]
+            parts += [reasons(view, untrusted), _scaling(view)]
     elif view.is_coupled:
         parts = [_convergence(view), _winner(view) if view.cells["trusted"].any() else iter(())]
     else:
         parts = [_winner(view), _scaling(view)]
-    parts += [rough_references(comparison), doubts.absences(view)]
-    parts += [_reliability(view), doubts.blind_spots(view, brief)]
+    parts += [rough_references(comparison), _absences(view)]
+    parts += [_reliability(view), _blind_spots(view, brief)]
     return list(filter(None, map(" ".join, parts)))
 
 
@@ -66,7 +67,7 @@ def _winner(view: View) -> Iterator[str]:
     if names := list(map(label, records(untrusted.merge(problem)))):
         yield f"No cell of {listed(names, 4)} is trusted there, so the comparison is incomplete."
     yield from _elsewhere(view, first, sound, order)
-    yield from doubts.reasons(view, untrusted)
+    yield from reasons(view, untrusted)
 
 
 def _rates(row: Row, per: str) -> str:
@@ -122,7 +123,7 @@ def _no_winner(view: View) -> Iterator[str]:
         yield "No run has finished, so there is no answer."
     else:
         yield "No cell is trusted, so no sampler is ranked."
-        yield from doubts.reasons(view, cells.sort_values("total_ess", ascending=False))
+        yield from reasons(view, cells.sort_values("total_ess", ascending=False))
 
 
 def _scaling(view: View) -> Iterator[str]:
@@ -168,12 +169,83 @@ def _reliability(view: View) -> Iterator[str]:
     )
     subject = "Trusted as single chains" if view.is_coupled else "Trusted"
     yield f"{subject}: {cells['trusted'].sum():,} of {counted(len(cells), 'cell')}."
-    yield from doubts.said_of_checks(view.cells, "skipped_check")
+    yield from _said_of_checks(view.cells, "skipped_check")
     waiting = f", {number(pending)} pending" if pending else ""
     runs = counted(len(cells) * seeds, "run")
     yield f"Of {runs}: {number(failed)} failed, {number(stuck)} stuck{waiting}."
-    yield from doubts.mishaps(view)
+    yield from _mishaps(view)
     if edges := int(view.leading["best_h_at_edge"].sum()):
         yield f"The best h lies at its grid's edge in {counted(edges, 'case')}."
     if biased := [clipped(name) for name in cells[cells["biased"] == 1]["sampler"].unique()]:
         yield f"Biased, and so never ranked by ESS: {listed(biased, 4)}."
+
+
+def reasons(view: View, untrusted: pd.DataFrame) -> Iterator[str]:
+    """Why a few of these cells are not trusted, each of another sampler."""
+    finished = untrusted[untrusted["pending_seeds"] == 0]
+    for row in records(finished.drop_duplicates("sampler").head(MOST_REASONS)):
+        where = clipped(view.describe(row, *view.cell_keys[1:]))
+        yield f"{label(row)} at {where} is not trusted: {clipped(row['trust_reason'], 600)}."
+        if row["trust_remedy"]:
+            yield f"Remedy: {clipped(row['trust_remedy'], 600)}."
+
+
+def _absences(view: View) -> Iterator[str]:
+    """A few of the pairs that cannot work, each of another sampler."""
+    rows = view.absent
+    named = records(rows.drop_duplicates("sampler").head(MOST_REASONS))
+    for row in named:
+        where = clipped(view.describe(row, *view.problem_keys))
+        reason = clipped(row["absent_reason"].rstrip("."), 300)
+        yield f"{clipped(row['sampler'])} is absent at {where}: {reason}."
+    if more := len(rows) - len(named):
+        yield f"The report gives the reason for {counted(more, 'more absent pair')}."
+
+
+def _mishaps(view: View) -> Iterator[str]:
+    for name, noun, verb in (
+        ("divergences", "step", "diverged"),
+        ("nan_count", "proposal", "gave NaN"),
+    ):
+        if len(cells := view.cells[view.cells[name] > 0]):
+            samplers = listed((clipped(name) for name in cells["sampler"].unique()), 3)
+            yield f"{counted(cells[name].sum(), noun)} of {samplers} {verb}."
+
+
+def _said_of_checks(cells: pd.DataFrame, name: str) -> Iterator[str]:
+    """The first few distinct messages in the column `name`."""
+    said = [text for text in cells[name].unique() if text]
+    yield from (f"{clipped(text.rstrip('.'), 400)}." for text in said[:MOST_REASONS])
+    if more := len(said[MOST_REASONS:]):
+        yield f"The summary's `{name}` has {more:,} more like these."
+
+
+def _blind_spots(view: View, brief: bool = False) -> Iterator[str]:
+    best = view.leading[view.leading["is_best"]]
+    if best.empty:
+        return
+    if (bias := best["detectable_bias"].max()) > 0:
+        yield f"The checks could have seen an error of {number(bias, 2)} sd in a mean or an sd; a"
+        yield "smaller one may remain."
+    if not brief:
+        yield from _said_of_checks(best, "passed_check")
+    if len(alone := best[best["judged_by"] == ""]):
+        names = listed(map(label, records(alone.drop_duplicates("sampler"))), 3)
+        yield f"Nothing outside its own chains could judge {names}, so it was checked only against"
+        yield "itself: add a second sampler, a gradient or exact draws."
+    if view.summary.sizes["seed"] == 1:
+        yield "There is only one seed, so R-hat compares just the two halves of one chain."
+    elif best["shared_start"].any():
+        yield f"{_sharing_a_start(view)} one start, so a mode away from it would go unseen."
+    comparable = (best["biased"] == 0) & ~best["is uncompiled"]
+    untimed = comparable & best["rank_by_seconds"].isna()
+    if untimed.any():
+        yield "The runs were not all timed on one kind of CPU, so they are not ranked by seconds."
+
+
+def _sharing_a_start(view: View) -> str:
+    shared = view.cells[view.cells["shared_start"] == 1]
+    key, where = ("target", "On") if view.has_target_list else ("sampler", "For")
+    if len(names := shared[key].unique()) == view.cells[key].nunique():
+        return "All seeds shared"
+    return f"{where} {listed(map(clipped, names), 4)}, all seeds shared"

@@ -10,8 +10,9 @@ from chainsweep.diagnostics.moments import Z_LIMIT
 from chainsweep.prose import counted
 from chainsweep.report.comparison import BY_ERROR, MethodComparison
 from chainsweep.report.formatting import clipped, is_odd_power_of_root_2, listed, written
-from chainsweep.report.view import View
+from chainsweep.report.view import View, open_run
 from chainsweep.store.manifests import Manifest
+from chainsweep.store.results import Results
 from chainsweep.summary.jumps import LARGEST_ERROR
 from chainsweep.summary.trust import (
     DIVERGENT_SHARE,
@@ -33,14 +34,10 @@ ROUTES = {  # by the summary's `compiled_by`
 }
 
 
-def methods(view: View, manifest: Manifest, run: dict[str, Any]) -> str:
-    """`run` holds the attributes of one stored run, if any finished."""
-    parts = _design(view, manifest), _measures(view, run), _trust(view), _coupling(manifest)
-    return " ".join(
-        sentence
-        for part in (*parts, _answers(view), _comparison(MethodComparison(view)))
-        for sentence in part
-    )
+def methods(view: View, manifest: Manifest, results: Results) -> str:
+    chains = *_design(view, manifest), *_measures(view, results), *_trust(view)
+    answers = *_coupling(manifest), *_answers(view), *_comparison(MethodComparison(view))
+    return " ".join([*chains, *answers])
 
 
 def made_by(view: View, manifest: Manifest) -> dict[str, str]:
@@ -131,7 +128,7 @@ def _rounds(view: View, manifest: Manifest) -> Iterator[str]:
         yield f"{doubled if len(longer) else 'none was'}."
 
 
-def _measures(view: View, run: dict[str, Any]) -> Iterator[str]:
+def _measures(view: View, results: Results) -> Iterator[str]:
     yield (
         "Effective sample size (ESS) is averaged over seeds and then minimised over the log"
         " density, every coordinate and any recorded function; a stuck chain counts as 0. It is"
@@ -145,7 +142,9 @@ def _measures(view: View, run: dict[str, Any]) -> Iterator[str]:
     if view.summary["walkers"].max() > 1:
         yield "An ensemble's ESS allows for its walkers' dependence, and R-hat compares seeds."
     if view.has_hits:
-        windows = _span(window for _, window in run["settings"]["criteria"])
+        has_hit = view.summary["sustained_hit"].notnull().any("criterion").values
+        with open_run(results, view.summary["run_id"].values[has_hit][0]) as run:
+            windows = _span(window for _, window in run.attributes["settings"]["criteria"])
         slowest = ", taking the slowest" if view.summary.sizes["criterion"] > 1 else ""
         yield (
             f"The hit time is the first step, counted from the start, from which the criterion"

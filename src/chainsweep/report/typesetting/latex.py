@@ -5,13 +5,14 @@ panels that each repeat the keys. A long table is a run of tabulars, each shorte
 """
 
 import functools
-import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from chainsweep.report.formatting import split_columns
 from chainsweep.report.typesetting.latex_text import CODE_POINT, escaped, width, wrapped
 
 # The width of `article`'s text, in em of each size of type.
@@ -85,39 +86,23 @@ def _size(columns: Sequence[Column]) -> str:
 
 
 def _panels(columns: list[Column], keys: int) -> list[list[Column]]:
-    """As few as will fit, and as even as may be. Keys that would crowd a panel are not repeated."""
+    """Split a wide table. Keys that would leave no room for another column are not repeated."""
     room = SIZES[PANEL_SIZE]
+    keys = min(keys, len(columns) - 1)
     while keys and any(_least([*columns[:keys], other]) > room for other in columns[keys:]):
         keys -= 1
-    if keys >= len(columns):
-        return _panels(columns, 1)
-
-    def split(most: int) -> list[list[Column]]:
-        panels = [columns[:keys]]
-        for column in columns[keys:]:
-            if len(panels[-1]) - keys == most or _least([*panels[-1], column]) > room:
-                panels.append(columns[:keys])
-            panels[-1].append(column)
-        return panels
-
-    fewest = split(len(columns))
-    return min(split(math.ceil((len(columns) - keys) / len(fewest))), fewest, key=len)
+    parts = split_columns([column.least + GAP for column in columns], keys, room + GAP)
+    return [[columns[at] for at in part] for part in parts]
 
 
 def _widths(columns: list[Column], room: float) -> list[float]:
-    """Spare room goes to entries that would wrap, more to the longer, and then to headings."""
-    widths, spare = [column.least for column in columns], room - _least(columns)
+    """Share out the spare room among entries that would wrap, and then among headings."""
+    widths = np.array([column.least for column in columns])
     for wanted in [column.full for column in columns], [column.natural for column in columns]:
-        needs = [max(want - has, 0) for want, has in zip(wanted, widths, strict=True)]
-        weights = sum(need**0.5 for need in needs)
-        for at in sorted(filter(needs.__getitem__, range(len(needs))), key=needs.__getitem__):
-            given = min(needs[at], spare * needs[at] ** 0.5 / weights)
-            widths[at], spare, weights = (
-                widths[at] + given,
-                spare - given,
-                weights - needs[at] ** 0.5,
-            )
-    return widths
+        needs = np.maximum(np.array(wanted) - widths, 0)
+        spare = room - widths.sum() - GAP * (len(columns) - 1)
+        widths = widths + needs * np.clip(spare / max(needs.sum(), 1e-9), 0, 1)
+    return widths.tolist()
 
 
 def _tabulars(columns: list[Column], size: str, groups: Sequence[slice]) -> Iterator[str]:

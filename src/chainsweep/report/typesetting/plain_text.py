@@ -6,6 +6,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from chainsweep.report.formatting import split_columns
+
 WIDTH = 100
 WIDEST_COLUMN, NARROWEST_KEY = 34, 14  # longer text wraps
 
@@ -29,12 +31,7 @@ def aligned(table: pd.DataFrame, keys: int = 1) -> list[str]:
 
 def in_parts(table: pd.DataFrame, keys: int) -> list[str]:
     """A table in as many parts as the width needs. Each repeats the first `keys` columns."""
-    widths = _widths(table)
-    parts = [list(range(keys))]
-    for at in range(keys, len(widths)):
-        if parts[-1][keys:] and sum(widths[each] + 2 for each in [*parts[-1], at]) > WIDTH + 2:
-            parts.append(list(range(keys)))
-        parts[-1].append(at)
+    parts = split_columns([width + 2 for width in _widths(table)], keys, WIDTH + 2)
     return [line for part in parts for line in [*aligned(table.iloc[:, part], keys), ""]]
 
 
