@@ -36,7 +36,7 @@ class Files:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._known: dict[str, Any] = {}
-        self._named: dict[str, tuple[str, NamedData]] = {}
+        self._named: dict[NamedData, str] = {}  # with each file's path
         self._entries: dict[int, Entries] = {}  # by the id of an array that is kept here
         self._lines: dict[str, None] = {}
         self._computes_with = functools.cache(computes_with)
@@ -44,22 +44,20 @@ class Files:
     @property
     def readings(self) -> list[str]:
         """A line for each file, on what was read from it."""
-        named = (f"{path}: {data.reading}" for path, data in self._named.values() if data.is_used)
+        named = (f"{path}: {data.reading}" for data, path in self._named.items() if data.taken)
         return [*self._lines, *named]
+
+    def _once(self, make: Callable[..., Any], value: Any, *options: Any) -> Any:
+        """`make(value, *options)`, shared by all the targets of a sweep."""
+        if (key := repr((make, _identity(value), options))) not in self._known:
+            self._known[key] = make(value, *options)
+        return self._known[key]
 
     def read(self, reader: Callable[..., Any], value: object, *options: Any) -> Any:
         """Return `reader(value, folder, *options)`, and note its `reading`."""
-        key = repr((reader.__name__, _identity(value), options))
-        if key not in self._known:
-            self._known[key] = reader(value, self.folder, *options)
-            self._lines[f"{_path(value)}: {self._known[key].reading}"] = None
-        return self._known[key]
-
-    def _numbers(self, value: Any) -> Any:
-        """One copy of an array, for all the targets of a sweep."""
-        if (key := _identity(value)) not in self._known:
-            self._known[key] = numbers(value)
-        return self._known[key]
+        found = self._once(reader, value, self.folder, *options)
+        self._lines[f"{_path(value)}: {found.reading}"] = None
+        return found
 
     def reference(self, value: Any, wanted: list[str]) -> Reference:
         """What a `reference` file knows of the wanted names."""
@@ -72,7 +70,7 @@ class Files:
             return value
         with within(key):
             if is_array(value):
-                return self._numbers(value)
+                return self._once(numbers, value)
             return self.read(read_array, value).values if is_path(value) else value
 
     def column_names(self, value: Any) -> tuple[str, ...] | None:
@@ -98,10 +96,8 @@ class Files:
         with within(key):
             if not is_array(value):
                 return self.located(*self.read(read_argument, value)[:2])
-            if (name := f"argument {_identity(value)}") not in self._known:
-                array = copied(value)
-                self._known[name] = array.ravel() if is_frame(value) and 1 in array.shape else array
-            return self.located(self._known[name], entries_of_array(self._known[name], key, value))
+            array = self._once(_copied_argument, value)
+            return self.located(array, entries_of_array(array, key, value))
 
     def located(self, value: Any, entries: Entries) -> Any:
         """Note where a value came from, and return it."""
@@ -115,12 +111,9 @@ class Files:
     def named(self, value: Any) -> NamedData | NamedArrays:
         """The entries of a `data` key."""
         if has_named_entries(value):
-            if (key := f"named {_identity(value)}") not in self._known:
-                self._known[key] = NamedArrays(value)
-            return self._known[key]
-        if repr(value) not in self._named:
-            self._named[repr(value)] = _path(value), NamedData(value, self.folder)
-        return self._named[repr(value)][1]
+            return self._once(NamedArrays, value)
+        self._named[data := self._once(NamedData, value, self.folder)] = _path(value)
+        return data
 
     def _is_other_table(self, key: str, value: Any, code: "Origin") -> bool:
         """A file with another ending is a table, unless the code may open it for itself."""
@@ -168,6 +161,11 @@ class _Data:
         if "did you mean" in cause and not re.search(r"mean '[\w ]+'\?$", cause):
             cause += " No argument can have that name, so rename it in the file."
         return f"{_path(self.value)}: {cause:.360}"
+
+
+def _copied_argument(value: Any) -> Any:
+    array = copied(value)
+    return array.ravel() if is_frame(value) and 1 in array.shape else array
 
 
 def is_path(value: object) -> bool:

@@ -52,7 +52,7 @@ def read_reference(value: object, folder: Path, wanted: Sequence[str]) -> Refere
     if is_array(value) or has_named_entries(value):
         return _from_memory(value, wanted)
     source = locate(value, folder, ARCHIVES)
-    if source.file.suffix.lower() in ARCHIVES:
+    if source.suffix in ARCHIVES:
         data = NamedData(value, folder)
         return _from_arrays({name: data.entry(name) for name in data.names}, wanted)
     keys = value if isinstance(value, Mapping) else {"file": value}

@@ -60,7 +60,7 @@ def test_a_function_that_names_data_gets_all_of_it(tmp_path):
         ("d.json", '{"y": 1, "y": 2}', "'y' is used twice"),
         ("d.json", '{"y": 1,\n}', "not JSON"),
         ("d.json", '[{"y": 1}]', "expected named entries"),
-        ("d.json", "[" * 100_000, "nested too deeply"),
+        ("d.json", "[" * 100_000, "recursion"),
         ("d.npz", "y", "not a set of arrays"),
         ("d.csv", "1.5,2\n3,4\n", "d.csv has no names"),
         ("d.csv", "y;z\n1,234;2\n7;4\n", "row 2, column 1 ('y'): '1,234' can be misread"),

@@ -22,7 +22,7 @@ def without_warm_up(found: Found) -> Found:
         return found
     is_header = np.zeros(len(body.rows), bool)
     if body.parsed(-1) is None:
-        text, _, codes = body.text_column(-1)
+        text, codes = body.distinct_text(-1)
         is_header = (text == names[-1])[codes]
     rows = body.rows[~is_header]
     starts = np.unique(rows.searchsorted([0, *saves, *body.rows[is_header], math.inf]))

@@ -1,24 +1,16 @@
-"""A text file as a sheet. The `csv` module splits its rows, and pandas reads its values."""
+"""A text file as a sheet: finding its rows, its comments and its separator."""
 
 import csv
-import io
 import re
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from chainsweep.errors import InputError
-from chainsweep.experiment.tables.sheet import Sheet, Text, TextColumn, spread_over
+from chainsweep.experiment.tables.sheet import UNSEEN, Sheet, split
 from chainsweep.experiment.tables.source import Source, check_size
-from chainsweep.experiment.tables.spelling import EMPTY, joined, proven_marks
-
-if TYPE_CHECKING:
-    import pandas as pd
+from chainsweep.experiment.tables.spelling import EMPTY
 
 _QUOTED = re.compile(r'"(?<![^\s,;|:]")(?:[^"]++|"")*+"')
 _COMMENT = re.compile(r" *(##? |#$|# *[-=]{3})")
@@ -26,61 +18,9 @@ _OPENING_COMMENT = re.compile(r"#++(?![A-Z/0]+[!?]|N/?[AV]\b|.*[,;\t][-\d.])[^\W
 _DECIMAL_COMMAS = re.compile(r"([-+−]?\d++(\.\d{3})*+(,\d++)?([eE][-+]?\d++)?(\s++|$))++")
 _THOUSANDS = re.compile(r"[-+−]?\d{1,3}(,\d{3})*(\.\d+)?")
 _LETTER = re.compile(r"[^\W\deE]")  # but for an exponent's
-_ONE_COLUMN = "\x1f"  # a separator that no file holds
 _PADDING = ' \t\f\v\xa0\u3000\n"'
 _INSPECTED_LINES = 10_000  # to find the separator
 _QUOTED_EMPTY = EMPTY * 3  # which reads as the text EMPTY
-
-
-@dataclass(frozen=True)
-class DelimitedRows:
-    """Rows of a text file, parsed when first needed."""
-
-    lines: Text
-    width: int
-    separator: str
-    decimal: str
-
-    def take(self, rows: Any) -> "DelimitedRows":
-        return replace(self, lines=self.lines[rows])
-
-    @cached_property
-    def text(self) -> Text:
-        text = np.full((len(self.lines), self.width), "", object)
-        try:
-            for row, entries in zip(text, _split(self.lines, self.separator), strict=True):
-                row[: len(entries)] = [entry.strip() for entry in entries]
-        except csv.Error as error:
-            raise InputError(f"not a table: {error}") from None
-        return text
-
-    @cached_property
-    def _frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        header = self.separator.join(map(str, range(self.width)))
-        return pd.read_csv(
-            io.BytesIO("\n".join([header, *self.lines]).encode()),
-            sep=r"\s+" if self.separator == " " else self.separator,
-            decimal=self.decimal,
-            na_values=[EMPTY],
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,  # or else each chunk of rows would get its own types
-        )
-
-    def parsed(self, position: int) -> np.ndarray | None:
-        column = self._frame[str(position)]
-        return column.to_numpy(copy=True) if column.dtype.kind in "biuf" else None
-
-    def text_column(self, position: int) -> TextColumn:
-        if (column := self._frame[str(position)]).dtype.kind in "biuf":
-            text, codes = self.text[:, position], np.arange(len(column))
-        else:
-            codes, distinct = column.factorize()  # a blank has the code -1
-            entries = [str(entry).strip() for entry in distinct.tolist()]
-            text = np.array(entries + [""] * int(codes.min() < 0), object)
-        return TextColumn(text, np.full(len(text), np.nan), codes)
 
 
 def read_text(source: Source) -> Sheet:
@@ -93,22 +33,12 @@ def read_text(source: Source) -> Sheet:
     if not kept.size:
         raise InputError("holds no data")
     lengths = np.array(counts)[kept]
-    check_size(len(kept), width := int(lengths.max()))
-    rows = DelimitedRows(np.array(lines, object)[kept], width, separator, ".")
-    sample = joined(rows.take(spread_over(len(kept))).text.flat)
-    decimal = source.decimal or max(proven_marks(sample), default=".")
-    # pandas cannot have one mark for both. Such numbers are in quotes, and are read as text.
-    rows = replace(rows, decimal="\x1e" if decimal == separator else decimal)
+    check_size(len(kept), lengths.max())
     splitter = None if separator == " " else separator
-    split = {row: [part.strip() for part in line.split(splitter)] for row, line in comments.items()}
-    positions = np.arange(width)
-    return Sheet(
-        rows, positions, kept + 1, positions + 1, lengths, separator, decimal, comments=split
-    )
-
-
-def _split(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    notes = {row: [part.strip() for part in line.split(splitter)] for row, line in comments.items()}
+    places = kept + 1, np.arange(lengths.max()) + 1
+    sheet = Sheet(np.array(lines, object)[kept], *places, lengths, separator, comments=notes)
+    return sheet.marked(source.decimal)
 
 
 def _join_rows(lines: list[str], separator: str) -> tuple[list[str], list[int]]:
@@ -118,7 +48,7 @@ def _join_rows(lines: list[str], separator: str) -> tuple[list[str], list[int]]:
     elif not any('"' in line for line in lines):
         return lines, [line.count(separator) + 1 for line in lines]
     rows, counts, first = [], [], 0
-    reader = _split([*lines, ""], separator)  # only an open quote takes in this last line
+    reader = split([*lines, ""], separator)  # only an open quote takes in this last line
     with suppress(csv.Error):  # or it makes an entry that is too long
         for entries in reader:
             if first == len(lines):
@@ -180,7 +110,7 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
     if common:
         return common[0]
     last = next((line for line in reversed(lines) if line.strip(" \t;,|")), "")
-    return next((mark for mark in ";,|\t" if mark in last), _ONE_COLUMN)  # empty columns beside it
+    return next((mark for mark in ";,|\t" if mark in last), UNSEEN)  # empty columns beside it
 
 
 def _commas_are_in_numbers(lines: list[str], decimal: str | None) -> bool:

@@ -17,7 +17,6 @@ from chainsweep.experiment.tables.memory import (
     entries_of_array,
     has_named_entries,
 )
-from chainsweep.experiment.tables.sheet import Sheet
 from chainsweep.experiment.tables.source import Source, locate, naming
 from chainsweep.experiment.tables.table import DataTable
 from chainsweep.experiment.tables.workbook import read_workbook
@@ -54,7 +53,7 @@ def read_table(value: object, folder: Path) -> DataTable:
 def read_array(value: object, folder: Path) -> FileContents:
     """Read all of a file, given as for `read_table`. A .npy keeps its shape; a table is 2-D."""
     source = locate(value, folder)
-    if source.file.suffix.lower() == ".npy":
+    if source.suffix == ".npy":
         with naming(source):
             check_finite(array := _read_npy(source).astype(float))
         return FileContents(array, None, f"an array of shape {array.shape}")
@@ -68,7 +67,7 @@ def read_argument(value: object, folder: Path) -> Argument:
     A table of a single row or column is a vector.
     """
     source = locate(value, folder)
-    if source.file.suffix.lower() == ".npy":
+    if source.suffix == ".npy":
         with naming(source):
             array = _read_npy(source)
         array = array if array.dtype == bool or has_long_integers(array) else array.astype(float)
@@ -90,17 +89,11 @@ def entries_of_table(table: DataTable, columns: Sequence[int]) -> Entries:
 
 
 def _table(source: Source) -> DataTable:
-    suffix = source.file.suffix.lower()
     with naming(source):
-        if suffix != ".npy":
-            sheet = read_workbook(source) if suffix == ".xlsx" else read_text(source)
-            return DataTable(source, *without_warm_up(find_data(sheet, source)))
-        check_finite(array := _read_npy(source).astype(float))
-        if array.ndim not in (1, 2):
-            raise InputError(f"expected rows and columns, got the shape {array.shape}")
-    array = array.reshape(len(array), -1)
-    sheet = Sheet.of(np.broadcast_to(np.array("", object), array.shape), array)
-    return DataTable(source.model_copy(update={"skip_footer": 0}), sheet, None)
+        if source.suffix == ".npy":
+            raise InputError("its columns have no names; give a table with a header")
+        sheet = read_workbook(source) if source.suffix == ".xlsx" else read_text(source)
+        return DataTable(source, *without_warm_up(find_data(sheet, source)))
 
 
 def _read_npy(source: Source) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsweep.errors import InputError
-from chainsweep.experiment.tables.sheet import Sheet
+from chainsweep.experiment.tables.sheet import SAMPLED_ROWS, Sheet
 from chainsweep.experiment.tables.source import Source
 from chainsweep.experiment.tables.spelling import (
     is_name,
@@ -20,7 +20,6 @@ from chainsweep.experiment.tables.spelling import (
     to_floats,
 )
 
-ABOVE_HINT = "if it is a note above the table, add `skip_rows: {}`"
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|somme|mean|average)\W*", re.I)
 
 
@@ -43,7 +42,7 @@ def find_data(sheet: Sheet, source: Source) -> Found:
         left_out.append(f"all above row {sheet.rows[0]}")
     if source.skip_footer:
         left_out.append(f"all below row {sheet.rows[-1]}")
-    sheet = sheet.take_columns(sheet.filled_columns())
+    sheet = sheet.take_columns(_filled_columns(sheet))
     names, body = _split_header(sheet, source)
     if not body.rows.size:
         raise InputError(f"holds no data below the header in row {sheet.rows[0]}")
@@ -51,12 +50,13 @@ def find_data(sheet: Sheet, source: Source) -> Found:
         _refuse_labelled_total(body)
     if len(sheet.columns) == 1 and not source.skip_blank_rows:
         _refuse_gaps(sheet)
+    first = body.take_columns([0])
     if names and not names[-1] and sheet.lengths[0] < sheet.columns[-1]:
         # R's write.table leaves out the entry above the row names.
-        is_labels = counts_rows(whole_column(body, 0)) or not _has_numbers(body, 0)
+        is_labels = counts_rows(whole_column(first, 0)) or not _has_numbers(first)
         names = ["", *names[:-1]] if source.row_names or is_labels else names
     _refuse_ragged_rows(body, names)
-    if _has_row_names(body, names, source):
+    if _has_row_names(first, names, source):
         left_out.append(f"the row names in column {body.columns[0]}")
         body, names = body.take_columns(slice(1, None)), names and names[1:]
     if not body.columns.size:
@@ -74,7 +74,7 @@ def whole_column(sheet: Sheet, j: int) -> np.ndarray:
     """A column if it is all written as integers with no sign, or else an empty array."""
     if (values := sheet.parsed(j)) is not None:
         return values if values.dtype.kind in "iu" and values.min() >= 0 else np.empty(0)
-    text, _, codes = sheet.text_column(j)
+    text, codes = sheet.distinct_text(j)
     return np.array(whole, np.uint64)[codes] if (whole := whole_numbers(text)) else np.empty(0)
 
 
@@ -88,10 +88,18 @@ def counts_rows(values: Sequence[int] | np.ndarray) -> bool:
     return len(values) > 0 and values[0] <= 1 and bool((np.diff(values) == 1).all())
 
 
-def _has_numbers(sheet: Sheet, j: int) -> bool:
-    if (values := sheet.parsed(j)) is not None:
+def _has_numbers(column: Sheet) -> bool:
+    if (values := column.parsed(0)) is not None:
         return values.dtype.kind != "b" and bool(np.isfinite(values).any())
-    return any(map(is_number, sheet.text_column(j).text))
+    return any(map(is_number, column.distinct_text(0)[0]))
+
+
+def _filled_columns(sheet: Sheet) -> np.ndarray:
+    """Which columns hold anything. For most, a sample of the rows shows it."""
+    filled = (sheet.sample.text != "").any(axis=0)
+    if len(sheet.rows) > SAMPLED_ROWS and not filled.all():
+        filled[~filled] = sheet.take_columns(~filled).frame.notna().any()
+    return filled
 
 
 def _without_titles(sheet: Sheet) -> Sheet:
@@ -149,7 +157,7 @@ def _opens_with_header(sheet: Sheet) -> bool:
         )
         raise InputError(
             f"{sheet.place(0, words[0])}: {cause}, but the row is not plainly a header; {choice}; "
-            + ABOVE_HINT.format(sheet.rows[0])
+            f"if it is a note above the table, add `skip_rows: {sheet.rows[0]}`"
         )
     top, below = first[numeric], sample[:, numeric]
     if below.size and (_look_like_labels(whole_numbers(top), below) or _stands_apart(top, below)):
@@ -224,14 +232,14 @@ def _refuse_ragged_rows(body: Sheet, names: list[str] | None) -> None:
         )
 
 
-def _has_row_names(body: Sheet, names: list[str] | None, source: Source) -> bool:
+def _has_row_names(first: Sheet, names: list[str] | None, source: Source) -> bool:
     if source.row_names is not None:
         return source.row_names
     if not names or names[0] not in ("", "Unnamed: 0", "...1"):
         return False
-    if has_distinct_integers(body, 0) or not _has_numbers(body, 0):
+    if has_distinct_integers(first, 0) or not _has_numbers(first):
         return True
     raise InputError(
-        f"column {body.columns[0]} has no name; add `row_names: true` to leave it out, "
+        f"column {first.columns[0]} has no name; add `row_names: true` to leave it out, "
         "or `row_names: false` if it is data"
     )

@@ -156,14 +156,10 @@ class NamedArrays:
             columns = {"name": np.asarray(self.given.index)} | columns
         if [len(shape) for shape in {column.shape for column in columns.values()}] != [1]:
             raise InputError("expected a table, whose entries are columns of one length")
-        entries = np.column_stack(
-            [column.astype(str).astype(object) for column in columns.values()]
-        )
-        stored = [
-            column if column.dtype.kind in "biuf" else np.full(len(column), np.nan)
-            for column in columns.values()
+        plain = [
+            (at if at.dtype.kind in "biuf" else at.astype(str)).tolist() for at in columns.values()
         ]
+        if not (rows := dict(enumerate(zip(*plain, strict=True), 1))):
+            raise InputError("the table has no rows")
         source = Source(file=Path("the table"), row_names=False, skip_footer=0, decimal=".")
-        return DataTable(
-            source, Sheet.of(entries, np.column_stack(stored).astype(float)), (*columns,)
-        )
+        return DataTable(source, Sheet.of(rows, "."), (*columns,))

@@ -2,12 +2,9 @@
 
 import json
 import zipfile
-import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -30,59 +27,45 @@ class NamedData:
     """A JSON file in Stan's form, an .npz file, or a table whose columns have names."""
 
     def __init__(self, value: object, folder: Path) -> None:
-        self.source = locate(value, folder, ARCHIVES)
-        self._suffix = self.source.file.suffix.lower()
-        self._entries: dict[str, Any] = {}
-        self.names: Collection[str]
-        if self._suffix not in ARCHIVES:
-            self._table = read_table(value, folder)
-            self.names = self._table.names or ()
-            return
-        with naming(self.source):
-            allowed = {"file", "encoding"} if self._suffix == ".json" else {"file"}
-            if keys := sorted(self.source.model_fields_set - allowed):
-                raise InputError(f"`{keys[0]}` does not apply to a {self._suffix} file")
-            self._stored = (_read_json if self._suffix == ".json" else _open_npz)(self.source)
-        self.names = list(self._stored)
+        self.source = source = locate(value, folder, ARCHIVES)
+        self.taken: dict[str, Any] = {}
+        self._table = None if source.suffix in (*ARCHIVES, ".npy") else read_table(value, folder)
+        with naming(source):
+            self._stored = _open_archive(source) if source.suffix in ARCHIVES else {}
+        self.names = list(self._table.names or ()) if self._table else list(self._stored)
 
     def has(self, name: str) -> bool:
-        if self._suffix in ARCHIVES:
-            return name in self.names
-        return bool(matches(name, list(self.names)))
+        return bool(matches(name, self.names)) if self._table else name in self.names
 
     def entry(self, name: str) -> Any:
         """One value or an array."""
-        if name not in self._entries:
-            self._entries[name] = self._read(name)
-        return self._entries[name]
+        if name not in self.taken:
+            self.taken[name] = self._read(name)
+        return self.taken[name]
 
     def entries_of(self, name: str) -> Entries:
-        if self._suffix not in ARCHIVES:
+        if self._table:
             return entries_of_table(self._table, [self._table.position(name)])
         return entries_of_array(self.entry(name), f"{self.source.file.name}: {name}")
 
     def _read(self, name: str) -> Any:
-        if self._suffix not in ARCHIVES:
+        if self._table:
             return self._table.column(self._table.position(name))
         with naming(self.source), within(name):
-            if self._suffix == ".json":
+            if self.source.suffix == ".json":
                 return _from_json(self._stored[name])
             return _from_npz(self.source, name)
 
     @property
-    def is_used(self) -> bool:
-        return bool(self._entries)
-
-    @property
     def reading(self) -> str:
         """One line on the entries that have been read."""
-        if self._suffix not in ARCHIVES:
+        if self._table:
             by_type = defaultdict(list)
-            for name, values in self._entries.items():
+            for name, values in self.taken.items():
                 by_type[_type_of(values)].append(name)
             taken = (f"{listed(names)} as {kind}" for kind, names in by_type.items())
             return f"{self._table.reading()}; took {', '.join(taken)}"
-        shapes = [f"{name}{list(np.shape(value)) or ''}" for name, value in self._entries.items()]
+        shapes = [f"{name}{list(np.shape(value)) or ''}" for name, value in self.taken.items()]
         return f"took {', '.join(shapes)}"
 
 
@@ -90,6 +73,13 @@ def _type_of(column: np.ndarray) -> str:
     present = column[column == column]
     kind = TYPES.get(np.array(present[:1].tolist() or 0.0).dtype.kind, "integers")
     return kind + " with blanks" * (len(present) < len(column))
+
+
+def _open_archive(source: Source) -> dict[str, Any]:
+    allowed = {"file", "encoding"} if source.suffix == ".json" else {"file"}
+    if keys := sorted(source.model_fields_set - allowed):
+        raise InputError(f"`{keys[0]}` does not apply to a {source.suffix} file")
+    return _read_json(source) if source.suffix == ".json" else _open_npz(source)
 
 
 def _read_json(source: Source) -> dict[str, Any]:
@@ -103,26 +93,17 @@ def _read_json(source: Source) -> dict[str, Any]:
         if "encoding" in source.model_fields_set:
             content = content.decode(source.encoding)
         entries = json.loads(content, object_pairs_hook=once_each)
-    except InputError:
-        raise
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise InputError(f"{place}: not JSON: {error.msg.lower()}") from None
-    except (UnicodeError, LookupError):
-        raise InputError("it is not Unicode text; name its `encoding`, such as cp1252") from None
-    except (RecursionError, ValueError):
-        raise InputError("its lists are nested too deeply, or a number is too long") from None
+    except (ValueError, LookupError, RecursionError) as error:
+        raise InputError(f"not JSON that can be read: {error}") from None
     if not isinstance(entries, dict):
         raise InputError('expected named entries, as in {"N": 2, "y": [0.5, 1.5]}')
     return entries
 
 
 def _from_json(value: Any) -> Any:
-    try:
-        np.array(value)
-    except ValueError:
-        raise InputError("its rows differ in length") from None
     entries = np.array(value, object)
+    if any(type(entry) is list for entry in entries.flat):
+        raise InputError("its rows differ in length")
     words = {entry for entry in entries.flat if isinstance(entry, str)}
     if words and {word.lower() for word in words} <= NOT_FINITE:
         with suppress(TypeError, OverflowError):
@@ -142,18 +123,9 @@ def _open_npz(source: Source) -> dict[str, None]:
 
 
 def _from_npz(source: Source, name: str) -> Any:
-    damage = (
-        ValueError,
-        EOFError,
-        MemoryError,
-        SyntaxError,
-        TokenError,
-        zipfile.BadZipFile,
-        zlib.error,
-    )
     try:
         with np.load(source.file, allow_pickle=False) as archive:
             array = np.asarray(archive[name])
-    except damage as error:
+    except Exception as error:  # a damaged archive fails in any of several parsers
         raise InputError(f"not an array of numbers: {error}") from None
     return copied(array)

@@ -1,118 +1,118 @@
-"""A text file or a worksheet as a rectangle of entries that remember their places."""
+"""A table as lines of delimited text. The `csv` module splits them, and pandas reads the values."""
 
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chainsweep.settings import Floats
+from chainsweep.errors import InputError
+from chainsweep.experiment.tables.spelling import EMPTY, joined, proven_marks
 
-Text = NDArray[np.object_]  # of stripped strings
+Text = NDArray[np.object_]  # of strings
 SAMPLED_ROWS = 20
-
-
-class TextColumn(NamedTuple):
-    """Row i holds `text[codes[i]]`, so that an entry which repeats need be read only once."""
-
-    text: Text
-    stored: Floats  # for each text, the number if the file holds it as one, and otherwise NaN
-    codes: NDArray[np.int_]
-
-
-class Rows(Protocol):
-    """What a sheet's entries come from."""
-
-    @property
-    def text(self) -> Text:
-        """Every entry. This is slow for many rows of a text file, so `take` a few first."""
-
-    def take(self, rows: Any) -> "Rows": ...
-
-    def parsed(self, position: int) -> np.ndarray | None:
-        """A column of a text file, if `pandas.read_csv` reads it as numbers or booleans."""
-
-    def text_column(self, position: int) -> TextColumn: ...
-
-
-class StoredRows(NamedTuple):
-    """The rows of a worksheet or an array, which hold numbers as numbers."""
-
-    text: Text
-    stored: Floats  # NaN for text
-
-    def take(self, rows: Any) -> "StoredRows":
-        return StoredRows(self.text[rows], self.stored[rows])
-
-    def parsed(self, position: int) -> None:
-        return None
-
-    def text_column(self, position: int) -> TextColumn:
-        codes = np.arange(len(self.text))
-        return TextColumn(self.text[:, position], self.stored[:, position], codes)
+UNSEEN = "\x1f"  # a separator that no table holds
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Some columns of some rows, none of which is blank."""
+    """Some columns of some rows, which are parsed only when they are needed."""
 
-    content: Rows
-    positions: NDArray[np.int_]  # of its columns in `content`
+    lines: Text
     rows: NDArray[np.int_]  # numbered as the user sees them, like `columns`
     columns: NDArray[np.int_]
     lengths: NDArray[np.int_]  # how many entries each row was written with
-    separator: str = ""  # of a text file
-    decimal: str = ""  # the mark with which a text file's columns are `parsed`
+    separator: str
+    marks: set[str] = field(default_factory=set)  # the decimal mark, or both if it is in doubt
     title: str = ""  # of a worksheet
     comments: dict[int, list[str]] = field(default_factory=dict)  # by row, split as entries are
 
     @classmethod
-    def of(cls, text: Text, stored: Floats) -> "Sheet":
-        """Number an array's entries from the top left corner."""
-        rows, positions = map(np.arange, text.shape)
-        lengths = np.full(len(rows), len(positions))
-        return cls(StoredRows(text, stored), positions, rows + 1, positions + 1, lengths)
+    def of(cls, rows: Mapping[int, Sequence[Any]], decimal: str | None, title: str = "") -> "Sheet":
+        """From each row's number and its entries, of which all rows have as many."""
+        lines: list[str] = []
+        form: Any = {"delimiter": UNSEEN, "lineterminator": "", "quoting": csv.QUOTE_ALL}
+        csv.writer(SimpleNamespace(write=lines.append), **form).writerows(rows.values())
+        lengths = np.array([len(row) for row in rows.values()])
+        places = np.array([*rows]), np.arange(lengths[0]) + 1
+        return cls(np.array(lines, object), *places, lengths, UNSEEN, title=title).marked(decimal)
+
+    def marked(self, stated: str | None) -> "Sheet":
+        """With the decimal mark that is stated, or else with those that its numbers prove."""
+        marks = {stated} if stated else proven_marks(joined(self.sample.text.flat))
+        marks = marks or proven_marks(joined(self.lines).replace(self.separator, "\0"))
+        return replace(self, marks=marks or ({".", ","} if self.separator == ";" else {"."}))
 
     def take_rows(self, rows: Any) -> "Sheet":
-        content = self.content.take(rows)
-        return replace(self, content=content, rows=self.rows[rows], lengths=self.lengths[rows])
+        kept = {"lines": self.lines[rows], "rows": self.rows[rows], "lengths": self.lengths[rows]}
+        return replace(self, **kept)
 
     def take_columns(self, columns: Any) -> "Sheet":
-        return replace(self, positions=self.positions[columns], columns=self.columns[columns])
+        return replace(self, columns=self.columns[columns])
+
+    @property
+    def sample(self) -> "Sheet":
+        """A few rows, from the first to the last."""
+        height = len(self.rows)
+        return self.take_rows(np.linspace(0, height - 1, min(height, SAMPLED_ROWS), dtype=int))
 
     @cached_property
     def text(self) -> Text:
-        return self.content.text[:, self.positions]
+        """Every entry, stripped. This is slow for many rows, so take a few first."""
+        text = np.full((len(self.lines), self._width), "", object)
+        try:
+            for row, entries in zip(text, split(self.lines, self.separator), strict=True):
+                row[: len(entries)] = [entry.strip() for entry in entries]
+        except csv.Error as error:
+            raise InputError(f"not a table: {error}") from None
+        return text[:, self.columns - 1]
 
-    @cached_property
-    def sample(self) -> "Sheet":
-        return self.take_rows(spread_over(len(self.rows)))
+    @property
+    def _width(self) -> int:
+        return self.lengths.max(initial=self.columns[-1])
 
     def row(self, i: int) -> Text:
         return self.take_rows([i]).text[0]
 
+    @cached_property
+    def frame(self) -> Any:
+        """As `pandas.read_csv` reads it."""
+        import pandas as pd
+
+        header = self.separator.join(map(str, range(self._width)))
+        return pd.read_csv(
+            io.BytesIO("\n".join([header, *self.lines]).encode(errors="replace")),
+            sep=r"\s+" if self.separator == " " else self.separator,
+            # pandas cannot have one mark for both. Such numbers are quoted, and are left as text.
+            decimal=max(self.marks - {self.separator}, default="\x1e"),
+            usecols=self.columns - 1,
+            na_values=[EMPTY],
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,  # or else each chunk of rows would get its own types
+        )
+
     def parsed(self, j: int) -> np.ndarray | None:
-        return self.content.parsed(self.positions[j])
+        """A column of numbers or booleans. None for text, or if the decimal mark is in doubt."""
+        column, kinds = self.frame.iloc[:, j], "biuf" if len(self.marks) == 1 else "biu"
+        return column.to_numpy(copy=True) if column.dtype.kind in kinds else None
 
-    def text_column(self, j: int) -> TextColumn:
-        return self.content.text_column(self.positions[j])
-
-    def filled_columns(self) -> NDArray[np.bool_]:
-        """Which columns hold anything. For most, a sample of the rows shows it."""
-        filled = (self.sample.text != "").any(axis=0)
-        rest = self.take_rows(slice(1, None))  # without a header, its numbers are parsed quickly
-        for j in np.flatnonzero(~filled) if len(self.rows) > SAMPLED_ROWS else ():
-            values = rest.parsed(j)
-            filled[j] = np.any(
-                rest.text_column(j).text != "" if values is None else values == values
-            )
-        return filled
+    def distinct_text(self, j: int) -> tuple[Text, NDArray[np.int_]]:
+        """A column as `text[codes]`, so that an entry which repeats need be read only once."""
+        if (column := self.frame.iloc[:, j]).dtype.kind in "biuf":
+            return self.text[:, j], np.arange(len(column))
+        codes, distinct = column.factorize()  # a blank has the code -1
+        entries = [str(entry).strip() for entry in distinct.tolist()]
+        return np.array(entries + [""] * int(codes.min() < 0), object), codes
 
     def place(self, row: int, column: int) -> str:
         return f"row {self.rows[row]}, column {self.columns[column]}"
 
 
-def spread_over(height: int) -> NDArray[np.int_]:
-    """The positions of a few rows, from the first to the last."""
-    return np.linspace(0, height - 1, min(height, SAMPLED_ROWS)).round().astype(int)
+def split(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)

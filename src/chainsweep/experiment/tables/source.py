@@ -38,6 +38,10 @@ class Source(Settings):
     skip_footer: Index | None = None
     skip_blank_rows: StrictBool = False
 
+    @property
+    def suffix(self) -> str:
+        return self.file.suffix.lower()
+
     @field_validator("separator", mode="before")
     @classmethod
     def _by_name(cls, given: object) -> object:
@@ -84,9 +88,9 @@ def locate(value: object, folder: Path, also: tuple[str, ...] = ()) -> Source:
         known = ", ".join(SUFFIXES + also)
         raise InputError(f"{typed}: this type is not read; save it as {known}")
     try:
-        path = (folder / Path(typed).expanduser()).absolute()
+        path = path_in(folder, typed).absolute()
         size = path.stat().st_size if path.is_file() else None
-    except (OSError, RuntimeError) as error:
+    except OSError as error:
         raise InputError(f"{typed:.200}: {error}") from None
     if size is None:
         raise InputError(f"{path}: no such file (paths are relative to the experiment file)")

@@ -5,7 +5,6 @@ import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -82,7 +81,6 @@ def respelled(text: str, decimal: str | None, stated: bool) -> list[str]:
     `1,234` is a thousand and more only if the user stated the decimal mark.
     """
     other = {".": ",", ",": ".", None: ".,"}[decimal]
-    text = text.replace("_", "?")  # float() reads 1_0
     text = text if text.isascii() else text.translate(_TO_ASCII)
     if not text.isascii() or any(mark in text for mark in other + " '"):
         doubt = "" if stated else rf"(?!{_EITHER_WAY}\0)"
@@ -96,9 +94,9 @@ def respelled(text: str, decimal: str | None, stated: bool) -> list[str]:
 
 def to_floats(entries: Collection[str]) -> Floats:
     """Parse respelled entries, with NaN for each that is not a number."""
-    with suppress(ValueError):
-        return np.fromiter(map(float, entries), float)
-    return np.fromiter(map(_float_or_nan, entries), float)
+    import pandas as pd
+
+    return pd.to_numeric(np.array(entries, object), errors="coerce").astype(float)
 
 
 def to_numbers(entries: Collection[str]) -> Floats:
@@ -115,10 +113,3 @@ def typed(entries: Iterable[str]) -> np.ndarray:
     text = io.BytesIO(_END.join(["name", *entries, ""]).encode(errors="replace"))
     options: dict[str, Any] = {"sep": "\x1f", "lineterminator": _END, "quoting": csv.QUOTE_NONE}
     return pd.read_csv(text, skip_blank_lines=False, low_memory=False, **options)["name"].to_numpy()
-
-
-def _float_or_nan(entry: str) -> float:
-    try:
-        return float(entry)
-    except ValueError:
-        return np.nan

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,18 +11,15 @@ import numpy as np
 from chainsweep.errors import InputError
 from chainsweep.experiment.tables.columns import ROUNDS_IDS, as_one_array, has_long_ids, tidied
 from chainsweep.experiment.tables.layout import (
-    ABOVE_HINT,
     counts_rows,
     has_distinct_integers,
     total_error,
     whole_column,
 )
-from chainsweep.experiment.tables.sheet import Sheet, Text, TextColumn
+from chainsweep.experiment.tables.sheet import UNSEEN, Sheet, Text
 from chainsweep.experiment.tables.source import SEPARATORS, Source, naming
 from chainsweep.experiment.tables.spelling import (
     EMPTY,
-    FLAGS,
-    is_name,
     is_number,
     joined,
     matches,
@@ -36,6 +33,7 @@ from chainsweep.prose import counted
 from chainsweep.settings import Floats, unknown
 
 _INDEX_NAME = re.compile(r"(.*[ _.])?(id|idx|index)|(?-i:X)|row|obs|no\.?|#|unnamed: [\d.]+", re.I)
+_NOT_DATA = "; if it is not data, see `row_names`, `skip_rows`, `skip_footer` and `separator`"
 _MARKS = {".": "point", ",": "comma"}
 
 
@@ -53,7 +51,6 @@ class DataTable:
     body: Sheet
     names: tuple[str, ...] | None
     left_out: Sequence[str] = ()
-    _marks_read: set[str] = field(default_factory=set)
 
     def numbers(self, columns: Sequence[object] | None = None) -> Floats:
         """Return the named columns, or all, as a matrix of finite numbers."""
@@ -66,7 +63,8 @@ class DataTable:
         with naming(self.source):
             if not np.isfinite(values).all():
                 i, k = np.argwhere(~np.isfinite(values))[0]
-                raise InputError(self.fault(i, chosen[k]))
+                is_at_edge = chosen[k] == 0 or i in (0, len(values) - 1)
+                raise InputError(self.fault(i, chosen[k]) + _NOT_DATA * int(is_at_edge))
         self._refuse_sums(values)
         return values
 
@@ -86,40 +84,28 @@ class DataTable:
         return values
 
     def _typed(self, j: int) -> np.ndarray:
-        if (values := self._parsed(j)) is None:
-            column = self.body.text_column(j)
-            values = self._typed_text(j, column)[column.codes]
+        if (values := self.body.parsed(j)) is None:
+            values = self._typed_text(j)
         written = (self.body.text[i, j] for i in range(len(values)))  # seldom needed, and slow
         with naming(self.source):
             if values.dtype.kind == "f" and has_long_ids(values, written):
                 raise InputError(self.fault(int(np.isnan(values).argmax()), j) + ROUNDS_IDS)
         return values
 
-    def _parsed(self, j: int) -> np.ndarray | None:
-        """A column as pandas read it, unless that is text or its decimal mark is in doubt."""
-        if (values := self.body.parsed(j)) is None or values.dtype.kind != "f":
-            return values
-        mark, sample = self.body.decimal, self.body.sample.text[:, j]
-        if self._decimal(joined([*sample, mark])) != mark:  # the other rows may hold the mark
-            return None
-        if mark in joined(sample) or (values != values.round())[np.isfinite(values)].any():
-            self._marks_read.add(mark)
-        return values
-
-    def _typed_text(self, j: int, column: TextColumn) -> np.ndarray:
-        """Its text as numbers, if it is that in some country's spelling, or else as it is."""
-        is_written = column.text != EMPTY
-        text = np.where(is_written, column.text, "")
-        values = tidied(typed(plain := np.where(is_written, self._respelled(column), "")))
-        if values.dtype.kind not in "OU" or (plain == text).all():
-            return values
+    def _typed_text(self, j: int) -> np.ndarray:
+        """A column of text, or its numbers if it holds those in some country's spelling."""
+        text, codes = self.body.distinct_text(j)
+        text = np.where(text == EMPTY, "", text)
+        values = tidied(typed(plain := self._respelled(text)))
+        if values.dtype.kind not in "OU" or plain == text.tolist():
+            return values[codes]
         is_filled = values == values
         for mark in "" if self.source.decimal else ".,":  # numbers, if only the mark were known
             if not np.isnan(to_floats(respelled(joined(text[is_filled]), mark, True))).any():
-                i = np.argmax(np.isnan(self.floats(j)) & is_filled[column.codes])
+                i = np.argmax(np.isnan(self.floats(j)) & is_filled[codes])
                 with naming(self.source):
                     raise InputError(self.fault(int(i), j))
-        return tidied(np.where(is_filled, text, np.nan))
+        return tidied(np.where(is_filled, text, np.nan))[codes]
 
     def _refuse_sums(self, values: np.ndarray) -> None:
         if self.source.skip_footer is None and values.dtype.kind in "iuf":
@@ -128,16 +114,19 @@ class DataTable:
                     raise total_error(self.body)
 
     def reading(self) -> str:
-        """Say in one line how the file was understood. Call it once the numbers are read."""
+        """Say in one line how the file was understood."""
         body, height, width = self.body, len(self.body.rows), len(self.body.columns)
         parts = [f"{counted(height, 'row')} and {counted(width, 'column')}"]
         if body.title:
             parts[0] += f" of sheet {body.title!r}"
         parts.append(f"header {listed(self.names)}" if self.names else "no header")
-        if body.separator and body.lengths.max() > 1:
+        if body.separator != UNSEEN and body.lengths.max() > 1:
             words = (word for word, mark in SEPARATORS.items() if mark == body.separator)
             parts.append(f"separator {next(words, repr(body.separator))}")
-        if marks := [word for mark, word in _MARKS.items() if mark in self._marks_read]:
+        numbers = joined(filter(is_number, body.sample.text.flat))
+        if marks := [
+            word for mark, word in _MARKS.items() if mark in body.marks and mark in numbers
+        ]:
             parts.append(f"decimal {' and '.join(marks)}")
         if self.left_out:
             parts.append(f"left out {' and '.join(self.left_out)}")
@@ -159,12 +148,8 @@ class DataTable:
             if not found:
                 raise InputError(unknown("column", name, self.names))
             if len(found) > 1:
-                places = " and ".join(str(column) for column in self.body.columns[found])
-                if len(spellings := dict.fromkeys(self.names[j] for j in found)) > 1:
-                    raise InputError(
-                        f"{name!r} fits columns {places}; write one of {listed(list(spellings))}"
-                    )
-                raise InputError(f"columns {places} share the name {name!r}; rename one")
+                places = " and ".join(f"{self.body.columns[j]}{self._called(j)}" for j in found)
+                raise InputError(f"{name!r} fits columns {places}; rename one")
         return found[0]
 
     @cached_property
@@ -196,72 +181,29 @@ class DataTable:
 
     def floats(self, j: int) -> Floats:
         """A column's numbers, with NaN for each other entry."""
-        if (values := self._parsed(j)) is not None:
+        if (values := self.body.parsed(j)) is not None:
             return values.astype(float)
-        column = self.body.text_column(j)
-        has_text = np.isnan(column.stored).any()
-        return (to_numbers(self._respelled(column)) if has_text else column.stored)[column.codes]
+        text, codes = self.body.distinct_text(j)
+        return to_numbers(self._respelled(text))[codes]
 
-    def _respelled(self, column: TextColumn) -> Text:
-        entries, is_text = column.text.copy(), np.isnan(column.stored)
-        if is_text.any():
-            text = joined(entries[is_text].tolist())
-            if (mark := self._decimal(text)) and mark in text:
-                self._marks_read.add(mark)
-            entries[is_text] = respelled(text, mark, bool(self.source.decimal))
-        return entries
-
-    def _decimal(self, column: str) -> str | None:
-        """Return the mark stated, or proven by the column, or by the table; None if in doubt."""
-        if self.source.decimal or not ("." in column or "," in column):
-            return self.source.decimal
-        if own := proven_marks(column):
-            return max(own)  # the point, if there are both; the commas are then refused
-        return max(self._marks) if len(self._marks) == 1 else None
-
-    @cached_property
-    def _marks(self) -> set[str]:
-        """The decimal marks that the table's numbers prove, or else those that it may have."""
-        body, usual = self.body, {".", ","} if self.body.separator == ";" else {"."}
-        written = [
-            _unstored(body.text_column(j)) if body.parsed(j) is None else body.sample.text[:, j]
-            for j in range(len(body.columns))
-        ]
-        marks = proven_marks(joined(np.concatenate(written)))
-        # A parsed column can prove only the mark that it was parsed with.
-        if body.decimal and body.decimal not in marks and (marks or len(usual) > 1):
-            marks = proven_marks(joined(body.text.flat))
-        return marks or usual
+    def _respelled(self, column: Text) -> list[str]:
+        """By the decimal mark that is stated, or else that the column or the table proves."""
+        text, marks = joined(column), self.body.marks
+        if not self.source.decimal and (own := proven_marks(text)):
+            marks = {max(own)}  # the point, if there are both; the commas are then refused
+        return respelled(text, max(marks) if len(marks) == 1 else None, bool(self.source.decimal))
 
     def _called(self, j: int) -> str:
         return f" ({self.names[j]!r:.40})" if self.names else ""
 
     def fault(self, i: int, j: int) -> str:
         """Say where an entry is, and why it is no number."""
-        top = self.body.take_rows(slice(20)).text
         entry, place = self.body.row(i)[j], self.body.place(i, j) + self._called(j)
-        cause = (
-            "the entry is empty"
-            if entry in ("", EMPTY)
-            else f"{entry!r:.40} is not a finite number"
-        )
-        if entry.lower() in FLAGS:
-            cause += "; beside numbers, write TRUE and FALSE as 1 and 0"
-        if re.search(r"\d[;|\t ]+[-\d]|,.*,.*,", entry):
-            cause += "; if these are several entries, name their `separator`"
-        elif is_number(entry) and re.search(r"[.,]\d+$", entry) and not self.source.decimal:
-            cause = f'{entry!r:.40} can be misread; add `decimal: ","` or `decimal: "."`'
-        elif j == 0 and all(map(is_name, top[:, 0])):
-            cause += "; if this column names the rows, add `row_names: true`"
-        elif i == 0 and is_name(entry) and not any(map(is_number, top[0])):
-            cause += "; " + ABOVE_HINT.format(self.body.rows[0] - bool(self.names))
-        elif i and i == len(self.body.rows) - 1:
-            cause += "; if the row is a note below the table, add `skip_footer: 1`"
-        return f"{place}: {cause}"
-
-
-def _unstored(column: TextColumn) -> Text:
-    return column.text[np.isnan(column.stored)]
+        if entry in ("", EMPTY):
+            return f"{place}: the entry is empty"
+        if is_number(entry) and re.search(r"[.,]\d+$", entry) and not self.source.decimal:
+            return f'{place}: {entry!r:.40} can be misread; add `decimal: ","` or `decimal: "."`'
+        return f"{place}: {entry!r:.40} is not a finite number"
 
 
 def _ends_in_sums(values: Floats) -> bool:

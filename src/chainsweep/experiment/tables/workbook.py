@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-import numpy as np
-
 from chainsweep.errors import InputError
-from chainsweep.experiment.tables.sheet import Sheet, StoredRows
+from chainsweep.experiment.tables.sheet import Sheet
 from chainsweep.experiment.tables.source import MAX_BYTES, MAX_ENTRIES, Source, check_size
-from chainsweep.experiment.tables.spelling import is_number, matches
+from chainsweep.experiment.tables.spelling import is_number, joined, matches, proven_marks
 from chainsweep.settings import unknown
 
 MAX_VISITS = 10 * MAX_ENTRIES  # entries looked at, since formatting alone can fill a worksheet
@@ -31,7 +29,7 @@ def read_workbook(source: Source) -> Sheet:
             warnings.catch_warnings(action="ignore"),
             closing(load_workbook(source.file, read_only=True, data_only=True)) as book,
         ):
-            return _as_sheet(_choose(book.worksheets, source.sheet), source.skip_rows)
+            return _as_sheet(_choose(book.worksheets, source.sheet), source)
     except InputError:
         raise
     except Exception as error:  # a damaged workbook fails in any of several parsers
@@ -49,7 +47,7 @@ def _filled_rows(worksheet: Any) -> Iterator[tuple[int, dict[int, Any]]]:
                 f"sheet {worksheet.title!r} is too large, if empty entries with a format count;"
                 " copy the data to a new sheet"
             )
-        if filled := {column: value for column, value in enumerate(row, 1) if value is not None}:
+        if filled := {j: at for j, at in enumerate(row, 1) if at is not None and str(at).strip()}:
             yield number, filled
 
 
@@ -71,28 +69,22 @@ def _has_numbers(worksheet: Any) -> bool:
     return any(is_number(_text(value)) for _, row in rows for value in row.values())
 
 
-def _text(value: Any) -> str:
-    whole = type(value) is float and value.is_integer() and abs(value) <= 2**53
-    return str(int(value) if whole else value).strip()
+def _text(value: Any, decimal: str = ".") -> str:
+    if type(value) is not float:
+        return str(value).strip()
+    is_whole = value.is_integer() and abs(value) <= 2**53
+    return str(int(value) if is_whole else value).replace(".", decimal)
 
 
-def _as_sheet(worksheet: Any, skip_rows: int) -> Sheet:
-    """Keep only the rows and columns in use, however far apart they lie."""
-    rows, used = {}, set[int]()
-    for number, row in _filled_rows(worksheet):
-        if number > skip_rows:
-            rows[number] = row
-            used.update(row)
-            check_size(len(rows), len(used))
+def _as_sheet(worksheet: Any, source: Source) -> Sheet:
+    """Numbers are written with the decimal mark of any that the sheet holds as text."""
+    rows = {number: row for number, row in _filled_rows(worksheet) if number > source.skip_rows}
     if not rows:
         raise InputError("holds no data")
-    columns = sorted(used)
-    values = np.array([[row.get(at, "") for at in columns] for row in rows.values()], object)
-    stored = np.frompyfunc(lambda value: value if type(value) in (int, float) else np.nan, 1, 1)
-    text, places = np.frompyfunc(_text, 1, 1)(values), (np.array([*rows]), np.array(columns))
-    content, lengths = (
-        StoredRows(text, stored(values).astype(float)),
-        np.full(len(rows), columns[-1]),
-    )
-    sheet = Sheet(content, np.arange(len(columns)), *places, lengths, title=worksheet.title)
-    return sheet.take_rows((text != "").any(axis=1))
+    check_size(len(rows), width := max(map(max, rows.values())))
+    texts = (value.strip() for row in rows.values() for value in row.values() if type(value) is str)
+    mark = source.decimal or max(proven_marks(joined(texts)), default=".")
+    entries = {
+        n: [_text(row.get(j, ""), mark) for j in range(1, width + 1)] for n, row in rows.items()
+    }
+    return Sheet.of(entries, source.decimal, worksheet.title)
