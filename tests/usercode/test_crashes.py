@@ -1,15 +1,10 @@
 """Code that would end the process is named. Each crash needs a process of its own."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support import chainsweep, write_experiment
-
-from chainsweep.errors import InputError
-from chainsweep.mcmc.targets.user import user_target
 
 TRY = """
 import sys
@@ -52,11 +47,3 @@ def test_a_library_that_exits_with_status_0_is_an_error():
 def test_children_and_later_exits_are_left_alone():
     fork = "import os\nif not os.fork(): os._exit(7)\nassert os.wait()[1] >> 8 == 7"
     assert attempt(fork, "import ctypes; ctypes.CDLL(None).exit(5)") == (5, "")
-
-
-def test_os_exit_is_an_exception(write):
-    usual = os._exit
-    file = write("t.py", "from os import _exit\ndef log_density(x): _exit(0)")
-    with pytest.raises(InputError, match=r"log_density of t\.py called os\._exit\(0\)"):
-        user_target(Path(file), {}, 1)
-    assert os._exit is usual

@@ -16,11 +16,10 @@ from chainsweep.pipeline import stages
 from chainsweep.pipeline.bundle import bundled
 from chainsweep.pipeline.display.terminal import readable_size, say, show
 from chainsweep.pipeline.export.comparison import CARRIED, CONTENTS
-from chainsweep.pipeline.export.files import StudyFiles, users_code
+from chainsweep.pipeline.export.files import StudyFiles, users_code, watching
 from chainsweep.pipeline.export.pins import NOT_FROM_AN_INDEX, pins
 from chainsweep.pipeline.export.privacy import refuse_machine_paths, refuse_secret
 from chainsweep.pipeline.export.rehearsal import RESULTS, Copy, working_copy
-from chainsweep.pipeline.export.watching import watching
 from chainsweep.pipeline.export.wheel import write_wheel
 from chainsweep.pipeline.folders.planning import plan_files
 from chainsweep.store.cache import cached_files

@@ -4,11 +4,15 @@ Files keep their places relative to each other, since code may open `../data/x.c
 experiment names by an absolute path moves to `external/`, and the experiment is reworded.
 """
 
+import functools
 import json
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
@@ -17,14 +21,16 @@ from chainsweep.errors import InputError
 from chainsweep.experiment.load import Experiment
 from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.pipeline.export.pins import imports
-from chainsweep.pipeline.export.watching import watching
 from chainsweep.store.files import expanded
-from chainsweep.usercode.inspection.libraries import is_users
+from chainsweep.usercode.inspection.libraries import in_library, is_users
 from chainsweep.usercode.inspection.syntax import texts_in
 from chainsweep.usercode.loading.code import UserCode
 from chainsweep.usercode.loading.loader import LoadedFile
 
 EXTERNAL = "external"
+CACHES = (".pyc", ".nbi", ".nbc")  # Python's and Numba's
+
+_opened: ContextVar[set[Path] | None] = ContextVar("opened", default=None)
 
 
 class StudyFiles:
@@ -112,3 +118,31 @@ def _modules_on_path(packages: set[str]) -> dict[Path, Path]:
         if name.partition(".")[0] in packages and is_users(module)
         if (file := Path(getattr(module, "__file__", None) or "")).name
     }
+
+
+@contextmanager
+def watching() -> Iterator[set[Path]]:
+    """Yield a set, which after the block has the user's files that it opened for reading."""
+    _install_hook()
+    files, tried = set[Path](), set[Path]()
+    token = _opened.set(tried)
+    try:
+        yield files
+    finally:
+        _opened.reset(token)
+    files |= {at for at in tried if at.is_file() and not (in_library(at) or at.suffix in CACHES)}
+
+
+@functools.cache
+def _install_hook() -> None:
+    """Python cannot remove an audit hook, so it is added only when it is first needed."""
+    sys.addaudithook(_note)
+
+
+def _note(event: str, details: tuple[Any, ...]) -> None:
+    if event == "open" and (opened := _opened.get()) is not None:
+        file, _, flags = details
+        # A warning or Numba's compiler looks up the lines of its callers, which are no data.
+        is_for_lines = sys._getframe(1).f_globals.get("__name__") == "tokenize"
+        if not (is_for_lines or isinstance(file, int)) and not flags & (os.O_WRONLY | os.O_CREAT):
+            opened.add(Path(os.fsdecode(file)).absolute())

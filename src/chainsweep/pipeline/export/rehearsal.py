@@ -9,8 +9,7 @@ from chainsweep.errors import InputError
 from chainsweep.experiment.load import load_experiment
 from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.pipeline.export.comparison import CARRIED
-from chainsweep.pipeline.export.files import StudyFiles, users_code
-from chainsweep.pipeline.export.watching import watching
+from chainsweep.pipeline.export.files import StudyFiles, users_code, watching
 from chainsweep.store.files import writing
 from chainsweep.store.manifests import run_ids
 from chainsweep.store.results import Results

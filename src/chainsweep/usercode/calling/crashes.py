@@ -11,26 +11,23 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
-from chainsweep.errors import InputError
 from chainsweep.usercode.calling.hangs import naming_hangs
-from chainsweep.usercode.inspection.libraries import in_library
+from chainsweep.usercode.inspection.libraries import users_place
 
 BAD_INPUT = 2  # the exit status
 FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
 
 _libc = ctypes.CDLL(None)
-_exit: Callable[[int], None] = os._exit
 _subjects: list[tuple[int, str]] = []  # a process's id, and what it is trying
 
 
 @contextmanager
 def naming_crashes(subject: str) -> Iterator[None]:
-    """Report a fatal signal, C's `exit`, `os._exit` or a call that outlasts `timeout`.
+    """Report a fatal signal, C's `exit` or a call that outlasts `timeout`.
 
     `subject` is blamed if none of the user's functions is being called.
     """
@@ -50,8 +47,6 @@ def _intercept(undo: ExitStack) -> None:
             undo.callback(_restore, number)
     _libc.__cxa_atexit(_on_exit, None, _on_exit)
     undo.callback(_libc.__cxa_finalize, _on_exit)  # which runs the hook once and removes it
-    undo.callback(setattr, os, "_exit", os._exit)
-    os._exit = _refuse_exit  # type: ignore[assignment]
 
 
 def _handler_of(number: int) -> int | None:
@@ -69,21 +64,15 @@ def _is_trying() -> bool:
     return bool(_subjects) and _subjects[-1][0] == os.getpid()  # and not a child of the user's
 
 
-def _message(event: str) -> str:
-    frames = list(traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0]))
-    ours = (at for at, _ in frames if in_library(at.f_code.co_filename))
-    calls: Iterator[Any] = (at.f_locals.get(name) for at in ours for name in ("self", "call"))
-    titles = [call.title for call in calls if hasattr(call, "into")]
-    inside = [(at.f_code.co_filename, line) for at, line in frames if at.f_back]
-    places = [f" ({Path(file).name}, line {n})" for file, n in inside if not in_library(file)]
-    return f"{[*titles, _subjects[-1][1]][0]} {event}{''.join(places[:1])}"
-
-
 def _end(event: str) -> None:
     try:
-        os.write(2, f"error: {_message(event)}\n".encode())
+        stack = [*traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])]
+        # A `UserFunction` or a compiled call on the stack knows the function's title.
+        calls: Any = (at.f_locals.get(name) for at, _ in stack for name in ("self", "call"))
+        subject = next((at.title for at in calls if hasattr(at, "into")), _subjects[-1][1])
+        os.write(2, f"error: {subject} {event}{users_place(stack[:-1])}\n".encode())
     finally:
-        _exit(BAD_INPUT)
+        os._exit(BAD_INPUT)
 
 
 @ctypes.CFUNCTYPE(None, ctypes.c_int)
@@ -98,9 +87,3 @@ def _on_signal(number: int) -> None:
 def _on_exit(_: Any) -> None:
     if _is_trying():
         _end("ended the process, as C's exit or Fortran's STOP does")
-
-
-def _refuse_exit(status: int) -> None:
-    if _is_trying():
-        raise InputError(_message(f"called os._exit({status})"))
-    _exit(status)

@@ -10,7 +10,7 @@ from typing import Any
 from numpy.linalg import LinAlgError
 
 from chainsweep.errors import ChainError, ChainsweepError
-from chainsweep.usercode.inspection.libraries import in_library
+from chainsweep.usercode.inspection.libraries import in_library, users_place
 
 # The ValueErrors by which `math` (whose words changed in Python 3.14) and SciPy refuse a number.
 BAD_NUMBER = re.compile(
@@ -39,12 +39,9 @@ def describe(error: BaseException) -> str:
 
 def place_of(error: BaseException) -> str:
     """Such as " (model.py, line 8)", or nothing if no line of the user's is known."""
-    frames = traceback.walk_tb(error.__traceback__)
-    places: list[tuple[str, int | None]] = [(at.f_code.co_filename, line) for at, line in frames]
-    if isinstance(error, SyntaxError):
-        places = [(error.filename or "", error.lineno)]
-    own = [f" ({Path(file).name}, line {line})" for file, line in places if not in_library(file)]
-    return "".join(own[-1:])
+    if isinstance(error, SyntaxError) and error.filename and not in_library(error.filename):
+        return f" ({Path(error.filename).name}, line {error.lineno})"
+    return users_place(reversed([*traceback.walk_tb(error.__traceback__)]))
 
 
 def is_numerical(error: BaseException) -> bool:

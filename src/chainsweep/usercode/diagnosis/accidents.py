@@ -18,10 +18,10 @@ from chainsweep.errors import ChainError
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import is_numerical
 from chainsweep.usercode.calling.marshalling import read_only
-from chainsweep.usercode.inspection.libraries import in_library
+from chainsweep.usercode.inspection.libraries import in_library, users_place
 from chainsweep.usercode.inspection.syntax import parsed_file
 
-GUARDS = {"isfinite", "isnan", "nan_to_num", "fmax", "ExceptHandler"}
+GUARDS = {"isfinite", "isnan", "nan_to_num", "fmax"}
 # SciPy's special functions that overflow, of which NumPy is not told.
 SILENT = re.compile(r"(?<!stats\.)\b(i[01v]|k[nv]|gamma|factorial|comb|binom|poch|erfi|hyp\df1)\(")
 
@@ -31,13 +31,9 @@ def accidents(function: Callable[[Floats], Any], x: Floats) -> list[str]:
     found: list[str] = []
     before: dict[FrameType, tuple[str, int, int]] = {}  # a silent call, its line, and infinities
 
-    def note(what: str, file: str, line: int) -> None:
-        found.append(f"{what} ({Path(file).name}, line {line})")
-
     def write(warning: str) -> None:
-        frames = ((at.f_code.co_filename, n) for at, n in traceback.walk_stack(currentframe()))
-        place = next((place for place in frames if not in_library(place[0])), ("", 0))
-        note(warning.removeprefix("Warning: ").strip(), *place)
+        place = users_place(traceback.walk_stack(currentframe()))
+        found.append(warning.removeprefix("Warning: ").strip() + place)
 
     def watch(frame: FrameType, event: str, result: Any) -> Any:
         if in_library(file := frame.f_code.co_filename):
@@ -45,11 +41,11 @@ def accidents(function: Callable[[Floats], Any], x: Floats) -> list[str]:
         np.seterr(all="log")  # at every line, since the code may have silenced NumPy
         error = result[1] if event == "exception" else None
         if error and is_numerical(error) and not isinstance(error, np.linalg.LinAlgError):
-            note(f"{type(error).__name__}: {error}", file, frame.f_lineno)
+            found.append(f"{type(error).__name__}: {error}{users_place([(frame, frame.f_lineno)])}")
         if frame in before:
             name, line, count = before.pop(frame)
             if _count_infinite([result, *frame.f_locals.values()]) > count:
-                note(f"overflow in {name}", file, line)
+                found.append(f"overflow in {name}{users_place([(frame, line)])}")
         if event == "line" and (call := SILENT.search(linecache.getline(file, frame.f_lineno))):
             before[frame] = call[1], frame.f_lineno, _count_infinite([*frame.f_locals.values()])
         return watch
@@ -77,11 +73,6 @@ def _count_infinite(values: list[Any]) -> int:
 
 def has_guard(sources: Iterable[Path]) -> bool:
     """Whether the code can turn a NaN into a number."""
-    return bool(GUARDS & _words(map(parsed_file, sources)))
-
-
-def _words(trees: Iterable[ast.AST]) -> set[Any]:
-    """Their names, attributes and constants, and the kinds of their nodes."""
-    nodes = [node for tree in trees for node in ast.walk(tree)]
-    named = {getattr(node, field, None) for node in nodes for field in ("id", "attr", "value")}
-    return named | {type(node).__name__ for node in nodes}
+    nodes = [node for file in sources for node in ast.walk(parsed_file(file))]
+    names = {getattr(node, "id", getattr(node, "attr", None)) for node in nodes}
+    return bool(GUARDS & names) or any(isinstance(node, ast.ExceptHandler) for node in nodes)

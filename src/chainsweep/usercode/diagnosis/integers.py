@@ -1,19 +1,26 @@
 """Refuse integer arithmetic that overflows, and a fraction that is stored as an integer.
 
 NumPy does both in silence, and offers no hook. So while a file loads, and for a few trial calls,
-the user's code runs as `arithmetic` rewrites it, with each operation passing through this module.
-Chains never run that code.
+the user's code is rewritten so that each operation passes through this module:
+
+    a * b           operate("mul", a, b)
+    a[i] = b        into(a)[i] = b
+    a[i] += b       update(a, i, "iadd", b)
+    f(a)            callee(f)(a)
 
 One rule judges arithmetic: a result in integers must be what the same operation gives in floats.
+Chains never run the rewritten code.
 """
 
+import ast
+import copy
 import operator
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -21,10 +28,9 @@ import numpy as np
 from numba.extending import is_jitted
 
 from chainsweep.usercode.calling.faults import MisuseError
-from chainsweep.usercode.diagnosis.arithmetic import with_hooks
 from chainsweep.usercode.inspection.introspection import reached
-from chainsweep.usercode.inspection.libraries import in_library, is_users
-from chainsweep.usercode.inspection.rewriting import Rewriter, Swap
+from chainsweep.usercode.inspection.libraries import is_users, users_place
+from chainsweep.usercode.inspection.rewriting import Rewriter, Swap, hook
 
 MOST_OPERATIONS = 2_000_000  # which take about a second
 # Library functions whose result has the type of their integer arguments.
@@ -36,9 +42,53 @@ ARITHMETIC |= {"tensordot", "einsum", "kron", "cross", "convolve", "correlate", 
 ARITHMETIC |= {"full_like", "piecewise", "insert", "pad"}
 STORING = {"fill", "put", "at", "place", "putmask", "put_along_axis"}  # each has a value to store
 SCALARS = frozenset({int, float, np.float64})
-# For a file that is loading: the functions that it defines outlast the check, so get no hooks.
-AT_LOAD = Rewriter(with_hooks, sys.modules[__name__], nested=False)
 AS_FLOATS = "Compute in floats, as with .astype(float)"
+OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow", ast.MatMult: "matmul"}
+UPDATES = OPERATORS | {ast.Div: "truediv"}
+
+
+class _Arithmetic(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        name = OPERATORS.get(type(node.op))
+        return hook("operate", node, name, node.left, node.right) if name else node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        negates = isinstance(node.op, ast.USub) and not isinstance(node.operand, ast.Constant)
+        return hook("operate", node, "neg", node.operand) if negates else node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        node.func = hook("callee", node, node.func)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Store):
+            node.value = hook("into", node, node.value)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        read: Any = copy.copy(node.target)
+        read.ctx = ast.Load()
+        read, node.value = self.visit(read), self.visit(node.value)
+        if not (name := UPDATES.get(type(node.op))):
+            return node
+        if isinstance(read, ast.Subscript):
+            call = hook("update", node, read.value, read.slice, f"i{name}", node.value)
+            return ast.copy_location(ast.Expr(call), node)
+        result = hook("operate", node, f"i{name}", read, node.value)
+        return ast.copy_location(ast.Assign([node.target], result), node)
+
+    def visit_MatchValue(self, node: ast.MatchValue) -> ast.pattern:
+        return node  # a pattern cannot hold a call
+
+
+# For a file that is loading: the functions that it defines outlast the check, so get no hooks.
+AT_LOAD = Rewriter(
+    lambda tree, file: _Arithmetic().visit(tree), sys.modules[__name__], nested=False
+)
 
 
 class _OverBudget(BaseException):
@@ -59,11 +109,8 @@ class _Watch(Swap):
         return self.budget > 0 and not self.fault
 
     def note(self, cause: str) -> None:
-        frame: Any = sys._getframe()
-        while frame.f_back and in_library(frame.f_code.co_filename):
-            frame = frame.f_back
-        place = f"{Path(frame.f_code.co_filename).name}, line {frame.f_lineno}"
-        self.fault = self.fault or cause.replace("{place}", f"({place})")
+        place = users_place(traceback.walk_stack(sys._getframe()))
+        self.fault = self.fault or cause.replace(" {place}", place)
 
 
 _watch: ContextVar[_Watch | None] = ContextVar("watch", default=None)

@@ -7,6 +7,8 @@ are never reused.
 
 import builtins
 import ctypes
+import functools
+import hashlib
 import os
 import re
 import sys
@@ -15,7 +17,6 @@ from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from chainsweep.usercode.hashing.files import checksum
 from chainsweep.usercode.inspection.bytecode import ATTRIBUTE, Step, Variable, instructions
 from chainsweep.usercode.inspection.introspection import (
     OPAQUE,
@@ -27,8 +28,9 @@ from chainsweep.usercode.inspection.introspection import (
     walk,
 )
 from chainsweep.usercode.inspection.libraries import in_library, is_users
-from chainsweep.usercode.inspection.syntax import texts_in
+from chainsweep.usercode.inspection.syntax import meaning, texts_in
 
+ALWAYS_READ_BYTES = 1_000_000  # a larger file is read again only if its times have changed
 # Libraries' functions that read a file, and methods that do.
 READER = re.compile(
     r"(open|load|read)(_\w+)?|load(txt|mat)|(im|mm)read|genfromtxt|from(file|regex)|memmap|connect"
@@ -113,7 +115,7 @@ class Inputs(NamedTuple):
             if is_partial or all(file.suffix == ".py" for file in files):
                 unknowns.append(f"it calls {reads.reader}, but does not name the file in full")
         variables = {name: os.environ.get(name) for name in sorted(reads.variables)}
-        checksums = {file: checksum(file) for file in sorted(files) if not in_library(file)}
+        checksums = {file: _checksum(file) for file in sorted(files) if not in_library(file)}
         return cls(variables, checksums, reads.unknown or min(unknowns, default=""))
 
     @property
@@ -124,7 +126,23 @@ class Inputs(NamedTuple):
     def changes(self) -> list[str]:
         """The names of those that now differ."""
         variables = [name for name, was in self.variables.items() if os.environ.get(name) != was]
-        return variables + [at.name for at, was in self.files.items() if checksum(at) != was]
+        return variables + [at.name for at, was in self.files.items() if _checksum(at) != was]
+
+
+def _checksum(path: Path) -> str | None:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return None
+    if path.suffix == ".py":
+        return meaning(path.read_bytes())
+    status = path.stat()
+    read = _file_hash if status.st_size > ALWAYS_READ_BYTES else _file_hash.__wrapped__
+    return read(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.cache
+def _file_hash(path: Path, stamp: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _files_named(text: str, folders: set[Path]) -> set[Path]:

@@ -1,6 +1,5 @@
 """Hash the code and the values that something reaches, alike in every process and folder."""
 
-import functools
 import hashlib
 import re
 import sys
@@ -22,7 +21,6 @@ from chainsweep.usercode.inspection.introspection import (
     walk,
 )
 from chainsweep.usercode.inspection.libraries import is_users
-from chainsweep.usercode.inspection.syntax import function_hashes
 
 UNVERSIONED = {"numpy", "numba", "chainsweep", *sys.stdlib_module_names}  # every run uses these
 
@@ -30,14 +28,12 @@ UNVERSIONED = {"numpy", "numba", "chainsweep", *sys.stdlib_module_names}  # ever
 class Hasher:
     """Hashes walks over values that do not change meanwhile, reading each array only once.
 
-    For code that was loaded from a file in `folder`, a path counts by its place in that folder,
-    and a function by its source. Bytecode, which serves otherwise, differs between Python versions.
+    A path inside `folder` counts by its place there, so that the folder may move.
     """
 
     def __init__(self, folder: Path | None = None) -> None:
         inside = f"|^{re.escape(str(folder))}(?=/|$)" if folder else ""
         self.incidental = re.compile(rf"^{PACKAGE}\d+{inside}")
-        self.sources = functools.cache(function_hashes if folder else lambda file: {})
         self.arrays: dict[int, tuple[np.ndarray, str]] = {}  # with the array, whose id must last
 
     def __call__(self, nodes: Iterable[Visit]) -> str:
@@ -67,8 +63,7 @@ class Hasher:
                 self.arrays[id(value)] = value, hashlib.sha256(entries.data).hexdigest()
             return self.arrays[id(value)][1]
         if isinstance(value, FunctionType) and is_users(value):
-            code = value.__code__
-            return self.sources(code.co_filename).get(code) or code_hash(code)
+            return code_hash(value.__code__)
         if (callable(value) or isinstance(value, ModuleType)) and not is_users(value):
             return _version(package_of(value))
         return ""

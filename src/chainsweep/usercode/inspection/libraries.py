@@ -3,9 +3,9 @@
 import functools
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 SYSTEM = ("/proc", "/sys", "/etc", "/usr/share", "/usr/lib")
@@ -48,3 +48,11 @@ def is_users(value: Any) -> bool:
         is_made = home.__name__ in ("builtins", "types", "abc") and bool(value.__flags__ & HEAP)
         return is_users(home) or (is_made and not hasattr(home, value.__name__))
     return any(isinstance(item, FunctionType) and is_users(item) for item in vars(value).values())
+
+
+def users_place(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """Such as " (model.py, line 8)", for the first frame that is the user's, or else nothing."""
+    for frame, line in frames:
+        if not in_library(file := frame.f_code.co_filename):
+            return f" ({Path(file).name}, line {line})"
+    return ""

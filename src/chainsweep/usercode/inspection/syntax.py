@@ -1,20 +1,15 @@
 """What Python source says, apart from its comments and layout."""
 
 import ast
-import bisect
 import functools
 import hashlib
 import linecache
 import re
 import warnings
-from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType
 from typing import Any
-
-from chainsweep.usercode.inspection.bytecode import code_within
 
 LONGEST_QUOTATION = 60
 PLACE = re.compile(r" \(([^()\n]+), line (\d+)\)")
@@ -22,8 +17,11 @@ PLACE = re.compile(r" \(([^()\n]+), line (\d+)\)")
 
 def parsed(source: bytes) -> ast.Module | None:
     """None if it is not Python."""
-    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # running it gives them
+    # Running it gives any warnings.
+    with (
+        suppress(SyntaxError, ValueError, RecursionError),
+        warnings.catch_warnings(action="ignore"),
+    ):
         return ast.parse(source)
     return None
 
@@ -35,61 +33,25 @@ def parsed_file(path: Path) -> ast.Module:
 
 @functools.lru_cache(maxsize=1024)
 def meaning(source: bytes) -> str:
-    """Hash source without its comments, docstrings and layout, alike in every Python version."""
-    module = parsed(source)
-    return _tree_hash(module) if module else hashlib.sha256(source).hexdigest()
-
-
-def function_hashes(file: str) -> dict[CodeType, str]:
-    """Hash each function of a file by the top-level statement that defines it.
-
-    Code objects are equal only if they were compiled from the same text, so a function whose file
-    has since been edited is not found here.
-    """
-    module, hashes, counts = parsed_file(Path(file)), {}, Counter[tuple[int, str]]()
-    ends = [statement.end_lineno or 0 for statement in module.body]
-    statement_hash = functools.cache(lambda at: _tree_hash(module.body[at]))
-    with suppress(SyntaxError, RecursionError), warnings.catch_warnings(action="ignore"):
-        _, *functions = code_within(compile(module, file, "exec", dont_inherit=True))
-        for code in functions:
-            at = bisect.bisect_left(ends, code.co_firstlineno)
-            last = max(line or 0 for *_, line in code.co_lines())
-            if at + 1 < len(ends) and module.body[at + 1].lineno <= last:
-                continue  # it shares a line with another statement
-            counts[at, code.co_name] += 1  # one statement may hold several lambdas
-            hashes[code] = f"{statement_hash(at)} {code.co_name} {counts[at, code.co_name]}"
-    return hashes
-
-
-def _tree_hash(tree: ast.AST) -> str:
-    words, waiting = [], list[Any]([tree])
-    while waiting:  # not by recursion, since a long sum is a deep tree
-        node = waiting.pop()
-        if isinstance(node, ast.Constant):
-            words.append(hex(node.value) if type(node.value) is int else ascii(node.value))
-        elif isinstance(node, ast.AST):
-            fields = {name: _said(value) for name, value in ast.iter_fields(node)}
-            fields = {name: value for name, value in fields.items() if value not in (None, [])}
-            words.append(f"{type(node).__name__}{list(fields)}")
-            waiting += fields.values()
+    """Hash source without its comments, docstrings and layout."""
+    if (module := parsed(source)) is None:
+        return hashlib.sha256(source).hexdigest()
+    waiting, words = list[Any]([module]), []
+    for node in waiting:  # not by `ast.dump`, whose recursion fails at a long sum
+        if isinstance(node, ast.AST):
+            words.append(type(node).__name__)
+            waiting += (field for _, field in ast.iter_fields(node))
         elif isinstance(node, list):
-            words.append(f"list{len(node)}")
-            waiting += node
+            words.append(f"list {len(kept := [at for at in node if not _does_nothing(at)])}")
+            waiting += kept
         else:
-            words.append(f"={node!a}")
+            words.append(hex(node) if type(node) is int else ascii(node))
     return hashlib.sha256("\n".join(words).encode()).hexdigest()
 
 
-def _said(field: Any) -> Any:
-    """Leave out the statements that do nothing."""
-    if not isinstance(field, list):
-        return field
-    return [
-        node
-        for node in field
-        if not isinstance(node, ast.Pass)
-        and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
-    ]
+def _does_nothing(node: Any) -> bool:
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_docstring or isinstance(node, ast.Pass)
 
 
 def texts_in(sources: Iterable[bytes]) -> set[str]:

@@ -1,6 +1,7 @@
 """A user's file together with the keys of its entry: what a target and a sampler share."""
 
 import inspect
+import os
 import pickle
 import random
 import uuid
@@ -8,14 +9,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self, runtime_checkable
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from chainsweep.errors import ChainError, InputError
-from chainsweep.settings import digest, plain, unknown
+from chainsweep.settings import digest, has_long_integers, plain, to_array, to_number, unknown
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.calling.marshalling import read_only
@@ -38,7 +40,6 @@ from chainsweep.usercode.inspection.introspection import (
     users_functions,
 )
 from chainsweep.usercode.loading.contract import Contract
-from chainsweep.usercode.loading.keys import DataFile, as_argument, refuse_object
 from chainsweep.usercode.loading.loader import FileMembers
 from chainsweep.usercode.loading.members import CACHED, Members
 
@@ -54,6 +55,21 @@ REQUIRED = inspect.Parameter.empty
 
 Origin = Path | Members
 _readings: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # a random id for each reader
+
+
+@runtime_checkable
+class DataFile(Protocol):
+    """The value of a `data` key, whose entries serve as further keys."""
+
+    def has(self, name: str) -> bool: ...
+
+    def entry(self, name: str) -> Any: ...
+
+    def whole(self) -> Any:
+        """What a function receives if it names `data` itself."""
+
+    def lacks(self, name: str) -> str:
+        """Say that there is no such entry."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +96,7 @@ class UserCode:
         code = FileMembers(origin, contract.names, reading) if isinstance(origin, Path) else origin
         for function in users_functions(reached(code.members.values())):
             refuse_shared_state(function, code.title)
-        keys = {key: as_argument(value) for key, value in keys.items()}
+        keys = {key: _as_argument(value) for key, value in keys.items()}
         data = keys.pop("data") if isinstance(keys.get("data"), DataFile) else None
         reader = reader if isinstance(reader, Reader) else None
         float_errors = np.geterr() if FLOAT_ERRORS & names_in(code.members.values()) else None
@@ -257,7 +273,7 @@ class UserCode:
         for name, arguments in wanted.items():
             self.insist_on_keys(name, arguments)
         for key, value in self.keys.items():
-            refuse_object(key, value)
+            _refuse_object(key, value)
         if self.data and set(self.keys) <= {*self.typed_keys, "dimension"}:
             raise InputError(f"data: no function of {self.title} names it, or any of its entries")
         if not self.is_model and not expects_blanks(names_in(self.members.values())):
@@ -319,3 +335,29 @@ class UserCode:
 
 def _global_generators() -> bytes:
     return pickle.dumps((np.random.get_state(), random.getstate()))
+
+
+def _refuse_object(key: str, value: Any) -> None:
+    """A key is stored with each run, as JSON."""
+    try:
+        digest(None if isinstance(value, np.ndarray) else plain(value))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{key}: expected numbers or text, got {value!r:.40}. A function may use any other"
+            " object as a global variable"
+        ) from None
+
+
+def _as_argument(value: Any) -> Any:
+    """Text such as "1/3" becomes a number, and a list of numbers an array."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return int(value)
+    if not isinstance(value, np.ndarray | DataFile):
+        with suppress(ValueError):
+            if not isinstance(value, list | tuple):
+                return to_number(value)
+            floats, typed = to_array(value), np.array(value)
+            return typed if has_long_integers(typed) else floats
+    return value
