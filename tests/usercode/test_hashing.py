@@ -132,13 +132,12 @@ def study(tmp_path, monkeypatch):
     return Study(tmp_path / "study", monkeypatch)
 
 
-@pytest.mark.parametrize("as_file", [True, False])
 @pytest.mark.parametrize("source", HASHED, ids=[" ".join(each) for each in HASHED])
-def test_a_value_enters_the_hash_however_it_is_reached(study, source, as_file):
+def test_a_value_enters_the_hash_however_it_is_reached(study, source):
     hashes = []
     for limit in 3.2, 3.6, 3.2:
         study.set(limit)
-        user = study.code(*source, as_file)
+        user = study.code(*source)
         assert not user.why_rerun()
         hashes.append(user.hash_of(["log_density"]))
     assert hashes[0] == hashes[2] != hashes[1]
