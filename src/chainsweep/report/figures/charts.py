@@ -119,14 +119,13 @@ def tuning(view: View) -> Iterator[Chart]:
     on_jumps = "Jump distance needs less mixing than ESS, and is hollow only if badly measured."
     if (view.cells["mean_esjd"] == 0).any():
         on_jumps += " A cross on the x axis is a jump of 0: no seed moved."
-    by_h, by_acceptance = (partial(curves.efficiency, against=x) for x in ("h", "acceptance"))
+    with_h, with_step = partial(having, "h"), partial(having, "step")
+    by_h, by_rate = (partial(curves.efficiency, against=x) for x in ("h", "acceptance"))
+    rate_title, jump_title = "Efficiency against acceptance.", "Jump distance against h."
     quantities = [
-        Quantity(name, panel, has_curve, title, notes, partial(having, column))
-        for name, panel, title, notes, column in [
-            ("tuning", by_h, "Efficiency against h.", on_ess, "h"),
-            ("tuning_acceptance", by_acceptance, "Efficiency against acceptance.", on_ess, "step"),
-            ("tuning_esjd", curves.jump_distance, "Jump distance against h.", on_jumps, "h"),
-        ]
+        Quantity("tuning", by_h, has_curve, "Efficiency against h.", on_ess, with_h),
+        Quantity("tuning_acceptance", by_rate, has_curve, rate_title, on_ess, with_step),
+        Quantity("tuning_esjd", curves.jump_distance, has_curve, jump_title, on_jumps, with_h),
     ]
     notes = f"{captions.error_bands(view)} {rest}"
     yield from panel_per_problem(view, quantities, notes, "a choice of h")
