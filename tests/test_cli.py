@@ -59,7 +59,7 @@ def test_bad_input_exits_2_and_writes_nothing(command, tmp_path, words):
         ("trial.yaml --results trial.yaml", "trial.yaml is not a folder"),
         ("trial.yaml --results trial.yaml/inside", "trial.yaml is not a folder"),
         ("trial.yaml --results dangling", "dangling is not a folder"),
-        ("trial.yaml --cluster trial.yaml", "trial.yaml: unknown key"),
+        ("trial.yaml --cluster trial.yaml", "trial.yaml: give `scheduler`"),
         ("trial.yaml --workers -1", "--workers"),
     ],
 )

@@ -1,12 +1,13 @@
 """The command line. Imports wait until a command needs them, so that `--help` answers at once."""
 
 import atexit
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from gc import freeze
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -47,39 +48,35 @@ Cores = Annotated[int | None, typer.Option(hidden=True, help="Workers, if any ar
 RESULTS = Path("results")
 
 
-@contextmanager
-def _command(owner: int | None = None) -> Iterator[None]:
-    """Turn our errors and interruptions into a message and an exit status."""
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    atexit.register(gc.freeze)  # or Python would search every library for garbage as it ends
-    try:
-        with seldom_collecting(), stoppable(owner):
-            yield
-    except (ChainsweepError, PermissionError) as error:
-        say(f"error: {error}")
-        raise typer.Exit(2 if isinstance(error, InputError | NewerFormatError) else 1) from None
-    except OSError as error:
-        if error.errno not in NO_ROOM:
-            raise
-        say(f"error: {disk_full(error.filename or 'a file')}")
-        raise typer.Exit(1) from None
-    except KeyboardInterrupt:
-        with suppress(BrokenPipeError):  # the same signal may have ended whatever reads this
-            say("Stopped. Finished runs are kept, and the same command carries on.")
-        raise typer.Exit(130) from None
+def command(function: Callable[..., int | None]) -> Callable[..., None]:
+    """Add a command. Its result is the exit status, and errors and Ctrl-C become a message."""
+
+    @wraps(function)
+    def guarded(**options: Any) -> None:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        atexit.register(freeze)  # or Python would search every library for garbage as it ends
+        try:
+            with seldom_collecting(), stoppable(options.get("owner")):
+                raise typer.Exit(function(**options) or 0)
+        except (ChainsweepError, PermissionError) as error:
+            say(f"error: {error}")
+            raise typer.Exit(2 if isinstance(error, InputError | NewerFormatError) else 1) from None
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            say(f"error: {disk_full(error.filename or 'a file')}")
+            raise typer.Exit(1) from None
+        except KeyboardInterrupt:
+            with suppress(BrokenPipeError):  # the same signal may have ended whatever reads this
+                say("Stopped. Finished runs are kept, and the same command carries on.")
+            raise typer.Exit(130) from None
+
+    return app.command()(guarded)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"chainsweep {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
+@app.callback(invoke_without_command=True)
 def main(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """Sweep MCMC samplers over dimension, step size and seed.
 
@@ -87,9 +84,12 @@ def main(
 
     Exit status: 0 done, 1 some runs failed, 2 bad input (nothing was started).
     """
+    if version:
+        print(f"chainsweep {__version__}")
+        raise typer.Exit
 
 
-@app.command()
+@command
 def run(
     files: Files,
     results: ResultsFolder = RESULTS,
@@ -99,18 +99,17 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say what would be done.")
     ] = False,
-) -> None:
+) -> int:
     """Sample, aggregate and report, as far as each is out of date."""
-    with _command():
-        from chainsweep.pipeline.commands import sweeps
-        from chainsweep.pipeline.folders import names
+    from chainsweep.pipeline.commands import sweeps
+    from chainsweep.pipeline.folders import names
 
-        names.refuse_code_and_data(files)
-        options = sweeps.Options(Results(results), workers, cluster, verbose)
-        raise typer.Exit((sweeps.dry_run if dry_run else sweeps.run)(files, options))
+    names.refuse_code_and_data(files)
+    options = sweeps.Options(Results(results), workers, cluster, verbose)
+    return (sweeps.dry_run if dry_run else sweeps.run)(files, options)
 
 
-@app.command()
+@command
 def sample(
     files: Files,
     results: ResultsFolder = RESULTS,
@@ -120,32 +119,30 @@ def sample(
     keep_going: KeepGoing = False,
     owner: Owner = None,
     cores: Cores = None,
-) -> None:
+) -> int:
     """Stage 1: make the missing runs, and write the manifest."""
-    with _command(owner):
-        from chainsweep.pipeline.commands import sweeps
+    from chainsweep.pipeline.commands import sweeps
 
-        options = sweeps.Options(Results(results), workers, cluster, verbose, cores)
-        failed = sweeps.sample(files, options)
-        raise typer.Exit(0 if keep_going else failed)
+    options = sweeps.Options(Results(results), workers, cluster, verbose, cores)
+    failed = sweeps.sample(files, options)
+    return 0 if keep_going else failed
 
 
-@app.command()
+@command
 def aggregate(
     files: Files,
     results: ResultsFolder = RESULTS,
     keep_going: KeepGoing = False,
     owner: Owner = None,
-) -> None:
+) -> int:
     """Stage 2: write summary.zarr and runs.csv from the stored runs."""
-    with _command(owner):
-        from chainsweep.pipeline.commands import outputs
+    from chainsweep.pipeline.commands import outputs
 
-        failed = outputs.aggregate(files, Results(results))
-        raise typer.Exit(0 if keep_going else failed)
+    failed = outputs.aggregate(files, Results(results))
+    return 0 if keep_going else failed
 
 
-@app.command()
+@command
 def report(
     files: Annotated[list[Path] | None, FILES] = None,
     results: ResultsFolder = RESULTS,
@@ -155,70 +152,65 @@ def report(
     ] = None,
     keep_going: KeepGoing = False,
     owner: Owner = None,
-) -> None:
+) -> int:
     """Stage 3: write the report, and print the answer."""
-    with _command(owner):
-        from chainsweep.pipeline.commands import outputs
+    from chainsweep.pipeline.commands import outputs
 
-        failed = outputs.report(files or [], paper or [], Results(results))
-        raise typer.Exit(0 if keep_going else failed)
+    failed = outputs.report(files or [], paper or [], Results(results))
+    return 0 if keep_going else failed
 
 
-@app.command()
+@command
 def status(
     files: Files,
     results: ResultsFolder = RESULTS,
     summarise: Annotated[
         bool, typer.Option("--summarise", "--summarize", help="Also summarise the runs so far.")
     ] = False,
-) -> None:
+) -> int:
     """Count done, pending and failed runs. Safe during a sweep."""
-    with _command():
-        from chainsweep.pipeline.commands import upkeep
+    from chainsweep.pipeline.commands import upkeep
 
-        raise typer.Exit(upkeep.status(files, Results(results), summarise))
+    return upkeep.status(files, Results(results), summarise)
 
 
-@app.command()
-def verify(files: Files, results: ResultsFolder = RESULTS) -> None:
+@command
+def verify(files: Files, results: ResultsFolder = RESULTS) -> int:
     """Check the checksums of all results. Bad runs are set aside."""
-    with _command():
-        from chainsweep.pipeline.commands import upkeep
+    from chainsweep.pipeline.commands import upkeep
 
-        raise typer.Exit(upkeep.verify(files, Results(results)))
+    return upkeep.verify(files, Results(results))
 
 
-@app.command()
-def check(files: Files) -> None:
+@command
+def check(files: Files) -> int:
     """Test gradients and samplers, and time a step. Use it before a long sweep."""
-    with _command():
-        from chainsweep.experiment.load import load_experiments
-        from chainsweep.pipeline.commands.check import check_experiment
-        from chainsweep.pipeline.folders.names import refuse_code_and_data
+    from chainsweep.experiment.load import load_experiments
+    from chainsweep.pipeline.commands.check import check_experiment
+    from chainsweep.pipeline.folders.names import refuse_code_and_data
 
-        refuse_code_and_data(files)
-        passed = [check_experiment(experiment, show) for experiment in load_experiments(files)]
-        raise typer.Exit(int(not all(passed)))
+    refuse_code_and_data(files)
+    passed = [check_experiment(experiment, show) for experiment in load_experiments(files)]
+    return int(not all(passed))
 
 
-@app.command()
+@command
 def reproduce(
     results: ResultsFolder = RESULTS,
     workers: Workers = None,
     cluster: ClusterFile = None,
     verbose: Verbose = False,
-) -> None:
+) -> int:
     """Rebuild the figures and numbers of both papers."""
-    with _command():
-        from chainsweep.pipeline import bundle
-        from chainsweep.pipeline.commands import sweeps
+    from chainsweep.pipeline import bundle
+    from chainsweep.pipeline.commands import sweeps
 
-        bundle.insist_on_examples()
-        options = sweeps.Options(Results(results), workers, cluster, verbose)
-        raise typer.Exit(sweeps.reproduce(options))
+    bundle.insist_on_examples()
+    options = sweeps.Options(Results(results), workers, cluster, verbose)
+    return sweeps.reproduce(options)
 
 
-@app.command()
+@command
 def export(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An experiment that has been run.")],
     output: Annotated[
@@ -233,31 +225,28 @@ def export(
     ] = None,
 ) -> None:
     """Pack one study for its readers. The zip has its files, versions, summary and report."""
-    with _command():
-        from chainsweep.pipeline.export import archive
+    from chainsweep.pipeline.export import archive
 
-        output = output or Path(f"{file.stem}.zip")
-        archive.export(file, Results(results), output, runs, include or [])
+    output = output or Path(f"{file.stem}.zip")
+    archive.export(file, Results(results), output, runs, include or [])
 
 
-@app.command("gc")
-def collect_garbage(
+@command
+def gc(
     results: ResultsFolder = RESULTS,
     delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
-) -> None:
+) -> int:
     """List the runs that no experiment uses. Safe during a sweep."""
-    with _command():
-        from chainsweep.pipeline.commands import upkeep
+    from chainsweep.pipeline.commands import upkeep
 
-        raise typer.Exit(upkeep.gc(Results(results), delete))
+    return upkeep.gc(Results(results), delete)
 
 
-@app.command()
+@command
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to start a study.")] = Path(),
-) -> None:
+) -> int:
     """Start a study. It gets a Snakefile, a first experiment, the examples and cluster files."""
-    with _command():
-        from chainsweep.pipeline.commands import scaffold
+    from chainsweep.pipeline.commands import scaffold
 
-        raise typer.Exit(scaffold.init(folder))
+    return scaffold.init(folder)

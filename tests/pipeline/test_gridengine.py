@@ -9,8 +9,7 @@ from pipeline.sweeps import Gate, assert_finished, until
 from support import ROOT, run_files, write_experiment
 
 from chainsweep.experiment.document import read_yaml
-from chainsweep.sweep.dask.queues import job_class, list_jobs
-from chainsweep.sweep.dask.scripts import job_options
+from chainsweep.sweep.dask.queues import job_class, job_options, list_jobs
 from chainsweep.sweep.dask.settings import choose_cluster
 
 pytestmark = pytest.mark.gridengine

@@ -55,8 +55,6 @@ def every_report(wildcards):
 
 
 def reports_and_conclusion(wildcards):
-    """The answers are printed if something has to be done, and else only where they are."""
+    """The answers are printed only if something has to be done."""
     stale = [name for name in study.names if study.stale_output(name, results_folder())]
-    if not stale:
-        study.point_to_reports(results_folder())
     return study.each("report.html") + [CONCLUSION] * bool(stale)

@@ -6,6 +6,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -65,8 +66,7 @@ class ConfiguredExperiments:
             f"{zlib.crc32(os.fsencode(name)):x}": name
             for name in filter(SNAKEMAKE_SYNTAX.search, self.names)
         }
-        self._unannounced = self.names[:]
-        self._stale: dict[str, str | None] = {}
+        self.stale_output = cache(self._find_stale)  # Snakemake asks many times
 
     def path(self, inside: str) -> str:
         """A path or pattern inside the results folder."""
@@ -106,21 +106,17 @@ class ConfiguredExperiments:
         paths = {file, *(file.parent / expanded(text) for text in _texts(read_yaml(file)))}
         return sorted(_declarable(str(path) for path in paths if os.path.isfile(path)))  # noqa: PTH113, which never raises
 
-    def stale_output(self, name: str, results: str) -> str | None:
+    def _find_stale(self, name: str, folder: str) -> str | None:
         """The first of an experiment's outputs that is out of date, whatever its time says.
 
         A run may have failed or gone, an output be damaged, or data come from a database.
         """
-        if name not in self._stale:
-            with _exit_on_bad_input():
-                self._stale[name] = self._find_stale(name, Results(Path(results)))
-        return self._stale[name]
-
-    def _find_stale(self, name: str, results: Results) -> str | None:
-        experiment = self._loaded.get(name) or load_experiment(self.files[name])
-        plan = Plan(experiment, results).refresh()
-        check_folder(plan)
-        check_can_run([plan], results)
+        results = Results(Path(folder))
+        with _exit_on_bad_input():
+            experiment = self._loaded.get(name) or load_experiment(self.files[name])
+            plan = Plan(experiment, results).refresh()
+            check_folder(plan)
+            check_can_run([plan], results)
         if plan.is_read_only:
             return None
         if not plan.is_settled or stages.changed_outputs(plan.folder):
@@ -129,11 +125,6 @@ class ConfiguredExperiments:
             return SUMMARY
         has_link = (plan.folder / FIGURES_LINK).exists()  # an archive may have dropped it
         return None if has_link and stages.is_current(plan.folder, REPORTING) else REPORT
-
-    def point_to_reports(self, results: str) -> None:
-        """Say where each report is, once, however often Snakemake asks for a rule's input."""
-        while self._unannounced:
-            say(f"Report: {Path(results, self._unannounced.pop(0), REPORT)}")
 
     def is_page_stale(self, paper: str, results: str) -> bool:
         """Whether a paper's page, or one of its files, is damaged or missing."""

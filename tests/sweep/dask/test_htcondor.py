@@ -12,7 +12,7 @@ from needs import need
 
 from chainsweep.errors import ClusterError
 from chainsweep.sweep.dask import queues
-from chainsweep.sweep.dask.scripts import job_options, job_script
+from chainsweep.sweep.dask.queues import job_options, job_script
 
 pytestmark = pytest.mark.htcondor
 # What condor_submit would expand, at once or when the job is matched, and what a shell would.

@@ -3,18 +3,17 @@
 import os
 import re
 import socket
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, model_validator
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.document import read_yaml
 from chainsweep.experiment.units import to_seconds, to_size, to_walltime
-from chainsweep.settings import Count, Index, Settings, canonical_name, to_whole, unknown, validated
+from chainsweep.settings import Count, Index, Settings, as_list, to_whole, unknown, validated
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -22,13 +21,6 @@ if TYPE_CHECKING:
 MOST_LOCAL_WORKERS = 1024
 DASHBOARD_PORT = 8787
 WORKER_OPTIONS = ("--worker-port", "--lifetime", "--lifetime-stagger")
-REFUSED = {
-    "security protocol shared_temp_directory": "every cluster uses TLS with keys of its own",
-    "nthreads threads threads_per_worker": "each core makes one run at a time; set `cores`",
-    "worker_command nanny": "every worker is started by chainsweep's own command",
-    "n_workers": "set `jobs`, the most jobs at once",
-    "dashboard_address": "set `dashboard` to true or to a port; it listens on loopback",
-}
 
 
 def _one_line(text: str) -> str:
@@ -61,34 +53,32 @@ def _worker_options(given: tuple[str, ...]) -> tuple[str, ...]:
     return words
 
 
-def _existing(path: Path) -> Path:
-    if not path.is_file():
-        raise ValueError(f"no such file: {path}")
-    return path
-
-
 def _dashboard_port(given: object) -> int:
     if isinstance(given, bool):
         return DASHBOARD_PORT if given else 0
     return to_whole(given)
 
 
-def _as_lines(given: object) -> object:
-    return [given] if isinstance(given, str) else given
+def _open_client(client: object) -> object:
+    from distributed import Client
+
+    if not isinstance(client, Client) or client.asynchronous or client.status != "running":
+        expected = "a file or a distributed.Client, which must be open and not asynchronous"
+        raise ValueError(f"expected {expected}; got {client!r:.60}")
+    return client
 
 
 Line = Annotated[str, AfterValidator(_one_line)]
-Lines = Annotated[tuple[str, ...], BeforeValidator(_as_lines)]
+Lines = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Host = Annotated[str, AfterValidator(_one_host)]
 Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(to_whole)]
 Dashboard = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_dashboard_port)]  # 0: none
 Seconds = Annotated[int, BeforeValidator(to_seconds)]
 Size = Annotated[str, BeforeValidator(to_size)]
-File = Annotated[Path, AfterValidator(_existing)]
 
 
 class Cluster(Settings):
-    """Any place to run. A file may spell its keys with hyphens or underscores."""
+    """Any place to run. Keys of Dask's that would weaken TLS or add threads are left out."""
 
     model_config = Settings.model_config | {"coerce_numbers_to_str": True}
 
@@ -103,16 +93,16 @@ class Local(Cluster):
 class Borrowed(Cluster):
     """The workers behind a user's own `distributed.Client`."""
 
-    client: Any
+    client: Annotated[Any, AfterValidator(_open_client)]
 
 
 class Running(Cluster):
     """A Dask scheduler that someone else starts and stops."""
 
     address: Annotated[str, AfterValidator(_address)]
-    tls_ca_file: File | None = None
-    tls_cert: File | None = None
-    tls_key: File | None = None
+    tls_ca_file: FilePath | None = None
+    tls_cert: FilePath | None = None
+    tls_key: FilePath | None = None
     timeout: Seconds = 60
 
     @model_validator(mode="after")
@@ -228,57 +218,30 @@ def choose_cluster(cluster: "Path | Client | None", workers: int | None) -> Clus
     count = {} if workers is None else {"workers": workers}
     if cluster is None:
         return validated(Local, count)
-    if not isinstance(cluster, str | os.PathLike):
-        return _borrowed(cluster, workers)
-    file = Path(cluster)
-    keys = _respelled(read_yaml(file), file)
-    kind = _kind(keys, file)
+    kind: type[Cluster]
+    if isinstance(cluster, str | os.PathLike):
+        where, keys = str(cluster), _read_keys(Path(cluster))
+        name = str(keys.pop("scheduler", "")).lower()
+        if name and name not in KINDS:
+            raise InputError(f"{where}: scheduler: {unknown('scheduler', name, KINDS)}")
+        if not name and "address" not in keys:
+            raise InputError(f"{where}: give `scheduler` ({', '.join(KINDS)}) or an `address`")
+        kind = KINDS.get(name, Running)
+    else:
+        where, keys, kind = "cluster", {"client": cluster}, Borrowed
     if count and kind is not Local:
-        raise InputError(f"{file}: this file decides the number of workers; leave out --workers")
-    keys.pop("scheduler", None)
-    return validated(kind, keys | count, str(file))
+        raise InputError(f"{where}: this decides the number of workers; leave out `workers`")
+    return validated(kind, keys | count, where)
 
 
-def _borrowed(client: object, workers: int | None) -> Borrowed:
-    from distributed import Client
-
-    if not isinstance(client, Client):
-        raise InputError(f"cluster: expected a file or a distributed.Client, got {client!r:.60}")
-    if client.asynchronous or client.status != "running":
-        raise InputError("cluster: the Client must be open, and not asynchronous")
-    if workers is not None:
-        raise InputError("cluster: a Client has its own workers; leave out `workers`")
-    return Borrowed(client=client)
-
-
-def _respelled(document: Mapping[Any, Any], file: Path) -> dict[str, Any]:
+def _read_keys(file: Path) -> dict[str, Any]:
     """Spell keys with underscores, and make paths relative to the file."""
     keys: dict[str, Any] = {}
-    for written, value in document.items():
+    for written, value in read_yaml(file).items():
         key = str(written).replace("-", "_")
         if key in keys:
             raise InputError(f"{file}: {written}: repeated key")
-        for refused, reason in REFUSED.items():
-            if key in refused.split():
-                raise InputError(f"{file}: {written}: cannot be set: {reason}")
         if isinstance(value, str) and (key.startswith("tls_") or key == "log_directory"):
             value = file.absolute().parent / os.path.expanduser(os.path.expandvars(value))  # noqa: PTH111
         keys[key] = value
     return keys
-
-
-def _kind(keys: Mapping[str, Any], file: Path) -> type[Cluster]:
-    if "scheduler" in keys and "address" in keys:
-        raise InputError(f"{file}: give `scheduler` or `address`, not both")
-    if "address" in keys:
-        return Running
-    if "scheduler" not in keys:
-        kinds: list[type[Cluster]] = [*KINDS.values(), Running]
-        known = {"scheduler"}.union(*(kind.model_fields for kind in kinds))
-        causes = [unknown("key", key, sorted(known)) for key in keys if key not in known]
-        causes.append(f"give `scheduler` ({', '.join(KINDS)}) or a running scheduler's `address`")
-        raise InputError(f"{file}: {causes[0]}")
-    name = canonical_name(str(keys["scheduler"]))
-    if name not in KINDS:
-        raise InputError(f"{file}: scheduler: {unknown('scheduler', keys['scheduler'], KINDS)}")
-    return KINDS[name]
