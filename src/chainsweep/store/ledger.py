@@ -10,7 +10,6 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from chainsweep.store import legacy
 from chainsweep.store.files import checksum, read_json, remove, write_json, writing
@@ -28,7 +27,6 @@ from chainsweep.store.results import (
 
 SAMPLE, AGGREGATE, REPORTING = STAGES = "sample", "aggregate", "report"
 FIXED_NAMES = {SAMPLE: (), AGGREGATE: (SUMMARY, RUNS_TABLE), REPORTING: (ANSWER, REPORT)}
-MISSING, CHANGED, UNRECORDED = "is missing", "is damaged or edited", "has no checksum"
 
 
 class StageFiles:
@@ -43,7 +41,8 @@ class StageFiles:
         self._draft = folder / LEDGER / f"{stage}.draft"
         stored = read_json(self.path)
         if not isinstance(stored, dict) or stored.keys() != {"files", "made_from", "runs"}:
-            stored = _inferred(folder, stage)
+            parts = legacy.report_parts(folder) if stage == REPORTING else []
+            stored = {"files": dict.fromkeys(parts, ""), "made_from": None, "runs": []}
         self.files: dict[str, str] = stored["files"]  # each one's checksum, or "" if unknown
         self.made_from: str | None = stored["made_from"]
         self.runs: list[str] = stored["runs"]
@@ -51,18 +50,13 @@ class StageFiles:
     def save(self) -> None:
         write_json(self.path, {"files": self.files, "made_from": self.made_from, "runs": self.runs})
 
-    def faults(self) -> dict[str, str]:
-        """Each file that is not as it was written, and why."""
-        found = {name: checksum(self.folder / name) for name in self.files}
-        return {
-            name: MISSING if now is None else CHANGED if self.files[name] else UNRECORDED
-            for name, now in found.items()
-            if now != self.files[name]
-        }
+    def faults(self) -> list[str]:
+        """The files that are missing, or do not match their checksums."""
+        return [name for name, then in self.files.items() if checksum(self.folder / name) != then]
 
     def changed(self) -> list[str]:
         """The files that exist, but do not match a recorded checksum."""
-        edited = [name for name, fault in self.faults().items() if fault != MISSING]
+        edited = [name for name in self.faults() if (self.folder / name).exists()]
         return [*edited, *filter(self.is_foreign, self._fixed_names)]
 
     def is_current(self, made_from: str | None) -> bool:
@@ -121,9 +115,6 @@ class StageFiles:
                     shutil.move(self.folder / name, backup / name)
 
 
-Record = StageFiles  # until nothing uses this name
-
-
 def link_figures(folder: Path) -> None:
     """Give Snakemake a link to `figures/` for its report.
 
@@ -154,12 +145,3 @@ def _outputs_in(draft: Path) -> list[str]:
     paths += [path for path in draft.iterdir() if path.name not in (FIGURES, TABLES)]
     names = (path.relative_to(draft).as_posix() for path in paths)
     return sorted(names, key=lambda name: (name == REPORT, name))
-
-
-def _inferred(folder: Path, stage: str) -> dict[str, Any]:
-    """What to assume of a stage whose record is absent or damaged."""
-    names = legacy.report_parts(folder) if stage == REPORTING else []
-    if any((folder / name).exists() for name in FIXED_NAMES[stage]):
-        names += FIXED_NAMES[stage]
-    runs = legacy.summarised_runs(folder) if names else []
-    return {"files": dict.fromkeys(names, ""), "made_from": None, "runs": runs}

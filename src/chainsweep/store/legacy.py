@@ -6,7 +6,6 @@ changes nothing on disk, and leaves today's data as they are.
 
 import math
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,9 +19,6 @@ from chainsweep.store.results import (
     ID,
     LOGS,
     REPORT,
-    RUNS_TABLE,
-    SO_FAR,
-    SUMMARY,
     TABLES,
 )
 
@@ -33,13 +29,6 @@ if TYPE_CHECKING:
 OBSOLETE_CACHE_FILE = rf"{ID}(-(exact|data|witness|uncompiled|doubted)-\d+|-uncompiled)\.npz"
 # Format 1 declared `figures/` to Snakemake, whose stamp there would now make it seem out of date.
 OBSOLETE_TIMESTAMP = f"{FIGURES}/.snakemake_timestamp"
-# How format 1's report named its figures and tables.
-CAPTIONED = re.compile(r"<code>(figures|tables)/([\w-]+)\.\w+</code>")
-USUAL_NAMES = {
-    FIGURES: r"overview|coupling|scaling|tuning|hit_times|chains_\d+|swept_\d+",
-    TABLES: "ranking|biased|untrusted|coefficients|scaling|admissible|criteria|coupling|failures"
-    "|cells|settings|versions",
-}
 # What a manifest's setups and a summary's cells are taken to have, if they lack it.
 LATER_SETUP_FACTS = {
     "budget": None,
@@ -86,7 +75,7 @@ def convert_run(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def convert_manifest(stored: dict[str, Any]) -> dict[str, Any]:
-    methods = [(label, {}) for label in stored["axes"]["sampler"]]
+    methods: list[Any] = [(label, {}) for label in stored["axes"]["sampler"]]
     setups = [LATER_SETUP_FACTS | facts for facts in stored["setups"]]
     return {"absent": [], "methods": methods, "baseline": ""} | stored | {"setups": setups}
 
@@ -122,41 +111,15 @@ def convert_summary(stored: "xr.Dataset") -> "xr.Dataset":
 
 
 def report_parts(folder: Path) -> list[str]:
-    """The figures and tables of a report that no ledger lists, as none did in format 1.
-
-    The page's captions name them. If it is lost, they are known by their usual names.
-    """
-    stems = set(CAPTIONED.findall(_text_of(folder / REPORT))) or {
-        (kind, path.stem)
-        for kind, names in USUAL_NAMES.items()
-        for path in folder.glob(f"{kind}/*.{FORMS[kind][0]}")
-        if re.fullmatch(names, path.stem) and path.with_suffix(f".{FORMS[kind][1]}").exists()
-    }
+    """The figures and tables that a page's captions name. Format 1 had no ledger to list them."""
+    page = (folder / REPORT).read_text("utf-8", "replace") if (folder / REPORT).is_file() else ""
+    stems = set(re.findall(rf"<code>({FIGURES}|{TABLES})/([\w-]+)\.\w+</code>", page))
     return [f"{kind}/{stem}.{form}" for kind, stem in sorted(stems) for form in FORMS[kind]]
 
 
-def summarised_runs(folder: Path) -> list[str]:
-    """The runs behind a summary that no ledger lists. It or its table may be damaged."""
-    text = _text_of(folder / RUNS_TABLE)
-    if (folder / SUMMARY).is_dir():
-        import zarr
-
-        with suppress(Exception):
-            text += str(zarr.open_array(folder / SUMMARY / "run_id", mode="r")[...].tolist())  # type: ignore[union-attr]
-    return sorted(set(re.findall(rf"\b{ID}\b", text)))
-
-
-def _text_of(file: Path) -> str:
-    return file.read_text("utf-8", errors="replace") if file.is_file() else ""
-
-
-def has_traces_of_format_1(folder: Path) -> bool:
-    """Whether an experiment's folder is ours, by other files than the ledger, which it lacked."""
-    return (
-        (folder / LOGS / "sampled").is_file()
-        or ((folder / LOGS / "paper.log").is_file() and (folder / ANSWER).is_file())
-        or (folder.name == SO_FAR and (folder / SUMMARY).is_dir())
-    )
+def holds_old_paper(folder: Path) -> bool:
+    """In format 1, a paper's folder had neither a ledger nor a manifest to show that it is ours."""
+    return (folder / LOGS / "paper.log").is_file() and (folder / ANSWER).is_file()
 
 
 def may_have_unknown_users(attributes: dict[str, Any]) -> bool:

@@ -49,7 +49,6 @@ class Manifest(TypedDict):
     axes: dict[str, list[Any]]
     setups: list[dict[str, Any]]
     cells: list[CellRecord]
-    groups: list[CellRecord]  # the same list, until nothing uses this key
     failures: dict[str, Failure]  # by run
     finished: bool
     absent: list[tuple[dict[str, Any], str]]  # places that cannot work, and why
@@ -62,7 +61,6 @@ class Manifest(TypedDict):
 
 def new_manifest(**fields: Any) -> Manifest:
     """The manifest of a sweep that has yet to start, given all its other fields."""
-    fields["groups"] = fields["cells"]
     return cast(Manifest, {"format_version": FORMAT, **fields, "failures": {}, "finished": False})
 
 
@@ -84,7 +82,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 def write_manifest(results: Results, manifest: Manifest) -> None:
     """Store a manifest, and so claim its runs against `gc`."""
-    stored = {key: value for key, value in manifest.items() if key != "cells"}
+    stored = {CELLS_ON_DISK if key == "cells" else key: value for key, value in manifest.items()}
     with results.lock(results.collection_lock, shared=True):
         register(results)
         write_json(results.folder(manifest["name"]) / MANIFEST, stored)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from chainsweep.errors import InputError
 from chainsweep.store.files import read_json, write_json, writing
 from chainsweep.store.ledger import SAMPLE, STAGES, StageFiles, vacant_backup_folder
-from chainsweep.store.legacy import has_traces_of_format_1
+from chainsweep.store.legacy import holds_old_paper
 from chainsweep.store.results import LEDGER, LOGS, MANIFEST
 from chainsweep.store.sharing import follow, pointer
 
@@ -29,7 +29,7 @@ class Owner(NamedTuple):
 def is_ours(folder: Path) -> bool:
     """Whether chainsweep made this folder."""
     has_ledger = any(folder.glob(f"{LEDGER}/*.json"))
-    return has_ledger or has_traces_of_format_1(folder) or _has_our_manifest(folder)
+    return has_ledger or holds_old_paper(folder) or _has_our_manifest(folder)
 
 
 def _has_our_manifest(folder: Path) -> bool:

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from chainsweep.errors import DamagedRunError, NewerFormatError, StoreError
+from chainsweep.errors import DamagedRunError
 from chainsweep.store.files import is_writable
-from chainsweep.store.ledger import AGGREGATE, CHANGED, REPORTING, UNRECORDED, StageFiles
-from chainsweep.store.results import SUMMARY, Results
+from chainsweep.store.ledger import AGGREGATE, REPORTING, StageFiles
+from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
-from chainsweep.store.summaries import read_summary
 
 
 def damaged_runs(results: Results, runs: Iterable[str]) -> Iterator[tuple[str, str]]:
@@ -32,18 +31,9 @@ def damaged_runs(results: Results, runs: Iterable[str]) -> Iterator[tuple[str, s
 def damaged_outputs(folder: Path) -> Iterator[str]:
     """Say what is wrong with each missing or damaged file of a folder's summary and report."""
     for stage in AGGREGATE, REPORTING:
-        for name, fault in StageFiles(folder, stage).faults().items():
-            if fault != UNRECORDED:
-                yield f"{folder / name} {fault}"
-            elif name == SUMMARY and not _summary_opens(folder):
-                yield f"{folder / name} {CHANGED}"
-
-
-def _summary_opens(folder: Path) -> bool:
-    try:
-        read_summary(folder)
-    except NewerFormatError:
-        raise
-    except StoreError:
-        return False
-    return True
+        record = StageFiles(folder, stage)
+        for name in record.faults():
+            if not (folder / name).exists():
+                yield f"{folder / name} is missing"
+            elif record.files[name]:  # or else it has no checksum to be held against
+                yield f"{folder / name} is damaged or edited"

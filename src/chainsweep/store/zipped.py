@@ -47,11 +47,6 @@ def _in_one_thread(blosc_function: Callable[..., Any], *arguments: Any) -> Any:
         blosc.use_threads = setting
 
 
-@functools.cache
-def _name_of(dtype: np.dtype) -> str:
-    return dtype.name  # which NumPy works out anew each time
-
-
 def chunk_key(array: str, position: Sequence[int]) -> str:
     return f"{array}/c.{'.'.join(map(str, position))}"
 
@@ -116,7 +111,7 @@ class ZipWriter:
 
     def write_array(self, path: str, dims: Sequence[str], values: np.ndarray) -> None:
         sizes = dict(zip(dims, values.shape, strict=True))
-        self.declare(path, _name_of(values.dtype), sizes, values.shape)
+        self.declare(path, values.dtype.name, sizes, values.shape)
         self.write_chunk(path, [0] * values.ndim, values)
 
     def finish(self, attributes: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Draws as an `xarray.DataTree` in ArviZ's layout."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -162,14 +163,8 @@ def _label(value: Any, axis: list[Any]) -> Any:
 
 
 def _read_draws(run: StoredRun) -> dict[str, np.ndarray]:
-    layout, shapes, arrays = run.layout, run.layout.posterior, {}
-    for strip in layout.strips():
-        values = np.concatenate(list(run.pieces(strip)))
-        if shape := shapes.get(strip.array):
-            if strip.position == 0:
-                arrays[strip.array] = np.empty((layout.draws, *shape))
-            first = strip.position * layout.chunk(shape)[0]
-            arrays[strip.array][:, first : first + values.shape[1]] = values
-        else:
-            arrays[strip.array] = values
-    return arrays
+    """Each array by its path. Its strips lie side by side along the first axis of a draw."""
+    strips = defaultdict(list)
+    for strip in run.layout.strips():
+        strips[strip.array].append(np.concatenate(list(run.pieces(strip))))
+    return {path: np.hstack(parts) for path, parts in strips.items()}

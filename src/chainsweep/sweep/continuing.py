@@ -9,7 +9,7 @@ from chainsweep._version import __version__
 from chainsweep.errors import DamagedRunError, NewerFormatError
 from chainsweep.mcmc.chain.chain import Chain
 from chainsweep.mcmc.chain.run import Run, Setup
-from chainsweep.mcmc.chain.runner import Recording
+from chainsweep.mcmc.chain.runner import RecordingRunner
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.store.cache import note_length, noted_lengths
 from chainsweep.store.checkpoints import packed, unpack
@@ -21,7 +21,7 @@ LEAST_SECONDS = 0.6
 LARGEST_ENDING = 2**30  # bytes
 
 
-def ending(chain: Recording, results: Results, is_wanted: bool) -> dict[str, Any]:
+def ending(chain: RecordingRunner, results: Results, is_wanted: bool) -> dict[str, Any]:
     """What a finished chain's file should hold, so that a longer run can go on from it."""
     if not isinstance(chain, Chain) or not (is_wanted or _is_expensive(chain.setup)):
         return {}
@@ -56,7 +56,7 @@ def shorter_run(run: Run, results: Results) -> ShorterRun | None:
     return None
 
 
-def take_over(chain: Recording, shorter: ShorterRun | None) -> Iterator[Trace]:
+def take_over(chain: RecordingRunner, shorter: ShorterRun | None) -> Iterator[Trace]:
     """Put a new chain where a shorter run ended, and yield that run's draws."""
     if not (shorter and isinstance(chain, Chain)):
         return

@@ -3,7 +3,6 @@
 import math
 from collections import OrderedDict
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,16 +34,8 @@ EXACT_WORK = 10_000_000
 HEAVY_KURTOSIS = 30
 
 
-@dataclass
-class _Solved:
-    """A process's cache for one problem. `exact` and `truth` are computed when first needed."""
-
-    target: Target
-    exact: dict[str, Floats] | None = None
-    truth: Truth | None = None
-
-
-_solved: OrderedDict[int, _Solved] = OrderedDict()
+# By the id of each target that was solved lately: that target, and its exact values once needed.
+_solved: OrderedDict[int, tuple[Target, dict[str, Floats]]] = OrderedDict()
 
 
 def problem_key(target: Target) -> str:
@@ -55,11 +46,11 @@ def solve(target: Target, results: Results) -> None:
     """Give a target its cached solution, and free that of the target used least recently."""
     if id(target) not in _solved:
         target.adopt(cached(results, CacheKey(Kind.SOLUTION, problem_key(target)), target.solve))
-        _solved[id(target)] = _Solved(target)
+        _solved[id(target)] = target, {}
         beat()
     _solved.move_to_end(id(target))
     if len(_solved) > KEPT_IN_MEMORY:
-        _solved.popitem(last=False)[1].target.release()
+        _solved.popitem(last=False)[1][0].release()
 
 
 def coupling_lag(run: Run, results: Results) -> int:
@@ -87,15 +78,10 @@ def exact_answers(setup: Setup, results: Results) -> tuple[dict[str, Any], Momen
     return answers, Moments(Estimate(*mean), Estimate(variance[0], error))
 
 
+@np.errstate(all="ignore")
 def exact_truth(target: Target, results: Results) -> Truth:
     """The true moments of every coordinate in the target's space, from formulas or exact draws."""
-    known, solved = _exact(target, results), _solved[id(target)]
-    solved.truth = solved.truth or _truth(known)
-    return solved.truth
-
-
-@np.errstate(all="ignore")
-def _truth(known: dict[str, Floats]) -> Truth:
+    known = _exact(target, results)
     (mean, mean_error), (variance, variance_error) = known["mean"], known["variance"]
     square_variance = known["fourth"][0] - variance * variance
     error = np.fmax(mean_error**2 / variance, variance_error**2 / square_variance)
@@ -115,10 +101,11 @@ def truth_in_loop(target: Target, results: Results) -> Truth | None:
 
 def _exact(target: Target, results: Results) -> dict[str, Floats]:
     solve(target, results)
-    if (solved := _solved[id(target)]).exact is None:
+    _, known = _solved[id(target)]
+    if not known:
         key = CacheKey(Kind.MOMENTS, problem_key(target), STATISTICS_VERSION)
-        solved.exact = cached(results, key, lambda: _moments(target))
-    return solved.exact
+        known |= cached(results, key, lambda: _moments(target))
+    return known
 
 
 @np.errstate(invalid="ignore")

@@ -48,10 +48,10 @@ def test_an_unnamed_index_is_left_out_and_a_named_one_may_be_asked_for(fit):
     [
         (TABLE, {}, r"row 2, column 4 \('who'\)"),
         (TABLE, {"response": "yy"}, "did you mean 'y'"),
-        (TABLE, {"predictors": ["a", "Y"]}, "'y' is also among"),
+        (TABLE, {"predictors": ["a", "Y"]}, "'y' is listed twice"),
         (TABLE, {"predictors": ["a", "A"]}, "'a' is listed twice"),
         ("Cost,COST\n5,2\n", {"response": "cost"}, "fits columns 1 .'Cost'. and 2 .'COST'."),
-        (TABLE, {"predictors": ["a", "y"]}, "'y' is also among"),
+        (TABLE, {"predictors": ["a", "y"]}, "'y' is listed twice"),
         (TABLE, {"predictors": ["a", "a"]}, "'a' is listed twice"),
         (TABLE, {"predictors": []}, "no predictor"),
         ("a,a,y\n5,2,3\n4,5,6\n", {}, "'a' fits columns 1 .* and 2 .*rename"),

@@ -47,7 +47,7 @@ def _join_rows(lines: list[str], separator: str) -> tuple[list[str], list[int]]:
         lines = [line.replace("\t", " ").strip(" ") for line in lines]
     elif not any('"' in line for line in lines):
         return lines, [line.count(separator) + 1 for line in lines]
-    rows, counts, first = [], [], 0
+    rows, counts, first = list[str](), list[int](), 0
     reader = split([*lines, ""], separator)  # only an open quote takes in this last line
     with suppress(csv.Error):  # or it makes an entry that is too long
         for entries in reader:

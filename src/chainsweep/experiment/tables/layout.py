@@ -205,8 +205,8 @@ def total_error(body: Sheet) -> InputError:
 
 
 def _refuse_gaps(sheet: Sheet) -> None:
-    gaps = np.setdiff1d(np.arange(sheet.rows[0], sheet.rows[-1]), sheet.rows, assume_unique=True)
-    if gaps := set(gaps.tolist()) - sheet.comments.keys():
+    absent = np.setdiff1d(np.arange(sheet.rows[0], sheet.rows[-1]), sheet.rows, assume_unique=True)
+    if gaps := set(absent.tolist()) - sheet.comments.keys():
         raise InputError(
             f"row {min(gaps)}, column {sheet.columns[0]}: the entry is empty; "
             "if no value is missing there, add `skip_blank_rows: true`"

@@ -68,10 +68,7 @@ def _choose(
     with naming(table.source):
         if not others:
             raise InputError(f"there is no predictor beside the response {names[first]!r}")
-        if first in others:
-            raise InputError(f"the response {names[first]!r} is also among the predictors")
-        if len(set(others)) < len(others):
-            raise InputError(
-                f"the predictor {names[max(others, key=others.count)]!r} is listed twice"
-            )
-    return tuple(names[j] for j in [first, *others])
+        if len(set(chosen := [first, *others])) < len(chosen):
+            twice = names[max(chosen, key=chosen.count)]
+            raise InputError(f"{twice!r} is listed twice among the response and the predictors")
+    return tuple(names[j] for j in chosen)

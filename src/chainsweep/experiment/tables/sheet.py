@@ -44,7 +44,7 @@ class Sheet:
 
     def marked(self, stated: str | None) -> "Sheet":
         """With the decimal mark that is stated, or else with those that its numbers prove."""
-        marks = {stated} if stated else proven_marks(joined(self.sample.text.flat))
+        marks = {stated} if stated else proven_marks(joined(self.sample.text.ravel()))
         marks = marks or proven_marks(joined(self.lines).replace(self.separator, "\0"))
         return replace(self, marks=marks or ({".", ","} if self.separator == ";" else {"."}))
 

@@ -123,7 +123,7 @@ class DataTable:
         if body.separator != UNSEEN and body.lengths.max() > 1:
             words = (word for word, mark in SEPARATORS.items() if mark == body.separator)
             parts.append(f"separator {next(words, repr(body.separator))}")
-        numbers = joined(filter(is_number, body.sample.text.flat))
+        numbers = joined(filter(is_number, body.sample.text.ravel().tolist()))
         if marks := [
             word for mark, word in _MARKS.items() if mark in body.marks and mark in numbers
         ]:

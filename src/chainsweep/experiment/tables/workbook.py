@@ -83,7 +83,7 @@ def _as_sheet(worksheet: Any, source: Source) -> Sheet:
         raise InputError("holds no data")
     check_size(len(rows), width := max(map(max, rows.values())))
     texts = (value.strip() for row in rows.values() for value in row.values() if type(value) is str)
-    mark = source.decimal or max(proven_marks(joined(texts)), default=".")
+    mark: str = source.decimal or max(proven_marks(joined(texts)) or {"."})
     entries = {
         n: [_text(row.get(j, ""), mark) for j in range(1, width + 1)] for n, row in rows.items()
     }
