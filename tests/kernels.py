@@ -30,11 +30,11 @@ def build_target(target, **keys):
     return build_run(target, **keys).setup.target
 
 
-def _step_each(kernel, density, state, rng, h, points, steps):
+def _step_each(kernel, evaluator, density, state, rng, h, points, steps):
     accepted = 0
     for row in range(len(points)):
         copy(state.current.x, points[row])
-        kernel.evaluate(density, state, state.current)
+        evaluator.evaluate(density, state, state.current)
         for _ in range(steps):
             if kernel.step(density, state, h, rng).accepted:
                 move(state)
@@ -53,6 +53,7 @@ def step_each(run, points, steps, kernel=None, density=None):
     rng = generator("steps", target.dimension)
     arguments = (
         kernel or sampler.kernel(target),
+        getattr(sampler, "local", sampler).evaluator(target),
         density or own_density,
         state,
         rng,

@@ -31,12 +31,10 @@ class Rays(Protocol):
         """U(centre + r (x - centre)), up to a constant."""
 
 
-class Monitored(Protocol):
+class OwnFunctions(Protocol):
     def monitor(self, x: Floats, out: Floats) -> None:
-        """The values of the target's own functions."""
+        """The values of the functions that the target offers for recording."""
 
-
-class ConvergenceTest(Protocol):
     def passes(self, x: Floats) -> bool:
         """The user's own test of convergence."""
 
@@ -79,7 +77,7 @@ class RadialLaw(Feature, Protocol):
 
 
 class OwnCriterion(Feature, Protocol):
-    """Its density is a `ConvergenceTest`."""
+    """Its density has `passes`."""
 
     needed_as: ClassVar[str] = "a criterion(x) in the target's file"
 

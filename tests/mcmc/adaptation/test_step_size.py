@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from chainsweep.mcmc.adaptation.divergences import tuner_avoiding_divergences
 from chainsweep.mcmc.adaptation.energy_error import energy_error_tuner, pseudo_acceptance_rate
-from chainsweep.mcmc.adaptation.step_size import TARGET_ACCEPTANCE, new_search
+from chainsweep.mcmc.adaptation.step_size import TARGET_ACCEPTANCE, DivergenceObserver, new_search
 from chainsweep.mcmc.metric import Diagonal
 from chainsweep.mcmc.state import Outcome, new_state
 
@@ -73,7 +72,7 @@ def test_a_long_burn_in_changes_h_by_the_mean_of_several_steps():
 )
 def test_each_late_divergence_takes_a_usual_target_halfway_up(target, times, expected):
     search = new_search(1.0, target, math.inf, 70, 100)
-    observers = tuner_avoiding_divergences(search, 100).observers
+    observers = DivergenceObserver(search, 100), search
     for time in range(1, 101):
         for observer in observers:
             observer.observe(time, STATE, Outcome(False, -1.0, time in times, ()))

@@ -43,7 +43,7 @@ def step_pairs(this, x, y, steps, count=30_000):
     target, sampler, h = this.setup.target, this.setup.sampler, this.step or math.nan
     density, ends = target.density(), [np.tile(np.array(p, float), (count, 1)) for p in (x, y)]
     states = (sampler.init(target, density, end[0], h, None) for end in ends)
-    kernels = coupled_kernel(this.setup, density), sampler.kernel(target), density
+    kernels = coupled_kernel(this.setup, density), sampler.evaluator(target), density
     arguments = *kernels, *states, generator("pairs", len(x)), h, *ends, steps
     specialise(_step_pairs, *arguments)(*arguments)
     return ends

@@ -53,9 +53,6 @@ class Counting(NamedTuple):
     inner: Any
     divergences: Any
 
-    def evaluate(self, density, state, point):
-        self.inner.evaluate(density, state, point)
-
     def step(self, density, state, h, rng):
         outcome = self.inner.step(density, state, h, rng)
         self.divergences[0] += outcome.diverged

@@ -76,9 +76,6 @@ class Overheated(NamedTuple):
     inner: Any
     factor: float
 
-    def evaluate(self, density, state, point):
-        self.inner.evaluate(density, state, point)
-
     def step(self, density, state, h, rng):
         wrong = TemperedDensity(density.density, density.base, self.factor * density.beta)
         return self.inner.step(wrong, state, h, rng)

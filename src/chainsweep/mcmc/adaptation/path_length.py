@@ -1,6 +1,6 @@
-"""Tune the length and the friction of MALT's paths.
+"""Tune how far MALT and MCLMC travel before their momentum is forgotten.
 
-Both follow from the target's widest standard deviation, its width, which takes longest to cross.
+That follows from the target's width: its largest standard deviation, which takes longest to cross.
 """
 
 import math
@@ -25,7 +25,7 @@ ESCAPING = 0.05  # the share of paths that may leave the support before they sto
 
 @kernel
 class PathRule(NamedTuple):
-    """The user's keys. A negative one is `auto`."""
+    """MALT's keys. A negative one is `auto`."""
 
     leapfrogs: int
     friction: float
@@ -85,3 +85,12 @@ class PathLengthTuner(DrawsTuner):
         else:
             plan[LIMIT] = min(max(2 * plan[LEAPFROGS], FIRST_LIMIT), MOST_LEAPFROGS)
         self.escapes[0] = 0
+
+
+class DecoherenceTuner(DrawsTuner):
+    """√d times the width is the damping under which x² mixes fastest on a normal's widest axis."""
+
+    def fit(self, boundary: Boundary, state: State) -> None:
+        if self.has_draws:
+            length, root_d = state.memory.decoherence, math.sqrt(len(state.current.x))
+            length[0] = root_d * self.widest(state.metric, otherwise=length[0] / root_d)

@@ -14,6 +14,9 @@ from chainsweep.compiler.simd.elementary import exp, log
 from chainsweep.mcmc.state import Outcome, State
 from chainsweep.settings import Floats
 
+USUAL_TARGET, HIGHEST_TARGET = 0.8, 0.98  # a target that the user set outside these is left alone
+RAISE_BY = 0.5  # the share of the way to HIGHEST_TARGET that each divergence moves the target
+IGNORED_UNTIL = 0.25  # of the burn-in; earlier divergences only show that the metric is poor
 # The entries of `StepSizeSearch.values`. STREAK is the sum of the latest errors of one sign.
 STEP_SIZE, TARGET_ACCEPTANCE, STREAK, ACCEPTANCE_SUM, LOG_STEP_SUM, AVERAGED = range(6)
 SMALLEST, LARGEST = 1e-300, 1e100
@@ -86,3 +89,17 @@ def new_search(
     values = np.zeros(6)
     values[STEP_SIZE], values[TARGET_ACCEPTANCE] = step_size, target_acceptance or 0.0
     return StepSizeSearch(values, schedule)
+
+
+@kernel
+class DivergenceObserver(NamedTuple):
+    """On a divergence, aim at a higher acceptance rate, as a user of NUTS would do by hand."""
+
+    search: StepSizeSearch
+    burn_in: int
+
+    def observe(self, time: int, state: State, outcome: Outcome) -> None:
+        target = self.search.values[TARGET_ACCEPTANCE]
+        is_late = time > IGNORED_UNTIL * self.burn_in
+        if outcome.diverged and is_late and USUAL_TARGET <= target < HIGHEST_TARGET:
+            self.search.values[TARGET_ACCEPTANCE] += RAISE_BY * (HIGHEST_TARGET - target)

@@ -14,7 +14,6 @@ from chainsweep.diagnostics.hits import hit_statistics
 from chainsweep.diagnostics.run_lengths import FEWEST_STAYS
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.criteria import new_tracker
-from chainsweep.mcmc.chain.history import History
 from chainsweep.mcmc.chain.loop import Block, advance
 from chainsweep.mcmc.chain.milestones import measure_last, new_milestones
 from chainsweep.mcmc.chain.nans import nan_measures
@@ -23,6 +22,7 @@ from chainsweep.mcmc.chain.observers import (
     SQUARED_JUMPS,
     SQUARED_STAYS,
     STAYING_SINCE,
+    History,
     MoveCounts,
     calls_made,
     new_recorder,

@@ -1,7 +1,7 @@
 """Ways to step two chains on shared randomness, so that each alone is an ordinary chain."""
 
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.loops import elementwise
@@ -23,14 +23,8 @@ from chainsweep.settings import Floats
 REFLECT_BELOW = {"reflection": math.inf, "two_scale": 10.0, "synchronous": 0.0, "gcrn": 0.0}
 NEED_GRADIENT = ("two_scale", "gcrn")
 
+# What `step_both` returns: whether each proposal is accepted, and if the second copies the first.
 Verdicts = tuple[bool, bool, bool]
-
-
-class CoupledKernel(Protocol):
-    def step_both(
-        self, density: Density, first: State, second: State, h: float, rng: Random
-    ) -> Verdicts:
-        """Fill in both proposals. Say if each is accepted, and if the second copies the first."""
 
 
 @elementwise
@@ -135,7 +129,7 @@ def check_coupling(setup: Setup, step: StepSize) -> None:
         raise InputError(f"coupling: lag {lag:,} is past max_steps, which counts the lag too")
 
 
-def coupled_kernel(setup: Setup, density: Density) -> CoupledKernel:
+def coupled_kernel(setup: Setup, density: Density) -> GaussianPair | SharedProposal:
     single: Any = setup.sampler.kernel(setup.target)
     kind = coupling_kind(setup)
     if kind == "shared_proposal":

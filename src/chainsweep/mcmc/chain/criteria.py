@@ -15,7 +15,7 @@ from chainsweep.compiler.simd.vectors import copy, zeros
 from chainsweep.diagnostics.hits import Hits, new_hits
 from chainsweep.mcmc.chain.observers import Absent
 from chainsweep.mcmc.chain.run import Setup
-from chainsweep.mcmc.protocols import ConvergenceTest, Density, LogConcave, Rays
+from chainsweep.mcmc.protocols import Density, LogConcave, OwnFunctions, Rays
 from chainsweep.mcmc.targets.radial import steepness
 from chainsweep.settings import Floats
 
@@ -26,7 +26,7 @@ QUEUE_STATES, QUEUE_ENTRIES = 256, 16_384  # few enough to stay in the CPU's cac
 class CriterionTracker(NamedTuple):
     levels: Floats  # of the radial criteria; 0 marks the user's own
     rays: Rays
-    user_criterion: ConvergenceTest
+    user_criterion: OwnFunctions
     hits: Hits
     queue: Floats
     times: NDArray[np.int64]  # of the states in the queue
@@ -65,7 +65,7 @@ def new_tracker(setup: Setup, density: Density) -> CriterionTracker:
         levels=np.array(setup.levels, float),
         # This follows the target, not the criteria, so that changing them compiles nothing.
         rays=cast(Rays, density) if target.offers(LogConcave) else Absent(),
-        user_criterion=cast(ConvergenceTest, density) if 0 in setup.levels else Absent(),
+        user_criterion=cast(OwnFunctions, density) if 0 in setup.levels else Absent(),
         hits=new_hits([criterion.window for criterion in setup.criteria], setup.burn_in),
         queue=zeros(room, target.dimension),
         times=np.zeros(room, np.int64),

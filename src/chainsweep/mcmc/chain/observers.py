@@ -1,18 +1,24 @@
-"""What the loop counts at every step, and what it records of a draw."""
+"""What the loop counts at every step, and what it records of a draw and of burn-in."""
 
-from typing import NamedTuple, cast
+import math
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import inline, kernel
 from chainsweep.compiler.simd.vectors import aligned, weighted_square, zeros
+from chainsweep.mcmc.chain.probes import NEVER
 from chainsweep.mcmc.chain.run import Setup
-from chainsweep.mcmc.protocols import Density, Monitored
+from chainsweep.mcmc.chain.trace import Trace
+from chainsweep.mcmc.protocols import Density, OwnFunctions
+from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.state import DENSITY_CALLS, GRADIENT_CALLS, Outcome
 from chainsweep.mcmc.transform import ChosenCoordinates, Transform
 from chainsweep.settings import Floats
 
+MOST_TIMES = 1000
+WARMUP = "warmup_sample_stats"  # ArviZ's name for such a group
 ACCEPTED, SQUARED_JUMPS, SQUARED_STAYS, STAYING_SINCE = range(4)  # of `MoveCounts.totals`
 NORM2, FIRST_OWN = range(2)  # of `Recorder.values`
 
@@ -74,7 +80,7 @@ class Recorder(NamedTuple):
     functions: NDArray[np.int64]  # positions in `values`
     values: Floats  # norm2, then the target's own functions
     weights: Floats  # of norm2
-    source: Monitored
+    source: OwnFunctions
 
     def write(self, x: Floats, row: Floats) -> None:
         self.coordinates.select(x, row)
@@ -92,5 +98,32 @@ def new_recorder(setup: Setup, density: Density, transform: Transform) -> Record
         functions=recorded.positions,
         values=zeros(recorded.offered),
         weights=aligned(transform.units * transform.units, transform.dimension),
-        source=cast(Monitored, density) if recorded.positions.any() else Absent(),
+        source=cast(OwnFunctions, density) if recorded.positions.any() else Absent(),
     )
+
+
+class History:
+    """What a user's sampler monitors, at evenly spaced steps of burn-in, when it adapts."""
+
+    def __init__(self, sampler: Sampler, burn_in: int) -> None:
+        is_kept = burn_in and any(each.kept_in_burn_in for each in sampler.statistics)
+        self.spacing = math.ceil(burn_in / MOST_TIMES) if is_kept else NEVER
+        self.names = [each.name for each in sampler.statistics]
+        self.values = np.zeros((burn_in // self.spacing, len(self.names)))
+
+    def next_row(self, time: int) -> int:
+        return time + self.spacing - time % self.spacing
+
+    def keep(self, time: int, rows: Trace) -> None:
+        """Take the statistics of the rows that were written in the steps after `time`."""
+        first, count = time // self.spacing, self.values.shape[1]
+        if len(rows.lp):
+            self.values[first : first + len(rows.lp)] = rows.values[:, -count:]
+
+    def arrays(self) -> dict[str, Floats]:
+        """By their paths in a stored run. `draw` counts the steps of burn-in from 0."""
+        if not self.values.size:
+            return {}
+        draws: Any = self.spacing * np.arange(1, len(self.values) + 1) - 1
+        named = {"draw": draws, **dict(zip(self.names, self.values.T, strict=True))}
+        return {f"{WARMUP}/{name}": values for name, values in named.items()}

@@ -8,7 +8,7 @@ import numpy as np
 from chainsweep.compiler.simd.loops import summed
 from chainsweep.compiler.simd.random import Random, generator
 from chainsweep.compiler.simd.vectors import aligned
-from chainsweep.mcmc.chain.couplings import CoupledKernel, coupled_kernel
+from chainsweep.mcmc.chain.couplings import GaussianPair, SharedProposal, coupled_kernel
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.runner import Runner
 from chainsweep.mcmc.chain.start import initial_state
@@ -28,7 +28,7 @@ def _squared_distance(a: Any, b: Any, weights: Any) -> Any:
 
 
 def _advance(
-    pair: CoupledKernel,
+    pair: GaussianPair | SharedProposal,
     density: Density,
     first: State,
     second: State,

@@ -15,7 +15,7 @@ from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL, UNIFORM
 from chainsweep.mcmc.protocols import Density, Differentiable
 from chainsweep.mcmc.samplers.base import Preconditionable
-from chainsweep.mcmc.state import Outcome, Point, State, find_value_and_grad, metropolis
+from chainsweep.mcmc.state import Outcome, State, find_value_and_grad, metropolis
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 
@@ -37,9 +37,6 @@ def _log_ratio(z: Any, before: Any, after: Any) -> Any:
 class BarkerStep(NamedTuple):
     before: Floats  # scratch, for g at each end
     after: Floats
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        find_value_and_grad(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         current, proposed, d = state.current, state.proposed, len(self.before)

@@ -1,11 +1,12 @@
 """The base class of samplers: settings that build a kernel, a metric and an adaptation."""
 
 import math
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 from pydantic import Field, PlainValidator, TypeAdapter, ValidationError
 
+from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.random import Random
 from chainsweep.errors import InputError
 from chainsweep.mcmc.adaptation.base import Adaptation, Tuner
@@ -14,7 +15,7 @@ from chainsweep.mcmc.adaptation.step_size import StepSizeSearch, new_search
 from chainsweep.mcmc.adaptation.window import window_boundaries
 from chainsweep.mcmc.metric import Diagonal, Metric, Shape, diagonal, low_rank, reshape
 from chainsweep.mcmc.protocols import Density, Feature, WithGaussianPart
-from chainsweep.mcmc.state import Outcome, Point, State, new_state
+from chainsweep.mcmc.state import Outcome, Point, State, find_value, find_value_and_grad, new_state
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Part, as_name
 
@@ -42,11 +43,29 @@ def or_auto(kind: Any, expected: str) -> PlainValidator:
     return PlainValidator(read)
 
 
+class Evaluator(Protocol):
+    def evaluate(self, density: Any, state: State, point: Point) -> None:
+        """Fill in a point's log density, and any `grad` that the sampler drifts along."""
+
+
+@kernel
+class Value(NamedTuple):
+    unused: int = 0  # Numba cannot tell empty tuples apart
+
+    def evaluate(self, density: Density, state: State, point: Point) -> None:
+        find_value(density, state, point)
+
+
+@kernel
+class ValueAndGradient(NamedTuple):
+    unused: int = 0
+
+    def evaluate(self, density: Density, state: State, point: Point) -> None:
+        find_value_and_grad(density, state, point)
+
+
 class Kernel(Protocol):
     """A sampler's compiled part. If a plain `Density` is not enough, its `needs` say so."""
-
-    def evaluate(self, density: Any, state: State, point: Point) -> None:
-        """Fill in what the sampler keeps about a point."""
 
     def step(self, density: Any, state: State, h: float, rng: Random) -> Outcome:
         """Fill in `state.proposed`, and say whether to go there."""
@@ -171,10 +190,16 @@ class Sampler(Part):
         """The kernel for tempering's hot rungs. It has the type of `kernel`."""
         return self.kernel(target)
 
+    def evaluator(self, target: Target) -> Evaluator:
+        """What evaluates the start. A Gaussian proposal may have a drift of its own."""
+        if self.shares == "noise":
+            return cast(Any, self.kernel(target)).proposal
+        return ValueAndGradient() if self.keeps_grad else Value()
+
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         """The state at x, with no call charged yet. `key` seeds any randomness that it holds."""
         state = new_state(x, self.metric(target), self.keeps_grad)
-        self.kernel(target).evaluate(density, state, state.current)
+        self.evaluator(target).evaluate(density, state, state.current)
         state.counts[:] = 0
         return state
 

@@ -4,21 +4,18 @@ from chainsweep.mcmc.samplers.barker import Barker
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.samplers.ei_mala import EiMala
 from chainsweep.mcmc.samplers.elliptical_slice import EllipticalSlice
-from chainsweep.mcmc.samplers.gibbs import Gibbs
+from chainsweep.mcmc.samplers.gibbs import Gibbs, MixtureGibbs
 from chainsweep.mcmc.samplers.hmc import Hmc
-from chainsweep.mcmc.samplers.imh import Imh
+from chainsweep.mcmc.samplers.imh import Imh, Rejection
 from chainsweep.mcmc.samplers.mala import Mala
 from chainsweep.mcmc.samplers.malt import Malt
 from chainsweep.mcmc.samplers.mclmc import Mclmc
-from chainsweep.mcmc.samplers.mixture_gibbs import MixtureGibbs
-from chainsweep.mcmc.samplers.myula import Myula
 from chainsweep.mcmc.samplers.nuts import Nuts
 from chainsweep.mcmc.samplers.pcn import Pcn
-from chainsweep.mcmc.samplers.proximal_mala import ProximalMala
-from chainsweep.mcmc.samplers.rejection import Rejection
+from chainsweep.mcmc.samplers.proximal import Myula, ProximalMala
 from chainsweep.mcmc.samplers.rwm import Rwm
 from chainsweep.mcmc.samplers.tempering import Tempering
-from chainsweep.mcmc.samplers.ula import Ula
+from chainsweep.mcmc.samplers.unadjusted import Ula
 
 SAMPLERS: dict[str, type[Sampler]] = {
     sampler.name: sampler

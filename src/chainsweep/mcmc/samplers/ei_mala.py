@@ -15,9 +15,9 @@ from pydantic import Field
 from chainsweep.errors import InputError
 from chainsweep.mcmc.metric import Metric, diagonal
 from chainsweep.mcmc.protocols import Differentiable, KnownGamma, LinearGamma, WithGaussianPart
-from chainsweep.mcmc.samplers.base import Sampler
+from chainsweep.mcmc.samplers.base import Sampler, ValueAndGradient
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
-from chainsweep.mcmc.samplers.mala import LangevinProposal, TargetDrift
+from chainsweep.mcmc.samplers.mala import LangevinProposal
 from chainsweep.mcmc.samplers.pcn import Pcn
 from chainsweep.mcmc.targets.base import Target
 
@@ -50,7 +50,7 @@ class EiMala(Sampler):
     def kernel(self, target: Target) -> GaussianStep:
         if target.offers(LinearGamma):  # the gradient of Psi is never used, and that leaves pCN
             return Pcn().kernel(target)
-        return GaussianStep(LangevinProposal(TargetDrift(), 0.25))
+        return GaussianStep(LangevinProposal(ValueAndGradient(), 0.25))
 
     def c_gamma(self, target: Target) -> float:
         covered = target.offers(KnownGamma) and not self.shifted

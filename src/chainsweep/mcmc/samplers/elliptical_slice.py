@@ -23,7 +23,7 @@ from chainsweep.mcmc.protocols import Density, WithGaussianPart
 from chainsweep.mcmc.samplers.base import Preconditionable, Preconditioning, Statistic, StepSize
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
 from chainsweep.mcmc.samplers.rwm import Rwm
-from chainsweep.mcmc.state import Outcome, Point, State, find_value, note_nan
+from chainsweep.mcmc.state import Outcome, State, find_value, note_nan
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 
@@ -47,9 +47,6 @@ class EllipticalStep(NamedTuple):
     is_hot: bool  # on a hot rung of tempering, h multiplies M
     standard: Floats  # scratch, for the current point in the Gaussian's own units
     partner: Floats  # scratch
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        find_value(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         if state.memory.is_walking[0] and not self.is_hot:

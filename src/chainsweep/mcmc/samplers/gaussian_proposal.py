@@ -1,18 +1,17 @@
 """The Metropolis step for any proposal of the form mean(x) + spread(h) √M z."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from chainsweep.compiler.jit import inline, kernel
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.protocols import Density
-from chainsweep.mcmc.state import Outcome, Point, State, metropolis
+from chainsweep.mcmc.samplers.base import Evaluator
+from chainsweep.mcmc.state import Outcome, State, metropolis
 from chainsweep.settings import Floats
 
 
-class GaussianProposal(Protocol):
-    def evaluate(self, density: Any, state: State, point: Point) -> None: ...
-
+class GaussianProposal(Evaluator, Protocol):
     def spread(self, h: float) -> float: ...
 
     def propose(self, state: State, h: float, z: Floats) -> None:
@@ -37,9 +36,6 @@ def make_proposal(
 @kernel
 class GaussianStep(NamedTuple):
     proposal: GaussianProposal
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        self.proposal.evaluate(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         log_ratio = make_proposal(self.proposal, density, state, h, rng)

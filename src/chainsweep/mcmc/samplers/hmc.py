@@ -9,17 +9,11 @@ from chainsweep.compiler.jit import inline, kernel
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import copy, squared_norm
 from chainsweep.compiler.simd.ziggurat import NORMAL
+from chainsweep.mcmc.adaptation.base import Tuner
+from chainsweep.mcmc.adaptation.step_size import USUAL_TARGET, DivergenceObserver, StepSizeSearch
 from chainsweep.mcmc.protocols import Density, Differentiable
-from chainsweep.mcmc.samplers.base import Preconditionable, Statistic
-from chainsweep.mcmc.state import (
-    Outcome,
-    Point,
-    State,
-    charge_gradient,
-    find_value_and_grad,
-    metropolis,
-    note_nan,
-)
+from chainsweep.mcmc.samplers.base import Preconditionable, Preconditioning, Statistic
+from chainsweep.mcmc.state import Outcome, State, charge_gradient, metropolis, note_nan
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Count, Floats, Number
 
@@ -71,9 +65,6 @@ class HamiltonianStep(NamedTuple):
     fewest: int
     most: int
 
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        find_value_and_grad(density, state, point)
-
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         end, metric, length = state.proposed, state.metric, math.sqrt(h)
         leapfrogs = self.fewest + int(rng.uniform() * (self.most - self.fewest + 1))
@@ -117,3 +108,21 @@ class Hmc(Preconditionable):
 
     def work(self, target: Target) -> float:
         return self.steps * super().work(target) / 2
+
+
+class SelfTuningHmc(Preconditionable):
+    """What NUTS and MALT share."""
+
+    needs = (Differentiable,)
+    keeps_grad = True
+    commutes_with_rotation = True
+    default_step = "auto"
+
+    preconditioned: Preconditioning = "auto"
+    target_acceptance: TargetAcceptance = USUAL_TARGET
+
+    def best_acceptance(self, dimension: int) -> float:
+        return self.target_acceptance
+
+    def step_size_tuner(self, search: StepSizeSearch, burn_in: int) -> Tuner:
+        return Tuner(DivergenceObserver(search, burn_in), search)

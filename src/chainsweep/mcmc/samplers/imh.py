@@ -1,16 +1,24 @@
-"""Independence Metropolis-Hastings: y comes from one fixed law g, whatever x is."""
+"""Samplers whose proposal y comes from one fixed law g, whatever x is.
 
+Independence Metropolis-Hastings gives y the Metropolis test. Accept-reject keeps it with
+probability pi/(M g). A step of that is one proposal, and the chain repeats its last kept draw, so
+its acceptance is 1/M and its ESS counts the waiting.
+"""
+
+import math
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
 from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import absolute_sum, multiply, squared_norm
 from chainsweep.compiler.simd.ziggurat import LAPLACE, NORMAL
-from chainsweep.mcmc.protocols import Density, LassoForm
+from chainsweep.errors import InputError
+from chainsweep.mcmc.protocols import Density, LassoForm, Minorised
 from chainsweep.mcmc.samplers.base import Kernel, Sampler
-from chainsweep.mcmc.state import Outcome, Point, State, find_value, metropolis
+from chainsweep.mcmc.state import Outcome, State, decided, find_value, metropolis
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Positive, as_name
 
@@ -33,9 +41,6 @@ class FixedLaw(NamedTuple):
 @kernel
 class IndependenceStep(NamedTuple):
     proposal: FixedLaw
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        find_value(density, state, point)
 
     def judge(self, density: Density, state: State, threshold: float) -> Outcome:
         find_value(density, state, state.proposed)
@@ -71,3 +76,49 @@ class Imh(Sampler):
 
     def kernel(self, target: Target) -> Kernel:
         return IndependenceStep(self.fixed_law(target))
+
+
+@kernel
+class RejectionStep(NamedTuple):
+    proposal: FixedLaw
+    floor: float  # the least that U exceeds the proposal's potential by
+
+    def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
+        proposed = state.proposed
+        self.proposal.draw_into(proposed.x, rng)
+        find_value(density, state, proposed)
+        excess = -proposed.lp[0] - self.proposal.potential(proposed.x) - self.floor
+        return decided(excess < rng.exponential())
+
+
+class Rejection(Imh):
+    """Accept-reject sampling."""
+
+    name = "rejection"
+    shares = None
+
+    def _gap(self, target: Target) -> float:
+        """How far the proposal's potential can rise above the varying part of the minorant."""
+        if not target.offers(Minorised):
+            return math.inf
+        quadratic, linear, _ = target.viewed_as(Minorised).minorant()
+        law, size = self.fixed_law(target)
+        if law == NORMAL:
+            return 0.0 if np.min(quadratic) * size * size >= 1 - 1e-12 else math.inf
+        excess = 1 / size - linear
+        if excess <= 1e-12 * linear:
+            return 0.0
+        if np.min(quadratic) == 0:
+            return math.inf
+        return float(np.broadcast_to(excess * excess / 2 / quadratic, target.dimension).sum())
+
+    def check(self, target: Target, step: float | None) -> None:
+        if self._gap(target) == math.inf:
+            raise InputError(
+                f"rejection needs a known M with pi <= M g, and this proposal gives none on"
+                f" {target.title}; it needs tails at least as heavy as the target's (raise `scale`)"
+            )
+
+    def kernel(self, target: Target) -> RejectionStep:
+        floor = target.viewed_as(Minorised).minorant().constant - self._gap(target)
+        return RejectionStep(self.fixed_law(target), floor)

@@ -1,35 +1,22 @@
 """The Metropolis-adjusted Langevin algorithm: y = x + (h/2) M grad log π(x) + √h √M z."""
 
 import math
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from chainsweep.compiler.jit import kernel
 from chainsweep.mcmc.protocols import Density, Differentiable
-from chainsweep.mcmc.samplers.base import Preconditionable
+from chainsweep.mcmc.samplers.base import Evaluator, Preconditionable, ValueAndGradient
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
-from chainsweep.mcmc.state import Point, State, find_value_and_grad
+from chainsweep.mcmc.state import Point, State
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
-
-
-class Drift(Protocol):
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        """Fill in the log density, and the `grad` to drift along."""
-
-
-@kernel
-class TargetDrift(NamedTuple):
-    unused: int = 0  # Numba cannot tell empty tuples apart
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        find_value_and_grad(density, state, point)
 
 
 @kernel
 class LangevinProposal(NamedTuple):
     """MALA, EI-MALA and pCN differ only in these two fields."""
 
-    drift: Drift
+    drift: Evaluator
     damping: float  # the variance is h - damping h²: 0 for Euler's scheme, 1/4 for the exact one
 
     def evaluate(self, density: Density, state: State, point: Point) -> None:
@@ -58,4 +45,4 @@ class Mala(Preconditionable):
     shares = "noise"
 
     def kernel(self, target: Target) -> GaussianStep:
-        return GaussianStep(LangevinProposal(TargetDrift(), 0.0))
+        return GaussianStep(LangevinProposal(ValueAndGradient(), 0.0))

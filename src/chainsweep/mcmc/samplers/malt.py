@@ -15,8 +15,7 @@ from chainsweep.compiler.simd.loops import summed
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import add_scaled, copy, squared_norm, zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
-from chainsweep.mcmc.adaptation.base import Adaptation, Tuner
-from chainsweep.mcmc.adaptation.divergences import USUAL_TARGET, tuner_avoiding_divergences
+from chainsweep.mcmc.adaptation.base import Adaptation
 from chainsweep.mcmc.adaptation.path_length import (
     LEAPFROGS,
     PERSISTENCE,
@@ -24,18 +23,17 @@ from chainsweep.mcmc.adaptation.path_length import (
     PathRule,
     new_plan,
 )
-from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
-from chainsweep.mcmc.protocols import Density, Differentiable
-from chainsweep.mcmc.samplers.base import Preconditionable, Preconditioning, StepSize, or_auto
+from chainsweep.mcmc.protocols import Density
+from chainsweep.mcmc.samplers.base import StepSize, or_auto
 from chainsweep.mcmc.samplers.hmc import (
     DIVERGING,
     N_STEPS,
     OVERFLOWING,
-    TargetAcceptance,
+    SelfTuningHmc,
     glide,
     judge_path,
 )
-from chainsweep.mcmc.state import Outcome, Point, State, find_value_and_grad
+from chainsweep.mcmc.state import Outcome, State
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Count, Floats, NonNegative
 
@@ -60,9 +58,6 @@ class LangevinPathStep(NamedTuple):
 
     momentum: Floats
     half_kick: Floats
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        find_value_and_grad(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         end, momentum, half_kick = state.proposed, self.momentum, self.half_kick
@@ -92,18 +87,13 @@ class LangevinPathStep(NamedTuple):
         return Outcome(path.accepted, path.log_ratio, path.diverged, statistics)
 
 
-class Malt(Preconditionable):
+class Malt(SelfTuningHmc):
     """Metropolis-adjusted Langevin trajectories: HMC with friction, which cannot resonate."""
 
     name = "malt"
-    needs = (Differentiable,)
-    keeps_grad = True
-    commutes_with_rotation = True
-    default_step = "auto"
     steps_per_draw = 2
     statistics = (DIVERGING, N_STEPS)
 
-    preconditioned: Preconditioning = "auto"
     steps: Annotated[
         int | Literal["auto"],
         or_auto(Annotated[Count, Field(le=10**6)], "a whole number from 1 to 1,000,000"),
@@ -111,7 +101,6 @@ class Malt(Preconditionable):
     friction: Annotated[float | Literal["auto"], or_auto(NonNegative, "a number from 0 up")] = (
         Field("auto", description="How fast momentum is forgotten. `auto` is 1 over that width.")
     )
-    target_acceptance: TargetAcceptance = USUAL_TARGET
 
     @property
     def rule(self) -> PathRule:
@@ -120,15 +109,9 @@ class Malt(Preconditionable):
             -1.0 if self.friction == "auto" else self.friction,
         )
 
-    def best_acceptance(self, dimension: int) -> float:
-        return self.target_acceptance
-
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
         adaptation = super().adaptation(target, step, burn_in)
         return adaptation.plus(PathLengthTuner(target.dimension, adaptation.search, self.rule))
-
-    def step_size_tuner(self, search: StepSizeSearch, burn_in: int) -> Tuner:
-        return tuner_avoiding_divergences(search, burn_in)
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         state = super().init(target, density, x, h, key)

@@ -19,11 +19,11 @@ from chainsweep.compiler.simd.vectors import aligned, copy, multiply, zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
 from chainsweep.mcmc.adaptation.base import Adaptation
-from chainsweep.mcmc.adaptation.decoherence import DecoherenceTuner
+from chainsweep.mcmc.adaptation.path_length import DecoherenceTuner
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.base import Preconditioning, StepSize, or_auto
 from chainsweep.mcmc.samplers.unadjusted import Unadjusted, unadjusted_outcome
-from chainsweep.mcmc.state import Outcome, Point, State, find_value_and_grad
+from chainsweep.mcmc.state import Outcome, State, find_value_and_grad
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Positive
 
@@ -57,9 +57,6 @@ class IsokineticStep(NamedTuple):
 
     velocity: Floats
     force: Floats
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        find_value_and_grad(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         end, kept, d = state.proposed, state.memory.velocity, len(self.velocity)

@@ -19,22 +19,12 @@ from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import add_scaled, copy, squared_norm, zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
-from chainsweep.mcmc.adaptation.base import Adaptation, Tuner
-from chainsweep.mcmc.adaptation.divergences import USUAL_TARGET, tuner_avoiding_divergences
-from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
+from chainsweep.mcmc.adaptation.base import Adaptation
 from chainsweep.mcmc.adaptation.tree_depth import TreeDepthTuner
-from chainsweep.mcmc.protocols import Density, Differentiable
-from chainsweep.mcmc.samplers.base import Preconditionable, Preconditioning, Statistic, StepSize
-from chainsweep.mcmc.samplers.hmc import DIVERGENCE, DIVERGING, N_STEPS, TargetAcceptance
-from chainsweep.mcmc.state import (
-    DENSITY_CALLS,
-    GRADIENT_CALLS,
-    Outcome,
-    Point,
-    State,
-    find_value_and_grad,
-    note_nan_at,
-)
+from chainsweep.mcmc.protocols import Density
+from chainsweep.mcmc.samplers.base import Statistic, StepSize
+from chainsweep.mcmc.samplers.hmc import DIVERGENCE, DIVERGING, N_STEPS, SelfTuningHmc
+from chainsweep.mcmc.state import DENSITY_CALLS, GRADIENT_CALLS, Outcome, State, note_nan_at
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Count, Floats
 
@@ -121,9 +111,6 @@ class NoUTurnStep(NamedTuple):
     momenta: Floats  # at the two ends, then summed over the path
     ahead: Floats  # the momenta half a leapfrog beyond the two ends
 
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        find_value_and_grad(density, state, point)
-
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         chosen, tree, momenta, length = state.proposed, self.tree, self.momenta, math.sqrt(h)
         kinetic = self.begin_path(state, length, rng)
@@ -131,7 +118,8 @@ class NoUTurnStep(NamedTuple):
         weight, acceptance, candidate_lp = 1.0, 0.0, 0.0  # a weight is exp(unit - energy)
         depth, leapfrogs, moved, diverged, stopped = 0, 0, False, False, False
 
-        while depth < min(state.memory.max_depth[0], tree.levels) and not stopped:
+        max_depth = min(state.memory.max_depth[0], tree.levels)
+        while depth < max_depth and not stopped:
             side = int(rng.uniform() < 0.5)
             x, grad, stride = self.points[side], self.grads[side], length if side else -length
             new_weight, opened, closed = 0.0, 0, 0
@@ -231,14 +219,10 @@ def _trailing_ones(number: int) -> int:
     return count
 
 
-class Nuts(Preconditionable):
+class Nuts(SelfTuningHmc):
     """The No-U-Turn sampler: Hamiltonian Monte Carlo that chooses the length of each path."""
 
     name = "nuts"
-    needs = (Differentiable,)
-    keeps_grad = True
-    commutes_with_rotation = True
-    default_step = "auto"
     steps_per_draw = 1
     statistics = (
         DIVERGING,
@@ -248,21 +232,13 @@ class Nuts(Preconditionable):
         ACCEPTANCE_RATE,
     )
 
-    preconditioned: Preconditioning = "auto"
-    target_acceptance: TargetAcceptance = USUAL_TARGET
     max_depth: Count = Field(10, le=20, description="A path doubles at most this many times.")
-
-    def best_acceptance(self, dimension: int) -> float:
-        return self.target_acceptance
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
         adaptation = super().adaptation(target, step, burn_in)
         if not self.learns_metric:
             return adaptation
         return adaptation.plus(TreeDepthTuner(burn_in, self.max_depth))
-
-    def step_size_tuner(self, search: StepSizeSearch, burn_in: int) -> Tuner:
-        return tuner_avoiding_divergences(search, burn_in)
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         state = super().init(target, density, x, h, key)

@@ -40,7 +40,7 @@ from chainsweep.mcmc.samplers.mala import Mala
 from chainsweep.mcmc.samplers.malt import Malt
 from chainsweep.mcmc.samplers.nuts import ACCEPTANCE_RATE, ENERGY, Nuts
 from chainsweep.mcmc.samplers.pcn import Pcn
-from chainsweep.mcmc.samplers.proximal_mala import ProximalMala
+from chainsweep.mcmc.samplers.proximal import ProximalMala
 from chainsweep.mcmc.samplers.rwm import Rwm
 from chainsweep.mcmc.state import NANS, Outcome, Point, State, as_tuple, move, write_statistics
 from chainsweep.mcmc.targets.base import Target
@@ -78,9 +78,6 @@ class TemperingStep(NamedTuple):
     round_trip: Floats
     swap_rates: Floats
     reported: tuple[float, ...]  # as long as `report`
-
-    def evaluate(self, density: Density, state: State, point: Point) -> None:
-        self.cold.evaluate(density, state, point)
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         ladder, nans = state.ladder, state.counts[NANS]

@@ -1,10 +1,15 @@
-"""What the samplers with no Metropolis test share. They measure their energy error instead."""
+"""ULA, which always takes MALA's proposal, and what all samplers with no Metropolis test share.
+
+They are biased at every h, and measure their energy error instead.
+"""
 
 import math
+from typing import NamedTuple
 
 from pydantic import Field
 
-from chainsweep.compiler.jit import inline
+from chainsweep.compiler.jit import inline, kernel
+from chainsweep.compiler.simd.random import Random
 from chainsweep.mcmc.adaptation.base import Tuner
 from chainsweep.mcmc.adaptation.energy_error import (
     LATE_C,
@@ -12,10 +17,13 @@ from chainsweep.mcmc.adaptation.energy_error import (
     pseudo_acceptance_rate,
 )
 from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
-from chainsweep.mcmc.protocols import Differentiable
-from chainsweep.mcmc.samplers.base import Preconditionable, Statistic
+from chainsweep.mcmc.protocols import Density, Differentiable
+from chainsweep.mcmc.samplers.base import Preconditionable, Statistic, ValueAndGradient
+from chainsweep.mcmc.samplers.gaussian_proposal import GaussianProposal, make_proposal
 from chainsweep.mcmc.samplers.hmc import DIVERGENCE, DIVERGING
+from chainsweep.mcmc.samplers.mala import LangevinProposal
 from chainsweep.mcmc.state import Outcome, State, note_nan
+from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Positive
 
 # With no test to limit it, a stable chain's energy error grows with the dimension. So this much
@@ -71,3 +79,23 @@ class Unadjusted(Preconditionable):
 
     def step_size_tuner(self, search: StepSizeSearch, burn_in: int) -> Tuner:
         return energy_error_tuner(search, self.target_energy_variance, burn_in)
+
+
+@kernel
+class UntestedStep(NamedTuple):
+    proposal: GaussianProposal
+
+    def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
+        log_ratio = make_proposal(self.proposal, density, state, h, rng)
+        # The proposal is one leapfrog, whose energy error is minus MALA's log ratio.
+        fall = state.current.lp[0] - state.proposed.lp[0]
+        return unadjusted_outcome(state, fall - log_ratio)
+
+
+class Ula(Unadjusted):
+    """The unadjusted Langevin algorithm. Biased."""
+
+    name = "ula"
+
+    def kernel(self, target: Target) -> UntestedStep:
+        return UntestedStep(LangevinProposal(ValueAndGradient(), 0.0))

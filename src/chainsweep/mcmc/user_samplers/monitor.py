@@ -29,11 +29,7 @@ from chainsweep.usercode.calling.faults import MisuseError, NumericalError
 from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.calling.marshalling import read_only
 from chainsweep.usercode.compiling.comparison import compared, fractional
-from chainsweep.usercode.compiling.fallback import (
-    TRACER,
-    Fallback,
-    compile_with_fallback,
-)
+from chainsweep.usercode.compiling.fallback import TRACER, Fallback, compile_with_fallback
 from chainsweep.usercode.inspection.libraries import is_library
 from chainsweep.usercode.monitor import TAKEN_NAMES
 

@@ -13,17 +13,20 @@ from chainsweep.compiler.simd.random import generator
 from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.errors import ChainError, InputError
 from chainsweep.mcmc.adaptation.base import Adaptation
-from chainsweep.mcmc.adaptation.metric import highest_rank
 from chainsweep.mcmc.chain.start import starting_point
 from chainsweep.mcmc.protocols import Density
-from chainsweep.mcmc.samplers.base import Sampler, Statistic, StepSize
+from chainsweep.mcmc.samplers.base import Preconditionable, Sampler, Statistic, StepSize
 from chainsweep.mcmc.state import State
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.user_samplers.monitor import CompiledMonitor, compile_monitor, monitored_kernel
 from chainsweep.mcmc.user_samplers.outside import OutsideSampler
 from chainsweep.mcmc.user_samplers.part import STEPWISE, SamplerCode, SamplerPart
-from chainsweep.mcmc.user_samplers.start import first_state, start_afresh
-from chainsweep.mcmc.user_samplers.steps import ProposeStep, TransitionStep
+from chainsweep.mcmc.user_samplers.steps import (
+    ProposeStep,
+    TransitionStep,
+    first_state,
+    start_afresh,
+)
 from chainsweep.mcmc.user_samplers.trial import (
     TrialStep,
     check_contract,
@@ -56,7 +59,7 @@ CONTRACT = Contract(
 )
 
 
-class UserSampler(SamplerPart):
+class UserSampler(SamplerPart, Preconditionable):
     version = 2
 
     move: str = Field(exclude=True)  # `propose` or `transition`
@@ -70,13 +73,6 @@ class UserSampler(SamplerPart):
     def identity(self) -> dict[str, Any]:
         learnt = {"preconditioned": self.preconditioned} if self.preconditioned else {}
         return {"arguments": self.user.settings, **learnt}
-
-    @property
-    def learns_metric(self) -> bool:
-        return bool(self.preconditioned)
-
-    def learnt_rank(self, dimension: int) -> int:
-        return highest_rank(dimension) if self.preconditioned == "auto" else 0
 
     def best_acceptance(self, dimension: int) -> float | None:
         return self.target_acceptance

@@ -1,4 +1,4 @@
-"""The kernels of a user's sampler, and the `target` object that its functions are given."""
+"""A user's sampler in the loop: its first state, its kernels, and the `target` that it is given."""
 
 import math
 from functools import partial
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import INLINED, inline, kernel
 from chainsweep.compiler.simd.loops import summed
-from chainsweep.compiler.simd.random import Random
-from chainsweep.compiler.simd.vectors import copy
+from chainsweep.compiler.simd.random import Random, seed_sequence
+from chainsweep.compiler.simd.vectors import copy, zeros
+from chainsweep.mcmc.metric import Diagonal
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.state import (
     DENSITY_CALLS,
@@ -22,10 +23,14 @@ from chainsweep.mcmc.state import (
     State,
     decided,
     metropolis,
+    new_state,
     note_nan,
 )
 from chainsweep.settings import Floats
-from chainsweep.usercode.calling.marshalling import COUNTED, as_vector
+from chainsweep.usercode.calling.faults import MisuseError
+from chainsweep.usercode.calling.marshalling import COUNTED, as_vector, read_only
+from chainsweep.usercode.calling.normals import SamplerGenerator
+from chainsweep.usercode.loading.code import UserCode
 
 # A point is charged once, when the sampler first asks about it. Its density may be known before
 # that, since the trace needs it, and such a call is not the sampler's.
@@ -178,3 +183,37 @@ class TransitionStep(NamedTuple):
         if accepted:
             flags[CURRENT_CHARGED] = flags[PROPOSED_CHARGED]
         return decided(accepted)
+
+
+def first_state(
+    user: UserCode, keeps_grad: bool, density: Density, x: Floats, h: float, key: Any
+) -> State:
+    rng = SamplerGenerator(np.random.PCG64(seed_sequence(key)))
+    memory = UserMemory(rng, flags=np.arange(4) == CURRENT_CHARGED, own=())
+    state = new_state(x, Diagonal(), keeps_grad)._replace(memory=memory)
+    evaluate_start(density, state.current)
+    return state._replace(memory=memory._replace(own=_call_init(user, density, state, h)))
+
+
+def start_afresh(user: UserCode, density: Density, state: State, h: float) -> None:
+    """Overwrite the user's arrays with what `init` gives at the current point."""
+    for old, new in zip(state.memory.own, _call_init(user, density, state, h), strict=True):
+        old[...] = new
+
+
+def _call_init(user: UserCode, density: Density, state: State, h: float) -> tuple[np.ndarray, ...]:
+    if "init" not in user.functions():
+        return ()
+    x = state.current.x
+    init = user.function("init", len(x))
+    own = init(read_only(x), h, TargetView(density, state, zeros(len(x))), state.memory.rng)
+    if not isinstance(own, tuple) or not all(map(_holds_numbers, own)):
+        raise MisuseError(
+            f"{init.title} must give a tuple of arrays, such as (momentum, np.zeros(1)),"
+            f" not {own!r:.60}"
+        )
+    return tuple(np.array(part, order="C") for part in own)
+
+
+def _holds_numbers(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"

@@ -15,8 +15,7 @@ from chainsweep.errors import ChainError, InputError
 from chainsweep.mcmc.samplers.base import Statistic
 from chainsweep.mcmc.state import State
 from chainsweep.mcmc.user_samplers.monitor import monitored_statistics
-from chainsweep.mcmc.user_samplers.start import first_state
-from chainsweep.mcmc.user_samplers.steps import TargetView
+from chainsweep.mcmc.user_samplers.steps import TargetView, first_state
 from chainsweep.models.density import TrialDensity
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.crashes import naming_crashes
