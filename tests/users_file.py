@@ -67,7 +67,7 @@ def traced_density(file, keys=None):
 
 def python_log_density(target, x):
     """As plain Python gives it, with NaN for an exception."""
-    return np.nan if (lp := target.model.trials.answer("log_density", x)) is None else lp[0]
+    return np.nan if (lp := target.model.answer("log_density", x)) is None else lp[0]
 
 
 def slopes(function, x, direction, step=1e-3):

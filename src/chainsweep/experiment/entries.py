@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import os
+import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from importlib import import_module
@@ -110,15 +111,13 @@ def _one_thread() -> AbstractContextManager[Any]:
 
     Those data name the runs, and so must not change with the number of cores.
     """
-    return _thread_pools().limit(limits=1)
+    return _thread_pools(len(sys.modules)).limit(limits=1)
 
 
-@functools.cache
-def _thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401, so that its own BLAS is found too
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
+@functools.lru_cache(1)
+def _thread_pools(modules: int) -> Any:
+    """Finding them is slow, so it is done again only after an import, which may load a BLAS."""
+    return import_module("threadpoolctl").ThreadpoolController()
 
 
 def _default_label(kind: Any) -> str:

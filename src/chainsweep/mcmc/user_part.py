@@ -41,10 +41,6 @@ class UserPart(Part):
     def title(self) -> str:
         return self.user.title
 
-    @property
-    def compiled_by(self) -> str:
-        raise NotImplementedError
-
     def verify(self) -> None:
         """Raise a ChainError if this process sees other data than those that named its runs."""
         if self.user:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -50,7 +51,7 @@ class Model(ABC):
     written_gradient = ""  # the name of the function, if the user wrote one
     user: "UserCode | None" = None  # any Python code behind it, whose files an export needs
 
-    @property
+    @cached_property
     def monitored(self) -> dict[str, tuple[int, ...]]:
         """The shapes of what is recorded with each draw, beside x or the `parameters`."""
         own = self.parameters.by_name if self.parameters else ["x"]
@@ -113,13 +114,10 @@ class Model(ABC):
         """A hash of its source, which a fallback leaves as it is."""
         return self.identity
 
-    def compare(
-        self, points: Iterable[Floats], is_typical: bool = False, states: Floats | None = None
-    ) -> Fallback | None:
+    def compare(self, points: Iterable[Floats], states: Floats | None = None) -> Fallback | None:
         """Return the first mismatch at some points, if there is one.
 
-        Far out, a mismatch may not matter. It does if the points are known to be typical, or if it
-        recurs among the `states` of a finished chain.
+        Far out, a mismatch may matter only if it recurs among the `states` of a finished chain.
         """
         return None
 

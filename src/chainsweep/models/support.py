@@ -1,6 +1,7 @@
 """Finding points at which a density is positive, when nothing says where its support lies."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,10 @@ HALVINGS = 40  # beyond which two starts would be all but equal
 MIXED_GUESSES, MOST_ENTRIES = 20_000, 1_000_000
 
 
-def spaced(length: int, count: int) -> np.ndarray:
-    """At most `count` evenly spaced indices, with the first and the last."""
-    return np.unique(np.linspace(0, length - 1, count).round().astype(int))
+def spaced(items: Any, count: int) -> Any:
+    """At most `count` of a list's or an array's items, evenly spaced, with the first and last."""
+    places = np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))
+    return items[places] if isinstance(items, np.ndarray) else [items[at] for at in places]
 
 
 def guesses(dimension: int, rng: Random) -> Iterator[Floats]:

@@ -20,7 +20,7 @@ from chainsweep.sweep.pilots import families, pilot_rungs
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.vetting import vet
 from chainsweep.sweep.workers import Display, Workers
-from chainsweep.usercode.compiling.fallback import Fallback
+from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
 
 # A run found damaged or missing at the end of one round is made again in the next. These are the
 # pauses before each. Across machines, NFS may go on saying for a minute that a new file is absent.
@@ -67,15 +67,19 @@ def run_sweep(
 
 
 def _vet(plan: Plan, pool: AnyPool, display: Display) -> None:
-    grid, timeout = plan.experiment.grid, plan.experiment.timeout
-    while (found := vet(grid, plan.results, display, pool, timeout)).fallbacks:
-        _fall_back(plan, found.fallbacks, display)
+    grid = plan.experiment.grid
+    try:
+        found = vet(grid, plan.results, display, pool, plan.experiment.timeout)
+    except FallbackError as error:
+        _fall_back(plan, [error.fallback], display)
         if "target" not in grid.axes:  # in a list of targets, the others are still worth sampling
             for setup, place in zip(grid.setups, grid.places, strict=True):
                 with within(describe_setup(place)):
                     setup.sampler.check(setup.target, None)  # the gradient may be gone
-    for facts, checks in zip(plan.manifest["setups"], found.facts, strict=True):
-        facts |= checks
+        _vet(plan, pool, display)
+    else:
+        for facts, checks in zip(plan.manifest["setups"], found, strict=True):
+            facts |= checks
 
 
 def _fall_back(plan: Plan, fallbacks: list[Fallback], display: Display) -> None:

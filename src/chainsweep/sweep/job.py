@@ -15,7 +15,6 @@ from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.runner import RecordingRunner, Runner
 from chainsweep.mcmc.chain.trace import Trace, empty_trace
 from chainsweep.mcmc.checks.agreement import (
-    check_integers,
     compare_at_start,
     compare_at_states,
     users_parts,
@@ -88,24 +87,17 @@ def _make_run(run: Run, work: Work, checkpoints: Checkpoints) -> None:
     _advance_to_end(runners, draws, checkpoints, take_over(chain, shorter))
     kept = ending(chain, results, is_wanted=work.grid.extend > 0)
     if users_parts(setup):
-        _check_finished(chain, checkpoints)
+        try:
+            with reporting_progress(beat):
+                compare_at_states(setup, chain.states(), chain.step_size, float(chain.seconds))
+        except ChainError:
+            checkpoints.discard()  # they may come from other data
+            raise
     measures = {name: value for runner in runners for name, value in runner.measures().items()}
     extras = {path: values for runner in runners for path, values in runner.extras().items()}
     cpus = {cpu_model(), *(shorter.cpu.split(" + ") if shorter else ())}
     made = {"measures": measures, "versions": versions(), "cpu": " + ".join(sorted(cpus))}
     store_run(run, results, draws, extras | chain.warmup() | kept, made)
-
-
-def _check_finished(chain: RecordingRunner, checkpoints: Checkpoints) -> None:
-    """Refuse a chain if its user's data have changed, or if compiled code differs from Python."""
-    try:
-        verify(chain.setup)
-        with reporting_progress(beat):
-            compare_at_states(chain.setup, chain.states(), chain.step_size, float(chain.seconds))
-        check_integers(chain.setup, chain.states())
-    except ChainError:
-        checkpoints.discard()  # they may come from other data
-        raise
 
 
 def layout_of(chain: RecordingRunner) -> Layout:

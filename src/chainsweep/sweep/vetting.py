@@ -3,24 +3,19 @@
 What is checked before and after each run is in `mcmc.checks.agreement`.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from chainsweep.errors import ChainError, InputError
+from chainsweep.errors import InputError
 from chainsweep.experiment.grid import Grid
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.whole import WholeSampler
-from chainsweep.mcmc.checks.agreement import compare_at_start, verify
+from chainsweep.mcmc.checks.agreement import compare_model, verify
 from chainsweep.mcmc.checks.finding import CHECKS_VERSION, Finding
-from chainsweep.mcmc.checks.suite import (
-    examine_sampler,
-    examine_target,
-    spread_over,
-)
-from chainsweep.mcmc.protocols import KnownMode
+from chainsweep.mcmc.checks.suite import examine_sampler, examine_target
 from chainsweep.mcmc.samplers.base import StepSize
-from chainsweep.mcmc.user_part import UserPart
+from chainsweep.models.support import spaced
 from chainsweep.settings import digest
 from chainsweep.store.cache import CacheKey, Kind, cached, read_cached
 from chainsweep.store.results import Results
@@ -30,11 +25,10 @@ from chainsweep.sweep.job import Work
 from chainsweep.sweep.plan import CHECK_FACTS
 from chainsweep.sweep.problems import problem_key, solve
 from chainsweep.sweep.workers import Display
-from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.progress import reporting_progress
 from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
 
-MOST_PROBLEMS, MOST_PROBLEMS_A_SAMPLER, MOST_STARTS = 6, 3, 8
+MOST_PROBLEMS, MOST_PROBLEMS_A_SAMPLER = 6, 3
 TARGET_SECONDS, INVARIANCE_SECONDS = 2.0, 4.0  # what a check's calls may be charged
 SILENT_SECONDS = 120.0  # in one call of the user's code, which is then taken to have hung
 
@@ -42,36 +36,37 @@ SILENT_SECONDS = 120.0  # in one call of the user's code, which is then taken to
 class Check(NamedTuple):
     """One examination of a setup's target, or of its sampler."""
 
-    kind: Literal["gradient", "compiled code", "invariance", "seeding"]
+    kind: Literal["gradient", "invariance", "seeding"]
     setup: int
     key: CacheKey  # of its verdict
     subject: str
 
 
-class Verdicts(NamedTuple):
-    facts: list[dict[str, str]]  # for each setup, the text of each of `CHECK_FACTS`, or ""
-    fallbacks: list[Fallback]  # if there are any, the code must be vetted again after them
-
-
 def vet(
     grid: Grid, results: Results, display: Display, pool: AnyPool, timeout: float | None = None
-) -> Verdicts:
-    """Check users' code, and refuse a wrong gradient. The pool is used only for a new verdict."""
+) -> list[dict[str, str]]:
+    """Check users' code. Return, for each setup, the text of each of `CHECK_FACTS`, or "".
+
+    A wrong gradient is an InputError, and compiled code that differs from its source is a
+    FallbackError. The pool is used only for a new verdict.
+    """
     facts, notify = [dict.fromkeys(CHECK_FACTS, "") for _ in grid.setups], display.notify
-    with if_compiling(notify, "compiling the code that tries the target at its starts"):
-        if fallbacks := list(_try_starts(grid, results)):
-            return Verdicts(facts, fallbacks)
-        targets = list(_target_checks(grid))
+    targets = []
+    for number in targets_to_check(grid):
+        setup = grid.setups[number]
+        with if_compiling(notify, f"compiling {setup.target.title}"):
+            compare_model(setup, [])
+        if (model := setup.target.model) and model.written_gradient and not model.discrete:
+            start = setup.settings["start"]
+            targets.append(_check("gradient", grid, number, model.title, [start]))
     samplers = [
         (numbers, {_sampler_check(grid, n): family for n, family in chosen.items()})
-        for numbers in _setups_of_users_samplers(grid)
+        for numbers in setups_by_sampler(grid).values()
         if (chosen := _problems_to_vet(grid, numbers))
     ]
     checks = [*targets, *(check for _, families in samplers for check in families)]
     pool = pool.with_timeout(max(timeout or 0, SILENT_SECONDS))
     findings = _findings(checks, Work(grid, results), display, pool)
-    if fallbacks := [findings[at] for at in checks if isinstance(findings[at], Fallback)]:
-        return Verdicts(facts, fallbacks)
 
     for numbers, families in samplers:
         title = grid.setups[numbers[0]].sampler.title
@@ -89,7 +84,7 @@ def vet(
         for own, setup in zip(facts, grid.setups, strict=True):
             if skipped and setup.target is grid.setups[check.setup].target:
                 own["skipped_check"] = f"{skipped} {own['skipped_check']}".strip()
-    return Verdicts(facts, [])
+    return facts
 
 
 def _facts(check: Check, finding: Finding, title: str) -> dict[str, str]:
@@ -106,19 +101,20 @@ def _facts(check: Check, finding: Finding, title: str) -> dict[str, str]:
     return facts
 
 
-def _setups_of_users_samplers(grid: Grid) -> list[list[int]]:
-    by_label: dict[str, list[int]] = {}
-    for number, (setup, place) in enumerate(zip(grid.setups, grid.places, strict=True)):
-        if isinstance(setup.sampler, UserPart):
-            by_label.setdefault(place["sampler"], []).append(number)
-    return list(by_label.values())
-
-
 def _problems_to_vet(grid: Grid, numbers: list[int]) -> dict[int, list[int]]:
-    """One problem shows whether an outside sampler is seeded."""
-    if isinstance(sampler := grid.setups[numbers[0]].sampler, WholeSampler):
+    """Of one sampler's setups. One problem shows whether an outside sampler is seeded."""
+    if (sampler := grid.setups[numbers[0]].sampler).is_built_in:
+        return {}
+    if isinstance(sampler, WholeSampler):
         return {numbers[0]: numbers}
     return {} if sampler.biased else problems_to_check(grid, numbers)
+
+
+def setups_by_sampler(grid: Grid) -> dict[str, list[int]]:
+    by_label = defaultdict(list)
+    for number, place in enumerate(grid.places):
+        by_label[place["sampler"]].append(number)
+    return by_label
 
 
 def setups_of(grid: Grid, label: str) -> list[int]:
@@ -146,7 +142,7 @@ def targets_to_check(grid: Grid) -> list[int]:
     problems: dict[str | None, dict[int, int]] = {}
     for number, (setup, place) in enumerate(zip(grid.setups, grid.places, strict=True)):
         problems.setdefault(place.get("target"), {}).setdefault(id(setup.target), number)
-    return [n for own in problems.values() for n in spread_over([*own.values()], MOST_PROBLEMS)]
+    return [n for own in problems.values() for n in spaced([*own.values()], MOST_PROBLEMS)]
 
 
 def problems_to_check(grid: Grid, numbers: list[int]) -> dict[int, list[int]]:
@@ -161,7 +157,7 @@ def problems_to_check(grid: Grid, numbers: list[int]) -> dict[int, list[int]]:
     def dimension(number: int) -> tuple[bool, int]:
         return (d := grid.places[number]["dimension"]) < 2, d
 
-    chosen = spread_over(list(families.values()), MOST_PROBLEMS_A_SAMPLER)
+    chosen = spaced(list(families.values()), MOST_PROBLEMS_A_SAMPLER)
     return {min(family, key=dimension): family for family in chosen}
 
 
@@ -173,39 +169,16 @@ def _check(kind: Any, grid: Grid, setup: int, title: str, key: list[Any]) -> Che
     return Check(kind, setup, CacheKey(Kind.CHECK, name, CHECKS_VERSION), subject)
 
 
-def _try_starts(grid: Grid, results: Results) -> Iterator[Fallback]:
-    """Make trial calls at the real starts in this process, so that a crash there is named."""
-    for number in targets_to_check(grid):
-        run, target = first_run(grid, number), grid.setups[number].target
-        # The search for a mode might not end, so it is left to a worker.
-        if target.model and not target.offers(KnownMode):
-            with suppress(ChainError), naming_crashes(target.title):  # the runs will say why
-                try:
-                    solve(target, results)
-                    for seed in grid.axes["seed"][:MOST_STARTS]:
-                        compare_at_start(run._replace(seed=seed))
-                except FallbackError as error:
-                    yield error.fallback
-
-
-def _target_checks(grid: Grid) -> Iterator[Check]:
-    for number in targets_to_check(grid):
-        setup = grid.setups[number]
-        if not (model := setup.target.model) or model.discrete:
-            continue
-        if model.written_gradient or not model.obstacle_to_compiling():
-            kind = "gradient" if model.written_gradient else "compiled code"
-            yield _check(kind, grid, number, model.title, [setup.settings["start"]])
-
-
 def _sampler_check(grid: Grid, number: int) -> Check:
     sampler, label = grid.setups[number].sampler, grid.places[number]["sampler"]
     kind = "seeding" if isinstance(sampler, WholeSampler) else "invariance"
     return _check(kind, grid, number, label, [sampler.settings, sampler.code])
 
 
-def _findings(checks: list[Check], work: Work, display: Display, pool: AnyPool) -> dict[Check, Any]:
-    """A Finding or a Fallback for each. Workers make new checks, since users' code may hang."""
+def _findings(
+    checks: list[Check], work: Work, display: Display, pool: AnyPool
+) -> dict[Check, Finding]:
+    """Workers make the checks that have no verdict yet, since users' code may hang."""
     stored = {check: read_cached(work.results, check.key) for check in checks}
     findings: dict[Check, Any] = {check: _as_finding(at) for check, at in stored.items() if at}
     if new := [check for check in checks if check not in findings]:
@@ -226,6 +199,8 @@ def _findings(checks: list[Check], work: Work, display: Display, pool: AnyPool) 
                 facts = _facts(new[index], found, "")
                 if text := facts["skipped_check"] or facts["passed_check"]:
                     display.notify(text)
+    if fallbacks := [findings[check] for check in new if isinstance(findings[check], Fallback)]:
+        raise FallbackError(fallbacks[0])
     return findings
 
 
@@ -240,10 +215,10 @@ def _examine(work: Work, check: Check) -> Finding | Fallback:
     try:
         solve(run.setup.target, results)
         with reporting_progress(beat):
-            if check.kind in ("invariance", "seeding"):
-                finding = examine_sampler(run, steps_of(grid, check.setup), INVARIANCE_SECONDS)
+            if check.kind == "gradient":
+                finding = examine_target(run, TARGET_SECONDS)
             else:
-                finding = examine_target(run, TARGET_SECONDS, check.kind == "gradient")
+                finding = examine_sampler(run, steps_of(grid, check.setup), INVARIANCE_SECONDS)
     except FallbackError as error:
         return error.fallback
     if finding.verdict == "skipped":  # which is no verdict, so the next sweep tries again

@@ -63,7 +63,7 @@ def test_a_mismatch_names_the_point_the_values_and_the_line(write, monkeypatch, 
         def start(rng): return {"dose": 2.0}
     """
     target = user_target(Path(write("t.py", source)), {"offset": offset}, None)
-    target = target.after(target.model.compare([np.log([2.0])], is_typical=True))
+    target = target.after(target.model.compare([]))
     _, point, python, compiled, line = parts_of(target.notice())
     assert float(python) - offset == pytest.approx(np.tanh(float(point)), abs=1e-5)
     assert float(compiled) - offset == pytest.approx(1.001 * np.tanh(float(point)), abs=1e-5)

@@ -88,7 +88,7 @@ def test_swept_keys_do_not_share_a_model_object(write):
     """
     keys = {"target": {"name": write("t.py", source), "scale": [1, 2]}, "dimension": 2}
     setups = build_grid(keys | {"samplers": "rwm", "h": 1}, Path()).setups
-    assert [at.target.model.trials.answer("log_density", np.zeros(2)) for at in setups] == [1, 2]
+    assert [at.target.model.answer("log_density", np.zeros(2)) for at in setups] == [1, 2]
 
 
 def test_a_matrix_of_one_entry_or_one_column_is_taken_compiled(write):
@@ -123,7 +123,7 @@ def test_the_reason_for_not_compiling_has_a_cause_and_a_line(write):
 )
 def test_a_numerical_exception_is_a_nan_with_an_explanation(write, expression, explanation):
     target = load(write, f"import math\ndef log_density(x): return {expression}")
-    assert np.isnan(target.model.trials.answer("log_density", np.ones(2))).all()
+    assert np.isnan(target.model.answer("log_density", np.ones(2))).all()
     assert target.explain_nan(np.ones(2)).startswith(explanation)
     assert target.explain_nan(np.ones(2)).endswith("(t.py, line 3)")
 

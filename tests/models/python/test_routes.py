@@ -65,7 +65,7 @@ def test_numba_is_given_each_constraint_in_its_shape(write):
     model = load(write, source, dimension=None)
     x = np.random.default_rng(0).normal(size=model.dimension)
     assert model.compiled_by == "numba"
-    assert model.density().log_density(x) == pytest.approx(model.trials.answer("log_density", x)[0])
+    assert model.density().log_density(x) == pytest.approx(model.answer("log_density", x)[0])
 
 
 def test_a_value_with_its_gradient_takes_one_call(write, capsys):

@@ -89,14 +89,13 @@ def compare_at_states(setup: Setup, states: Floats, h: float, seconds: float) ->
     A chain keeps out of a region that compiled code makes too unlikely, so its own states alone
     would not show that. The model is therefore also compared beyond them.
     """
-    if not users_parts(setup):
-        return
+    verify(setup)
     centre, spread = states.mean(axis=0), (states - states[0]).std(axis=0)
-    columns = states[:, spaced(states.shape[1], OUTERMOST_AXES)]
+    columns = spaced(states.T, OUTERMOST_AXES).T
     outermost = states[np.union1d(columns.argmin(axis=0), columns.argmax(axis=0))]
 
     def points(go_beyond: bool) -> Iterator[Floats]:
-        yield from states[spaced(len(states), ALWAYS)]
+        yield from spaced(states, ALWAYS)
         deadline = cpu_seconds() + max(LEAST_SECONDS, SHARE * seconds)
         for x in outermost:
             yield from [x, centre + BEYOND * (x - centre)] if go_beyond else [x]
@@ -105,22 +104,17 @@ def compare_at_states(setup: Setup, states: Floats, h: float, seconds: float) ->
 
     compare_model(setup, points(not setup.target.discrete), states=states)
     _compare_sampler(setup, points(False), h, np.where(spread > 0, spread, _step_length(h)))
-
-
-def check_integers(setup: Setup, states: Floats) -> None:
-    """A chain's states may take branches that trial calls did not. One chain a process will do."""
+    # Its states may take branches that trial calls did not. One chain in each process will do.
     for part in users_parts(setup):
         if part.source_hash not in _sound_integers:
-            part.check_integers(states[spaced(len(states), INTEGER_STATES)])
+            part.check_integers(spaced(states, INTEGER_STATES))
             _sound_integers.add(part.source_hash)
 
 
-def compare_model(
-    setup: Setup, points: Iterable[Floats], is_typical: bool = False, states: Floats | None = None
-) -> None:
+def compare_model(setup: Setup, points: Iterable[Floats], states: Floats | None = None) -> None:
     """See `Model.compare`."""
     model = setup.target.model
-    if model and (fallback := model.compare(points, is_typical, states)):
+    if model and (fallback := model.compare(points, states)):
         raise FallbackError(fallback._replace(owner=model.source_hash))
 
 

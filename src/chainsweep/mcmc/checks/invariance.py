@@ -23,7 +23,6 @@ from chainsweep.mcmc.chain.run import LONGEST_CHAIN, SHORTEST_TUNING, Run, Setup
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.chain.trace import empty_trace
 from chainsweep.mcmc.checks.agreement import users_parts
-from chainsweep.mcmc.checks.discrete import LARGEST_DIMENSION, resampling, takes_separate_values
 from chainsweep.mcmc.checks.effort import (
     PYTHON_SECONDS,
     SLACK,
@@ -32,7 +31,14 @@ from chainsweep.mcmc.checks.effort import (
 )
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.ranks import Bounds, RankTest
-from chainsweep.mcmc.checks.valid_moves import RandomWalk, Redrawing, ValidMove, is_looked_at
+from chainsweep.mcmc.checks.valid_moves import (
+    RandomWalk,
+    Redrawing,
+    ValidMove,
+    is_looked_at,
+    resampling,
+    takes_separate_values,
+)
 from chainsweep.mcmc.checks.walk import Walk
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.state import restart_from
@@ -42,7 +48,7 @@ from chainsweep.usercode.calling.progress import progress
 
 CHAINS, FEW_CHAINS, ROUNDS, COORDINATES = 128, 32, 3, 12
 SHORTEST_TURN, LONGEST_TURN, STRETCH = 8, 1024, 16
-MOST_DIMENSIONS = 100_000
+MOST_DIMENSIONS, MOST_DISCRETE_DIMENSIONS = 100_000, 2048
 PILOT_CHAINS, MOST_RUNGS, MOST_GUESSES = 16, 40, 8
 DEFINE_DRAW = "define draw(dimension, rng), or compare its means with known ones"
 
@@ -188,7 +194,7 @@ def _tuned(trial: _Trial) -> _Trial:
 
 def _learnt_move(trial: _Trial, x: Floats, steps: float) -> ValidMove | None:
     """From the states that the sampler visits in about a quarter of so many steps."""
-    if len(x) > LARGEST_DIMENSION:
+    if len(x) > MOST_DISCRETE_DIMENSIONS:
         return None
     rounds, seen = 4 + 2 * len(x) // CHAINS, [np.tile(x, (CHAINS, 1))]
     length = int(np.clip(steps / (4 * rounds * CHAINS), 1, LONGEST_TURN))

@@ -6,7 +6,7 @@ from chainsweep.mcmc.chain.chain import Chain
 from chainsweep.mcmc.chain.run import LONGEST_CHAIN, Run
 from chainsweep.mcmc.chain.trace import empty_trace
 from chainsweep.mcmc.chain.whole import WholeSampler
-from chainsweep.mcmc.checks.repetition import short_run
+from chainsweep.mcmc.checks.suite import short_run
 
 TIMED_SECONDS = 0.05
 ROOM = 100_000  # numbers

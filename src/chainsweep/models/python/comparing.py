@@ -46,7 +46,7 @@ class Mismatch(NamedTuple):
     found: Comparison
     compiled: Floats | None  # the whole answer as it was given, where `found` has -inf for a NaN
 
-    def may_be_harmless(self, is_typical: bool) -> bool:
+    def may_be_harmless(self, is_everywhere: bool = False) -> bool:
         """Far out, Python's density may underflow, lose digits or refuse a matrix, to no effect.
 
         Unless compiled code understates the density, so that chains keep away, a chain's own
@@ -55,13 +55,13 @@ class Mismatch(NamedTuple):
         if self.name != DENSITY or self.found.python is None or self.found.compiled is None:
             return False
         python, compiled = self.found.python[0], self.found.compiled[0]
-        may_wait = self.route == TRACER and not is_typical
+        may_wait = self.route == TRACER and not is_everywhere
         return bool(python == -math.inf or (may_wait and compiled > python - 1))
 
 
 class Comparer:
-    def __init__(self, trials: Trials, discrete: bool) -> None:
-        self.trials, self.discrete = trials, discrete
+    def __init__(self, trials: Trials) -> None:
+        self.trials = trials
 
     @cached_property
     def _highest(self) -> float:
@@ -75,32 +75,28 @@ class Comparer:
         return next((each for each in found if not each.may_be_harmless(is_everywhere)), None)
 
     def at(
-        self,
-        functions: Functions,
-        points: Iterable[Floats],
-        is_typical: bool,
-        states: Floats | None,
+        self, functions: Functions, points: Iterable[Floats], states: Floats | None
     ) -> Mismatch | None:
         """The first mismatch that matters. See `Model.compare`."""
         is_doubtful = False
         for mismatch in self.mismatches(functions, points):
-            if not mismatch.may_be_harmless(is_typical):
+            if not mismatch.may_be_harmless():
                 return mismatch
             is_doubtful = True
         if states is None or DENSITY not in functions:
             return None
         density = {DENSITY: functions[DENSITY]}
         if is_doubtful or any(self.mismatches(density, self._probes(states))):
-            return self._among(density, states[spaced(len(states), MOST_STATES)])
+            return self._among(density, spaced(states, MOST_STATES))
         return None
 
     def _probes(self, states: Floats) -> Iterator[Floats]:
         """Points far outside a chain's, which would show a wall that few of its states pass."""
         yield from self.trials.points
         centre = states.mean(axis=0)
-        for x in states[spaced(len(states), PROBES)]:
+        for x in spaced(states, PROBES):
             step = STRETCH * (x - centre)
-            yield from [x] if self.discrete else [centre + step, centre - step]
+            yield from [x] if self.trials.discrete else [centre + step, centre - step]
 
     def _among(self, density: Functions, states: Floats) -> Mismatch | None:
         refusals = 0
@@ -147,7 +143,7 @@ class Comparer:
 
     def _sizes(self, x: Floats) -> Floats:
         """The scale of each coordinate's last bit, as `compared` takes it."""
-        if self.discrete:
+        if self.trials.discrete:
             return fractional(x)
         sizes = np.where(x == 0, 1.0, abs(x))
         if parameters := self.trials.parameters:  # beside a bound, a value's last bit is coarser

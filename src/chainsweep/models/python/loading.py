@@ -1,19 +1,30 @@
 """Build a model from a user's file or functions, and refuse one that breaks the contract."""
 
-from collections.abc import Mapping
+import os
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from contextlib import chdir, nullcontext
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from chainsweep.compiler.errors import TraceError
+from chainsweep.compiler.recording import Recording, record
 from chainsweep.errors import ChainError, InputError
 from chainsweep.models.parameters.declaration import MOST_ENTRIES, Parameters
 from chainsweep.models.python.functions import DENSITY, GRADIENT, IN_THE_LOOP, JOINT
 from chainsweep.models.python.model import PythonModel
 from chainsweep.models.python.named import declared_parameters
-from chainsweep.models.python.recordings import record_functions
 from chainsweep.models.python.trials import Trials
 from chainsweep.usercode.calling.crashes import naming_crashes
+from chainsweep.usercode.compiling.fallback import briefly
+from chainsweep.usercode.inspection.bytecode import mentions
+from chainsweep.usercode.inspection.introspection import reached, users_functions
+from chainsweep.usercode.inspection.libraries import is_library
 from chainsweep.usercode.inspection.syntax import declares
 from chainsweep.usercode.loading.code import Origin, UserCode
 from chainsweep.usercode.loading.contract import Contract
@@ -25,6 +36,8 @@ CONTRACT = Contract(
     | {"dimension": ()},
     constants=("log_concave", "parameters"),
 )
+# Tracing would make these calls even on a branch that no chain takes, and then never again.
+ACTIONS = (os.kill, os._exit, os.abort, os.system, subprocess.run, subprocess.call, time.sleep)
 
 
 def python_model(
@@ -41,10 +54,11 @@ def python_model(
     discrete = _is_discrete(user)
     user = user.with_checked_keys(["discrete"])
     _refuse_what_needs_x(user, parameters, discrete)
-    trials = Trials(user, parameters, _dimension(user, parameters, dimension), {})
+    trials = Trials(user, parameters, _dimension(user, parameters, dimension), discrete, {})
     with naming_crashes(user.title):
         monitored, is_dense = trials.rehearse()
-        recordings = record_functions(trials)
+        trials = replace(trials, monitored=monitored)
+        recordings = {name: _recorded(trials, name) for name in trials.functions}
     flags = {"log_concave": user.flag("log_concave"), "dense precision": is_dense}
     extras = defined & {"start", "draw", "criterion", "precision"}
     return PythonModel(
@@ -53,7 +67,7 @@ def python_model(
         parameters=parameters,
         discrete=discrete,
         extras=frozenset(extras.union(filter(flags.get, flags))),
-        monitor_shapes=monitored,
+        monitored=monitored,
         recordings=recordings,
     )
 
@@ -100,3 +114,25 @@ def _dimension(user: UserCode, parameters: Parameters | None, given: int | None)
     if dimension > MOST_ENTRIES:  # before any trial call takes that much memory
         raise InputError(f"dimension {dimension:,} is past the limit of {MOST_ENTRIES:,}")
     return dimension
+
+
+def _recorded(trials: Trials, name: str) -> Recording | str:
+    """A function as the tracer records it, or why it cannot be traced."""
+    plain = trials.functions[name]
+    try:
+        _refuse_actions(plain.function)
+        with chdir(plain.folder) if plain.folder else nullcontext():
+            found = record(partial(plain.function, **plain.keywords), trials.dimension, is_library)
+    except TraceError as error:
+        return briefly(error)
+    if found.outputs != trials.size(name):
+        return f"it gives {found.outputs} numbers, not {trials.size(name)}"
+    return found
+
+
+def _refuse_actions(function: Callable[..., Any]) -> None:
+    for each in users_functions(reached([function])):
+        for name, value in mentions(each):
+            if any(value is action for action in ACTIONS):
+                place = f"{each.__code__.co_filename}, line {each.__code__.co_firstlineno}"
+                raise TraceError(f"{each.__name__} calls {name}", place)

@@ -1,7 +1,7 @@
 """A `Model` that is written in Python, with NumPy and SciPy."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,14 +10,11 @@ import numpy as np
 
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.recording import Recording
-from chainsweep.compiler.simd.random import Random
 from chainsweep.models.density import UserDensity
 from chainsweep.models.model import Model
 from chainsweep.models.parameters.constraints import by_name
-from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.models.python.functions import DENSITY, JOINT, source_of
 from chainsweep.models.python.gaussian import diagonalised
-from chainsweep.models.python.recordings import Recordings
 from chainsweep.models.python.routes import Routes
 from chainsweep.models.python.trials import Trials
 from chainsweep.settings import Floats, digest
@@ -25,22 +22,17 @@ from chainsweep.usercode.compiling.fallback import NUMBA, PYTHON, TRACER, Fallba
 from chainsweep.usercode.diagnosis.accidents import accidents, has_guard
 from chainsweep.usercode.diagnosis.penalties import penalty_places
 from chainsweep.usercode.inspection.syntax import quoted
-from chainsweep.usercode.loading.code import REQUIRED, UserCode
+from chainsweep.usercode.loading.code import REQUIRED
 
 NEVER_TRACED = ("start", "draw", "precision", "mean")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PythonModel(Model):
+class PythonModel(Trials, Model):  # type: ignore[override]
     """`loading.python_model` builds it. Workers are sent its recordings, with their constants."""
 
-    user: UserCode
-    dimension: int
-    parameters: Parameters | None
-    discrete: bool
     extras: frozenset[str]
-    monitor_shapes: dict[str, tuple[int, ...]]
-    recordings: Recordings
+    recordings: dict[str, Recording | str]  # by function; text says why it cannot be traced
     ruled_out: tuple[Fallback, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -81,19 +73,13 @@ class PythonModel(Model):
         return replace(self, ruled_out=(*self.ruled_out, fallback))
 
     @cached_property
-    def trials(self) -> Trials:
-        return Trials(self.user, self.parameters, self.dimension, self.monitored)
-
-    @cached_property
     def _by_thread(self) -> dict[int, Routes]:
         return {}
 
     @property
     def _routes(self) -> Routes:
         if (thread := threading.get_ident()) not in self._by_thread:
-            self._by_thread[thread] = Routes(
-                self.trials, self.recordings, self.ruled_out, self.discrete, self.source_hash
-            )
+            self._by_thread[thread] = Routes(self)
         return self._by_thread[thread]
 
     def function(self) -> Routed[CompiledFunction]:
@@ -118,14 +104,6 @@ class PythonModel(Model):
         return self.user.settings
 
     @property
-    def monitored(self) -> dict[str, tuple[int, ...]]:
-        return self.monitor_shapes
-
-    @property
-    def written_gradient(self) -> str:  # type: ignore[override]
-        return self.trials.written_gradient
-
-    @property
     def work(self) -> float:
         arrays = (value for value in self.user.keys.values() if isinstance(value, np.ndarray))
         return super().work + sum(array.size for array in arrays)
@@ -138,12 +116,6 @@ class PythonModel(Model):
             return user.data.whole() if key == "data" else user.data.entry(key)
         default = user.arguments(source_of(user, DENSITY)).get(key)
         return None if default is REQUIRED else default
-
-    def guesses(self) -> Iterator[Floats]:
-        return self.trials.guesses()
-
-    def vectors(self, name: str, rng: Random, count: int) -> Floats:
-        return self.trials.vectors(name, rng, count)
 
     def gaussian_part(self) -> dict[str, Floats]:
         return diagonalised(self.user, self.dimension)
@@ -166,8 +138,8 @@ class PythonModel(Model):
         for each in self.ruled_out:
             if (each.function, each.route) == (DENSITY, TRACER) and not each.keeps_gradient:
                 reason = each.reason
-        if reason and all(self.trials.answer(DENSITY, x) is None for x in self.trials.points):
-            return f"log_density fails: {self.explain_nan(self.trials.points[0])}"
+        if reason and all(self.answer(DENSITY, x) is None for x in self.points):
+            return f"log_density fails: {self.explain_nan(self.points[0])}"
         return reason and (
             f"log_density cannot be traced: {reason}. Rewrite that, define grad_log_density, or"
             " use a sampler such as rwm"
@@ -182,7 +154,7 @@ class PythonModel(Model):
             is_late = fallbacks[-1].owner and isinstance(self.recordings[name], str)
             reason = fallbacks[-1 if is_late else 0].reason
             reason += ". Its gradient stays compiled" * fallbacks[0].keeps_gradient
-            title = self.trials.functions[name].title
+            title = self.functions[name].title
             if route == PYTHON:
                 return f"{title} is not compiled, so it runs as slower Python: {reason}"
             loss = " and gives no gradient" * bool(name == DENSITY and self.obstacle_to_gradient())
@@ -197,13 +169,9 @@ class PythonModel(Model):
         route = self._describe_route(PYTHON) or self._describe_route(NUMBA)
         return "\n".join(filter(None, [route, self.user.why_rerun(self._from_source)])) or None
 
-    def compare(
-        self, points: Iterable[Floats], is_typical: bool = False, states: Floats | None = None
-    ) -> Fallback | None:
-        return self._routes.compare(points, is_typical, states)
-
-    def check_integers(self, states: Floats) -> None:
-        self.trials.check_integers(states)
+    def compare(self, points: Iterable[Floats], states: Floats | None = None) -> Fallback | None:
+        self.insist_on_same_answers()
+        return self._routes.compare(points, states)
 
     def automatic_gradient(self, x: Floats) -> Floats | None:
         if not (self.written_gradient and (function := self._routes.differentiated)):
@@ -211,15 +179,12 @@ class PythonModel(Model):
         function.gradient(x, out := np.empty(len(x)))
         return out
 
-    def explain_nan(self, x: Floats) -> str:
-        return self.trials.explain_nan(x)
-
     def explain_penalties(self, states: Floats, lp: Floats) -> list[str]:
-        places = penalty_places(self.trials.functions[DENSITY], states, lp, self.user.sources)
+        places = penalty_places(self.functions[DENSITY], states, lp, self.user.sources)
         return [place and quoted(place, self.user.sources) for place in places]
 
     def explain_wall(self, inside: Floats, outside: Floats, has_stairs: Callable[[], bool]) -> str:
-        function, sources = self.trials.functions[DENSITY], self.user.sources
+        function, sources = self.functions[DENSITY], self.user.sources
         if not (faults := accidents(function, outside)):
             return ""
         usual = accidents(function, inside)

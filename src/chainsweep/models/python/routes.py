@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,8 +22,7 @@ from chainsweep.models.density import JOINED, SEPARATE, UserDensity, user_densit
 from chainsweep.models.python.comparing import Comparer, Mismatch
 from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT
 from chainsweep.models.python.named import chain_rule, compiled_entries
-from chainsweep.models.python.recordings import Recordings
-from chainsweep.models.python.trials import Trials, is_finite
+from chainsweep.models.python.trials import is_finite
 from chainsweep.models.python.wrappers import for_numba
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.crashes import naming_crashes
@@ -45,23 +44,15 @@ from chainsweep.usercode.compiling.numba_route import compiled
 from chainsweep.usercode.compiling.pointers import behind_pointer
 from chainsweep.usercode.inspection.syntax import quoted
 
+if TYPE_CHECKING:
+    from chainsweep.models.python.model import PythonModel
+
 
 class Routes:
-    """Each function is compiled when first needed. The pointers serve one thread.
+    """Each function is compiled when first needed. The pointers serve one thread."""
 
-    `ruled_out` are the model's fallbacks, and `owner` is its `source_hash`.
-    """
-
-    def __init__(
-        self,
-        trials: Trials,
-        recordings: Recordings,
-        ruled_out: tuple[Fallback, ...],
-        discrete: bool,
-        owner: str,
-    ) -> None:
-        self.trials, self.recordings, self.owner = trials, recordings, owner
-        self.ruled_out, self.comparer = ruled_out, Comparer(trials, discrete)
+    def __init__(self, model: "PythonModel") -> None:
+        self.model, self.comparer = model, Comparer(model)
         self._functions: dict[str, Routed[CompiledFunction]] = {}
 
     def __getitem__(self, name: str) -> Routed[CompiledFunction]:
@@ -72,7 +63,7 @@ class Routes:
                 mismatch = self.comparer.at_trial_points({name: Routed(function, route)})
                 return mismatch and self._fallback(mismatch)
 
-            with naming_crashes(self.trials.user.title):
+            with naming_crashes(self.model.user.title):
                 self._functions[name] = compile_with_fallback(
                     name, routes, self._in_python(name), compare, self._ruled_out_for(name)
                 )
@@ -81,10 +72,10 @@ class Routes:
     def _ruled_out_for(self, name: str) -> list[Fallback]:
         """A route that gets the density wrong gets `value_and_grad` wrong too."""
         inherited = self[DENSITY].fallbacks if name == JOINT else ()
-        return [*(each._replace(function=JOINT) for each in inherited), *self.ruled_out]
+        return [*(each._replace(function=JOINT) for each in inherited), *self.model.ruled_out]
 
     def _traced(self, name: str) -> CompiledFunction:
-        if isinstance(recording := self.recordings[name], str):
+        if isinstance(recording := self.model.recordings[name], str):
             raise CompileError(recording)
         try:
             if name == DENSITY:
@@ -94,35 +85,37 @@ class Routes:
             raise CompileError(error.cause) from None
 
     def _wrapped(self, name: str) -> UserFunction:
-        parameters = self.trials.parameters
+        parameters = self.model.parameters
         constraining = compiled_entries(parameters, with_jacobian=True) if parameters else None
-        return for_numba(self.trials, name, constraining)
+        return for_numba(self.model, name, constraining)
 
     def _by_numba(self, name: str) -> CompiledFunction:
-        plain, example = self._wrapped(name), self.trials.example(name, self.trials.points[0])
-        call = compiled(plain, self.trials.user.code.files_hash, example)
+        plain, example = self._wrapped(name), self.model.example(name, self.model.points[0])
+        call = compiled(plain, self.model.user.code.files_hash, example)
         again = self._callback(name, partial(self._repeat_failed_call, name, call))
         return behind_pointer(call, again, name == DENSITY)
 
     def _repeat_failed_call(self, name: str, call: Any, x: Floats) -> Floats:
         try:
             with blaming(call):
-                call.invoke(out := np.empty(self.trials.size(name)), (x,))
+                call.invoke(out := np.empty(self.model.size(name)), (x,))
         except NumericalError as error:
-            if not self.trials.functions[name].may_give_nan:
+            if not self.model.functions[name].may_give_nan:
                 raise
             # Numba can neither tell one kind of exception from another, nor free arrays after one.
             reason = f"only there can its {type(error.__cause__).__name__} be taken for a NaN"
-            raise FallbackError(Fallback(name, NUMBA, reason, owner=self.owner)) from error
+            raise FallbackError(
+                Fallback(name, NUMBA, reason, owner=self.model.source_hash)
+            ) from error
         return out
 
     def _in_python(self, name: str) -> CompiledFunction:
-        if name == DENSITY and any(each.keeps_gradient for each in self.ruled_out):
+        if name == DENSITY and any(each.keeps_gradient for each in self.model.ruled_out):
             return callback(self.comparer.density_or_nan, self._refuse_gradient)
         return self._callback(name, partial(self._python_values, name))
 
     def _python_values(self, name: str, x: Floats) -> Floats:
-        self.trials.functions[name].into(out := np.empty(self.trials.size(name)), (x,))
+        self.model.functions[name].into(out := np.empty(self.model.size(name)), (x,))
         return out
 
     def _callback(self, name: str, function: Callable[[Floats], Floats]) -> CompiledFunction:
@@ -131,7 +124,7 @@ class Routes:
         return vector_callback(function)
 
     def _refuse_gradient(self, x: Floats) -> Floats:
-        title, reason = self.trials.functions[DENSITY].title, self[DENSITY].fallbacks[0].reason
+        title, reason = self.model.functions[DENSITY].title, self[DENSITY].fallbacks[0].reason
         raise ChainError(f"{title} has no automatic gradient: {reason}")
 
     @cached_property
@@ -143,28 +136,28 @@ class Routes:
 
     @cached_property
     def entries(self) -> CompiledFunction:
-        assert self.trials.parameters
-        return compiled_entries(self.trials.parameters, with_jacobian=False)
+        assert self.model.parameters
+        return compiled_entries(self.model.parameters, with_jacobian=False)
 
     @cached_property
     def _chain_rule(self) -> CompiledFunction:
-        assert self.trials.parameters
-        return chain_rule(self.trials.parameters, self.trials.size(self.trials.written_gradient))
+        assert self.model.parameters
+        return chain_rule(self.model.parameters, self.model.size(self.model.written_gradient))
 
     def density(self) -> UserDensity:
-        d, is_named = self.trials.dimension, bool(self.trials.parameters)
-        pointers = {name: self[name].function for name in self.trials.functions}
+        d, is_named = self.model.dimension, bool(self.model.parameters)
+        pointers = {name: self[name].function for name in self.model.functions}
         monitor = pointers.get("monitor") or (self.entries if is_named else None)
         density = user_density(d, pointers[DENSITY], monitor, pointers.get("criterion"))
         opinion = callback(partial(self._second_opinion, density.highest))
         density = density._replace(second_opinion=opinion)
-        if name := self.trials.written_gradient:
+        if name := self.model.written_gradient:
             return density._replace(
                 form=SEPARATE if name == GRADIENT else JOINED,
                 gradient_function=pointers[name],
                 is_named=is_named,
                 chain_rule=self._chain_rule if is_named else opinion,
-                joined=zeros(2, (d + self.trials.size(name)) * (is_named or name == JOINT)),
+                joined=zeros(2, (d + self.model.size(name)) * (is_named or name == JOINT)),
             )
         if self[DENSITY].route != TRACER and self.differentiated:
             return density._replace(form=SEPARATE, gradient_function=self.differentiated)
@@ -174,7 +167,7 @@ class Routes:
         """Python's log density where the compiled one is +inf or NaN."""
         lp = self.comparer.density_or_nan(x) if np.isfinite(x).all() else math.nan
         if lp == math.inf:
-            title, point = self.trials.functions[DENSITY].title, self.trials.describe(x)
+            title, point = self.model.functions[DENSITY].title, self.model.describe(x)
             raise ChainError(f"{title} gave +inf at {point}, which no chain could ever leave")
         if self.comparer.is_negligible(lp, highest[0]):
             return -math.inf  # no chain would go there, so the NaN costs nothing
@@ -187,40 +180,38 @@ class Routes:
     def _compiled(self, names: Iterable[str]) -> dict[str, Routed[CompiledFunction]]:
         return {name: self[name] for name in names if self[name].route != PYTHON}
 
-    def compare(
-        self, points: Iterable[Floats], is_typical: bool, states: Floats | None
-    ) -> Fallback | None:
+    def compare(self, points: Iterable[Floats], states: Floats | None) -> Fallback | None:
         """See `Model.compare`."""
-        for name, recording in self.recordings.items():
+        for name, recording in self.model.recordings.items():
             # A recording stands for its function in the identity, so it cannot be dropped unsaid.
             dropped = self[name].fallbacks[:1] if isinstance(recording, Recording) else ()
             if dropped and dropped[0] not in self._ruled_out_for(name):
-                return dropped[0]._replace(owner=self.owner)
-        if not (functions := self._compiled(self.recordings)):
+                return dropped[0]._replace(owner=self.model.source_hash)
+        if not (functions := self._compiled(self.model.recordings)):
             return None
-        with naming_crashes(self.trials.user.title):
-            mismatch = self.comparer.at(functions, points, is_typical, states)
+        with naming_crashes(self.model.user.title):
+            mismatch = self.comparer.at(functions, points, states)
             return mismatch and self._fallback(mismatch)
 
     def _fallback(self, mismatch: Mismatch) -> Fallback:
         """Its reason has the point, both values and the line."""
         name, route, x, found, _ = mismatch
-        reason = f"at {self.trials.describe(x)}, {self.comparer.values(mismatch)}"
-        reason = quoted(reason + self._cause(mismatch), self.trials.user.sources)
+        reason = f"at {self.model.describe(x)}, {self.comparer.values(mismatch)}"
+        reason = quoted(reason + self._cause(mismatch), self.model.user.sources)
         # If the tracer has only lost a wall, the two agree inside it, so its gradient is right.
         is_wall = name == DENSITY and route == TRACER and not is_finite(found.python)
-        return Fallback(name, route, reason, is_wall, self.owner)
+        return Fallback(name, route, reason, is_wall, self.model.source_hash)
 
     def _cause(self, mismatch: Mismatch) -> str:
         name, route, x, _, answer = mismatch
         try:
             with np.errstate(all="ignore"):
-                self.trials.functions[name](read_only(x))
+                self.model.functions[name](read_only(x))
         except ChainError as error:
             return f", since {error}"
-        uncaught: TraceError | None = getattr(self.recordings[name], "uncaught", None)
+        uncaught: TraceError | None = getattr(self.model.recordings[name], "uncaught", None)
         if route == TRACER and uncaught and not is_finite(answer):
             place = f" ({Path(uncaught.place).name})" if uncaught.place else ""
             return f", since an `except` there cannot be traced: {uncaught.cause}{place}"
-        plain = self.trials.functions[name] if route == TRACER else self._wrapped(name)
-        return first_difference(plain, self.trials.example(name, x), route == TRACER)
+        plain = self.model.functions[name] if route == TRACER else self._wrapped(name)
+        return first_difference(plain, self.model.example(name, x), route == TRACER)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice, product
 from typing import Any
@@ -36,13 +36,14 @@ def is_finite(lp: Floats | None) -> bool:
     return lp is not None and math.isfinite(lp[0])
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Trials:
     """Calls of a model's own code, none of them compiled."""
 
     user: UserCode
     parameters: Parameters | None
     dimension: int
+    discrete: bool
     monitored: Shapes  # of what its `monitor` gives, which `rehearse` finds
 
     def has(self, name: str) -> bool:
@@ -100,6 +101,20 @@ class Trials:
         """None stands for an exception."""
         return outcome_or_none(self.functions[name].into, self.example(name, x))
 
+    @cached_property
+    def _first_answers(self) -> dict[str, Floats | None]:
+        return {name: self.answer(name, self.points[0]) for name in self.functions}
+
+    def insist_on_same_answers(self) -> None:
+        """Raise a ChainError if a function's answer has changed since this was first called."""
+        for name, first in self._first_answers.items():
+            now = self.answer(name, self.points[0])
+            if not (first is None or (now is not None and alike(first, now, name == DENSITY))):
+                raise ChainError(
+                    f"{self.functions[name].title} gives two results for one input, since it"
+                    " depends on earlier calls, on the clock or on data that changed"
+                )
+
     @np.errstate(all="ignore")
     def explain_nan(self, x: Floats) -> str:
         return (cause := self._nan_cause(x)) and cause + self.user.remark
@@ -120,7 +135,7 @@ class Trials:
 
     def _outcome(self, x: Floats, keys: dict[str, Any]) -> Floats | None:
         """The density and its gradient with some keys replaced. None unless all functions work."""
-        trials = Trials(self.user.with_keys(keys), self.parameters, self.dimension, {})
+        trials = replace(self, user=self.user.with_keys(keys))
         answers = [trials.answer(name, x) for name in filter(self.has, (DENSITY, GRADIENT, JOINT))]
         if any(each is None or not np.isfinite(each).all() for each in answers):
             return None
@@ -164,7 +179,7 @@ class Trials:
 
         Return the shapes of what `monitor` gives, and whether the precision is a dense matrix.
         """
-        dense, doubts = False, self.user.doubts()
+        monitored, dense, doubts = Shapes(), False, self.user.doubts()
         with self.user.rehearsal():
             for name in filter(self.has, ("start", "draw")):
                 with on_trial(self.user.remark):
@@ -180,15 +195,14 @@ class Trials:
                 self._try_data(doubts)
             if self.has("monitor"):
                 points = chain(self.points, islice(self.guesses(), LATE_GUESSES))
-                self.monitored = monitored_shapes(
-                    self.functions["monitor"], self.user.named, points
-                )
+                monitored = monitored_shapes(self.functions["monitor"], self.user.named, points)
             if self.has("precision"):
                 with on_trial():
                     dense = stated_gaussian(self.user, self.dimension)[0].ndim == 2
         if self.user.code.has_state:
             with self.user.rehearsal():
-                refuse_memory_of_calls(self.user, list(self.functions), self.answer, self.points[0])
+                answer = replace(self, monitored=monitored).answer
+                refuse_memory_of_calls(self.user, list(self.functions), answer, self.points[0])
         with on_trial():
             self.check_integers(self.points)
-        return self.monitored, dense
+        return monitored, dense
