@@ -63,6 +63,7 @@ def swept(folder, model, **keys):
     return summary
 
 
+@pytest.mark.slow
 def test_a_model_written_by_hand_goes_through_a_sweep(tmp_path):
     summary = swept(tmp_path, LogNormal(1.0))
     assert summary.trusted.all()

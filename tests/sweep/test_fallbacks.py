@@ -56,6 +56,7 @@ def test_earlier_runs_are_made_again_and_the_fallback_is_remembered(study):
     assert not {*plan_of(study("grown", edge=1)).stamps} & {*grown.run_id.values.flat}
 
 
+@pytest.mark.slow
 def test_no_stored_run_stands_in_once_the_gradient_is_lost(study):
     folder, keys = study("lost"), KEYS | {"samplers": "mala"}
     assert (sweep(folder, **keys | {"h": 1e-6}).status == "ok").all()

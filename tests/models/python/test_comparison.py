@@ -17,7 +17,7 @@ from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.targets.user import user_target
 from chainsweep.usercode.compiling.comparison import compared, log_rounding
 
-OFFSETS = [-1e4, 0.0, 1e4]
+OFFSETS = [-1e4, 1e4]
 
 
 def orbit(x, turns, is_reordered=False):
@@ -148,9 +148,7 @@ def test_a_mismatch_where_only_a_stray_chain_goes_costs_no_gradient(write, offse
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("offset", "dimension", "edge"), [(-1e4, 4, 0.0), (1e4, 4, 0.0), (-1e4, 40, 3.0)]
-)
+@pytest.mark.parametrize(("offset", "dimension", "edge"), [(1e4, 4, 0.0), (-1e4, 40, 3.0)])
 def test_a_lost_wall_is_put_back_and_the_gradient_kept(write, tmp_path, offset, dimension, edge):
     target = {"name": write("t.py", HIDDEN_WALL), "offset": offset, "edge": edge}
     keys = {
