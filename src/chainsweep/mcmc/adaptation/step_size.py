@@ -14,9 +14,6 @@ from chainsweep.compiler.simd.elementary import exp, log
 from chainsweep.mcmc.state import Outcome, State
 from chainsweep.settings import Floats
 
-USUAL_TARGET, HIGHEST_TARGET = 0.8, 0.98  # a target that the user set outside these is left alone
-RAISE_BY = 0.5  # the share of the way to HIGHEST_TARGET that each divergence moves the target
-IGNORED_UNTIL = 0.25  # of the burn-in; earlier divergences only show that the metric is poor
 # The entries of `StepSizeSearch.values`. STREAK is the sum of the latest errors of one sign.
 STEP_SIZE, TARGET_ACCEPTANCE, STREAK, ACCEPTANCE_SUM, LOG_STEP_SUM, AVERAGED = range(6)
 SMALLEST, LARGEST = 1e-300, 1e100
@@ -24,6 +21,10 @@ LARGEST_CHANGE = 2.0  # of log h in one step, or h could jump over the range in 
 SEARCH_GAIN, SETTLING_GAIN = 0.1, 0.04
 MOST_CHANGES = 10_000  # a longer burn-in pools its steps, since a change may cost more than a step
 SETTLING_STEPS = 200  # with more than these to settle in, the gain is lower still
+
+USUAL_TARGET, HIGHEST_TARGET = 0.8, 0.98  # a target that the user set outside these is left alone
+RAISE_BY = 0.5  # the share of the way to HIGHEST_TARGET that each divergence moves the target
+IGNORED_UNTIL = 0.25  # of the burn-in; earlier divergences only show that the metric is poor
 
 
 class SearchSchedule(NamedTuple):

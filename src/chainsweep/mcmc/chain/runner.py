@@ -89,6 +89,3 @@ class RecordingRunner(Runner):
     def warmup(self) -> dict[str, Floats]:
         """What is kept of burn-in, by paths in a stored run."""
         return {}
-
-
-Recording = RecordingRunner
