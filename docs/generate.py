@@ -11,7 +11,7 @@ import typer
 from scipy import special
 
 from chainsweep.cli import app
-from chainsweep.compiler.record import dispatch, operators
+from chainsweep.compiler.record import dispatch
 from chainsweep.compiler.record.library import distributions, reductions, scipy_functions
 from chainsweep.compiler.record.stand_ins import BUILTINS
 from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS
@@ -27,6 +27,12 @@ TABLE_KEYS = {
     "data": "A [regression table](data.md). Then `y` names a column, `A` lists columns (default:"
     " all others), and `noise` is required.",
     "standardize": "With `data`: whether the penalty acts on columns of unit sd. Default true.",
+}
+# These have no handler, since NumPy's own source is traced. Listing them has them tested.
+THROUGH_SOURCE = {
+    "numpy": "allclose diag_indices_from diff fill_diagonal isclose iscomplexobj isrealobj isscalar"
+    " iterable outer polyval tensordot tril_indices_from triu_indices_from",
+    "numpy.linalg": "matrix_power multi_dot",
 }
 RESULTS = {
     "Each run (`sampler`, `dimension`, `h`, `seed`)": words.PER_RUN | words.RUN_EFFICIENCY,
@@ -199,7 +205,9 @@ def traced_functions() -> dict[str, list[str]]:
             if isinstance(getattr(module, name, None), np.ufunc):
                 found[module.__name__].add(name)
                 break
-    found["numpy.ndarray"] = operators.MOVES | operators.FUNCTIONS
+    for module, names in THROUGH_SOURCE.items():
+        found[module] |= set(names.split())
+    found["numpy.ndarray"] = dispatch.MOVES | dispatch.FUNCTIONS
     public = [name for name in BUILTINS if not name.startswith("_")]
     found["builtins"] = {name for name in public if BUILTINS[name] is not getattr(builtins, name)}
     return {module: sorted(found[module], key=str.lower) for module in sorted(found)}

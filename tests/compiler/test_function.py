@@ -30,7 +30,7 @@ def from_compiled(function, x, out, times=1):
 def test_one_compiled_caller_serves_every_kind_of_function():
     for function in (
         trace(lambda x: -(x**2), 1),
-        callback(lambda x: -(x**2), lambda x: -2 * x),
+        callback(lambda x: -(x[0] ** 2), lambda x: -2 * x),
     ):
         out = np.empty(1)
         assert (from_compiled(function, np.array([3.0]), out), out[0]) == (-18, -6)
@@ -81,7 +81,10 @@ def test_vector_results_are_flattened_in_order():
     def results(x):
         return {"a": x[0], "b": [np.outer(x, [1, 2]), 7], "c": x[1] > 0}
 
-    for function in trace(results, 2, gradient=False), vector_callback(results):
+    def as_list(x):
+        return [x[0], np.outer(x, [1, 2]), 7, x[1] > 0]
+
+    for function in trace(results, 2, gradient=False), vector_callback(as_list):
         function.values(np.array([2.0, 3.0]), out := np.empty(7))
         assert out.tolist() == [2, 2, 4, 3, 6, 7, 1]
         with pytest.raises(ValueError):

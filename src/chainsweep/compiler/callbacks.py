@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -91,23 +91,6 @@ def _in_python(value: Callable[..., float], vector: Callable[..., float]) -> Com
     return CompiledFunction(next(addresses), next(addresses), -1, -1, workspace)
 
 
-def _flattened(result: Any) -> Vector:
-    if isinstance(result, Mapping):
-        result = list(result.values())
-    if isinstance(result, list | tuple):
-        return np.concatenate([np.empty(0), *map(_flattened, result)])
-    if result is None:
-        raise TypeError("the function returned None, which is not a number")
-    return np.asarray(result, np.float64).ravel()
-
-
-def _store(out: Vector, result: Any) -> None:
-    numbers = _flattened(result)
-    if len(numbers) != len(out):
-        raise ValueError(f"the function returned {len(numbers)} numbers, not {len(out)}")
-    out[:] = numbers
-
-
 def callback(
     log_density: Callable[[Vector], Any], gradient: Callable[[Vector], Any] | None = None
 ) -> CompiledFunction:
@@ -116,28 +99,22 @@ def callback(
     Where the log density is -inf or NaN, `gradient` is not called, and the gradient is zero.
     """
 
-    def value(x: Vector) -> float:
-        result = log_density(x)
-        if not isinstance(result, float):
-            _store(number := np.empty(1), result)
-            return number[0]
-        return result
-
     def value_and_grad(x: Vector, out: Vector) -> float:
         if gradient is None:
             raise TypeError("this density has no gradient")
-        result = value(x.copy())
-        _store(out, gradient(x) if result > -math.inf else np.zeros(len(out)))
+        result = float(log_density(x.copy()))
+        out[:] = gradient(x) if result > -math.inf else 0.0
         return result
 
-    return _in_python(value, value_and_grad)
+    return _in_python(lambda x: float(log_density(x)), value_and_grad)
 
 
 def vector_callback(function: Callable[[Vector], Any]) -> CompiledFunction:
-    """Let compiled code call a Python function through `values`, which flattens its result."""
+    """Let compiled code call a Python function through `values`. It gives a vector or a list."""
 
     def write(x: Vector, out: Vector) -> float:
-        _store(out, function(x))
+        result = function(x)
+        out[:] = np.concatenate([[], *result], axis=None) if isinstance(result, list) else result
         return math.nan
 
     return _in_python(lambda x: math.nan, write)

@@ -1,17 +1,17 @@
 """From a recording to machine code: differentiate, schedule, emit."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from chainsweep.compiler import callbacks
 from chainsweep.compiler.derive import reverse
 from chainsweep.compiler.emit import machine
 from chainsweep.compiler.emit import module as emit
-from chainsweep.compiler.errors import TraceError as TraceError
+from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.frozen import thaw
-from chainsweep.compiler.recording import Recording, in_own_context, record
+from chainsweep.compiler.recording import Recording, in_own_context
 
 Function = Callable[[Any], Any]
 
@@ -53,24 +53,3 @@ def compile_values(recording: Recording, in_python: Function | None = None) -> C
         return CompiledFunction(*addresses, recording.size, recording.outputs, workspace)
 
     return in_own_context(build, recording.place)
-
-
-class Program(NamedTuple):
-    """A compiled function, with the `outputs` and `uncaught` of its recording."""
-
-    function: CompiledFunction
-    outputs: int
-    uncaught: TraceError | None
-
-
-def trace(
-    function: Function,
-    size: int,
-    gradient: bool = True,
-    is_library: Any = None,
-    in_python: Function | None = None,
-) -> Program:
-    """`record` a function, and then `compile_density` or, with no gradient, `compile_values`."""
-    recording = record(function, size, is_library)
-    compiled = compile_density(recording) if gradient else compile_values(recording, in_python)
-    return Program(compiled, recording.outputs, recording.uncaught)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from chainsweep.compiler.errors import TraceError as TraceError
+from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
 from chainsweep.compiler.graph.nodes import Untraceable
 from chainsweep.compiler.record.modules import python_would_raise
@@ -22,54 +22,27 @@ Result = TypeVar("Result")
 class Recording:
     """What a function computes. It can be pickled, and compiles to the same bits in any process.
 
-    Attributes
-    ----------
-    hash
-        Of the operations and constants that reach the results, and of the condition under which
-        the function raises. No name, file or line number enters it. The order in which operations
-        were first met does, since it decides the last bits of the gradient.
-    size, outputs
-        How many numbers the function takes, and how many it gives.
-    may_raise
-        Whether Python raises at some points. There the recording does not say what happens: a
-        compiled density is NaN, and any other function hands over to Python.
-    raised
-        Names the first exception that was seen to leave the function, if one was.
-    uncaught
-        Why its `except` clauses could not be traced, if so. They then count as raising.
-    place
-        The file and line where the function is defined.
+    The `hash` is of the operations and constants that reach the results, and of the condition under
+    which the function raises. No name, file or line number enters it. The order in which operations
+    were first met does, since it decides the last bits of the gradient.
     """
 
     hash: str
-    size: int
-    outputs: int
-    may_raise: bool
-    raised: TraceError | None = field(compare=False)
-    uncaught: TraceError | None = field(compare=False)
-    place: str | None = field(compare=False)
+    size: int  # of the argument
+    outputs: int  # how many numbers it gives
+    may_raise: bool  # at some points; there the recording does not say what happens
+    raised: TraceError | None = field(compare=False)  # names an exception that was seen to escape
+    uncaught: TraceError | None = field(compare=False)  # why an `except` counts as raising instead
+    place: str | None = field(compare=False)  # the file and line where the function is defined
     graph: FrozenGraph = field(compare=False, repr=False)  # its last output is NaN where it raises
 
 
 def record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> Recording:
-    """Record a function that is written in NumPy.
+    """Record a function of one vector, or raise a `TraceError`.
 
-    Parameters
-    ----------
-    function
-        Takes one vector of floats, and returns a number, or any array, list, tuple or dict of
-        numbers. It is run on a copy of all that it reaches, through globals, closures, defaults
-        and attributes, so the originals are left as they were.
-    size
-        The length of that vector.
-    is_library
-        Takes a module's globals, and says whether its code is left as it is. All other code sees
-        stand-ins for NumPy, SciPy and `math`.
-
-    Raises
-    ------
-    TraceError
-        If it does something that is not covered, passes a limit, or raises on every path.
+    It may return a number, or any array, list, tuple or dict of numbers. It is run on a copy of all
+    that it reaches, so the originals are left as they were. `is_library` takes a module's globals,
+    and says whether to leave its code as it is; other code sees stand-ins for NumPy and its like.
     """
     return in_own_context(lambda: _record(function, size, is_library))
 

@@ -6,8 +6,6 @@ sum depends on its length alone. The length and all operands are arguments, so t
 differ only in those share their code.
 """
 
-from typing import NamedTuple
-
 from chainsweep.compiler.emit.instructions import Instructions, literal
 from chainsweep.compiler.emit.layout import LANES
 from chainsweep.compiler.emit.schedule import Loop
@@ -15,13 +13,6 @@ from chainsweep.compiler.graph.nodes import Node
 from chainsweep.compiler.graph.operation import Gather, Reduction
 
 VECTOR, HALF = f"<{LANES} x double>", f"<{LANES // 2} x double>"
-
-
-class LoopArgument(NamedTuple):
-    """A node's `number`, the `address` of its entries, or the `table` that it is gathered by."""
-
-    kind: str
-    node: Node
 
 
 def _fold(block: Instructions, op: Reduction, vector: str, lanes: int) -> str:
@@ -50,13 +41,14 @@ class LoopWriter:
 
     def __init__(self, loop: Loop, called: set[str]) -> None:
         self.loop, self.called = loop, called
-        self.arguments: dict[LoopArgument, str] = {}
+        self.arguments: dict[tuple[str, Node], str] = {}
         self.reductions = [node for node in loop.nodes if isinstance(node.operation, Reduction)]
         self.entry = Instructions(LANES, str, called, "e")
         self.spread: dict[Node, str] = {}
 
     def argument(self, kind: str, node: Node) -> str:
-        return self.arguments.setdefault(LoopArgument(kind, node), f"%a{len(self.arguments)}")
+        """Name a node's `number`, the `address` of its entries, or the `table` of a gather."""
+        return self.arguments.setdefault((kind, node), f"%a{len(self.arguments)}")
 
     def iteration(
         self, prefix: str, at: str, totals: list[str], last: bool

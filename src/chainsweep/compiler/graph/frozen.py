@@ -7,7 +7,7 @@ of the additions in a gradient, and are numbered afresh.
 import functools
 import hashlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
@@ -59,26 +59,22 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
-def _mentioned(value: Any) -> Iterator[Node]:
-    if isinstance(value, Node):
-        yield value
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _mentioned(item)
-    elif isinstance(value, np.ndarray) and t.varies(value):
-        yield from t.sources_of(value)
-
-
 def freeze(size: int, outputs: Tensor) -> FrozenGraph:
     """The part of the current graph that some outputs, or their derivatives, depend on."""
     graph = CURRENT.get()
     first = graph.input.id + 1  # every graph starts with the same nodes
     kept = {*graph.nodes[:first], *t.sources_of(outputs)}
+
+    def keep(leaf: Any) -> None:
+        if isinstance(leaf, Node):
+            kept.add(leaf)
+        elif isinstance(leaf, np.ndarray) and t.varies(leaf):
+            kept.update(t.sources_of(leaf))
+
     for node in reversed(graph.nodes):
         if node in kept:
             kept.update(node.inputs)
-            if node.value is not None and node.op not in ("constant", "slice"):
-                kept.update(_mentioned(node.value))
+            _mapped(keep, node.value)
     nodes = [node for node in graph.nodes if node in kept]
     ids = {node: at for at, node in enumerate(nodes)}
     shifts = np.zeros(len(graph.nodes), np.int64)

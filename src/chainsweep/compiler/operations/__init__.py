@@ -1,9 +1,9 @@
 """Every operation of a graph, each as one record of `graph/operation.py`.
 
 `derive` and `emit` only read these records. So a new operation is one record here, and a handler
-in `record/library/` that adds its node. For one on matrices, see `cumsum` in `products.py`.
+in `record/library/` that adds its node. For one on matrices, see `cumsum` in `matrices.py`.
 """
 
-from chainsweep.compiler.operations import arithmetic, functions, products, solvers, structural
+from chainsweep.compiler.operations import elementwise, matrices, solvers, structural
 
-__all__ = ["arithmetic", "functions", "products", "solvers", "structural"]
+__all__ = ["elementwise", "matrices", "solvers", "structural"]

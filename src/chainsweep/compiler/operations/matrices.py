@@ -1,4 +1,4 @@
-"""What the routines on matrices share: how one is defined, and how it finds its operands.
+"""How a routine on matrices is defined and finds its operands; products and running sums.
 
 SIMD runs along rows, and never across the terms of a sum, so each sum is added in the same order on
 any CPU. A row's last vector may run past its end, onto entries written later or never read.
@@ -6,7 +6,7 @@ any CPU. A row's last vector may run past its end, onto entries written later or
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -20,13 +20,10 @@ from chainsweep.compiler.graph.operation import Routine
 from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.simd.lanes import Lanes
 
+MAX_FUSED_COLUMNS = 48  # a product with no more terms than this joins the loop around it
 
-class Placement(NamedTuple):
-    """Entry (i, j) of a matrix is entry start + i row_step + j column_step of a node."""
-
-    start: int
-    row_step: int
-    column_step: int
+# A start and two steps: entry (i, j) of a matrix is entry start + i down + j across of a node.
+Placement = tuple[int, int, int]
 
 
 def matrix_routine(
@@ -93,11 +90,11 @@ def place(matrix: Tensor, by_rows: bool, lower: bool = False) -> tuple[Node, Pla
             )
             if not (np.tril(wrong) if lower else wrong).any():
                 source, start = t.split(matrix[0, :1])
-                return graph.nodes[source[0]], Placement(int(start[0]), down, across)
+                return graph.nodes[source[0]], (int(start[0]), down, across)
     flat = matrix.reshape(-1)
     if flat.size < 2 or (not t.varies(flat) and not flat.min() < flat.max()):
         flat = np.append(flat, [0.0, 1.0])  # or else it would become a single number
-    return t.gather(flat) if t.varies(flat) else graph.data(flat), Placement(0, columns, 1)
+    return t.gather(flat) if t.varies(flat) else graph.data(flat), (0, columns, 1)
 
 
 def numbers_of(matrix: Tensor) -> list[list[Node]]:
@@ -134,3 +131,76 @@ def combine_rows(
                 state[1] = total + term if first is None else total - term
             out[j] = state[1] if scale is None else state[1] * spread(scale, lanes)
         done = columns[0]
+
+
+def _dot(*factors: Node) -> Node:
+    """The first half of the factors times the second, summed. A constant zero adds no term."""
+    half, zero = len(factors) // 2, factors[0].graph.zero
+    pairs = zip(factors[:half], factors[half:], strict=True)
+    terms = [a * b for a, b in pairs if a is not zero and b is not zero]
+    return t.pairwise(Node.__add__, terms or [zero])
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """The product of two matrices. A small one is unrolled, or joins the loop around it."""
+    (rows, inner), columns = a.shape, b.shape[1]
+    if not a.size or not b.size:
+        return np.zeros((rows, columns))
+    if rows * columns == 1 or (rows * columns <= t.SHORT and inner > MAX_FUSED_COLUMNS):
+        sums = [t.reduce("sum", t.multiply(row, column), [0]) for row in a for column in b.T]
+        return np.reshape(sums, (rows, columns))
+    if max(rows, inner, columns) <= t.SHORT and rows * inner * columns <= 256:
+        left, right = numbers_of(a), numbers_of(b.T)
+        return tensor_from([[_dot(*row, *column) for column in right] for row in left])
+    if columns > rows and rows <= t.SHORT:
+        return matmul(b.T, a.T).T
+    tall = columns <= t.SHORT and inner * columns <= MAX_FUSED_COLUMNS
+    if inner == 1 and min(rows, columns) <= t.SHORT:
+        return t.multiply(a, b)
+    if tall and rows > t.SHORT and (not t.varies(a) or rows >= 4 * inner):
+        vectors = [t.vector_at(column) for column in a.T]
+        return np.stack([t.tensor_of(_dot(*vectors, *x), rows) for x in numbers_of(b.T)], axis=1)
+    # The routine's SIMD runs along the rows of its second operand, so those should be long.
+    narrow = columns == 1 or columns <= min(t.MAX_STRIPS, rows // 4)
+    return _product(b.T, a.T).T if narrow else _product(a, b)
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    a, b = immutable(a), immutable(b)  # so that a large constant is copied only once
+    return _matmul((a, b), (place(a, by_rows=False), place(b, by_rows=True)), *a.shape, b.shape[1])
+
+
+def _matmul_vjp(finite: Any, bar: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor | None]:
+    a, b = finite(a), finite(b)
+    return [matmul(bar, b.T) if t.varies(a) else None, matmul(a.T, bar) if t.varies(b) else None]
+
+
+def _matmul_code(
+    b: Any, out: Any, left: Any, right: Any, rows: Any, inner: Any, width: Any
+) -> None:
+    (a, a_row, a_column), (x, x_row, _) = left, right
+    with counted(b, 0, rows) as (i,):
+        weights = a + i * a_row, a_column
+        combine_rows(b, out + i * width, None, weights, (x, x_row), inner, width)
+
+
+_matmul = matrix_routine("matmul", lambda rows, _, width: (rows, width), _matmul_vjp, _matmul_code)
+
+
+def cumsum(a: Tensor) -> Tensor:
+    """The running sums along each row of a matrix."""
+    return _cumsum([a], [place(a, by_rows=False)], *a.shape)
+
+
+def _cumsum_vjp(finite: Any, bar: Tensor, y: Tensor, a: Tensor) -> list[Tensor]:
+    return [cumsum(bar[:, ::-1])[:, ::-1]]
+
+
+def _cumsum_code(b: Any, out: Any, matrix: Any, rows: Any, columns: Any) -> None:
+    a, a_row, a_column = matrix
+    with counted(b, 0, rows) as (i,), counted(b, 0, columns, 1, number(b, 0.0)) as state:
+        j, total = state
+        out[i * columns + j] = state[1] = total + a[i * a_row + j * a_column]
+
+
+_cumsum = matrix_routine("cumsum", lambda *shape: shape, _cumsum_vjp, _cumsum_code)

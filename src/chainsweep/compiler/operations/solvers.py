@@ -11,7 +11,6 @@ from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import Node, call, where, with_slopes
 from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.operations import matrices as m
-from chainsweep.compiler.operations.products import matmul
 from chainsweep.compiler.simd import ieee, lanes
 
 
@@ -113,7 +112,7 @@ def solve_triangular(a: Tensor, b: Tensor, lower: bool = True) -> Tensor:
 
 def _matrix_cotangent(bar_b: Tensor, x: Tensor, a: Tensor) -> Tensor | None:
     """The cotangent of `a` in a x = b, from that of b."""
-    return matmul(bar_b, t.negative(x).T) if t.varies(a) else None
+    return m.matmul(bar_b, t.negative(x).T) if t.varies(a) else None
 
 
 def _forward_vjp(finite: Any, bar: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor | None]:
@@ -157,7 +156,7 @@ def _eliminate_vjp(
     bar_a = bar_b = None
     if bar.view(np.int64).any():
         inverse = np.array_equal(b, np.eye(order))
-        bar_b = matmul(x.T, bar) if inverse else solve(a.T, bar)
+        bar_b = m.matmul(x.T, bar) if inverse else solve(a.T, bar)
         bar_a = _matrix_cotangent(bar_b, x, a)
     if bar_log.view(np.int64):
         by_determinant = t.multiply(bar_log, solve(a, np.eye(order)).T)

@@ -158,7 +158,7 @@ def _not_a_number(use: str) -> Callable[..., NoReturn]:
 class Traced(Wrapper):
     """An array, whose tensor may share memory with its views'. `logical` entries are 1.0 or 0.0.
 
-    `operators.py` adds its operators, most of its methods and NumPy's protocols.
+    `dispatch.py` adds its operators, most of its methods and NumPy's protocols.
     """
 
     __slots__ = ("logical", "tensor")

@@ -1,17 +1,16 @@
 """Stand-ins for modules, and for the functions of numerical libraries."""
 
 import builtins
-import inspect
 import traceback
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.graph.nodes import CURRENT, Untraceable, refuse
+from chainsweep.compiler.graph.nodes import CURRENT, refuse
 from chainsweep.compiler.record.arrays import is_traced, wrapped
-from chainsweep.compiler.record.dispatch import HANDLERS, dispatch, is_raised_on_purpose
+from chainsweep.compiler.record.dispatch import dispatch, is_raised_on_purpose
 from chainsweep.compiler.record.library import failures, scipy_functions  # noqa: F401, for its rows
 from chainsweep.compiler.record.stand_ins import BUILTINS
 from chainsweep.compiler.record.wrappers import Wrapper, deep, is_table, plain
@@ -70,33 +69,21 @@ class ModuleStandIn(Wrapper):
 
 
 class FunctionStandIn(Wrapper):
-    """A numerical library's callable. If NumPy wrote it in Python, a copy of it may be traced."""
+    """A numerical library's function or callable object."""
 
-    def __init__(self, copy_function: Callable[..., Any], real: Any) -> None:
-        self._copy_function, self._real = copy_function, real
+    def __init__(self, real: Any) -> None:
+        self._real = real
         scipy_functions.register(real)
 
     def unwrapped(self) -> Any:
         return self._real
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        real = self._real
-        if not is_traced((args, kwargs)) or isinstance(real, np.ufunc) or real in HANDLERS:
-            return dispatch(real, *args, **kwargs)
-        source = inspect.unwrap(real)
-        if not isinstance(source, FunctionType) or package_of(source) != "numpy":
-            return dispatch(real, *args, **kwargs)
-        try:
-            return self._copy_function(source)(*args, **kwargs)
-        except (Untraceable, Exception) as error:  # whose cause lies in code the user never saw
-            if python_would_raise(error):
-                raise
-            CURRENT.get().failure = None
-            refuse(f"the function {source.__name__} is not covered")
+        return dispatch(self._real, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._real, name)
-        return FunctionStandIn(self._copy_function, found) if callable(found) else wrapped(found)
+        return FunctionStandIn(found) if callable(found) else wrapped(found)
 
 
 class TableConstructor(FunctionStandIn):

@@ -32,7 +32,7 @@ from chainsweep.compiler.record.arrays import (
     is_logical,
     is_native,
 )
-from chainsweep.compiler.record.dispatch import run_handler
+from chainsweep.compiler.record.dispatch import THROUGH_SOURCE, run_handler
 from chainsweep.compiler.record.exceptions import FAIL, catching_site, from_here
 from chainsweep.compiler.record.library.numpy_functions import choose
 from chainsweep.compiler.record.modules import Globals, python_would_raise
@@ -212,6 +212,7 @@ class _Attempt:
     def _run(self) -> Tensor | None:
         graph, sandbox = self.graph, Sandbox(self.is_library, self._helper)
         self.error_flag, self.failed_at = graph.zero, None
+        THROUGH_SOURCE.set(sandbox.run_copy)
         try:
             x = Traced(t.tensor_of(graph.input)[: self.size])
             values = _flattened(graph, from_here(sandbox.copy(self.function), x))

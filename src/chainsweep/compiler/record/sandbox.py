@@ -26,6 +26,7 @@ from typing import Any
 import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
+from chainsweep.compiler.graph.nodes import CURRENT, Untraceable, refuse
 from chainsweep.compiler.record.arrays import wrapped
 from chainsweep.compiler.record.modules import (
     FunctionStandIn,
@@ -33,14 +34,9 @@ from chainsweep.compiler.record.modules import (
     ModuleStandIn,
     TableConstructor,
     package_of,
+    python_would_raise,
 )
-from chainsweep.compiler.record.stand_ins import (
-    SPECIAL,
-    Distribution,
-    Noise,
-    is_scipys,
-    vectorised,
-)
+from chainsweep.compiler.record.stand_ins import SPECIAL, Distribution, Noise, is_scipys, vectorised
 from chainsweep.compiler.record.wrappers import ATOMS, Wrapper, is_table, plain, stand_in_for
 
 NUMERICAL = ("numpy", "scipy", "math", "random", "pylab", "pandas")
@@ -73,9 +69,15 @@ class Sandbox:
                 variable.cell_contents = self._copy(original.cell_contents)
         return result
 
-    def function(self, function: FunctionType) -> FunctionType:
-        """A copy even of a library's function."""
-        return self.copy([self._function(function)])[0]
+    def run_copy(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a copy of a library's function."""
+        try:
+            return self.copy([self._function(function)])[0](*args, **kwargs)
+        except (Untraceable, Exception) as error:  # whose cause lies in code the user never saw
+            if python_would_raise(error):
+                raise
+            CURRENT.get().failure = None
+            refuse(f"the function {function.__name__} is not covered")
 
     def _keep(self, original: Any, result: Any) -> Any:
         self._copies[id(original)] = original, result
@@ -97,7 +99,7 @@ class Sandbox:
             return value
         if isinstance(value, type):
             makes_tables = stand_in_for(value.__module__) and hasattr(value, "shape")
-            return TableConstructor(self.function, value) if makes_tables else self._class(value)
+            return TableConstructor(value) if makes_tables else self._class(value)
         if isinstance(value, FunctionType) and self._is_users_function(value):
             return self._function(value)
         if self._is_users(type(value)) or isinstance(value, SimpleNamespace):
@@ -134,9 +136,7 @@ class Sandbox:
         if hasattr(value, "cache_clear"):
             return self._copy(value.__wrapped__)
         if callable(value) and package_of(value) in NUMERICAL:
-            return FunctionStandIn(
-                self.function, SUBSTITUTES.get(value, value) if value.__hash__ else value
-            )
+            return FunctionStandIn(SUBSTITUTES.get(value, value) if value.__hash__ else value)
         return value
 
     def _array(self, array: np.ndarray) -> Any:

@@ -7,8 +7,7 @@ from collections.abc import Callable
 
 from chainsweep.compiler.graph.nodes import Node, call, where, with_slopes
 from chainsweep.compiler.graph.operation import OPERATIONS, Elementwise
-from chainsweep.compiler.operations.arithmetic import sign
-from chainsweep.compiler.operations.functions import ROOT_PI
+from chainsweep.compiler.operations.elementwise import ROOT_PI, sign
 from chainsweep.compiler.simd.special import BERNOULLI, SHIFT
 
 exp, log, log1p, gammaln, floor, equal = (

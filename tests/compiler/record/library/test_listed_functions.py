@@ -57,7 +57,7 @@ CALLS = {
         "polyval": "f(v[:3], k); f([1, 0, 2], v)",
         "convolve": "f(v, y); f(v[:2], k, mode='same'); f(v, u[:3], 'valid'); f(t, b)",
         "trapezoid": "f(v); f(M, x=u, axis=0); f(k, dx=a)",
-        "isclose allclose": "f(v, v); f(v, y, rtol=0.5, atol=0.1); f(v, np.inf)",
+        "isclose allclose": "f(v, v); f(v, y, rtol=0.5, atol=0.1); f(v, np.inf, equal_nan=True)",
         "where": "f(t, v, k); f(b, a, y); f(t, b, ~t); f(k, v, 0)",
         "select": "f([t, b], [v, k]); f([v > 1, t], [a, u], default=y)",
         "clip": "f(v, 0, 1); f(k, a_min=a, a_max=None); f(v, min=-a, max=a);"
@@ -257,7 +257,6 @@ def test_values_and_gradients(module, names, tmp_path):
         (lambda x: np.interp(x[0], [0, 1], [1, 2], None, None, 6), "period"),
         (lambda x: np.sum(x, dtype=np.float32), "dtype=float32"),
         (lambda x: np.mean(x > 0, dtype=int), "dtype=int64"),
-        (lambda x: np.isclose(x, 1, equal_nan=True).sum(), "equal_nan"),
         (lambda x: np.var(x, correction=1), "correction"),
         (lambda x: np.ravel(x.reshape(2, 2).T * 2, "K")[1], "order='K'"),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd")[0], "reflect_type"),

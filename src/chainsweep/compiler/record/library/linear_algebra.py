@@ -1,6 +1,5 @@
 """NumPy's products and `numpy.linalg` on traced arrays."""
 
-import functools
 import math
 import string
 from collections.abc import Callable
@@ -10,12 +9,11 @@ import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.tensors import Tensor
-from chainsweep.compiler.operations import products, solvers
+from chainsweep.compiler.operations import matrices, solvers
 from chainsweep.compiler.record.arrays import as_tensor, asarray, traced
 from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
 from chainsweep.compiler.record.library.reductions import largest, product, sums_of_products, total
 from chainsweep.compiler.record.library.signatures import handles
-from chainsweep.compiler.record.wrappers import plain
 
 
 class SlogdetResult(NamedTuple):
@@ -36,9 +34,9 @@ def _products(a: Tensor, b: Tensor) -> Tensor:
         raise ValueError(f"the shapes {a.shape} and {b.shape} do not match")
     if b.ndim == 2:
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        return products.matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])
+        return matrices.matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])
     if max(a[..., 0, 0].size, b[..., 0, 0].size) <= t.SHORT:
-        return stacked(products.matmul, a, b)
+        return stacked(matrices.matmul, a, b)
     terms = t.multiply(a[..., None], b[..., None, :, :])
     return t.reduce("sum", terms, [terms.ndim - 2])
 
@@ -51,28 +49,17 @@ def matmul(left: Any, right: Any) -> Any:
     return sums_of_products(result, left, right)
 
 
-@handles(np.tensordot)
-def tensordot(left: Any, right: Any, axes: Any = 2) -> Any:
-    a, b = as_tensor(left), as_tensor(right)
-    ours, theirs = plain(axes) if np.iterable(plain(axes)) else (range(-axes, 0), range(axes))
-    count = np.size(ours)
-    a, b = np.moveaxis(a, ours, range(-count, 0)), np.moveaxis(b, theirs, range(count))
-    inner, shape = math.prod(b.shape[:count]), a.shape[: a.ndim - count] + b.shape[count:]
-    result = _products(a.reshape(-1, inner), b.reshape(inner, -1))
-    return sums_of_products(result.reshape(shape), left, right)
-
-
 @handles(np.dot)
 def dot(a: Any, b: Any) -> Any:
     a, b = asarray(a), asarray(b)
     if not a.ndim or not b.ndim:
         return a * b
-    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    return matmul(a, b) if b.ndim <= 2 else dispatch(np.tensordot, a, b, (-1, -2))
 
 
 @handles(np.inner)
 def inner(a: Any, b: Any) -> Any:
-    return tensordot(a, b, min(asarray(a).ndim, asarray(b).ndim) and (-1, -1))
+    return dispatch(np.tensordot, a, b, min(asarray(a).ndim, asarray(b).ndim) and (-1, -1))
 
 
 @handles(np.vecdot)
@@ -81,13 +68,7 @@ def vecdot(a: Any, b: Any, *, axis: int = -1) -> Any:
     return sums_of_products(t.reduce("sum", terms, [terms.ndim - 1]), a, b)
 
 
-@handles(np.linalg.multi_dot)
-def multi_dot(arrays: Any) -> Any:
-    return functools.reduce(lambda right, left: dispatch(np.dot, left, right), arrays[::-1])
-
-
 handles(np.vdot)(lambda a, b: matmul(asarray(a).ravel(), asarray(b).ravel()))
-handles(np.outer)(lambda a, b: asarray(a).reshape(-1, 1) * asarray(b).ravel())
 
 
 @handles(np.cross, np.linalg.cross)
@@ -104,17 +85,6 @@ def kron(a: Any, b: Any) -> Any:
     places_a, places_b = (np.arange(x.size).reshape(x.shape) for x in (a, b))
     left = a.ravel()[np.kron(places_a, np.ones_like(places_b))]
     return left * b.ravel()[np.kron(np.ones_like(places_a), places_b)]
-
-
-@handles(np.linalg.matrix_power)
-def matrix_power(a: Any, n: int) -> Any:
-    a = asarray(a)
-    if n == 0:
-        return traced(np.zeros(a.shape) + np.eye(a.shape[-1]))
-    if n <= 1:
-        return a if n == 1 else matrix_power(inv(a), -n)
-    half = matrix_power(a, n // 2)
-    return half @ half @ a if n % 2 else half @ half
 
 
 def _subscripts(text: str, operands: list[Tensor]) -> tuple[list[str], str]:
@@ -161,7 +131,7 @@ def einsum(subscripts: str, *arrays: Any) -> Any:
         shared = [letter for letter in letters if letter in others]
         if shared and not any(letter in later for letter in shared):
             axes = [[names.index(letter) for letter in shared] for names in (letters, others)]
-            result = as_tensor(tensordot(traced(result), traced(other), axes))
+            result = as_tensor(dispatch(np.tensordot, traced(result), traced(other), axes))
             letters = "".join(letter for letter in letters + others if letter not in shared)
         else:
             both = "".join(dict.fromkeys(letters + others))

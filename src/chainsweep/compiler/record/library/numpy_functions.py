@@ -69,8 +69,6 @@ for _function in (
     *(np.split, np.array_split, np.hsplit, np.vsplit, np.unstack),
 ):
     handles(_function)(functools.partial(move, _function))
-for _function in np.tril_indices_from, np.triu_indices_from, np.diag_indices_from:
-    handles(_function)(lambda a, *, of=_function, **options: of(np.zeros(a.shape), **options))
 for _function in np.isposinf, np.isneginf, np.i0:
     handles(_function)(functools.partial(apply_ufunc, _function.__name__))
 
@@ -114,21 +112,11 @@ def full_like(a: Any, fill: Any, dtype: Any = None, order: Any = None, shape: An
 
 handles(np.zeros_like)(functools.partial(full_like, fill=0))
 handles(np.ones_like)(functools.partial(full_like, fill=1))
-handles(np.isscalar)(lambda a: isinstance(a, Traced) and not a.ndim)
-handles(np.iterable)(lambda a: asarray(a).ndim > 0)
-handles(np.iscomplexobj)(lambda a: False)
-handles(np.isrealobj)(lambda a: True)
 
 
 @handles(np.result_type)
 def result_type(*args: Any) -> Any:
     return np.result_type(*(asarray(x).dtype if is_traced(x) else plain(x) for x in args))
-
-
-@handles(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any) -> None:
-    length = min(a.shape)
-    a[(np.arange(length),) * a.ndim] = traced(np.resize(as_tensor(val), length))
 
 
 @handles(np.copyto)
@@ -175,9 +163,3 @@ def nan_to_num(
 @handles(np.round, np.around)
 def round_(a: Any, decimals: int = 0) -> Any:
     return apply_ufunc("rint", asarray(a) * 10.0**decimals) / 10.0**decimals
-
-
-@handles(np.isclose)
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    a, b = asarray(a), asarray(b)
-    return ((abs(a - b) <= atol + rtol * abs(b)) & (abs(b) < math.inf)) | (a == b)

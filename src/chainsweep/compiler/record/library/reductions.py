@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from chainsweep.compiler.graph import nodes as graph
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.operations import products
+from chainsweep.compiler.operations import matrices
 from chainsweep.compiler.record.arrays import (
     TracedSelection,
     as_tensor,
@@ -23,12 +23,7 @@ from chainsweep.compiler.record.arrays import (
     traced,
 )
 from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
-from chainsweep.compiler.record.library.numpy_functions import (
-    broadcast_arrays,
-    choose,
-    isclose,
-    select,
-)
+from chainsweep.compiler.record.library.numpy_functions import broadcast_arrays, choose
 from chainsweep.compiler.record.library.signatures import handles
 from chainsweep.compiler.record.ufuncs import bounded_exp
 from chainsweep.compiler.record.wrappers import plain
@@ -132,11 +127,6 @@ def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return nansum(a, axis, keepdims=keepdims) / total(known, axis, keepdims=keepdims)
 
 
-@handles(np.allclose)
-def allclose(a: Any, b: Any, **options: Any) -> Any:
-    return all_(isclose(a, b, **options))
-
-
 @handles(np.trace)
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     return total(asarray(a).diagonal(offset, axis1, axis2), -1)
@@ -148,7 +138,7 @@ def _running(name: str, a: Any, axis: int | None = None) -> Any:
         a, axis = asarray(a).ravel(), 0
     tensor = np.moveaxis(as_tensor(a), axis, -1)
     if name == "add" and tensor.shape[-1] > t.SHORT and tensor.size:
-        result = products.cumsum(tensor.reshape(-1, tensor.shape[-1])).reshape(tensor.shape)
+        result = matrices.cumsum(tensor.reshape(-1, tensor.shape[-1])).reshape(tensor.shape)
         return traced(np.moveaxis(result, -1, axis))
     logical = name.startswith(("logical", "bitwise")) or (
         is_logical(a) and name in ("maximum", "minimum")
@@ -162,20 +152,6 @@ def _running(name: str, a: Any, axis: int | None = None) -> Any:
 handles(np.cumsum)(functools.partial(_running, "add"))
 handles(np.cumprod)(functools.partial(_running, "multiply"))
 handles(np.ufunc.accumulate)(lambda ufunc, a, axis=0: _running(ufunc.__name__, a, axis))
-
-
-@handles(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
-    tensor = as_tensor(a)
-    edge = np.take(tensor, [0], axis).shape
-    given = [part for part in (prepend, a, append) if part is not None] if n else [a]
-    parts = [x if x.ndim else np.broadcast_to(x, edge) for x in map(as_tensor, given)]
-    result = traced(np.moveaxis(np.concatenate(parts, axis), axis, -1), is_logical(given))
-    for _ in range(n):
-        result = apply_ufunc(
-            "not_equal" if result.logical else "subtract", result[..., 1:], result[..., :-1]
-        )
-    return traced(np.moveaxis(result.tensor, -1, axis), result.logical)
 
 
 def shift_for_exp(a: Any, axis: Any) -> Any:
@@ -295,7 +271,7 @@ def median(a: Any, axis: Any = None) -> Any:
 @handles(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = map(asarray, (x, xp, fp))
-    slopes = diff(fp) / diff(xp)
+    slopes = (fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1])
     if not is_traced((x, xp)):
         piece = np.clip(np.searchsorted(plain(xp), plain(x), "right") - 1, 0, len(xp) - 2)
         inside = fp[piece] + slopes[piece] * (x - xp[piece])
@@ -306,7 +282,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     else:
         raise ValueError(f"it has more than {MAX_KNOTS} knots")
     ends = [fp[0] if left is None else left, fp[-1] if right is None else right, fp[-1]]
-    return select([x < xp[0], x > xp[-1], x == xp[-1]], ends, inside)
+    return dispatch(np.select, [x < xp[0], x > xp[-1], x == xp[-1]], ends, inside)
 
 
 @handles(np.linspace)
@@ -314,12 +290,6 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any
     shares = np.linspace(0, 1, num, endpoint)
     start = asarray(start)
     return start + ufunc_outer(np.multiply, shares, asarray(stop) - start)
-
-
-@handles(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
-    x = asarray(x)
-    return functools.reduce(lambda y, term: y * x + term, asarray(p), traced(np.zeros(x.shape)))
 
 
 def sums_of_products(tensor: t.Tensor, *factors: Any) -> Any:
@@ -333,5 +303,5 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     windows = sliding_window_view(np.pad(long, len(short) - 1), len(short))
     cut = {"full": 0, "same": (len(short) - 1) // 2, "valid": len(short) - 1}[mode]
     length = {"full": len(windows), "same": len(long), "valid": len(long) - cut}[mode]
-    sums = products.matmul(windows[cut : cut + length], short[::-1, None])[:, 0]
+    sums = matrices.matmul(windows[cut : cut + length], short[::-1, None])[:, 0]
     return sums_of_products(sums, a, v)

@@ -14,7 +14,7 @@ from chainsweep.compiler.record.arrays import as_tensor, asarray, traced
 from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
 from chainsweep.compiler.record.library import linear_algebra as la
 from chainsweep.compiler.record.library.numpy_functions import move
-from chainsweep.compiler.record.library.reductions import diff, logsumexp, shift_for_exp, total
+from chainsweep.compiler.record.library.reductions import logsumexp, shift_for_exp, total
 from chainsweep.compiler.record.library.signatures import handles
 
 
@@ -100,7 +100,7 @@ def _trapezoids(y: Any, x: Any, dx: Any, axis: int) -> Any:
         raise ValueError("its dx is an array")
     if x is not None:
         x = asarray(x)
-        dx = diff(dispatch(np.moveaxis, x, axis, -1) if x.ndim > 1 else x)
+        dx = dispatch(np.diff, dispatch(np.moveaxis, x, axis, -1) if x.ndim > 1 else x)
     return (y[..., 1:] + y[..., :-1]) * (dx / 2)
 
 

@@ -20,9 +20,8 @@ from chainsweep.compiler.record.arrays import (
     traced,
     wrapped,
 )
-from chainsweep.compiler.record.dispatch import dispatch, run_handler
+from chainsweep.compiler.record.dispatch import OPERATORS, dispatch, run_handler
 from chainsweep.compiler.record.library.scipy_functions import sparse_matmul
-from chainsweep.compiler.record.operators import OPERATORS
 from chainsweep.compiler.record.ufuncs import isnan
 from chainsweep.compiler.record.wrappers import TABLES, Labelled, plain
 

@@ -6,12 +6,15 @@ import numpy as np
 from numpy import exp, expm1, inf, log, log1p
 from scipy.special import betaln, erf, gammaln, i0e, log_expit, log_ndtr, ndtri
 
-from chainsweep.compiler.record.library.distributions.family import both, is_data, times_log, unless
-from chainsweep.compiler.record.library.distributions.location_scale import (
+from chainsweep.compiler.record.library.distributions.family import (
     LOG_2,
     Continuous,
     Standardised,
+    both,
+    is_data,
     log1mexp,
+    times_log,
+    unless,
 )
 
 LOG_PI, LOG_ROOT_TAU = 1.1447298858494002, 0.9189385332046728

@@ -7,31 +7,12 @@ from numpy import inf, log, log1p
 from scipy.special import betaln, gammaln
 
 from chainsweep.compiler.record.library.distributions.family import (
-    Family,
-    Formula,
-    as_array,
+    Discrete,
     both,
-    exponential_of,
     is_data,
-    nan_if_not,
     positive,
     times_log,
-    unless,
 )
-
-
-class Discrete(Family):
-    """Given by its log `mass` at k, the ends of its `support`, and which shapes are `valid`."""
-
-    def __init__(self, name: str, mass: Formula, support: Formula, valid: Formula) -> None:
-        self._mass, self._support, self._valid = mass, support, valid
-        super().__init__(name, {"logpmf": self._logpmf, "pmf": exponential_of(self._logpmf)})
-
-    def _logpmf(self, k: Any, *arguments: Any, **keywords: Any) -> Any:
-        *shapes, loc = self.bind(arguments, keywords, loc=0)
-        k, (low, high) = as_array(k) - loc, self._support(*shapes)
-        outside = (k < low) | (k > high) | (k > np.floor(k))
-        return nan_if_not(self._valid(*shapes), unless(outside, -inf, self._mass(k, *shapes)))
 
 
 def _trials(successes: Any, failures: Any, p: Any) -> Any:
