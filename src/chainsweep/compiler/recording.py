@@ -11,9 +11,8 @@ import numpy as np
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
 from chainsweep.compiler.graph.nodes import Untraceable
-from chainsweep.compiler.record.modules import python_would_raise
 from chainsweep.compiler.record.paths import ENTRY, Rejections, explore, place_of
-from chainsweep.compiler.record.sandbox import IsLibrary
+from chainsweep.compiler.record.sandbox import IsLibrary, python_would_raise
 
 Result = TypeVar("Result")
 

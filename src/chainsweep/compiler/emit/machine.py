@@ -3,14 +3,13 @@
 Code is never unloaded, so its addresses hold for as long as the process lives.
 """
 
-import hashlib
+import functools
 import threading
 
 from llvmlite import binding as llvm
 from numba.core import config
 from numba.core.codegen import get_host_cpu_features
 
-_engines: dict[bytes, llvm.ExecutionEngine] = {}
 _lock = threading.Lock()
 
 
@@ -23,6 +22,7 @@ def _target() -> llvm.TargetMachine:
     )
 
 
+@functools.cache
 def _compile(text: str) -> llvm.ExecutionEngine:
     machine, module = _target(), llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -37,8 +37,5 @@ def _compile(text: str) -> llvm.ExecutionEngine:
 
 def address(text: str, name: str) -> int:
     """Where a function of a module lies. The same text is compiled only once."""
-    key = hashlib.sha256(text.encode()).digest()
     with _lock:
-        if key not in _engines:
-            _engines[key] = _compile(text)
-        return _engines[key].get_function_address(name)
+        return _compile(text).get_function_address(name)

@@ -35,8 +35,7 @@ from chainsweep.compiler.record.arrays import (
 from chainsweep.compiler.record.dispatch import THROUGH_SOURCE, run_handler
 from chainsweep.compiler.record.exceptions import FAIL, catching_site, from_here
 from chainsweep.compiler.record.library.numpy_functions import choose
-from chainsweep.compiler.record.modules import Globals, python_would_raise
-from chainsweep.compiler.record.sandbox import IsLibrary, Sandbox
+from chainsweep.compiler.record.sandbox import Globals, IsLibrary, Sandbox, python_would_raise
 
 FEW_PATHS, MAX_PATHS = 16, 256
 MAX_WORK = 600_000  # operations, over all paths

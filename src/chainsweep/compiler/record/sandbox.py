@@ -4,11 +4,13 @@ Nothing is patched, and nothing of the user's is written to. A function is copie
 copy each name when it is first read; a class with its methods; an object with its attributes.
 """
 
+import builtins
 import copy
 import functools
 import inspect
 import random
 import sys
+import traceback
 from abc import ABCMeta
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -28,15 +30,17 @@ import numpy as np
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import CURRENT, Untraceable, refuse
 from chainsweep.compiler.record.arrays import wrapped
-from chainsweep.compiler.record.modules import (
+from chainsweep.compiler.record.dispatch import is_raised_on_purpose
+from chainsweep.compiler.record.stand_ins import (
+    BUILTINS,
+    SPECIAL,
+    Distribution,
     FunctionStandIn,
-    Globals,
-    ModuleStandIn,
+    Noise,
     TableConstructor,
-    package_of,
-    python_would_raise,
+    is_scipys,
+    vectorised,
 )
-from chainsweep.compiler.record.stand_ins import SPECIAL, Distribution, Noise, is_scipys, vectorised
 from chainsweep.compiler.record.wrappers import ATOMS, Wrapper, is_table, plain, stand_in_for
 
 NUMERICAL = ("numpy", "scipy", "math", "random", "pylab", "pandas")
@@ -46,6 +50,64 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 SUBSTITUTES: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 
 IsLibrary = Callable[[Mapping[str, Any]], bool]
+
+
+class Globals(dict[str, Any]):
+    """A module's names, each copied when it is first read."""
+
+    def __init__(self, copy: Callable[[Any], Any], original: dict[str, Any]) -> None:
+        known: dict[str, Any] = {
+            key: original[key] for key in ("__name__", "__package__", "__spec__") if key in original
+        }
+        importer = original.get("__builtins__", builtins)
+        importer = vars(importer) if isinstance(importer, ModuleType) else importer
+
+        def import_copy(name: str, _: Any = None, *args: Any, **kwargs: Any) -> Any:
+            return copy(importer.get("__import__", __import__)(name, original, *args, **kwargs))
+
+        super().__init__(known, __builtins__=BUILTINS | {"__import__": import_copy})
+        self.copied, self.original = copy, original
+
+    def __missing__(self, name: str) -> Any:
+        value = self[name] = self.copied(self.original[name])
+        return value
+
+
+def python_would_raise(error: BaseException) -> bool:
+    """False for an error that may be the fault of a stand-in."""
+    *_, (last, _) = traceback.walk_tb(error.__traceback__)
+    if error is CURRENT.get().failing or str(error) == "math domain error":
+        return True
+    if isinstance(last.f_globals, Globals) and is_raised_on_purpose(error):
+        return True
+    return isinstance(error, ArithmeticError | np.linalg.LinAlgError | Warning | SystemExit)
+
+
+class ModuleStandIn(Wrapper):
+    """A module whose attributes are those of its `Globals`."""
+
+    __slots__ = ("_module", "_names")
+
+    def __init__(self, module: ModuleType, names: Globals) -> None:
+        object.__setattr__(self, "_module", module)
+        object.__setattr__(self, "_names", names)
+
+    def unwrapped(self) -> ModuleType:
+        return self._module
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._names:  # by getattr, since a package may load its parts lazily
+            self._names[name] = self._names.copied(getattr(self._module, name))
+        return self._names[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._names[name] = value
+
+
+def _package(value: Any) -> str:
+    owner = getattr(value, "__self__", None)
+    name = getattr(value, "__module__", None) or type(value if owner is None else owner).__module__
+    return str(name).partition(".")[0]
 
 
 class Sandbox:
@@ -135,7 +197,7 @@ class Sandbox:
             return self._copy(value.py_func)
         if hasattr(value, "cache_clear"):
             return self._copy(value.__wrapped__)
-        if callable(value) and package_of(value) in NUMERICAL:
+        if callable(value) and _package(value) in NUMERICAL:
             return FunctionStandIn(SUBSTITUTES.get(value, value) if value.__hash__ else value)
         return value
 

@@ -1,4 +1,4 @@
-"""Stand-ins for what NumPy's protocols miss: builtins, `math` and distributions."""
+"""Stand-ins for what is called: builtins, `math`, libraries' functions and distributions."""
 
 import builtins
 import functools
@@ -32,11 +32,12 @@ from chainsweep.compiler.record.dispatch import (
     run_handler,
 )
 from chainsweep.compiler.record.exceptions import FAIL
+from chainsweep.compiler.record.library import failures, scipy_functions  # noqa: F401, for its rows
 from chainsweep.compiler.record.library.numpy_functions import choose, move
 from chainsweep.compiler.record.library.reductions import product, total
 from chainsweep.compiler.record.library.tables import TracedTable
 from chainsweep.compiler.record.ufuncs import FORMULAS
-from chainsweep.compiler.record.wrappers import Wrapper, deep, plain
+from chainsweep.compiler.record.wrappers import Wrapper, deep, is_table, plain
 
 
 class Float(Wrapper):
@@ -246,3 +247,35 @@ def is_scipys(value: Any) -> bool:
     """Whether a value is a distribution of SciPy's own."""
     in_stats = type(value).__module__.startswith("scipy.stats")
     return in_stats and (hasattr(value, "rvs") or hasattr(value, "logpmf"))
+
+
+class FunctionStandIn(Wrapper):
+    """A numerical library's function or callable object."""
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+        scipy_functions.register(real)
+
+    def unwrapped(self) -> Any:
+        return self._real
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return dispatch(self._real, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._real, name)
+        return FunctionStandIn(found) if callable(found) else wrapped(found)
+
+
+class TableConstructor(FunctionStandIn):
+    """A class of tables, which is handed whatever depends on the parameters as objects."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        def as_objects(leaf: Any) -> Any:
+            if not is_traced(leaf):
+                return plain(leaf)
+            if is_table(leaf):
+                refuse(f"a {self._real.__name__} is made of a table that depends on the parameters")
+            return leaf.__array__() if leaf.ndim else leaf
+
+        return wrapped(self._real(*deep(as_objects, args), **deep(as_objects, kwargs)))

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from chainsweep.compiler.record.library.distributions import STAND_INS, stand_in_for_frozen
-from chainsweep.compiler.record.library.distributions.continuous import CONTINUOUS
-from chainsweep.compiler.record.library.distributions.discrete import DISCRETE
+from chainsweep.compiler.record.library.distributions.univariate import CONTINUOUS, DISCRETE
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

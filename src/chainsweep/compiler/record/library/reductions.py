@@ -179,34 +179,17 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
     return result if keepdims else traced(as_tensor(result).squeeze(axes))
 
 
-REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: total,
-    np.multiply: product,
-    np.maximum: largest,
-    np.minimum: smallest,
-    np.logical_and: all_,
-    np.logical_or: any_,
-    np.logaddexp: logsumexp,
-}
+REDUCTIONS: dict[np.ufunc, Any] = {np.add: np.sum, np.multiply: np.prod, np.maximum: np.max}
+REDUCTIONS |= {np.minimum: np.min, np.logical_and: np.all, np.logical_or: np.any}
 
 
 @handles(np.ufunc.reduce)
-def ufunc_reduce(
-    ufunc: np.ufunc,
-    a: Any,
-    axis: Any = 0,
-    *,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+def ufunc_reduce(ufunc: np.ufunc, a: Any, axis: Any = 0, **options: Any) -> Any:
+    if ufunc is np.logaddexp:
+        return logsumexp(a, axis, **options)
     if ufunc not in REDUCTIONS:
-        raise TypeError(f"only that of {', '.join(each.__name__ for each in REDUCTIONS)} is")
-    if ufunc is np.logaddexp and (initial is not None or where is not True):
-        raise TypeError("it has the option initial or where")
-    options = {} if initial is None else {"initial": initial}
-    options |= {} if where is True else {"where": where}
-    return REDUCTIONS[ufunc](a, axis, keepdims=keepdims, **options)
+        raise TypeError(f"only that of logaddexp, {', '.join(x.__name__ for x in REDUCTIONS)} is")
+    return dispatch(REDUCTIONS[ufunc], a, axis, **options)
 
 
 @handles(np.ufunc.outer)

@@ -6,7 +6,6 @@ import numpy as np
 from numpy import inf, log
 from scipy.special import betaln, gammaln
 
-from chainsweep.compiler.record.library.distributions.continuous import LOG_PI, LOG_ROOT_TAU
 from chainsweep.compiler.record.library.distributions.family import (
     Family,
     Formula,
@@ -17,6 +16,7 @@ from chainsweep.compiler.record.library.distributions.family import (
     times_log,
     unless,
 )
+from chainsweep.compiler.record.library.distributions.univariate import LOG_PI, LOG_ROOT_TAU
 
 NEGLIGIBLE = 1e6 * np.finfo(float).eps  # SciPy's zero, for an eigenvalue relative to the largest
 

@@ -1,4 +1,4 @@
-"""Distributions on the line, each with SciPy's `loc` and `scale`."""
+"""The formulas of distributions on the line and on the integers."""
 
 from typing import Any
 
@@ -9,10 +9,12 @@ from scipy.special import betaln, erf, gammaln, i0e, log_expit, log_ndtr, ndtri
 from chainsweep.compiler.record.library.distributions.family import (
     LOG_2,
     Continuous,
+    Discrete,
     Standardised,
     both,
     is_data,
     log1mexp,
+    positive,
     times_log,
     unless,
 )
@@ -234,5 +236,60 @@ CONTINUOUS = (
         lambda c: (0, np.where(c < 0, -1 / c, inf)),
         valid=_any,
         logsf=lambda x, c: -_pareto_log(x, c),
+    ),
+)
+
+
+def _trials(successes: Any, failures: Any, p: Any) -> Any:
+    """The log probability of one sequence of trials."""
+    return times_log(successes, log(p)) + times_log(failures, log1p(-p))
+
+
+def _bernoulli(k: Any, p: Any) -> Any:
+    if is_data(k) and np.size(p) > 1:  # one logarithm for each observation, not two
+        return log((1 - k) + (2 * k - 1) * p)
+    return _trials(k, 1 - k, p)
+
+
+def _log_choose(n: Any, k: Any) -> Any:
+    return -log1p(n) - betaln(n - k + 1, k + 1)
+
+
+def _is_probability(p: Any) -> Any:
+    return both(p >= 0, p <= 1)
+
+
+def _is_count(n: Any) -> Any:
+    return both(n >= 0, n == np.floor(n))
+
+
+DISCRETE = (
+    Discrete("bernoulli", _bernoulli, lambda p: (0, 1), _is_probability),
+    Discrete(
+        "binom",
+        lambda k, n, p: _log_choose(n, k) + _trials(k, n - k, p),
+        lambda n, p: (0, n),
+        lambda n, p: both(_is_count(n), _is_probability(p)),
+    ),
+    Discrete(
+        "betabinom",
+        lambda k, n, a, b: _log_choose(n, k) + betaln(k + a, n - k + b) - betaln(a, b),
+        lambda n, a, b: (0, n),
+        lambda n, a, b: both(_is_count(n), positive(a, b)),
+    ),
+    Discrete(
+        "poisson",
+        lambda k, mu: times_log(k, log(mu)) - mu - gammaln(k + 1),
+        lambda mu: (0, inf),
+        lambda mu: mu >= 0,
+    ),
+    Discrete(
+        "nbinom",
+        lambda k, n, p: gammaln(n + k) - gammaln(n) - gammaln(k + 1) + _trials(n, k, p),
+        lambda n, p: (0, inf),
+        lambda n, p: both(positive(n, p), p <= 1),
+    ),
+    Discrete(
+        "geom", lambda k, p: _trials(1, k - 1, p), lambda p: (1, inf), lambda p: both(p > 0, p <= 1)
     ),
 )
