@@ -58,6 +58,7 @@ class Workers(ExitStack):
         super().__init__()
         self.cluster, self._most, self._meanwhile = cluster, most, meanwhile
         self.allowance = START_SECONDS * optional  # seconds of work that may yet be done here
+        self.are_local = isinstance(cluster, Local)
         self._pool: AnyPool | None = None
         self._display: Display
 
@@ -87,10 +88,6 @@ class Workers(ExitStack):
 
         with trial_timeout(plan.experiment.timeout):
             yield _Deferred(self, started, is_safe, plan.experiment.timeout)
-
-    @property
-    def are_local(self) -> bool:
-        return isinstance(self.cluster, Local)
 
     def notify(self, message: str) -> None:
         self._display.notify(message)

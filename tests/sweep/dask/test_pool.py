@@ -58,7 +58,7 @@ def test_underestimated_items_are_shared_between_the_workers(pool):
 
 @pytest.mark.slow
 def test_a_batch_that_overruns_hands_back_its_other_items(pool):
-    found = outcomes(pool, toys.nap_if_first, 2.1, range(8))
+    found = outcomes(pool, toys.nap_if_first, 3.1, range(8))
     assert sorted(found) == list(range(8))
 
 

@@ -1,8 +1,6 @@
 """What a sweep asks of a pool, wherever its workers are."""
 
 import copy
-import math
-import time
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +14,6 @@ from chainsweep.errors import StoreError
 from chainsweep.sweep.dask.private import one_line
 
 COMPILING = "{} is compiling its code, for later ones too."
-NOTICE_SECONDS = 3.0  # at least, between two notices of compiling
 
 Outcomes = Iterator[tuple[int, Any]]
 
@@ -54,15 +51,13 @@ class Calls:
     costs: NDArray[np.float64]
     progress: Callable[[Any], int]
     describe: Callable[[Any], str]
-    last_compiling: float = -math.inf
+    said_compiling: bool = False
 
     def announce(self, notify: Callable[[str], None], index: int, message: str) -> None:
         """Show a message, with the item's name in place of its {}."""
-        if message == COMPILING:
-            if time.monotonic() < self.last_compiling + NOTICE_SECONDS:
-                return
-            self.last_compiling = time.monotonic()
-        notify(message.format(self.describe(self.items[index])))
+        if not (message == COMPILING and self.said_compiling):  # which is said once in a map
+            self.said_compiling |= message == COMPILING
+            notify(message.format(self.describe(self.items[index])))
 
 
 class AnyPool(ABC):

@@ -23,12 +23,13 @@ THREAD_LIMITS = ["OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA"]
 # glibc would hand each large temporary array back to the kernel, and fault it in again.
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
+Server = tuple[subprocess.Popen[bytes], socket.socket]
 _lock = threading.RLock()
-_server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+_server: Server | None = None
 
 
-def start(preload: Sequence[str]) -> socket.socket:
-    """Start this process's server unless it is running, and return the socket to it."""
+def start(preload: Sequence[str]) -> Server:
+    """Start this process's server unless it is running, and return it with the socket to it."""
     global _server
     with _lock:
         if not _server or _server[0].poll() is not None:
@@ -41,22 +42,19 @@ def start(preload: Sequence[str]) -> socket.socket:
                     command, stdin=theirs.fileno(), env=environment, process_group=0
                 )
             _server = process, ours
-        return _server[1]
+        return _server
 
 
 def fork(preload: Sequence[str]) -> Connection:
     """Start a worker, and return the connection on which it runs `tasks.serve`."""
     ours, theirs = Pipe()
-    with _lock, theirs, suppress(ConnectionError):  # it then reads as a worker that has died
-        socket.send_fds(start(preload), [b"."], [theirs.fileno()])
+    with _lock, theirs:
+        server, requests = start(preload)
+        try:
+            socket.send_fds(requests, [b"."], [theirs.fileno()])
+        except ConnectionError:  # the caller sees a worker that has died, and asks again
+            server.wait()
     return ours
-
-
-def stop() -> None:
-    """Kill the server and its workers now, without waiting for it to see this process end."""
-    with suppress(ProcessLookupError, PermissionError):
-        if _server:
-            os.killpg(_server[0].pid, signal.SIGKILL)
 
 
 def _reap(*_: object) -> None:

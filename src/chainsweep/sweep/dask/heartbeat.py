@@ -12,57 +12,49 @@ from numba.core import event
 from chainsweep.sweep.dask.config import COMPILE_SECONDS
 
 
-class _Heartbeat(event.Listener):
-    """Reports beats at most once an `interval`, and the start and end of compiling at once."""
+class _Listener(event.Listener):
+    """Calls `report` with True as a Numba event starts, and False as it ends, but not if nested."""
 
-    def __init__(self, report: Callable[[float], object], interval: float) -> None:
-        self.report, self.interval = report, interval
-        self.due, self.depth = time.monotonic() + interval, 0
+    def __init__(self, report: Callable[[bool], object]) -> None:
+        self.report, self.depth = report, 0
 
     def on_start(self, _: Any) -> None:
         self.depth += 1
         if self.depth == 1:
-            self.report(COMPILE_SECONDS)
+            self.report(True)
 
     def on_end(self, _: Any) -> None:
         self.depth = max(self.depth - 1, 0)
         if not self.depth:
-            self.report(0)
+            self.report(False)
 
 
-_heartbeat = _Heartbeat(bool, math.inf)
+_report: Callable[[float], object] = bool
+_interval, _due = math.inf, math.inf
 
 
 def beat() -> None:
     """Show progress. A run calls this after each block of steps."""
-    if (now := time.monotonic()) >= _heartbeat.due:
-        _heartbeat.due = now + _heartbeat.interval
-        _heartbeat.report(0)
+    global _due
+    if (now := time.monotonic()) >= _due:
+        _due = now + _interval
+        _report(0)
 
 
 @contextmanager
 def reporting(report: Callable[[float], object], interval: float) -> Iterator[None]:
-    """Call `report` at this process's beats, with the extra seconds that the next may take."""
-    global _heartbeat
-    _heartbeat = _Heartbeat(report, interval)
+    """Report beats at most once an `interval`, with the extra seconds that the next may take."""
+    global _report, _interval, _due
+    _report, _interval, _due = report, interval, time.monotonic() + interval
+    compiling = _Listener(lambda starts: report(COMPILE_SECONDS * starts))
     try:
-        with event.install_listener("numba:compiler_lock", _heartbeat):
+        with event.install_listener("numba:compiler_lock", compiling):
             yield
     finally:
-        _heartbeat.due = math.inf
-
-
-class _OnCompile(event.Listener):
-    def __init__(self, report: Callable[[], object]) -> None:
-        self.report = report
-
-    def on_start(self, _: Any) -> None:
-        self.report()
-
-    def on_end(self, _: Any) -> None:
-        pass
+        _due = math.inf
 
 
 def if_compiling(notify: Callable[[str], None], message: str) -> AbstractContextManager[Any]:
     """Give `notify` the `message` once, if Numba misses its cache within the block."""
-    return event.install_listener("numba:compile", _OnCompile(cache(partial(notify, message))))
+    once = cache(partial(notify, message))
+    return event.install_listener("numba:compile", _Listener(lambda _: once()))

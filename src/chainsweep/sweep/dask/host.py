@@ -68,7 +68,6 @@ async def _serve(asked: config.HostOptions) -> None:
         _say("error", str(error) if isinstance(error, ChainsweepError) else cause)
         await over.wait()
     finally:
-        forkserver.stop()
         shutil.rmtree(asked.folder, ignore_errors=True)
         os._exit(0)  # Dask would wait for the tasks in progress
 

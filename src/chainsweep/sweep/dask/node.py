@@ -26,9 +26,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--death-timeout", type=float, default=60)
     for option in ("interface", "local-directory", "worker-port", "lifetime", "lifetime-stagger"):
         parser.add_argument(f"--{option}")
-    for option in ("nthreads", "memory-limit"):
-        parser.add_argument(f"--{option}", help="ignored")
-    return parser.parse_args()
+    return parser.parse_known_args()[0]  # it also writes --nthreads and --memory-limit
 
 
 async def _serve(options: argparse.Namespace) -> None:
@@ -49,13 +47,11 @@ async def _serve(options: argparse.Namespace) -> None:
             lifetime_stagger=options.lifetime_stagger,
         )
     except Exception as error:
-        cause = one_line(error.__cause__ or error)
-        if isinstance(error, TimeoutError) or "Timed out" in cause:
-            cause = (
-                f"cannot reach the driver at {options.address}; "
-                "check `interface` or `host`, and any firewall"
-            )
-        print(f"the workers on {socket.gethostname()} cannot start: {cause}", file=sys.stderr)
+        print(
+            f"cannot reach the driver at {options.address} from {socket.gethostname()}; "
+            f"check `interface`, `host` and any firewall: {one_line(error.__cause__ or error)}",
+            file=sys.stderr,
+        )
         os._exit(1)
     while worker.status.name in ("running", "closing_gracefully"):
         await asyncio.sleep(0.5)

@@ -7,7 +7,7 @@ import secrets
 import socket
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from chainsweep.sweep.dask.config import TRIES, UNUSABLE
 from chainsweep.sweep.dask.private import write_private
 from chainsweep.sweep.dask.supervisor import MapOptions, run_batch
 
-BATCH_SECONDS = (0.05, 1.0)  # the least is a few round trips
+BATCH_SECONDS = (0.1, 2.0)  # the least and the most; a task costs Dask some milliseconds
 MOST_ITEMS = 256  # in a batch
 LIKELY_WORKERS = 16  # at least, in a user's cluster, which may grow
 CHECK_SECONDS = 0.5  # between checks on the cluster
@@ -50,7 +50,7 @@ class Pool(AnyPool):
     check: Callable[[int, str], None]
 
     def make(self, calls: Calls) -> Outcomes:
-        file = self.options.work / f"chainsweep-{secrets.token_hex(8)}"
+        file = self.options.work / f"chainsweep_{secrets.token_hex(8)}"
         write_private(file, cloudpickle.dumps(partial(calls.work, calls.shared)))
         mapping = _Map(self, calls, self.options._replace(work=file, timeout=self.timeout))
         try:
@@ -109,7 +109,7 @@ class _Map:
         self.alone: set[int] = set()  # suspects that have been retried with nothing else running
         self.faults: dict[str, str] = {}  # by the address of an unusable Dask worker
         self.sleepers: list[Future] = []
-        self.task, self.workers = _task(), 0
+        self.workers = 0
 
     def outcomes(self) -> Outcomes:
         self.client.subscribe_topic(self.options.work.name, lambda event: self.inbox.put(event[1]))
@@ -130,15 +130,16 @@ class _Map:
                 due = time.monotonic() + CHECK_SECONDS
 
     def submit(self, *groups: list[int]) -> None:
+        """Dask keeps the order of these batches, and puts them before any that it has already."""
+        calls = []
         for indices in groups:
             items = pickle.dumps([self.calls.items[index] for index in indices])
-            future = self.client.submit(
-                self.task,
-                pickle.dumps(partial(run_batch, self.options, indices, items)),
-                key=(self.options.work.name, secrets.token_hex(8)),
-                priority=float(self.calls.costs[indices].sum()),
-                retries=TRIES - 1,
-            )
+            calls.append(pickle.dumps(partial(run_batch, self.options, indices, items)))
+        name, now = self.options.work.name, time.monotonic()
+        futures = self.client.map(
+            _task(), calls, key=name, pure=False, priority=now, retries=TRIES - 1
+        )
+        for future, indices in zip(futures, groups, strict=True):
             self.pending[future] = indices
             future.add_done_callback(self.inbox.put)
 
@@ -164,7 +165,7 @@ class _Map:
         del self.pending[future]
         future.release()
 
-    def unpack(self, indices: list[int], found: list[bytes]) -> Iterator[tuple[int, Any]]:
+    def unpack(self, indices: list[int], found: list[bytes]) -> Outcomes:
         if left := indices[len(found) :]:  # the first may have crashed, so it goes by itself
             self.submit(left[:1], *batches(left[1:], self.calls.costs, self.workers))
         for index, pickled in zip(indices, found, strict=False):

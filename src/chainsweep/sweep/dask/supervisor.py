@@ -4,8 +4,9 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from chainsweep.errors import ClusterError
 from chainsweep.sweep.dask import forkserver
 from chainsweep.sweep.dask.config import COMPILE_SECONDS, TRIES
 from chainsweep.usercode.calling.hangs import Watchdog
+
+# Waking for each short item would add a tenth to its cost, so sleep while this many are left.
+NAP_ITEMS, NAP_SECONDS = 16, 0.05
 
 
 class MapOptions(NamedTuple):
@@ -32,53 +36,7 @@ class MapOptions(NamedTuple):
             )
 
 
-class _Worker:
-    """A process that runs `tasks.serve`."""
-
-    def __init__(self, preload: Sequence[str]) -> None:
-        self.connection, self.pid = forkserver.fork(preload), 0
-
-    def run(
-        self, options: MapOptions, items: bytes, outcomes: list[bytes], tell: Callable[[str], None]
-    ) -> None:
-        """Append an outcome for each item that it gets to, and b"" for the one in progress."""
-        watchdog = Watchdog(options.timeout, tell)
-        watchdog.reset(COMPILE_SECONDS)
-        self.connection.send((options, items, watchdog.interval))
-        while True:
-            while not self.connection.poll(watchdog.interval):
-                options.check_folders()  # which also stops a run whose map has ended
-                if watchdog.tick("{}"):
-                    raise TimeoutError
-            match self.connection.recv():
-                case "pid", pid:
-                    self.pid = pid
-                case "unusable", cause:
-                    raise ClusterError(cause)
-                case "loaded", _:
-                    outcomes.append(b"")
-                    watchdog.reset()
-                case "beat", allowance:
-                    watchdog.reset(allowance)
-                case "notice", message:
-                    tell(message)
-                case "result" | "failure" as kind, outcome:
-                    if kind == "failure":
-                        options.check_folders()  # if the node lost them, the item is not at fault
-                    outcomes.insert(-1, outcome)
-                    watchdog.reset()
-                case "end", _:
-                    del outcomes[-1]
-                    return
-
-    def kill(self) -> None:
-        self.connection.close()
-        with suppress(ProcessLookupError):
-            if self.pid:
-                os.kill(self.pid, signal.SIGKILL)
-
-
-_workers: dict[int, _Worker] = {}  # by thread, between batches
+_idle: dict[int, tuple[Connection, int]] = {}  # each thread's idle worker, and its pid
 
 
 def run_batch(options: MapOptions, indices: Sequence[int], items: bytes) -> list[bytes]:
@@ -87,33 +45,61 @@ def run_batch(options: MapOptions, indices: Sequence[int], items: bytes) -> list
     A worker that crashes or hangs is replaced. A crash in a batch of one is raised as
     ChildProcessError, so that Dask retries it. Any other exception means that the node is unusable.
     """
+    for _ in range(TRIES):
+        options.check_folders()
+        if (outcomes := _supervise(options, indices, items)) is not None:
+            return outcomes
+    raise ClusterError("its workers keep dying as they load the data; is memory short?")
+
+
+def _supervise(options: MapOptions, indices: Sequence[int], items: bytes) -> list[bytes] | None:
+    """Follow the replies of `tasks.serve`. Return None if the worker died before any item began."""
     from distributed import get_worker
 
-    outcomes: list[bytes] = []
-
     def tell(message: str) -> None:
-        index = indices[min(max(len(outcomes), 1), len(indices)) - 1]
+        index = indices[min(len(outcomes), len(indices) - 1)]
         get_worker().log_event(options.work.name, (index, message))
 
-    for attempt in range(TRIES):
-        options.check_folders()
-        worker = _workers.pop(threading.get_ident(), None) or _Worker(options.preload)
-        try:
-            worker.run(options, items, outcomes, tell)
-        except TimeoutError:
-            tell("{} has timed out.")
-            return (outcomes or [b""])[: len(indices)]
-        except (EOFError, ConnectionError):
-            worker.pid = 0  # it has gone, and another process may take its number
-            if len(outcomes) == len(indices) == 1:
-                raise ChildProcessError("the worker died") from None
-            if outcomes:
-                return outcomes[:-1]
-            time.sleep(0.1 * attempt)
-        else:
-            _workers[threading.get_ident()] = worker
-            return outcomes
-        finally:
-            if threading.get_ident() not in _workers:
-                worker.kill()
-    raise ClusterError("its workers keep dying as they load the data; is memory short?")
+    outcomes: list[bytes] = []
+    thread, loaded, watchdog = threading.get_ident(), False, Watchdog(options.timeout, tell)
+    connection, pid = _idle.pop(thread, None) or (forkserver.fork(options.preload), 0)
+    watchdog.reset(COMPILE_SECONDS)
+    try:
+        connection.send((options, items, watchdog.interval))
+        while True:
+            while not connection.poll(watchdog.interval):
+                options.check_folders()  # which also stops a run whose map has ended
+                if watchdog.tick("{}"):
+                    tell("{} has timed out.")
+                    return [*outcomes, b""]
+            match connection.recv():
+                case "pid", number:
+                    pid = number
+                case "unusable", cause:
+                    raise ClusterError(cause)
+                case "beat", allowance:
+                    loaded = True
+                    watchdog.reset(allowance)
+                case "notice", message:
+                    tell(message)
+                case "result" | "failure" as kind, outcome:
+                    if kind == "failure":
+                        options.check_folders()  # if the node lost them, the item is not at fault
+                    outcomes.append(outcome)
+                    watchdog.reset()
+                    if len(indices) - len(outcomes) > NAP_ITEMS and not connection.poll():
+                        time.sleep(NAP_SECONDS)
+                case "end", _:
+                    _idle[thread] = connection, pid
+                    return outcomes
+    except (EOFError, ConnectionError):
+        pid = 0  # it has gone, and another process may take its number
+        if loaded and len(indices) == 1 and not outcomes:
+            raise ChildProcessError("the worker died") from None
+        return outcomes if loaded else None
+    finally:
+        if thread not in _idle:
+            connection.close()
+            with suppress(ProcessLookupError):
+                if pid:
+                    os.kill(pid, signal.SIGKILL)

@@ -19,7 +19,7 @@ from chainsweep.sweep.dask.supervisor import MapOptions
 
 PACKAGE = Path(__file__).parents[2]
 IDLE_SECONDS = 120.0  # after which a worker ends, to free the memory of a user's cluster
-BATCH_LIMIT_SECONDS = 2.0  # after which no further item of a batch is started
+BATCH_LIMIT_SECONDS = 3.0  # after which no further item of a batch is started
 
 
 @cache
@@ -47,7 +47,7 @@ def serve(connection: Connection) -> None:
             work, items = _load(options), pickle.loads(pickled)
         except BaseException as error:
             return send("unusable", one_line(error))
-        send("loaded")
+        send("beat", 0)
         deadline = time.monotonic() + BATCH_LIMIT_SECONDS
         with reporting(partial(send, "beat"), interval):
             for item in items:
