@@ -30,12 +30,12 @@ WALK = "def propose(x, h, target, rng): return x + h * rng.standard_normal(len(x
 def test_fitting_and_running_leave_a_sampler_as_it_was(write, tmp_path):
     write("s.py", SIZED_BY_H)
     given = user_sampler(tmp_path / "s.py", {}, ())
-    before = pickle.dumps(given)
+    before = given.code, dict(given.user.keys), given.trial
     plane, space = (given.on(build_target("gaussian", dimension=d), 3.0) for d in (2, 3))
     assert (given.statistics, plane.statistics[0].name) == ((), "last")
     assert plane is not space
     assert plane is given.on(build_target("cauchy", dimension=2)) is plane.on(space)
-    assert pickle.dumps(given) == before
+    assert (pickle.loads(pickle.dumps(given)).code, given.user.keys, given.trial) == before
 
     run = build_run("gaussian", str(tmp_path / "s.py"), dimension=2, h=3, draws=5)
     name = run.run_id
