@@ -30,7 +30,7 @@ TABLE_KEYS = {
 }
 # These have no handler, since NumPy's own source is traced. Listing them has them tested.
 THROUGH_SOURCE = {
-    "numpy": "allclose diag_indices_from diff fill_diagonal isclose iscomplexobj isrealobj isscalar"
+    "numpy": "diag_indices_from diff fill_diagonal isclose iscomplexobj isrealobj isscalar"
     " iterable outer polyval tensordot tril_indices_from triu_indices_from",
     "numpy.linalg": "matrix_power multi_dot",
 }

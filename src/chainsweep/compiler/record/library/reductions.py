@@ -127,6 +127,11 @@ def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return nansum(a, axis, keepdims=keepdims) / total(known, axis, keepdims=keepdims)
 
 
+@handles(np.allclose)
+def allclose(a: Any, b: Any, **options: Any) -> Any:
+    return all_(dispatch(np.isclose, a, b, **options))  # NumPy's own would branch
+
+
 @handles(np.trace)
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     return total(asarray(a).diagonal(offset, axis1, axis2), -1)
