@@ -41,8 +41,8 @@ class StageFiles:
         self._draft = folder / LEDGER / f"{stage}.draft"
         stored = read_json(self.path)
         if not isinstance(stored, dict) or stored.keys() != {"files", "made_from", "runs"}:
-            parts = legacy.report_parts(folder) if stage == REPORTING else []
-            stored = {"files": dict.fromkeys(parts, ""), "made_from": None, "runs": []}
+            parts, runs = legacy.unlisted_outputs(folder) if stage == REPORTING else ([], [])
+            stored = {"files": dict.fromkeys(parts, ""), "made_from": None, "runs": runs}
         self.files: dict[str, str] = stored["files"]  # each one's checksum, or "" if unknown
         self.made_from: str | None = stored["made_from"]
         self.runs: list[str] = stored["runs"]

@@ -110,11 +110,15 @@ def convert_summary(stored: "xr.Dataset") -> "xr.Dataset":
     return stored.assign(added).assign_attrs({"baseline": "", "versions": "{}"} | stored.attrs)
 
 
-def report_parts(folder: Path) -> list[str]:
-    """The figures and tables that a page's captions name. Format 1 had no ledger to list them."""
-    page = (folder / REPORT).read_text("utf-8", "replace") if (folder / REPORT).is_file() else ""
+def unlisted_outputs(folder: Path) -> tuple[list[str], list[str]]:
+    """Of a folder with no ledger, as in format 1: its report's figures and tables, and its runs."""
+    page, table = (
+        (folder / name).read_text("utf-8", "replace") if (folder / name).is_file() else ""
+        for name in (REPORT, RUNS_TABLE)
+    )
     stems = set(re.findall(rf"<code>({FIGURES}|{TABLES})/([\w-]+)\.\w+</code>", page))
-    return [f"{kind}/{stem}.{form}" for kind, stem in sorted(stems) for form in FORMS[kind]]
+    parts = [f"{kind}/{stem}.{form}" for kind, stem in sorted(stems) for form in FORMS[kind]]
+    return parts, sorted(set(re.findall(rf"\b{ID}\b", table)))
 
 
 def holds_old_paper(folder: Path) -> bool:

@@ -121,7 +121,7 @@ def test_every_command_reads_a_read_only_copy(tmp_path, study, first_format, nam
     for words in "run --dry-run", "sample", "aggregate", "verify":
         command(f"{words} {name}.yaml")
     assert "2 done, 0 pending" in command(f"status --summarise {name}.yaml")
-    assert "0 files" in command("gc")
+    assert "exact-1.npz\n1 files" in command("gc")  # an obsolete entry of the cache
     assert "read-only" in command("gc --delete", status=2)
     script = f"import chainsweep; print(chainsweep.run('{name}.yaml', 'copy').ess.size)"
     assert call(COMMAND[0], "-c", script).startswith("2\n")
