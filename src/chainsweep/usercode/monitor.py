@@ -29,14 +29,14 @@ def monitored_shapes(
             values = monitor(read_only(x))
             values = values["own"] if parameters else values
             if isinstance(values, dict):
-                return shapes_of_dict(values, parameters, monitor)
+                return _of_dict(values, parameters, monitor)
             count = len(values) if isinstance(values, list | tuple) else np.size(values)
             monitor.keep(np.empty(count), values)
             return {"monitor": ()} if count == 1 else {f"monitor_{k}": () for k in range(count)}
     return {"monitor": ()}  # it always raises, and the runs will say why
 
 
-def shapes_of_dict(
+def _of_dict(
     values: Mapping[Any, Any], parameters: Collection[str], monitor: UserFunction
 ) -> Shapes:
     """Each name becomes a folder in a run's store."""

@@ -103,7 +103,9 @@ class Routes:
             if not self.model.functions[name].may_give_nan:
                 raise
             # Numba can neither tell one kind of exception from another, nor free arrays after one.
-            reason = f"only there can its {type(error.__cause__).__name__} be taken for a NaN"
+            reason = (
+                f"it raises {type(error.__cause__).__name__}, which only Python can take for NaN"
+            )
             raise FallbackError(
                 Fallback(name, NUMBA, reason, owner=self.model.source_hash)
             ) from error
