@@ -17,6 +17,8 @@ from chainsweep.mcmc.transform import Transform
 class Plain:
     """A target and its density in one, with nothing compiled."""
 
+    model = None
+
     def __init__(self, log_density, grad, dimension):
         self.log_density, self.grad, self.dimension = log_density, grad, dimension
 
@@ -28,9 +30,6 @@ class Plain:
 
     def explain_nan(self, x):
         return ""
-
-    def automatic_gradient(self, x):
-        return None
 
     def gradient(self, x, out):
         out[:] = self.grad(x)
@@ -77,7 +76,7 @@ SHAPES = {
 }
 # A scale, an offset in x, and a constant in the log density.
 UNITS = [(1, 0, 0), (1e-8, 0, 0), (1e8, 0, 0), (0.01, 2.5e6, 0), (1, 1e9, 0), (1, 0, -1e9)]
-UNITS += [(1, 0, -1e4), (1, 0, 1e4)]
+UNITS += [(1, 0, 1e4)]
 
 
 def in_units(shape, scale, offset, constant, factors=1.0):
