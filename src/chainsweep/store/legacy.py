@@ -19,6 +19,7 @@ from chainsweep.store.results import (
     ID,
     LOGS,
     REPORT,
+    RUNS_TABLE,
     TABLES,
 )
 
