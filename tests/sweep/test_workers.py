@@ -93,6 +93,6 @@ def test_a_log_is_told_of_a_wait_in_which_nothing_finishes(monkeypatch):
 
     said = []
     monkeypatch.setattr(terminal, "say", said.append)
-    monkeypatch.setattr(terminal, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(terminal, "PATIENT_SECONDS", 0.01)
     assert list(terminal.Progress("study").track(outcomes(), 2, "runs")) == ["a", "b"]
     assert said[0].startswith("study: runs 0/2 (") and "study: runs 2/2" in said

@@ -1,4 +1,4 @@
-"""How our own processes set Dask up, and the constants that those processes share."""
+"""How our own processes set Dask up, and the constants and options that they share."""
 
 import gc
 import logging
@@ -6,6 +6,8 @@ import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from chainsweep.errors import ClusterError
 
 if TYPE_CHECKING:
     from chainsweep.sweep.dask.settings import Queue
@@ -46,6 +48,23 @@ class HostOptions(NamedTuple):
     folder: Path
     log: Path
     environment: dict[str, str]
+
+
+class MapOptions(NamedTuple):
+    """What all the batches of one map have in common."""
+
+    work: Path  # holds the pickled function with its data, and is removed when the map ends
+    results: Path
+    version: str | None  # the driver's `source_hash`, if workers may have another
+    preload: tuple[str, ...]
+    timeout: float | None
+
+    def check_folders(self) -> None:
+        if not (os.access(self.work, os.R_OK) and os.access(self.results, os.W_OK)):
+            raise ClusterError(
+                f"it cannot see or write to {self.results}; "
+                "the results folder must be shared, under the same path and user"
+            )
 
 
 def python_environment() -> dict[str, str]:

@@ -21,7 +21,6 @@ from chainsweep.sweep.dask.calls import AnyPool
 from chainsweep.sweep.dask.inline import InlinePool
 from chainsweep.sweep.dask.private import KEY, new_key, one_line, private_folder, write_private
 from chainsweep.sweep.dask.settings import Borrowed, Cluster, Local, Queue, Running
-from chainsweep.sweep.dask.supervisor import MapOptions
 from chainsweep.sweep.dask.tasks import source_hash
 
 Notify = Callable[[str], None]
@@ -94,7 +93,7 @@ def open_pool(
             check(workers, fault)
 
         version = None if local else source_hash()
-        options = MapOptions(folder, results, version, tuple(preload), None)
+        options = config.MapOptions(folder, results, version, tuple(preload), None)
         yield Pool(client, options, size, notify, check_cluster)
 
 

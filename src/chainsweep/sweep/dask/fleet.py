@@ -14,8 +14,14 @@ from distributed import Adaptive
 from chainsweep.errors import ClusterError
 from chainsweep.store.files import writing
 from chainsweep.sweep.dask.config import UNUSABLE, HostOptions, scheduler_class
-from chainsweep.sweep.dask.queues import job_class, last_words, list_jobs
-from chainsweep.sweep.dask.scripts import cluster_class, job_options, log_folder
+from chainsweep.sweep.dask.queues import (
+    cluster_class,
+    job_class,
+    job_options,
+    last_words,
+    list_jobs,
+    log_folder,
+)
 from chainsweep.sweep.dask.settings import Queue
 
 TICK_SECONDS = 0.5

@@ -21,9 +21,9 @@ from numpy.typing import NDArray
 
 from chainsweep.errors import ClusterError, DiskFullError
 from chainsweep.sweep.dask.calls import AnyPool, Calls, ItemFailure, Outcomes, timed_out
-from chainsweep.sweep.dask.config import TRIES, UNUSABLE
+from chainsweep.sweep.dask.config import TRIES, UNUSABLE, MapOptions
 from chainsweep.sweep.dask.private import write_private
-from chainsweep.sweep.dask.supervisor import MapOptions, run_batch
+from chainsweep.sweep.dask.supervisor import run_batch
 
 BATCH_SECONDS = (0.1, 2.0)  # the least and the most; a task costs Dask some milliseconds
 MOST_ITEMS = 256  # in a batch

@@ -7,33 +7,14 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import NamedTuple
 
 from chainsweep.errors import ClusterError
 from chainsweep.sweep.dask import forkserver
-from chainsweep.sweep.dask.config import COMPILE_SECONDS, TRIES
+from chainsweep.sweep.dask.config import COMPILE_SECONDS, TRIES, MapOptions
 from chainsweep.usercode.calling.hangs import Watchdog
 
 # Waking for each short item would add a tenth to its cost, so sleep while this many are left.
 NAP_ITEMS, NAP_SECONDS = 16, 0.05
-
-
-class MapOptions(NamedTuple):
-    """What all the batches of one map have in common."""
-
-    work: Path  # holds the pickled function with its data, and is removed when the map ends
-    results: Path
-    version: str | None  # the driver's `source_hash`, if workers may have another
-    preload: tuple[str, ...]
-    timeout: float | None
-
-    def check_folders(self) -> None:
-        if not (os.access(self.work, os.R_OK) and os.access(self.results, os.W_OK)):
-            raise ClusterError(
-                f"it cannot see or write to {self.results}; "
-                "the results folder must be shared, under the same path and user"
-            )
 
 
 _idle: dict[int, tuple[Connection, int]] = {}  # each thread's idle worker, and its pid

@@ -13,9 +13,9 @@ from typing import Any
 
 from chainsweep.errors import ClusterError, DiskFullError
 from chainsweep.sweep.dask.calls import COMPILING, raised
+from chainsweep.sweep.dask.config import MapOptions
 from chainsweep.sweep.dask.heartbeat import if_compiling, reporting
 from chainsweep.sweep.dask.private import one_line
-from chainsweep.sweep.dask.supervisor import MapOptions
 
 PACKAGE = Path(__file__).parents[2]
 IDLE_SECONDS = 120.0  # after which a worker ends, to free the memory of a user's cluster
