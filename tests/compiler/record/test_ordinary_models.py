@@ -1,5 +1,6 @@
 """Models as scientists write them with SciPy, from a file and a table, against plain Python."""
 
+import runpy
 import textwrap
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from scipy import stats
 from support import sweep
 from users_file import slopes, traced_density
+
+from chainsweep.models.parameters.constraints import constrain
 
 HEAD = "import numpy as np\nfrom scipy import special, stats\nPOSITIVE = {'lower': 0}\n"
 MODELS = {
@@ -137,12 +140,19 @@ def test_a_model_is_traced_with_pythons_value_and_slope(name, rows, tmp_path):
     used = MODELS[name].split("log_density(")[1].split(")")[0].split(", ")
     keys = {column: table[column].to_numpy() for column in table if column in used}
     target, density = traced_density(tmp_path / "model.py", keys)
+    log_density = runpy.run_path(tmp_path / "model.py")["log_density"]
+
+    @np.errstate(all="ignore")
+    def in_python(x):
+        values, log_jacobian = constrain(target.model.parameters, x)
+        return log_density(**values, **keys) + log_jacobian
+
     rng, gradient = np.random.default_rng(0), np.empty(target.dimension)
     for x in np.zeros(target.dimension), *rng.uniform(-0.7, 0.7, (2, target.dimension)):
         value = density.value_and_grad(x, gradient)
         assert np.isfinite(value)
-        assert value == pytest.approx(target.plain_log_density(x), rel=1e-9)
-        expected = [slopes(target.plain_log_density, x, axis) for axis in np.eye(len(x))]
+        assert value == pytest.approx(in_python(x), rel=1e-9)
+        expected = [slopes(in_python, x, axis) for axis in np.eye(len(x))]
         np.testing.assert_allclose(gradient, expected, rtol=1e-5, atol=1e-6)
 
 
