@@ -117,10 +117,6 @@ def setups_by_sampler(grid: Grid) -> dict[str, list[int]]:
     return by_label
 
 
-def setups_of(grid: Grid, label: str) -> list[int]:
-    return [number for number, place in enumerate(grid.places) if place["sampler"] == label]
-
-
 def steps_of(grid: Grid, setup: int) -> list[StepSize]:
     """Those that the experiment gives it. A search's are only guesses, so a check finds its own."""
     return [cell.step for cell in grid.cells if cell.setup == setup and setup not in grid.searched]

@@ -24,7 +24,7 @@ from chainsweep.sweep.vetting import (
     first_run,
     problem_of,
     problems_to_check,
-    setups_of,
+    setups_by_sampler,
     steps_of,
     targets_to_check,
 )
@@ -75,8 +75,7 @@ def _target_checks(grid: Grid) -> Iterator[Check]:
 
 def _sampler_checks(grid: Grid, costs: Costs) -> Iterator[Check]:
     """The checks that a sweep makes of each sampler, and a timing at its extreme dimensions."""
-    for label in dict.fromkeys(place["sampler"] for place in grid.places):
-        numbers = setups_of(grid, label)
+    for label, numbers in setups_by_sampler(grid).items():
         for number in problems_to_check(grid, numbers):
             check = partial(_examine_sampler, grid, number)
             is_whole = isinstance(grid.setups[number].sampler, WholeSampler)

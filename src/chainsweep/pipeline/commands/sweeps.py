@@ -113,8 +113,8 @@ def dry_run(files: Sequence[Path], options: Options) -> int:
         needed = 0 if plan.is_read_only else plan.census().needed_bytes
         show(f"{_to_do(plan)}; up to {exact_size(needed)} to store")
     if isinstance(cluster, Queue):
-        from chainsweep.sweep.dask.scripts import job_script, log_folder
+        from chainsweep.sweep.dask.queues import job_script, log_folder
 
         say(f"Jobs start in {log_folder(cluster, options.results.root)}, and leave logs there.")
-        show(job_script(cluster, options.results.root) or "")
+        show(job_script(cluster, options.results.root))
     return 0
