@@ -18,8 +18,9 @@ from chainsweep.compiler.simd.random import generator
 from chainsweep.diagnostics import mcse_mean
 from chainsweep.errors import InputError
 from chainsweep.mcmc.metric import Diagonal
+from chainsweep.mcmc.samplers.base import ValueAndGradient
 from chainsweep.mcmc.samplers.gibbs import draw_conditional
-from chainsweep.mcmc.samplers.mala import LangevinProposal, TargetDrift
+from chainsweep.mcmc.samplers.mala import LangevinProposal
 from chainsweep.mcmc.samplers.pcn import GaussianDrift
 from chainsweep.mcmc.samplers.rwm import WalkProposal
 from chainsweep.mcmc.state import new_state
@@ -68,10 +69,10 @@ def test_proposals_and_log_ratios_match_the_reference(langevin_reference):
         proposals = {
             "rwm_identity": (WalkProposal(), 1.0),
             "rwm_Qinv": (WalkProposal(), q**-0.5),
-            "mala_identity": (LangevinProposal(TargetDrift(), 0.0), 1.0),
-            "mala_Qinv": (LangevinProposal(TargetDrift(), 0.0), q**-0.5),
+            "mala_identity": (LangevinProposal(ValueAndGradient(), 0.0), 1.0),
+            "mala_Qinv": (LangevinProposal(ValueAndGradient(), 0.0), q**-0.5),
             "pcn": (LangevinProposal(GaussianDrift(q, case["c"] @ basis / q), 0.25), q**-0.5),
-            "eimala": (LangevinProposal(TargetDrift(), 0.25), q**-0.5),
+            "eimala": (LangevinProposal(ValueAndGradient(), 0.25), q**-0.5),
         }
         for name, expected in case["samplers"].items():
             (proposal, scale), density = proposals[name], Example(case, basis, name != "eimala")
