@@ -108,6 +108,8 @@ def convert_summary(stored: "xr.Dataset") -> "xr.Dataset":
             else:
                 values = words.blank(name, [*sizes.values()])
             added[name] = [*sizes], values, {"description": words.MEANINGS[name]}
+    if not added and {"baseline", "versions"} <= stored.attrs.keys():
+        return stored
     return stored.assign(added).assign_attrs({"baseline": "", "versions": "{}"} | stored.attrs)
 
 

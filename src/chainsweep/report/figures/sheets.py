@@ -53,11 +53,12 @@ def panel_per_problem(
         figures = {next(each.name for each in quantities if each.name): list(quantities)}
         problems, height = _three_dimensions(view) if by_dimension else [view], PANEL_HEIGHT
     for name, group in figures.items():
-        shown = [part for part in problems if any(each.applies(part) for each in group)]
+        pairs = [(each, part) for each in group for part in problems if each.applies(part)]
+        shown = list(dict.fromkeys(part for _, part in pairs))
         sentences = dict.fromkeys([*(at.title for at in group), *(at.notes for at in group), notes])
         caption = " ".join([*sentences, _left_out(view, shown, lack)])
         for count, page in enumerate(pages(shown, MOST_ROWS * (1 if is_crowded else 3)), 1):
-            grid = [(each, part) for each in group for part in page if each.applies(part)]
+            grid = [(each, part) for each, part in pairs if part in page]
             legend = pd.concat(each.legend(part) for each, part in grid).sort_index(
                 ignore_index=True
             )
