@@ -1,7 +1,5 @@
 """Users' code that raises, kills its worker, or needs longer than any worker lives."""
 
-import os
-
 import pytest
 import xarray as xr
 from pipeline.sweeps import assert_finished, outcome
@@ -13,12 +11,16 @@ from chainsweep.sweep.dask.config import TRIES
 
 pytestmark = pytest.mark.slow
 
+# The faults are switched on by an ignored signal, which workers inherit. A file or an environment
+# variable would be part of the runs' names.
+FAULTY = {"inside": ["env", "--ignore-signal=USR2"]}
 TARGET = """
 import os
+import signal
 import time
 
 def log_density(x, fault):
-    if os.environ.get("FAULTY"):
+    if signal.getsignal(signal.SIGUSR2) == signal.SIG_IGN:
         if fault == "raise" and x[0] > 1.5:
             raise ValueError("too far out")
         if fault == "die" and x[0] > 1.5:
@@ -42,8 +44,7 @@ def experiment(folder, fault, **keys):
 
 def test_runs_fail_alone_and_are_tried_again(start, tmp_path):
     expected = experiment(tmp_path, ["raise", "die", "no"])
-    faulty = {"env": os.environ | {"FAULTY": "1"}}
-    said = start("trial.yaml", "--workers=2", **faulty).ends_with(1)
+    said = start("trial.yaml", "--workers=2", **FAULTY).ends_with(1)
     assert all(
         words in said for words in ("too far out", "worker died", "fault=die, h=1.0, seed=1")
     )
@@ -53,7 +54,7 @@ def test_runs_fail_alone_and_are_tried_again(start, tmp_path):
     assert "2 done, 0 pending, 4 failed" in chainsweep("status", "trial.yaml", cwd=tmp_path).stdout
 
     bare = "--snakefile", SNAKEFILE, "--cores=2", "--config", "experiments=trial.yaml"
-    assert "too far out" in start(*bare, bare=True, **faulty).ends_with(1)
+    assert "too far out" in start(*bare, bare=True, **FAULTY).ends_with(1)
     assert "4 runs to do, 2 reused" in start("trial.yaml").ends_with(0)
     assert_finished(tmp_path / "results", expected)
 
@@ -63,7 +64,7 @@ def test_a_chain_outlives_many_workers(start, tmp_path):
         return sum(Checkpoints(at).position() for at in tmp_path.glob("results/partial/*/"))
 
     expected = experiment(tmp_path, "crawl", seeds=1, draws=5000)
-    run = start("trial.yaml", "--workers=1", env=os.environ | {"FAULTY": "1"})
+    run = start("trial.yaml", "--workers=1", **FAULTY)
     for _ in range(TRIES + 1):
         reached = position()
         run.reaches(lambda reached=reached: position() > reached and run.workers())
