@@ -39,7 +39,7 @@ def test_the_limit_is_on_each_call_and_without_one_a_stall_is_only_named(monkeyp
 
     with trial_timeout(0.5), naming_hangs("the trial"):
         for _ in range(40):
-            slow(0.02)
+            exec("slow(0.02)", {"slow": slow, "__name__": None})  # as Snakemake's frames have
     monkeypatch.setattr(hangs, "STALL_SECONDS", 0.5)
     said = []
 

@@ -135,7 +135,7 @@ class _Map:
         for indices in groups:
             items = pickle.dumps([self.calls.items[index] for index in indices])
             calls.append(pickle.dumps(partial(run_batch, self.options, indices, items)))
-        name, now = self.options.work.name, time.monotonic()
+        name, now = self.options.work.name, time.monotonic_ns()
         futures = self.client.map(
             _task(), calls, key=name, pure=False, priority=now, retries=TRIES - 1
         )

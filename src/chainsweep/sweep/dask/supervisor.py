@@ -43,7 +43,9 @@ def _supervise(options: MapOptions, indices: Sequence[int], items: bytes) -> lis
 
     outcomes: list[bytes] = []
     thread, loaded, watchdog = threading.get_ident(), False, Watchdog(options.timeout, tell)
-    connection, pid = _idle.pop(thread, None) or (forkserver.fork(options.preload), 0)
+    connection, pid = (
+        _idle.pop(thread) if thread in _idle else (forkserver.fork(options.preload), 0)
+    )
     watchdog.reset(COMPILE_SECONDS)
     try:
         connection.send((options, items, watchdog.interval))

@@ -82,7 +82,7 @@ def interrupting(watchdog: Watchdog, name_of: Callable[[list[FrameType]], str]) 
 
 
 def _belongs(frame: FrameType, modules: tuple[str, ...]) -> bool:
-    return frame.f_globals.get("__name__", "").startswith(modules)
+    return str(frame.f_globals.get("__name__")).startswith(modules)
 
 
 @contextmanager
