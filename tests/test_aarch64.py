@@ -1,4 +1,4 @@
-"""The same bits on 64-bit Arm. Under qemu each sampler takes a minute to compile, so few are run."""
+"""The same bits on 64-bit Arm. Under qemu a sampler takes a minute to compile, so few are run."""
 
 import hashlib
 import os
