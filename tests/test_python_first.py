@@ -17,8 +17,7 @@ from chainsweep.errors import InputError
 from chainsweep.experiment.load import load_experiment
 from chainsweep.store.owners import write_owner
 from chainsweep.usercode.loading.code import UserCode
-from chainsweep.usercode.loading.contract import Contract
-from chainsweep.usercode.loading.members import Members
+from chainsweep.usercode.loading.members import Contract, Members
 
 SHORT = {"samplers": "rwm", "h": 1, "seeds": 2, "burn_in": 100, "draws": 300}
 PREAMBLE = """

@@ -13,13 +13,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import interpolate, spatial
 
 from chainsweep.errors import ChainError
 from chainsweep.usercode.hashing.values import state_of
 from chainsweep.usercode.loading import loader
 from chainsweep.usercode.loading.code import UserCode
-from chainsweep.usercode.loading.contract import Contract
-from chainsweep.usercode.loading.members import Members
+from chainsweep.usercode.loading.members import Contract, Members
 
 CONTRACT = Contract({"log_density": ("x",), "start": ()}, ())
 HEAD = """
@@ -55,6 +55,8 @@ HASHED = [
     ("c = sparse.csr_array([[V]])", "c[0, 0]"),
     ("c = stats.norm(V)", "c.mean()"),
     ("c = interpolate.CubicSpline([0, 1], [V, V])", "c(0)"),
+    ("c = interpolate.UnivariateSpline(range(9), [V] * 9)", "c(0)"),
+    ("c = interpolate.NearestNDInterpolator([[0, V], [1, 0]], [0, 1])", "c(0, 1)"),
     ("class C:\n __slots__ = ('v',)\nc = C(); c.v = V", "c.v"),
     ("class C:\n def __getstate__(self): return {}\nc = C(); c.v = V", "c.v"),
     ("class B:\n v = V\nclass C(B): pass", "C().v"),
@@ -258,3 +260,22 @@ def test_one_bit_of_an_array_counts_but_not_its_order_in_memory():
     assert state_of([data]) == state_of([np.asfortranarray(data)])
     for other in np.nextafter(data, 99), data.reshape(4, 3), data.astype(int):
         assert state_of([data]) != state_of([other])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x, y: interpolate.UnivariateSpline(x, y, s=1e-4),
+        lambda x, y: interpolate.InterpolatedUnivariateSpline(x, y).derivative(),
+        lambda x, y: interpolate.RBFInterpolator(np.c_[x, y], x, neighbors=9),
+        lambda x, y: spatial.cKDTree(np.c_[x, y]),
+    ],
+)
+def test_an_interpolator_counts_by_its_data_and_not_by_its_scratch_memory(make):
+    x, made = np.linspace(0, 1, 30), []
+    for litter in range(4):
+        _ = [np.full(size, litter + 0.5) for size in range(300) for _ in range(8)]
+        del _  # which leaves other numbers in the memory that is handed out next
+        made.append(make(x, np.sin(3 * x)))
+    assert len({state_of([each]) for each in made}) == 1
+    assert state_of([make(x, np.sin(3.001 * x))]) != state_of(made[:1])

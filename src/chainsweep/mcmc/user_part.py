@@ -41,15 +41,9 @@ class UserPart(Part):
     def title(self) -> str:
         return self.user.title
 
-    def verify(self) -> None:
-        """Raise a ChainError if this process sees other data than those that named its runs."""
-        if self.user:
-            self.user.insist_unchanged()
-
     def compare(self, x: Floats, h: float, spread: Floats) -> Fallback | None:
         """Compare a sampler's compiled step with Python's. `spread` is the scale around x."""
         return None
 
     def check_integers(self, states: Floats) -> None:
         """Raise a ChainError if whole numbers overflow or round at some of a chain's states."""
-        raise NotImplementedError

@@ -1,4 +1,4 @@
-"""The kernel of a user's target, and of the stand-in on which a user's sampler is tried."""
+"""The kernel of a user's target."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.jit import kernel
-from chainsweep.compiler.simd.loops import elementwise, summed
+from chainsweep.compiler.simd.loops import elementwise
 from chainsweep.compiler.simd.vectors import copy, zeros
 from chainsweep.settings import Floats
 
@@ -20,35 +20,6 @@ AUTOMATIC, SEPARATE, JOINED = range(3)
 @elementwise
 def _on_ray(centre: Any, r: Any, x: Any) -> Any:
     return centre + r * (x - centre)
-
-
-@summed
-def _squared_scores(x: Any, centre: Any, sd: Any) -> Any:
-    score = (x - centre) / sd
-    return score * score
-
-
-@elementwise
-def _gradient(x: Any, centre: Any, sd: Any) -> Any:
-    return (centre - x) / (sd * sd)
-
-
-@kernel
-class TrialDensity(NamedTuple):
-    """A normal law with independent coordinates, on which a user's sampler is tried out."""
-
-    centre: Floats
-    sd: Floats
-
-    def log_density(self, x: Floats) -> float:
-        return -0.5 * _squared_scores(x, self.centre, self.sd)
-
-    def value_and_grad(self, x: Floats, out: Floats) -> float:
-        self.gradient(x, out)
-        return self.log_density(x)
-
-    def gradient(self, x: Floats, out: Floats) -> None:
-        _gradient(out, x, self.centre, self.sd)
 
 
 @kernel
@@ -126,12 +97,7 @@ class UserDensity(NamedTuple):
         return self.number[0] > 0
 
 
-def user_density(
-    dimension: int,
-    function: CompiledFunction,
-    monitor: CompiledFunction | None = None,
-    criterion: CompiledFunction | None = None,
-) -> UserDensity:
+def user_density(dimension: int, function: CompiledFunction) -> UserDensity:
     """The kernel of a density with its own gradient. `function` fills each slot that is unused."""
     return UserDensity(
         value_function=function,
@@ -143,8 +109,8 @@ def user_density(
         is_named=False,
         chain_rule=function,
         joined=zeros(2, 0),
-        criterion_function=criterion or function,
-        monitor_function=monitor or function,
+        criterion_function=function,
+        monitor_function=function,
         centre=zeros(dimension),
         point=zeros(dimension),
         number=zeros(1),

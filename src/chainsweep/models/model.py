@@ -1,7 +1,7 @@
 """`Model`: all that the rest of the program knows of a user's target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
@@ -19,7 +19,7 @@ from chainsweep.settings import Floats
 from chainsweep.usercode.compiling.fallback import PYTHON, Fallback, Routed
 
 if TYPE_CHECKING:
-    from chainsweep.usercode.loading.code import UserCode
+    from chainsweep.models.python.trials import Trials
 
 
 class Model(ABC):
@@ -49,7 +49,7 @@ class Model(ABC):
     # Any of "start", "draw", "criterion", "precision", "dense precision" and "log_concave".
     extras: frozenset[str] = frozenset()
     written_gradient = ""  # the name of the function, if the user wrote one
-    user: "UserCode | None" = None  # any Python code behind it, whose files an export needs
+    python: "Trials | None" = None  # any Python code behind it, in which faults can be located
 
     @cached_property
     def monitored(self) -> dict[str, tuple[int, ...]]:
@@ -70,7 +70,8 @@ class Model(ABC):
     def density(self) -> UserDensity:
         """The kernel that samplers call. Its `monitor` gives `entries`, then `monitored`."""
         monitor = vector_callback(lambda x: [v for k, v in self.expand(x).items() if k != "x"])
-        return user_density(self.dimension, self.function().function, monitor)
+        density = user_density(self.dimension, self.function().function)
+        return density._replace(monitor_function=monitor)
 
     def entries(self, x: Floats) -> Floats:
         """Those of all its `parameters`, end to end."""
@@ -86,7 +87,7 @@ class Model(ABC):
         raise NotImplementedError
 
     def gaussian_part(self) -> dict[str, Floats]:
-        """Its precision and mean, as `diagonalised` gives them, if `extras` has "precision"."""
+        """Its precision Q and mean in the eigenbasis of Q, with the rotation if Q is dense."""
         raise NotImplementedError
 
     # How it is compiled.
@@ -125,26 +126,6 @@ class Model(ABC):
         """A new model, with a new identity, on the next route. Needed only if `compare` is."""
         raise NotImplementedError
 
-    def check_integers(self, states: Floats) -> None:
-        """Raise a ChainError if whole numbers overflow or round at some of a chain's states."""
-        return
-
     def automatic_gradient(self, x: Floats) -> Floats | None:
         """A second gradient, to hold a written one against."""
         return None
-
-    # Where in its source something happens. Each gives "" if that cannot be said.
-
-    def explain_nan(self, x: Floats) -> str:
-        return ""
-
-    def explain_penalties(self, states: Floats, lp: Floats) -> list[str]:
-        """For each state, the line that gives it a large constant penalty."""
-        return [""] * len(states)
-
-    def explain_wall(self, inside: Floats, outside: Floats, has_stairs: Callable[[], bool]) -> str:
-        """The fault of arithmetic that makes the density drop between two close points.
-
-        `has_stairs` tells whether the density goes in steps before the wall.
-        """
-        return ""

@@ -21,18 +21,10 @@ def spaced(items: Any, count: int) -> Any:
 
 def guesses(dimension: int, rng: Random) -> Iterator[Floats]:
     """Points that may lie in the support, the likeliest first."""
-    yield from _plain_guesses(dimension)
-    yield from _wild_guesses(dimension, rng)
-
-
-def _plain_guesses(dimension: int) -> tuple[Floats, ...]:
-    """Points inside the commonest supports: a cube, a simplex, an orthant, an ordered vector."""
+    # These lie in the commonest supports: a cube, a simplex, an orthant, an ordered vector.
     inside = np.linspace(0.3, 0.7, dimension)
-    return inside, inside / dimension, 0 * inside, -inside
-
-
-def _wild_guesses(dimension: int, rng: Random) -> Iterator[Floats]:
-    """Random points: first with one scale for all coordinates, then with a scale for each."""
+    yield from (inside, inside / dimension, 0 * inside, -inside)
+    # Then random points: first with one scale for all coordinates, then with a scale for each.
     for size in np.repeat([1.0, 10.0, 100.0], 100):
         yield size * (variates(rng, UNIFORM, dimension) - rng.uniform())
     for _ in range(min(MIXED_GUESSES, MOST_ENTRIES // dimension)):

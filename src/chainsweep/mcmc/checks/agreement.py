@@ -19,7 +19,7 @@ from chainsweep.mcmc.checks.effort import cpu_seconds
 from chainsweep.mcmc.user_part import UserPart
 from chainsweep.models.support import spaced
 from chainsweep.settings import Floats
-from chainsweep.usercode.calling.progress import progress
+from chainsweep.usercode.calling.hangs import progress
 from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
 
 ALWAYS, OUTERMOST_AXES = 4, 8  # states that are compared, and axes whose ends are if time allows
@@ -69,7 +69,8 @@ def with_fallback(setups: list[Setup], work: Callable[[], Result]) -> Result:
 def verify(setup: Setup) -> None:
     """Raise a ChainError if this process sees other data than those that named the runs."""
     for part in users_parts(setup):
-        part.verify()
+        if part.user:
+            part.user.insist_unchanged()
 
 
 @np.errstate(all="ignore")

@@ -23,12 +23,7 @@ from chainsweep.mcmc.chain.run import LONGEST_CHAIN, SHORTEST_TUNING, Run, Setup
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.chain.trace import empty_trace
 from chainsweep.mcmc.checks.agreement import users_parts
-from chainsweep.mcmc.checks.effort import (
-    PYTHON_SECONDS,
-    SLACK,
-    call_seconds,
-    seconds_each,
-)
+from chainsweep.mcmc.checks.effort import PYTHON_SECONDS, SLACK, call_seconds, seconds_each
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.ranks import Bounds, RankTest
 from chainsweep.mcmc.checks.valid_moves import (
@@ -44,7 +39,7 @@ from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.state import restart_from
 from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import Floats
-from chainsweep.usercode.calling.progress import progress
+from chainsweep.usercode.calling.hangs import progress
 
 CHAINS, FEW_CHAINS, ROUNDS, COORDINATES = 128, 32, 3, 12
 SHORTEST_TURN, LONGEST_TURN, STRETCH = 8, 1024, 16
@@ -66,9 +61,8 @@ class _Trial:
 
     @property
     def has_state(self) -> bool:
-        return (
-            isinstance(self.setup.sampler, UserPart) and "init" in self.setup.sampler.user.members
-        )
+        sampler = self.setup.sampler
+        return isinstance(sampler, UserPart) and "init" in sampler.user.members
 
     def _restart(self, x: Floats) -> None:
         self.begun += 1

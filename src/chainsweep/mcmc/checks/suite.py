@@ -3,11 +3,15 @@
 Each raises a `FallbackError` if it finds that compiled code differs from its source.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from chainsweep.mcmc.chain.chain import Chain
 from chainsweep.mcmc.chain.replay import request_for
-from chainsweep.mcmc.chain.run import Run
+from chainsweep.mcmc.chain.run import LONGEST_CHAIN, Run
 from chainsweep.mcmc.chain.start import start_of
+from chainsweep.mcmc.chain.trace import empty_trace
 from chainsweep.mcmc.chain.whole import Returned, WholeSampler
 from chainsweep.mcmc.checks.agreement import compare_at_start, compare_model
 from chainsweep.mcmc.checks.finding import Finding
@@ -17,9 +21,11 @@ from chainsweep.mcmc.checks.walk import Walk, walk
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.usercode.calling.crashes import naming_crashes
-from chainsweep.usercode.calling.progress import progress
+from chainsweep.usercode.calling.hangs import progress
 
 SHORT_BURN_IN, SHORT_DRAWS = 100, 50
+TIMED_SECONDS = 0.05
+ROOM = 100_000  # numbers, in the trace of a chain that is timed
 
 
 def _explore(run: Run, seconds: float) -> Walk:
@@ -52,7 +58,20 @@ def examine_sampler(run: Run, steps: list[StepSize], seconds: float) -> Finding:
         return check_invariance(run, steps, lambda: _explore(run, seconds / 6), seconds)
 
 
-def short_run(run: Run, sampler: WholeSampler) -> Returned:
+def seconds_per_step(run: Run) -> float:
+    """Time a run's own chain from its own start, with its criteria."""
+    if isinstance(sampler := run.setup.sampler, WholeSampler):
+        returned = _short_run(run, sampler)
+        return returned.sampling.seconds / len(returned.points)
+    setup = replace(run.setup, burn_in=0, draws=LONGEST_CHAIN, budget=None)
+    chain = Chain(run._replace(setup=setup), probed=False)
+    room = empty_trace(setup, ROOM // setup.columns + 1)
+    while chain.seconds < TIMED_SECONDS and chain.time < run.setup.burn_in + run.setup.draws:
+        chain.advance(room)
+    return float(chain.seconds) / chain.time
+
+
+def _short_run(run: Run, sampler: WholeSampler) -> Returned:
     whole = request_for(run)
     lengths = min(whole.burn_in, SHORT_BURN_IN), min(whole.draws, SHORT_DRAWS)
     request = whole._replace(burn_in=lengths[0], draws=lengths[1])
@@ -60,7 +79,7 @@ def short_run(run: Run, sampler: WholeSampler) -> Returned:
 
 
 def _check_seeding(run: Run, sampler: WholeSampler) -> Finding:
-    first, second = (short_run(run, sampler).points for _ in range(2))
+    first, second = (_short_run(run, sampler).points for _ in range(2))
     if first.shape == second.shape and (first == second).all():
         bound = "It takes no single steps to test, so no bias could have been seen"
         return Finding("ok", "a seed gives the same draws", bound)

@@ -13,7 +13,7 @@ from chainsweep.mcmc.pointwise import log_densities
 from chainsweep.mcmc.protocols import ExactDraws
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
-from chainsweep.usercode.calling.progress import progress
+from chainsweep.usercode.calling.hangs import progress
 
 LOOKS, EXACT_LOOKS = 64, 128  # states of each chain that are compared, in each turn
 STAGES, LONGEST_STAGE = 8, 128  # of tuning

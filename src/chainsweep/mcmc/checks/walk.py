@@ -10,7 +10,7 @@ from chainsweep.errors import ChainError
 from chainsweep.mcmc.checks.effort import cpu_seconds
 from chainsweep.mcmc.protocols import Density
 from chainsweep.settings import Floats
-from chainsweep.usercode.calling.progress import progress
+from chainsweep.usercode.calling.hangs import progress
 
 KEPT_PASSES = (3, 12, 50, 120, 140, 160, 180, 200)  # over the axes: early ones, then settled ones
 MOST_AXES = 64

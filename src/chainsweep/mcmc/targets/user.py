@@ -5,7 +5,8 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, Self
+from operator import attrgetter
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, InstanceOf
@@ -46,11 +47,26 @@ EXTRAS: dict[type[Feature], str] = {  # what a model needs among its `extras`, f
 }
 
 
+def _from_model(name: str) -> Any:
+    """An attribute or a method that a target takes from its model as it is."""
+    return property(attrgetter(f"model.{name}"))
+
+
 class UserTarget(UserPart, Target):
     version = 2
     ray_is_expensive = True
+    from_user: ClassVar[bool] = True
 
     source: InstanceOf[Model] = Field(exclude=True)
+
+    title: ClassVar[Any] = _from_model("title")
+    source_hash: ClassVar[Any] = _from_model("source_hash")
+    discrete: ClassVar[Any] = _from_model("discrete")
+    work: ClassVar[Any] = _from_model("work")
+    value_of: ClassVar[Any] = _from_model("value_of")
+    compiled_by: ClassVar[Any] = _from_model("compiled_by")
+    obstacle_to_compiling: ClassVar[Any] = _from_model("obstacle_to_compiling")
+    notice: ClassVar[Any] = _from_model("notice")
 
     @property
     def model(self) -> Model:
@@ -64,10 +80,6 @@ class UserTarget(UserPart, Target):
     def code(self) -> str:
         return f"{self.version} {self.model.identity}"
 
-    @cached_property
-    def source_hash(self) -> str:
-        return self.model.source_hash
-
     def after(self, fallback: Fallback) -> Self:
         new = {"source": self.model.after(fallback), "fallbacks": (*self.fallbacks, fallback)}
         return type(self)(**self._fields() | new)
@@ -77,32 +89,12 @@ class UserTarget(UserPart, Target):
         self.__dict__["source"] = copy.copy(self.model)  # which leaves out compiled code
 
     @property
-    def title(self) -> str:
-        return self.model.title
-
-    @property
-    def from_user(self) -> bool:
-        return True
-
-    @property
-    def discrete(self) -> bool:
-        return self.model.discrete
-
-    @property
     def precision_is_diagonal(self) -> bool:
         return "dense precision" not in self.model.extras
 
     @property
-    def work(self) -> float:
-        return self.model.work
-
-    @property
     def drawing_work(self) -> float:
         return (10_000 if self.model.parameters else 1000) + self.dimension  # a call in Python
-
-    @property
-    def compiled_by(self) -> str:
-        return self.model.compiled_by
 
     @property
     def states_its_gradient(self) -> bool:
@@ -110,9 +102,6 @@ class UserTarget(UserPart, Target):
 
     def implied_dimension(self) -> int:
         return self.model.dimension
-
-    def value_of(self, key: str) -> Any:
-        return self.model.value_of(key)
 
     def offers(self, feature: type[Feature]) -> bool:
         if feature is Differentiable:
@@ -123,16 +112,11 @@ class UserTarget(UserPart, Target):
         return f", since {self.model.obstacle_to_gradient()}" if feature is Differentiable else ""
 
     def explain_nan(self, x: Floats) -> str:
-        return self.model.explain_nan(x)
-
-    def obstacle_to_compiling(self) -> str | None:
-        return self.model.obstacle_to_compiling()
-
-    def notice(self) -> str | None:
-        return self.model.notice()
+        return self.model.python.explain_nan(x) if self.model.python else ""
 
     def check_integers(self, states: Floats) -> None:
-        self.model.check_integers(states)
+        if self.model.python:
+            self.model.python.check_integers(states)
 
     def function_shapes(self) -> dict[str, tuple[int, ...]]:
         named = {each.name: each.shape for each in self.model.parameters or ()}
@@ -216,7 +200,8 @@ def user_target(
 ) -> UserTarget:
     """A target from a model, or from Python code with its keys. `reader` is as for `UserCode`."""
     model = source if isinstance(source, Model) else python_model(source, keys, dimension, reader)
-    if model.user and "dimension" in model.user.keys:  # it only sizes the parameters
+    user = model.python.user if model.python else None
+    if user and "dimension" in user.keys:  # it only sizes the parameters
         dimension = None
-    given = {"source": model, "user": model.user, "dimension": dimension or model.dimension}
+    given = {"source": model, "user": user, "dimension": dimension or model.dimension}
     return validated(UserTarget, given)

@@ -4,9 +4,7 @@ The state is flattened into one vector, so that the function can be traced like 
 """
 
 import math
-import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,12 +24,11 @@ from chainsweep.mcmc.samplers.base import Statistic
 from chainsweep.mcmc.state import Outcome, State, as_tuple
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError, NumericalError
-from chainsweep.usercode.calling.function import UserFunction
+from chainsweep.usercode.calling.function import UserFunction, named_shapes
 from chainsweep.usercode.calling.marshalling import read_only
 from chainsweep.usercode.compiling.comparison import compared, fractional
 from chainsweep.usercode.compiling.fallback import TRACER, Fallback, compile_with_fallback
 from chainsweep.usercode.inspection.libraries import is_library
-from chainsweep.usercode.monitor import TAKEN_NAMES
 
 MOST_NUMBERS = 32
 
@@ -47,40 +44,15 @@ def monitored_statistics(
         raise MisuseError(
             f"{monitor.title} must give a dict, such as {{'step': state[0][0]}}, not {values!r:.40}"
         )
-    names: list[str] = []
-    for key, value in values.items():
-        name, size = re.sub(r"\W+", "_", str(key)).strip("_"), _size(value)
-        if not size:
-            raise MisuseError(f"{monitor.title}: {key}: expected numbers, got {value!r:.40}")
-        if len(names) + size > MOST_NUMBERS:
-            raise MisuseError(
-                f"{monitor.title} is limited to {MOST_NUMBERS} numbers; give a mean or a few"
-                f" entries of {key}"
-            )
-        new = [name] if size == 1 else [f"{name}_{at}" for at in range(size)]
-        if not name or {*new} & {*names, *TAKEN_NAMES, "walker"}:
-            raise MisuseError(
-                f"{monitor.title}: the name {key!r} is taken or has no letters; use another"
-            )
-        names += new
-    meaning = "the mean after burn-in of `{}`, from the sampler's `monitor`"
-    return tuple(
-        Statistic(
-            name,
-            "float64",
-            f"monitored_{name}",
-            meaning.format(name),
-            averaged=True,
-            kept_in_burn_in=True,
+    names = named_shapes(monitor.title, values, ["walker"], flat=True)
+    if len(names) > MOST_NUMBERS:
+        raise MisuseError(
+            f"{monitor.title} is limited to {MOST_NUMBERS} numbers; give a mean or a few entries"
+            f" of {max(values, key=lambda key: np.size(values[key]))}"
         )
-        for name in names
-    )
-
-
-def _size(value: Any) -> int:
-    with suppress(ValueError):  # parts of different lengths
-        return array.size if (array := np.asarray(value)).dtype.kind in "biuf" else 0
-    return 0
+    meaning = "the mean after burn-in of `{}`, from the sampler's `monitor`"
+    statistic = partial(Statistic, averaged=True, kept_in_burn_in=True)
+    return tuple(statistic(at, "float64", f"monitored_{at}", meaning.format(at)) for at in names)
 
 
 def flatten(state: Sequence[np.ndarray], out: Floats) -> None:
@@ -120,10 +92,9 @@ class CompiledMonitor(NamedTuple):
     function: CompiledFunction  # of the flattened state
     shapes: list[tuple[int, ...]]  # of the state's arrays
 
-
-def monitored_kernel(inner: Any, monitor: CompiledMonitor, count: int) -> MonitoredStep:
-    function, size = with_own_workspace(monitor.function), sum(map(math.prod, monitor.shapes))
-    return MonitoredStep(inner, function, zeros(size), zeros(count), (0.0,) * count)
+    def around(self, inner: Any, count: int) -> MonitoredStep:
+        function, size = with_own_workspace(self.function), sum(map(math.prod, self.shapes))
+        return MonitoredStep(inner, function, zeros(size), zeros(count), (0.0,) * count)
 
 
 def _parts(flat: Any, shapes: Sequence[tuple[int, ...]]) -> tuple[Any, ...]:
@@ -131,10 +102,6 @@ def _parts(flat: Any, shapes: Sequence[tuple[int, ...]]) -> tuple[Any, ...]:
     for shape in shapes:
         parts.append(flat[at : (at := at + math.prod(shape))].reshape(shape))
     return tuple(parts)
-
-
-def _of_flat(function: Callable[..., Any], shapes: Sequence[tuple[int, ...]], flat: Any) -> Any:
-    return function(_parts(flat, shapes))
 
 
 @np.errstate(all="ignore")
@@ -153,8 +120,9 @@ def compile_monitor(
             return np.full(count, math.nan)
 
     def by_tracer() -> CompiledFunction:
-        function = partial(_of_flat, partial(monitor.function, **monitor.keywords), shapes)
-        return compile_values(record(function, len(example), is_library))
+        function = partial(monitor.function, **monitor.keywords)
+        recording = record(lambda flat: function(_parts(flat, shapes)), len(example), is_library)
+        return compile_values(recording)
 
     def compare(route: str, traced: CompiledFunction) -> Fallback | None:
         def values(flat: Floats) -> Floats:

@@ -37,12 +37,9 @@ class OutsideSampler(SamplerPart, WholeSampler):
     def notice(self) -> str | None:
         return self.user.why_rerun() or None
 
-    def check_integers(self, states: Floats) -> None:
-        """It cannot take single steps, so `sample` checks a short run instead."""
-
     @cached_property
     def _integers_checked(self) -> set[int]:
-        """The dimensions in which this process has made that short run."""
+        """It takes no single steps, so `sample` checks a short run, once in each dimension."""
         return set()
 
     def sample(

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.user_part import UserPart
 from chainsweep.settings import digest, plain
 from chainsweep.usercode.inspection.bytecode import instructions
-from chainsweep.usercode.inspection.introspection import reached, users_functions
+from chainsweep.usercode.inspection.introspection import input_names, reached, users_functions
 from chainsweep.usercode.loading.code import REQUIRED, UserCode
 
 STEPWISE = ("propose", "transition")
@@ -29,7 +28,7 @@ class SamplerCode(UserCode):
         names = super().functions()
         if {*STEPWISE} & {*names} and "sample" in names:
             names.remove("sample")
-        if "monitor" in names and _first_input(self.members["monitor"]) in ("x", None):
+        if "monitor" in names and input_names(self.members["monitor"])[:1] in ((), ("x",)):
             names.remove("monitor")
         return names
 
@@ -77,12 +76,6 @@ class SamplerCode(UserCode):
         if "sample" in self.functions() and "h" in self.arguments("sample"):
             uses.add("h")
         return uses
-
-
-def _first_input(function: Any) -> str | None:
-    with suppress(TypeError, ValueError):
-        return next(iter(inspect.signature(function).parameters), None)
-    return None
 
 
 def _reads(function: Any, position: int) -> bool:

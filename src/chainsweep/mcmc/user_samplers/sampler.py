@@ -18,7 +18,7 @@ from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.base import Preconditionable, Sampler, Statistic, StepSize
 from chainsweep.mcmc.state import State
 from chainsweep.mcmc.targets.base import Target
-from chainsweep.mcmc.user_samplers.monitor import CompiledMonitor, compile_monitor, monitored_kernel
+from chainsweep.mcmc.user_samplers.monitor import CompiledMonitor, compile_monitor
 from chainsweep.mcmc.user_samplers.outside import OutsideSampler
 from chainsweep.mcmc.user_samplers.part import STEPWISE, SamplerCode, SamplerPart
 from chainsweep.mcmc.user_samplers.steps import (
@@ -27,12 +27,7 @@ from chainsweep.mcmc.user_samplers.steps import (
     first_state,
     start_afresh,
 )
-from chainsweep.mcmc.user_samplers.trial import (
-    TrialStep,
-    check_contract,
-    check_integers,
-    find_mismatch,
-)
+from chainsweep.mcmc.user_samplers.trial import TrialStep
 from chainsweep.mcmc.user_samplers.whitening import Rewhitening, whitened_kernel, whitened_state
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError
@@ -44,8 +39,10 @@ from chainsweep.usercode.compiling.fallback import (
     compile_with_fallback,
 )
 from chainsweep.usercode.compiling.numba_route import compiled
+from chainsweep.usercode.diagnosis.doubts import expects_blanks
+from chainsweep.usercode.inspection.introspection import names_in
 from chainsweep.usercode.loading.code import Origin, UserCode
-from chainsweep.usercode.loading.contract import Contract
+from chainsweep.usercode.loading.members import Contract
 
 CONTRACT = Contract(
     {
@@ -88,7 +85,7 @@ class UserSampler(SamplerPart, Preconditionable):
             x = starting_point(target, target.default_start, generator("trial"))
         h = (step or 1 / d) if self.has_step else math.nan
         trial = TrialStep(user, self.move, self.keeps_grad, x, h)
-        return {"trial": trial, "monitored": check_contract(trial)}
+        return {"trial": trial, "monitored": trial.check_contract()}
 
     @cached_property
     @np.errstate(all="ignore")
@@ -103,7 +100,7 @@ class UserSampler(SamplerPart, Preconditionable):
                 raise CompileError(f"on a standard normal, {error}") from None
 
         def compare(route: str, call: Any) -> Fallback | None:
-            return find_mismatch(trial, call, np.ones(len(trial.x)))
+            return trial.find_mismatch(call, np.ones(len(trial.x)))
 
         routes = {NUMBA: by_numba}
         return compile_with_fallback(self.move, routes, trial.function, compare, self.fallbacks)
@@ -129,10 +126,10 @@ class UserSampler(SamplerPart, Preconditionable):
     def compare(self, x: Floats, h: float, spread: Floats) -> Fallback | None:
         if self.compiled_by != NUMBA:
             return None
-        return find_mismatch(self.trial._replace(x=x, h=h), self._routed.function, spread)
+        return self.trial._replace(x=x, h=h).find_mismatch(self._routed.function, spread)
 
     def check_integers(self, states: Floats) -> None:
-        check_integers([self.trial._replace(x=x) for x in states])
+        self.trial.check_integers(states)
 
     def adaptation(self, target: Target, step: StepSize, burn_in: int) -> Adaptation:
         adaptation = super().adaptation(target, step, burn_in)
@@ -157,7 +154,7 @@ class UserSampler(SamplerPart, Preconditionable):
         if self.move == "propose":
             step = ProposeStep(call, zeros(d), zeros(d), zeros(1))
         if self.statistics:
-            step = monitored_kernel(step, self._monitor, len(self.statistics))
+            step = self._monitor.around(step, len(self.statistics))
         return whitened_kernel(step, d, self.keeps_grad) if self.preconditioned else step
 
 
@@ -202,6 +199,9 @@ def user_sampler(
         raise InputError(f"{user.title}: monitor reads a state, which needs init and transition")
     user, preconditioned = _preconditioning(user, moves[0])
     user = user.with_checked_keys([*other_keys, "preconditioned"])
+    for doubt in user.doubts():  # unlike a model, it has no density to show whether one does harm
+        if doubt.kind == "blank" and not expects_blanks(names_in(user.members.values())):
+            raise InputError(doubt.fault(doubt.entries[0]))
     shared = {"user": user, "uses": user.uses(), "admits_bias": user.flag("biased")}
     if moves == ["sample"]:
         return OutsideSampler(**shared)

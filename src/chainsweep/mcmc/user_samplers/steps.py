@@ -10,7 +10,7 @@ from numba.extending import overload_method
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import INLINED, inline, kernel
-from chainsweep.compiler.simd.loops import summed
+from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.compiler.simd.random import Random, seed_sequence
 from chainsweep.compiler.simd.vectors import copy, zeros
 from chainsweep.mcmc.metric import Diagonal
@@ -140,10 +140,33 @@ def _grad_log_density(self: Any, x: Floats) -> Any:
     return TargetView._grad_log_density
 
 
-def evaluate_start(density: Density, point: Point) -> None:
-    point.lp[0] = density.log_density(point.x)
-    if len(point.grad) and point.lp[0] > -math.inf:
-        density.gradient(point.x, point.grad)
+@summed
+def _squared_scores(x: Any, centre: Any, sd: Any) -> Any:
+    score = (x - centre) / sd
+    return score * score
+
+
+@elementwise
+def _gradient(x: Any, centre: Any, sd: Any) -> Any:
+    return (centre - x) / (sd * sd)
+
+
+@kernel
+class TrialDensity(NamedTuple):
+    """A normal law with independent coordinates, on which a user's sampler is tried out."""
+
+    centre: Floats
+    sd: Floats
+
+    def log_density(self, x: Floats) -> float:
+        return -0.5 * _squared_scores(x, self.centre, self.sd)
+
+    def value_and_grad(self, x: Floats, out: Floats) -> float:
+        self.gradient(x, out)
+        return self.log_density(x)
+
+    def gradient(self, x: Floats, out: Floats) -> None:
+        _gradient(out, x, self.centre, self.sd)
 
 
 @kernel
@@ -191,7 +214,10 @@ def first_state(
     rng = SamplerGenerator(np.random.PCG64(seed_sequence(key)))
     memory = UserMemory(rng, flags=np.arange(4) == CURRENT_CHARGED, own=())
     state = new_state(x, Diagonal(), keeps_grad)._replace(memory=memory)
-    evaluate_start(density, state.current)
+    start = state.current
+    start.lp[0] = density.log_density(start.x)
+    if keeps_grad and start.lp[0] > -math.inf:
+        density.gradient(start.x, start.grad)
     return state._replace(memory=memory._replace(own=_call_init(user, density, state, h)))
 
 

@@ -4,7 +4,7 @@ They show whether it keeps the contract, what it monitors, the types to compile 
 its compiled code agrees with Python.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,11 +15,10 @@ from chainsweep.errors import ChainError, InputError
 from chainsweep.mcmc.samplers.base import Statistic
 from chainsweep.mcmc.state import State
 from chainsweep.mcmc.user_samplers.monitor import monitored_statistics
-from chainsweep.mcmc.user_samplers.steps import TargetView, first_state
-from chainsweep.models.density import TrialDensity
+from chainsweep.mcmc.user_samplers.steps import TargetView, TrialDensity, first_state
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.crashes import naming_crashes
-from chainsweep.usercode.calling.function import UserFunction, outcome_or_none
+from chainsweep.usercode.calling.function import UserFunction, on_trial, outcome_or_none, try_twice
 from chainsweep.usercode.compiling.comparison import (
     Comparison,
     compared,
@@ -32,7 +31,6 @@ from chainsweep.usercode.compiling.mismatch import first_difference
 from chainsweep.usercode.inspection.introspection import SHARED_STATE
 from chainsweep.usercode.inspection.syntax import quoted
 from chainsweep.usercode.loading.code import UserCode
-from chainsweep.usercode.loading.trials import on_trial, try_twice
 
 WIDENINGS = (1, 8, 64, 512, 4096)  # of the density on which a step is compared, in turn
 
@@ -68,83 +66,80 @@ class TrialStep(NamedTuple):
             return (zeros(d), zeros(1)), (x, self.h, view, memory.rng)
         return (zeros(d), memory.own), (x, memory.own, self.h, view, memory.rng)
 
-
-def check_contract(trial: TrialStep) -> tuple[Statistic, ...]:
-    """Refuse a sampler that breaks the contract in plain Python. Return what it monitors."""
-    user = trial.user
-    try:
-        with user.rehearsal():
+    def check_contract(self) -> tuple[Statistic, ...]:
+        """Refuse a sampler that breaks the contract in plain Python. Return what it monitors."""
+        user = self.user
+        try:
+            with user.rehearsal():
+                with on_trial():
+                    try_twice(self.function, self.arguments)
+                statistics = self._monitored()
             with on_trial():
-                try_twice(trial.function, trial.arguments)
-            statistics = _monitored(trial)
-        with on_trial():
-            check_integers([trial])
-    except InputError as error:
-        if trial.move == "propose" and "a tuple of 2" in str(error):
-            hint = "return the proposal and its log ratio, which is 0.0 if it is symmetric"
-            raise InputError(f"{error}; {hint}") from None
-        raise
-    if user.code.has_state:
-        raise InputError(f"{user.title} changes a global variable: {SHARED_STATE}")
-    return statistics
+                self.check_integers([self.x])
+        except InputError as error:
+            if self.move == "propose" and "a tuple of 2" in str(error):
+                hint = "return the proposal and its log ratio, which is 0.0 if it is symmetric"
+                raise InputError(f"{error}; {hint}") from None
+            raise
+        if user.code.has_state:
+            raise InputError(f"{user.title} changes a global variable: {SHARED_STATE}")
+        return statistics
 
+    def check_integers(self, states: Iterable[Floats]) -> None:
+        """Raise a MisuseError if an integer overflows or is rounded in a step from some states."""
+        trials = [self._replace(x=x) for x in states]
+        steps = (partial(outcome_or_none, each.function.into, each.arguments) for each in trials)
+        self.user.check_integers([*steps, trials[0]._monitored])
 
-def check_integers(trials: list[TrialStep]) -> None:
-    """Raise a MisuseError if an integer overflows or is rounded in one of these steps."""
-    steps = (partial(outcome_or_none, each.function.into, each.arguments) for each in trials)
-    trials[0].user.check_integers([*steps, partial(_monitored, trials[0])])
+    def _monitored(self) -> tuple[Statistic, ...]:
+        """Runs cannot be laid out without the names, so any fault here is bad input."""
+        if "monitor" not in self.user.functions():
+            return ()
+        try:
+            state = self.first_state()
+            with on_trial():  # a rate may have no value until a step is taken
+                self.function.into(*self.arguments(state))
+            monitor = self.user.function("monitor", len(self.x))
+            return monitored_statistics(monitor, state.memory.own)
+        except ChainError as error:
+            raise InputError(str(error)) from None
 
+    def find_mismatch(self, call: Any, spread: Floats) -> Fallback | None:
+        """Compare the compiled step, `call`, with Python's, on a normal with this spread.
 
-def _monitored(trial: TrialStep) -> tuple[Statistic, ...]:
-    """Runs cannot be laid out without the names, so any fault here is bad input."""
-    if "monitor" not in trial.user.functions():
-        return ()
-    try:
-        state = trial.first_state()
-        with on_trial():  # a rate may have no value until a step is taken
-            trial.function.into(*trial.arguments(state))
-        return monitored_statistics(trial.user.function("monitor", len(trial.x)), state.memory.own)
-    except ChainError as error:
-        raise InputError(str(error)) from None
+        A chaotic step magnifies rounding, which could hide a real fault. So it is tried again on
+        wider densities, until it is calm.
+        """
+        x = self.x
+        with naming_crashes(self.user.title):
+            for widening in WIDENINGS:
+                trial = self._replace(spread=widening * spread, key=["trial", float(x[0])])
+                if not (found := trial._compared(call)).is_noisy:
+                    break
+            if found.wrong is None or found.python is None:
+                return None
+            line = first_difference(trial.function, trial.arguments, False)
+        point = describe_point(x) + ("" if np.isnan(trial.h) else f" with h = {trial.h:.3g}")
+        other_result = "log ratio" if trial.move == "propose" else "state"
+        what = f"move of x[{found.wrong}]" if found.wrong < len(x) else other_result
+        reason = f"for the {what} from {point}, {found.values()}{line}"
+        return Fallback(trial.move, NUMBA, quoted(reason, trial.user.sources))
 
+    def _compared(self, call: Any) -> Comparison:
+        """The inputs that `compared` perturbs are x, the spread and h, in one vector."""
+        x, d = self.x, len(self.x)
 
-def find_mismatch(trial: TrialStep, call: Any, spread: Floats) -> Fallback | None:
-    """Compare the compiled step, `call`, with Python's, on a normal with this spread.
+        def step(into: Callable[..., None], inputs: Floats) -> Floats | None:
+            """The results begin with the jump, since a large x would hide a small error."""
+            start, spread, [h] = np.split(inputs, [d, 2 * d])
+            perturbed = self._replace(x=start, spread=spread, h=h)
+            if (results := outcome_or_none(into, perturbed.arguments)) is not None:
+                results[:d] -= start
+            return results
 
-    A chaotic step magnifies rounding, which could hide a real fault. So it is tried again on wider
-    densities, until it is calm.
-    """
-    x = trial.x
-    with naming_crashes(trial.user.title):
-        for widening in WIDENINGS:
-            trial = trial._replace(spread=widening * spread, key=["trial", float(x[0])])
-            if not (found := _compared(trial, call)).is_noisy:
-                break
-        if found.wrong is None or found.python is None:
-            return None
-        line = first_difference(trial.function, trial.arguments, False)
-    point = describe_point(x) + ("" if np.isnan(trial.h) else f" with h = {trial.h:.3g}")
-    other_result = "log ratio" if trial.move == "propose" else "state"
-    what = f"move of x[{found.wrong}]" if found.wrong < len(x) else other_result
-    reason = f"for the {what} from {point}, {found.values()}{line}"
-    return Fallback(trial.move, NUMBA, quoted(reason, trial.user.sources))
+        def tolerance(results: Floats) -> Floats:
+            return rounding(results) + np.pad(16 * np.spacing(abs(x)), (0, len(results) - d))
 
-
-def _compared(trial: TrialStep, call: Any) -> Comparison:
-    """The inputs that `compared` perturbs are x, the spread and h, in one vector."""
-    x, d = trial.x, len(trial.x)
-
-    def step(into: Callable[..., None], inputs: Floats) -> Floats | None:
-        """The results begin with the jump, since a large x would hide an error in a short one."""
-        start, spread, [h] = np.split(inputs, [d, 2 * d])
-        perturbed = trial._replace(x=start, spread=spread, h=h)
-        if (results := outcome_or_none(into, perturbed.arguments)) is not None:
-            results[:d] -= start
-        return results
-
-    def tolerance(results: Floats) -> Floats:
-        return rounding(results) + np.pad(16 * np.spacing(abs(x)), (0, len(results) - d))
-
-    inputs, sizes = (np.r_[first, trial.spread, trial.h] for first in (x, fractional(x)))
-    python, fast = partial(step, trial.function.into), partial(step, call.entry)
-    return compared(python, fast, inputs, sizes, tolerance)
+        inputs, sizes = (np.r_[first, self.spread, self.h] for first in (x, fractional(x)))
+        python, fast = partial(step, self.function.into), partial(step, call.entry)
+        return compared(python, fast, inputs, sizes, tolerance)

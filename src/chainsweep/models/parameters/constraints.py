@@ -29,10 +29,8 @@ def constrain(parameters: Parameters, x: Any) -> tuple[dict[str, Any], Any]:
     """Return each parameter's value at the free coordinates x, and the log Jacobian there."""
     values, log_jacobian = {}, 0.0
     for each in parameters:
-        place = parameters.free[each.name]
-        values[each.name], term = _FORWARD[each.constraint](
-            each, x[place if each.shape else place.start]
-        )
+        place, (forward, _) = parameters.free[each.name], _MAPS[each.constraint]
+        values[each.name], term = forward(each, x[place if each.shape else place.start])
         log_jacobian = log_jacobian + term
     return values, log_jacobian
 
@@ -62,7 +60,8 @@ def unconstrain(parameters: Parameters, values: Mapping[Any, Any], rest: Floats)
                 f"{each.entry(at)} is {value.flat[at]:g}, but must lie strictly between"
                 f" {lower.flat[at]:g} and {upper.flat[at]:g}"
             )
-        x[parameters.free[name]] = np.ravel(_BACKWARD[each.constraint](each, value))
+        _, backward = _MAPS[each.constraint]
+        x[parameters.free[name]] = np.ravel(backward(each, value))
     return x
 
 
@@ -240,15 +239,9 @@ def _free_of_cholesky(each: Parameter, value: Floats) -> Floats:
 
 
 _RANGES: dict[str | None, Any] = {"simplex": (0, 1), "correlation_cholesky": (-1, 1)}
-_FORWARD = {
-    None: _bounded,
-    "simplex": _simplex,
-    "ordered": _ordered,
-    "correlation_cholesky": _cholesky,
-}
-_BACKWARD = {
-    None: _free_of_bounds,
-    "simplex": _free_of_simplex,
-    "ordered": _free_of_order,
-    "correlation_cholesky": _free_of_cholesky,
+_MAPS = {  # from free coordinates, and back
+    None: (_bounded, _free_of_bounds),
+    "simplex": (_simplex, _free_of_simplex),
+    "ordered": (_ordered, _free_of_order),
+    "correlation_cholesky": (_cholesky, _free_of_cholesky),
 }

@@ -18,8 +18,8 @@ from chainsweep.models.support import spaced
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import NumericalError
 from chainsweep.usercode.calling.function import outcome_or_none
+from chainsweep.usercode.calling.hangs import progress
 from chainsweep.usercode.calling.marshalling import read_only
-from chainsweep.usercode.calling.progress import progress
 from chainsweep.usercode.compiling.comparison import (
     Answer,
     Comparison,

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from chainsweep.compiler.simd.vectors import aligned, zeros
 from chainsweep.errors import InputError
 from chainsweep.models.parameters.constraints import (
     constrain,
@@ -26,7 +27,7 @@ from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError, ShapeError
 from chainsweep.usercode.calling.function import UserFunction
-from chainsweep.usercode.loading.code import UserCode
+from chainsweep.usercode.loading.code import DRAWING, UserCode
 
 DENSITY, GRADIENT, JOINT = "log_density", "grad_log_density", "value_and_grad"
 IN_THE_LOOP = (DENSITY, GRADIENT, JOINT, "criterion", "monitor")  # those that a chain calls
@@ -61,11 +62,10 @@ def function_of_x(
     if parameters:
         taken, keys = split_arguments(own, parameters)
         call = partial(_call_by_name, own.function, keys, [*taken, *{"rng"} & {*own.keywords}])
-    if name in ("start", "draw"):
+    if name in DRAWING:
         function = partial(_drawn, call, parameters, own.title, name)
     else:
-        call = partial(_first_of_pair, call) if source != name else call
-        function = partial(_ADAPTERS[name], call, parameters)
+        function = partial(_at_x, call, parameters, name, source == JOINT)
     return replace(own, function=function, keywords={})
 
 
@@ -73,33 +73,26 @@ def _call_by_name(function: Any, keys: dict[str, Any], taken: list[str], given: 
     return function(**keys, **{name: value for name, value in given.items() if name in taken})
 
 
-def _pair(result: Any) -> Any:
-    if not isinstance(result, tuple | list) or len(result) != 2:
-        raise ShapeError("must give two things: the log density, and its gradient")
-    return result
-
-
-def _first_of_pair(call: Call, point: Any) -> Any:
-    return _pair(call(point))[0]
-
-
 def entries(parameters: Parameters, x: Any) -> Any:
     """All the parameters' entries, end to end."""
     return flattened(constrain(parameters, x)[0].values())
 
 
-def _constrained(parameters: Parameters | None, x: Any) -> tuple[Any, Any]:
-    """What the user's function is given, and the log Jacobian."""
-    return constrain(parameters, x.copy()) if parameters else (x, 0.0)
-
-
-def _at(call: Call, parameters: Parameters, x: Any) -> Any:
-    return call(_constrained(parameters, x)[0])
-
-
-def _log_density(call: Call, parameters: Parameters | None, x: Any) -> Any:
-    point, log_jacobian = _constrained(parameters, x)
-    return _with_jacobian(call(point), log_jacobian, parameters, x)
+def _at_x(call: Call, parameters: Any, name: str, gives_pair: bool, x: Any) -> Any:
+    point, log_jacobian = constrain(parameters, x.copy()) if parameters else (x, 0.0)
+    result = call(point)
+    if name == "criterion":
+        return result
+    if name == "monitor":
+        return {"entries": entries(parameters, x), "own": result}
+    if name == GRADIENT:
+        return _in_order(result, parameters)
+    if gives_pair and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise ShapeError("must give two things: the log density, and its gradient")
+    value = _with_jacobian(result[0] if gives_pair else result, log_jacobian, parameters, x)
+    if name == DENSITY:
+        return value
+    return {"gradient": _paired_gradient(result[1], parameters, len(x)), "value": value}
 
 
 def _with_jacobian(value: Any, log_jacobian: Any, parameters: Parameters | None, x: Any) -> Any:
@@ -112,10 +105,6 @@ def _with_jacobian(value: Any, log_jacobian: Any, parameters: Parameters | None,
     return value + log_jacobian
 
 
-def _gradient(call: Call, parameters: Parameters, x: Any) -> Any:
-    return _in_order(_at(call, parameters, x), parameters)
-
-
 def _in_order(gradient: Any, parameters: Parameters) -> Any:
     if not isinstance(gradient, Mapping) or set(gradient) != set(parameters.by_name):
         raise ShapeError(f"must give a dict with the keys {', '.join(parameters.by_name)}")
@@ -125,22 +114,15 @@ def _in_order(gradient: Any, parameters: Parameters) -> Any:
     return flattened(gradient[name] for name in parameters.by_name)
 
 
-def _value_and_grad(call: Call, parameters: Parameters | None, x: Any) -> Any:
-    point, log_jacobian = _constrained(parameters, x)
-    value, gradient = _pair(call(point))
+def _paired_gradient(gradient: Any, parameters: Parameters | None, dimension: int) -> Any:
     if gradient is None:  # as it may be outside the support
-        gradient = np.full(parameters.size if parameters else len(x), np.nan)
-    elif parameters:
-        gradient = _in_order(gradient, parameters)
-    elif (size := len(gradient) if type(gradient) in (list, tuple) else np.size(gradient)) != len(
-        x
-    ):
-        raise ShapeError(f"gave a gradient of {size} numbers where {len(x)} were expected")
-    return {"gradient": gradient, "value": _with_jacobian(value, log_jacobian, parameters, x)}
-
-
-def _monitor(call: Call, parameters: Parameters, x: Any) -> Any:
-    return {"entries": entries(parameters, x), "own": _at(call, parameters, x)}
+        return np.full(parameters.size if parameters else dimension, np.nan)
+    if parameters:
+        return _in_order(gradient, parameters)
+    size = len(gradient) if type(gradient) in (list, tuple) else np.size(gradient)
+    if size != dimension:
+        raise ShapeError(f"gave a gradient of {size} numbers where {dimension} were expected")
+    return gradient
 
 
 def _drawn(
@@ -157,10 +139,20 @@ def _drawn(
         raise MisuseError(f"{title}: {error}") from None
 
 
-_ADAPTERS: dict[str, Callable[..., Any]] = {
-    DENSITY: _log_density,
-    GRADIENT: _gradient,
-    JOINT: _value_and_grad,
-    "criterion": _at,
-    "monitor": _monitor,
-}
+def stated_gaussian(user: UserCode, d: int) -> tuple[Floats, Floats]:
+    """What `precision` and `mean` give in dimension d, with Q as a diagonal if it is one."""
+    function = user.function("precision", d)
+    given = function(d)
+    given = given.toarray() if hasattr(given, "toarray") else given
+    precision = function.keep(np.empty((d,) * min(np.ndim(given), 2)), given)
+    diagonal = aligned(precision.diagonal() if precision.ndim == 2 else precision, d)
+    if not (np.isfinite(precision).all() and (diagonal > 0).all()):
+        raise MisuseError(f"{function.title} must be finite, with a positive diagonal")
+    if precision.ndim < 2 or np.count_nonzero(precision) == d:
+        precision = diagonal
+    elif np.abs(precision - precision.T).max() > 1e-6 * diagonal.max():
+        raise MisuseError(f"{function.title} must be a symmetric matrix")
+    if "mean" not in user.functions():
+        return precision, zeros(d)
+    mean = (function := user.function("mean", d))(d)
+    return precision, aligned(function.keep(np.empty((d,) * min(np.ndim(mean), 1)), mean), d)

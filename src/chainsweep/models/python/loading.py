@@ -14,20 +14,28 @@ import numpy as np
 
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.recording import Recording, record
-from chainsweep.errors import ChainError, InputError
+from chainsweep.errors import ChainError, InputError, within
 from chainsweep.models.parameters.declaration import MOST_ENTRIES, Parameters
-from chainsweep.models.python.functions import DENSITY, GRADIENT, IN_THE_LOOP, JOINT
+from chainsweep.models.python.functions import (
+    DENSITY,
+    GRADIENT,
+    IN_THE_LOOP,
+    JOINT,
+    source_of,
+    takes_any_keyword,
+)
 from chainsweep.models.python.model import PythonModel
-from chainsweep.models.python.named import declared_parameters
 from chainsweep.models.python.trials import Trials
+from chainsweep.settings import unknown
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.compiling.fallback import briefly
+from chainsweep.usercode.diagnosis.doubts import remarks
 from chainsweep.usercode.inspection.bytecode import mentions
 from chainsweep.usercode.inspection.introspection import reached, users_functions
 from chainsweep.usercode.inspection.libraries import is_library
 from chainsweep.usercode.inspection.syntax import declares
-from chainsweep.usercode.loading.code import Origin, UserCode
-from chainsweep.usercode.loading.contract import Contract
+from chainsweep.usercode.loading.code import REQUIRED, Origin, UserCode
+from chainsweep.usercode.loading.members import Contract
 
 CONTRACT = Contract(
     dict.fromkeys(IN_THE_LOOP, ("x",))
@@ -50,25 +58,80 @@ def python_model(
         raise InputError(f"{user.title} must define log_density(x)")
     if JOINT in defined and (others := defined & {DENSITY, GRADIENT}):
         raise InputError(f"{user.title}: {JOINT} stands in place of {min(others)}; give only one")
-    user, parameters = declared_parameters(user, dimension)
+    user, parameters = _parameters(user, dimension)
     discrete = _is_discrete(user)
     user = user.with_checked_keys(["discrete"])
     _refuse_what_needs_x(user, parameters, discrete)
-    trials = Trials(user, parameters, _dimension(user, parameters, dimension), discrete, {})
+    dimension = _dimension(user, parameters, dimension)
+    trials = Trials(user, parameters, dimension, discrete, {})
     with naming_crashes(user.title):
         monitored, is_dense = trials.rehearse()
         trials = replace(trials, monitored=monitored)
         recordings = {name: _recorded(trials, name) for name in trials.functions}
     flags = {"log_concave": user.flag("log_concave"), "dense precision": is_dense}
-    extras = defined & {"start", "draw", "criterion", "precision"}
+    extras = frozenset(
+        [*defined & {"start", "draw", "criterion", "precision"}, *filter(flags.get, flags)]
+    )
     return PythonModel(
-        user=user,
-        dimension=trials.dimension,
-        parameters=parameters,
-        discrete=discrete,
-        extras=frozenset(extras.union(filter(flags.get, flags))),
-        monitored=monitored,
-        recordings=recordings,
+        user, parameters, dimension, discrete, monitored, extras=extras, recordings=recordings
+    )
+
+
+def _parameters(user: UserCode, dimension: int | None) -> tuple[UserCode, Parameters | None]:
+    """Read a file's `parameters`. The code that is returned takes its inputs by those names.
+
+    A file of the form `log_density(x)` may use that word for something else, and then gets None.
+    """
+    if (declared := user.members.get("parameters")) is None:
+        return user, None
+    taken = user.arguments(main := source_of(user, DENSITY), by_name=True)
+    may_be_unnamed = bool(dimension or "dimension" in user.members)
+    wanted = user.arguments("parameters") if callable(declared) else {}
+    if callable(declared):
+        if may_be_unnamed and not _is_supplied(user, wanted):
+            return user, None
+        user = user.with_data(wanted)
+        declared = _called(user, wanted, dimension)
+    if may_be_unnamed and not _declares_any(declared, taken):
+        return user, None
+    with within(f"parameters of {user.title}"):
+        try:
+            parameters = Parameters(declared)
+        except InputError as error:
+            raise InputError(str(error) + remarks(user.doubts() if wanted else [])) from None
+        for name in parameters.by_name:
+            if name in user.typed_keys:
+                raise InputError(f"{name}: a key of the target has this name too; rename one")
+            if name not in taken and not takes_any_keyword(user.members[main]):
+                raise InputError(f"{main} does not take it: {unknown('argument', name, taken)}")
+    if dimension and "dimension" in wanted:  # which need not be how many free coordinates there are
+        user = user.with_keys({"dimension": dimension})
+    return replace(user, named=tuple(parameters.by_name)), parameters
+
+
+def _is_supplied(user: UserCode, wanted: dict[str, Any]) -> bool:
+    """Whether `parameters` is a function of the keys, and not, say, a helper that unpacks x."""
+    needed = {key for key, default in wanted.items() if default is REQUIRED}
+    keys = {key for key in needed if key in user.keys or (user.data and user.data.has(key))}
+    return needed <= {*keys, "dimension"}
+
+
+def _called(user: UserCode, wanted: dict[str, Any], dimension: int | None) -> Any:
+    user.insist_on_keys("parameters", wanted)
+    if "dimension" in wanted and not dimension:
+        raise InputError(f"dimension: this key is required by parameters of {user.title}")
+    try:
+        with user.rehearsal():
+            declared = (declare := user.function("parameters", dimension or 0))()
+        user.check_integers([declare])
+    except ChainError as error:
+        raise InputError(str(error) + remarks(user.doubts())) from None
+    return declared
+
+
+def _declares_any(declared: Any, names: Mapping[str, Any]) -> bool:
+    return isinstance(declared, Mapping) and any(
+        isinstance(declared.get(name), Mapping) for name in names
     )
 
 

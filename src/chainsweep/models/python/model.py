@@ -3,25 +3,24 @@
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.recording import Recording
+from chainsweep.compiler.simd.rotation import rotated, singular_basis
+from chainsweep.compiler.simd.vectors import aligned
+from chainsweep.errors import ChainError
 from chainsweep.models.density import UserDensity
 from chainsweep.models.model import Model
 from chainsweep.models.parameters.constraints import by_name
-from chainsweep.models.python.functions import DENSITY, JOINT, source_of
-from chainsweep.models.python.gaussian import diagonalised
+from chainsweep.models.python.functions import DENSITY, JOINT, source_of, stated_gaussian
 from chainsweep.models.python.routes import Routes
 from chainsweep.models.python.trials import Trials
 from chainsweep.settings import Floats, digest
 from chainsweep.usercode.compiling.fallback import NUMBA, PYTHON, TRACER, Fallback, Routed
-from chainsweep.usercode.diagnosis.accidents import accidents, has_guard
-from chainsweep.usercode.diagnosis.penalties import penalty_places
-from chainsweep.usercode.inspection.syntax import quoted
 from chainsweep.usercode.loading.code import REQUIRED
 
 NEVER_TRACED = ("start", "draw", "precision", "mean")
@@ -72,15 +71,17 @@ class PythonModel(Trials, Model):  # type: ignore[override]
     def after(self, fallback: Fallback) -> Self:
         return replace(self, ruled_out=(*self.ruled_out, fallback))
 
+    @property
+    def python(self) -> Trials:  # type: ignore[override]
+        return self
+
     @cached_property
-    def _by_thread(self) -> dict[int, Routes]:
-        return {}
+    def _routes_of(self) -> Callable[[int], Routes]:
+        return cache(lambda thread: Routes(self))
 
     @property
     def _routes(self) -> Routes:
-        if (thread := threading.get_ident()) not in self._by_thread:
-            self._by_thread[thread] = Routes(self)
-        return self._by_thread[thread]
+        return self._routes_of(threading.get_ident())
 
     def function(self) -> Routed[CompiledFunction]:
         return self._routes[DENSITY]
@@ -118,7 +119,18 @@ class PythonModel(Trials, Model):  # type: ignore[override]
         return None if default is REQUIRED else default
 
     def gaussian_part(self) -> dict[str, Floats]:
-        return diagonalised(self.user, self.dimension)
+        precision, mean = stated_gaussian(self.user, self.dimension)
+        if precision.ndim == 1:
+            return {"precision": precision, "mean": mean}
+        try:
+            roots, to_user = singular_basis(aligned(np.linalg.cholesky(precision).T))
+        except np.linalg.LinAlgError:
+            raise ChainError(f"precision of {self.title} is not positive definite") from None
+        return {
+            "precision": roots**2,
+            "mean": rotated(to_user.inverse(), mean),
+            **to_user._asdict(),
+        }
 
     def _untraced(self) -> dict[str, Routed[CompiledFunction]]:
         """Only these are compiled to learn their route, so planning compiles nothing traced."""
@@ -178,24 +190,3 @@ class PythonModel(Trials, Model):  # type: ignore[override]
             return None
         function.gradient(x, out := np.empty(len(x)))
         return out
-
-    def explain_penalties(self, states: Floats, lp: Floats) -> list[str]:
-        places = penalty_places(self.functions[DENSITY], states, lp, self.user.sources)
-        return [place and quoted(place, self.user.sources) for place in places]
-
-    def explain_wall(self, inside: Floats, outside: Floats, has_stairs: Callable[[], bool]) -> str:
-        function, sources = self.functions[DENSITY], self.user.sources
-        if not (faults := accidents(function, outside)):
-            return ""
-        usual = accidents(function, inside)
-        for fault in (fault for fault in faults if fault not in usual):
-            # The log of an indicator is meant, as is a NaN that an explicit test of x sets aside.
-            if fault.startswith("divide"):
-                is_accident = "flow" in "".join(faults) or has_stairs()
-            else:
-                is_accident = not fault.startswith("underflow") and (
-                    not fault.startswith("invalid") or has_guard(sources)
-                )
-            if is_accident:
-                return quoted(fault, sources)
-        return ""

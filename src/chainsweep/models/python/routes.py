@@ -21,13 +21,11 @@ from chainsweep.errors import ChainError
 from chainsweep.models.density import JOINED, SEPARATE, UserDensity, user_density
 from chainsweep.models.python.comparing import Comparer, Mismatch
 from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT
-from chainsweep.models.python.named import chain_rule, compiled_entries
 from chainsweep.models.python.trials import is_finite
-from chainsweep.models.python.wrappers import for_numba
+from chainsweep.models.python.wrappers import chain_rule, compiled_entries, for_numba
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.crashes import naming_crashes
-from chainsweep.usercode.calling.faults import NumericalError, blaming
-from chainsweep.usercode.calling.function import UserFunction
+from chainsweep.usercode.calling.faults import NumericalError
 from chainsweep.usercode.calling.marshalling import read_only
 from chainsweep.usercode.compiling.fallback import (
     NUMBA,
@@ -84,31 +82,23 @@ class Routes:
         except TraceError as error:  # without its line, which may move while the reason is stored
             raise CompileError(error.cause) from None
 
-    def _wrapped(self, name: str) -> UserFunction:
-        parameters = self.model.parameters
-        constraining = compiled_entries(parameters, with_jacobian=True) if parameters else None
-        return for_numba(self.model, name, constraining)
-
     def _by_numba(self, name: str) -> CompiledFunction:
-        plain, example = self._wrapped(name), self.model.example(name, self.model.points[0])
+        plain, example = for_numba(self.model, name), self.model.example(name, self.model.points[0])
         call = compiled(plain, self.model.user.code.files_hash, example)
         again = self._callback(name, partial(self._repeat_failed_call, name, call))
         return behind_pointer(call, again, name == DENSITY)
 
     def _repeat_failed_call(self, name: str, call: Any, x: Floats) -> Floats:
         try:
-            with blaming(call):
-                call.invoke(out := np.empty(self.model.size(name)), (x,))
+            call.entry(out := np.empty(self.model.size(name)), (x,))
         except NumericalError as error:
             if not self.model.functions[name].may_give_nan:
                 raise
             # Numba can neither tell one kind of exception from another, nor free arrays after one.
-            reason = (
-                f"it raises {type(error.__cause__).__name__}, which only Python can take for NaN"
-            )
-            raise FallbackError(
-                Fallback(name, NUMBA, reason, owner=self.model.source_hash)
-            ) from error
+            kind = type(error.__cause__).__name__
+            reason = f"it raises {kind}, which only Python can take for NaN"
+            fallback = Fallback(name, NUMBA, reason, owner=self.model.source_hash)
+            raise FallbackError(fallback) from error
         return out
 
     def _in_python(self, name: str) -> CompiledFunction:
@@ -149,16 +139,18 @@ class Routes:
     def density(self) -> UserDensity:
         d, is_named = self.model.dimension, bool(self.model.parameters)
         pointers = {name: self[name].function for name in self.model.functions}
-        monitor = pointers.get("monitor") or (self.entries if is_named else None)
-        density = user_density(d, pointers[DENSITY], monitor, pointers.get("criterion"))
-        opinion = callback(partial(self._second_opinion, density.highest))
-        density = density._replace(second_opinion=opinion)
+        density = user_density(d, own := pointers[DENSITY])
+        density = density._replace(
+            second_opinion=callback(partial(self._second_opinion, density.highest)),
+            criterion_function=pointers.get("criterion", own),
+            monitor_function=pointers.get("monitor") or (self.entries if is_named else own),
+        )
         if name := self.model.written_gradient:
             return density._replace(
                 form=SEPARATE if name == GRADIENT else JOINED,
                 gradient_function=pointers[name],
                 is_named=is_named,
-                chain_rule=self._chain_rule if is_named else opinion,
+                chain_rule=self._chain_rule if is_named else own,
                 joined=zeros(2, (d + self.model.size(name)) * (is_named or name == JOINT)),
             )
         if self[DENSITY].route != TRACER and self.differentiated:
@@ -215,5 +207,5 @@ class Routes:
         if route == TRACER and uncaught and not is_finite(answer):
             place = f" ({Path(uncaught.place).name})" if uncaught.place else ""
             return f", since an `except` there cannot be traced: {uncaught.cause}{place}"
-        plain = self.model.functions[name] if route == TRACER else self._wrapped(name)
+        plain = self.model.functions[name] if route == TRACER else for_numba(self.model, name)
         return first_difference(plain, self.model.example(name, x), route == TRACER)

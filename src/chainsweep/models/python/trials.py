@@ -1,7 +1,7 @@
-"""A model's functions as plain Python, and the trial calls that hold them to the contract."""
+"""A model's functions as plain Python, and the calls that find and locate faults in them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice, product
@@ -14,20 +14,37 @@ from chainsweep.compiler.simd.ziggurat import UNIFORM
 from chainsweep.errors import ChainError, InputError
 from chainsweep.models.parameters.constraints import constrain
 from chainsweep.models.parameters.declaration import Parameters
-from chainsweep.models.python.functions import DENSITY, GRADIENT, IN_THE_LOOP, JOINT, function_of_x
-from chainsweep.models.python.gaussian import stated_gaussian
+from chainsweep.models.python.functions import (
+    DENSITY,
+    GRADIENT,
+    IN_THE_LOOP,
+    JOINT,
+    function_of_x,
+    stated_gaussian,
+)
 from chainsweep.models.support import guesses
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError, NumericalError, describe, place_of
-from chainsweep.usercode.calling.function import Example, UserFunction, alike, outcome_or_none
+from chainsweep.usercode.calling.function import (
+    Example,
+    Shapes,
+    UserFunction,
+    alike,
+    named_shapes,
+    numbered,
+    on_trial,
+    outcome_or_none,
+    try_twice,
+)
 from chainsweep.usercode.calling.marshalling import read_only
 from chainsweep.usercode.compiling.comparison import describe_point
+from chainsweep.usercode.diagnosis.accidents import accidents, has_guard
 from chainsweep.usercode.diagnosis.doubts import Doubt, harm, refuse_misread
-from chainsweep.usercode.inspection.introspection import names_in
+from chainsweep.usercode.diagnosis.penalties import penalty_places
+from chainsweep.usercode.hashing.values import state_of
+from chainsweep.usercode.inspection.introspection import SHARED_STATE, is_any_object, names_in
 from chainsweep.usercode.inspection.syntax import quoted
 from chainsweep.usercode.loading.code import UserCode
-from chainsweep.usercode.loading.trials import on_trial, refuse_memory_of_calls, try_twice
-from chainsweep.usercode.monitor import Shapes, monitored_shapes
 
 EARLY_GUESSES, LATE_GUESSES, TRIAL_POINTS = 5, 300, 2
 
@@ -117,9 +134,8 @@ class Trials:
 
     @np.errstate(all="ignore")
     def explain_nan(self, x: Floats) -> str:
-        return (cause := self._nan_cause(x)) and cause + self.user.remark
-
-    def _nan_cause(self, x: Floats) -> str:
+        """Where in its source a NaN arises at x, or ""."""
+        remark = self.user.remark
         for name in filter(self.has, (DENSITY, GRADIENT, JOINT)):
             if (answer := self.answer(name, x)) is None or np.isnan(answer).any():
                 for invalid in "ignore", "raise":  # an exception of its own says most
@@ -129,8 +145,34 @@ class Trials:
                     except ChainError as error:
                         cause = error.__cause__ or error
                         said = f"{cause}{place_of(cause)}" if invalid == "raise" else None
-                        return quoted(said or describe(cause), self.user.sources)
-                return f"{self.functions[name].title} gives NaN"
+                        return quoted(said or describe(cause), self.user.sources) + remark
+                return f"{self.functions[name].title} gives NaN{remark}"
+        return ""
+
+    def explain_penalties(self, states: Floats, lp: Floats) -> list[str]:
+        """For each state, the line that gives it a large constant penalty, or ""."""
+        places = penalty_places(self.functions[DENSITY], states, lp, self.user.sources)
+        return [place and quoted(place, self.user.sources) for place in places]
+
+    def explain_wall(self, inside: Floats, outside: Floats, has_stairs: Callable[[], bool]) -> str:
+        """The fault of arithmetic that makes the density drop between two close points, or "".
+
+        `has_stairs` tells whether the density goes in steps before the wall.
+        """
+        function, sources = self.functions[DENSITY], self.user.sources
+        if not (faults := accidents(function, outside)):
+            return ""
+        usual = accidents(function, inside)
+        for fault in (fault for fault in faults if fault not in usual):
+            # The log of an indicator is meant, as is a NaN that an explicit test of x sets aside.
+            if fault.startswith("divide"):
+                is_accident = "flow" in "".join(faults) or has_stairs()
+            else:
+                is_accident = not fault.startswith("underflow") and (
+                    not fault.startswith("invalid") or has_guard(sources)
+                )
+            if is_accident:
+                return quoted(fault, sources)
         return ""
 
     def _outcome(self, x: Floats, keys: dict[str, Any]) -> Floats | None:
@@ -194,15 +236,54 @@ class Trials:
             if doubts:
                 self._try_data(doubts)
             if self.has("monitor"):
-                points = chain(self.points, islice(self.guesses(), LATE_GUESSES))
-                monitored = monitored_shapes(self.functions["monitor"], self.user.named, points)
+                monitored = self._monitored_shapes()
             if self.has("precision"):
                 with on_trial():
                     dense = stated_gaussian(self.user, self.dimension)[0].ndim == 2
         if self.user.code.has_state:
             with self.user.rehearsal():
-                answer = replace(self, monitored=monitored).answer
-                refuse_memory_of_calls(self.user, list(self.functions), answer, self.points[0])
+                replace(self, monitored=monitored)._refuse_memory_of_calls()
         with on_trial():
             self.check_integers(self.points)
         return monitored, dense
+
+    def _monitored_shapes(self) -> Shapes:
+        """Find them from the first point at which `monitor` does not raise."""
+        monitor, named = self.functions["monitor"], self.user.named
+        for x in chain(self.points, islice(self.guesses(), LATE_GUESSES)):
+            with on_trial():
+                values = monitor(read_only(x))["own"] if named else monitor(read_only(x))
+                if isinstance(values, dict):
+                    shapes = named_shapes(monitor.title, values, named or ["x"]).items()
+                    return {
+                        at: shape if named or math.prod(shape) > 1 else () for at, shape in shapes
+                    }
+                count = len(values) if isinstance(values, list | tuple) else np.size(values)
+                monitor.keep(np.empty(count), values)
+                return numbered("monitor", count)
+        return {"monitor": ()}  # it always raises, and the runs will say why
+
+    def _refuse_memory_of_calls(self) -> None:
+        """Call each function at one point after different histories, and refuse any difference.
+
+        Code may keep things between calls, as a model object does, if no result depends on them.
+        """
+        x = self.points[0]
+        wiggle = np.cos(np.arange(len(x))) * np.maximum(abs(x), 0.1)
+        for name in self.functions:
+            results, states = [], set()
+            for earlier in x, x + 0.1 * wiggle, x - 0.001 * wiggle:
+                for other in self.functions:
+                    self.answer(other, earlier)
+                results.append(self.answer(name, x))
+                for other in self.functions:
+                    self.answer(other, x)
+                states.add(state_of(self.user.members.values(), is_any_object))
+            first, *later = [result for result in results if result is not None] or [x]
+            if not all(alike(first, result, name == DENSITY) for result in later):
+                raise InputError(
+                    f"{self.functions[name].title} gives two results for one input, since it"
+                    " depends on earlier calls; each function must set all that it uses from its x"
+                )
+            if len(states) > 1:  # a module's own variables keep growing or counting
+                raise InputError(f"{self.user.title} changes a global variable: {SHARED_STATE}")

@@ -1,4 +1,4 @@
-"""What `functions.py` does in plain Python, in a form that Numba compiles.
+"""What `functions.py` does in plain Python, in forms that can be compiled.
 
 Numba cannot call a function with `**values`, so the wrapper is written out for each model:
 
@@ -15,15 +15,43 @@ from typing import Any
 import numpy as np
 
 from chainsweep.compiler.function import CompiledFunction
+from chainsweep.compiler.program import compile_density, compile_values
+from chainsweep.compiler.recording import record
+from chainsweep.models.parameters.constraints import constrain, flattened
 from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT, source_of, split_arguments
 from chainsweep.models.python.trials import Trials
 from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.calling.marshalling import store
+from chainsweep.usercode.inspection.libraries import is_library
 
 
-def for_numba(trials: Trials, name: str, constraining: CompiledFunction | None) -> UserFunction:
-    """One of a model's functions, as a function of x. `constraining` is for named parameters."""
+def compiled_entries(parameters: Parameters, with_jacobian: bool) -> CompiledFunction:
+    """A function from x to all the parameters' entries, and then the log Jacobian if asked."""
+
+    def entries(x: Any) -> Any:
+        values, log_jacobian = constrain(parameters, x)
+        return [*values.values(), *[log_jacobian] * with_jacobian]
+
+    return compile_values(record(entries, parameters.dimension, is_library))
+
+
+def chain_rule(parameters: Parameters, count: int) -> CompiledFunction:
+    """A function of x followed by `count` numbers, which begin with a gradient in the entries.
+
+    Its own gradient begins with the gradient in x.
+    """
+
+    def linearised(joined: Any) -> Any:
+        values, log_jacobian = constrain(parameters, joined[: parameters.dimension])
+        gradient = joined[parameters.dimension :][: parameters.size]
+        return np.sum(flattened(values.values()) * gradient) + log_jacobian
+
+    return compile_density(record(linearised, parameters.dimension + count, is_library))
+
+
+def for_numba(trials: Trials, name: str) -> UserFunction:
+    """One of a model's functions, as a function of x."""
     parameters, source = trials.parameters, source_of(trials.user, name)
     own = trials.user.function(source, trials.dimension)
     if not parameters and source != JOINT:
@@ -34,7 +62,7 @@ def for_numba(trials: Trials, name: str, constraining: CompiledFunction | None) 
         places = _places(parameters, "z")
         point = [f"{at}={places[at]}" + "[0]" * (not parameters.by_name[at].shape) for at in taken]
         lines += [f"z = np.empty({parameters.size + 1})", "constraining.values(x, z)"]
-        given["constraining"] = constraining
+        given["constraining"] = compiled_entries(parameters, with_jacobian=True)
     given |= {f"key{number}": value for number, value in enumerate(keys.values())}
     arguments = ", ".join([*point, *(f"{key}=key{number}" for number, key in enumerate(keys))])
     lines += _body(name, f"function({arguments})", source == JOINT, parameters, trials.size(name))

@@ -1,18 +1,22 @@
-"""One of a user's functions, with its arguments, run as plain Python."""
+"""One of a user's functions, with its arguments, run as plain Python, and trial calls of it."""
 
 import math
 import os
-from collections.abc import Callable
-from contextlib import chdir
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from chainsweep.errors import ChainError, ChainsweepError
-from chainsweep.usercode.calling.faults import NumericalError, ShapeError, fault
+from chainsweep.errors import ChainError, ChainsweepError, InputError
+from chainsweep.usercode.calling.faults import MisuseError, NumericalError, ShapeError, fault
 from chainsweep.usercode.calling.marshalling import read_only, store
 
+TAKEN_NAMES = ("lp", "accepted", "norm2", "chain", "draw", "coordinate")  # in a stored run
+
+Shapes = dict[str, tuple[int, ...]]
 Example = Callable[[], tuple[Any, tuple[Any, ...]]]  # makes a fresh `out` and `inputs`
 
 
@@ -84,3 +88,46 @@ def alike(first: np.ndarray, second: np.ndarray, is_log: bool = False) -> bool:
         return np.allclose(first, second, rtol=1e-12, atol=1e-5, equal_nan=True)
     size = np.abs(first).max(where=np.isfinite(first), initial=1e-5)
     return np.allclose(first, second, rtol=1e-6, atol=1e-9 * size, equal_nan=True)
+
+
+@contextmanager
+def on_trial(remark: str = "") -> Iterator[None]:
+    """A breach of the contract is bad input. Any other exception fails only the runs it meets."""
+    with suppress(ChainError):
+        try:
+            yield
+        except MisuseError as error:
+            raise InputError(f"{error}{remark}") from None
+
+
+def try_twice(function: UserFunction, example: Example, is_log: bool = False) -> None:
+    first, second = (outcome(function.into, example) for _ in range(2))
+    if not alike(first, second, is_log):
+        raise MisuseError(
+            f"{function.title} gives two results for one input: it must not use global variables"
+            " that change, nor random numbers (np.random) other than those of an `rng` argument"
+        )
+
+
+def named_shapes(
+    title: str, values: Mapping[Any, Any], taken: Collection[str], flat: bool = False
+) -> Shapes:
+    """Those of what a `monitor` gives. If `flat`, an array gives `rate_0`, `rate_1` and so on."""
+    shapes = Shapes()
+    for key, value in values.items():
+        try:
+            array = np.asarray(value)
+        except ValueError:  # parts of different lengths
+            array = np.empty(0)
+        if not array.size or array.dtype.kind not in "biuf":
+            raise InputError(f"{title}: {key}: expected numbers, got {value!r:.40}")
+        name = re.sub(r"\W+", "_", str(key)).strip("_")  # since it will name a folder
+        new = numbered(name, array.size) if flat else {name: array.shape}
+        if not name or new.keys() & {*TAKEN_NAMES, *taken, *shapes}:
+            raise InputError(f"{title}: the name {key!r} is taken or has no letters; use another")
+        shapes |= new
+    return shapes
+
+
+def numbered(name: str, count: int) -> Shapes:
+    return {name: ()} if count == 1 else {f"{name}_{at}": () for at in range(count)}

@@ -7,11 +7,12 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 from chainsweep.errors import InputError
 from chainsweep.usercode.inspection.libraries import in_library
@@ -23,6 +24,7 @@ UNTIMED = ("importlib", "_frozen_importlib", "numba.core.compiler")  # imports a
 
 Notify = Callable[[str], None]
 _trial_timeout: ContextVar[float | None] = ContextVar("trial_timeout", default=None)
+_report: ContextVar[Callable[[], object]] = ContextVar("report", default=bool)
 
 
 class Interrupted(BaseException):
@@ -86,13 +88,27 @@ def _belongs(frame: FrameType, modules: tuple[str, ...]) -> bool:
 
 
 @contextmanager
-def trial_timeout(seconds: float | None) -> Iterator[None]:
-    """Set the limit of `naming_hangs` within the block. None sets no limit, and 0 no watch."""
-    token = _trial_timeout.set(math.inf if seconds is None else seconds)
+def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _trial_timeout.reset(token)
+        variable.reset(token)
+
+
+def progress() -> None:
+    """Say that the user's code has answered, in long work that might otherwise seem to hang."""
+    _report.get()()
+
+
+def reporting_progress(report: Callable[[], object]) -> AbstractContextManager[None]:
+    """Within the block, `progress` calls `report`, such as a worker's heartbeat."""
+    return _setting(_report, report)
+
+
+def trial_timeout(seconds: float | None) -> AbstractContextManager[None]:
+    """Set the limit of `naming_hangs` within the block. None sets no limit, and 0 no watch."""
+    return _setting(_trial_timeout, math.inf if seconds is None else seconds)
 
 
 @contextmanager

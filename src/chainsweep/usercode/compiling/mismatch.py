@@ -32,9 +32,7 @@ from chainsweep.usercode.inspection.rewriting import Rewriter, Swap, hook
 MOST_NOTES, LARGEST_ARRAY = 2000, 100_000
 NUMBERS = (int, float, np.number, np.bool_, np.ndarray, Traced)
 
-Notes = dict[
-    tuple[str, int], Any
-]  # by a statement's place and its visit: its numbers, if it gives any
+Notes = dict[tuple[str, int], Any]  # by a statement's place and visit: its numbers, or None
 _notes: ContextVar[tuple[Notes, Counter[str]]] = ContextVar("notes")
 
 
@@ -87,7 +85,7 @@ def _with_notes(module: ast.Module, file: str) -> ast.Module:
 
 def _by_numba(plain: UserFunction, example: Example) -> Notes:
     # Code that calls back into Python crashes if it is loaded from Numba's cache.
-    return _noted(partial(compiled(plain, None, example).invoke, *example()))
+    return _noted(partial(compiled(plain, None, example).entry, *example()))
 
 
 def _by_tracer(plain: UserFunction, x: Floats, python: Notes) -> Notes:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from chainsweep.compiler.jit import kernel, specialise
 from chainsweep.compiler.simd.fusion import FusingCompiler
 from chainsweep.settings import digest
-from chainsweep.usercode.calling.faults import NumericalError, blaming
+from chainsweep.usercode.calling.faults import blaming
 from chainsweep.usercode.calling.function import Example, UserFunction
 from chainsweep.usercode.calling.marshalling import lent, store
 from chainsweep.usercode.compiling.fallback import CompileError
@@ -128,8 +128,7 @@ def compiled(plain: UserFunction, code: str | None, example: Example) -> Any:
 
     `code` is a hash of its source files; with None, the machine code is not cached on disk.
     `example` shows the types of its inputs and result. From Python, the kernel's `entry` runs
-    compiled on such inputs. So does its `into`, if x is the only one, and so does its `invoke`,
-    which names no fault.
+    compiled on such inputs, and its `into` runs as plain Python.
     """
     arguments, (out, inputs) = tuple(plain.keywords.values()), example()
     fingerprint = digest([code, state_of([plain.function])])
@@ -142,9 +141,8 @@ def compiled(plain: UserFunction, code: str | None, example: Example) -> Any:
     if attempt in _failures:
         raise CompileError(_failures[attempt])
     try:
-        call = _call_class(plain.function, fingerprint, code is not None)(
-            arguments, np.zeros(1, bool)
-        )
+        kind = _call_class(plain.function, fingerprint, code is not None)
+        call = kind(arguments, np.zeros(1, bool))
         invoke = specialise(_invoke, call, out, inputs)
     except Exception as error:  # Numba raises many kinds
         if is_new:
@@ -152,22 +150,14 @@ def compiled(plain: UserFunction, code: str | None, example: Example) -> Any:
         _failures[attempt] = _reason(error)
         raise CompileError(_failures[attempt]) from None
 
-    entry = functools.partial(_enter, invoke, call, plain)
-    call.invoke = functools.partial(invoke, call)
-    call.title, call.entry = plain.title, entry
-    call.into = entry if len(inputs) == 1 else plain.into
+    call.title, call.into = plain.title, plain.into
+    call.entry = functools.partial(_enter, invoke, call)
     return call
 
 
-def _enter(
-    invoke: Callable[..., None], call: Call, plain: UserFunction, out: Any, inputs: tuple[Any, ...]
-) -> None:
-    try:
-        invoke(call, out, (np.ascontiguousarray(inputs[0], float), *inputs[1:]))
-    except (Exception, SystemExit):
-        with suppress(*[NumericalError] * plain.may_give_nan), blaming(call):
-            raise
-        plain.into(out, inputs)
+def _enter(invoke: Callable[..., None], call: Call, out: Any, inputs: tuple[Any, ...]) -> None:
+    with blaming(call):
+        invoke(call, out, inputs)
 
 
 def _reason(error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 import copyreg
 import functools
+import inspect
 import io
 import logging
 import os
@@ -187,7 +188,7 @@ def _array(array: np.ndarray) -> tuple[str, list[Any]]:
 
 
 def _special(value: Any) -> tuple[str, list[Any]] | None:
-    """For objects of which pickle would keep too little, or also caches that come and go."""
+    """For objects of which pickle would keep too little, or also what differs from load to load."""
     kind = type(value)
     if value is np.random.rand.__self__:  # type: ignore[attr-defined]
         return "global generator", []  # SciPy's distributions hold it; drawing from it is refused
@@ -201,6 +202,14 @@ def _special(value: Any) -> tuple[str, list[Any]] | None:
         return f"{home.__name__.rpartition('.')[2]} {getattr(value, '__name__', '')}", []
     if isinstance(value, np.vectorize):
         return "vectorize", [value.pyfunc, value.otypes, value.excluded, value.signature]
+    # Splines keep scratch memory that was never filled, and trees keep their nodes' addresses.
+    scipys = {base.__name__ for base in kind.__mro__ if package_of(base) == "scipy"}
+    if "UnivariateSpline" in scipys:
+        rest = {name: at for name, at in vars(value).items() if name not in ("_data", "_eval_args")}
+        return "spline", [kind, value.get_knots(), value.get_coeffs(), value.get_residual(), rest]
+    if "cKDTree" in scipys:
+        rest = getattr(value, "__dict__", {})
+        return "tree", [kind, value.data, value.indices, value.leafsize, value.boxsize, rest]
     if _is_sparse(value):
         return kind.__name__, [value.shape, value.tocoo().data, *value.tocoo().coords]
     if _is_table(value):
@@ -237,6 +246,13 @@ def _pickled(value: Any) -> tuple[str, list[Any]]:
 
 def users_functions(values: Iterable[Any]) -> list[FunctionType]:
     return [value for value in values if isinstance(value, FunctionType) and is_users(value)]
+
+
+def input_names(function: Any) -> tuple[str, ...]:
+    """Those in its signature. Empty if it has none, or is no function."""
+    with suppress(TypeError, ValueError):
+        return tuple(inspect.signature(function).parameters)
+    return ()
 
 
 def names_in(roots: Iterable[Any]) -> set[str]:

@@ -21,13 +21,7 @@ from chainsweep.settings import digest, has_long_integers, plain, to_array, to_n
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.calling.marshalling import read_only
-from chainsweep.usercode.diagnosis.doubts import (
-    Doubt,
-    Reader,
-    doubts_about,
-    expects_blanks,
-    remarks,
-)
+from chainsweep.usercode.diagnosis.doubts import Doubt, Reader, doubts_about, remarks
 from chainsweep.usercode.diagnosis.integers import checking_integers
 from chainsweep.usercode.hashing.inputs import Inputs
 from chainsweep.usercode.hashing.values import state_of
@@ -39,9 +33,8 @@ from chainsweep.usercode.inspection.introspection import (
     refuse_shared_state,
     users_functions,
 )
-from chainsweep.usercode.loading.contract import Contract
-from chainsweep.usercode.loading.loader import FileMembers
-from chainsweep.usercode.loading.members import CACHED, Members
+from chainsweep.usercode.loading.loader import LoadedFile, load_file
+from chainsweep.usercode.loading.members import CACHED, Contract, Members
 
 MAY_GIVE_NAN = ("log_density", "grad_log_density", "value_and_grad")
 POSITIONAL = ("precision", "mean")  # even where a model's parameters are named
@@ -76,7 +69,7 @@ class DataFile(Protocol):
 class UserCode:
     """A file, or the functions that one would define, with the keys of its entry."""
 
-    code: FileMembers | Members
+    code: LoadedFile | Members
     contract: Contract
     keys: Mapping[str, Any]
     typed_keys: tuple[str, ...]  # as opposed to those taken from the data
@@ -93,7 +86,7 @@ class UserCode:
     ) -> Self:
         """`reader` is any object that stands for one reading of an experiment."""
         reading = _readings.setdefault(reader, uuid.uuid4().hex) if reader else uuid.uuid4().hex
-        code = FileMembers(origin, contract.names, reading) if isinstance(origin, Path) else origin
+        code = load_file(origin, contract.names, reading) if isinstance(origin, Path) else origin
         for function in users_functions(reached(code.members.values())):
             refuse_shared_state(function, code.title)
         keys = {key: _as_argument(value) for key, value in keys.items()}
@@ -103,12 +96,8 @@ class UserCode:
         return cls(code, contract, keys, tuple(keys), data, reader, reading, float_errors)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {
-            "inputs": self.inputs,
-            "remark": self.remark,
-            "data": None,
-            "reader": None,
-        }
+        found = {"inputs": self.inputs, "remark": self.remark}  # by the driver, for its workers
+        return vars(self) | found | {"data": None, "reader": None}
 
     @property
     def title(self) -> str:
@@ -192,10 +181,6 @@ class UserCode:
             for key, value in self.keys.items()
         }
 
-    @property
-    def is_model(self) -> bool:
-        return "log_density" in self.contract.functions
-
     def flag(self, name: str) -> bool:
         if not isinstance(value := self.members.get(name, False), bool | np.bool_):
             raise InputError(f"{self.title}: {name} must be True or False, got {value!r:.40}")
@@ -241,15 +226,13 @@ class UserCode:
 
     def insist_on_keys(self, name: str, wanted: Mapping[str, Any]) -> None:
         """Refuse a function's argument that has neither a key nor a default."""
-        needs_rng = wanted.get("rng") is REQUIRED and "rng" not in self.keys
-        if self.is_model and needs_rng and name not in DRAWING:
+        if wanted.get("rng") is REQUIRED and "rng" not in self.keys and name not in DRAWING:
             raise InputError(f"{name} of {self.title} takes `rng`, {NO_RNG}")
         for key, default in wanted.items():
             if default is REQUIRED and key not in (*self.keys, *self._provided):
                 hints = [f"{key}: this key is required by {name} of {self.title}"]
-                hints += [f"it is none of the parameters ({', '.join(self.named)})"] * bool(
-                    self.named
-                )
+                if self.named:
+                    hints.append(f"it is none of the parameters ({', '.join(self.named)})")
                 raise InputError("; ".join(hints + ([self.data.lacks(key)] if self.data else [])))
 
     def with_checked_keys(self, others: Iterable[str] = ()) -> Self:
@@ -262,24 +245,18 @@ class UserCode:
         user = self
         for arguments in sorted(wanted.values(), key=lambda arguments: "data" not in arguments):
             user = user.with_data(arguments)
-        user._check_keys(wanted, tuple(others))
-        return user
-
-    def _check_keys(self, wanted: Mapping[str, Mapping[str, Any]], others: tuple[str, ...]) -> None:
         known = [key for each in wanted.values() for key in each if key not in self._provided]
+        known += others
         for key in self.typed_keys:
-            if key not in (*known, *others):
-                raise InputError(f"{self.title}: {unknown('key', key, [*known, *others])}")
+            if key not in known:
+                raise InputError(f"{self.title}: {unknown('key', key, known)}")
         for name, arguments in wanted.items():
-            self.insist_on_keys(name, arguments)
-        for key, value in self.keys.items():
+            user.insist_on_keys(name, arguments)
+        for key, value in user.keys.items():
             _refuse_object(key, value)
-        if self.data and set(self.keys) <= {*self.typed_keys, "dimension"}:
+        if self.data and set(user.keys) <= {*self.typed_keys, "dimension"}:
             raise InputError(f"data: no function of {self.title} names it, or any of its entries")
-        if not self.is_model and not expects_blanks(names_in(self.members.values())):
-            blanks = (each for each in self.doubts() if each.kind == "blank")
-            if blank := next(blanks, None):  # a model's are judged by what they do to its density
-                raise InputError(blank.fault(blank.entries[0]))
+        return user
 
     def function(self, name: str, dimension: int) -> UserFunction:
         given = {"dimension": dimension, **self.keys}
@@ -330,7 +307,7 @@ class UserCode:
         if generators != _global_generators():
             raise InputError(f"{self.title} uses the global np.random: {SHARED_RANDOMNESS}")
         if before != state_of(roots, is_librarys_object):
-            self.code.note_state()
+            self.code.has_state = True
 
 
 def _global_generators() -> bytes:

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import inspect
 import pickle
 import sys
 import weakref
@@ -20,6 +19,7 @@ from chainsweep.usercode.calling.faults import MisuseError, describe
 from chainsweep.usercode.diagnosis.integers import checking_integers
 from chainsweep.usercode.hashing.values import member_hashes, state_of
 from chainsweep.usercode.inspection.introspection import (
+    input_names,
     is_any_object,
     is_librarys_object,
     reached,
@@ -34,74 +34,21 @@ Names = Mapping[str, tuple[str, ...]]  # those to look for, each with its inputs
 OPTIONAL = {"draw", "start", "mean", "precision", "monitor", "criterion", "dimension", "init"}
 OPTIONAL |= {"value_and_grad"}
 
-_latest: dict[tuple[Path, tuple[str, ...]], tuple[str, "LoadedFile"]] = {}
+_latest: dict[tuple[Path, str, tuple[str, ...]], "LoadedFile"] = {}
 _seeded: set[str] = set()  # the hashes of files that held the same values twice
 
 
-class FileMembers:
-    """What a file defines, as the driver loaded it. A worker loads it again when it first needs it.
-
-    Those with the same `reading` of an experiment share one loading, unless calls change it.
-    """
-
-    drivers_members: bytes | None  # pickled, and set only on a worker
-
-    def __init__(self, path: Path, names: Names, reading: str) -> None:
-        self.title, self.path, self.names, self.reading = path.name, path.resolve(), names, reading
-        self.folder = self.path.parent  # where relative paths start
-        self.loaded = _load(self.path, names, reading)
-        _refuse_unseeded_values(self.loaded, self.path, names)
-        self.hashes, self.files_hash = self.loaded.hashes, self.loaded.files_hash
-        self.source_hash = meaning(self.loaded.sources[self.path])
-        self.has_state = False
-
-    def note_state(self) -> None:
-        """Record that a call was seen to change what it holds."""
-        self.has_state = self.loaded.has_state = True
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {key: at for key, at in vars(self).items() if key not in ("loaded", "members")}
-        if "drivers_members" not in state:
-            state["drivers_members"] = self.loaded.pickled
-        return state
-
-    @functools.cached_property
-    def loaded(self) -> "LoadedFile":
-        loaded = _load(self.path, self.names, self.reading)
-        if loaded.files_hash != self.files_hash:
-            raise ChainError(
-                f"{self.title}, or a module that it imports, changed during the sweep; run it again"
-            )
-        loaded.has_state |= self.has_state
-        return loaded
-
-    @functools.cached_property
-    def members(self) -> dict[str, Any]:
-        """A worker that loads other values than the driver did takes the driver's.
-
-        Another CPU may round `X.T @ X` otherwise, and a data file may have changed meanwhile.
-        """
-        here, there = (
-            {k: at.held for k, at in each.hashes.items()} for each in (self.loaded, self)
-        )
-        if here == there:
-            return self.loaded.members
-        if not self.drivers_members:
-            raise ChainError(
-                f"{self.title} holds other values here than where the sweep was planned, and those"
-                " cannot be sent to workers, since something that it uses cannot be pickled"
-            )
-        return pickle.loads(self.drivers_members)
-
-
 class LoadedFile:
-    """One loading of a file.
+    """One loading of a file. A worker is sent its hashes, and loads it again when it needs it.
 
     `members` is what it defines, among the names asked for, and `hashes` has the hash of each.
     `sources` are the file and the modules beside it that it imported.
     """
 
-    def __init__(self, path: Path, names: Names) -> None:
+    def __init__(self, path: Path, names: Names, reading: str = "") -> None:
+        self.title, path = path.name, path.resolve()
+        self.path, self.names, self.reading = path, names, reading
+        self.folder = path.parent  # where relative paths start
         importer = Importer(path)
         weakref.finalize(self, unload, importer.package.__name__)
         try:
@@ -133,6 +80,7 @@ class LoadedFile:
             ("" if at == path else at.name, meaning(text)) for at, text in self.sources.items()
         )
         self.files_hash = digest(sorted(named))
+        self.source_hash = meaning(self.sources[path])
         self.has_state = False  # whether a call was seen to change what it holds
 
     @functools.cached_property
@@ -141,6 +89,32 @@ class LoadedFile:
         with suppress(Exception):  # an object's own __reduce__ may raise anything
             return pickled_by_value(self.members)
         return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        local = "members", "sources", "_here"
+        return {k: at for k, at in vars(self).items() if k not in local} | {"pickled": self.pickled}
+
+    @functools.cached_property
+    def members(self) -> dict[str, Any]:
+        """A worker loads its own, and takes the driver's if those hold other values.
+
+        Another CPU may round `X.T @ X` otherwise, and a data file may have changed meanwhile.
+        """
+        self._here = here = _load(self.path, self.names, self.reading)  # kept, with its modules
+        if here.files_hash != self.files_hash:
+            raise ChainError(
+                f"{self.title}, or a module that it imports, changed during the sweep; run it again"
+            )
+        here.has_state |= self.has_state
+        ours, drivers = ({k: at.held for k, at in each.hashes.items()} for each in (here, self))
+        if ours == drivers:
+            return here.members
+        if not self.pickled:
+            raise ChainError(
+                f"{self.title} holds other values here than where the sweep was planned, and those"
+                " cannot be sent to workers, since something that it uses cannot be pickled"
+            )
+        return pickle.loads(self.pickled)
 
 
 def _is_member(defined: dict[str, Any], name: str, names: Names) -> bool:
@@ -152,30 +126,25 @@ def _is_member(defined: dict[str, Any], name: str, names: Names) -> bool:
         return False
     value = defined.get(name)
     module = sys.modules.get(getattr(value, "__module__", ""))
-    if (
-        name in OPTIONAL
-        and getattr(value, "__name__", "") == name
-        and module
-        and not is_users(module)
-    ):
-        with suppress(TypeError, ValueError):
-            return tuple(inspect.signature(value).parameters)[: len(names[name])] == names[name]  # type: ignore[arg-type]
-        return False
+    is_imported = getattr(value, "__name__", "") == name and module and not is_users(module)
+    if name in OPTIONAL and is_imported:
+        return input_names(value)[: len(names[name])] == names[name]
     return name in defined
 
 
 def _load(path: Path, names: Names, reading: str) -> LoadedFile:
     """Run a file once for each reading of an experiment, since its data may change in between."""
-    known, loaded = _latest.get(key := (path, tuple(names)), ("", None))
-    if loaded is None or known != reading or loaded.has_state:
+    loaded = _latest.get(key := (path.resolve(), path.name, tuple(names)))
+    if loaded is None or loaded.reading != reading or loaded.has_state:
         if not path.is_file():
-            raise InputError(f"{path}: there is no such file")
-        _latest[key] = reading, (loaded := LoadedFile(path, names))
+            raise InputError(f"{path.resolve()}: there is no such file")
+        _latest[key] = loaded = LoadedFile(path, names, reading)
     return loaded
 
 
-def _refuse_unseeded_values(loaded: LoadedFile, path: Path, names: Names) -> None:
-    """Load a file that mentions random numbers again, and refuse it if it then holds others."""
+def load_file(path: Path, names: Names, reading: str) -> LoadedFile:
+    """One that mentions random numbers is loaded twice, and refused if it then holds others."""
+    loaded = _load(path, names, reading)
     may_be_random = any(b"random" in text or b"rvs" in text for text in loaded.sources.values())
     if may_be_random and loaded.files_hash not in _seeded:
         both = loaded, LoadedFile(path, names)
@@ -185,3 +154,4 @@ def _refuse_unseeded_values(loaded: LoadedFile, path: Path, names: Names) -> Non
                 " repeated; make random data with a seed: np.random.default_rng(0)"
             )
         _seeded.add(loaded.files_hash)
+    return loaded

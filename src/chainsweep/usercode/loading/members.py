@@ -1,48 +1,84 @@
-"""Code that is given as Python objects in place of a file, and how code is sent to workers."""
+"""What a user's code may define, the same given as Python objects, and their way to workers."""
 
 import functools
-import inspect
 import io
 import pickle
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
 from chainsweep.errors import InputError
+from chainsweep.settings import unknown
 from chainsweep.usercode.hashing.values import member_hashes
+from chainsweep.usercode.inspection.introspection import input_names
 from chainsweep.usercode.inspection.libraries import is_users
 
 CACHED = type(functools.cache(len))
+MAIN = ("log_density", "value_and_grad", "propose", "transition", "sample")  # all code has one
+
+
+class Contract(NamedTuple):
+    functions: dict[str, tuple[str, ...]]  # each with the inputs that come first
+    constants: tuple[str, ...]
+
+    @property
+    def names(self) -> dict[str, tuple[str, ...]]:
+        return self.functions | dict.fromkeys(self.constants, ())
+
+    def gather(self, entry: dict[str, Any]) -> "Members":
+        """Take from an entry what a file would define, and `name`, which may be a function."""
+        main = [name for name in MAIN if name in self.functions]
+        members = {
+            name: entry.pop(name)
+            for name in self.names
+            if name in entry and (name in (*self.constants, *main) or callable(entry[name]))
+        }
+        for key in (key for key in entry if key != "name" and callable(entry[key])):
+            raise InputError(unknown("function", key, self.names))
+        if callable(given := entry.pop("name", None)):
+            if (role := self._role(given, main)) in members:
+                raise InputError(f"{role}: `name` is a function too, so leave out one of them")
+            members[role] = given
+        elif given is not None:
+            raise InputError(
+                f"name: functions cannot be added to {given!r:.40}. Leave `name` out, and give a"
+                " `label` if you want one"
+            )
+        if not (role := next((name for name in main if name in members), "")):
+            raise InputError(f"give `name`, or the function {' or '.join(main)}")
+        if not callable(function := members[role]):
+            raise InputError(f"{role}: expected a function, got {function!r:.40}")
+        title = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+        return Members(members, title if title.isidentifier() else role)
+
+    def _role(self, function: Any, main: Sequence[str]) -> str:
+        """Its name decides what a bare function is, or else its second input, as in `x, state`."""
+        if (name := getattr(function, "__name__", "")) in main:
+            return name
+        second = input_names(function)[1:2]
+        return next((at for at in main if self.functions[at][1:2] == second), main[0])
 
 
 class Members:
     """Functions and constants, by the names that a file would give them."""
 
     path = None
-    source_hash = files_hash = ""  # as `FileMembers` has them
-    has_state = False
+    source_hash = files_hash = ""  # as `LoadedFile` has them
+    has_state = False  # whether a call was seen to change what it holds
 
     def __init__(self, members: Mapping[str, Any], title: str) -> None:
         self.members, self.title = dict(members), title
         self.hashes = member_hashes(self.members)
         self.folder = Path.cwd()  # where relative paths start
 
-    def note_state(self) -> None:
-        """Record that a call was seen to change what it holds."""
-        self.has_state = True
-
     def takes(self, key: str) -> bool:
         """Whether any of its functions has a parameter of this name."""
-        for member in self.members.values():
-            with suppress(TypeError, ValueError):
-                if key in inspect.signature(member).parameters:
-                    return True
-        return False
+        return any(key in input_names(member) for member in self.members.values())
 
     @functools.cached_property
     def pickled(self) -> bytes:
