@@ -18,12 +18,7 @@ from chainsweep.mcmc.chain.replay import new_chain
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.runner import RecordingRunner
 from chainsweep.mcmc.chain.trace import Trace
-from chainsweep.mcmc.checks.agreement import (
-    compare_at_start,
-    compare_at_states,
-    users_parts,
-    with_fallback,
-)
+from chainsweep.mcmc.checks import agreement
 from chainsweep.pipeline.display.terminal import say
 from chainsweep.settings import as_list
 from chainsweep.summary.traces import as_tree
@@ -67,7 +62,7 @@ def sample(experiment: Mapping[str, Any] | None = None, /, **keys: Any) -> xr.Da
     if foreseen := setup.notice:
         say(foreseen)
     with if_compiling(say, f"Compiling {setup.sampler.title}, for later calls too."):
-        made = with_fallback(
+        made = agreement.with_fallback(
             grid.setups, lambda: [_compared_chain(grid.run(0, seed)) for seed in seeds]
         )
     setup = grid.setups[0]
@@ -128,14 +123,14 @@ def _tree(
 
 def _compared_chain(run: Run) -> tuple[RecordingRunner, Trace]:
     """Run a chain, and compare a user's compiled code with plain Python before and after."""
-    setup = run.setup
-    compare_at_start(run)
+    setup, is_users = run.setup, bool(agreement.users_parts(run.setup))
+    agreement.compare_at_start(run)
     has_x = len(setup.recorded.of_x) == setup.target.dimension
-    trace = whole_trace(chain := new_chain(run, probed=bool(users_parts(setup)) and not has_x))
-    if users_parts(setup):
+    trace = whole_trace(chain := new_chain(run, probed=is_users and not has_x))
+    if is_users:
         states = chain.states()
         if has_x:
             spaced = trace.values[:: len(trace.values) // MOST_PROBES + 1]  # as many as a sweep has
             states = setup.target.transform().from_user(spaced[:, np.argsort(setup.indices)])
-        compare_at_states(setup, states, chain.step_size, float(chain.seconds))
+        agreement.compare_at_states(setup, states, chain.step_size, float(chain.seconds))
     return chain, trace

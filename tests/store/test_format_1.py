@@ -17,8 +17,8 @@ from chainsweep.report.terminal import plain_answer
 from chainsweep.store.garbage import collect_garbage
 from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.results import Results
+from chainsweep.store.runs import damaged_runs
 from chainsweep.store.summaries import read_summary
-from chainsweep.store.verification import damaged_runs
 from chainsweep.summary.aggregate import summarise
 from chainsweep.sweep.plan import Plan
 

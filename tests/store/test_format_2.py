@@ -14,7 +14,7 @@ import chainsweep
 from chainsweep.report.build import write_report
 from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.results import Results
-from chainsweep.store.verification import damaged_runs
+from chainsweep.store.runs import damaged_runs
 from chainsweep.summary.aggregate import summarise
 
 

@@ -76,10 +76,10 @@ def test_rounds_end_alike_however_often_they_are_stopped(tmp_path, monkeypatch):
         if next(count) % 5 == 0:
             raise KeyboardInterrupt
 
-    whole, store, count = sweep(tmp_path, **BOTH), job._store, itertools.count()
+    whole, store, count = sweep(tmp_path, **BOTH), job.store_run, itertools.count()
     expected = stored(tmp_path / "results")
     shutil.rmtree(tmp_path / "results")
-    monkeypatch.setattr(job, "_store", store_and_stop)
+    monkeypatch.setattr(job, "store_run", store_and_stop)
     for _ in range(50):
         with suppress(KeyboardInterrupt):
             summary = sweep(tmp_path, **BOTH)

@@ -144,12 +144,8 @@ class TargetEntry:
         self.kind = _resolve("target", keys, files)
         self.built_in = isinstance(self.kind, type)
         common = list(TargetOptions.model_fields) if listed else []
-        if (
-            not listed
-            and "reference" in keys
-            and (self.built_in or not takes(self.kind, "reference"))
-        ):
-            common = ["reference"]
+        if not listed and "reference" in keys:  # ours, unless the user's code has such a key
+            common = ["reference"] * (self.built_in or not takes(self.kind, "reference"))
         given = {key: keys.pop(key) for key in common if key in keys}
         if "start" in given:
             given["start"] = files.array("start", given["start"])

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -13,13 +13,7 @@ from chainsweep.experiment.data import Files
 from chainsweep.experiment.entries import LabelledSampler, read_samplers
 from chainsweep.experiment.lattice import check_step, first_guess, step_at
 from chainsweep.experiment.limits import check_limit, run_bytes
-from chainsweep.experiment.problems import (
-    Problem,
-    count_problems,
-    problems,
-    read_targets,
-    target_axes,
-)
+from chainsweep.experiment.problems import Problem, Problems, refuse_repeats
 from chainsweep.experiment.reference import Reference
 from chainsweep.experiment.schema import ExperimentFile
 from chainsweep.experiment.tables.memory import with_plain_numbers
@@ -76,6 +70,13 @@ class Grid:
             setup = setup.doubled
         return setup
 
+    def families(self, setups: Iterable[int]) -> list[list[int]]:
+        """Group the setups that differ only in dimension."""
+        found: dict[str, list[int]] = {}
+        for number in setups:
+            found.setdefault(str(self.places[number] | {"dimension": 0}), []).append(number)
+        return list(found.values())
+
     def run(self, cell: int, seed: int) -> Run:
         return Run(self.setup_of(self.cells[cell]), self.cells[cell].step, seed)
 
@@ -88,25 +89,25 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
         raise InputError("a dict or a list among the keys contains itself") from None
     start = {"start": files.array("start", keys["start"])} if "start" in keys else {}
     spec = validated(ExperimentFile, {**keys, **start})
-    entries = read_targets(spec, files)
+    problems = Problems(spec, files)
     samplers = read_samplers(spec.samplers, files)
-    _check_criteria(spec)
+    refuse_repeats("criteria", criterion_labels(spec.criteria or ()))
     _check_lengths(spec, samplers)
 
     own_h = [{h for h in _written_h(spec, each) if isinstance(h, float)} for each in samplers]
-    setups = len(samplers) * count_problems(spec, entries)
+    setups = len(samplers) * problems.count()
     runs = setups * places_along_h(own_h) * len(spec.seeds)
     check_limit("runs in the grid", runs, "use fewer `seeds`, or fewer values of another key")
     check_limit("pairs of a sampler and a target", setups, "split the experiment")
 
-    labels, swept = [sampler.label for sampler in samplers], target_axes(spec, entries)
+    labels, swept = [sampler.label for sampler in samplers], problems.axes()
     grid = Grid(
         {"sampler": labels, "dimension": [], "h": [], **swept, "seed": spec.seeds},
         methods=[(sampler.method, sampler.knobs) for sampler in samplers],
         baseline=_baseline(spec, samplers),
         extend=spec.extend,
     )
-    for problem in problems(spec, entries, files):
+    for problem in problems:
         for sampler in samplers:
             place = {"sampler": sampler.label, **problem.place}
             if isinstance(spec.target, list) and (reason := _obstacle(sampler, problem.target)):
@@ -163,13 +164,6 @@ def _check_lengths(spec: ExperimentFile, samplers: list[LabelledSampler]) -> Non
         raise InputError("budget: it stands in place of `draws`, so give only one of them")
     if spec.budget and spec.extend:
         raise InputError("extend: it would give some runs more than the `budget`; give only one")
-
-
-def _check_criteria(spec: ExperimentFile) -> None:
-    titles = criterion_labels(spec.criteria or ())
-    for title in titles:
-        if titles.count(title) > 1:
-            raise InputError(f"criteria: label {title!r} is repeated; give each its own `label`")
 
 
 def _written_h(spec: ExperimentFile, entry: LabelledSampler) -> Sequence[Any]:

@@ -5,11 +5,11 @@ before it reaches the key, so the source is read: `table[:, 1]` computes, `np.lo
 """
 
 import ast
-import inspect
 import re
-import textwrap
 from collections.abc import Callable, Iterator
+from inspect import getsource
 from pathlib import Path
+from textwrap import dedent
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -50,7 +50,7 @@ def _all_modules(origin: "Origin") -> Iterator[ast.Module]:
 def _modules(origin: Path | Callable[..., Any], seen: set[Path]) -> Iterator[ast.Module]:
     """Parse the code, and the modules that it imports from its own folder."""
     try:
-        text = origin.read_bytes() if isinstance(origin, Path) else _source(origin)
+        text = origin.read_bytes() if isinstance(origin, Path) else dedent(getsource(origin))
         module = ast.parse(text)
     except (OSError, SyntaxError, TypeError, ValueError):
         return  # loading the code says what is wrong with it
@@ -61,10 +61,6 @@ def _modules(origin: Path | Callable[..., Any], seen: set[Path]) -> Iterator[ast
             beside = origin.parent / f"{imported.replace('.', '/')}.py"
             if beside not in seen:
                 yield from _modules(beside, seen)
-
-
-def _source(function: Callable[..., Any]) -> str:
-    return textwrap.dedent(inspect.getsource(function))
 
 
 def _imports(module: ast.Module) -> Iterator[tuple[str, str]]:

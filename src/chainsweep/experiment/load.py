@@ -1,24 +1,27 @@
 """An experiment, checked and ready to run."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from chainsweep.errors import InputError, within
-from chainsweep.experiment.description import description
 from chainsweep.experiment.document import read_yaml
 from chainsweep.experiment.grid import Grid, build_grid, describe_setup
 from chainsweep.experiment.limits import check_limit, check_run
 from chainsweep.experiment.schema import check_name
-from chainsweep.experiment.tables.memory import with_plain_numbers
+from chainsweep.experiment.tables.memory import describe, is_array, is_frame, with_plain_numbers
 from chainsweep.experiment.units import to_seconds
 from chainsweep.settings import digest
 from chainsweep.usercode.calling.hangs import trial_timeout
 
 Source = Path | Mapping[str, Any]
 DICT = Path("<dict>")  # stands for the file of an experiment that has none
+LONGEST_ARRAY = 20  # entries; a longer one is shown by its shape
 
 
 @dataclass
@@ -49,7 +52,7 @@ def load_experiment(source: Source) -> Experiment:
 
 def _from_dict(keys: Mapping[str, Any]) -> Experiment:
     """With no `name`, the folder is named by a hash of the keys, so no two studies share one."""
-    grid, text = _checked_grid(keys, Path.cwd()), description(keys)
+    grid, text = _checked_grid(keys, Path.cwd()), _description(keys)
     references = [reference._replace(reading="") for reference in grid.references.values()]
     content = digest([sorted(text.splitlines()), [setup.key for setup in grid.setups], references])
     return Experiment(keys.get("name") or f"study-{content[:10]}", DICT, text, grid, _timeout(keys))
@@ -87,3 +90,24 @@ def _checked_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
     total = sum(grid.run_sizes[cell.setup] for cell in grid.cells) * len(grid.axes["seed"])
     check_limit("bytes in all runs", total, "raise `record.thin`")
     return grid
+
+
+def _description(keys: Mapping[str, Any]) -> str:
+    """A dict as its file would be written. No object's address shows, so all processes agree."""
+    return "".join(f"{key}: {_written(value)}\n" for key, value in keys.items())
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {_written(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple | range):
+        return f"[{', '.join(map(_written, value))}]"
+    if callable(value):
+        return f"<function {getattr(value, '__name__', type(value).__name__).strip('<>')}>"
+    if is_frame(value) or (is_array(value) and np.size(value) > LONGEST_ARRAY):
+        return f"<{describe(value)}>"
+    if is_array(value) or isinstance(value, np.generic):
+        return _written(np.asarray(value).tolist())
+    if isinstance(value, str | os.PathLike):
+        return text if (text := str(value)).isidentifier() else json.dumps(text, ensure_ascii=False)
+    return json.dumps(value, default=lambda other: f"<{type(other).__name__}>")

@@ -74,16 +74,15 @@ def _from_memory(value: Any, wanted: Sequence[str]) -> Reference:
 
 
 def _from_table(table: DataTable, wanted: Sequence[str]) -> Reference:
-    if table.names is None:
-        with naming(table.source):
-            raise InputError("expected a header: `name`, `mean` and `sd`, or the draws' names")
-    if _column(table, ["mean"]) is not None and "mean" not in wanted:
-        return _from_summary(table, wanted)
     with naming(table.source):
+        if table.names is None:
+            raise InputError("expected a header: `name`, `mean` and `sd`, or the draws' names")
+        if _column(table, ["mean"]) is not None and "mean" not in wanted:
+            return _from_summary(table, wanted)
         found, reading = _match(table.names, wanted)
-    reading += "".join(f"; left out {part}" for part in table.left_out)
-    draws = table.numbers([table.names[at] for at in found.values()])
-    return _from_draws(tuple(found), draws.T, reading)
+        reading += "".join(f"; left out {part}" for part in table.left_out)
+        draws = table.numbers([table.names[at] for at in found.values()])
+        return _from_draws(tuple(found), draws.T, reading)
 
 
 def _from_arrays(arrays: Mapping[str, np.ndarray], wanted: Sequence[str]) -> Reference:
@@ -120,19 +119,17 @@ def _column(table: DataTable, spellings: Sequence[str]) -> str | None:
 
 
 def _from_summary(table: DataTable, wanted: Sequence[str]) -> Reference:
-    with naming(table.source):
-        if (spread := _column(table, SD_COLUMNS)) is None:
-            raise InputError(
-                f"expected the columns `name`, `mean` and `sd`, got {listed(table.names or ())}"
-            )
+    if (spread := _column(table, SD_COLUMNS)) is None:
+        raise InputError(
+            f"expected the columns `name`, `mean` and `sd`, got {listed(table.names or ())}"
+        )
     # The names' column has many headings, or none, and may follow one that numbers the rows.
     ours = {_split(name)[0] for name in wanted} | {f"x[{name}]" for name in wanted}
     columns = table.body.text.T.tolist()
     written = max(columns, key=lambda entries: sum(_split(entry)[0] in ours for entry in entries))
-    with naming(table.source):
-        if not any(written):
-            raise InputError(f"column {table.body.columns[0]} is empty; write the names in it")
-        found, reading = _match(written, wanted)
+    if not any(written):
+        raise InputError(f"column {table.body.columns[0]} is empty; write the names in it")
+    found, reading = _match(written, wanted)
     rows = DataTable(table.source, table.body.take_rows(np.array([*found.values()])), table.names)
     mean, sd = rows.numbers(["mean", spread]).T
     ess = np.full(len(found), math.inf)
@@ -141,12 +138,11 @@ def _from_summary(table: DataTable, wanted: Sequence[str]) -> Reference:
             ess = np.fmin(ess, (sd / rows.numbers([mcse])[:, 0]) ** 2)
     if stated := _column(table, ESS_COLUMNS):  # an MCSE may have been rounded to 0
         ess = np.where(np.isinf(ess), rows.numbers([stated])[:, 0], ess)
-    with naming(table.source):
-        if (is_wrong := (sd < 0) | ((ess <= 0) & (sd > 0))).any():
-            name = written[[*found.values()][is_wrong.argmax()]]
-            raise InputError(f"{name}: its sd or ESS is not positive")
-        if not sd.any():
-            raise InputError("every sd is 0; write them with more digits")
+    if (is_wrong := (sd < 0) | ((ess <= 0) & (sd > 0))).any():
+        name = written[[*found.values()][is_wrong.argmax()]]
+        raise InputError(f"{name}: its sd or ESS is not positive")
+    if not sd.any():
+        raise InputError("every sd is 0; write them with more digits")
     return Reference(tuple(found), mean, sd, ess, None, f"the means and sds of {reading}")
 
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from chainsweep.errors import DamagedRunError
 from chainsweep.pipeline.display.terminal import Progress, if_slow, say
-from chainsweep.store.ledger import AGGREGATE, REPORTING, StageFiles
+from chainsweep.store.ledger import AGGREGATE, REPORTING, StageFiles, output_records
 from chainsweep.store.manifests import manifests_checksum, read_manifest, results_around, run_ids
 from chainsweep.store.results import REPLACED
-from chainsweep.store.verification import damaged_runs
+from chainsweep.store.runs import damaged_runs
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -37,8 +37,8 @@ def sample(plan: "Plan", workers: "Workers", display: Progress) -> None:
         run_sweep(plan, workers, display, choose_cells)
     if changed:
         # Save edited outputs now, since Snakemake deletes a rule's outputs before it runs the rule.
-        for stage in AGGREGATE, REPORTING:
-            StageFiles(plan.folder, stage).set_aside_changed()
+        for record in output_records(plan.folder):
+            record.set_aside_changed()
         _say_replaced(plan.folder, changed)
 
 
@@ -119,9 +119,7 @@ def is_current(folder: Path, stage: str, experiments: Sequence[Path] = ()) -> bo
 
 def changed_outputs(folder: Path) -> list[str]:
     """The files of the summary and the report that were edited or damaged since we wrote them."""
-    return [
-        name for stage in (AGGREGATE, REPORTING) for name in StageFiles(folder, stage).changed()
-    ]
+    return [name for record in output_records(folder) for name in record.changed()]
 
 
 def _say_replaced(folder: Path, names: list[str]) -> None:

@@ -15,7 +15,7 @@ from typing import IO, Any
 from chainsweep.errors import DiskFullError, InputError, NewerFormatError, StoreError
 
 FORMAT = 2
-TEMPORARY = f"*.{'[0-9a-f]' * 8}.tmp"
+UNFINISHED = f"[.]{'[0-9a-f]' * 8}[.]tmp"  # how a temporary name ends, as a glob or a regex
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -74,10 +74,6 @@ def checksum(path: Path) -> str | None:
         return None
 
 
-def temporary_name(path: Path) -> str:
-    return f"{path.name}.{secrets.token_hex(4)}.tmp"
-
-
 def remove(path: Path) -> None:
     """Delete a file or a folder, if it is there. A link goes, and what it leads to stays."""
     if path.is_dir() and not path.is_symlink():
@@ -91,7 +87,7 @@ def whole_file(
     path: Path, scratch: Path | None = None, replace: bool = True
 ) -> Iterator[IO[bytes]]:
     """Write under a temporary name, in `scratch` if given, and rename once all is on disk."""
-    temporary = (scratch or path.parent) / temporary_name(path)
+    temporary = (scratch or path.parent) / f"{path.name}.{secrets.token_hex(4)}.tmp"
     with writing(path):
         temporary.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -9,27 +9,16 @@ from pathlib import Path
 
 from chainsweep.errors import DamagedRunError, InputError, NewerFormatError, StoreError
 from chainsweep.store import cache, legacy
-from chainsweep.store.files import is_writable, read_json, writing
+from chainsweep.store.files import UNFINISHED, is_writable, read_json, writing
 from chainsweep.store.ledger import claimed_runs
 from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.owners import is_ours
-from chainsweep.store.results import (
-    FIGURES,
-    ID,
-    LOGS,
-    MANIFEST,
-    RUN_SUFFIX,
-    SO_FAR,
-    SUMMARY,
-    SUPERSEDED,
-    TABLES,
-    Results,
-)
+from chainsweep.store.results import ID, MANIFEST, RESERVED_INSIDE, RUN_SUFFIX, SUPERSEDED, Results
 from chainsweep.store.runs import StoredRun
 from chainsweep.store.sharing import is_linked, sharers
 
 # Patterns for the paths of our files, each inside its own folder.
-UNFINISHED, RUN_FILE = r"\.[0-9a-f]{8}\.tmp", ID + re.escape(RUN_SUFFIX)
+RUN_FILE = ID + re.escape(RUN_SUFFIX)
 RUN = rf"([0-9a-f]{{2}})/(?=\1){RUN_FILE}"
 PARTIAL = rf"{RUN_FILE}{UNFINISHED}|{ID}/(state|draws-\d+)\.npz({UNFINISHED})?"
 DAMAGED = f"{RUN_FILE}|{cache.FILE_NAME}|{legacy.OBSOLETE_CACHE_FILE}"
@@ -52,12 +41,12 @@ def collect_garbage(results: Results, delete: bool) -> dict[Path, int]:
                     f"{user.root} has no file locks, so deleting could race with a sweep"
                 )
         # Files are listed first: a sweep claims each run before making it.
-        runs, partial = _named(results.runs, RUN), _partial_files(results)
+        runs, partial = _named(results.runs, RUN), _named(results.partial, PARTIAL)
         claimed = {run for user in users for at in _folders(user) for run in _claims(at)}
         unclaimed, is_shared = (at for at in runs if _run_of(at) not in claimed), is_linked(results)
         unused = [
             *(at for at in unclaimed if _may_delete(at, is_shared)),
-            *(at for at, run in partial.items() if run not in claimed),
+            *(at for at in partial if _run_of(at) not in claimed),
             *_named(results.runs / SUPERSEDED, RUN_FILE),
             *_named(results.damaged, DAMAGED),
             *_named(results.problems, legacy.OBSOLETE_CACHE_FILE),
@@ -70,16 +59,11 @@ def collect_garbage(results: Results, delete: bool) -> dict[Path, int]:
 
 def clear_leftovers(results: Results) -> None:
     """Remove what killed workers left of runs that have since been finished."""
-    _delete_files(path for path, run in _partial_files(results).items() if results.is_complete(run))
+    _delete_files(at for at in _named(results.partial, PARTIAL) if results.is_complete(_run_of(at)))
     for folder in results.partial.glob("[0-9a-f]" * 32):
         if results.is_complete(folder.name):
             with suppress(OSError):  # it goes only if empty
                 folder.rmdir()
-
-
-def _partial_files(results: Results) -> dict[Path, str]:
-    """Each checkpoint and half-written run, with its run's id."""
-    return {path: _run_of(path) for path in _named(results.partial, PARTIAL)}
 
 
 def _delete_files(paths: Iterable[Path]) -> None:
@@ -99,6 +83,7 @@ def _named(folder: Path, pattern: str) -> list[Path]:
 
 
 def _run_of(path: Path) -> str:
+    """The id of the run that a file holds, or that it is a checkpoint of."""
     return path.parent.name if ".npz" in path.name else path.name.partition(".")[0]
 
 
@@ -129,7 +114,7 @@ def _folders(results: Results) -> Iterator[Path]:
     seen = {path.resolve() for path in (results.root, *stores)}
     for at, inside, files in os.walk(results.root, onerror=refuse, followlinks=True):
         folder, ours = Path(at), is_ours(Path(at))
-        skipped = {FIGURES, TABLES, LOGS, SO_FAR, SUMMARY} if ours else set()
+        skipped = RESERVED_INSIDE - {MANIFEST} if ours else set()  # no experiment has these names
         names = {name for name in [*inside, *files] if name[0] != "."} - skipped
         for path in {folder / name for name in names} - set(stores):
             _refuse_absent_disk(path)

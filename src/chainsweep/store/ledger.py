@@ -12,12 +12,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from chainsweep.store import legacy
-from chainsweep.store.files import checksum, read_json, remove, write_json, writing
+from chainsweep.store.files import UNFINISHED, checksum, read_json, remove, write_json, writing
 from chainsweep.store.results import (
     ANSWER,
     FIGURES,
     FIGURES_LINK,
     LEDGER,
+    MANIFEST,
     REPLACED,
     REPORT,
     RUNS_TABLE,
@@ -113,6 +114,30 @@ class StageFiles:
             for name in doubtful:
                 with writing(backup / name):
                     shutil.move(self.folder / name, backup / name)
+
+
+def output_records(folder: Path) -> list[StageFiles]:
+    """The records of a folder's summary and report."""
+    return [StageFiles(folder, AGGREGATE), StageFiles(folder, REPORTING)]
+
+
+def damaged_outputs(folder: Path) -> Iterator[str]:
+    """Say what is wrong with each missing or damaged file of a folder's summary and report."""
+    for record in output_records(folder):
+        for name in record.faults():
+            if not (folder / name).exists():
+                yield f"{folder / name} is missing"
+            elif record.files[name]:  # or else it has no checksum to be held against
+                yield f"{folder / name} is damaged or edited"
+
+
+def retire_outputs(folder: Path) -> None:
+    """Remove the summary and report of an earlier manifest, so that any that exist are current."""
+    for record in reversed(output_records(folder)):
+        record.withdraw()
+        record.certify(None, [])
+    for unfinished in folder.glob(MANIFEST + UNFINISHED):  # left by a kill
+        remove(unfinished)
 
 
 def link_figures(folder: Path) -> None:

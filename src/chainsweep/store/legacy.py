@@ -12,16 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from chainsweep.store import vocabulary as words
-from chainsweep.store.results import (
-    ANSWER,
-    FIGURES,
-    FORMS,
-    ID,
-    LOGS,
-    REPORT,
-    RUNS_TABLE,
-    TABLES,
-)
+from chainsweep.store.results import ANSWER, FIGURES, FORMS, ID, LOGS, REPORT, RUNS_TABLE, TABLES
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -88,10 +88,6 @@ def write_manifest(results: Results, manifest: Manifest) -> None:
         write_json(results.folder(manifest["name"]) / MANIFEST, stored)
 
 
-def has_manifest(folder: Path) -> bool:
-    return manifest_time(folder) is not None
-
-
 def manifest_time(folder: Path) -> int | None:
     """When a folder's manifest was last written, in nanoseconds. None if it has none."""
     try:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from chainsweep.errors import StoreError
-from chainsweep.store.files import expanded, nearest_existing, writing
+from chainsweep.store.files import expanded, nearest_existing, whole_file, writing
 
 ID = "[0-9a-f]{32}"  # a pattern for a run's id, or any other `settings.digest`
 RUN_SUFFIX = ".zarr.zip"
@@ -45,6 +45,8 @@ class Results:
         self.root = expanded(root).absolute()
         self.runs, self.problems = self.root / RUNS, self.root / PROBLEMS
         self.partial, self.damaged = self.root / PARTIAL, self.root / DAMAGED
+        # Held by `gc`, and shared while a manifest is written, so that no claim is missed.
+        self.collection_lock = self.root / LOCK
 
     def folder(self, experiment: str) -> Path:
         return self.root / experiment
@@ -54,6 +56,10 @@ class Results:
 
     def _run_name(self, run_id: str) -> str:
         return f"{self.runs}/{run_id[:2]}/{run_id}{RUN_SUFFIX}"
+
+    def new_run(self, run_id: str, replace: bool) -> AbstractContextManager[IO[bytes]]:
+        """A file to write a run in. One that is stored already stays, unless `replace`."""
+        return whole_file(self.run_path(run_id), self.partial, replace)
 
     def checkpoint_folder(self, run_id: str) -> Path:
         return self.partial / run_id
@@ -126,11 +132,6 @@ class Results:
         """The lock that a command holds while it samples or summarises an experiment."""
         message = f"{experiment}: waiting for another command that is running it"
         return self.lock(self.folder(experiment) / LOCK, waiting=lambda: say(message))
-
-    @property
-    def collection_lock(self) -> Path:
-        """Held by `gc`, and shared while a manifest is written, so that no claim is missed."""
-        return self.root / LOCK
 
 
 def stamp_size(stamp: str) -> int:

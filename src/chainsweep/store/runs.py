@@ -9,11 +9,11 @@ import numpy as np
 
 from chainsweep.errors import DamagedRunError
 from chainsweep.settings import Floats
-from chainsweep.store.files import FORMAT, whole_file
+from chainsweep.store.files import FORMAT, is_writable
 from chainsweep.store.legacy import convert_run
 from chainsweep.store.results import Results
 from chainsweep.store.vocabulary import EXTRAS
-from chainsweep.store.zipped import ZipReader, ZipWriter
+from chainsweep.store.zipped import ZipReader, ZipWriter, chunk_shape
 
 PIECE_ENTRIES = 2**21  # numbers in a piece: all the chunks that cover the same draws
 CHUNK_ENTRIES = 2**16
@@ -88,13 +88,10 @@ class Layout(NamedTuple):
             first = end
         return places
 
-    def judged_strips(self) -> list[Strip]:
-        """The strips that have statistics, in the order of the summary's columns, then `lp`."""
-        return [*self.places(), Strip(LP)]
-
     def strips(self) -> list[Strip]:
+        """Those of the summary's columns in their order, and then the sampler's statistics."""
         own = (Strip(f"sample_stats/{name}") for name in self.statistics)
-        return [*self.judged_strips(), Strip(ACCEPTED), *own]
+        return [*self.places(), Strip(LP), Strip(ACCEPTED), *own]
 
     def dtype(self, strip: Strip) -> str:
         own = {f"sample_stats/{name}": dtype for name, dtype in self.statistics.items()}
@@ -139,9 +136,7 @@ def columns(draws: Draws, strip: Strip, out: Floats | None = None) -> Floats:
     for piece in draws.pieces(strip):
         piece = piece.reshape(len(piece), -1)
         out = np.empty((piece.shape[1], draws.layout.draws), piece.dtype) if out is None else out
-        for first in range(
-            0, len(piece), 2048
-        ):  # a block that stays in cache while it is transposed
+        for first in range(0, len(piece), 2048):  # so that a block is transposed in the cache
             block = piece[first : first + 2048]
             out[:, at : at + len(block)] = block.T
             at += len(block)
@@ -205,19 +200,6 @@ def write_run(
     writer.finish(attributes | {"format_version": FORMAT})
 
 
-def save_run(
-    results: Results,
-    draws: Draws,
-    indices: np.ndarray,
-    extras: Mapping[str, Floats],
-    attributes: dict[str, Any],
-    replace: bool,
-) -> None:
-    """Store a run under its `id`. One that is there already stays, unless `replace`."""
-    with whole_file(results.run_path(attributes["id"]), results.partial, replace) as file:
-        write_run(file, draws, indices, extras, attributes)
-
-
 class CellFiles:
     """The runs of a cell, each open in turn. Small ones are read only the first time."""
 
@@ -253,10 +235,7 @@ class StoredRun(ZipReader):
         _, steps, *ensemble = self.nodes[LP]["shape"]
         walkers, lead = math.prod(ensemble), 2 + len(ensemble)
         coordinates = self.nodes[X]["shape"][lead] if X in self.nodes and "x" not in arrays else 0
-        chunks = [
-            node["chunk_grid"]["configuration"]["chunk_shape"]
-            for node in [self.nodes.get(X, self.nodes[LP]), *arrays.values()]
-        ]
+        chunks = list(map(chunk_shape, [self.nodes.get(X, self.nodes[LP]), *arrays.values()]))
         draws, rows = steps * walkers, chunks[0][1] * walkers
         width = max(math.prod(chunk[lead:]) for chunk in chunks)
         shapes = {name: own for name, at in arrays.items() if (own := tuple(at["shape"][lead:]))}
@@ -322,9 +301,25 @@ class StoredRun(ZipReader):
 
         Of an ensemble it is the first walker's, which is a series in time, unless `every_walker`.
         """
-        strip, place = next(
-            each for each in self.layout.places().items() if position < each[1].stop
-        )
+        strip, place = next(at for at in self.layout.places().items() if position < at[1].stop)
         flat = (piece.reshape(len(piece), -1) for piece in self.pieces(strip))
         rows = slice(None, None, 1 if every_walker else self.layout.walkers)
         return np.concatenate([piece[rows, position - place.start].copy() for piece in flat])
+
+
+def damaged_runs(results: Results, runs: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Check these runs' checksums, and yield each bad one's id and what is wrong.
+
+    A bad run is set aside, to be made again, unless the folder is read-only.
+    """
+    for run_id in runs:
+        path = results.run_path(run_id)
+        try:
+            with StoredRun(path) as run:
+                run.verify()
+        except FileNotFoundError:
+            continue
+        except DamagedRunError as error:
+            if is_writable(path.parent):
+                results.set_aside(path)
+            yield run_id, str(error)

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from chainsweep.errors import StoreError
@@ -45,7 +44,7 @@ def sharers(results: Results) -> list[Results]:
     if (runs.parent / LOCK).exists():  # the runs lie in another results folder
         roots.add(runs.parent)
     # A folder that was last run before it was linked has not registered, so look nearby too.
-    nearby = [*_inside(root.parent), *(at / root.name for at in _inside(root.parent.parent))]
+    nearby = [*root.parent.glob("*"), *(at / root.name for at in root.parent.parent.glob("*"))]
     roots |= {at.resolve() for at in nearby if _leads_to(at / RUNS, runs)}
     for note in runs.glob(NOTE.format("*")):
         names = read_json(note) or ["", "another folder"]
@@ -56,12 +55,6 @@ def sharers(results: Results) -> list[Results]:
             )
         roots |= {at for at in found if _leads_to(at / RUNS, runs) or not (at / RUNS).exists()}
     return list(map(Results, sorted(roots)))
-
-
-def _inside(folder: Path) -> list[Path]:
-    with suppress(OSError):
-        return list(folder.iterdir())
-    return []
 
 
 def _leads_to(path: Path, runs: Path) -> bool:

@@ -111,11 +111,13 @@ ACROSS_SEEDS = {
     "squared_bias": "the largest squared bias among the quantities of `squared_error`, likewise",
     "squared_bias_se": "its standard error; both are NaN with one seed",
 }
-ACROSS_PAIRS = {
+LAG_BOUNDS = {
     "tv_bound": "the L-lag upper bound on total variation, against `time`",
     "tv_bound_se": "its standard error",
     "wasserstein_bound": "the L-lag upper bound on the Euclidean Wasserstein-1 distance",
     "wasserstein_bound_se": "its standard error",
+}
+ACROSS_PAIRS = LAG_BOUNDS | {
     "mixing_time": "the first time at which `tv_bound` is 0.25 or less",
     "mixing_time_se": "its bootstrap standard error",
     "unmet_pairs": "how many pairs were censored at `max_steps`",
@@ -309,17 +311,6 @@ SCALING = {
 }
 ANSWERS = RUN_EFFICIENCY | CELL_EFFICIENCY | TRUST | JUMPS | ERROR | BEST | BEST_ERROR
 ANSWERS |= METHODS | SCALING
-AXES = (
-    "sampler",
-    "dimension",
-    "h",
-    "seed",
-    "coordinate",
-    "criterion",
-    "time",
-    "cost",
-    "method_name",
-)
 LABELS = ("coordinate_index", "coordinate_name")
 OWN_H, POSITION = "own_h", "h_position"  # of a summary that is packed
 # The arrays that a run may hold beside its draws, and their dims.
@@ -341,7 +332,6 @@ MEANINGS = (
     | PER_SAMPLER
     | ANSWERS
 )
-RESERVED_NAMES = {*MEANINGS, *AXES, *LABELS, OWN_H, POSITION}
 
 # The measurements that are text. Every other is a float.
 TEXT = {"status", "error", "run_id", "cpu", "truth", "parameters", "coordinate_name"}
@@ -353,14 +343,10 @@ BY_DIM = {
     "coordinate": {*PER_COORDINATE, *POOLED, *LABELS, "exact_mean", "exact_sd"},
     "criterion": {*PER_CRITERION, "criterion_level", "violation_bound"},
     "cost": {*PER_COST},
-    "time": {
-        "tv_bound",
-        "tv_bound_se",
-        "wasserstein_bound",
-        "wasserstein_bound_se",
-        "mean_distance",
-    },
+    "time": {*LAG_BOUNDS, "mean_distance"},
 }
+AXES = ("sampler", "dimension", "h", "seed", *BY_DIM, "method_name")
+RESERVED_NAMES = {*MEANINGS, *AXES, *LABELS, OWN_H, POSITION}
 
 
 def own_dims(name: str) -> list[str]:

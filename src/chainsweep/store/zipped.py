@@ -7,11 +7,11 @@ lost chunk as zeros, where this raises.
 import errno
 import functools
 import io
-import itertools
 import math
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import IO, Any
 
@@ -51,6 +51,16 @@ def chunk_key(array: str, position: Sequence[int]) -> str:
     return f"{array}/c.{'.'.join(map(str, position))}"
 
 
+def chunk_shape(array: Mapping[str, Any]) -> list[int]:
+    return array["chunk_grid"]["configuration"]["chunk_shape"]
+
+
+def chunk_counts(array: Mapping[str, Any]) -> list[int]:
+    """How many chunks lie along each axis, given an array's metadata."""
+    sides = zip(array["shape"], chunk_shape(array), strict=True)
+    return [math.ceil(size / max(side, 1)) for size, side in sides]
+
+
 @functools.lru_cache(256)  # the runs of a sweep have the same few arrays
 def _array_node(
     dtype: str,
@@ -75,13 +85,6 @@ def _array_node(
         "attributes": dict(attributes),
     }
     return pydantic_core.to_json(node)
-
-
-def _root_node(attributes: dict[str, Any], nodes: Mapping[str, bytes]) -> bytes:
-    """A store's own metadata, consolidated with that of its nodes, which is JSON already."""
-    # zarr loses arrays unless those of each group stand together.
-    entries = (b"%b:%b" % (pydantic_core.to_json(path), nodes[path]) for path in sorted(nodes))
-    return ROOT % (pydantic_core.to_json(jsonable(attributes)), b",".join(entries))
 
 
 class ZipWriter:
@@ -115,7 +118,11 @@ class ZipWriter:
         self.write_chunk(path, [0] * values.ndim, values)
 
     def finish(self, attributes: dict[str, Any]) -> None:
-        self.archive.put(METADATA, _root_node(attributes, self.nodes))
+        """Write the store's own metadata, consolidated with that of its nodes."""
+        to_json = pydantic_core.to_json
+        # zarr loses arrays unless those of each group stand together.
+        entries = (b"%b:%b" % (to_json(path), self.nodes[path]) for path in sorted(self.nodes))
+        self.archive.put(METADATA, ROOT % (to_json(jsonable(attributes)), b",".join(entries)))
         self.archive.close()
 
 
@@ -155,14 +162,11 @@ class ZipReader:
 
     def read_chunk(self, path: str, position: Sequence[int]) -> np.ndarray:
         node = self.nodes[path]
-        shape = node["chunk_grid"]["configuration"]["chunk_shape"]
-        values = np.empty(shape, node["data_type"])
+        values = np.empty(shape := chunk_shape(node), node["data_type"])
         with damage_named(self.path):
             _in_one_thread(blosc.decompress, self.zip.read(chunk_key(path, position)), values)
-        ends = (
-            size - at * step for size, at, step in zip(node["shape"], position, shape, strict=True)
-        )
-        return values[tuple(map(slice, ends))]
+        sides = zip(node["shape"], position, shape, strict=True)
+        return values[tuple(slice(size - at * step) for size, at, step in sides)]
 
     def read_array(self, path: str) -> np.ndarray:
         """An array that is stored as one chunk."""
@@ -173,9 +177,7 @@ class ZipReader:
         for path, node in self.nodes.items():
             keys = [f"{path}/{METADATA}"]
             if node["node_type"] == "array":
-                chunks = node["chunk_grid"]["configuration"]["chunk_shape"]
-                counts = (math.ceil(a / b) for a, b in zip(node["shape"], chunks, strict=True))
-                keys += [chunk_key(path, at) for at in itertools.product(*map(range, counts))]
+                keys += [chunk_key(path, at) for at in product(*map(range, chunk_counts(node)))]
             for key in keys:
                 with damage_named(self.path):
                     content = self.zip.read(key)

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from chainsweep._version import __version__
 from chainsweep.errors import DamagedRunError, NewerFormatError
 from chainsweep.mcmc.chain.chain import Chain
-from chainsweep.mcmc.chain.run import Run, Setup
+from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.runner import RecordingRunner
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.store.cache import note_length, noted_lengths
@@ -23,27 +22,20 @@ LARGEST_ENDING = 2**30  # bytes
 
 def ending(chain: RecordingRunner, results: Results, is_wanted: bool) -> dict[str, Any]:
     """What a finished chain's file should hold, so that a longer run can go on from it."""
-    if not isinstance(chain, Chain) or not (is_wanted or _is_expensive(chain.setup)):
+    setup = chain.setup
+    is_built_in = setup.target.is_built_in and setup.sampler.is_built_in  # so its speed is known
+    is_quick = is_built_in and setup.likely_steps * setup.step_seconds <= LEAST_SECONDS
+    if not isinstance(chain, Chain) or (is_quick and not is_wanted):
         return {}
     arrays = chain.untimed_arrays()
     if sum(getattr(array, "nbytes", 0) for array in arrays) > LARGEST_ENDING:
         return {}
-    note_length(results, chain.setup.lineage, chain.setup.draws)
+    note_length(results, setup.lineage, setup.draws)
     return {ENDING: packed(arrays)}
 
 
-def _is_expensive(setup: Setup) -> bool:
-    is_built_in = setup.target.is_built_in and setup.sampler.is_built_in  # so its speed is known
-    return not is_built_in or setup.likely_steps * setup.step_seconds > LEAST_SECONDS
-
-
-class ShorterRun(NamedTuple):
-    path: Path
-    cpu: str
-
-
-def shorter_run(run: Run, results: Results) -> ShorterRun | None:
-    """The longest stored run that this one can go on from."""
+def shorter_run(run: Run, results: Results) -> StoredRun | None:
+    """The longest stored run that this one can go on from, with its file closed again."""
     setup = run.setup
     lengths = (n for n in noted_lengths(results, setup.lineage) if n < setup.draws)
     for length in sorted(lengths, reverse=True):
@@ -52,11 +44,11 @@ def shorter_run(run: Run, results: Results) -> ShorterRun | None:
             # Another release may keep other arrays.
             if old.has(ENDING) and old.attributes["versions"]["chainsweep"] == __version__:
                 old.verify()
-                return ShorterRun(path, old.attributes["cpu"])
+                return old
     return None
 
 
-def take_over(chain: RecordingRunner, shorter: ShorterRun | None) -> Iterator[Trace]:
+def take_over(chain: RecordingRunner, shorter: StoredRun | None) -> Iterator[Trace]:
     """Put a new chain where a shorter run ended, and yield that run's draws."""
     if not (shorter and isinstance(chain, Chain)):
         return
@@ -65,6 +57,5 @@ def take_over(chain: RecordingRunner, shorter: ShorterRun | None) -> Iterator[Tr
         measures = stored.attributes["measures"]
         chain.seconds[...] = measures["seconds"]
         chain.burn_in_seconds[...] = measures["burn_in_seconds"]
-        yield from map(
-            Trace._make, stored.rows(each.name for each in chain.setup.sampler.statistics)
-        )
+        statistics = (each.name for each in chain.setup.sampler.statistics)
+        yield from map(Trace._make, stored.rows(statistics))

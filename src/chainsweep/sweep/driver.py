@@ -3,6 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import asdict
+from typing import cast
 
 from chainsweep.errors import StoreError, within
 from chainsweep.experiment.grid import Cell, describe_setup
@@ -11,12 +13,12 @@ from chainsweep.mcmc.chain.run import Setup
 from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.store.checkpoints import Checkpoints
 from chainsweep.store.garbage import clear_leftovers
-from chainsweep.store.manifests import describe_place, place_of, write_manifest
-from chainsweep.store.summaries import retire_outputs
+from chainsweep.store.ledger import retire_outputs
+from chainsweep.store.manifests import Failure, describe_place, place_of, write_manifest
 from chainsweep.sweep.cross_seed import across_seeds
 from chainsweep.sweep.dask.calls import AnyPool, ItemFailure
 from chainsweep.sweep.job import Work, ensure_run
-from chainsweep.sweep.pilots import families, pilot_rungs
+from chainsweep.sweep.pilots import pilot_rungs
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.vetting import vet
 from chainsweep.sweep.workers import Display, Workers
@@ -37,20 +39,20 @@ def run_sweep(
     grid, results = plan.experiment.grid, plan.results
     plan.describe_setups()
     with workers.serving(plan, display) as pool:
-        _vet(plan, pool, display)
+        sweep = _Sweep(plan, pool, display)
+        sweep.vet()
         retried = set(plan.known_failures)
         if plan.needs_pilots:
-            plan.revise(_first_round(plan, pool, display))
+            plan.revise(sweep.first_round())
         elif grid.finishes_itself:
             plan.revise(grid.cells)
         while True:
-            plan.claim_runs()
-            write_manifest(results, plan.manifest)  # before trusting that the runs are there
-            if _unfinished(plan.refresh()):
-                _finish_cells(plan, pool, workers.are_local, display)
+            sweep.record()
+            if plan.unfinished():
+                sweep.finish_cells(workers.are_local)
             if grid.finishes_itself and retried - plan.manifest["failures"].keys():
                 retried.clear()  # the last sweep chose its cells without these runs
-                plan.revise(_first_round(plan, pool, display))
+                plan.revise(sweep.first_round())
                 continue
             if not grid.finishes_itself or (cells := choose(plan)) == grid.cells:
                 break
@@ -66,28 +68,141 @@ def run_sweep(
     plan.claim_runs()
 
 
-def _vet(plan: Plan, pool: AnyPool, display: Display) -> None:
-    grid = plan.experiment.grid
-    try:
-        found = vet(grid, plan.results, display, pool, plan.experiment.timeout)
-    except FallbackError as error:
-        _fall_back(plan, [error.fallback], display)
-        if "target" not in grid.axes:  # in a list of targets, the others are still worth sampling
-            for setup, place in zip(grid.setups, grid.places, strict=True):
-                with within(describe_setup(place)):
-                    setup.sampler.check(setup.target, None)  # the gradient may be gone
-        _vet(plan, pool, display)
-    else:
-        for facts, checks in zip(plan.manifest["setups"], found, strict=True):
-            facts |= checks
+class _Sweep:
+    """The steps of a sweep. Each gives work to the pool, and notes the outcomes in the plan."""
 
+    def __init__(self, plan: Plan, pool: AnyPool, display: Display) -> None:
+        self.plan, self.pool, self.display = plan, pool, display
+        self.grid, self.work = plan.experiment.grid, Work(plan.experiment.grid, plan.results)
 
-def _fall_back(plan: Plan, fallbacks: list[Fallback], display: Display) -> None:
-    plan.fall_back(fallbacks)
-    owners = {fallback.owner for fallback in fallbacks}
-    parts = (at for at in users_parts(*plan.experiment.grid.setups) if at.source_hash in owners)
-    for notice in filter(None, dict.fromkeys(part.notice() for part in parts)):
-        display.notify(notice)
+    def vet(self) -> None:
+        plan, grid = self.plan, self.grid
+        try:
+            found = vet(grid, plan.results, self.display, self.pool, plan.experiment.timeout)
+        except FallbackError as error:
+            self._fall_back([error.fallback])
+            if "target" not in grid.axes:  # in a list, the other targets are still worth sampling
+                for setup, place in zip(grid.setups, grid.places, strict=True):
+                    with within(describe_setup(place)):
+                        setup.sampler.check(setup.target, None)  # the gradient may be gone
+            self.vet()
+        else:
+            for facts, checks in zip(plan.manifest["setups"], found, strict=True):
+                facts |= checks
+
+    def record(self) -> None:
+        """Claim the plan's runs against `gc`, and only then trust that they are there."""
+        self.plan.claim_runs()
+        write_manifest(self.plan.results, self.plan.manifest)
+        self.plan.refresh()
+
+    def first_round(self) -> list[Cell]:
+        """The grid's cells, with three step sizes about the pilots' choice for each search."""
+        grid = self.grid
+        items = grid.families(sorted(grid.searched, key=lambda n: grid.places[n]["dimension"]))
+        if not items:
+            return grid.first_cells
+        costs = [sum(_sampling_seconds(grid.setups[number]) for number in item) for item in items]
+
+        def describe(family: list[int]) -> str:
+            return f"The search for the step size of {grid.places[family[0]]['sampler']}"
+
+        rungs = {number: first_guess(grid.setups[number]) for number in grid.searched}
+        outcomes = self.pool.map(pilot_rungs, self.work, items, costs, describe=describe)
+        for index, found in self.display.track(outcomes, len(items), "pilots"):
+            if isinstance(found, ItemFailure):
+                self.display.notify(f"{describe(items[index])} starts from a guess: {found.cause}")
+            else:
+                rungs |= zip(items[index], found, strict=True)
+        cells = [cell for cell in grid.first_cells if cell.setup not in grid.searched]
+        for number, rung in rungs.items():
+            near = (step_at(k) for k in range(rung - 1, rung + 2) if allows(grid.setups[number], k))
+            cells += [Cell(number, h, h) for h in near]
+        return sorted(cells, key=lambda cell: cell.setup)
+
+    def finish_cells(self, local: bool) -> None:
+        for pause in LOCAL_ROUNDS if local else SHARED_ROUNDS:
+            if pause:
+                self.display.notify(f"Waiting {pause} s for new runs to show on every machine.")
+                time.sleep(pause)
+            while fallbacks := self._make_runs():
+                self._fall_back(fallbacks)
+                self.record()
+            if self._compare_seeds() and (local or self._all_seen_here()):
+                return
+            self.plan.refresh()
+        raise StoreError(f"runs in {self.plan.results.runs} keep being damaged or deleted")
+
+    def _fall_back(self, fallbacks: list[Fallback]) -> None:
+        self.plan.fall_back(fallbacks)
+        owners = {fallback.owner for fallback in fallbacks}
+        parts = (part for part in users_parts(*self.grid.setups) if part.source_hash in owners)
+        for notice in filter(None, dict.fromkeys(part.notice() for part in parts)):
+            self.display.notify(notice)
+
+    def _all_seen_here(self) -> bool:
+        """Whether this machine, which will summarise them, sees the runs that workers made."""
+        new = {run for run, stamp in self.plan.stamps.items() if stamp is None}
+        return self.plan.results.has_runs(new - self.plan.manifest["failures"].keys())
+
+    def _name(self, cell: int, **more: int) -> str:
+        manifest = self.plan.manifest
+        return describe_place(place_of(manifest, manifest["cells"][cell]) | more)
+
+    def _make_runs(self) -> list[Fallback]:
+        """Return the fallbacks that the runs found, in an order that the workers do not affect."""
+        plan, grid, manifest = self.plan, self.grid, self.plan.manifest
+        places = defaultdict(list)  # two labels for the same settings share a run
+        for cell, seed, run in plan.unverified():
+            if run not in manifest["failures"]:
+                places[run].append((cell, seed))
+        runs = list(places)
+        items = [(cell, grid.axes["seed"][seed]) for (cell, seed), *_ in places.values()]
+        by_setup = [_sampling_seconds(setup) for setup in grid.setups]
+        by_cell = [by_setup[cell.setup] * 2**cell.doublings for cell in grid.cells]
+        costs = [by_cell[places[run][0][0]] * (0.1 if plan.stamps[run] else 1) for run in runs]
+
+        def checkpointed(item: tuple[int, int]) -> int:
+            return Checkpoints(plan.results.checkpoint_folder(grid.run(*item).run_id)).position()
+
+        def describe(item: tuple[int, int]) -> str:
+            return f"The run {self._name(item[0], seed=item[1])}"
+
+        fallbacks = {}
+        outcomes = self.pool.map(ensure_run, self.work, items, costs, checkpointed, describe)
+        for index, outcome in self.display.track(outcomes, len(items), "runs"):
+            if isinstance(outcome, Fallback):
+                fallbacks[outcome.keeps_gradient, index] = outcome  # a lost gradient comes first
+            elif isinstance(outcome, ItemFailure):
+                manifest["failures"][runs[index]] = cast(Failure, asdict(outcome))
+            else:
+                for cell, seed in places[runs[index]]:
+                    manifest["cells"][cell]["stamps"][seed] = outcome
+        return [fallbacks[key] for key in sorted(fallbacks)]
+
+    def _compare_seeds(self) -> bool:
+        """Return whether every run was still whole."""
+        grid, manifest = self.grid, self.plan.manifest
+        cells, failures = manifest["cells"], manifest["failures"]
+        items = [
+            (number, runs)
+            for number in self.plan.unfinished()
+            if (runs := [run for run in cells[number]["runs"] if run not in failures])
+        ]
+        costs = [len(runs) * _reading_seconds(grid.setup_of(grid.cells[n])) for n, runs in items]
+
+        def describe(item: tuple[int, list[str]]) -> str:
+            return f"Comparing the seeds of {self._name(item[0])}"
+
+        outcomes = self.pool.map(across_seeds, self.work, items, costs, describe=describe)
+        for index, outcome in self.display.track(outcomes, len(items), "across seeds"):
+            number, runs = items[index]
+            if isinstance(outcome, ItemFailure):
+                cause = f"while comparing seeds: {outcome.cause}"
+                failures |= {run: {"cause": cause, "details": outcome.details} for run in runs}
+            else:
+                cells[number]["across"] = outcome
+        return all(cells[number]["across"] or runs[0] in failures for number, runs in items)
 
 
 def _describe_round(cells: list[Cell], next_cells: list[Cell]) -> str:
@@ -97,131 +212,11 @@ def _describe_round(cells: list[Cell], next_cells: list[Cell]) -> str:
     return ", and ".join(words.format(n, "s" * (n > 1)) for words, n in counts.items() if n)
 
 
-def _first_round(plan: Plan, pool: AnyPool, display: Display) -> list[Cell]:
-    """The grid's cells, with three step sizes about its pilots' choice for each searched setup."""
-    grid = plan.experiment.grid
-    if not (items := families(grid)):
-        return grid.first_cells
-    costs = [sum(_sampling_seconds(grid.setups[number]) for number in item) for item in items]
-
-    def describe(family: list[int]) -> str:
-        return f"The search for the step size of {grid.places[family[0]]['sampler']}"
-
-    rungs = {number: first_guess(grid.setups[number]) for number in grid.searched}
-    outcomes = pool.map(pilot_rungs, Work(grid, plan.results), items, costs, describe=describe)
-    for index, found in display.track(outcomes, len(items), "pilots"):
-        if isinstance(found, ItemFailure):
-            display.notify(f"{describe(items[index])} starts from a guess: {found.cause}")
-        else:
-            rungs |= zip(items[index], found, strict=True)
-    cells = [cell for cell in grid.first_cells if cell.setup not in grid.searched]
-    for number, rung in rungs.items():
-        near = (step_at(k) for k in range(rung - 1, rung + 2) if allows(grid.setups[number], k))
-        cells += [Cell(number, h, h) for h in near]
-    return sorted(cells, key=lambda cell: cell.setup)
-
-
-def _finish_cells(plan: Plan, pool: AnyPool, local: bool, display: Display) -> None:
-    for pause in LOCAL_ROUNDS if local else SHARED_ROUNDS:
-        if pause:
-            display.notify(f"Waiting {pause} s for new runs to show on every machine.")
-            time.sleep(pause)
-        while fallbacks := _make_runs(plan, pool, display):
-            _fall_back(plan, fallbacks, display)
-            plan.claim_runs()
-            write_manifest(plan.results, plan.manifest)
-            plan.refresh()
-        if _compare_seeds(plan, pool, display) and (local or _all_seen_here(plan)):
-            return
-        plan.refresh()
-    raise StoreError(f"runs in {plan.results.runs} keep being damaged or deleted")
-
-
-def _unfinished(plan: Plan) -> list[int]:
-    return [number for number, cell in enumerate(plan.manifest["cells"]) if not cell["across"]]
-
-
-def _all_seen_here(plan: Plan) -> bool:
-    """Tell whether this machine, which will summarise them, sees the runs that workers made."""
-    new = (run for run, stamp in plan.stamps.items() if stamp is None)
-    return plan.results.has_runs([run for run in new if run not in plan.manifest["failures"]])
-
-
-def _name(plan: Plan, cell: int, **more: int) -> str:
-    return describe_place(place_of(plan.manifest, plan.manifest["cells"][cell]) | more)
-
-
-def _make_runs(plan: Plan, pool: AnyPool, display: Display) -> list[Fallback]:
-    """Return the fallbacks that the runs found, in an order that does not depend on the workers."""
-    grid, manifest = plan.experiment.grid, plan.manifest
-    places = defaultdict(list)  # two labels for the same settings share a run
-    for cell, seed, run in plan.unverified():
-        if run not in manifest["failures"]:
-            places[run].append((cell, seed))
-    runs = list(places)
-    items = [(cell, grid.axes["seed"][seed]) for (cell, seed), *_ in places.values()]
-    seconds = [_sampling_seconds(setup) for setup in grid.setups]
-    costs = [
-        seconds[grid.cells[cell].setup]
-        * 2 ** grid.cells[cell].doublings
-        * (0.1 if plan.stamps[run] else 1)
-        for run, (cell, _) in zip(runs, items, strict=True)
-    ]
-
-    def checkpointed(item: tuple[int, int]) -> int:
-        return Checkpoints(plan.results.checkpoint_folder(grid.run(*item).run_id)).position()
-
-    def describe(item: tuple[int, int]) -> str:
-        return f"The run {_name(plan, item[0], seed=item[1])}"
-
-    fallbacks = {}
-    outcomes = pool.map(ensure_run, Work(grid, plan.results), items, costs, checkpointed, describe)
-    for index, outcome in display.track(outcomes, len(items), "runs"):
-        if isinstance(outcome, Fallback):
-            fallbacks[outcome.keeps_gradient, index] = outcome  # a lost gradient comes first
-        elif isinstance(outcome, ItemFailure):
-            manifest["failures"][runs[index]] = {
-                "cause": outcome.cause,
-                "details": outcome.details,
-                "accidental": outcome.accidental,
-            }
-        else:
-            for cell, seed in places[runs[index]]:
-                manifest["cells"][cell]["stamps"][seed] = outcome
-    return [fallbacks[key] for key in sorted(fallbacks)]
-
-
-def _compare_seeds(plan: Plan, pool: AnyPool, display: Display) -> bool:
-    """Return whether every run was still whole."""
-    grid, manifest = plan.experiment.grid, plan.manifest
-    cells, failures = manifest["cells"], manifest["failures"]
-    items = [
-        (number, runs)
-        for number in _unfinished(plan)
-        if (runs := [run for run in cells[number]["runs"] if run not in failures])
-    ]
-    costs = [len(runs) * _reading_seconds(grid.setup_of(grid.cells[n])) for n, runs in items]
-
-    def describe(item: tuple[int, list[str]]) -> str:
-        return f"Comparing the seeds of {_name(plan, item[0])}"
-
-    outcomes = pool.map(across_seeds, Work(grid, plan.results), items, costs, describe=describe)
-    for index, outcome in display.track(outcomes, len(items), "across seeds"):
-        number, runs = items[index]
-        if isinstance(outcome, ItemFailure):
-            cause = f"while comparing seeds: {outcome.cause}"
-            failures |= {run: {"cause": cause, "details": outcome.details} for run in runs}
-        else:
-            cells[number]["across"] = outcome
-    return all(cells[number]["across"] or runs[0] in failures for number, runs in items)
-
-
 def _reading_seconds(setup: Setup) -> float:
     return 1e-3 + 3e-8 * setup.likely_draws / setup.record.thin * (setup.columns + 1)
 
 
 def _sampling_seconds(setup: Setup) -> float:
     in_python = 5e-5 if setup.obstacle_to_compiling else 0.0
-    return (
-        5e-3 + (in_python + setup.step_seconds) * setup.likely_steps + 2 * _reading_seconds(setup)
-    )
+    stepping = (in_python + setup.step_seconds) * setup.likely_steps
+    return 5e-3 + stepping + 2 * _reading_seconds(setup)

@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.diagnostics.error import (
-    Truth,
-    largest_square,
-    running_misses,
-    squared_bias,
-)
+from chainsweep.diagnostics.error import Truth, largest_square, running_misses, squared_bias
 from chainsweep.diagnostics.estimates import ess_of_mean
 from chainsweep.diagnostics.moments import Estimate, difference_z, pooled
 from chainsweep.experiment.reference import Reference

@@ -1,7 +1,7 @@
 """One run's job on a worker: see that the run is on disk, whole, with current statistics."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +14,7 @@ from chainsweep.mcmc.chain.replay import new_chain
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.runner import RecordingRunner, Runner
 from chainsweep.mcmc.chain.trace import Trace, empty_trace
-from chainsweep.mcmc.checks.agreement import (
-    compare_at_start,
-    compare_at_states,
-    users_parts,
-    verify,
-)
+from chainsweep.mcmc.checks import agreement
 from chainsweep.store.checkpoints import Checkpoints, GrowingDraws
 from chainsweep.store.results import Results
 from chainsweep.store.runs import Layout, plan_layout
@@ -75,9 +70,9 @@ def _reuse_or_make(run: Run, work: Work, checkpoints: Checkpoints) -> None:
 
 def _make_run(run: Run, work: Work, checkpoints: Checkpoints) -> None:
     setup, results = run.setup, work.results
-    verify(setup)
+    agreement.verify(setup)
     solve(setup.target, results)
-    compare_at_start(run)
+    agreement.compare_at_start(run)
     shorter = shorter_run(run, results)
     chain = new_chain(run, probed=True, truth=truth_in_loop(setup.target, results), beat=beat)
     runners: list[Runner] = [chain]
@@ -86,16 +81,17 @@ def _make_run(run: Run, work: Work, checkpoints: Checkpoints) -> None:
     draws = GrowingDraws(checkpoints.folder, layout_of(chain))
     _advance_to_end(runners, draws, checkpoints, take_over(chain, shorter))
     kept = ending(chain, results, is_wanted=work.grid.extend > 0)
-    if users_parts(setup):
+    if agreement.users_parts(setup):
+        seconds = float(chain.seconds)
         try:
             with reporting_progress(beat):
-                compare_at_states(setup, chain.states(), chain.step_size, float(chain.seconds))
+                agreement.compare_at_states(setup, chain.states(), chain.step_size, seconds)
         except ChainError:
             checkpoints.discard()  # they may come from other data
             raise
     measures = {name: value for runner in runners for name, value in runner.measures().items()}
     extras = {path: values for runner in runners for path, values in runner.extras().items()}
-    cpus = {cpu_model(), *(shorter.cpu.split(" + ") if shorter else ())}
+    cpus = {cpu_model(), *(shorter.attributes["cpu"].split(" + ") if shorter else ())}
     made = {"measures": measures, "versions": versions(), "cpu": " + ".join(sorted(cpus))}
     store_run(run, results, draws, extras | chain.warmup() | kept, made)
 
@@ -140,11 +136,14 @@ def _advance_to_end(
             filled += (count := room().fill_from(rows))
             rows = rows.part(count)
         beat()
-    save_if_due = _now_and_then(save)
+    due = time.monotonic() + CHECKPOINT_SECONDS
     for runner in runners:
         while not runner.done:
             filled += runner.advance(room())
-            save_if_due()
+            if (began := time.monotonic()) >= due:
+                save()
+                ended = time.monotonic()
+                due = ended + max(CHECKPOINT_SECONDS, (ended - began) / CHECKPOINT_SHARE)
             beat()
     if (stored := int(draws.spilled * layout.rows + filled)) < MIN_DRAWS * layout.walkers:
         raise ChainError(
@@ -155,16 +154,3 @@ def _advance_to_end(
     if draws.spilled:  # its statistics will take a while
         save()
     draws.last = layout.split(*piece.part(0, int(filled)))
-
-
-def _now_and_then(action: Callable[[], None]) -> Callable[[], None]:
-    due = time.monotonic() + CHECKPOINT_SECONDS
-
-    def act_if_due() -> None:
-        nonlocal due
-        if (began := time.monotonic()) >= due:
-            action()
-            ended = time.monotonic()
-            due = ended + max(CHECKPOINT_SECONDS, (ended - began) / CHECKPOINT_SHARE)
-
-    return act_if_due

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from chainsweep.errors import ChainError
-from chainsweep.experiment.grid import Grid
 from chainsweep.experiment.lattice import RUNGS, allows, first_guess, step_at
 from chainsweep.mcmc.chain.options import Record
 from chainsweep.mcmc.chain.replay import new_chain
@@ -25,16 +24,8 @@ LEAST_ACCEPTANCE = 0.02  # below it, a few lucky jumps would make the mean
 USUAL_POWER = -0.5  # of the dimension: between a random walk's and HMC's
 
 
-def families(grid: Grid) -> list[list[int]]:
-    """The searched setups that differ only in dimension, each list from the smallest up."""
-    found: dict[str, list[int]] = {}
-    for number in sorted(grid.searched, key=lambda n: grid.places[n]["dimension"]):
-        found.setdefault(str(grid.places[number] | {"dimension": 0}), []).append(number)
-    return list(found.values())
-
-
 def pilot_rungs(work: Work, family: list[int]) -> list[int]:
-    """A rung for each setup of a family. Each search starts from what the smaller ones found."""
+    """A rung for each setup, given by rising dimension. Each starts from the smaller ones'."""
     rungs: list[int] = []
     setups = [work.grid.setups[number] for number in family]
     sizes = [2 * math.log2(setup.target.dimension) for setup in setups]  # in rungs

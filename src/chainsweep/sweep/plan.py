@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from chainsweep._version import __version__
 from chainsweep.diagnostics.concentration import log_concentration_bound
-from chainsweep.errors import InputError, NewerFormatError, StoreError
+from chainsweep.errors import NewerFormatError, StoreError
 from chainsweep.experiment.grid import Cell, Grid
 from chainsweep.experiment.load import Experiment
 from chainsweep.mcmc.chain.couplings import coupling_kind
@@ -146,6 +146,10 @@ class Plan:
         unchanged = self._written == manifest_time(self.folder)
         return self if unchanged else Plan(self.experiment, self.results).refresh()
 
+    def unfinished(self) -> list[int]:
+        """The cells whose seeds have yet to be compared."""
+        return [number for number, cell in enumerate(self.manifest["cells"]) if not cell["across"]]
+
     def unverified(self) -> Iterator[tuple[int, int, str]]:
         """The cell's number, the seed's position and the id of each run to make or to verify."""
         for number, cell in enumerate(self.manifest["cells"]):
@@ -160,7 +164,7 @@ class Plan:
             self.previous
             and self.previous["finished"]
             and _essentials(self.previous) == _essentials(self.manifest)
-            and all(cell["across"] for cell in self.manifest["cells"])
+            and not self.unfinished()
         )
 
     @property
@@ -195,18 +199,6 @@ class Plan:
         )
 
 
-def check_room(plans: list[Plan], results: Results) -> None:
-    """Refuse a sweep whose runs cannot fit on the disk of the results folder."""
-    plans = [plan for plan in plans if not plan.is_read_only]
-    needed = sum(plan.census().needed_bytes for plan in plans)
-    if needed > (free := results.free_bytes()):
-        raise InputError(
-            f"{', '.join(str(plan.experiment.file) for plan in plans)}: the runs to do need up to"
-            f" {needed:,} bytes, but the disk of {results.root} has space for {free:,}."
-            " Free some, or lower `draws`, `budget` or `record.coordinates`, or raise `record.thin`"
-        )
-
-
 def _essentials(manifest: Manifest) -> list[Any]:
     """What decides the rest of a manifest. Names of coordinates may come from a data file."""
     names = [setup["coordinate_name"] for setup in manifest["setups"]]
@@ -236,13 +228,8 @@ def _previous_manifest(experiment: Experiment, results: Results) -> Manifest | N
 def _search_hash(grid: Grid) -> str:
     """A hash of the settings that decide the cells of a sweep that finishes itself."""
     runs = [Run(grid.setups[cell.setup], cell.step, 0).run_id for cell in grid.first_cells]
-    choices = [
-        grid.places,
-        grid.first_cells,
-        sorted(grid.searched),
-        grid.extend,
-        [*grid.axes["seed"]],
-    ]
+    seeds = list(grid.axes["seed"])
+    choices = [grid.places, grid.first_cells, sorted(grid.searched), grid.extend, seeds]
     return digest([runs, choices, _reference_digests(grid), __version__])
 
 

@@ -79,22 +79,14 @@ def _strip_statistics(
     for name, worst in ("ess_bulk", 0.0), ("ess_tail", 0.0), ("mcse", math.inf):
         named[name][stuck | np.isnan(named[name])] = worst
         named[name][ignored] = math.nan
-    named["ess_of_squares"] = np.array(
-        [
-            _ess_of_squares(row, walkers, stuck) if counts else math.nan
-            for row, counts in zip(values, is_coordinate, strict=True)
-        ]
-    )
+    ess = partial(ess_in_turns, walkers=walkers)
+    named["ess_of_squares"] = np.full(len(values), math.nan)
+    for at in np.flatnonzero(is_coordinate):
+        named["ess_of_squares"][at] = 0.0 if stuck else ess_of_squares(values[at][None], ess)
     named["nonfinite_draws"] = np.zeros(len(values))
     if np.isnan(named["posterior_mean"]).any():
         named["nonfinite_draws"] += (~np.isfinite(values)).sum(axis=1)
     return named
-
-
-def _ess_of_squares(row: Floats, walkers: int, stuck: bool) -> float:
-    if stuck:
-        return 0.0
-    return ess_of_squares(row[None], partial(ess_in_turns, walkers=walkers))
 
 
 def radial_check(cdf: Floats, stuck: bool, walkers: int = 1) -> dict[str, float]:

@@ -13,7 +13,7 @@ from chainsweep.mcmc.chain.probes import MOST_PROBES
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.settings import Floats
 from chainsweep.store.results import Results
-from chainsweep.store.runs import Draws, StoredRun, X, columns, save_run
+from chainsweep.store.runs import Draws, StoredRun, X, columns, write_run
 from chainsweep.sweep.problems import solve
 from chainsweep.sweep.statistics import STATISTICS_VERSION, run_statistics
 
@@ -30,7 +30,8 @@ def store_run(
     index, discrete = run.setup.recorded.index, run.setup.target.discrete
     statistics = run_statistics(draws, index, extras, attributes["measures"]["stuck"], discrete)
     attributes = attributes | {"id": run.run_id, "settings": run.settings, "statistics": statistics}
-    save_run(results, draws, run.setup.indices, extras, attributes, replace)
+    with results.new_run(run.run_id, replace) as file:
+        write_run(file, draws, run.setup.indices, extras, attributes)
 
 
 def reuse_run(run: Run, results: Results) -> bool:

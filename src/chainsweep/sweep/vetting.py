@@ -39,7 +39,14 @@ class Check(NamedTuple):
     kind: Literal["gradient", "invariance", "seeding"]
     setup: int
     key: CacheKey  # of its verdict
-    subject: str
+    subject: str  # such as "gradient of model.py at dimension 3, sigma 2"
+
+    def make(self, grid: Grid, seconds: float) -> Finding:
+        """`seconds` is the time that it may spend on calls of the user's code."""
+        run = first_run(grid, self.setup)
+        if self.kind == "gradient":
+            return examine_target(run, seconds)
+        return examine_sampler(run, steps_of(grid, self.setup), seconds)
 
 
 def vet(
@@ -57,10 +64,9 @@ def vet(
         with if_compiling(notify, f"compiling {setup.target.title}"):
             compare_model(setup, [])
         if (model := setup.target.model) and model.written_gradient and not model.discrete:
-            start = setup.settings["start"]
-            targets.append(_check("gradient", grid, number, model.title, [start]))
+            targets.append(gradient_check(grid, number))
     samplers = [
-        (numbers, {_sampler_check(grid, n): family for n, family in chosen.items()})
+        (numbers, {sampler_check(grid, n): family for n, family in chosen.items()})
         for numbers in setups_by_sampler(grid).values()
         if (chosen := _problems_to_vet(grid, numbers))
     ]
@@ -79,7 +85,9 @@ def vet(
             facts[number] |= checked.get(number, worst | {"passed_check": ""})
     for check in targets:
         if (finding := findings[check]).verdict == "FAILED":
-            raise InputError(f"{check.subject} is wrong, so nothing was sampled: {finding.text}")
+            raise InputError(
+                f"the {check.subject} is wrong, so nothing was sampled: {finding.text}"
+            )
         skipped = _facts(check, finding, "")["skipped_check"]
         for own, setup in zip(facts, grid.setups, strict=True):
             if skipped and setup.target is grid.setups[check.setup].target:
@@ -88,7 +96,7 @@ def vet(
 
 
 def _facts(check: Check, finding: Finding, title: str) -> dict[str, str]:
-    subject, facts = f"T{check.subject[1:]}", dict.fromkeys(CHECK_FACTS, "")
+    subject, facts = f"The {check.subject}", dict.fromkeys(CHECK_FACTS, "")
     text = finding.text.rstrip(".")
     if finding.verdict == "FAILED":
         facts["failed_check"] = f"{title} fails its check: {text}"
@@ -127,12 +135,6 @@ def first_run(grid: Grid, setup: int) -> Run:
     return Run(grid.setups[setup], step, grid.axes["seed"][0])
 
 
-def problem_of(grid: Grid, setup: int) -> str:
-    """Such as "dimension 3, sigma 2"."""
-    place = grid.places[setup]
-    return ", ".join(f"{key} {value}" for key, value in place.items() if key != "sampler")
-
-
 def targets_to_check(grid: Grid) -> list[int]:
     """For each target of the experiment, a setup of each of a few problems, spread over them."""
     problems: dict[str | None, dict[int, int]] = {}
@@ -146,26 +148,29 @@ def problems_to_check(grid: Grid, numbers: list[int]) -> dict[int, list[int]]:
 
     The smallest dimension is cheapest, but many faults need two coordinates to show.
     """
-    families: dict[str, list[int]] = {}
-    for number in numbers:
-        families.setdefault(str(grid.places[number] | {"dimension": 0}), []).append(number)
 
     def dimension(number: int) -> tuple[bool, int]:
         return (d := grid.places[number]["dimension"]) < 2, d
 
-    chosen = spaced(list(families.values()), MOST_PROBLEMS_A_SAMPLER)
+    chosen = spaced(grid.families(numbers), MOST_PROBLEMS_A_SAMPLER)
     return {min(family, key=dimension): family for family in chosen}
 
 
 def _check(kind: Any, grid: Grid, setup: int, title: str, key: list[Any]) -> Check:
-    target = grid.setups[setup].target
+    target, place = grid.setups[setup].target, grid.places[setup]
     source = [target.model.source_hash] if target.model else []  # which a check also calls
     name = digest([kind, problem_key(target), *source, *key])
-    subject = f"the {kind} of {title} at {problem_of(grid, setup)}"
+    problem = ", ".join(f"{axis} {value}" for axis, value in place.items() if axis != "sampler")
+    subject = f"{kind} of {title} at {problem}"
     return Check(kind, setup, CacheKey(Kind.CHECK, name, CHECKS_VERSION), subject)
 
 
-def _sampler_check(grid: Grid, number: int) -> Check:
+def gradient_check(grid: Grid, number: int) -> Check:
+    setup = grid.setups[number]
+    return _check("gradient", grid, number, setup.target.title, [setup.settings["start"]])
+
+
+def sampler_check(grid: Grid, number: int) -> Check:
     sampler, label = grid.setups[number].sampler, grid.places[number]["sampler"]
     kind = "seeding" if isinstance(sampler, WholeSampler) else "invariance"
     return _check(kind, grid, number, label, [sampler.settings, sampler.code])
@@ -179,14 +184,9 @@ def _findings(
     findings: dict[Check, Any] = {check: _as_finding(at) for check, at in stored.items() if at}
     if new := [check for check in checks if check not in findings]:
         for check in new:
-            display.notify(f"checking {check.subject}, once for this code")
-        outcomes = pool.map(
-            _examine,
-            work,
-            new,
-            costs=[INVARIANCE_SECONDS] * len(new),
-            describe=lambda check: f"The check of {check.subject}",
-        )
+            display.notify(f"checking the {check.subject}, once for this code")
+        costs, name = [INVARIANCE_SECONDS] * len(new), "The check of the {0.subject}".format
+        outcomes = pool.map(_examine, work, new, costs, describe=name)
         for index, found in display.track(outcomes, len(new), "checks"):
             if isinstance(found, ItemFailure):  # the runs that meet the same fault will fail
                 found = Finding("skipped", found.cause)
@@ -206,15 +206,12 @@ def _as_finding(stored: Mapping[str, Any]) -> Finding:
 
 def _examine(work: Work, check: Check) -> Finding | Fallback:
     grid, results = work
-    run = first_run(grid, check.setup)
-    verify(run.setup)
+    verify(setup := grid.setups[check.setup])
+    seconds = TARGET_SECONDS if check.kind == "gradient" else INVARIANCE_SECONDS
     try:
-        solve(run.setup.target, results)
+        solve(setup.target, results)
         with reporting_progress(beat):
-            if check.kind == "gradient":
-                finding = examine_target(run, TARGET_SECONDS)
-            else:
-                finding = examine_sampler(run, steps_of(grid, check.setup), INVARIANCE_SECONDS)
+            finding = check.make(grid, seconds)
     except FallbackError as error:
         return error.fallback
     if finding.verdict == "skipped":  # which is no verdict, so the next sweep tries again

@@ -37,8 +37,7 @@ def most_tasks(plan: "Plan") -> int:
     grid = plan.experiment.grid
     if grid.finishes_itself:
         return (len(grid.cells) + 2 * len(grid.searched)) * len(grid.axes["seed"])
-    cells = sum(not cell["across"] for cell in plan.manifest["cells"])
-    return max(sum(1 for _ in plan.unverified()), cells, 1)
+    return max(sum(1 for _ in plan.unverified()), len(plan.unfinished()), 1)
 
 
 class Workers(ExitStack):

@@ -4,8 +4,7 @@ import pytest
 from support import write_experiment
 
 from chainsweep.experiment.load import load_experiment
-from chainsweep.pipeline.commands.check import check_experiment
-from chainsweep.pipeline.commands.cost import readable_time
+from chainsweep.pipeline.commands.check import check_experiment, readable_time
 
 pytestmark = pytest.mark.slow  # each case compiles a loop of its own
 

@@ -47,18 +47,18 @@ def read_table(value: object, folder: Path) -> DataTable:
     """
     if has_named_entries(value):
         return NamedArrays(value).table
-    return _table(locate(value, folder))
+    with naming(source := locate(value, folder)):
+        return _table(source)
 
 
 def read_array(value: object, folder: Path) -> FileContents:
     """Read all of a file, given as for `read_table`. A .npy keeps its shape; a table is 2-D."""
-    source = locate(value, folder)
-    if source.suffix == ".npy":
-        with naming(source):
+    with naming(source := locate(value, folder)):
+        if source.suffix == ".npy":
             check_finite(array := _read_npy(source).astype(float))
-        return FileContents(array, None, f"an array of shape {array.shape}")
-    table = _table(source)
-    return FileContents(table.numbers(), table.names, table.reading())
+            return FileContents(array, None, f"an array of shape {array.shape}")
+        table = _table(source)
+        return FileContents(table.numbers(), table.names, table.reading())
 
 
 def read_argument(value: object, folder: Path) -> Argument:
@@ -66,16 +66,16 @@ def read_argument(value: object, folder: Path) -> Argument:
 
     A table of a single row or column is a vector.
     """
-    source = locate(value, folder)
-    if source.suffix == ".npy":
-        with naming(source):
+    with naming(source := locate(value, folder)):
+        if source.suffix == ".npy":
             array = _read_npy(source)
-        array = array if array.dtype == bool or has_long_integers(array) else array.astype(float)
-        entries = entries_of_array(array, source.file.name)
-        return Argument(array, entries, f"an array of shape {array.shape}")
-    array = (table := _table(source)).array()
-    entries = entries_of_table(table, range(array.shape[1]))
-    return Argument(array.ravel() if 1 in array.shape else array, entries, table.reading())
+            if array.dtype != bool and not has_long_integers(array):
+                array = array.astype(float)
+            entries = entries_of_array(array, source.file.name)
+            return Argument(array, entries, f"an array of shape {array.shape}")
+        array = (table := _table(source)).array()
+        entries = entries_of_table(table, range(array.shape[1]))
+        return Argument(array.ravel() if 1 in array.shape else array, entries, table.reading())
 
 
 def entries_of_table(table: DataTable, columns: Sequence[int]) -> Entries:
@@ -89,11 +89,10 @@ def entries_of_table(table: DataTable, columns: Sequence[int]) -> Entries:
 
 
 def _table(source: Source) -> DataTable:
-    with naming(source):
-        if source.suffix == ".npy":
-            raise InputError("its columns have no names; give a table with a header")
-        sheet = read_workbook(source) if source.suffix == ".xlsx" else read_text(source)
-        return DataTable(source, *without_warm_up(find_data(sheet, source)))
+    if source.suffix == ".npy":
+        raise InputError("its columns have no names; give a table with a header")
+    sheet = read_workbook(source) if source.suffix == ".xlsx" else read_text(source)
+    return DataTable(source, *without_warm_up(find_data(sheet, source)))
 
 
 def _read_npy(source: Source) -> np.ndarray:

@@ -40,7 +40,8 @@ class NamedData:
     def entry(self, name: str) -> Any:
         """One value or an array."""
         if name not in self.taken:
-            self.taken[name] = self._read(name)
+            with naming(self.source):
+                self.taken[name] = self._read(name)
         return self.taken[name]
 
     def entries_of(self, name: str) -> Entries:
@@ -51,7 +52,7 @@ class NamedData:
     def _read(self, name: str) -> Any:
         if self._table:
             return self._table.column(self._table.position(name))
-        with naming(self.source), within(name):
+        with within(name):
             if self.source.suffix == ".json":
                 return _from_json(self._stored[name])
             return _from_npz(self.source, name)

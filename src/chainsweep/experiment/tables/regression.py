@@ -38,9 +38,8 @@ def regression(
     With `standardize`, each predictor is also divided by its standard deviation.
     """
     table = read_table(value, folder)
-    names = _choose(table, response, predictors)
-    values = table.numbers(names)
     with naming(table.source), np.errstate(all="ignore"):
+        values = table.numbers(names := _choose(table, response, predictors))
         if len(values) < MIN_ROWS:
             raise InputError(f"a regression needs at least {MIN_ROWS} rows, got {len(values)}")
         centred = values - values.mean(axis=0)
@@ -65,10 +64,9 @@ def _choose(
         table.refuse_index(others)
     else:
         others = [table.position(name) for name in predictors]
-    with naming(table.source):
-        if not others:
-            raise InputError(f"there is no predictor beside the response {names[first]!r}")
-        if len(set(chosen := [first, *others])) < len(chosen):
-            twice = names[max(chosen, key=chosen.count)]
-            raise InputError(f"{twice!r} is listed twice among the response and the predictors")
+    if not others:
+        raise InputError(f"there is no predictor beside the response {names[first]!r}")
+    if len(set(chosen := [first, *others])) < len(chosen):
+        twice = names[max(chosen, key=chosen.count)]
+        raise InputError(f"{twice!r} is listed twice among the response and the predictors")
     return tuple(names[j] for j in chosen)

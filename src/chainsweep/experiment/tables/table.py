@@ -17,7 +17,7 @@ from chainsweep.experiment.tables.layout import (
     whole_column,
 )
 from chainsweep.experiment.tables.sheet import UNSEEN, Sheet, Text
-from chainsweep.experiment.tables.source import SEPARATORS, Source, naming
+from chainsweep.experiment.tables.source import SEPARATORS, Source
 from chainsweep.experiment.tables.spelling import (
     EMPTY,
     is_number,
@@ -45,7 +45,7 @@ def listed(names: Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class DataTable:
-    """A file's data. A column is read only when it is asked for."""
+    """A file's data. A column is read only when asked for. Its errors do not name the file."""
 
     source: Source
     body: Sheet
@@ -60,11 +60,10 @@ class DataTable:
         else:
             chosen = [self.position(name) for name in columns]
         values = np.column_stack([self.floats(j) for j in chosen])
-        with naming(self.source):
-            if not np.isfinite(values).all():
-                i, k = np.argwhere(~np.isfinite(values))[0]
-                is_at_edge = chosen[k] == 0 or i in (0, len(values) - 1)
-                raise InputError(self.fault(i, chosen[k]) + _NOT_DATA * int(is_at_edge))
+        if not np.isfinite(values).all():
+            i, k = np.argwhere(~np.isfinite(values))[0]
+            is_at_edge = chosen[k] == 0 or i in (0, len(values) - 1)
+            raise InputError(self.fault(i, chosen[k]) + _NOT_DATA * int(is_at_edge))
         self._refuse_sums(values)
         return values
 
@@ -78,8 +77,7 @@ class DataTable:
         """All the columns side by side."""
         self.refuse_index(chosen := range(len(self.body.columns)))
         columns = [self._typed(j) for j in chosen]
-        with naming(self.source):
-            values = as_one_array(columns, self.floats, self.fault)
+        values = as_one_array(columns, self.floats, self.fault)
         self._refuse_sums(values)
         return values
 
@@ -87,9 +85,8 @@ class DataTable:
         if (values := self.body.parsed(j)) is None:
             values = self._typed_text(j)
         written = (self.body.text[i, j] for i in range(len(values)))  # seldom needed, and slow
-        with naming(self.source):
-            if values.dtype.kind == "f" and has_long_ids(values, written):
-                raise InputError(self.fault(int(np.isnan(values).argmax()), j) + ROUNDS_IDS)
+        if values.dtype.kind == "f" and has_long_ids(values, written):
+            raise InputError(self.fault(int(np.isnan(values).argmax()), j) + ROUNDS_IDS)
         return values
 
     def _typed_text(self, j: int) -> np.ndarray:
@@ -103,15 +100,13 @@ class DataTable:
         for mark in "" if self.source.decimal else ".,":  # numbers, if only the mark were known
             if not np.isnan(to_floats(respelled(joined(text[is_filled]), mark, True))).any():
                 i = np.argmax(np.isnan(self.floats(j)) & is_filled[codes])
-                with naming(self.source):
-                    raise InputError(self.fault(int(i), j))
+                raise InputError(self.fault(int(i), j))
         return tidied(np.where(is_filled, text, np.nan))[codes]
 
     def _refuse_sums(self, values: np.ndarray) -> None:
-        if self.source.skip_footer is None and values.dtype.kind in "iuf":
-            with naming(self.source):
-                if _ends_in_sums(values.astype(float)):
-                    raise total_error(self.body)
+        may_have_sums = self.source.skip_footer is None and values.dtype.kind in "iuf"
+        if may_have_sums and _ends_in_sums(values.astype(float)):
+            raise total_error(self.body)
 
     def reading(self) -> str:
         """Say in one line how the file was understood."""
@@ -134,22 +129,21 @@ class DataTable:
 
     def position(self, name: object) -> int:
         """Find the column whose name fits best. YAML may have read the name as a number."""
-        with naming(self.source):
-            if self.names is None:
-                raise InputError(
-                    "its columns have no names; put a row of names above them in a .csv or "
-                    ".xlsx file, or add `header: true` if the first row holds them"
-                )
-            if type(name) in (int, float) and str(name) not in self.names:
-                numbers = to_floats(respelled(joined(self.names), ".", False))
-                found = np.flatnonzero(numbers == name).tolist()
-            else:
-                found = self._positions.get(str(name)) or matches(str(name), self.names)
-            if not found:
-                raise InputError(unknown("column", name, self.names))
-            if len(found) > 1:
-                places = " and ".join(f"{self.body.columns[j]}{self._called(j)}" for j in found)
-                raise InputError(f"{name!r} fits columns {places}; rename one")
+        if self.names is None:
+            raise InputError(
+                "its columns have no names; put a row of names above them in a .csv or "
+                ".xlsx file, or add `header: true` if the first row holds them"
+            )
+        if type(name) in (int, float) and str(name) not in self.names:
+            numbers = to_floats(respelled(joined(self.names), ".", False))
+            found = np.flatnonzero(numbers == name).tolist()
+        else:
+            found = self._positions.get(str(name)) or matches(str(name), self.names)
+        if not found:
+            raise InputError(unknown("column", name, self.names))
+        if len(found) > 1:
+            places = " and ".join(f"{self.body.columns[j]}{self._called(j)}" for j in found)
+            raise InputError(f"{name!r} fits columns {places}; rename one")
         return found[0]
 
     @cached_property
@@ -175,7 +169,7 @@ class DataTable:
             if is_index:
                 fix = "add `row_names: true`" if j == 0 else "list the other columns"
                 raise InputError(
-                    f"{self.source.file}: column {self.body.columns[j]}{self._called(j)} seems to "
+                    f"column {self.body.columns[j]}{self._called(j)} seems to "
                     f"number the rows; {fix} to leave it out, or `row_names: false` if it is data"
                 )
 

@@ -5,35 +5,26 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import cast
 
+import numpy as np
+
 from chainsweep.errors import ChainError
 from chainsweep.experiment.grid import Grid
 from chainsweep.experiment.load import Experiment
-from chainsweep.mcmc.chain.whole import WholeSampler
 from chainsweep.mcmc.checks.agreement import compare_at_start, with_fallback
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.invariance import at_a_workable_step
 from chainsweep.mcmc.checks.ranks import FALSE_ALARMS
-from chainsweep.mcmc.checks.suite import examine_sampler, examine_target
 from chainsweep.mcmc.checks.timing import seconds_per_step
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.samplers.base import StepSize
-from chainsweep.pipeline.commands.cost import readable_time, sweep_seconds
 from chainsweep.pipeline.display.terminal import say
+from chainsweep.sweep import vetting
 from chainsweep.sweep.dask.heartbeat import if_compiling
-from chainsweep.sweep.vetting import (
-    first_run,
-    problem_of,
-    problems_to_check,
-    setups_by_sampler,
-    steps_of,
-    targets_to_check,
-)
 from chainsweep.usercode.calling.crashes import naming_crashes
 
 SECONDS = 20.0  # the time that one check may spend on calls of the user's code
 
-Check = tuple[str, Callable[[], Finding]]
-Costs = dict[str, dict[int, float]]
+Costs = dict[str, dict[int, float]]  # seconds a step, by sampler and dimension
 
 
 def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> bool:
@@ -41,7 +32,7 @@ def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> boo
     grid, verdicts = experiment.grid, Counter[str]()
     costs: Costs = defaultdict(dict)
     show(f"{experiment.name}:")
-    for subject, check in [*_target_checks(grid), *_sampler_checks(grid, costs)]:
+    for subject, check in list(_checks(grid, costs)):
         try:
             with if_compiling(say, f"  compiling, to check the {subject}"):
                 finding = with_fallback(grid.setups, check)
@@ -61,29 +52,24 @@ def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> boo
         f"No check failed{skipped}. A pass rules out only faults as large as those stated above."
         f" The chance of a false alarm is {FALSE_ALARMS} a sampler. The steps of all"
         f" {len(grid.cells) * len(grid.axes['seed']):,} runs will take about"
-        f" {readable_time(sweep_seconds(grid, costs))} on one core."
+        f" {readable_time(_sweep_seconds(grid, costs))} on one core."
     )
     return True
 
 
-def _target_checks(grid: Grid) -> Iterator[Check]:
-    for number in targets_to_check(grid):
+def _checks(grid: Grid, costs: Costs) -> Iterator[tuple[str, Callable[[], Finding]]]:
+    """The checks that a sweep makes, and a timing of each sampler at its extreme dimensions."""
+    for number in vetting.targets_to_check(grid):
         if not (target := grid.setups[number].target).discrete and target.offers(Differentiable):
-            subject = f"gradient of {target.title} at {problem_of(grid, number)}"
-            yield subject, partial(_examine_target, grid, number)
-
-
-def _sampler_checks(grid: Grid, costs: Costs) -> Iterator[Check]:
-    """The checks that a sweep makes of each sampler, and a timing at its extreme dimensions."""
-    for label, numbers in setups_by_sampler(grid).items():
-        for number in problems_to_check(grid, numbers):
-            check = partial(_examine_sampler, grid, number)
-            is_whole = isinstance(grid.setups[number].sampler, WholeSampler)
-            kind = "seeding" if is_whole else "invariance"
-            yield f"{kind} of {label} at {problem_of(grid, number)}", check
+            check = vetting.gradient_check(grid, number)
+            yield check.subject, partial(check.make, grid, SECONDS)
+    for label, numbers in vetting.setups_by_sampler(grid).items():
+        for number in vetting.problems_to_check(grid, numbers):
+            check = vetting.sampler_check(grid, number)
+            yield check.subject, partial(check.make, grid, SECONDS)
         ends = [end(numbers, key=lambda n: grid.places[n]["dimension"]) for end in (min, max)]
         for number in dict.fromkeys(ends):
-            run, steps = first_run(grid, number), steps_of(grid, number)
+            run, steps = vetting.first_run(grid, number), vetting.steps_of(grid, number)
             subject = f"cost of {label} at dimension {run.setup.target.dimension}"
             time_at = partial(_time, grid, number, costs[label])
             if steps:
@@ -92,19 +78,27 @@ def _sampler_checks(grid: Grid, costs: Costs) -> Iterator[Check]:
                 yield subject, partial(at_a_workable_step, time_at, cast(float, run.step))
 
 
-def _examine_target(grid: Grid, number: int) -> Finding:
-    return examine_target(first_run(grid, number), SECONDS)
-
-
-def _examine_sampler(grid: Grid, number: int) -> Finding:
-    return examine_sampler(first_run(grid, number), steps_of(grid, number), SECONDS)
-
-
 def _time(grid: Grid, number: int, costs: dict[int, float], step: StepSize) -> Finding:
-    run = first_run(grid, number)._replace(step=step)
+    run = vetting.first_run(grid, number)._replace(step=step)  # anew, after any fallback
     with naming_crashes(f"{run.setup.sampler.title} on {run.setup.target.title}"):
         compare_at_start(run)
         seconds = seconds_per_step(run)
     costs[run.setup.target.dimension] = seconds
     how = "uncompiled" if run.setup.obstacle_to_compiling else "compiled"
     return Finding("ok", f"{readable_time(seconds)} a step, {how}")
+
+
+def _sweep_seconds(grid: Grid, costs: Costs) -> float:
+    """A sweep's CPU time. The cost of a step is interpolated as a power of the dimension."""
+    runs, total = Counter(cell.setup for cell in grid.cells), 0.0
+    for number, (setup, place) in enumerate(zip(grid.setups, grid.places, strict=True)):
+        dimensions, seconds = np.log(sorted(costs[place["sampler"]].items())).T
+        step = np.exp(np.interp(np.log(place["dimension"]), dimensions, seconds))
+        total += step * (setup.burn_in + setup.likely_draws) * runs[number]
+    return total * len(grid.axes["seed"])
+
+
+def readable_time(seconds: float) -> str:
+    units = {"days": 86400, "hours": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6}
+    name, size = next((unit for unit in units.items() if seconds >= unit[1]), ("ns", 1e-9))
+    return f"{float(f'{seconds / size:.2g}'):,g} {name}"

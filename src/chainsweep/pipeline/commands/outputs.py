@@ -12,10 +12,9 @@ from chainsweep.pipeline.export.comparison import against_export
 from chainsweep.pipeline.folders.names import experiment_name, paper_experiments, paper_folder
 from chainsweep.settings import unknown
 from chainsweep.store.files import is_writable
-from chainsweep.store.ledger import AGGREGATE
+from chainsweep.store.ledger import AGGREGATE, damaged_outputs
 from chainsweep.store.manifests import Manifest, describe_place, failed_runs, read_manifest
 from chainsweep.store.results import ANSWER, MANIFEST, REPORT, SUMMARY, Results
-from chainsweep.store.verification import damaged_outputs
 
 
 def aggregate(files: Sequence[Path], results: Results) -> int:

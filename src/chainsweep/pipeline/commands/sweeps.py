@@ -38,7 +38,7 @@ def update(files: Sequence[Source], options: Options, only_sample: bool = False)
     All the files are checked before any is started. A read-only folder is left as it is.
     """
     cluster = choose_cluster(options.cluster, options.cores or options.workers)
-    plans = _runnable_plans(files, options.results)
+    check_can_run(plans := plan_files(files, options.results), options.results)
     for plan in plans:
         for part in users_parts(*plan.experiment.grid.setups):
             if part.user and options.workers != 0:
@@ -66,12 +66,6 @@ def update(files: Sequence[Source], options: Options, only_sample: bool = False)
                 if not only_sample:
                     stages.report(plan.folder, stages.aggregate(plan.folder))
                 yield plan.folder
-
-
-def _runnable_plans(files: Sequence[Source], results: Results) -> list[Plan]:
-    plans = plan_files(files, results)
-    check_can_run(plans, results)
-    return plans
 
 
 def _to_do(plan: Plan) -> str:
@@ -109,7 +103,8 @@ def reproduce(options: Options) -> int:
 def dry_run(files: Sequence[Path], options: Options) -> int:
     """Say what `run` would do, and show the job that it would submit."""
     cluster = choose_cluster(options.cluster, options.workers)
-    for plan in _runnable_plans(files, options.results):
+    check_can_run(plans := plan_files(files, options.results), options.results)
+    for plan in plans:
         needed = 0 if plan.is_read_only else plan.census().needed_bytes
         show(f"{_to_do(plan)}; up to {exact_size(needed)} to store")
     if isinstance(cluster, Queue):

@@ -7,10 +7,10 @@ from chainsweep.pipeline.commands.outputs import list_failures
 from chainsweep.pipeline.display.terminal import exact_size, readable_size, show
 from chainsweep.pipeline.folders.planning import plan_files
 from chainsweep.store.garbage import collect_garbage
-from chainsweep.store.ledger import AGGREGATE, StageFiles
-from chainsweep.store.manifests import describe_place, has_manifest, placed_runs
+from chainsweep.store.ledger import AGGREGATE, StageFiles, damaged_outputs
+from chainsweep.store.manifests import describe_place, placed_runs
 from chainsweep.store.results import LOCK, MANIFEST, SO_FAR, Results
-from chainsweep.store.verification import damaged_outputs, damaged_runs
+from chainsweep.store.runs import damaged_runs
 from chainsweep.sweep.plan import Plan
 
 
@@ -56,7 +56,7 @@ def verify(files: Sequence[Path], results: Results) -> int:
         for run, problem in damaged.items():
             show(f"{describe_place(places[run])}: {problem}")
         outputs = list(damaged_outputs(plan.folder))
-        if has_manifest(plan.folder) and not plan.previous:
+        if (plan.folder / MANIFEST).exists() and not plan.previous:
             outputs.append(f"{plan.folder / MANIFEST} is damaged")
         for problem in outputs:
             show(problem)

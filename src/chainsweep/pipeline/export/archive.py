@@ -24,10 +24,10 @@ from chainsweep.pipeline.export.wheel import write_wheel
 from chainsweep.pipeline.folders.planning import plan_files
 from chainsweep.store.cache import cached_files
 from chainsweep.store.files import expanded, whole_file
-from chainsweep.store.ledger import AGGREGATE, REPORTING, StageFiles
+from chainsweep.store.ledger import AGGREGATE, REPORTING, output_records
 from chainsweep.store.manifests import run_ids, write_manifest
 from chainsweep.store.results import MANIFEST, RUN_SUFFIX, Results
-from chainsweep.store.verification import damaged_runs
+from chainsweep.store.runs import damaged_runs
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.problems import problem_key
 
@@ -142,13 +142,10 @@ def _entries(plan: Plan, copy: Copy, runs: bool, wheel: Path) -> Entries:
     words |= {"experiment": shlex.quote(experiment), "runs": WITH_RUNS if runs else WITHOUT_RUNS}
     yield "README.md", README.format_map(words)
 
-    folder = (
-        plan.folder if copy.plan.experiment.text == plan.experiment.text else _rebuilt(plan, copy)
-    )
+    is_reworded = copy.plan.experiment.text != plan.experiment.text
+    folder = _rebuilt(plan, copy) if is_reworded else plan.folder
     yield CONTENTS, json.dumps({"experiment": experiment})
-    for output in (
-        at for stage in (AGGREGATE, REPORTING) for at in StageFiles(folder, stage).files
-    ):
+    for output in (at for record in output_records(folder) for at in record.files):
         for file in filter(Path.is_file, [folder / output, *(folder / output).rglob("[!.]*")]):
             yield CARRIED / file.relative_to(folder), file
     if runs:

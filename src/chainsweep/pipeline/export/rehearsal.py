@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -71,8 +72,6 @@ def working_copy(plan: Plan, study: StudyFiles, scratch: Path) -> Copy:
         ) from None
     for place in optional:
         fewer = {other: file for other, file in files.items() if other != place}
-        try:
+        with suppress(InputError):
             copy, files = Copy(plan, study, fewer, scratch), fewer
-        except InputError:
-            continue
     return copy

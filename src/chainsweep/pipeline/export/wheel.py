@@ -5,9 +5,7 @@ holds the very code that made the study's numbers.
 """
 
 import base64
-import csv
 import hashlib
-import io
 import zipfile
 from collections.abc import Iterator
 from importlib import metadata
@@ -27,7 +25,8 @@ def write_wheel(folder: Path) -> Path:
     contents = {f"chainsweep/{name}": file.read_bytes() for name, file in _sources()}
     contents |= {f"{info}/{at}": (installed.read_text(at) or "").encode() for at in DESCRIPTIONS}
     contents[f"{info}/WHEEL"] = WHEEL
-    contents[f"{info}/RECORD"] = _record(contents, f"{info}/RECORD")
+    record = [f"{name},sha256={_hash(data)},{len(data)}\n" for name, data in contents.items()]
+    contents[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
     with zipfile.ZipFile(path := folder / f"{stem}-py3-none-any.whl", "w") as wheel:
         for name, content in contents.items():
             wheel.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
@@ -49,11 +48,6 @@ def _files(folder: Path) -> Iterator[tuple[str, Path]]:
             yield name.as_posix(), file
 
 
-def _record(contents: dict[str, bytes], own_name: str) -> bytes:
-    """Each file's hash and size, as the wheel format lists them."""
-    rows = csv.writer(text := io.StringIO())
-    for name, content in contents.items():
-        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
-        rows.writerow([name, f"sha256={digest}", len(content)])
-    rows.writerow([own_name, "", ""])
-    return text.getvalue().encode()
+def _hash(content: bytes) -> str:
+    """As a wheel's RECORD spells it."""
+    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")

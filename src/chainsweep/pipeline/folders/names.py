@@ -6,9 +6,8 @@ from pathlib import Path
 from chainsweep.errors import InputError
 from chainsweep.experiment.document import read_yaml
 from chainsweep.pipeline.bundle import paper_files
-from chainsweep.store.manifests import has_manifest
 from chainsweep.store.owners import read_owner, refuse_foreign
-from chainsweep.store.results import Results
+from chainsweep.store.results import MANIFEST, Results
 
 CODE_AND_DATA = ".py", ".ipynb", ".csv", ".tsv", ".xlsx", ".npy", ".npz"
 
@@ -37,6 +36,6 @@ def paper_folder(paper: str, results: Results) -> Path:
     """Where a paper's page goes. Raise if the place is taken."""
     folder = results.folder(f"papers/{paper}")
     refuse_foreign(folder)
-    if read_owner(folder) or has_manifest(folder):
+    if read_owner(folder) or (folder / MANIFEST).exists():
         raise InputError(f"{folder} holds an experiment of yours; choose another results folder")
     return folder

@@ -8,21 +8,13 @@ from chainsweep.experiment.load import Source, load_experiments
 from chainsweep.pipeline.bundle import PAPERS, is_bundled
 from chainsweep.pipeline.display.terminal import if_slow, say
 from chainsweep.pipeline.folders.names import experiment_name
+from chainsweep.store import owners
 from chainsweep.store.files import nearest_existing
-from chainsweep.store.ledger import claimed_runs
+from chainsweep.store.ledger import claimed_runs, damaged_outputs
 from chainsweep.store.manifests import is_from_another_release, run_ids
-from chainsweep.store.owners import (
-    open_ledger,
-    read_owner,
-    real_place,
-    refuse_foreign,
-    shelve_claims,
-    write_owner,
-)
 from chainsweep.store.results import REPORT, Results
 from chainsweep.store.sharing import register
-from chainsweep.store.verification import damaged_outputs
-from chainsweep.sweep.plan import Plan, check_room
+from chainsweep.sweep.plan import Plan
 
 
 def plan_files(files: Sequence[Source], results: Results) -> list[Plan]:
@@ -46,7 +38,14 @@ def check_can_run(plans: list[Plan], results: Results) -> None:
                 f"--results: {nearest_existing(plan.folder)} is read-only, or you may not write"
                 f" there, and it holds no whole report of {plan.experiment.file} as it now is"
             )
-    check_room(plans, results)
+    plans = [plan for plan in plans if not plan.is_read_only]
+    needed = sum(plan.census().needed_bytes for plan in plans)
+    if needed > (free := results.free_bytes()):
+        raise InputError(
+            f"{', '.join(str(plan.experiment.file) for plan in plans)}: the runs to do need up to"
+            f" {needed:,} bytes, but the disk of {results.root} has space for {free:,}."
+            " Free some, or lower `draws`, `budget` or `record.coordinates`, or raise `record.thin`"
+        )
 
 
 def _has_answer(plan: Plan) -> bool:
@@ -64,7 +63,7 @@ def check_folder(plan: Plan) -> None:
     if not (nearest := nearest_existing(plan.folder)).is_dir():
         raise InputError(f"--results: {nearest} is not a folder")
     with within(file):
-        refuse_foreign(plan.folder)
+        owners.refuse_foreign(plan.folder)
         if _holds_a_paper(plan):
             raise InputError(f"name: {plan.folder} holds a paper's page; choose another `name`")
         if (other := _other_owner(plan)) and not (plan.repeats_previous and _has_same_text(plan)):
@@ -76,7 +75,7 @@ def check_folder(plan: Plan) -> None:
 
 def _holds_a_paper(plan: Plan) -> bool:
     has_its_name = plan.experiment.name in (f"papers/{paper}" for paper in PAPERS)
-    holds_an_experiment = plan.previous or read_owner(plan.folder)
+    holds_an_experiment = plan.previous or owners.read_owner(plan.folder)
     return has_its_name and not holds_an_experiment and (plan.folder / REPORT).exists()
 
 
@@ -86,10 +85,10 @@ def _has_same_text(plan: Plan) -> bool:
 
 def _other_owner(plan: Plan) -> Path | None:
     """The other file that made this folder, if it still exists and still goes by this name."""
-    owner, file = read_owner(plan.folder), plan.experiment.file
-    if not (owner and owner.file) or owner.file == real_place(file):
+    owner, file = owners.read_owner(plan.folder), plan.experiment.file
+    if not (owner and owner.file) or owner.file == owners.real_place(file):
         return None
-    if is_bundled(file) and owner.file.parts[-3:] == real_place(file).parts[-3:]:
+    if is_bundled(file) and owner.file.parts[-3:] == owners.real_place(file).parts[-3:]:
         return None  # the same file, in another installation
     try:
         keeps_name = experiment_name(owner.file).casefold() == plan.experiment.name.casefold()
@@ -102,20 +101,21 @@ def claim_folder(plan: Plan) -> None:
     """Record that a plan's folder is its file's. The caller holds the folder's lock."""
     check_folder(plan)  # again: another file may have taken it before we had the lock
     folder, file = plan.folder, plan.experiment.file
-    owner = read_owner(folder)
-    open_ledger(folder)
+    owner, place = owners.read_owner(folder), owners.real_place(file)
+    owners.open_ledger(folder)
     register(plan.results)
     if _other_owner(plan):  # an exact copy, which may use the folder but does not take it
         return
     is_older = not plan.previous or is_from_another_release(plan.previous)  # it may name no file
-    if real_place(file) not in (owner.file, Path(owner.last_seen)) if owner else is_older:
+    if place not in (owner.file, Path(owner.last_seen)) if owner else is_older:
         # This may be the same file, moved and edited, or another study of the same name. In case
         # it is another, protect the earlier runs from `gc`.
         earlier = claimed_runs(folder) | (run_ids(plan.previous) if plan.previous else set())
         if dropped := earlier - run_ids(plan.manifest):
+            backup = owners.shelve_claims(folder, earlier)
             say(
                 f"{plan.experiment.name}: its folder was last run from"
                 f" {owner.last_seen if owner else 'an unknown file'}, with {len(dropped)} other"
-                f" runs. `gc` keeps them until you delete {shelve_claims(folder, earlier)}"
+                f" runs. `gc` keeps them until you delete {backup}"
             )
-    write_owner(folder, file)
+    owners.write_owner(folder, file)
