@@ -23,7 +23,7 @@ from chainsweep.sweep.dask.heartbeat import beat
 from chainsweep.sweep.problems import coupling_lag, solve, truth_in_loop
 from chainsweep.sweep.provenance import cpu_model, versions
 from chainsweep.sweep.storing import reuse_run, store_run
-from chainsweep.usercode.calling.progress import reporting_progress
+from chainsweep.usercode.calling.hangs import reporting_progress
 from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
 
 CHECKPOINT_SECONDS = 2.0

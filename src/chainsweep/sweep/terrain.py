@@ -47,7 +47,8 @@ def survey(target: UserTarget, found: Moments, states: Floats) -> dict[str, Any]
     rng, lp = np.random.default_rng(0), _values(target, states)
     seeds = _on_plateau(target, states, lp, rng).reshape(-1, WITNESSES).any(axis=1)
     lowest = lp.reshape(-1, WITNESSES).argmin(axis=1) + np.arange(0, len(lp), WITNESSES)
-    penalties = target.model.explain_penalties(states[lowest], lp[lowest])
+    python = target.model.python
+    penalties = python.explain_penalties(states[lowest], lp[lowest]) if python else [""]
     if (seeds := seeds | np.array(penalties, bool)).any():
         return {
             "plateau_seeds": seeds.sum(),
@@ -133,7 +134,8 @@ def _walls(
 def _accident(target: UserTarget, edge: Floats, start: Floats) -> str:
     """The fault of arithmetic that makes a wall, and where. Empty if the wall is meant."""
     step, has_stairs = 1e-4 * (edge - start), partial(_has_stairs, target, edge, start)
-    fault = target.model.explain_wall(edge - step, edge + step, has_stairs)
+    python = target.model.python
+    fault = python.explain_wall(edge - step, edge + step, has_stairs) if python else ""
     return fault and named_place(target.transform(), edge + step, fault)
 
 

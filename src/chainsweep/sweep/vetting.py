@@ -25,7 +25,7 @@ from chainsweep.sweep.job import Work
 from chainsweep.sweep.plan import CHECK_FACTS
 from chainsweep.sweep.problems import problem_key, solve
 from chainsweep.sweep.workers import Display
-from chainsweep.usercode.calling.progress import reporting_progress
+from chainsweep.usercode.calling.hangs import reporting_progress
 from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
 
 MOST_PROBLEMS, MOST_PROBLEMS_A_SAMPLER = 6, 3

@@ -14,7 +14,7 @@ from chainsweep.mcmc.checks.agreement import compare_at_start, with_fallback
 from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.invariance import at_a_workable_step
 from chainsweep.mcmc.checks.ranks import FALSE_ALARMS
-from chainsweep.mcmc.checks.timing import seconds_per_step
+from chainsweep.mcmc.checks.suite import seconds_per_step
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.pipeline.display.terminal import say

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from chainsweep.usercode.calling.hangs import reporting_progress
-
-__all__ = ["reporting_progress"]
