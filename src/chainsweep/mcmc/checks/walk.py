@@ -1,7 +1,6 @@
 """Points of a target at which to examine its code, found with no gradient and at any scale."""
 
 import math
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -43,19 +42,19 @@ def walk(density: Density, start: Floats, seconds: float) -> Walk:
     axes, points = rng.permutation(len(x))[:MOST_AXES], []
     if not math.isfinite(lp := safe_log_density(density, x)):
         return Walk([], scales)
-    with suppress(TimeoutError):
-        for count in range(1, KEPT_PASSES[-1] + 1):
-            jumps, thresholds = rng.standard_normal(len(axes)), rng.exponential(size=len(axes))
-            for k, jump, threshold in zip(axes, jumps, thresholds, strict=True):
-                if cpu_seconds() > deadline:
-                    points.append(x)
-                    raise TimeoutError
-                before, x[k] = x[k], x[k] + scales[k] * jump
-                if (proposed := safe_log_density(density, x)) - lp > -threshold:
-                    lp, scales[k] = proposed, min(scales[k] * GROW, LONGEST_STEP)
-                else:
-                    x[k], scales[k] = before, scales[k] * SHRINK
-            if count in KEPT_PASSES:
-                points.append(x.copy())
+    for count in range(1, KEPT_PASSES[-1] + 1):
+        jumps, thresholds = rng.standard_normal(len(axes)), rng.exponential(size=len(axes))
+        for k, jump, threshold in zip(axes, jumps, thresholds, strict=True):
+            if is_late := cpu_seconds() > deadline:
+                break
+            before, x[k] = x[k], x[k] + scales[k] * jump
+            if (proposed := safe_log_density(density, x)) - lp > -threshold:
+                lp, scales[k] = proposed, min(scales[k] * GROW, LONGEST_STEP)
+            else:
+                x[k], scales[k] = before, scales[k] * SHRINK
+        if is_late or count in KEPT_PASSES:
+            points.append(x.copy())
+        if is_late:
+            break
     scales[np.setdiff1d(range(len(x)), axes)] = np.median(scales[axes])
     return Walk(points, scales)

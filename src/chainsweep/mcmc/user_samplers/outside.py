@@ -18,7 +18,6 @@ from chainsweep.mcmc.user_samplers.calls import CountedTarget, split_cost
 from chainsweep.mcmc.user_samplers.part import SamplerPart
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError
-from chainsweep.usercode.compiling.fallback import PYTHON
 from chainsweep.usercode.inspection.introspection import reached
 
 PILOT_DRAWS, MARGIN = 100, 1.2  # for finding how many draws a budget pays for
@@ -26,10 +25,6 @@ PILOT_DRAWS, MARGIN = 100, 1.2  # for finding how many draws a budget pays for
 
 class OutsideSampler(SamplerPart, WholeSampler):
     """A library may take seconds to compile at each call, so no trial call is made."""
-
-    @property
-    def compiled_by(self) -> str:
-        return PYTHON
 
     def obstacle_to_compiling(self) -> str:
         return f"sample of {self.title} runs in Python"

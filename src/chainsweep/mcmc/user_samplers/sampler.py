@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +25,6 @@ from chainsweep.mcmc.user_samplers.steps import (
     ProposeStep,
     TransitionStep,
     first_state,
-    start_afresh,
 )
 from chainsweep.mcmc.user_samplers.trial import TrialStep
 from chainsweep.mcmc.user_samplers.whitening import Rewhitening, whitened_kernel, whitened_state
@@ -60,7 +59,6 @@ class UserSampler(SamplerPart, Preconditionable):
     version = 2
 
     move: str = Field(exclude=True)  # `propose` or `transition`
-    target_acceptance: float | None = Field(exclude=True)
     preconditioned: Literal[False, "auto", "diagonal"] = False
     # `on` fills in these two.
     trial: Any = Field(None, exclude=True)  # a TrialStep in the target's dimension
@@ -72,7 +70,7 @@ class UserSampler(SamplerPart, Preconditionable):
         return {"arguments": self.user.settings, **learnt}
 
     def best_acceptance(self, dimension: int) -> float | None:
-        return self.target_acceptance
+        return self.user.members.get("best_acceptance")
 
     @property
     def statistics(self) -> tuple[Statistic, ...]:  # type: ignore[override]
@@ -135,8 +133,7 @@ class UserSampler(SamplerPart, Preconditionable):
         adaptation = super().adaptation(target, step, burn_in)
         if not self.preconditioned:
             return adaptation
-        restart = partial(start_afresh, self.user)
-        return adaptation.plus(Rewhitening(adaptation, target.density(), restart))
+        return adaptation.plus(Rewhitening(adaptation, target.density(), self.user))
 
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         state = first_state(self.user, self.keeps_grad, density, x, h, key)
@@ -210,6 +207,4 @@ def user_sampler(
         raise InputError(
             f"{user.title}: best_acceptance must lie between 0 and 1, got {acceptance!r:.40}"
         )
-    return UserSampler(
-        **shared, move=moves[0], target_acceptance=acceptance, preconditioned=preconditioned
-    )
+    return UserSampler(**shared, move=moves[0], preconditioned=preconditioned)

@@ -218,16 +218,10 @@ def first_state(
     start.lp[0] = density.log_density(start.x)
     if keeps_grad and start.lp[0] > -math.inf:
         density.gradient(start.x, start.grad)
-    return state._replace(memory=memory._replace(own=_call_init(user, density, state, h)))
+    return state._replace(memory=memory._replace(own=call_init(user, density, state, h)))
 
 
-def start_afresh(user: UserCode, density: Density, state: State, h: float) -> None:
-    """Overwrite the user's arrays with what `init` gives at the current point."""
-    for old, new in zip(state.memory.own, _call_init(user, density, state, h), strict=True):
-        old[...] = new
-
-
-def _call_init(user: UserCode, density: Density, state: State, h: float) -> tuple[np.ndarray, ...]:
+def call_init(user: UserCode, density: Density, state: State, h: float) -> tuple[np.ndarray, ...]:
     if "init" not in user.functions():
         return ()
     x = state.current.x

@@ -4,7 +4,6 @@ It is run on w, where x = centre + A w, so that the target it sees is close to a
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 from chainsweep.compiler.jit import inline, kernel
@@ -24,8 +23,9 @@ from chainsweep.mcmc.state import (
     new_state,
     note_nan_at,
 )
-from chainsweep.mcmc.user_samplers.steps import UserMemory
+from chainsweep.mcmc.user_samplers.steps import UserMemory, call_init
 from chainsweep.settings import Floats
+from chainsweep.usercode.loading.code import UserCode
 
 
 class WhitenedMemory(NamedTuple):
@@ -106,20 +106,12 @@ def whitened_state(own: State, metric: Metric) -> State:
 
 
 class Rewhitening(Tuner):
-    """After each fit of the metric, move the centre and start the sampler afresh.
+    """After each fit of the metric, move the centre and start the sampler afresh."""
 
-    `start_afresh` is given the density and the state as the sampler sees them, and the step size.
-    """
-
-    def __init__(
-        self,
-        adaptation: Adaptation,
-        density: Density,
-        start_afresh: Callable[[Density, State, float], None],
-    ) -> None:
+    def __init__(self, adaptation: Adaptation, density: Density, user: UserCode) -> None:
         super().__init__()
         [self.window], self.search = adaptation.windows, adaptation.search
-        self.density, self.start_afresh = density, start_afresh
+        self.density, self.user = density, user
 
     def fit(self, boundary: Boundary, state: State) -> None:
         x, grad, memory = state.current.x, state.current.grad, state.memory
@@ -130,6 +122,8 @@ class Rewhitening(Tuner):
         seen = _seen_by_sampler(state, new_state(memory.w, Diagonal(), len(grad) > 0))
         scratch = zeros(len(x)), zeros(len(x)), zeros(len(grad))
         view = cast(Density, WhitenedDensity(self.density, state.metric, memory.centre, *scratch))
-        self.start_afresh(view, seen, self.search.step_size())
+        fresh = call_init(self.user, view, seen, self.search.step_size())
+        for old, new in zip(seen.memory.own, fresh, strict=True):
+            old[...] = new
         for kind in DENSITY_CALLS, GRADIENT_CALLS:
             state.counts[kind] += seen.counts[kind]

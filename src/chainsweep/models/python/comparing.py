@@ -4,6 +4,7 @@ import math
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.errors import ChainError
-from chainsweep.models.parameters.constraints import constrain, rounding_of_values
+from chainsweep.models.parameters.constraints import rounding_of_values
 from chainsweep.models.python.functions import DENSITY, entries
 from chainsweep.models.python.trials import Trials, is_finite
 from chainsweep.models.support import spaced
@@ -59,9 +60,9 @@ class Mismatch(NamedTuple):
         return bool(python == -math.inf or (may_wait and compiled > python - 1))
 
 
+@dataclass
 class Comparer:
-    def __init__(self, trials: Trials) -> None:
-        self.trials = trials
+    trials: Trials
 
     @cached_property
     def _highest(self) -> float:
@@ -171,16 +172,6 @@ class Comparer:
             if isinstance(error, NumericalError) or _is_a_librarys_refusal(error):
                 return math.nan
             raise
-
-    def values(self, mismatch: Mismatch) -> str:
-        """Both sides of a mismatch, as the user's function gives them: without the Jacobian."""
-        name, _, x, found, compiled = mismatch
-        if name != DENSITY:
-            return found.values()
-        jacobian = constrain(self.trials.parameters, x)[1] if self.trials.parameters else 0.0
-        sides = self.trials.answer(name, x), compiled
-        python, compiled = (side if side is None else side - jacobian for side in sides)
-        return found._replace(python=python, compiled=compiled).values()
 
 
 def _is_a_librarys_refusal(error: ChainError) -> bool:

@@ -19,6 +19,7 @@ from chainsweep.compiler.recording import Recording
 from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.errors import ChainError
 from chainsweep.models.density import JOINED, SEPARATE, UserDensity, user_density
+from chainsweep.models.parameters.constraints import constrain
 from chainsweep.models.python.comparing import Comparer, Mismatch
 from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT
 from chainsweep.models.python.trials import is_finite
@@ -61,7 +62,7 @@ class Routes:
                 mismatch = self.comparer.at_trial_points({name: Routed(function, route)})
                 return mismatch and self._fallback(mismatch)
 
-            with naming_crashes(self.model.user.title):
+            with naming_crashes(self.model.title):
                 self._functions[name] = compile_with_fallback(
                     name, routes, self._in_python(name), compare, self._ruled_out_for(name)
                 )
@@ -183,17 +184,22 @@ class Routes:
                 return dropped[0]._replace(owner=self.model.source_hash)
         if not (functions := self._compiled(self.model.recordings)):
             return None
-        with naming_crashes(self.model.user.title):
+        with naming_crashes(self.model.title):
             mismatch = self.comparer.at(functions, points, states)
             return mismatch and self._fallback(mismatch)
 
     def _fallback(self, mismatch: Mismatch) -> Fallback:
         """Its reason has the point, both values and the line."""
-        name, route, x, found, _ = mismatch
-        reason = f"at {self.model.describe(x)}, {self.comparer.values(mismatch)}"
-        reason = quoted(reason + self._cause(mismatch), self.model.user.sources)
+        name, route, x, found, answer = mismatch
         # If the tracer has only lost a wall, the two agree inside it, so its gradient is right.
         is_wall = name == DENSITY and route == TRACER and not is_finite(found.python)
+        if name == DENSITY:  # show it as the user's function gives it: without the Jacobian
+            jacobian = constrain(self.model.parameters, x)[1] if self.model.parameters else 0.0
+            sides = self.model.answer(name, x), answer
+            python, answer = (side if side is None else side - jacobian for side in sides)
+            found = found._replace(python=python, compiled=answer)
+        reason = f"at {self.model.describe(x)}, {found.values()}{self._cause(mismatch)}"
+        reason = quoted(reason, self.model.user.sources)
         return Fallback(name, route, reason, is_wall, self.model.source_hash)
 
     def _cause(self, mismatch: Mismatch) -> str:

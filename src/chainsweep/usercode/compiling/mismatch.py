@@ -83,11 +83,6 @@ def _with_notes(module: ast.Module, file: str) -> ast.Module:
     return module
 
 
-def _by_numba(plain: UserFunction, example: Example) -> Notes:
-    # Code that calls back into Python crashes if it is loaded from Numba's cache.
-    return _noted(partial(compiled(plain, None, example).entry, *example()))
-
-
 def _by_tracer(plain: UserFunction, x: Floats, python: Notes) -> Notes:
     """Trace a function that gives, for each of Python's notes, whether it is made and its value."""
 
@@ -117,8 +112,10 @@ def first_difference(plain: UserFunction, example: Example, is_traced: bool) -> 
         undo.callback(swap.restore)
         swap.apply(reached([plain.function]))
         python = _noted(partial(outcome_or_none, plain.into, example))
-        x = example()[1][0]
-        fast = _by_tracer(plain, x, python) if is_traced else _by_numba(plain, example)
+        if is_traced:
+            fast = _by_tracer(plain, example()[1][0], python)
+        else:  # uncached, since code that calls back into Python crashes if Numba loads it
+            fast = _noted(partial(compiled(plain, None, example).entry, *example()))
         for key, known in python.items() if fast else ():
             if key not in fast:
                 return f"; they part where only Python goes on ({key[0]})"

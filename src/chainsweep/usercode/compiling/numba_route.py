@@ -114,12 +114,8 @@ def _call_class(original: Any, fingerprint: str, is_cached: bool) -> Any:
     if name not in globals():
         inner = _rebound(_bridge, fingerprint, function=_Copier(fingerprint)(original))
         into = _rebound(Call.into, fingerprint, bridge=numba.njit(**OPTIONS)(inner))
-        members = {
-            "__module__": __name__,
-            "fingerprint": fingerprint if is_cached else None,
-            "into": into,
-        }
-        globals()[name] = type(name, (Call,), members)
+        members = {"into": into, "fingerprint": fingerprint if is_cached else None}
+        globals()[name] = type(name, (Call,), {"__module__": __name__, **members})
     return globals()[name]
 
 

@@ -17,7 +17,12 @@ from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from chainsweep.usercode.inspection.bytecode import ATTRIBUTE, Step, Variable, instructions
+from chainsweep.usercode.inspection.bytecode import (
+    ATTRIBUTE,
+    EnvironmentVariable,
+    Step,
+    instructions,
+)
 from chainsweep.usercode.inspection.introspection import (
     OPAQUE,
     Visit,
@@ -73,7 +78,7 @@ class Reads(NamedTuple):
         if writes and all(writes):  # as for a log
             readers.discard("open")
 
-        variables = {value.name for value in values if isinstance(value, Variable)}
+        variables = {value.name for value in values if isinstance(value, EnvironmentVariable)}
         # A library's object may hold only the path of its data, as a lazy xarray.Dataset does.
         inside = _held_texts(walk(filter(_may_be_lazy, values)))
         paths = {text for text in inside if "/" in text or FILE_NAME.fullmatch(text)}

@@ -23,8 +23,8 @@ LITERAL_LOOKUP = re.compile(
 )
 
 
-class Variable(NamedTuple):
-    """An environment variable that a function reads by a literal name."""
+class EnvironmentVariable(NamedTuple):
+    """One that a function reads by a literal name."""
 
     name: str
 
@@ -50,9 +50,8 @@ def _steps(step: dis.Instruction) -> list[Step]:
 @functools.lru_cache(maxsize=1024)
 def instructions(code: CodeType) -> list[Step]:
     """Those of a function and of the functions defined inside it."""
-    own = [step for written in dis.get_instructions(code) for step in _steps(written)]
-    inner = (instructions(item) for item in code.co_consts if isinstance(item, CodeType))
-    return own + [step for steps in inner for step in steps]
+    written = (each for inner in code_within(code) for each in dis.get_instructions(inner))
+    return [step for each in written for step in _steps(each)]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -135,10 +134,10 @@ def _has_names(value: Any) -> bool:
     return isinstance(value, ModuleType) or type(value) in (list, dict, set)
 
 
-def _variable(following: list[Step]) -> Variable | None:
+def _variable(following: list[Step]) -> EnvironmentVariable | None:
     if LITERAL_LOOKUP.match(" ".join(step.opname for step in following)):
         name = next(step.argval for step in following if step.opname == "LOAD_CONST")
-        return Variable(str(name))
+        return EnvironmentVariable(str(name))
     return None
 
 

@@ -7,6 +7,7 @@ import ast
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 
 from chainsweep.usercode.inspection.bytecode import code_hash, code_within
 from chainsweep.usercode.inspection.introspection import users_functions
-from chainsweep.usercode.inspection.syntax import source_of
+from chainsweep.usercode.inspection.syntax import UNREADABLE, source_of
 
 PLACEHOLDER = "<hooks>"  # a constant, so that no name is added to the user's module
 COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
@@ -95,11 +96,9 @@ def _by_place(module: CodeType) -> dict[Place, list[CodeType]]:
 @lru_cache(maxsize=64)
 def _compiled(source: bytes, file: str, transform: Transform) -> dict[CodeType, CodeType]:
     """Each rewritten code object of a file, with its original."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # running it gives them
-            tree = ast.fix_missing_locations(transform(ast.parse(source), Path(file).name))
-            versions = (compile(each, file, "exec", dont_inherit=True) for each in (tree, source))
-            hooked, plain = map(_by_place, versions)
+    with suppress(*UNREADABLE), warnings.catch_warnings(action="ignore"):  # running it gives them
+        tree = ast.fix_missing_locations(transform(ast.parse(source), Path(file).name))
+        versions = (compile(each, file, "exec", dont_inherit=True) for each in (tree, source))
+        hooked, plain = map(_by_place, versions)
         return {new: old for at in hooked for new, old in zip(hooked[at], plain[at], strict=True)}
-    except (SyntaxError, ValueError, RecursionError):  # a very long sum is a deep tree
-        return {}
+    return {}

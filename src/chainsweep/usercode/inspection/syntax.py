@@ -12,16 +12,13 @@ from pathlib import Path
 from typing import Any
 
 LONGEST_QUOTATION = 60
+UNREADABLE = SyntaxError, ValueError, RecursionError  # a very long sum is a deep tree
 PLACE = re.compile(r" \(([^()\n]+), line (\d+)\)")
 
 
 def parsed(source: bytes) -> ast.Module | None:
-    """None if it is not Python."""
-    # Running it gives any warnings.
-    with (
-        suppress(SyntaxError, ValueError, RecursionError),
-        warnings.catch_warnings(action="ignore"),
-    ):
+    """None if it is not Python. Any warnings are left for when it is run."""
+    with suppress(*UNREADABLE), warnings.catch_warnings(action="ignore"):
         return ast.parse(source)
     return None
 
