@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
+from chainsweep import theory
 from chainsweep.diagnostics.concentration import concentration_level, log_concentration_bound
 from chainsweep.errors import InputError
 
@@ -36,10 +37,10 @@ def test_the_level_inverts_the_bound(d, probability):
 @pytest.mark.parametrize(("q", "d"), [(2, 1), (2, 2.5), (-1, 7), (math.nan, 7), (math.inf, 7)])
 def test_bad_arguments_are_refused(q, d):
     with pytest.raises(InputError):
-        log_concentration_bound(q, d)
+        theory.log_concentration_bound(q, d)
 
 
 @pytest.mark.parametrize("probability", [0, 1, math.nan])
 def test_a_level_needs_a_probability(probability):
     with pytest.raises(InputError, match="probability"):
-        concentration_level(7, probability)
+        theory.concentration_level(7, probability)

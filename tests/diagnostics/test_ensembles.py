@@ -10,7 +10,7 @@ from chainsweep.diagnostics.ensembles import (
     ensemble_statistics,
     has_stray_walker,
 )
-from chainsweep.diagnostics.estimates import COLUMN_STATISTICS, column_statistics
+from chainsweep.diagnostics.estimates import COLUMN_STATISTICS, table_statistics
 
 WALKERS, DRAWS, RHO = 16, 20_000, 0.6
 ALONE = DRAWS * (1 - RHO) / (1 + RHO)
@@ -41,7 +41,7 @@ def test_correlated_walkers_count_for_less(shared):
 
 
 def test_copies_of_one_walker_are_worth_one():
-    found, alone = statistics(walkers(1)), column_statistics(walkers(1)[0])
+    found, alone = statistics(walkers(1)), table_statistics(walkers(1))[0]
     assert list(found.values()) == pytest.approx(alone, rel=0.02)
 
 

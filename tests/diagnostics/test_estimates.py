@@ -14,7 +14,6 @@ from chainsweep.diagnostics import (
     COLUMN_STATISTICS,
     MIN_DRAWS,
     autocorrelation,
-    column_statistics,
     ess_bulk,
     ess_mean,
     ess_tail,
@@ -90,9 +89,9 @@ def test_any_length_equals_arviz(seed, length, correlation):
 
 
 @pytest.mark.parametrize("length", [1000, 1001])
-def test_column_statistics_are_the_single_estimates(length):
+def test_a_rows_statistics_are_the_single_estimates(length):
     x = metropolis_like(np.random.default_rng(1), (1, length))[0]
-    row = dict(zip(COLUMN_STATISTICS, column_statistics(x), strict=True))
+    row = dict(zip(COLUMN_STATISTICS, table_statistics(x)[0], strict=True))
     assert [row["mcse"], row["ess_bulk"], row["ess_tail"]] == [
         mcse_mean(x),
         ess_bulk(x),
@@ -114,8 +113,8 @@ def test_any_array_like_gives_the_same():
 @pytest.mark.parametrize("unit", [1e-250, 1e-20, 1e250])
 def test_the_unit_does_not_matter(unit):
     x = ar1(np.random.default_rng(3), 500, 0.5)
-    expected = column_statistics(x) * ([unit] * 6 + [1, 1])
-    np.testing.assert_allclose(column_statistics(x * unit), expected, rtol=1e-10)
+    expected = table_statistics(x)[0] * ([unit] * 6 + [1, 1])
+    np.testing.assert_allclose(table_statistics(x * unit)[0], expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("levels", [[0.1], [0.0, 0.0], [0.1, 0.7, -3.0]])
@@ -123,7 +122,7 @@ def test_chains_that_never_move(levels):
     x = np.outer(levels, np.ones(101))
     assert [f(x) for f in ESTIMATES] == [0, 0, 0, np.inf, np.inf]
     level = levels[0]
-    assert column_statistics(x[0]).tolist() == [level, 0, level, level, level, np.inf, 0, 0]
+    assert table_statistics(x[0])[0].tolist() == [level, 0, level, level, level, np.inf, 0, 0]
     assert autocorrelation(x[0], 2).tolist() == [1, 1, 1]
 
 
@@ -151,7 +150,7 @@ def test_draws_that_are_not_finite(bad, place):
     assert np.isfinite(table[0]).all() and np.isnan(table[1]).all()
 
 
-@pytest.mark.parametrize("function", [*ESTIMATES, column_statistics, table_statistics])
+@pytest.mark.parametrize("function", [*ESTIMATES, table_statistics])
 @pytest.mark.parametrize(
     ("draws", "cause"),
     [

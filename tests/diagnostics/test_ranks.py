@@ -24,7 +24,7 @@ def assert_scores(stretches, values):
 def test_scores_of_any_floats(rows):
     stretches, centre = sorted_run_lengths(rows), np.median(rows)
     assert_scores(stretches, rows)
-    assert_scores(folded(stretches, centre), abs(rows - centre))
+    assert_scores(folded(*stretches, centre), abs(rows - centre))
 
 
 @pytest.mark.parametrize("spread", [1e-15, 1e-12, 1e-9, 1e-7])

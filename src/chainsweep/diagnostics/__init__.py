@@ -10,7 +10,6 @@ __all__ = [  # noqa: F405
     "COLUMN_STATISTICS",
     "MIN_DRAWS",
     "autocorrelation",
-    "column_statistics",
     "ess_bulk",
     "ess_mean",
     "ess_tail",

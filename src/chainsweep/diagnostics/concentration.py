@@ -1,21 +1,18 @@
-"""How rarely a log-concave law strays past q times its radial mode."""
+"""How rarely a log-concave law strays past q times its radial mode, in dimension 2 or more.
+
+These trust their arguments. The functions of `theory` check them, and take arrays.
+"""
 
 import math
 from functools import cache
 
 import numpy as np
 
-from chainsweep.errors import InputError
-
 FEWEST_RADIAL_DRAWS = 100  # with fewer effective ones, the radial check is undetermined
 
 
 def log_concentration_bound(q: float, dimension: int) -> float:
     """Return log P(q, d), where P = d e^k Gamma(d, kq) / k^d and k = d - 1. P may exceed 1."""
-    if not (dimension >= 2 and float(dimension).is_integer()):
-        raise InputError(f"the radial bound needs a whole dimension of 2 or more, got {dimension}")
-    if not 0 <= q < math.inf:
-        raise InputError(f"q must be finite and not negative, got {q}")
     k = int(dimension) - 1
     # Below this q the incomplete gamma function is within e^-50 of the complete one.
     q = max(q, 1 - 10 / math.sqrt(k), math.exp(-1 - 50 / k))
@@ -28,8 +25,6 @@ def log_concentration_bound(q: float, dimension: int) -> float:
 @cache
 def concentration_level(dimension: int, probability: float = 0.001) -> float:
     """Return the q that solves P(q, dimension) = probability."""
-    if not 0 < probability < 1:
-        raise InputError(f"probability must lie between 0 and 1, got {probability}")
     goal = math.log(probability)
     low, high = 1.0, 2.0
     while log_concentration_bound(high, dimension) > goal:

@@ -99,11 +99,8 @@ def _statistics(walkers: Floats) -> tuple[float, ...]:
     unit = float(abs(walkers).max()) or 1.0  # so that nothing overflows when it is squared
     mean, sd = unit * (walkers / unit).mean(), unit * (walkers / unit).std(ddof=1)
     low, median, high = np.quantile(walkers, LEVELS)
-    encoded = sorted_run_lengths(walkers)
-    scores = ranks.in_draw_order(
-        ranks.normal_scores(encoded, walkers.size), encoded.starts, walkers.size
-    )
-    size, bulk = ensemble_ess(walkers), ensemble_ess(scores.reshape(walkers.shape))
+    scores = ranks.scores_of(walkers, sorted_run_lengths(walkers))
+    size, bulk = ensemble_ess(walkers), ensemble_ess(scores)
     upper = walkers.size if (walkers <= high).all() else ensemble_ess(walkers <= high)
     mcse = sd / math.sqrt(size) if size else math.inf
     return mean, sd, low, median, high, mcse, bulk, min(ensemble_ess(walkers <= low), upper)

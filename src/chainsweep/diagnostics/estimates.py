@@ -14,8 +14,7 @@ from numpy.typing import ArrayLike
 
 from chainsweep.compiler.jit import jit, jit_noalloc
 from chainsweep.diagnostics import ranks
-from chainsweep.diagnostics.autocovariance import lags_by_fft, moments
-from chainsweep.diagnostics.geyer import effective_size
+from chainsweep.diagnostics.autocovariance import effective_size, lags_by_fft, moments
 from chainsweep.diagnostics.run_lengths import (
     FEWEST_STAYS,
     RunLengths,
@@ -46,13 +45,7 @@ def ess_bulk(draws: ArrayLike) -> float:
 
 
 def ess_tail(draws: ArrayLike) -> float:
-    """The smaller effective sample size of the 5% and 95% quantiles.
-
-    Parameters
-    ----------
-    draws
-        An array of (chain, draw), or one chain, of at least 10 draws.
-    """
+    """The smaller ESS of the 5% and 95% quantiles. `draws` is as for `ess_bulk`."""
 
     def smaller(chains: Floats) -> float:
         low, _, high = quantiles_of(sorted_run_lengths(chains), chains.size)
@@ -62,34 +55,19 @@ def ess_tail(draws: ArrayLike) -> float:
 
 
 def ess_mean(draws: ArrayLike) -> float:
-    """The effective sample size of the mean.
-
-    Parameters
-    ----------
-    draws
-        An array of (chain, draw), or one chain, of at least 10 draws.
-    """
+    """The effective sample size of the mean. `draws` is as for `ess_bulk`."""
     return _size(draws, ess_of_mean)
 
 
 def mcse_mean(draws: ArrayLike) -> float:
-    """The Monte Carlo standard error of the mean.
-
-    Parameters
-    ----------
-    draws
-        An array of (chain, draw), or one chain, of at least 10 draws.
-    """
+    """The Monte Carlo standard error of the mean. `draws` is as for `ess_bulk`."""
     return _judged(_users_chains(draws), lambda chains: mean_sd_mcse(chains)[2], math.inf)
 
 
 def rhat(draws: ArrayLike) -> float:
     """Rank-normalised split R-hat: the larger of that of the draws and of their spread.
 
-    Parameters
-    ----------
-    draws
-        An array of (chain, draw), or one chain, of at least 10 draws.
+    `draws` is as for `ess_bulk`.
     """
     return _judged(_users_chains(draws), _rank_rhat, math.inf)
 
@@ -148,7 +126,7 @@ def rhat_of_sorted(bulk: RunLengths, scores: Floats, halves: Floats) -> float:
         return math.inf
     # The median is rounded as R rounds it, since that decides whether the middle draws tie.
     middle = ranks.at_ranks(bulk.values, bulk.lengths, halves.size / 2 - np.array([1.0, 0.0]))
-    spread, of_bulk = folded(bulk, (middle / 2).sum()), _rhat_of_scores(bulk, scores, halves)
+    spread, of_bulk = folded(*bulk, (middle / 2).sum()), _rhat_of_scores(bulk, scores, halves)
     if spread.values[0] == spread.values[-1]:  # two values, equally common: nothing to compare
         return of_bulk
     return max(of_bulk, _rhat_of_scores(spread, ranks.normal_scores(spread, halves.size), halves))
@@ -171,7 +149,9 @@ def autocorrelation(chain: ArrayLike, lags: int) -> Floats:
     lags
         The last lag wanted.
     """
-    row, unit = rescaled(_one_chain(chain))
+    row, unit = rescaled(_chains(chain))
+    if len(row) > 1:
+        raise InputError(f"expected one chain, got an array of shape {row.shape}")
     if not 0 <= lags < row.size:
         raise InputError(f"lags must be from 0 to {row.size - 1}, got {lags}")
     if not math.isfinite(unit):
@@ -181,13 +161,8 @@ def autocorrelation(chain: ArrayLike, lags: int) -> Floats:
     return sums / sums[0] if sums[0] else np.ones(lags + 1)
 
 
-def column_statistics(column: ArrayLike) -> Floats:
-    """The COLUMN_STATISTICS of one chain's draws of a quantity, with no test of being stuck."""
-    return np.array(_statistics(_one_chain(column)))
-
-
 def table_statistics(columns: ArrayLike) -> Floats:
-    """The COLUMN_STATISTICS of a chain's draws, from (quantity, draw) to (quantity, statistic)."""
+    """From (quantity, draw) to each quantity's COLUMN_STATISTICS, with no test of being stuck."""
     table = [_statistics(row[None]) for row in _chains(columns)]
     return np.array(table).reshape(-1, len(COLUMN_STATISTICS))
 
@@ -217,13 +192,6 @@ def _chains(draws: ArrayLike) -> Floats:
     if chains.size > MAX_DRAWS:
         raise InputError(f"at most {MAX_DRAWS} draws can be judged at once, got {chains.size}")
     return np.require(chains, requirements=["C", "A", "W"])  # any other kind would be compiled anew
-
-
-def _one_chain(draws: ArrayLike) -> Floats:
-    chains = _chains(draws)
-    if len(chains) > 1:
-        raise InputError(f"expected one chain, got an array of shape {chains.shape}")
-    return chains
 
 
 def halves_of(chains: np.ndarray) -> np.ndarray:
@@ -271,10 +239,7 @@ def quantiles_of(encoded: RunLengths, draws: int) -> list[float]:
 
 def _scores_and_quantiles(halves: Floats) -> tuple[Floats, list[float]]:
     encoded = sorted_run_lengths(halves)
-    scores = ranks.in_draw_order(
-        ranks.normal_scores(encoded, halves.size), encoded.starts, halves.size
-    )
-    return scores.reshape(halves.shape), quantiles_of(encoded, halves.size)
+    return ranks.scores_of(halves, encoded), quantiles_of(encoded, halves.size)
 
 
 def _tail_size(chains: Floats, low: float, high: float) -> float:

@@ -1,6 +1,7 @@
 """What coupled pairs show: Biswas, Jacob and Vanetti's L-lag bounds, and rates of contraction."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Any
 
@@ -39,12 +40,8 @@ def mixing_time(meeting_times: Floats, lag: int, level: float = MIXED) -> float:
     """The first time at which the total variation bound is at most `level`."""
     if np.isinf(meeting_times).any():
         return math.inf
-    low, high = -1, int(meeting_times.max())
-    while high - low > 1:
-        middle = (low + high) // 2
-        mixed = lags_left(meeting_times, lag, middle).mean() <= level
-        low, high = (low, middle) if mixed else (middle, high)
-    return high
+    times = range(int(meeting_times.max()))
+    return bisect_left(times, True, key=lambda t: lags_left(meeting_times, lag, t).mean() <= level)
 
 
 def lag_bounds(meeting_times: Floats, distances: Iterable[Floats], lag: int) -> dict[str, Any]:

@@ -31,6 +31,12 @@ def normal_scores(encoded: RunLengths, draws: int) -> Floats:
     return _look_up(encoded.values, encoded.lengths, _lower_scores(draws))
 
 
+def scores_of(rows: Floats, encoded: RunLengths) -> Floats:
+    """Each draw's normal score, in its place. `encoded` is of these rows."""
+    scores = in_draw_order(normal_scores(encoded, rows.size), encoded.starts, rows.size)
+    return scores.reshape(rows.shape)
+
+
 @jit
 def _look_up(values: Floats, lengths: Counts, table: Floats) -> Floats:
     count, middle = len(values), len(table) - 1

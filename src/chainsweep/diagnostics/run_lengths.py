@@ -6,17 +6,25 @@ A Metropolis chain repeats most of its draws, so it is faster to sort its stretc
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from chainsweep.compiler.jit import jit
-from chainsweep.diagnostics.sorting import Keys, sort_keys
 from chainsweep.settings import Floats
 
 Counts = NDArray[np.uint32]
+Keys = NDArray[np.int64]  # integers that hold their position in their low bits
 unsigned: Any = np.uint64  # Numba then skips its test for a negative index
 
 FEWEST_STAYS = 10  # a chain is stuck if it has effectively fewer stays at distinct states
+
+
+# On AMD's Zen 4, NumPy chooses an AVX-512 sort that is several times slower than a radix sort.
+# Elsewhere NumPy's is the faster. Keys are distinct, so both give the same order.
+PREFER_RADIX = get_host_cpu_name() == "znver4"
+DIGIT_BITS = 11
+DIGITS = 2**DIGIT_BITS
 
 
 class RunLengths(NamedTuple):
@@ -98,15 +106,9 @@ def _unpack(
     return values, lengths, starts, True
 
 
-def folded(encoded: RunLengths, centre: float) -> RunLengths:
-    """The same stretches by their distance from a centre."""
-    return RunLengths(*_merge_inwards(*encoded, centre))
-
-
 @jit
-def _merge_inwards(
-    values: Floats, lengths: Counts, starts: Counts, centre: float
-) -> tuple[Floats, Counts, Counts]:
+def folded(values: Floats, lengths: Counts, starts: Counts, centre: float) -> RunLengths:
+    """The stretches of a `RunLengths` by their distance from a centre, merged from both ends."""
     count = len(values)
     before, distances = np.empty(count), np.empty(count)
     for i in range(count):
@@ -120,4 +122,32 @@ def _merge_inwards(
         distances[unsigned(to)] = before[i]
         new_lengths[unsigned(to)], new_starts[unsigned(to)] = lengths[i], starts[i]
         low, high = low - if_low, high + ~if_low
-    return distances, new_lengths, new_starts
+    return RunLengths(distances, new_lengths, new_starts)
+
+
+def sort_keys(keys: Keys, position_bits: int) -> Keys:
+    """The `keys` in order. Their array may be overwritten."""
+    if PREFER_RADIX and len(keys) > DIGITS:
+        return radix_sort(keys, position_bits)
+    keys.sort()
+    return keys
+
+
+@jit
+def radix_sort(keys: Keys, position_bits: int) -> Keys:
+    """Each pass is stable, so the low bits, which are in order already, need none."""
+    spare = np.empty_like(keys)
+    for shift in range(position_bits, 64, DIGIT_BITS):
+        sign = (shift + DIGIT_BITS >= 64) * (DIGITS // 2)  # in the top digit, negatives come first
+        places = np.zeros(DIGITS, np.uint32)
+        for key in keys:
+            places[((key >> shift) + sign) & (DIGITS - 1)] += 1
+        total = 0
+        for digit in range(DIGITS):
+            places[digit], total = total, total + places[digit]
+        for key in keys:
+            digit = ((key >> shift) + sign) & (DIGITS - 1)
+            spare[places[digit]] = key
+            places[digit] += 1
+        keys, spare = spare, keys
+    return keys

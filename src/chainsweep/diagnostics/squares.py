@@ -35,9 +35,7 @@ def ess_of_squares(chains: Floats, size: Callable[[Floats], float] = split_ess) 
     squares = _standardised_squares(chains, mean, variance)
     (spread,) = moments(squares.reshape(1, -1))[1]
     if spread + 1 > MOST_KURTOSIS:
-        encoded = sorted_run_lengths(chains)
-        scores = ranks.normal_scores(encoded, chains.size) ** 2
-        squares = ranks.in_draw_order(scores, encoded.starts, chains.size).reshape(chains.shape)
+        squares = ranks.scores_of(chains, sorted_run_lengths(chains)) ** 2
     return size(squares) if spread > CONSTANT else math.nan
 
 

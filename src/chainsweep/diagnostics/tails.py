@@ -6,7 +6,6 @@ the moments of order under 1/k. It is fitted as in Vehtari et al. (2024): arxiv.
 
 import math
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,14 +20,11 @@ SIGNIFICANT = 4.0  # standard errors above an exponential tail's shape, which is
 FEWEST_VALUES, MOST_VALUES = 10, 200  # in a fit
 
 
-class Tail(NamedTuple):
-    shape: float  # NaN if it has too few distinct values
-    spoils_mean: bool
-    spoils_sd: bool
+def heavier_tail(encoded: RunLengths, draws: int, ess: float) -> tuple[float, bool, bool]:
+    """The heavier tail's shape, NaN if too few values differ, and if it spoils the mean and sd.
 
-
-def heavier_tail(encoded: RunLengths, draws: int, ess: float) -> Tail:
-    """The heavier of the two tails. Each is fitted to enough draws to hold 3√ESS effective ones."""
+    Each tail is fitted to enough draws to hold 3√ESS effective ones.
+    """
     ess = min(max(ess, 1.0), draws)
     share = min(3 / math.sqrt(ess), 0.2)
     noise = 1 / math.sqrt(share * ess)  # of a shape near 0
@@ -42,7 +38,7 @@ def heavier_tail(encoded: RunLengths, draws: int, ess: float) -> Tail:
             if far < near / 2:
                 far = np.fmin(far, fit(share / 9) - 2 * noise)
             believed = np.fmax(believed, np.minimum(near, far + 2 * noise))
-    return Tail(np.fmax.reduce(shapes), bool(believed > MEAN_LIMIT), bool(believed > SD_LIMIT))
+    return np.fmax.reduce(shapes), bool(believed > MEAN_LIMIT), bool(believed > SD_LIMIT)
 
 
 def _shape_of_tail(encoded: RunLengths, draws: int, side: int, share: float) -> float:

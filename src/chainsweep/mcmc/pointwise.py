@@ -1,6 +1,7 @@
 """A target's density and gradient at many points, outside any chain. No call is charged."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -31,10 +32,14 @@ def boundary(holds: Callable[[Floats], bool], start: Floats, end: Floats) -> tup
 
 
 @np.errstate(all="ignore")
-def _at_each(fill: Callable[..., None], target: Target, points: Floats, out: Floats) -> Floats:
-    arguments = target.density(), np.require(points, float, ["C", "W"]), out
+def call_compiled(function: Callable[..., None], *arguments: Any) -> None:
+    """Compile it for these arguments if need be, and name any user's function that raises."""
     with blaming(*arguments):
-        specialise(fill, *arguments)(*arguments)
+        specialise(function, *arguments)(*arguments)
+
+
+def _at_each(fill: Callable[..., None], target: Target, points: Floats, out: Floats) -> Floats:
+    call_compiled(fill, target.density(), np.require(points, float, ["C", "W"]), out)
     return out
 
 

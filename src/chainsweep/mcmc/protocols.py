@@ -4,9 +4,10 @@ A *kernel* is a NamedTuple of arrays and numbers whose methods compiled code can
 is one. Its points are in the chain's space, and `transform.py` maps those to the user's.
 """
 
-from typing import Any, ClassVar, NamedTuple, Protocol
+import math
+from enum import StrEnum
+from typing import Any, NamedTuple, Protocol
 
-from chainsweep.compiler.simd.random import Random
 from chainsweep.settings import Floats
 
 
@@ -54,113 +55,31 @@ class Minorant(NamedTuple):
     constant: float = 0.0
 
 
-class Feature(Protocol):
-    """Something that a target lists in its `features`, and that others may need of it."""
+class KnownMoments(NamedTuple):
+    """The first three are of each coordinate, or one number for all. NaN is unknown."""
 
-    needed_as: ClassVar[str]  # completes "mala needs ..."
-
-
-class Differentiable(Feature, Protocol):
-    needed_as: ClassVar[str] = "a gradient"
-
-
-class LogConcave(Feature, Protocol):
-    """Its density has `Rays`, and the radial criterion applies."""
-
-    needed_as: ClassVar[str] = "a log-concave target"
+    mean: Floats | float = math.nan
+    sd: Floats | float = math.nan
+    fourth: Floats | float = math.nan  # E(x - mean)⁴; +inf where there is none
+    lp: float = math.nan  # the mean log density
 
 
-class RadialLaw(Feature, Protocol):
-    """Its density has `Rays`, along each of which it has one peak."""
+class Feature(StrEnum):
+    """What a target may offer, and others may need of it. The text completes "mala needs ..."."""
 
-    needed_as: ClassVar[str] = "a radial law"
-
-
-class OwnCriterion(Feature, Protocol):
-    """Its density has `passes`."""
-
-    needed_as: ClassVar[str] = "a criterion(x) in the target's file"
-
-
-class KnownMode(Feature, Protocol):
-    needed_as: ClassVar[str] = "a known mode"
-
-    def mode(self) -> Floats: ...
+    GRADIENT = "a gradient"
+    EXACT_DRAWS = "exact draws"
+    MODE = "a known mode"
+    RADIAL_LAW = "a radial law"  # its density has `Rays`, along each of which it has one peak
+    LOG_CONCAVE = "a log-concave target"  # it has `Rays` too, and the radial criterion applies
+    CRITERION = "a criterion(x) in the target's file"  # its density has `passes`
+    LASSO = "a Lasso target"
+    GAUSSIAN_PART = "a Gaussian part Q"  # U = x'Qx/2 + Gamma + Psi, as in Durmus and Moulines
+    KNOWN_GAMMA = "a known typical precision of Gamma"  # it has `shift` and `c_gamma`
+    LINEAR_GAMMA = "a linear Gamma"  # so all of U beyond its Gaussian part is Psi
 
 
-class ExactDraws(Feature, Protocol):
-    needed_as: ClassVar[str] = "exact draws"
-
-    def draw(self, rng: Random, count: int) -> Floats:
-        """Independent draws, one a row."""
-
-    @property
-    def drawing_work(self) -> float:
-        """About how many random numbers one takes."""
-
-
-class ExactMoments(Feature, Protocol):
-    needed_as: ClassVar[str] = "exact moments"
-
-    def exact_moments(self) -> tuple[Floats, Floats]:
-        """Each coordinate's mean and standard deviation; NaN where unknown."""
-
-
-class ExactFourthMoments(Feature, Protocol):
-    needed_as: ClassVar[str] = "exact fourth moments"
-
-    def exact_fourth_moments(self) -> Floats:
-        """Each coordinate's E(x - mean)⁴; +inf where there is none, and NaN where unknown."""
-
-
-class ExactMeanLp(Feature, Protocol):
-    needed_as: ClassVar[str] = "an exact mean log density"
-
-    def exact_mean_lp(self) -> float: ...
-
-
-class WithGaussianPart(Feature, Protocol):
-    """U = x'Qx/2 + Gamma + Psi, in the terms of Durmus and Moulines."""
-
-    needed_as: ClassVar[str] = "a Gaussian part Q"
-
-    def gaussian_part(self) -> GaussianPart: ...
-
-    @property
-    def precision_is_diagonal(self) -> bool: ...
-
-
-class KnownGamma(Feature, Protocol):
-    needed_as: ClassVar[str] = "a known typical precision of Gamma"
-
-    def shift(self) -> float:
-        """The precision that Gamma typically adds to Q."""
-
-    @property
-    def c_gamma(self) -> float:
-        """The Lipschitz constant of Q⁻¹ grad Gamma."""
-
-
-class LinearGamma(Feature, Protocol):
-    """All of U beyond its Gaussian part is Psi, whose gradient EI-MALA never uses."""
-
-    needed_as: ClassVar[str] = "a linear Gamma"
-
-
-class Minorised(Feature, Protocol):
-    needed_as: ClassVar[str] = "a known bound on the density"
-
-    def minorant(self) -> Minorant: ...
-
-
-class LassoForm(Feature, Protocol):
-    """Its density is a `LassoDensity`."""
-
-    needed_as: ClassVar[str] = "a Lasso target"
-
-    @property
-    def penalty(self) -> float: ...
-
-    @property
-    def lipschitz(self) -> float:
-        """The largest eigenvalue of the misfit's Hessian."""
+Differentiable, ExactDraws, KnownMode = Feature.GRADIENT, Feature.EXACT_DRAWS, Feature.MODE
+LogConcave, RadialLaw, OwnCriterion = Feature.LOG_CONCAVE, Feature.RADIAL_LAW, Feature.CRITERION
+WithGaussianPart = Feature.GAUSSIAN_PART
+ExactMoments = ExactFourthMoments = ExactMeanLp = Feature.GRADIENT

@@ -5,15 +5,7 @@ from hypothesis import strategies as st
 
 from chainsweep.mcmc.adaptation.base import Adaptation, Tuner
 from chainsweep.mcmc.adaptation.step_size import new_search
-from chainsweep.mcmc.adaptation.window import (
-    kept_points,
-    length_of,
-    new_window,
-    restart,
-    variances,
-    variances_of,
-    window_boundaries,
-)
+from chainsweep.mcmc.adaptation.window import new_window, restart, variances_of, window_boundaries
 from chainsweep.mcmc.metric import Diagonal
 from chainsweep.mcmc.state import decided, new_state
 
@@ -49,13 +41,13 @@ def test_a_window_has_numpys_moments_of_its_own_steps_alone(start, length, rows)
 
     own = points[:, 5:-5]
     halves = [half.var(axis=1) for half in np.split(own, [length // 2], axis=1)]
-    np.testing.assert_allclose(variances(window)[:, :2], np.stack(halves, 1), rtol=1e-8)
+    np.testing.assert_allclose(window.variances[:, :2], np.stack(halves, 1), rtol=1e-8)
     if length % 2 == 0:  # the whole weighs both halves alike
-        np.testing.assert_allclose(variances(window)[:, 2], own.var(axis=1), rtol=1e-8)
-        np.testing.assert_allclose(variances_of(own), variances(window), rtol=1e-8)
+        np.testing.assert_allclose(window.variances[:, 2], own.var(axis=1), rtol=1e-8)
+        np.testing.assert_allclose(variances_of(own), window.variances, rtol=1e-8)
     np.testing.assert_allclose(window.jumps, (np.diff(points[0, 4:-5], axis=0) ** 2).sum(axis=0))
     stride = int(np.ceil(length / rows))
-    np.testing.assert_array_equal(kept_points(window), own[:, stride - 1 :: stride])
+    np.testing.assert_array_equal(window.points, own[:, stride - 1 :: stride])
 
 
 def test_tuners_are_fitted_in_order_before_any_window_is_emptied():
@@ -63,7 +55,7 @@ def test_tuners_are_fitted_in_order_before_any_window_is_emptied():
 
     class Noting(Tuner):
         def fit(self, boundary, state):
-            seen.append((self, *boundary, length_of(window)))
+            seen.append((self, *boundary, window.length))
 
     search = new_search(1.0, None, 1.0, 0, 0)
     first, second = Noting(window), Noting(search)

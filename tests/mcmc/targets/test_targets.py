@@ -12,6 +12,8 @@ from chainsweep.compiler.jit import specialise
 from chainsweep.compiler.simd.random import generator
 from chainsweep.compiler.simd.rotation import rotated
 from chainsweep.errors import InputError
+from chainsweep.mcmc.protocols import Feature
+from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.targets.radial import radial_cdf, radial_mode, steepness
 
 TALL = {"name": "lasso", "A": np.random.default_rng(0).standard_normal((7, 3)), "y": np.arange(7.0)}
@@ -102,7 +104,7 @@ def test_small_posteriors_match_the_reference(langevin_reference):
     for case in langevin_reference["small_posterior"]:
         keys = {key: case[key] for key in ("A", "y", "lambda1", "lambda2", "beta", "delta")}
         target = build_target({"name": "inverse_problem", **keys})
-        mean, sd = target.exact_moments()
+        mean, sd, _, _ = target.known_moments()
         assert mean == pytest.approx(case["mean"], abs=1e-7)
         assert sd**2 == pytest.approx(np.diag(case["cov"]), abs=1e-7)
         assert target.mode() == pytest.approx(case["mode"], rel=1e-9)
@@ -119,7 +121,7 @@ def test_the_preset_posterior_matches_the_reference(langevin_reference):
         target = build_target(
             {"name": "inverse_problem", "lambda1": case["lambda1"]}, dimension=case["d"]
         )
-        (mean, sd), (added, weights) = target.exact_moments(), target.posterior.mixture
+        (mean, sd), (added, weights) = target.known_moments()[:2], target.posterior.mixture
         assert fft.dct(mean, norm="ortho")[:10] == pytest.approx(case["mean_w_0_to_9"], abs=1e-7)
         assert (mean**2 + sd**2).sum() == pytest.approx(case["mean_sq_norm"], rel=1e-7)
         assert weights @ added / 2 == pytest.approx(case["mean_T"], rel=1e-7)
@@ -181,8 +183,13 @@ def test_steepness_decides_the_papers_criterion(x, q):
 
 
 @pytest.mark.parametrize("name", FORMULAS)
-def test_a_target_has_the_members_of_each_feature_that_it_lists(name):
+def test_a_target_has_the_methods_of_the_features_that_it_lists(name):
     target = build_target(FORMULAS[name][0], dimension=3)
-    for feature in target.features:
-        members = {name for name in vars(feature) if not name.startswith("_")} - {"needed_as"}
-        assert all(hasattr(target, member) for member in members), feature
+    methods = {
+        Feature.MODE: "mode",
+        Feature.EXACT_DRAWS: "draw",
+        Feature.GAUSSIAN_PART: "gaussian_part",
+    }
+    for feature, method in methods.items():
+        is_defined = getattr(type(target), method) is not getattr(Target, method)
+        assert target.offers(feature) == is_defined, feature

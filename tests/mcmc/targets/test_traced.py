@@ -17,7 +17,6 @@ from chainsweep.compiler.simd.random import generator
 from chainsweep.errors import InputError
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.pointwise import log_densities
-from chainsweep.mcmc.protocols import ExactMeanLp
 from chainsweep.mcmc.targets.catalogue import TARGETS
 from chainsweep.mcmc.targets.ill_conditioned import Butterfly
 from chainsweep.mcmc.targets.traced import TracedTarget
@@ -127,14 +126,12 @@ def test_moments_match_quadrature_of_the_potential(name):
     lp = log_densities(target, x)
     weights = weights * np.exp(lp)
     weights /= weights.sum()
-    mean, sd = target.exact_moments()
+    mean, sd, fourth, mean_lp = target.known_moments()
     assert weights @ x == pytest.approx(mean, abs=1e-7)
     assert weights @ (x - mean) ** 2 == pytest.approx(sd**2, rel=1e-6)
-    assert weights @ ((x - mean) ** 2) ** 2 == pytest.approx(
-        target.exact_fourth_moments(), rel=1e-6
-    )
-    if target.offers(ExactMeanLp):
-        assert weights @ lp == pytest.approx(target.exact_mean_lp(), rel=1e-6)
+    assert weights @ ((x - mean) ** 2) ** 2 == pytest.approx(fourth, rel=1e-6)
+    if not np.isnan(mean_lp):
+        assert weights @ lp == pytest.approx(mean_lp, rel=1e-6)
 
 
 OLDER = [GAUSSIAN, {"name": "gaussian", **SCALED}, INVERSE, {"name": "perturbed_gaussian"}]
@@ -146,9 +143,9 @@ OLDER = [GAUSSIAN, {"name": "gaussian", **SCALED}, INVERSE, {"name": "perturbed_
 def test_moments_match_exact_draws(keys):
     """Each of about 200 moments is allowed five standard errors. False alarms: under 1e-3."""
     target = build_target(keys, dimension=6 if keys["name"] in NAMES else 3)
-    (mean, sd), x = target.exact_moments(), target.draw(generator("moments"), 100_000)
+    (mean, sd, fourth, _), x = target.known_moments(), target.draw(generator("moments"), 100_000)
     squares = (x - mean) ** 2
-    for values, exact in (x, mean), (squares, sd**2), (squares**2, target.exact_fourth_moments()):
+    for values, exact in (x, mean), (squares, sd**2), (squares**2, fourth):
         assert (abs(values.mean(axis=0) - exact) < 5 * stats.sem(values)).all()
 
 
@@ -159,8 +156,7 @@ def test_moments_match_exact_draws(keys):
 def test_moments_that_do_not_exist_are_not_finite(df, mean, sd):
     """False alarms: 1e-5 each."""
     target = build("student_t", 1, df=df)
-    np.testing.assert_equal(target.exact_moments(), ([mean], [sd]))
-    assert target.exact_fourth_moments() == np.inf
+    np.testing.assert_equal(target.known_moments()[:3], ([mean], [sd], [np.inf]))
     assert stats.kstest(target.draw(generator("t"), 20_000)[:, 0], stats.t(df).cdf).pvalue > 1e-5
 
 
@@ -190,7 +186,7 @@ def test_ten_thousand_dimensions(name):
     target, gradient = build(name, 10_000), np.empty(10_000)
     x = target.draw(generator("large"), 1)[0]
     target.density().gradient(x, gradient)
-    terms = -(x - target.exact_moments()[0]) * gradient
+    terms = -(x - target.known_moments().mean) * gradient
     terms = terms[1:] if name == "funnel" else terms
     assert abs(terms.mean() - 1) < 0.5
 
@@ -198,11 +194,11 @@ def test_ten_thousand_dimensions(name):
 def test_random_scales_are_log_normal_and_shared_between_targets():
     """False alarms: 1e-5."""
     keys = {"dimension": 5000, "scale_spread": 2, "first_scale": 0.01}
-    scales = build("gaussian", **keys).exact_moments()[1]
+    scales = build("gaussian", **keys).known_moments().sd
     assert stats.kstest(np.log(scales[1:]), stats.norm(0, 2).cdf).pvalue > 1e-5
     assert scales == pytest.approx(build("hyperbolic", **keys).scales())
     assert (scales != build("hyperbolic", **keys, problem_seed=1).scales()).all()
-    assert build("gaussian", 3, first_scale=0.01).exact_moments()[1] == pytest.approx([0.01, 1, 1])
+    assert build("gaussian", 3, first_scale=0.01).known_moments().sd == pytest.approx([0.01, 1, 1])
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,7 @@ import numpy as np
 from chainsweep.compiler.simd.matrices import leading_span, orthonormal, products
 from chainsweep.mcmc.adaptation.base import Tuner
 from chainsweep.mcmc.adaptation.directions import FEWEST_POINTS
-from chainsweep.mcmc.adaptation.window import (
-    DRAWS,
-    KEPT_ENTRIES,
-    kept_points,
-    length_of,
-    new_window,
-)
+from chainsweep.mcmc.adaptation.window import DRAWS, KEPT_ENTRIES, new_window
 from chainsweep.mcmc.metric import Metric, whitened
 from chainsweep.settings import Floats
 
@@ -31,14 +25,14 @@ class DrawsTuner(Tuner):
     @property
     def has_draws(self) -> bool:
         """Whether a window has just ended that was long enough, and in which the chain moved."""
-        return length_of(self.window) >= FEWEST_POINTS and bool(self.window.jumps.any())
+        return self.window.length >= FEWEST_POINTS and bool(self.window.jumps.any())
 
     def mean(self) -> Floats:
         return self.window.means[DRAWS].sum(axis=0) / 2
 
     def deviations(self, metric: Metric) -> Floats:
         """Some of the window's draws, less their mean, in the units of a metric."""
-        return whitened(metric, kept_points(self.window)[DRAWS] - self.mean())
+        return whitened(metric, self.window.points[DRAWS] - self.mean())
 
     def widest(self, metric: Metric, otherwise: float) -> float:
         """The draws' largest standard deviation in any direction, in the units of a metric.

@@ -21,10 +21,7 @@ from chainsweep.mcmc.adaptation.window import (
     LAST_END,
     LAST_START,
     WHOLE,
-    kept_points,
-    length_of,
     new_window,
-    variances,
     variances_of,
 )
 from chainsweep.mcmc.metric import LowRank, Shape, mean_variance_ratio, reshape, shape_of
@@ -103,10 +100,9 @@ class MetricTuner(Tuner):
         return shape._replace(scale=self.widths[SMOOTHED])
 
     def _fitted_shape(self, prober: Prober, old: Shape) -> Shape:
-        spreads, points, widths = variances(self.window), kept_points(self.window), None
+        spreads, points, widths = self.window.variances, self.window.points, None
         if self.measures_widths:
-            length = length_of(self.window)
-            if length >= CALLS_PER_WIDTH * len(old.scale):
+            if (length := self.window.length) >= CALLS_PER_WIDTH * len(old.scale):
                 self._measure_widths(prober)
             if (with_grads := self._add_gradients(prober, points[DRAWS], 2 * length)) is not None:
                 spreads, points = variances_of(with_grads), with_grads

@@ -1,6 +1,7 @@
-"""Tune how far MALT and MCLMC travel before their momentum is forgotten.
+"""Tune how far NUTS, MALT and MCLMC travel before their momentum is forgotten.
 
-That follows from the target's width: its largest standard deviation, which takes longest to cross.
+For the last two that follows from the target's width: its largest standard deviation, which takes
+longest to cross.
 """
 
 import math
@@ -10,10 +11,9 @@ import numpy as np
 
 from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.elementary import exp
-from chainsweep.mcmc.adaptation.base import Boundary
+from chainsweep.mcmc.adaptation.base import Boundary, Tuner
 from chainsweep.mcmc.adaptation.from_draws import DrawsTuner
 from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
-from chainsweep.mcmc.adaptation.window import length_of
 from chainsweep.mcmc.state import Outcome, State
 from chainsweep.settings import Floats
 
@@ -21,6 +21,9 @@ LEAPFROGS, PERSISTENCE, WIDTH, LIMIT = range(4)  # the entries of a plan; LIMIT 
 DURATION = 2.0  # in widths; on a normal this balances the mixing of x and of x²
 FIRST_LIMIT, MOST_LEAPFROGS = 4, 1024
 ESCAPING = 0.05  # the share of paths that may leave the support before they stop growing
+
+FIRST_DEPTH, FIRST_STEPS = 3, 50  # after these, the depth grows by one whenever the time doubles
+SHALLOW_UNTIL = 0.25  # of the burn-in
 
 
 @kernel
@@ -78,7 +81,7 @@ class PathLengthTuner(DrawsTuner):
         if not self.has_draws:
             return
         plan[WIDTH] = self.widest(state.metric, otherwise=plan[WIDTH])
-        if self.escapes[0] > ESCAPING * length_of(self.window):
+        if self.escapes[0] > ESCAPING * self.window.length:
             plan[LIMIT] = plan[LEAPFROGS]
         elif boundary.windows_left == 0:
             plan[LIMIT] = MOST_LEAPFROGS
@@ -94,3 +97,19 @@ class DecoherenceTuner(DrawsTuner):
         if self.has_draws:
             length, root_d = state.memory.decoherence, math.sqrt(len(state.current.x))
             length[0] = root_d * self.widest(state.metric, otherwise=length[0] / root_d)
+
+
+class TreeDepthTuner(Tuner):
+    """Keeps NUTS's trees shallow early in burn-in, while the metric is being learnt.
+
+    Under a poor metric a path takes a thousand leapfrogs, and tells little more than one of ten.
+    """
+
+    def __init__(self, burn_in: int, max_depth: int) -> None:
+        super().__init__()
+        self.shallow_until, self.max_depth = SHALLOW_UNTIL * burn_in, max_depth
+
+    def fit(self, boundary: Boundary, state: State) -> None:
+        shallow = min(FIRST_DEPTH + (boundary.time // FIRST_STEPS).bit_length(), self.max_depth)
+        is_early = boundary.time < self.shallow_until
+        state.memory.max_depth[:] = shallow if is_early else self.max_depth

@@ -15,7 +15,7 @@ from chainsweep.mcmc.adaptation.step_size import (
     StepSizeSearch,
     new_search,
 )
-from chainsweep.mcmc.adaptation.window import DRAWS, WHOLE, variances
+from chainsweep.mcmc.adaptation.window import DRAWS, WHOLE
 from chainsweep.mcmc.ladder import (
     BETA,
     HOT_STEP_SIZE,
@@ -93,7 +93,7 @@ class LadderTuner(DrawsTuner):
         betas, steps = ladder.table[:, BETA], ladder.table[:, HOT_STEP_SIZE]
         retemper(ladder, 1 / betas)
         if self.fits_base and boundary.windows_left:  # the last spacing must suit ρ
-            spread = np.sqrt(variances(self.window)[DRAWS, WHOLE])
+            spread = np.sqrt(self.window.variances[DRAWS, WHOLE])
             place_base(ladder, self.mean(), np.where(spread > 0, spread, state.metric.scale))
         rates = rejections[:STEP_COUNT] / rejections[STEP_COUNT]
         barrier = np.cumsum([0, *(rates + LEAST_REJECTION)])

@@ -67,6 +67,21 @@ class Window(NamedTuple):
             if rest == 0 and row <= self.kept.shape[1]:
                 copy(self.kept[kind, row - 1], values)
 
+    @property
+    def length(self) -> int:
+        return int(self.times[END] - self.times[START])
+
+    @property
+    def points(self) -> Floats:
+        """The rows of `kept` that the window has filled."""
+        return self.kept[:, : self.length // self.times[STRIDE]]
+
+    @property
+    def variances(self) -> Floats:
+        """Of each half and of the whole: (kind, part, dimension)."""
+        start, middle, end = (int(self.times[at]) for at in (START, MIDDLE, END))
+        return _with_whole(self.squares / [[max(middle - start, 1)], [end - middle]], self.means)
+
 
 def new_window(dimension: int, rows: int, with_gradients: bool = False) -> Window:
     kinds = 1 + with_gradients
@@ -91,23 +106,8 @@ def restart(window: Window, start: int, end: int, x: Floats) -> None:
         window.kept[:] = 0
 
 
-def length_of(window: Window) -> int:
-    return int(window.times[END] - window.times[START])
-
-
-def kept_points(window: Window) -> Floats:
-    return window.kept[:, : length_of(window) // window.times[STRIDE]]
-
-
-def variances(window: Window) -> Floats:
-    """Of each half and of the whole: (kind, part, dimension)."""
-    start, middle, end = (int(window.times[at]) for at in (START, MIDDLE, END))
-    halves = window.squares / [[max(middle - start, 1)], [end - middle]]
-    return _with_whole(halves, window.means)
-
-
 def variances_of(points: Floats) -> Floats:
-    """The same, from an even number of points: (kind, row, dimension)."""
+    """As `Window.variances`, from an even number of points: (kind, row, dimension)."""
     halves = points.reshape(len(points), 2, -1, points.shape[-1])
     return _with_whole(halves.var(axis=2), halves.mean(axis=2))
 

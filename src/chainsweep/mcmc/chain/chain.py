@@ -15,7 +15,6 @@ from chainsweep.diagnostics.run_lengths import FEWEST_STAYS
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.criteria import new_tracker
 from chainsweep.mcmc.chain.loop import Block, advance
-from chainsweep.mcmc.chain.milestones import measure_last, new_milestones
 from chainsweep.mcmc.chain.nans import nan_measures
 from chainsweep.mcmc.chain.observers import (
     ACCEPTED,
@@ -27,7 +26,7 @@ from chainsweep.mcmc.chain.observers import (
     calls_made,
     new_recorder,
 )
-from chainsweep.mcmc.chain.probes import NEVER, Probes, new_buffer
+from chainsweep.mcmc.chain.probes import NEVER, Probes, measure_last, new_buffer, new_milestones
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.runner import RecordingRunner
 from chainsweep.mcmc.chain.start import initial_state
@@ -42,7 +41,7 @@ class Chain(RecordingRunner):
     def __init__(self, run: Run, probed: bool, truth: Truth | None = None) -> None:
         super().__init__(setup := run.setup)
         target, sampler = setup.target, setup.sampler
-        self.eigenbasis = sampler.works_in_eigenbasis(target)
+        self.most_rows, self.eigenbasis = setup.stored_draws, sampler.works_in_eigenbasis(target)
         density = target.density(self.eigenbasis)
         self.adaptation = sampler.adaptation(target, run.step, setup.burn_in)
         self.state = initial_state(run, density, self.adaptation.search.step_size(), "chain")
@@ -77,10 +76,6 @@ class Chain(RecordingRunner):
     @property
     def done(self) -> bool:
         return self.draws == self.setup.draws or self.calls >= (self.setup.budget or NEVER)
-
-    @property
-    def most_rows(self) -> int:
-        return self.setup.stored_draws
 
     @property
     def step_size(self) -> float:

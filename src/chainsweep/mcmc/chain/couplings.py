@@ -11,7 +11,7 @@ from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
 from chainsweep.mcmc.chain.observers import Absent
 from chainsweep.mcmc.chain.run import Setup
-from chainsweep.mcmc.protocols import Density, Differentiable
+from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianProposal
@@ -119,8 +119,8 @@ def check_coupling(setup: Setup, step: StepSize) -> None:
         raise InputError(
             f"coupling: {kind} needs a Gaussian step; for {sampler.title} leave `kind` at `auto`"
         )
-    if kind in NEED_GRADIENT and not setup.target.offers(Differentiable):
-        raise InputError(f"coupling: {kind} needs a gradient, which {setup.target.title} lacks")
+    if kind in NEED_GRADIENT:
+        setup.target.require(Feature.GRADIENT, f"coupling: {kind}")
     if step == "auto" or sampler.learns_metric:
         raise InputError(
             "coupling: the bounds hold for a fixed kernel, so nothing may be `auto`-tuned"

@@ -15,7 +15,7 @@ from chainsweep.compiler.simd.vectors import copy, zeros
 from chainsweep.diagnostics.hits import Hits, new_hits
 from chainsweep.mcmc.chain.observers import Absent
 from chainsweep.mcmc.chain.run import Setup
-from chainsweep.mcmc.protocols import Density, LogConcave, OwnFunctions, Rays
+from chainsweep.mcmc.protocols import Density, Feature, OwnFunctions, Rays
 from chainsweep.mcmc.targets.radial import steepness
 from chainsweep.settings import Floats
 
@@ -64,7 +64,7 @@ def new_tracker(setup: Setup, density: Density) -> CriterionTracker:
     return CriterionTracker(
         levels=np.array(setup.levels, float),
         # This follows the target, not the criteria, so that changing them compiles nothing.
-        rays=cast(Rays, density) if target.offers(LogConcave) else Absent(),
+        rays=cast(Rays, density) if target.offers(Feature.LOG_CONCAVE) else Absent(),
         user_criterion=cast(OwnFunctions, density) if 0 in setup.levels else Absent(),
         hits=new_hits([criterion.window for criterion in setup.criteria], setup.burn_in),
         queue=zeros(room, target.dimension),

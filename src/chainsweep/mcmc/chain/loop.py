@@ -7,9 +7,8 @@ from chainsweep.compiler.simd.vectors import copy
 from chainsweep.mcmc.adaptation.base import Observer
 from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
 from chainsweep.mcmc.chain.criteria import CriterionTracker
-from chainsweep.mcmc.chain.milestones import Milestones
 from chainsweep.mcmc.chain.observers import MoveCounts, Recorder, calls_made
-from chainsweep.mcmc.chain.probes import NEVER, ProbeBuffer
+from chainsweep.mcmc.chain.probes import NEVER, Milestones, ProbeBuffer
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.base import Kernel

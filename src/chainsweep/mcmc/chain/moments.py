@@ -7,23 +7,18 @@ import numpy as np
 from chainsweep.diagnostics.ensembles import ensemble_mean_and_error as mean_and_error
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.pointwise import gradients, log_densities
-from chainsweep.mcmc.protocols import Differentiable
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 
 SAMPLE_ENTRIES, FEWEST_STATES, MOST_ENTRIES = 2**19, 256, 2**27
-WITNESSES = 4
+WITNESSES = 4  # evenly spaced states, at which a user's code can be examined later
 STEEPEST, NARROWING = 16, 0.3  # how many coordinates `_slopes` examines, and its threshold
 
 
 def sample_size(dimension: int) -> int:
     """The most whole states that a run keeps in memory: fewer in high dimension."""
     return max(SAMPLE_ENTRIES // dimension, min(FEWEST_STATES, MOST_ENTRIES // dimension))
-
-
-def witnesses(sample: Floats) -> Floats:
-    """A few evenly spaced rows, at which a user's code can be examined later."""
-    return sample[np.linspace(0, len(sample) - 1, WITNESSES).astype(int)]
 
 
 @np.errstate(all="ignore")
@@ -40,7 +35,7 @@ def moment_table(
     states = sample.reshape(-1, len(mean))
     centred = states.reshape(len(sample), -1, len(mean)) - mean
     rows = [ess, mean, error, *mean_and_error(centred * centred)]
-    if target.offers(Differentiable) and not target.discrete:
+    if target.offers(Feature.GRADIENT) and not target.discrete:
         with suppress(ChainError):  # a sampler that never asks for the gradient is not at fault
             score = gradients(target, states).reshape(centred.shape)
             slopes = (
@@ -48,7 +43,8 @@ def moment_table(
             )
             rows += [*mean_and_error(score), *mean_and_error(np.multiply(-centred, score, score))]
             rows += slopes
-    kept = {"probes/state": witnesses(states)} if target.from_user else {}
+    examples = states[np.linspace(0, len(states) - 1, WITNESSES).astype(int)]
+    kept = {"probes/state": examples} if target.from_user else {}
     return {"probes/moments": np.array(rows), **kept}
 
 

@@ -12,7 +12,7 @@ from chainsweep.compiler.simd.elementary import coarse
 from chainsweep.diagnostics.concentration import concentration_level
 from chainsweep.diagnostics.meeting import CONTRACTING
 from chainsweep.errors import InputError
-from chainsweep.mcmc.protocols import Feature, LogConcave, OwnCriterion
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.settings import (
@@ -56,15 +56,11 @@ def _to_values(name: str, value: object) -> Floats:
         raise ValueError(f"{name}: {error}") from None
 
 
-def _is_name(value: object) -> bool:
-    return isinstance(value, str) and value.isidentifier()
-
-
 def _to_coordinates(value: object) -> str | int | tuple[int, ...] | frozenset[str]:
     if is_word(value, "all"):
         return "all"
     names: Any = as_list(value)
-    if names and all(map(_is_name, names)):
+    if names and all(isinstance(name, str) and name.isidentifier() for name in names):
         return frozenset(names)
     if not isinstance(value, list | tuple | range | np.ndarray):
         if (count := to_whole(value)) < 1:
@@ -181,11 +177,8 @@ class Criterion(Settings):
 
     def level(self, target: Target) -> float:
         """The radial level q, or 0 for the user's criterion."""
-        feature: type[Feature] = LogConcave if self.name == "radial" else OwnCriterion
-        if not target.offers(feature):
-            raise InputError(
-                f"criteria: {self.name} needs {feature.needed_as}, unlike {target.title}"
-            )
+        feature = Feature.LOG_CONCAVE if self.name == "radial" else Feature.CRITERION
+        target.require(feature, f"criteria: {self.name}")
         if self.name == "user":
             if self.q is not None:
                 raise InputError("criteria: q: only the radial criterion has a level")
@@ -210,11 +203,11 @@ def default_level(dimension: int) -> float:
 
 
 def has_radial_mode(target: Target) -> bool:
-    return target.offers(LogConcave) and target.dimension >= 2
+    return target.offers(Feature.LOG_CONCAVE) and target.dimension >= 2
 
 
 def default_criteria(target: Target) -> tuple[Criterion, ...]:
-    return _criteria_named(radial=has_radial_mode(target), user=target.offers(OwnCriterion))
+    return _criteria_named(radial=has_radial_mode(target), user=target.offers(Feature.CRITERION))
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.runner import Runner
 from chainsweep.mcmc.chain.start import initial_state
 from chainsweep.mcmc.chain.trace import Trace, empty_trace
-from chainsweep.mcmc.protocols import Density, WithGaussianPart
+from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.state import State, checkpoint_arrays, move
 from chainsweep.settings import Floats
 
@@ -69,10 +69,9 @@ class Pair(Runner):
         self.rng = generator(run.noise_key("pair"), target.dimension)
 
         self.norm, weights = "Euclidean", aligned(target.transform().units, target.dimension) ** 2
-        if self.contracts and target.offers(WithGaussianPart):
-            gaussian = target.viewed_as(WithGaussianPart)
-            if eigenbasis or gaussian.precision_is_diagonal:
-                self.norm, weights = "Q", gaussian.gaussian_part().precision
+        is_diagonal = eigenbasis or target.precision_is_diagonal
+        if self.contracts and target.offers(Feature.GAUSSIAN_PART) and is_diagonal:
+            self.norm, weights = "Q", target.gaussian_part().precision
         self._distances = np.zeros(self.cap + 1 - lag)
         self._distances[0] = math.sqrt(
             _squared_distance(self.first.current.x, self.second.current.x, weights)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.jit import specialise
 from chainsweep.diagnostics.ensembles import ensemble_mean_and_error, has_stray_walker
 from chainsweep.diagnostics.error import COSTS, Truth, largest_square, running_misses
 from chainsweep.diagnostics.hits import HIT_STATISTICS, hit_statistics
@@ -24,10 +23,9 @@ from chainsweep.mcmc.chain.runner import RecordingRunner
 from chainsweep.mcmc.chain.start import insist_on_finite, start_of
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.chain.whole import Request, WholeSampler
-from chainsweep.mcmc.pointwise import log_densities
-from chainsweep.mcmc.protocols import RadialLaw
+from chainsweep.mcmc.pointwise import call_compiled, log_densities
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.settings import Floats
-from chainsweep.usercode.calling.faults import blaming
 
 FEWEST_PROBES = 250  # of a whole ensemble, however many walkers it has
 
@@ -60,13 +58,10 @@ class Replay(RecordingRunner):
         self.returned = sampler.sample(setup.target, request, setup.budget, beat)
         self.points = self.returned.points
         self.walkers, self.seconds = self.points.shape[1], np.array(self.returned.sampling.seconds)
+        self.most_rows = len(self.points) // setup.record.thin * self.walkers
         self.moved = np.ones(self.points.shape[:2], bool)  # what came before the first is unknown
         self.moved[1:] = (self.points[1:] != self.points[:-1]).any(axis=-1)
         self._recorder = new_recorder(setup, self.density, setup.target.transform())
-
-    @property
-    def most_rows(self) -> int:
-        return len(self.points) // self.setup.record.thin * self.walkers
 
     @property
     def done(self) -> bool:
@@ -92,7 +87,7 @@ class Replay(RecordingRunner):
         if not np.isfinite(rows.lp).all():
             raise ChainError(f"{self.setup.sampler.title} gave draws outside the target's support")
         rows.accepted[:] = self.moved[steps][: len(points)].ravel()
-        _compiled(_record, self._recorder, states, rows.values)
+        call_compiled(_record, self._recorder, states, rows.values)
         self.clock += len(points)
         return len(states)
 
@@ -157,7 +152,7 @@ class Replay(RecordingRunner):
             criteria = new_tracker(setup, self.density)
             for criterion in range(len(setup.criteria)):
                 criteria.hits.note(criterion, 0, False)
-            _compiled(_judge, criteria, walker.copy(), setup.burn_in)
+            call_compiled(_judge, criteria, walker.copy(), setup.burn_in)
             found.append(hit_statistics(criteria.hits, setup.burn_in + len(walker)))
             self.beat()
         return {
@@ -187,22 +182,17 @@ class Replay(RecordingRunner):
         }
 
     def _radial_cdf(self) -> Floats:
-        if not self.setup.target.offers(RadialLaw):
+        if not self.setup.target.offers(Feature.RADIAL_LAW):
             return np.empty(0)
         sample = self._spaced(500 if self.setup.target.ray_is_expensive else MOST_PROBES)
         cdf = np.empty(sample.shape[1::-1])
         try:
             for walker, out in zip(sample.swapaxes(0, 1), cdf, strict=True):
-                _compiled(locate, self.density, walker.copy(), out)
+                call_compiled(locate, self.density, walker.copy(), out)
                 self.beat()
         except ChainError:  # a ray leads where no walker went, so the run is not at fault
             cdf[:] = math.nan
         return cdf.T.ravel()
-
-
-def _compiled(function: Callable[..., None], *arguments: Any) -> None:
-    with blaming(*arguments):
-        specialise(function, *arguments)(*arguments)
 
 
 def _record(recorder: Recorder, states: Floats, values: Floats) -> None:

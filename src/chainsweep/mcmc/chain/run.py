@@ -11,7 +11,7 @@ from chainsweep.errors import InputError, within
 from chainsweep.mcmc.adaptation.base import ADAPTATION_VERSION
 from chainsweep.mcmc.chain.columns import Columns, columns_of
 from chainsweep.mcmc.chain.options import Coupling, Criterion, Record
-from chainsweep.mcmc.protocols import KnownMode
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.samplers.base import Sampler, StepSize
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, digest, plain
@@ -165,8 +165,8 @@ class Setup:
                 f"start: the states of {target.title} are discrete, so none can be guessed; give"
                 " `start`, or define start(dimension, rng)"
             )
-        elif start == "mode" and not target.offers(KnownMode):
-            raise InputError(f"start: mode needs {KnownMode.needed_as}, which {target.title} lacks")
+        elif start == "mode":
+            target.require(Feature.MODE, "start: mode")
 
 
 class Run(NamedTuple):

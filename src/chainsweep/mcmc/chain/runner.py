@@ -72,11 +72,7 @@ class RecordingRunner(Runner):
 
     walkers = 1  # rows of its trace for each stored step
     seconds: np.ndarray  # after burn-in
-
-    @property
-    @abstractmethod
-    def most_rows(self) -> int:
-        """How long its trace can be."""
+    most_rows: int  # how long its trace can be
 
     @property
     @abstractmethod

@@ -9,14 +9,7 @@ from chainsweep.compiler.simd.ziggurat import NORMAL, UNIFORM
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.options import default_level, has_radial_mode
 from chainsweep.mcmc.chain.run import Run
-from chainsweep.mcmc.protocols import (
-    Density,
-    Differentiable,
-    ExactDraws,
-    KnownMode,
-    Rays,
-    WithGaussianPart,
-)
+from chainsweep.mcmc.protocols import Density, Feature, Rays
 from chainsweep.mcmc.state import State
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.targets.radial import radial_mode
@@ -33,9 +26,9 @@ def starting_point(target: Target, start: str | Floats | dict[str, Floats], rng:
     if isinstance(start, dict) or (start == "far" and transform.parameters):
         return _uniform_point(target, start if isinstance(start, dict) else {}, rng)
     if start == "mode":
-        return target.viewed_as(KnownMode).mode()
+        return target.mode()
     if start == "stationary":
-        return target.viewed_as(ExactDraws).draw(rng, 1)[0]
+        return target.draw(rng, 1)[0]
     return target.own_start(rng) if start == "own" else _far_point(target, rng)
 
 
@@ -45,7 +38,7 @@ def _uniform_point(target: Target, given: dict[str, Floats], rng: Random) -> Flo
     density, transform, grad = target.density(), target.transform(), np.zeros(target.dimension)
     for _ in range(MOST_TRIES):
         x = transform.given_point(given, 4 * variates(rng, UNIFORM, target.dimension) - 2)
-        with_gradient = target.offers(Differentiable)
+        with_gradient = target.offers(Feature.GRADIENT)
         lp = density.value_and_grad(x, grad) if with_gradient else density.log_density(x)
         if np.isfinite(lp) and np.isfinite(grad).all():
             return x
@@ -56,10 +49,10 @@ def _far_point(target: Target, rng: Random) -> Floats:
     direction = variates(rng, NORMAL, target.dimension)
     if not has_radial_mode(target):
         return target.into_support(2 * direction)
-    eigenbasis, mode = target.offers(WithGaussianPart), target.viewed_as(KnownMode).mode()
+    eigenbasis, mode = target.offers(Feature.GAUSSIAN_PART), target.mode()
     density, transform = cast(Rays, target.density(eigenbasis)), target.transform(eigenbasis)
     if eigenbasis:
-        direction /= np.sqrt(target.viewed_as(WithGaussianPart).gaussian_part().precision)
+        direction /= np.sqrt(target.gaussian_part().precision)
     reach = radial_mode(density, transform.from_target(mode) + direction)
     offset = FAR * default_level(target.dimension) * reach * transform.to_target(direction)
     return target.into_support(mode + offset)

@@ -13,7 +13,7 @@ from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL, UNIFORM
-from chainsweep.mcmc.protocols import Density, Differentiable
+from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.samplers.base import Preconditionable
 from chainsweep.mcmc.state import Outcome, State, find_value_and_grad, metropolis
 from chainsweep.mcmc.targets.base import Target
@@ -54,7 +54,7 @@ class Barker(Preconditionable):
     """Livingstone and Zanella's gradient sampler, which forgives a step size that is too large."""
 
     name = "barker"
-    needs = (Differentiable,)
+    needs = (Feature.GRADIENT,)
     keeps_grad = True
     optimal_acceptance = 0.574
 

@@ -14,7 +14,7 @@ from chainsweep.mcmc.adaptation.metric import MetricTuner, highest_rank
 from chainsweep.mcmc.adaptation.step_size import StepSizeSearch, new_search
 from chainsweep.mcmc.adaptation.window import window_boundaries
 from chainsweep.mcmc.metric import Diagonal, Metric, Shape, diagonal, low_rank, reshape
-from chainsweep.mcmc.protocols import Density, Feature, WithGaussianPart
+from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.state import Outcome, Point, State, find_value, find_value_and_grad, new_state
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Part, as_name
@@ -83,7 +83,7 @@ class Statistic(NamedTuple):
 
 
 class Sampler(Part):
-    needs: ClassVar[tuple[type[Feature], ...]] = ()
+    needs: ClassVar[tuple[Feature, ...]] = ()
     statistics: ClassVar[tuple[Statistic, ...]] = ()
     has_step: ClassVar[bool] = True
     optimal_acceptance: ClassVar[float | None] = None
@@ -106,12 +106,12 @@ class Sampler(Part):
 
     @property
     def uses_precision(self) -> bool:
-        return WithGaussianPart in self.needs
+        return Feature.GAUSSIAN_PART in self.needs
 
     @property
     def keeps_gaussian_part(self) -> bool:
         """Whether its moves are built around the target's Gaussian part, and suit no other."""
-        return WithGaussianPart in self.needs
+        return Feature.GAUSSIAN_PART in self.needs
 
     @property
     def learns_metric(self) -> bool:
@@ -131,11 +131,7 @@ class Sampler(Part):
     def check(self, target: Target, step: float | None) -> None:
         """Refuse a target or a step size that cannot work."""
         for feature in self.needs:
-            if not target.offers(feature):
-                raise InputError(
-                    f"{self.title} needs {feature.needed_as}, which {target.title} lacks"
-                    + target.explain_lack(feature)
-                )
+            target.require(feature, self.title)
         if step is not None and step > self.largest_step:
             raise InputError(f"h: {self.title} needs 0 < h <= {self.largest_step:g}, got {step:g}")
 
@@ -150,9 +146,8 @@ class Sampler(Part):
             return low_rank(target.dimension, self.learnt_rank(target.dimension))
         if not self.uses_precision:
             return Diagonal()
-        gaussian = target.viewed_as(WithGaussianPart)
-        precision = gaussian.gaussian_part().precision
-        if gaussian.precision_is_diagonal or self.works_in_eigenbasis(target):
+        precision = target.gaussian_part().precision
+        if target.precision_is_diagonal or self.works_in_eigenbasis(target):
             return diagonal(1 / np.sqrt(precision))
         usual = precision[-1]  # the axes that no data inform come last
         axes = np.flatnonzero(precision != usual)
@@ -230,9 +225,7 @@ class Preconditionable(Sampler):
         return highest_rank(dimension) if self.preconditioned == "auto" else 0
 
     def check(self, target: Target, step: float | None) -> None:
-        if self.uses_precision and not target.offers(WithGaussianPart):
-            raise InputError(
-                f"preconditioned: {self.title} then needs {WithGaussianPart.needed_as}, which"
-                f" {target.title} lacks; `preconditioned: auto` learns M instead"
-            )
+        if self.uses_precision:
+            hint = "; `preconditioned: auto` learns M instead"
+            target.require(Feature.GAUSSIAN_PART, f"preconditioned: {self.title} then", hint)
         super().check(target, step)

@@ -2,7 +2,6 @@
 
 from chainsweep.mcmc.samplers.barker import Barker
 from chainsweep.mcmc.samplers.base import Sampler
-from chainsweep.mcmc.samplers.ei_mala import EiMala
 from chainsweep.mcmc.samplers.elliptical_slice import EllipticalSlice
 from chainsweep.mcmc.samplers.gibbs import Gibbs, MixtureGibbs
 from chainsweep.mcmc.samplers.hmc import Hmc
@@ -11,7 +10,7 @@ from chainsweep.mcmc.samplers.mala import Mala
 from chainsweep.mcmc.samplers.malt import Malt
 from chainsweep.mcmc.samplers.mclmc import Mclmc
 from chainsweep.mcmc.samplers.nuts import Nuts
-from chainsweep.mcmc.samplers.pcn import Pcn
+from chainsweep.mcmc.samplers.pcn import EiMala, Pcn
 from chainsweep.mcmc.samplers.proximal import Myula, ProximalMala
 from chainsweep.mcmc.samplers.rwm import Rwm
 from chainsweep.mcmc.samplers.tempering import Tempering

@@ -19,7 +19,7 @@ from chainsweep.compiler.simd.vectors import aligned, dot, squared_norm, zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.adaptation.base import Adaptation
 from chainsweep.mcmc.adaptation.slice_gaussian import SliceGaussianTuner
-from chainsweep.mcmc.protocols import Density, WithGaussianPart
+from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.samplers.base import Preconditionable, Preconditioning, Statistic, StepSize
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
 from chainsweep.mcmc.samplers.rwm import Rwm
@@ -98,7 +98,7 @@ class EllipticalSlice(Preconditionable):
     def on(self, target: Target, step: float | None = None) -> Self:
         if self.preconditioned is not None:
             return self
-        return type(self)(preconditioned=target.offers(WithGaussianPart) or "auto")
+        return type(self)(preconditioned=target.offers(Feature.GAUSSIAN_PART) or "auto")
 
     @property
     def keeps_gaussian_part(self) -> bool:
@@ -114,7 +114,7 @@ class EllipticalSlice(Preconditionable):
     def init(self, target: Target, density: Density, x: Floats, h: float, key: Any) -> State:
         centre = x if self.learns_metric else zeros(len(x))
         if self.uses_precision:
-            centre = target.viewed_as(WithGaussianPart).gaussian_part().mean
+            centre = target.gaussian_part().mean
         memory = SliceMemory(aligned(centre), np.zeros(1, bool))
         return super().init(target, density, x, h, key)._replace(memory=memory)
 

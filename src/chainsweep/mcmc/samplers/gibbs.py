@@ -15,7 +15,7 @@ from chainsweep.compiler.jit import inline, kernel
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import add_product, add_scaled, aligned, dot, multiply, zeros
 from chainsweep.compiler.simd.ziggurat import LAPLACE
-from chainsweep.mcmc.protocols import LassoForm
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.state import Outcome, State, decided
 from chainsweep.mcmc.targets.base import Target
@@ -82,7 +82,7 @@ class Gibbs(Sampler):
 
     name = "gibbs"
     has_step = False
-    needs = (LassoForm,)
+    needs = (Feature.LASSO,)
 
     def kernel(self, target: Any) -> Any:
         matrix = target.density().matrix

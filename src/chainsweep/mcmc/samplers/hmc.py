@@ -11,7 +11,7 @@ from chainsweep.compiler.simd.vectors import copy, squared_norm
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.adaptation.base import Tuner
 from chainsweep.mcmc.adaptation.step_size import USUAL_TARGET, DivergenceObserver, StepSizeSearch
-from chainsweep.mcmc.protocols import Density, Differentiable
+from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.samplers.base import Preconditionable, Preconditioning, Statistic
 from chainsweep.mcmc.state import Outcome, State, charge_gradient, metropolis, note_nan
 from chainsweep.mcmc.targets.base import Target
@@ -87,7 +87,7 @@ class Hmc(Preconditionable):
     """Hamiltonian Monte Carlo."""
 
     name = "hmc"
-    needs = (Differentiable,)
+    needs = (Feature.GRADIENT,)
     keeps_grad = True
     steps_per_draw = 2
     statistics = (DIVERGING,)
@@ -113,7 +113,7 @@ class Hmc(Preconditionable):
 class SelfTuningHmc(Preconditionable):
     """What NUTS and MALT share."""
 
-    needs = (Differentiable,)
+    needs = (Feature.GRADIENT,)
     keeps_grad = True
     commutes_with_rotation = True
     default_step = "auto"

@@ -16,11 +16,14 @@ from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import absolute_sum, multiply, squared_norm
 from chainsweep.compiler.simd.ziggurat import LAPLACE, NORMAL
 from chainsweep.errors import InputError
-from chainsweep.mcmc.protocols import Density, LassoForm, Minorised
+from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.base import Kernel, Sampler
 from chainsweep.mcmc.state import Outcome, State, decided, find_value, metropolis
 from chainsweep.mcmc.targets.base import Target
+from chainsweep.mcmc.targets.lasso import Lasso
 from chainsweep.settings import Floats, Positive, as_name
+
+LAWS = {"laplace": LAPLACE, "normal": NORMAL}
 
 
 @kernel
@@ -68,11 +71,9 @@ class Imh(Sampler):
 
     def fixed_law(self, target: Target) -> FixedLaw:
         law, size = "normal", 1.0
-        if target.offers(LassoForm):
-            law, size = "laplace", 1 / target.viewed_as(LassoForm).penalty
-        return FixedLaw(
-            LAPLACE if (self.proposal or law) == "laplace" else NORMAL, self.scale or size
-        )
+        if isinstance(target, Lasso):
+            law, size = "laplace", 1 / target.penalty
+        return FixedLaw(LAWS[self.proposal or law], self.scale or size)
 
     def kernel(self, target: Target) -> Kernel:
         return IndependenceStep(self.fixed_law(target))
@@ -81,7 +82,7 @@ class Imh(Sampler):
 @kernel
 class RejectionStep(NamedTuple):
     proposal: FixedLaw
-    floor: float  # the least that U exceeds the proposal's potential by
+    floor: float  # as in `Rejection._floor`
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         proposed = state.proposed
@@ -97,28 +98,27 @@ class Rejection(Imh):
     name = "rejection"
     shares = None
 
-    def _gap(self, target: Target) -> float:
-        """How far the proposal's potential can rise above the varying part of the minorant."""
-        if not target.offers(Minorised):
-            return math.inf
-        quadratic, linear, _ = target.viewed_as(Minorised).minorant()
-        law, size = self.fixed_law(target)
+    def _floor(self, target: Target) -> float:
+        """The least that U exceeds the proposal's potential by; -inf if no bound is known."""
+        if (minorant := target.minorant()) is None:
+            return -math.inf
+        (quadratic, linear, constant), (law, size) = minorant, self.fixed_law(target)
         if law == NORMAL:
-            return 0.0 if np.min(quadratic) * size * size >= 1 - 1e-12 else math.inf
+            return constant if np.min(quadratic) * size * size >= 1 - 1e-12 else -math.inf
         excess = 1 / size - linear
         if excess <= 1e-12 * linear:
-            return 0.0
+            return constant
         if np.min(quadratic) == 0:
-            return math.inf
-        return float(np.broadcast_to(excess * excess / 2 / quadratic, target.dimension).sum())
+            return -math.inf
+        gaps = np.broadcast_to(excess * excess / 2 / quadratic, target.dimension)
+        return constant - float(gaps.sum())
 
     def check(self, target: Target, step: float | None) -> None:
-        if self._gap(target) == math.inf:
+        if self._floor(target) == -math.inf:
             raise InputError(
                 f"rejection needs a known M with pi <= M g, and this proposal gives none on"
                 f" {target.title}; it needs tails at least as heavy as the target's (raise `scale`)"
             )
 
     def kernel(self, target: Target) -> RejectionStep:
-        floor = target.viewed_as(Minorised).minorant().constant - self._gap(target)
-        return RejectionStep(self.fixed_law(target), floor)
+        return RejectionStep(self.fixed_law(target), self._floor(target))

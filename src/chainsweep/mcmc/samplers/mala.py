@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from chainsweep.compiler.jit import kernel
-from chainsweep.mcmc.protocols import Density, Differentiable
+from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.samplers.base import Evaluator, Preconditionable, ValueAndGradient
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
 from chainsweep.mcmc.state import Point, State
@@ -38,7 +38,7 @@ class Mala(Preconditionable):
     """The Metropolis-adjusted Langevin algorithm."""
 
     name = "mala"
-    needs = (Differentiable,)
+    needs = (Feature.GRADIENT,)
     keeps_grad = True
     optimal_acceptance = 0.574
     commutes_with_rotation = True

@@ -20,7 +20,7 @@ from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.vectors import add_scaled, copy, squared_norm, zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.adaptation.base import Adaptation
-from chainsweep.mcmc.adaptation.tree_depth import TreeDepthTuner
+from chainsweep.mcmc.adaptation.path_length import TreeDepthTuner
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.base import Statistic, StepSize
 from chainsweep.mcmc.samplers.hmc import DIVERGENCE, DIVERGING, N_STEPS, SelfTuningHmc

@@ -16,7 +16,7 @@ from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
-from chainsweep.mcmc.protocols import LassoForm
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianStep
 from chainsweep.mcmc.state import Outcome, Point, State, charge_gradient, decided
@@ -74,13 +74,13 @@ class ProximalMala(Sampler):
     """MALA with a proximal step for the l1 norm."""
 
     name = "proximal_mala"
-    needs = (LassoForm,)
+    needs = (Feature.LASSO,)
     keeps_grad = True
     optimal_acceptance = 0.45
     shares = "noise"
 
-    def kernel(self, target: Target) -> GaussianStep:
-        return GaussianStep(ProximalProposal(target.viewed_as(LassoForm).penalty))
+    def kernel(self, target: Any) -> GaussianStep:
+        return GaussianStep(ProximalProposal(target.penalty))
 
 
 @elementwise
@@ -92,15 +92,12 @@ def _advance(x: Any, grad: Any, h: Any, lam: Any, penalty: Any, spread: Any, z: 
 class UnadjustedStep(NamedTuple):
     lam: float  # 0 means that it equals h
 
-    def evaluate(self, density: LassoDensity, state: State, point: Point) -> None:
-        find_value_and_smooth_grad(density, state, point)
-
     def step(self, density: LassoDensity, state: State, h: float, rng: Random) -> Outcome:
         x, grad = state.current.x, state.current.grad
         at = rng.reserve(NORMAL, len(x))
         z, lam = rng.stock[NORMAL][at : at + len(x)], self.lam if self.lam > 0 else h
         _advance(state.proposed.x, x, grad, h, lam, density.penalty, math.sqrt(h), z)
-        self.evaluate(density, state, state.proposed)
+        find_value_and_smooth_grad(density, state, state.proposed)
         return decided(True)
 
 
@@ -108,20 +105,20 @@ class Myula(Sampler):
     """Unadjusted Langevin on a smoothed Lasso. Biased."""
 
     name = "myula"
-    needs = (LassoForm,)
+    needs = (Feature.LASSO,)
     keeps_grad = True
     biased = True
 
     lam: Positive | None = Field(None, description="How far the l1 norm is smoothed. Default h.")
 
-    def check(self, target: Target, step: float | None) -> None:
+    def check(self, target: Any, step: float | None) -> None:
         super().check(target, step)
-        lipschitz = target.viewed_as(LassoForm).lipschitz
+        lipschitz = target.lipschitz
         if step is not None and step * lipschitz >= 4:
             raise InputError(f"h: myula diverges here unless h < {4 / lipschitz:.4g}, got {step:g}")
 
     def kernel(self, target: Target) -> UnadjustedStep:
         return UnadjustedStep(self.lam or 0.0)
 
-    def evaluator(self, target: Target) -> UnadjustedStep:
-        return self.kernel(target)
+    def evaluator(self, target: Any) -> ProximalProposal:
+        return ProximalProposal(target.penalty)

@@ -30,16 +30,15 @@ from chainsweep.mcmc.ladder import (
     TemperedDensity,
     fill_rungs,
 )
-from chainsweep.mcmc.protocols import Density, WithGaussianPart
+from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.samplers.barker import Barker
 from chainsweep.mcmc.samplers.base import Kernel, Sampler, Statistic, StepSize
-from chainsweep.mcmc.samplers.ei_mala import EiMala
 from chainsweep.mcmc.samplers.elliptical_slice import EllipticalSlice
 from chainsweep.mcmc.samplers.hmc import Hmc
 from chainsweep.mcmc.samplers.mala import Mala
 from chainsweep.mcmc.samplers.malt import Malt
 from chainsweep.mcmc.samplers.nuts import ACCEPTANCE_RATE, ENERGY, Nuts
-from chainsweep.mcmc.samplers.pcn import Pcn
+from chainsweep.mcmc.samplers.pcn import EiMala, Pcn
 from chainsweep.mcmc.samplers.proximal import ProximalMala
 from chainsweep.mcmc.samplers.rwm import Rwm
 from chainsweep.mcmc.state import NANS, Outcome, Point, State, as_tuple, move, write_statistics
@@ -249,8 +248,7 @@ class Tempering(Sampler):
         betas = ladder.table[:, BETA] = geometric_betas(rungs, self.hottest)
         ladder.table[:, HOT_STEP_SIZE] = h if self.has_step else 1.0
         if self.local.keeps_gaussian_part:
-            gaussian = target.viewed_as(WithGaussianPart).gaussian_part()
-            ladder.precision[:], ladder.centre[:] = gaussian.precision, gaussian.mean
+            ladder.precision[:], ladder.centre[:] = target.gaussian_part()
         else:
             place_base(ladder, x, state.metric.scale)
             ladder.table[:, HOT_STEP_SIZE] /= betas

@@ -17,7 +17,7 @@ from chainsweep.mcmc.adaptation.energy_error import (
     pseudo_acceptance_rate,
 )
 from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
-from chainsweep.mcmc.protocols import Density, Differentiable
+from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.samplers.base import Preconditionable, Statistic, ValueAndGradient
 from chainsweep.mcmc.samplers.gaussian_proposal import GaussianProposal, make_proposal
 from chainsweep.mcmc.samplers.hmc import DIVERGENCE, DIVERGING
@@ -52,7 +52,7 @@ def unadjusted_outcome(state: State, error: float) -> Outcome:
 
 
 class Unadjusted(Preconditionable):
-    needs = (Differentiable,)
+    needs = (Feature.GRADIENT,)
     keeps_grad = True
     commutes_with_rotation = True
     default_step = "auto"

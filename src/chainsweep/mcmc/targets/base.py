@@ -1,27 +1,29 @@
 """What every target is: settings that build a density and a transform, and a list of features."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from chainsweep.compiler.simd.random import Random
-from chainsweep.mcmc.protocols import Density, Differentiable, ExactDraws, Feature
+from chainsweep.compiler.simd.elementary import exp
+from chainsweep.compiler.simd.random import Random, generator, variates
+from chainsweep.compiler.simd.ziggurat import NORMAL
+from chainsweep.errors import InputError
+from chainsweep.mcmc.protocols import Density, Feature, GaussianPart, KnownMoments, Minorant
 from chainsweep.mcmc.transform import Transform
-from chainsweep.settings import Count, Floats, Part, keys_of
+from chainsweep.settings import Count, Floats, Index, Number, Part, keys_of
 
 if TYPE_CHECKING:
     from chainsweep.models.model import Model
 
 LARGEST_DIMENSION = 10_000_000
 LARGEST_MATRIX = 200_000_000  # entries
-
-Offered = TypeVar("Offered", bound=Feature)
+LOG_CONCAVITY = {Feature.LOG_CONCAVE, Feature.MODE, Feature.RADIAL_LAW}  # the first gives the rest
 
 
 class Target(Part):
-    features: ClassVar[frozenset[type[Feature]]]  # protocols from `mcmc.protocols`
+    features: ClassVar[set[Feature]] = {Feature.GRADIENT, Feature.EXACT_DRAWS}
     functions: ClassVar[tuple[str, ...]] = ()  # what its density's `monitor` gives
     vector_keys: ClassVar[frozenset[str]] = frozenset()  # where a list is not a sweep
     ray_is_expensive: ClassVar[bool] = False  # whether a point on a ray costs a whole density
@@ -70,30 +72,79 @@ class Target(Part):
         """From the space of that density to the user's coordinates."""
         return Transform(self.dimension)
 
-    def offers(self, feature: type[Feature]) -> bool:
+    def offers(self, feature: Feature) -> bool:
         return feature in self.features
 
-    def explain_lack(self, feature: type[Feature]) -> str:
+    def require(self, feature: Feature, asker: str, hint: str = "") -> None:
+        """Refuse a setting that needs a feature which the target lacks."""
+        if not self.offers(feature):
+            lack = f"which {self.title} lacks{self.explain_lack(feature)}"
+            raise InputError(f"{asker} needs {feature}, {lack}{hint}")
+
+    def explain_lack(self, feature: Feature) -> str:
         """The end of a message which says that it lacks a feature."""
         return ""
 
     @property
     def states_its_gradient(self) -> bool:
         """Whether it has one that is not automatic, and so does not depend on a route."""
-        return self.offers(Differentiable)
+        return self.offers(Feature.GRADIENT)
 
     def value_of(self, key: str) -> Any:
         """One of its keys, for a user's sampler that names it. None if it has no such key."""
         field = type(self).model_fields.get(key)
         return getattr(self, key) if field and field.description else None
 
-    def viewed_as(self, feature: type[Offered]) -> Offered:
-        """The target itself, with the methods of a feature that it offers."""
-        assert self.offers(feature), f"{self.title} lacks {feature.needed_as}"
-        return cast(Offered, self)
+    def mode(self) -> Floats:
+        raise NotImplementedError
+
+    def gaussian_part(self) -> GaussianPart:
+        raise NotImplementedError
+
+    @property
+    def precision_is_diagonal(self) -> bool:
+        """Whether Q is, in the target's own space."""
+        return True
+
+    def shift(self) -> float:
+        """The precision that Gamma typically adds to Q."""
+        return 0.0
+
+    @property
+    def c_gamma(self) -> float:
+        """The Lipschitz constant of Q⁻¹ grad Gamma."""
+        return 0.0
+
+    def minorant(self) -> Minorant | None:
+        return None
+
+    def known_moments(self) -> KnownMoments:
+        return KnownMoments()
+
+    def draw(self, rng: Random, count: int) -> Floats:
+        """Independent exact draws, one a row."""
+        raise NotImplementedError
+
+    @property
+    def drawing_work(self) -> float:
+        """About how many random numbers an exact draw takes."""
+        return self.dimension
+
+    def exact_moments(self) -> tuple[Floats, Floats]:
+        mean, sd, _, _ = self.known_moments()
+        return np.full(self.dimension, mean), np.full(self.dimension, sd)
+
+    def exact_fourth_moments(self) -> Floats:
+        return np.full(self.dimension, self.known_moments().fourth)
+
+    def exact_mean_lp(self) -> float:
+        return self.known_moments().lp
+
+    def viewed_as(self, feature: Feature) -> Any:
+        return self
 
     def obstacle_to_drawing(self) -> str | None:
-        return None if self.offers(ExactDraws) else f"{self.title} has no exact draws"
+        return None if self.offers(Feature.EXACT_DRAWS) else f"{self.title} has no exact draws"
 
     def solve(self) -> dict[str, Floats]:
         """What is costly to work out, such as a basis. A sweep does it once and stores it."""
@@ -138,10 +189,10 @@ class Target(Part):
         """Whether some coordinates take separate values, so that only a user's moves suit it."""
         return False
 
-    @property
+    @cached_property
     def from_user(self) -> bool:
         """Whether the user gave its code, data or diagonal, so that coordinates may differ."""
-        return False
+        return self.implied_dimension() is not None
 
     @property
     def work(self) -> float:
@@ -158,3 +209,31 @@ def check_system(matrix: Floats, data: Floats | None) -> int:
     if matrix.size > LARGEST_MATRIX:
         raise ValueError(f"A has {matrix.size:,} entries; the limit is {LARGEST_MATRIX:,}")
     return matrix.shape[1]
+
+
+class Scaled(Target):
+    """The law of `scales()` times a draw from the target's standard form."""
+
+    later_keys = frozenset({"first_scale", "scale_spread", "problem_seed"})
+
+    # The limits keep fourth moments finite.
+    first_scale: Number = Field(
+        1.0, ge=1e-20, le=1e20, description="Multiplies the first coordinate."
+    )
+    scale_spread: Number = Field(
+        0.0, ge=0, le=10, description="Multiplies each coordinate by exp(this × a fixed normal)."
+    )
+    problem_seed: Index = Field(0, description="Seeds the random scales, and any rotation.")
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.first_scale != 1 or self.scale_spread > 0
+
+    def scales(self) -> Floats:
+        """One for each coordinate. Targets with the same keys and dimension share them."""
+        scales = np.ones(self.dimension)
+        if self.scale_spread:
+            rng = generator(["scales", self.problem_seed])
+            scales = exp(self.scale_spread * variates(rng, NORMAL, self.dimension))
+        scales[0] *= self.first_scale
+        return scales

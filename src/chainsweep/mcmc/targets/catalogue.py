@@ -3,12 +3,11 @@
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.targets.cauchy import Cauchy
 from chainsweep.mcmc.targets.curved import Banana, Funnel, Rosenbrock
-from chainsweep.mcmc.targets.gaussian import Gaussian
+from chainsweep.mcmc.targets.gaussian import Gaussian, PerturbedGaussian
 from chainsweep.mcmc.targets.ill_conditioned import IllConditionedGaussian
 from chainsweep.mcmc.targets.independent import Hyperbolic, Mixture, SkewNormal, StudentT
 from chainsweep.mcmc.targets.inverse_problem import InverseProblem
 from chainsweep.mcmc.targets.lasso import Lasso
-from chainsweep.mcmc.targets.perturbed_gaussian import PerturbedGaussian
 
 TARGETS: dict[str, type[Target]] = {
     target.name: target

@@ -3,22 +3,13 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.elementary import log
 from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.compiler.simd.random import Random, variates
 from chainsweep.compiler.simd.vectors import zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
-from chainsweep.mcmc.protocols import (
-    Differentiable,
-    ExactDraws,
-    ExactFourthMoments,
-    ExactMeanLp,
-    KnownMode,
-    RadialLaw,
-)
+from chainsweep.mcmc.protocols import Feature, KnownMoments
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 
@@ -58,9 +49,7 @@ class Cauchy(Target):
     """Independent standard Cauchy coordinates."""
 
     name = "cauchy"
-    features = frozenset(
-        {Differentiable, ExactDraws, ExactFourthMoments, ExactMeanLp, KnownMode, RadialLaw}
-    )
+    features = Target.features | {Feature.MODE, Feature.RADIAL_LAW}
     ray_is_expensive = True
 
     def density(self, eigenbasis: bool = False) -> CauchyDensity:
@@ -70,18 +59,11 @@ class Cauchy(Target):
         top, bottom = variates(rng, NORMAL, 2, count, self.dimension)
         return top / bottom
 
-    @property
-    def drawing_work(self) -> float:
-        return self.dimension
-
     def mode(self) -> Floats:
         return zeros(self.dimension)
 
-    def exact_fourth_moments(self) -> Floats:
-        return np.full(self.dimension, math.inf)
-
-    def exact_mean_lp(self) -> float:
-        return -self.dimension * math.log(4)
+    def known_moments(self) -> KnownMoments:
+        return KnownMoments(fourth=math.inf, lp=-self.dimension * math.log(4))
 
     @property
     def work(self) -> float:

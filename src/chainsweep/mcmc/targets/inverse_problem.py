@@ -18,22 +18,8 @@ from chainsweep.compiler.simd.random import Random, variates
 from chainsweep.compiler.simd.rotation import Rotation, rotated, singular_basis
 from chainsweep.compiler.simd.vectors import aligned, multiply, squared_norm
 from chainsweep.compiler.simd.ziggurat import NORMAL, UNIFORM
-from chainsweep.mcmc.protocols import (
-    Density,
-    Differentiable,
-    ExactDraws,
-    ExactFourthMoments,
-    ExactMoments,
-    GaussianPart,
-    KnownGamma,
-    KnownMode,
-    LogConcave,
-    Minorant,
-    Minorised,
-    RadialLaw,
-    WithGaussianPart,
-)
-from chainsweep.mcmc.targets.base import Target, check_system
+from chainsweep.mcmc.protocols import Density, Feature, GaussianPart, KnownMoments, Minorant
+from chainsweep.mcmc.targets.base import LOG_CONCAVITY, Target, check_system
 from chainsweep.mcmc.targets.stable_mixture import Posterior
 from chainsweep.mcmc.transform import Transform, rotated_density
 from chainsweep.settings import Array, Floats, NonNegative, Number, Positive
@@ -99,20 +85,7 @@ class InverseProblem(Target):
     """A linear inverse problem with an exponential-power prior: your data, or a preset."""
 
     name = "inverse_problem"
-    features = frozenset(
-        {
-            Differentiable,
-            WithGaussianPart,
-            KnownGamma,
-            KnownMode,
-            LogConcave,
-            RadialLaw,
-            ExactDraws,
-            ExactMoments,
-            ExactFourthMoments,
-            Minorised,
-        }
-    )
+    features = Target.features | LOG_CONCAVITY | {Feature.GAUSSIAN_PART, Feature.KNOWN_GAMMA}
     cheaper_in_eigenbasis = True
     precision_is_diagonal: ClassVar[bool] = False
     vector_keys = frozenset({"A", "y"})
@@ -208,28 +181,19 @@ class InverseProblem(Target):
         noise = variates(rng, NORMAL, count, self.dimension) * np.sqrt(precision + chosen)
         return rotated(self._to_user, (precision * mean + noise) / (precision + chosen))
 
-    def exact_moments(self) -> tuple[Floats, Floats]:
+    def known_moments(self) -> KnownMoments:
         added, weights = self.posterior.mixture
         means, variances = self.posterior.given(added[:, None])
         axes = rotated(self._to_user, np.eye(means.shape[1], self.dimension))
         hidden, mean = weights @ (1 / (self.lambda2 + added)), weights @ means
-        excess = np.diag(weights @ variances - hidden) + (means - mean).T * weights @ (means - mean)
-        return mean @ axes, np.sqrt(hidden + (excess @ axes * axes).sum(axis=0))
-
-    def exact_fourth_moments(self) -> Floats:
-        added, weights = self.posterior.mixture
-        means, variances = self.posterior.given(added[:, None])
-        axes = rotated(self._to_user, np.eye(means.shape[1], self.dimension))
-        hidden, offsets = 1 / (self.lambda2 + added[:, None]), means - weights @ means
-        fourth = []
+        offsets = means - mean
+        excess = np.diag(weights @ variances - hidden) + offsets.T * weights @ offsets
+        sd = np.sqrt(hidden + (excess @ axes * axes).sum(axis=0))
+        hidden, fourth = 1 / (self.lambda2 + added[:, None]), []  # now for each component
         for part in np.array_split(axes, self.dimension // 64 + 1, axis=1):  # to fit in a cache
             square, variance = (offsets @ part) ** 2, hidden + (variances - hidden) @ part**2
             fourth.append(weights @ (square * (square + 6 * variance) + 3 * variance**2))
-        return np.concatenate(fourth)
-
-    @property
-    def drawing_work(self) -> float:
-        return self.dimension
+        return KnownMoments(mean @ axes, sd, np.concatenate(fourth))
 
     def minorant(self) -> Minorant:
         return Minorant(self.lambda2, 0.0, float(self.lambda1 * power(self.delta, self.beta)))
@@ -237,10 +201,6 @@ class InverseProblem(Target):
     @property
     def c_gamma(self) -> float:
         return 2 * self.beta * self.lambda1 * math.pow(self.delta, self.beta - 1) / self.lambda2
-
-    @property
-    def from_user(self) -> bool:
-        return self.A is not None
 
     @property
     def work(self) -> float:

@@ -16,18 +16,8 @@ from chainsweep.compiler.simd.rotation import shortened
 from chainsweep.compiler.simd.vectors import absolute_sum, add_scaled, aligned, copy, dot, zeros
 from chainsweep.compiler.simd.ziggurat import LAPLACE, UNIFORM
 from chainsweep.errors import ChainError
-from chainsweep.mcmc.protocols import (
-    Differentiable,
-    ExactDraws,
-    ExactMoments,
-    KnownMode,
-    LassoForm,
-    LogConcave,
-    Minorant,
-    Minorised,
-    RadialLaw,
-)
-from chainsweep.mcmc.targets.base import LARGEST_MATRIX, Target, check_system
+from chainsweep.mcmc.protocols import Feature, KnownMoments, Minorant
+from chainsweep.mcmc.targets.base import LARGEST_MATRIX, LOG_CONCAVITY, Target, check_system
 from chainsweep.mcmc.targets.fista import fista
 from chainsweep.mcmc.transform import Transform
 from chainsweep.settings import Array, Count, Floats, Index, Positive
@@ -106,18 +96,7 @@ class Lasso(Target):
     """The Bayesian Lasso posterior, of your data or of a matrix of random signs."""
 
     name = "lasso"
-    features = frozenset(
-        {
-            Differentiable,
-            LassoForm,
-            KnownMode,
-            LogConcave,
-            RadialLaw,
-            ExactDraws,
-            ExactMoments,
-            Minorised,
-        }
-    )
+    features = Target.features | LOG_CONCAVITY | {Feature.LASSO}
     functions = ("norm1", "stein")
     vector_keys = frozenset({"A", "y"})
 
@@ -221,10 +200,9 @@ class Lasso(Target):
             kept.extend(draws[variates(rng, UNIFORM, size) < chances])
         return np.array(kept[:count])
 
-    def exact_moments(self) -> tuple[Floats, Floats]:
+    def known_moments(self) -> KnownMoments:
         symmetric = self.y is None or not self.y.any()
-        unknown = np.full(self.dimension, np.nan)
-        return np.zeros(self.dimension) if symmetric else unknown, unknown
+        return KnownMoments(mean=0.0 if symmetric else math.nan)
 
     def minorant(self) -> Minorant:
         return Minorant(0.0, self.penalty, self._reduced[2])
@@ -232,10 +210,6 @@ class Lasso(Target):
     def transform(self, eigenbasis: bool = False) -> Transform:
         units = 1.0 if self.scales is None else 1 / self.scales
         return Transform(self.dimension, units=units, names=self.names)
-
-    @property
-    def from_user(self) -> bool:
-        return self.A is not None
 
     @property
     def drawing_work(self) -> float:

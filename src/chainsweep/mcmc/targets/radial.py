@@ -5,9 +5,7 @@ from typing import Any
 
 from chainsweep.compiler.jit import inline
 from chainsweep.compiler.simd.elementary import quick_exp
-from chainsweep.mcmc.protocols import (
-    Rays,
-)
+from chainsweep.mcmc.protocols import Rays
 from chainsweep.settings import Floats
 
 NUDGE = 2.0**-20

@@ -6,21 +6,14 @@ uses only arithmetic, square roots and the functions of `compiler`.
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from chainsweep.compiler.simd.random import Random, variates
 from chainsweep.compiler.simd.ziggurat import NORMAL
-from chainsweep.mcmc.protocols import (
-    Density,
-    Differentiable,
-    ExactDraws,
-    ExactFourthMoments,
-    ExactMeanLp,
-    ExactMoments,
-)
-from chainsweep.mcmc.targets.scaled import Scaled
+from chainsweep.mcmc.protocols import Density, KnownMoments
+from chainsweep.mcmc.targets.base import Scaled
 from chainsweep.settings import Floats
 from chainsweep.usercode.inspection.libraries import is_library
 
@@ -41,7 +34,7 @@ class Marginals(NamedTuple):
 class TracedTarget(Scaled):
     """A subclass gives the potential, draws and marginals of its standard form, before scaling."""
 
-    features = frozenset({Differentiable, ExactDraws, ExactMoments, ExactFourthMoments})
+    default_start: ClassVar[str] = "own"
 
     def potential(self, x: Floats) -> Any:
         """U, which is minus the log density."""
@@ -82,16 +75,9 @@ class TracedTarget(Scaled):
     def drawing_work(self) -> float:
         return 2 * self.dimension
 
-    def exact_moments(self) -> tuple[Floats, Floats]:
-        (mean, variance, _), scales = self.marginals(), self.scales()
-        return mean * scales, np.sqrt(variance) * scales
-
-    def exact_fourth_moments(self) -> Floats:
-        return self.marginals().fourth * self.scales() ** 4
-
-    @property
-    def default_start(self) -> str:
-        return "own"
+    def known_moments(self) -> KnownMoments:
+        (mean, variance, fourth), scales = self.marginals(), self.scales()
+        return KnownMoments(mean * scales, np.sqrt(variance) * scales, fourth * scales**4)
 
     def own_start(self, rng: Random) -> Floats:
         """A standard normal, scaled. From further out, steep walls would stop most samplers."""
@@ -105,7 +91,5 @@ class TracedTarget(Scaled):
 class WarpedNormal(TracedTarget):
     """A one-to-one map of a standard normal z, where U is |z|²/2 plus a term of mean 0."""
 
-    features = TracedTarget.features | {ExactMeanLp}
-
-    def exact_mean_lp(self) -> float:
-        return -self.dimension / 2
+    def known_moments(self) -> KnownMoments:
+        return super().known_moments()._replace(lp=-self.dimension / 2)
