@@ -19,9 +19,8 @@ from support import ROOT, SMALL, chainsweep, run_files, write_experiment
 from chainsweep import export
 from chainsweep.errors import InputError
 from chainsweep.pipeline.export.comparison import verdict
-from chainsweep.pipeline.export.pins import pins
 from chainsweep.pipeline.export.privacy import refuse_machine_paths, refuse_secret
-from chainsweep.pipeline.export.wheel import write_wheel
+from chainsweep.pipeline.export.requirements import pins, write_wheel
 
 MODEL = """
 import sqlite3

@@ -17,13 +17,13 @@ from zarr.storage import ZipStore
 from chainsweep.errors import DamagedRunError, NewerFormatError
 from chainsweep.store.checkpoints import load_arrays, save_arrays
 from chainsweep.store.files import FORMAT
-from chainsweep.store.runs import Layout, StoredRun, columns, plan_layout, write_run
+from chainsweep.store.runs import Layout, StoredRun, columns, write_run
 
 SEED = 2**63 - 1
 LAYOUTS = {
-    "short": plan_layout(12, 2, (), {}),
+    "short": Layout(12, 2, (), {}).chunked(),
     "ragged": Layout(25, 5, ("norm2", "other"), rows=10, width=2, statistics={}),
-    "long": plan_layout(140_000, 16, ("norm2",), {}),
+    "long": Layout(140_000, 16, ("norm2",), {}).chunked(),
 }
 
 
@@ -81,7 +81,9 @@ def test_zarr_would_write_the_same_entries(tmp_path):
 
 @given(*[st.integers(1, 9)] * 4, st.sampled_from([(), ("norm2",)]))
 def test_any_layout_reads_back(tmp_path_factory, draws, coordinates, rows, width, functions):
-    layout = Layout(draws, coordinates, functions, min(rows, draws), min(width, coordinates), {})
+    layout = Layout(
+        draws, coordinates, functions, {}, rows=min(rows, draws), width=min(width, coordinates)
+    )
     path, values, lp, accepted = write(tmp_path_factory.getbasetemp(), layout)
     with StoredRun(path) as run:
         table = np.concatenate([columns(run, strip) for strip in run.layout.strips()])

@@ -7,7 +7,7 @@ from support import SMALL, run_files, stored, sweep
 
 from chainsweep.mcmc.chain.chain import Chain
 from chainsweep.store import runs
-from chainsweep.sweep import continuing
+from chainsweep.sweep import storing
 
 ONE = {key: value for key, value in SMALL.items() if key != "draws"} | {"h": 0.5, "seeds": 1}
 NAMED = """
@@ -32,7 +32,7 @@ def steps(monkeypatch):
 
     run, taken = Chain._run, []
     monkeypatch.setattr(Chain, "_run", counting)
-    monkeypatch.setattr(continuing, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(storing, "LEAST_SECONDS", 0)
     monkeypatch.setattr(runs, "PIECE_ENTRIES", 5000)
     return taken
 

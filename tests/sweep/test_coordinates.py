@@ -16,7 +16,7 @@ from chainsweep.mcmc import pointwise
 from chainsweep.mcmc.chain.moments import moment_table
 from chainsweep.mcmc.protocols import Differentiable
 from chainsweep.mcmc.targets.base import Target
-from chainsweep.sweep import coordinates, problems
+from chainsweep.sweep import coordinates, pooling, problems
 
 
 class PlainDensity(NamedTuple):
@@ -149,6 +149,7 @@ def test_the_slowest_unrecorded_coordinate_is_chosen_on_the_other_seeds():
     ess = np.array([[1, 90, 50, 100], [1, 100, 110, 70], [1, 80, 110, 90]])
     found = coordinates.slowest_unrecorded(ess, np.array([0]), ["a", "b", "c"])
     assert found["ess_unrecorded"] == {"a": 100, "b": 110, "c": 110}
+    found = pooling.pooled_unrecorded(ess, [np.ones((9, 4))] * 3, np.array([0]))
     assert (found["total_ess_unrecorded"], found["total_ess_unrecorded_index"]) == (260, 3)
 
 

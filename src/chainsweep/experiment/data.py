@@ -10,7 +10,6 @@ import numpy as np
 
 from chainsweep.errors import within
 from chainsweep.experiment.key_usage import computes_with
-from chainsweep.experiment.reference import Reference, read_reference
 from chainsweep.experiment.tables.files import read_argument, read_array
 from chainsweep.experiment.tables.memory import (
     NamedArrays,
@@ -59,11 +58,6 @@ class Files:
         self._lines[f"{_path(value)}: {found.reading}"] = None
         return found
 
-    def reference(self, value: Any, wanted: list[str]) -> Reference:
-        """What a `reference` file knows of the wanted names."""
-        with within("reference"):
-            return self.read(read_reference, value, wanted)
-
     def array(self, key: str, value: Any) -> Any:
         """For a built-in's key: the numbers of a file if the value names one, else the value."""
         if type(value) in (float, int):
@@ -80,15 +74,10 @@ class Files:
 
     def arguments(self, keys: Mapping[str, Any], code: "Origin") -> dict[str, Any]:
         """Read the files among the keys of a user's code. A single row or column is a vector."""
-        arguments = dict(keys)
-        for key, value in keys.items():
-            is_data = key == "data" and (
-                is_path(value) or exists(value, self.folder) or has_named_entries(value)
-            )
-            arguments[key] = (
-                _Data(self, value, code) if is_data else self.argument(key, value, code)
-            )
-        return arguments
+        data = keys.get("data")
+        if is_path(data) or exists(data, self.folder) or has_named_entries(data):
+            keys = {**keys, "data": _Data(self, data, code)}
+        return {key: self.argument(key, value, code) for key, value in keys.items()}
 
     def argument(self, key: str, value: Any, code: "Origin") -> Any:
         if not (is_array(value) or names_a_file(value) or self._is_other_table(key, value, code)):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from chainsweep.errors import InputError, within
 from chainsweep.experiment.data import Files
 from chainsweep.experiment.entries import TargetEntry
-from chainsweep.experiment.reference import Reference
+from chainsweep.experiment.reference import Reference, read_reference
 from chainsweep.experiment.schema import ExperimentFile
 from chainsweep.mcmc.chain.columns import columns_of
 from chainsweep.mcmc.chain.options import Record
@@ -80,7 +80,9 @@ class Problems:
         start = target.default_start if start is None else start
         if (file := spec.reference if options.reference is None else options.reference) is not None:
             whole = record.updated_by(Record(coordinates="all"))
-            reference = self.files.reference(file, columns_of(target, whole).names)
+            wanted = columns_of(target, whole).names
+            with within("reference"):
+                reference = self.files.read(read_reference, file, wanted)
             names = set(reference.names)
             if record.coordinates is None and not names.issubset(columns_of(target, record).names):
                 record = whole

@@ -26,11 +26,6 @@ def insist_on_examples() -> None:
         )
 
 
-def is_bundled(file: Path) -> bool:
-    """Whether this is one of the papers' files that chainsweep itself carries."""
-    return file.resolve().parent == bundled("config/papers").resolve()
-
-
 def paper_files(paper: str) -> list[Path]:
     """The experiments behind one paper's report."""
     return sorted(bundled("config/papers").glob(f"{paper}_*.yaml"))

@@ -135,10 +135,9 @@ def placed_runs(manifest: Manifest) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def failed_runs(manifest: Manifest) -> Iterator[tuple[dict[str, Any], Failure]]:
-    if failures := manifest["failures"]:
-        yield from (
-            (place, failures[run]) for run, place in placed_runs(manifest) if run in failures
-        )
+    failures = manifest["failures"]
+    runs = placed_runs(manifest) if failures else ()
+    return ((place, failures[run]) for run, place in runs if run in failures)
 
 
 def describe_place(place: dict[str, Any]) -> str:

@@ -28,11 +28,8 @@ class Owner(NamedTuple):
 
 def is_ours(folder: Path) -> bool:
     """Whether chainsweep made this folder."""
-    has_ledger = any(folder.glob(f"{LEDGER}/*.json"))
-    return has_ledger or holds_old_paper(folder) or _has_our_manifest(folder)
-
-
-def _has_our_manifest(folder: Path) -> bool:
+    if any(folder.glob(f"{LEDGER}/*.json")) or holds_old_paper(folder):
+        return True
     if not (folder / MANIFEST).is_file():
         return False
     with (folder / MANIFEST).open("rb") as file:

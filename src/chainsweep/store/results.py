@@ -92,11 +92,6 @@ class Results:
         except OSError:
             return False
 
-    def link_run(self, run_id: str, source: "Results") -> None:
-        """Make a run of another results folder appear in this one."""
-        with writing(self.run_path(run_id)):
-            self.run_path(run_id).symlink_to(source.run_path(run_id))
-
     def set_aside(self, path: Path) -> None:
         """Move a damaged file out of the way, so that it is made again."""
         _move(path, self.damaged)

@@ -40,12 +40,20 @@ class Layout(NamedTuple):
     draws: int  # of all the walkers
     coordinates: int  # of x, which a target with named parameters lacks
     functions: tuple[str, ...]  # the recorded functions, and any named parameters
-    rows: int
-    width: int
     statistics: Mapping[str, str]  # the sampler's own, with their types
     shapes: Mapping[str, tuple[int, ...]] = {}  # of the functions that are arrays
     entries: Mapping[str, np.ndarray] = {}  # the flat positions of those recorded only in part
     walkers: int = 1
+    rows: int = 0  # in a chunk
+    width: int = 0  # the most columns in a chunk
+
+    def chunked(self) -> "Layout":
+        """With `rows` and `width` chosen for a new run."""
+        shapes = self.posterior.values()
+        sizes = list(map(math.prod, shapes))
+        rows = min(self.draws, max(PIECE_ENTRIES // sum(sizes) // self.walkers, 1) * self.walkers)
+        width = max(sizes) if rows == self.draws else min(CHUNK_ENTRIES // rows, max(sizes))
+        return self._replace(rows=rows, width=max(width, *(math.prod(s[1:]) for s in shapes)))
 
     @property
     def steps(self) -> int:
@@ -105,22 +113,6 @@ class Layout(NamedTuple):
             blocks.append(values[:, place].reshape(len(values), *shape and (-1, *shape[1:])))
         typed = map(np.ndarray.astype, values[:, place.stop :].T, self.statistics.values())
         return dict(zip(self.strips(), [*blocks, lp, accepted, *typed], strict=True))
-
-
-def plan_layout(
-    draws: int,
-    coordinates: int,
-    functions: tuple[str, ...],
-    statistics: Mapping[str, str],
-    **arrays: Any,
-) -> Layout:
-    """Choose the chunks for a run. All the parameters are fields of `Layout`."""
-    layout = Layout(draws, coordinates, functions, 0, 0, statistics, **arrays)
-    shapes = layout.posterior.values()
-    sizes = list(map(math.prod, shapes))
-    rows = min(draws, max(PIECE_ENTRIES // sum(sizes) // layout.walkers, 1) * layout.walkers)
-    width = max(sizes) if rows == draws else min(CHUNK_ENTRIES // rows, max(sizes))
-    return layout._replace(rows=rows, width=max(width, *(math.prod(s[1:]) for s in shapes)))
 
 
 class Draws(Protocol):
@@ -248,7 +240,7 @@ class StoredRun(ZipReader):
             if path not in (LP, ACCEPTED)
         }
         self.layout = Layout(
-            draws, coordinates, functions, rows, width, statistics, shapes, entries, walkers
+            draws, coordinates, functions, statistics, shapes, entries, walkers, rows, width
         )
 
     def verify(self) -> None:
@@ -288,9 +280,6 @@ class StoredRun(ZipReader):
         """What a user's sampler monitored in burn-in, and at which draws, by path."""
         paths = (path for path in self.nodes if path.startswith(WARMUP))
         return {path: self.read_array(path).ravel() for path in paths if path != f"{WARMUP}chain"}
-
-    def has(self, path: str) -> bool:
-        return path in self.nodes
 
     def extra(self, path: str) -> Floats:
         """One of EXTRAS; empty if the run has none."""

@@ -43,17 +43,13 @@ def read_summary(folder: Path) -> "xr.Dataset":
     try:
         root = json.loads((path / "zarr.json").read_bytes())
         check_format(root["attributes"], path)
-        _check_chunks(path, root)
+        # zarr would read a missing chunk as NaN. We write every chunk, so none may be missing.
+        for name, array in root["consolidated_metadata"]["metadata"].items():
+            chunks = [at for at in (path / name).rglob("[0-9c]*") if at.is_file()]
+            if len(chunks) < math.prod(chunk_counts(array)):
+                raise ValueError(f"a chunk of {name} is missing")
         return from_disk(convert_summary(xr.open_zarr(path, chunks=None).load()))
     except (StoreError, MemoryError, PermissionError):
         raise
     except Exception as error:  # a decompressor may raise anything
         raise StoreError(f"{path} is damaged ({error}); run its experiment again") from None
-
-
-def _check_chunks(path: Path, root: dict[str, Any]) -> None:
-    """zarr would read a missing chunk as NaN. We write every chunk, so none may be missing."""
-    for name, array in root["consolidated_metadata"]["metadata"].items():
-        chunks = [at for at in (path / name).rglob("[0-9c]*") if at.is_file()]
-        if len(chunks) < math.prod(chunk_counts(array)):
-            raise ValueError(f"a chunk of {name} is missing")

@@ -325,13 +325,8 @@ EXTRAS = {
     "ending/bytes": ("byte",),  # all that a longer run needs to go on from this one
 }
 
-MEANINGS = (
-    (PER_RUN | PER_COORDINATE | PER_CRITERION | PER_PAIR | ACROSS_SEEDS | ACROSS_PAIRS | PER_SETUP)
-    | POOLED
-    | PER_COST
-    | PER_SAMPLER
-    | ANSWERS
-)
+MEANINGS = PER_RUN | PER_COORDINATE | PER_CRITERION | PER_PAIR | ACROSS_SEEDS | ACROSS_PAIRS
+MEANINGS |= PER_SETUP | POOLED | PER_COST | PER_SAMPLER | ANSWERS
 
 # The measurements that are text. Every other is a float.
 TEXT = {"status", "error", "run_id", "cpu", "truth", "parameters", "coordinate_name"}

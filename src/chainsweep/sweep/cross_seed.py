@@ -85,6 +85,6 @@ def _read_small_parts(files: CellFiles) -> tuple[list[Any], dict[str, list[Float
     measures, extras = [], defaultdict(list)
     for run in files:
         measures.append(run.attributes["measures"])
-        for name in filter(run.has, COMPARED):
+        for name in COMPARED & run.nodes.keys():
             extras[name].append(run.extra(name))
     return measures, extras

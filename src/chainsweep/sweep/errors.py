@@ -27,7 +27,8 @@ def cell_errors(
     """A `reference` takes the place of the target's exact moments or draws."""
     if reference:
         whole = _of_reference(reference, results)
-        source, recorded = "reference", _by_name(whole, reference.names, setup.recorded.names)
+        source, known = "reference", {name: at for at, name in enumerate(reference.names)}
+        recorded = _padded(whole, [known.get(name, -1) for name in setup.recorded.names])
     else:
         whole = exact_truth(setup.target, results)
         source = "exact draws" if (whole.error > 0).any() else "exact moments"
@@ -70,11 +71,6 @@ def _from_draws(run: StoredRun, thin: int, truth: Truth) -> tuple[Floats, Floats
 def _padded(truth: Truth, positions: list[int]) -> Truth:
     """The truth at some positions, with NaN for the position -1."""
     return Truth(*(np.append(values, math.nan) for values in truth)).at(np.array(positions, int))
-
-
-def _by_name(truth: Truth, names: tuple[str, ...], wanted: list[str]) -> Truth:
-    positions = {name: at for at, name in enumerate(names)}
-    return _padded(truth, [positions.get(name, -1) for name in wanted])
 
 
 def _in_users_units(truth: Truth, setup: Setup) -> Truth:

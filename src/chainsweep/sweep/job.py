@@ -17,12 +17,11 @@ from chainsweep.mcmc.chain.trace import Trace, empty_trace
 from chainsweep.mcmc.checks import agreement
 from chainsweep.store.checkpoints import Checkpoints, GrowingDraws
 from chainsweep.store.results import Results
-from chainsweep.store.runs import Layout, plan_layout
-from chainsweep.sweep.continuing import ending, shorter_run, take_over
+from chainsweep.store.runs import Layout
 from chainsweep.sweep.dask.heartbeat import beat
 from chainsweep.sweep.problems import coupling_lag, solve, truth_in_loop
 from chainsweep.sweep.provenance import cpu_model, versions
-from chainsweep.sweep.storing import reuse_run, store_run
+from chainsweep.sweep.storing import ending, reuse_run, shorter_run, store_run, take_over
 from chainsweep.usercode.calling.hangs import reporting_progress
 from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
 
@@ -98,17 +97,16 @@ def _make_run(run: Run, work: Work, checkpoints: Checkpoints) -> None:
 
 def layout_of(chain: RecordingRunner) -> Layout:
     setup = chain.setup
-    statistics = {statistic.name: statistic.dtype for statistic in setup.sampler.statistics}
     arrays = [each for each in setup.recorded.variables if each.shape]
-    return plan_layout(
-        chain.most_rows,
-        len(setup.recorded.of_x),
-        setup.functions,
-        statistics,
-        walkers=chain.walkers,
+    return Layout(
+        draws=chain.most_rows,
+        coordinates=len(setup.recorded.of_x),
+        functions=setup.functions,
+        statistics={statistic.name: statistic.dtype for statistic in setup.sampler.statistics},
         shapes={v.name: v.shape if v.is_whole else v.entries.shape for v in arrays},
         entries={v.name: v.entries for v in arrays if not v.is_whole},
-    )
+        walkers=chain.walkers,
+    ).chunked()
 
 
 def _advance_to_end(

@@ -193,10 +193,8 @@ class Plan:
             if self.stamps[run] is None
         }
         stored = [stamp_size(stamp) for stamp in self.stamps.values() if stamp]
-        failed = len(self.known_failures)
-        return Census(
-            len(stored), len(missing) - failed, failed, sum(stored), sum(missing.values())
-        )
+        failed, needed = len(self.known_failures), sum(missing.values())
+        return Census(len(stored), len(missing) - failed, failed, sum(stored), needed)
 
 
 def _essentials(manifest: Manifest) -> list[Any]:

@@ -1,6 +1,5 @@
 """Read the table or array that a setting names."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
 from typing import NamedTuple
@@ -74,18 +73,8 @@ def read_argument(value: object, folder: Path) -> Argument:
             entries = entries_of_array(array, source.file.name)
             return Argument(array, entries, f"an array of shape {array.shape}")
         array = (table := _table(source)).array()
-        entries = entries_of_table(table, range(array.shape[1]))
+        entries = table.entries(range(array.shape[1]))
         return Argument(array.ravel() if 1 in array.shape else array, entries, table.reading())
-
-
-def entries_of_table(table: DataTable, columns: Sequence[int]) -> Entries:
-    """Where each value of some columns, taken side by side, came from."""
-
-    def fault(at: int) -> str:
-        i, k = divmod(at, len(columns))
-        return f"{table.source.file.name}: {table.fault(i, columns[k])}"
-
-    return Entries(fault, lambda: np.column_stack([table.floats(j) for j in columns]).ravel())
 
 
 def _table(source: Source) -> DataTable:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from chainsweep.errors import InputError, within
-from chainsweep.experiment.tables.files import entries_of_table, read_table
+from chainsweep.experiment.tables.files import read_table
 from chainsweep.experiment.tables.memory import copied, entries_of_array
 from chainsweep.experiment.tables.source import MAX_BYTES, Source, locate, naming
 from chainsweep.experiment.tables.spelling import matches
@@ -46,7 +46,7 @@ class NamedData:
 
     def entries_of(self, name: str) -> Entries:
         if self._table:
-            return entries_of_table(self._table, [self._table.position(name)])
+            return self._table.entries([self._table.position(name)])
         return entries_of_array(self.entry(name), f"{self.source.file.name}: {name}")
 
     def _read(self, name: str) -> Any:

@@ -31,6 +31,7 @@ from chainsweep.experiment.tables.spelling import (
 )
 from chainsweep.prose import counted
 from chainsweep.settings import Floats, unknown
+from chainsweep.usercode.diagnosis.doubts import Entries
 
 _INDEX_NAME = re.compile(r"(.*[ _.])?(id|idx|index)|(?-i:X)|row|obs|no\.?|#|unnamed: [\d.]+", re.I)
 _NOT_DATA = "; if it is not data, see `row_names`, `skip_rows`, `skip_footer` and `separator`"
@@ -179,6 +180,15 @@ class DataTable:
             return values.astype(float)
         text, codes = self.body.distinct_text(j)
         return to_numbers(self._respelled(text))[codes]
+
+    def entries(self, columns: Sequence[int]) -> Entries:
+        """Where each value of some columns, taken side by side, came from."""
+
+        def fault(at: int) -> str:
+            i, k = divmod(at, len(columns))
+            return f"{self.source.file.name}: {self.fault(i, columns[k])}"
+
+        return Entries(fault, lambda: np.column_stack([self.floats(j) for j in columns]).ravel())
 
     def _respelled(self, column: Text) -> list[str]:
         """By the decimal mark that is stated, or else that the column or the table proves."""

@@ -1,7 +1,7 @@
 """`aggregate` and `report`, which load no user's code, and what a finished command prints."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from chainsweep.errors import InputError, NewerFormatError, StoreError
@@ -74,20 +74,16 @@ def _built(
 def _finished_manifest(file: Path, results: Results) -> Manifest:
     name, text = experiment_name(file), file.read_text("utf-8-sig", errors="replace")
     try:
-        manifest = read_manifest(results.folder(name))
+        manifest = read_manifest(folder := results.folder(name))
+        if (manifest["name"], manifest["text"]) != (name, text):
+            raise StoreError(f"it is not the file that {folder} was sampled from")
+        if not manifest["finished"]:
+            raise StoreError("its sweep has not finished")
     except NewerFormatError:
         raise
     except StoreError as error:
-        raise _unsampled(file, str(error)) from None
-    if (manifest["name"], manifest["text"]) != (name, text):
-        raise _unsampled(file, f"it is not the file that {results.folder(name)} was sampled from")
-    if not manifest["finished"]:
-        raise _unsampled(file, "its sweep has not finished")
+        raise InputError(f"{file}: {error}. Give `chainsweep sample` first") from None
     return manifest
-
-
-def _unsampled(file: Path, cause: str) -> InputError:
-    return InputError(f"{file}: {cause}. Give `chainsweep sample` first")
 
 
 def closing_words(folder: Path, file: Path | None = None) -> str:
@@ -98,22 +94,14 @@ def closing_words(folder: Path, file: Path | None = None) -> str:
     return f"{words}\n{against_export(file, folder)}".rstrip("\n") if file else words
 
 
-def say_failures(folder: Path) -> bool:
-    """List the failed runs of the experiment in a folder, and return whether there are any."""
-    if failures := list_failures(folder):
-        say(failures)
-    return bool(failures)
-
-
-def list_failures(folder: Path) -> str:
-    """Every failed run under its cause, or nothing if there is none."""
+def say_failures(folder: Path, tell: Callable[[str], None] = say) -> bool:
+    """List an experiment's failed runs under their causes, and return whether there are any."""
     manifest, by_cause = read_manifest(folder), defaultdict(list)
     for place, failure in failed_runs(manifest):
         by_cause[failure["cause"]].append(describe_place(place))
-    if not by_cause:
-        return ""
-    count = sum(map(len, by_cause.values()))
-    lines = [f"{manifest['name']}: {count} of its runs failed. The same command tries them again."]
-    for cause, places in by_cause.items():
-        lines += [f"  {cause}", *(f"    {place}" for place in places)]
-    return "\n".join([*lines, f"Tracebacks are in {folder / MANIFEST}"])
+    if count := sum(map(len, by_cause.values())):
+        tell(f"{manifest['name']}: {count} of its runs failed. The same command tries them again.")
+        for cause, places in by_cause.items():
+            tell("\n    ".join([f"  {cause}", *places]))
+        tell(f"Tracebacks are in {folder / MANIFEST}")
+    return count > 0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from chainsweep.pipeline.commands.outputs import list_failures
+from chainsweep.pipeline.commands.outputs import say_failures
 from chainsweep.pipeline.display.terminal import exact_size, readable_size, show
 from chainsweep.pipeline.folders.planning import plan_files
 from chainsweep.store.garbage import collect_garbage
@@ -23,7 +23,7 @@ def status(files: Sequence[Path], results: Results, summarise: bool) -> int:
             f" {exact_size(census.stored_bytes)} stored"
         )
         if census.failed:
-            show(list_failures(plan.folder))
+            say_failures(plan.folder, show)
         if summarise:
             _summarise_so_far(plan)
     return 0

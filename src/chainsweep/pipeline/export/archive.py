@@ -17,13 +17,12 @@ from chainsweep.pipeline.bundle import bundled
 from chainsweep.pipeline.display.terminal import readable_size, say, show
 from chainsweep.pipeline.export.comparison import CARRIED, CONTENTS
 from chainsweep.pipeline.export.files import StudyFiles, users_code, watching
-from chainsweep.pipeline.export.pins import NOT_FROM_AN_INDEX, pins
 from chainsweep.pipeline.export.privacy import refuse_machine_paths, refuse_secret
 from chainsweep.pipeline.export.rehearsal import RESULTS, Copy, working_copy
-from chainsweep.pipeline.export.wheel import write_wheel
+from chainsweep.pipeline.export.requirements import NOT_FROM_AN_INDEX, pins, write_wheel
 from chainsweep.pipeline.folders.planning import plan_files
 from chainsweep.store.cache import cached_files
-from chainsweep.store.files import expanded, whole_file
+from chainsweep.store.files import expanded, whole_file, writing
 from chainsweep.store.ledger import AGGREGATE, REPORTING, output_records
 from chainsweep.store.manifests import run_ids, write_manifest
 from chainsweep.store.results import MANIFEST, RUN_SUFFIX, Results
@@ -162,7 +161,8 @@ def _rebuilt(plan: Plan, copy: Copy) -> Path:
     assert plan.previous
     results, manifest = copy.plan.results, copy.plan.manifest
     for run in plan.stamps:
-        results.link_run(run, plan.results)
+        with writing(link := results.run_path(run)):
+            link.symlink_to(plan.results.run_path(run))
     copy.plan.describe_setups()
     setups = zip(plan.previous["setups"], manifest["setups"], strict=True)
     manifest["setups"] = [old | new for old, new in setups]

@@ -20,7 +20,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import Experiment
 from chainsweep.mcmc.checks.agreement import users_parts
-from chainsweep.pipeline.export.pins import imports
+from chainsweep.pipeline.export.requirements import imports
 from chainsweep.store.files import expanded
 from chainsweep.usercode.inspection.libraries import in_library, is_users
 from chainsweep.usercode.inspection.syntax import texts_in

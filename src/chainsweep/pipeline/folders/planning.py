@@ -5,7 +5,7 @@ from pathlib import Path
 
 from chainsweep.errors import InputError, within
 from chainsweep.experiment.load import Source, load_experiments
-from chainsweep.pipeline.bundle import PAPERS, is_bundled
+from chainsweep.pipeline.bundle import PAPERS, bundled
 from chainsweep.pipeline.display.terminal import if_slow, say
 from chainsweep.pipeline.folders.names import experiment_name
 from chainsweep.store import owners
@@ -88,8 +88,9 @@ def _other_owner(plan: Plan) -> Path | None:
     owner, file = owners.read_owner(plan.folder), plan.experiment.file
     if not (owner and owner.file) or owner.file == owners.real_place(file):
         return None
-    if is_bundled(file) and owner.file.parts[-3:] == owners.real_place(file).parts[-3:]:
-        return None  # the same file, in another installation
+    is_bundled = file.resolve().parent == bundled("config/papers").resolve()
+    if is_bundled and owner.file.parts[-3:] == owners.real_place(file).parts[-3:]:
+        return None  # the same paper's file, in another installation
     try:
         keeps_name = experiment_name(owner.file).casefold() == plan.experiment.name.casefold()
     except InputError:  # it may be half edited
