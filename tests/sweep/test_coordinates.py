@@ -14,7 +14,7 @@ from chainsweep.diagnostics.blocking import mean_and_error
 from chainsweep.diagnostics.moments import Estimate, Moments, pooled_moments, z_limit
 from chainsweep.mcmc import pointwise
 from chainsweep.mcmc.chain.moments import moment_table
-from chainsweep.mcmc.protocols import Differentiable
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.sweep import coordinates, pooling, problems
 
@@ -29,7 +29,7 @@ class PlainDensity(NamedTuple):
 
 class Plain(Target):
     name = "plain"
-    features: ClassVar = frozenset({Differentiable})
+    features: ClassVar = frozenset({Feature.GRADIENT})
     from_user: ClassVar = True
     formulas: Any
 

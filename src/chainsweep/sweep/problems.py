@@ -14,13 +14,7 @@ from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.pair import pilot_lag
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.pointwise import log_densities
-from chainsweep.mcmc.protocols import (
-    ExactDraws,
-    ExactFourthMoments,
-    ExactMeanLp,
-    ExactMoments,
-    WithGaussianPart,
-)
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, digest
 from chainsweep.store.cache import CacheKey, Kind, cached
@@ -94,7 +88,7 @@ def truth_in_loop(target: Target, results: Results) -> Truth | None:
     Sums of squares cannot be rotated. So if some samplers work in a rotated basis, there is none,
     and every sampler's error is computed afterwards from its recorded coordinates.
     """
-    if target.offers(WithGaussianPart) and len(target.transform(True).rotation.left):
+    if target.offers(Feature.GAUSSIAN_PART) and len(target.transform(True).rotation.left):
         return None
     return truth if (truth := exact_truth(target, results)).is_known else None
 
@@ -111,15 +105,9 @@ def _exact(target: Target, results: Results) -> dict[str, Floats]:
 @np.errstate(invalid="ignore")
 def _moments(target: Target) -> dict[str, Floats]:
     """Each quantity's value and error: from a closed form, else from exact draws, else NaN."""
-    unknown = np.full(target.dimension, np.nan)
-    values = {"lp": np.array(np.nan), "mean": unknown, "variance": unknown, "fourth": unknown}
-    if target.offers(ExactMeanLp):
-        values["lp"] = np.array(target.viewed_as(ExactMeanLp).exact_mean_lp())
-    if target.offers(ExactMoments):
-        values["mean"], sd = target.viewed_as(ExactMoments).exact_moments()
-        values["variance"] = sd * sd
-    if target.offers(ExactFourthMoments):
-        values["fourth"] = target.viewed_as(ExactFourthMoments).exact_fourth_moments()
+    mean, sd, fourth, lp = target.known_moments()
+    mean, sd, fourth = (np.full(target.dimension, each) for each in (mean, sd, fourth))
+    values = {"lp": np.array(lp), "mean": mean, "variance": sd * sd, "fourth": fourth}
     known = {name: np.stack([value, 0 * abs(value)]) for name, value in values.items()}
     if any(np.isnan(value).any() for value in values.values()) and not target.obstacle_to_drawing():
         with suppress(ChainError):  # a fault in the user's exact draws, which `check` reports
@@ -129,12 +117,12 @@ def _moments(target: Target) -> dict[str, Floats]:
 
 
 def _from_exact_draws(target: Target) -> dict[str, Any]:
-    exact, rng = target.viewed_as(ExactDraws), generator(["exact", target.settings])
-    count = int(np.clip(EXACT_WORK / exact.drawing_work, *EXACT_DRAWS))
+    rng = generator(["exact", target.settings])
+    count = int(np.clip(EXACT_WORK / target.drawing_work, *EXACT_DRAWS))
     batch = EXACT_WORK // target.dimension
     lp, sums = np.empty(count), np.zeros((3, target.dimension))
     for at in range(0, count, batch):
-        points = exact.draw(rng, min(batch, count - at))
+        points = target.draw(rng, min(batch, count - at))
         lp[at : at + batch] = log_densities(target, points)
         beat()
         if at == 0:

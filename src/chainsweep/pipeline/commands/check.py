@@ -15,7 +15,7 @@ from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.invariance import at_a_workable_step
 from chainsweep.mcmc.checks.ranks import FALSE_ALARMS
 from chainsweep.mcmc.checks.suite import seconds_per_step
-from chainsweep.mcmc.protocols import Differentiable
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.pipeline.display.terminal import say
 from chainsweep.sweep import vetting
@@ -60,7 +60,7 @@ def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> boo
 def _checks(grid: Grid, costs: Costs) -> Iterator[tuple[str, Callable[[], Finding]]]:
     """The checks that a sweep makes, and a timing of each sampler at its extreme dimensions."""
     for number in vetting.targets_to_check(grid):
-        if not (target := grid.setups[number].target).discrete and target.offers(Differentiable):
+        if not (target := grid.setups[number].target).discrete and target.offers(Feature.GRADIENT):
             check = vetting.gradient_check(grid, number)
             yield check.subject, partial(check.make, grid, SECONDS)
     for label, numbers in vetting.setups_by_sampler(grid).items():
