@@ -13,7 +13,7 @@ from support import sweep
 import chainsweep
 from chainsweep.compiler.record.ufuncs import FORMULAS
 from chainsweep.experiment.grid import build_grid
-from chainsweep.mcmc.protocols import Differentiable
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.targets.user import user_target
 from chainsweep.usercode.compiling.comparison import compared, log_rounding
 
@@ -68,7 +68,7 @@ def test_a_mismatch_names_the_point_the_values_and_the_line(write, monkeypatch, 
     assert float(python) - offset == pytest.approx(np.tanh(float(point)), abs=1e-5)
     assert float(compiled) - offset == pytest.approx(1.001 * np.tanh(float(point)), abs=1e-5)
     assert line.endswith("in `saturated = np.tanh(dose)` (t.py, line 6)")
-    assert not target.offers(Differentiable)
+    assert not target.offers(Feature.GRADIENT)
 
 
 def parts_of(notice):
@@ -119,7 +119,7 @@ def test_a_librarys_refusal_counts_unless_it_is_rare(write, refused, is_compiled
     states = 30.0 * (np.arange(1000) < refused)[:, None]
     fallback = target.model.compare(states[:1], states=states)
     assert (fallback is None) == is_compiled
-    assert is_compiled or target.after(fallback).offers(Differentiable)
+    assert is_compiled or target.after(fallback).offers(Feature.GRADIENT)
 
 
 @pytest.mark.parametrize("offset", OFFSETS)
@@ -144,7 +144,7 @@ def test_a_mismatch_where_only_a_stray_chain_goes_costs_no_gradient(write, offse
     target = user_target(Path(write("t.py", source)), {"offset": offset}, 1)
     fallback = target.model.compare(states := np.array([[x]]), states=states)
     assert (fallback is None) == is_compiled
-    assert is_compiled or not target.after(fallback).offers(Differentiable)
+    assert is_compiled or not target.after(fallback).offers(Feature.GRADIENT)
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import chainsweep
 from chainsweep.errors import ChainError, InputError
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.chain.start import start_of
-from chainsweep.mcmc.protocols import ExactDraws
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.targets.user import user_target
 
 pytestmark = pytest.mark.slow
@@ -51,7 +51,7 @@ def test_a_librarys_draw_is_not_the_users(write):
     source = "from pylab import *\nfrom tracemalloc import start\nlog_density = lambda x: -x @ x"
     target = load(write, source)
     assert target.user.functions() == ["log_density"]
-    assert not target.offers(ExactDraws)
+    assert not target.offers(Feature.EXACT_DRAWS)
 
 
 def test_a_model_object_may_be_set_and_then_asked(write, tmp_path):

@@ -18,7 +18,7 @@ from chainsweep.mcmc.checks.finding import Finding
 from chainsweep.mcmc.checks.gradient import check_gradient
 from chainsweep.mcmc.checks.invariance import check_invariance
 from chainsweep.mcmc.checks.walk import Walk, walk
-from chainsweep.mcmc.protocols import Differentiable
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.hangs import progress
@@ -40,7 +40,7 @@ def examine_target(run: Run, seconds: float) -> Finding:
     """Check the target's gradient on a walk from a run's start. `seconds` limits slow code."""
     with naming_crashes(run.setup.target.title):
         compare_at_start(run)
-        if not run.setup.target.offers(Differentiable):
+        if not run.setup.target.offers(Feature.GRADIENT):
             return Finding("ok", "no gradient was checked")
         return check_gradient(run.setup.target, _explore(run, seconds / 4), 2 * seconds / 3)
 

@@ -10,7 +10,6 @@ from chainsweep.compiler.simd.random import generator
 from chainsweep.mcmc.checks.effort import call_seconds, seconds_each
 from chainsweep.mcmc.checks.walk import Walk
 from chainsweep.mcmc.pointwise import log_densities
-from chainsweep.mcmc.protocols import ExactDraws
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.hangs import progress
@@ -47,7 +46,7 @@ class Redrawing:
         self.target, self.indices, self.rng, self.looks = target, indices, generator("check"), 1
 
     def _draw(self, count: int) -> Floats:
-        return self.target.viewed_as(ExactDraws).draw(self.rng, count)
+        return self.target.draw(self.rng, count)
 
     def begin(self, chains: int, steps: int) -> Floats:
         self.looks = min(steps, EXACT_LOOKS)
@@ -64,10 +63,10 @@ class Redrawing:
         return points, np.array(looks)
 
     def seconds_per_step(self) -> float:
-        exact, rng = self.target.viewed_as(ExactDraws), generator("timing")
+        rng = generator("timing")
         return seconds_each(
-            lambda count: log_densities(self.target, exact.draw(rng, count)),
-            call_seconds(self.target) + 1e-8 * exact.drawing_work,
+            lambda count: log_densities(self.target, self.target.draw(rng, count)),
+            call_seconds(self.target) + 1e-8 * self.target.drawing_work,
         )
 
 

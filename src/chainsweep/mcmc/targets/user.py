@@ -15,18 +15,7 @@ from chainsweep.compiler.simd.random import Random
 from chainsweep.compiler.simd.rotation import Rotation
 from chainsweep.compiler.simd.vectors import aligned, zeros
 from chainsweep.errors import ChainError
-from chainsweep.mcmc.protocols import (
-    Density,
-    Differentiable,
-    ExactDraws,
-    Feature,
-    GaussianPart,
-    KnownMode,
-    LogConcave,
-    OwnCriterion,
-    RadialLaw,
-    WithGaussianPart,
-)
+from chainsweep.mcmc.protocols import Density, Feature, GaussianPart
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.transform import Transform, rotated_density
 from chainsweep.mcmc.user_part import UserPart
@@ -37,13 +26,13 @@ from chainsweep.settings import Floats, validated
 from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
 from chainsweep.usercode.loading.code import Origin
 
-EXTRAS: dict[type[Feature], str] = {  # what a model needs among its `extras`, for each feature
-    WithGaussianPart: "precision",
-    ExactDraws: "draw",
-    OwnCriterion: "criterion",
-    LogConcave: "log_concave",
-    KnownMode: "log_concave",
-    RadialLaw: "log_concave",
+EXTRAS: dict[Feature, str] = {  # what a model needs among its `extras`, for each feature
+    Feature.GAUSSIAN_PART: "precision",
+    Feature.EXACT_DRAWS: "draw",
+    Feature.CRITERION: "criterion",
+    Feature.LOG_CONCAVE: "log_concave",
+    Feature.MODE: "log_concave",
+    Feature.RADIAL_LAW: "log_concave",
 }
 
 
@@ -55,7 +44,6 @@ def _from_model(name: str) -> Any:
 class UserTarget(UserPart, Target):
     version = 2
     ray_is_expensive = True
-    from_user: ClassVar[bool] = True
 
     source: InstanceOf[Model] = Field(exclude=True)
 
@@ -103,13 +91,13 @@ class UserTarget(UserPart, Target):
     def implied_dimension(self) -> int:
         return self.model.dimension
 
-    def offers(self, feature: type[Feature]) -> bool:
-        if feature is Differentiable:
+    def offers(self, feature: Feature) -> bool:
+        if feature is Feature.GRADIENT:
             return not self.model.obstacle_to_gradient()
         return EXTRAS.get(feature) in self.model.extras
 
-    def explain_lack(self, feature: type[Feature]) -> str:
-        return f", since {self.model.obstacle_to_gradient()}" if feature is Differentiable else ""
+    def explain_lack(self, feature: Feature) -> str:
+        return f", since {self.model.obstacle_to_gradient()}" if feature is Feature.GRADIENT else ""
 
     def explain_nan(self, x: Floats) -> str:
         return self.model.python.explain_nan(x) if self.model.python else ""
@@ -129,7 +117,7 @@ class UserTarget(UserPart, Target):
     def default_start(self) -> str:
         if "start" in self.model.extras:
             return "own"
-        return "stationary" if self.discrete and self.offers(ExactDraws) else "far"
+        return "stationary" if self.discrete and self.offers(Feature.EXACT_DRAWS) else "far"
 
     def own_start(self, rng: Random) -> Floats:
         return self.model.vectors("start", rng, 1)[0]
@@ -149,14 +137,14 @@ class UserTarget(UserPart, Target):
         return moved_inside(x, self._inside, partial(_is_inside, density))
 
     def solve(self) -> dict[str, Floats]:
-        solution = self.model.gaussian_part() if self.offers(WithGaussianPart) else {}
-        return solution | ({"mode": self._searched_mode()} if self.offers(KnownMode) else {})
+        solution = self.model.gaussian_part() if self.offers(Feature.GAUSSIAN_PART) else {}
+        return solution | ({"mode": self._searched_mode()} if self.offers(Feature.MODE) else {})
 
     def _searched_mode(self) -> Floats:
         from chainsweep.mcmc.targets.mode_search import find_mode  # SciPy's is slow to import
 
         density = self.model.density()
-        mode = find_mode(density, self.offers(Differentiable), self.model.guesses())
+        mode = find_mode(density, self.offers(Feature.GRADIENT), self.model.guesses())
         if mode is None:
             density.log_density(next(self.model.guesses()))  # it may raise, which says more
             raise ChainError(
@@ -172,7 +160,7 @@ class UserTarget(UserPart, Target):
         return GaussianPart(*parts)
 
     def mode(self) -> Floats:
-        return self.solution["mode"] if self.offers(KnownMode) else zeros(self.dimension)
+        return self.solution["mode"] if self.offers(Feature.MODE) else zeros(self.dimension)
 
     def density(self, eigenbasis: bool = False) -> Density:
         density = self.model.density()._replace(centre=aligned(self.mode()))

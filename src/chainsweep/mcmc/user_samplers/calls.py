@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from chainsweep.compiler.jit import specialise
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.whole import Returned, Spent
-from chainsweep.mcmc.protocols import Density, Differentiable
+from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.state import NAN_EXAMPLES
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
@@ -77,7 +77,7 @@ class CountedTarget:
         self._target, self._density, self._beat = target, target.density(), beat
         x = np.zeros(d := target.dimension)
         self._value = specialise(_value, self._density, x, x)
-        self._has_gradient = target.offers(Differentiable)
+        self._has_gradient = target.offers(Feature.GRADIENT)
         if self._has_gradient:
             self._value_and_grad = specialise(_value_and_grad, self._density, x, x)
         self._known: OrderedDict[bytes, tuple[float, Floats | None]] = OrderedDict()

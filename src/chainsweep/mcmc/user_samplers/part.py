@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from chainsweep.errors import InputError
-from chainsweep.mcmc.protocols import Differentiable, Feature
+from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.user_part import UserPart
@@ -107,8 +107,8 @@ class SamplerPart(UserPart, Sampler):
         return "grad_log_density" in self.uses
 
     @property
-    def needs(self) -> tuple[type[Feature], ...]:  # type: ignore[override]
-        return (Differentiable,) if self.keeps_grad else ()
+    def needs(self) -> tuple[Feature, ...]:  # type: ignore[override]
+        return (Feature.GRADIENT,) if self.keeps_grad else ()
 
     @property
     def biased(self) -> bool:  # type: ignore[override]

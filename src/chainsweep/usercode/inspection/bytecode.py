@@ -98,7 +98,7 @@ def enclosed(function: FunctionType) -> dict[str, Any]:
     return values
 
 
-def mentions(function: FunctionType) -> Iterator[tuple[str, Any]]:
+def mentions(function: Any) -> Iterator[tuple[str, Any]]:
     """Yield each outside name in full, such as `np.random.rand`, with its value.
 
     A module is yielded only where it is used as a value, as in `getattr(module, name)`. Imports
