@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from chainsweep.papers.claims import AGREES, CONTRADICTED, NOT_REPRODUCED
+from chainsweep.papers.claims import AGREES, CONTRADICTED, NOT_REPRODUCED, Claim
 from chainsweep.papers.ei_mala.bounds import drift_and_distance, rate_claims
 from chainsweep.papers.ei_mala.inverse import misprinted_precision
 from chainsweep.papers.lasso.geometry import radial_law, unit_balls
@@ -15,8 +15,8 @@ from chainsweep.papers.lasso.problem import system
 
 @pytest.fixture(scope="module")
 def claims():
-    parts = radial_law(), unit_balls(), partition_function(range(2)), drift_and_distance()
-    found = [claim for part in parts for claim in part.claims]
+    topics = radial_law(), unit_balls(), partition_function(range(2)), drift_and_distance()
+    found = [part for topic in topics for part in topic if isinstance(part, Claim)]
     return {claim.name: claim for claim in [*found, *rate_claims(), misprinted_precision()]}
 
 

@@ -1,7 +1,6 @@
 """A paper's page, figures and tables, from the results of its experiments."""
 
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 from chainsweep.papers.claims import AGREES, CONTRADICTED, NOT_REPRODUCED, Claim, claims_table
@@ -31,22 +30,18 @@ def write_paper(name: str, folder: Path) -> None:
 
 
 def _judge(paper: Paper, study: Study) -> tuple[str, list[Section]]:
-    parts = paper.parts(study)
-    claims = [claim for part in parts for claim in part.claims]
-    sections = [
-        Section("Claims", [_verdict_counts(claims), claims_table(claims)]),
-        Section("Assumed settings", [paper.assumed]),
-        *(Section(part.title, part.blocks) for part in parts),
-    ]
+    topics = {title: list(topic) for title, topic in paper.topics(study).items()}
+    claims = [part for parts in topics.values() for part in parts if isinstance(part, Claim)]
+    counts = Counter(claim.verdict for claim in claims)
+    verdicts = (f"{key}: {counts[key]}" for key in (AGREES, CONTRADICTED, NOT_REPRODUCED))
+    tally = f"{len(claims)} claims checked. {'; '.join(verdicts).capitalize()}."
+    sections = [Section("Claims", [tally, claims_table(claims)])]
+    sections.append(Section("Assumed settings", [paper.assumed]))
+    for title, parts in topics.items():
+        sections.append(Section(title, [part for part in parts if not isinstance(part, Claim)]))
     contradicted = [
         f"  contradicted: {claim.statement}: {claim.paper.text}, against our {claim.ours.text}"
         for claim in claims
         if claim.verdict == CONTRADICTED
     ]
-    return "\n".join([_verdict_counts(claims), *contradicted]), sections
-
-
-def _verdict_counts(claims: Sequence[Claim]) -> str:
-    counts = Counter(claim.verdict for claim in claims)
-    verdicts = (f"{key}: {counts[key]}" for key in (AGREES, CONTRADICTED, NOT_REPRODUCED))
-    return f"{len(claims)} claims checked. {'; '.join(verdicts).capitalize()}."
+    return "\n".join([tally, *contradicted]), sections

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from chainsweep.report.typesetting.style import log_scale, sampler_styles, tick_label
+from chainsweep.report.typesetting.style import Style, log_scale, sampler_styles, tick_label
 
 NAMES = {
     "imh": "independence",
@@ -20,21 +19,15 @@ NAMES = {
     "rejection": "accept-reject",
 }
 STYLES = sampler_styles(NAMES)
-Style = dict[str, Any]
 REFERENCE: Style = {"color": "black", "linestyle": "--", "linewidth": 0.8}
-
-
-def line(**style: Any) -> Line2D:
-    """An entry of a legend."""
-    return Line2D([], [], **style)
 
 
 def colour(sampler: str) -> str:
     return STYLES[sampler]["color"]
 
 
-def sampler_legend(samplers: Iterable[Any]) -> dict[str, Line2D]:
-    return {NAMES[sampler]: line(**STYLES[sampler]) for sampler in samplers}
+def sampler_legend(samplers: Iterable[Any]) -> dict[str, Style]:
+    return {NAMES[sampler]: STYLES[sampler] for sampler in samplers}
 
 
 def against_dimension(ax: Axes, values: xr.DataArray, low: Any, high: Any, **style: Any) -> None:

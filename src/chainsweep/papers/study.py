@@ -1,9 +1,9 @@
 """What a paper's page is made of, and the stored experiments that it is made from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,6 +12,9 @@ from chainsweep.papers.claims import Claim
 from chainsweep.report.typesetting.page import Block
 from chainsweep.store.summaries import read_summary
 from chainsweep.summary.traces import open_trace
+
+# A section of the page, in order, and the claims that it is the evidence for.
+Topic = Iterator[Block | Claim]
 
 
 class Study:
@@ -40,18 +43,10 @@ class Study:
         return {name: count for name, count in counts.items() if count}
 
 
-class Topic(NamedTuple):
-    """A section of the page, and the claims that it is the evidence for."""
-
-    title: str
-    blocks: Sequence[Block]
-    claims: Sequence[Claim]
-
-
 @dataclass
 class Paper:
     title: str
     source: str
     experiments: Sequence[str]
     assumed: list[str]
-    parts: Callable[[Study], Sequence[Topic]]
+    topics: Callable[[Study], dict[str, Topic]]  # by their titles

@@ -8,9 +8,9 @@ from scipy import stats
 
 from chainsweep import theory
 from chainsweep.papers.claims import Claim, at_least, at_most, exact, mean_of, span
-from chainsweep.papers.drawing import NAMES, REFERENCE, STYLES, colour, histogram, line
+from chainsweep.papers.drawing import NAMES, REFERENCE, STYLES, colour, histogram
 from chainsweep.papers.study import Study, Topic
-from chainsweep.report.typesetting.page import Block, Chart
+from chainsweep.report.typesetting.page import Chart
 from chainsweep.report.typesetting.style import log_scale, panels
 from chainsweep.report.typesetting.table import Table
 
@@ -22,28 +22,26 @@ def accept_reject(study: Study) -> Topic:
     acceptance, d = study["rejection"].acceptance, 10
     seen = acceptance.sel(dimension=d)
     share = np.exp(-theory.log_rejection_constant(d, SCALE))
-    claims = [
-        Claim(
-            "rejection",
-            f"Accept-reject keeps one proposal in M (d = {d})",
-            exact(share),
-            mean_of(seen.sel(sampler="rejection")),
-        ),
-        Claim(
-            "imh_equal",
-            f"Slide 23: the independence sampler's acceptance equals 1/M (d = {d})",
-            exact(share),
-            exact(theory.independence_acceptance(d, SCALE)),
-            derived=True,
-        ),
-        Claim(
-            "imh_floor",
-            "Slide 23, corrected: it is at least 1/M",
-            at_least(share),
-            mean_of(seen.sel(sampler="imh")),
-        ),
-    ]
-    text = (
+    yield Claim(
+        "rejection",
+        f"Accept-reject keeps one proposal in M (d = {d})",
+        exact(share),
+        mean_of(seen.sel(sampler="rejection")),
+    )
+    yield Claim(
+        "imh_equal",
+        f"Slide 23: the independence sampler's acceptance equals 1/M (d = {d})",
+        exact(share),
+        exact(theory.independence_acceptance(d, SCALE)),
+        derived=True,
+    )
+    yield Claim(
+        "imh_floor",
+        "Slide 23, corrected: it is at least 1/M",
+        at_least(share),
+        mean_of(seen.sel(sampler="imh")),
+    )
+    yield (
         f"With π = N(0, I) and g = N(0, {SCALE}² I), the least M with π ≤ Mg is {SCALE} to the"
         " power d, so accept-reject collapses exponentially. The independence sampler makes the"
         " same proposals and accepts more of them."
@@ -52,8 +50,7 @@ def accept_reject(study: Study) -> Topic:
         "Left: in one dimension, the kept proposals fill the area under π, and the rest of the area"
         " under Mg is wasted. Right: measured acceptance (marks) on the exact curves."
     )
-    chart = Chart("accept_reject", caption, lambda: _draw_rejection(study, acceptance))
-    return Topic("Accept-reject", [text, chart], claims)
+    yield Chart("accept_reject", caption, lambda: _draw_rejection(study, acceptance))
 
 
 def _draw_rejection(study: Study, acceptance: xr.DataArray) -> Figure:
@@ -90,20 +87,18 @@ def cauchy(study: Study) -> Topic:
     draws = {sampler: study.draws("cauchy", sampler=sampler)[..., 0] for sampler in stationary}
     tails = {sampler: (abs(x) > TAIL).mean(axis=1) for sampler, x in draws.items()}
     truth = 2 * stats.cauchy.sf(TAIL)
-    claims = [
-        Claim(
-            "cauchy_imh",
-            f"Normal independent proposals miss Cauchy's tails (mass of |x| > {TAIL})",
-            at_most(truth),
-            span(tails["imh"]),
-        ),
-        Claim(
-            "cauchy_rwm",
-            f"A random walk finds Cauchy's tails on average (mass of |x| > {TAIL})",
-            exact(truth),
-            mean_of(tails["rwm"]),
-        ),
-    ]
+    yield Claim(
+        "cauchy_imh",
+        f"Normal independent proposals miss Cauchy's tails (mass of |x| > {TAIL})",
+        at_most(truth),
+        span(tails["imh"]),
+    )
+    yield Claim(
+        "cauchy_rwm",
+        f"A random walk finds Cauchy's tails on average (mass of |x| > {TAIL})",
+        exact(truth),
+        mean_of(tails["rwm"]),
+    )
     table = pd.DataFrame(
         {
             "sampler": NAMES[sampler],
@@ -115,25 +110,21 @@ def cauchy(study: Study) -> Topic:
         }
         for sampler, x in draws.items()
     )
-    text = (
+    yield (
         "No M has π ≤ Mg here. The independence sampler stays in the centre, where it accepts"
         " more often than it would at equilibrium. The random walk does reach the tails, but in"
         " rare long excursions. Neither chain is geometrically ergodic."
     )
-    blocks: list[Block] = [
-        text,
-        Chart(
-            "cauchy",
-            "The first seed of each chain; below, the same on a logarithmic axis.",
-            lambda: _draw_cauchy(draws),
-        ),
-        Table("cauchy", f"Over {len(tails['rwm'])} seeds.", table),
-    ]
-    return Topic("Two chains on the Cauchy law", blocks, claims)
+    yield Chart(
+        "cauchy",
+        "The first seed of each chain; below, the same on a logarithmic axis.",
+        lambda: _draw_cauchy(draws),
+    )
+    yield Table("cauchy", f"Over {len(tails['rwm'])} seeds.", table)
 
 
 def _draw_cauchy(draws: dict[str, np.ndarray]) -> Figure:
-    figure, axes = panels(4, columns=2, legend={"Cauchy density": line(**REFERENCE)}, height=1.3)
+    figure, axes = panels(4, columns=2, legend={"Cauchy density": REFERENCE}, height=1.3)
     x = np.linspace(-12, 12, 641)
     for ax, sampler in zip(axes, [*draws] * 2, strict=True):
         histogram(ax, draws[sampler][0], x[::10], color=colour(sampler), alpha=0.6)

@@ -2,22 +2,8 @@
 
 from chainsweep.papers.ei_mala.basics import accept_reject, cauchy
 from chainsweep.papers.ei_mala.bounds import drift_and_distance, rate
-from chainsweep.papers.ei_mala.inverse import inverse_problem
-from chainsweep.papers.ei_mala.rivals import high_dimension, rivals
-from chainsweep.papers.study import Paper, Study, Topic
-
-
-def _parts(study: Study) -> list[Topic]:
-    return [
-        accept_reject(study),
-        cauchy(study),
-        drift_and_distance(),
-        rate(study["contraction"]),
-        inverse_problem(study),
-        rivals(study["inverse"], study["mixing"]),
-        high_dimension(study["scaling"]),
-    ]
-
+from chainsweep.papers.ei_mala.inverse import high_dimension, inverse_problem, rivals
+from chainsweep.papers.study import Paper
 
 EI_MALA = Paper(
     title="EI-MALA, reproduced",
@@ -34,5 +20,13 @@ EI_MALA = Paper(
         "The talk's assumption M1 is checked. Its assumption M2, a floor on acceptance far out,"
         " is assumed.",
     ],
-    parts=_parts,
+    topics=lambda study: {
+        "Accept-reject": accept_reject(study),
+        "Two chains on the Cauchy law": cauchy(study),
+        "Drift, small sets and the theorem": drift_and_distance(),
+        "The rate against dimension": rate(study["contraction"]),
+        "The inverse problem": inverse_problem(study),
+        "Against other samplers": rivals(study["inverse"], study["mixing"]),
+        "Higher dimensions": high_dimension(study["scaling"]),
+    },
 )

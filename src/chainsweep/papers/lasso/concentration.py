@@ -1,6 +1,7 @@
 """The bound P(q, p), and the paper's test of convergence |x| <= q r(θ)."""
 
 import math
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -8,14 +9,14 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from chainsweep import theory
-from chainsweep.papers.claims import Claim, Value, at_least, at_most, mean_of, printed, span
-from chainsweep.papers.drawing import NAMES, Style, colour, line
+from chainsweep.papers.claims import Claim, at_least, at_most, mean_of, printed, span
+from chainsweep.papers.drawing import NAMES, colour
 from chainsweep.papers.lasso.partition import PUBLISHED_RATE
 from chainsweep.papers.lasso.problem import SCALINGS, UNIT_COLUMNS, P, system
 from chainsweep.papers.study import Study, Topic
 from chainsweep.report.formatting import number
-from chainsweep.report.typesetting.page import Block, Chart
-from chainsweep.report.typesetting.style import GREY, panels
+from chainsweep.report.typesetting.page import Chart
+from chainsweep.report.typesetting.style import GREY, Style, panels
 from chainsweep.report.typesetting.table import Table
 
 LEVELS = np.array([2, 2.5, 3, 3.5, 4, 5])
@@ -33,24 +34,29 @@ def concentration(study: Study) -> Topic:
     ratios = bounds["Natalini"] / bounds["P(q, 7)"]
     # A run's rate depends on its matrix, so the matrices are the independent values.
     rates = _at_level(chains, 2.5).violation_rate.sel(entry=UNIT_COLUMNS).mean(["sampler", "seed"])
-    claims = [
-        Claim(
-            "concentration",
-            "The chance that |x| > 2.5 r(θ) is at most P(2.5, 7)",
-            at_most(np.exp(theory.log_concentration_bound(2.5, P))),
-            mean_of(rates),
-        ),
-        Claim(
-            "natalini",
-            "Natalini's estimate exceeds P(q, 7) (their ratio, q = 2 to 5)",
-            at_least(1),
-            span(ratios),
-            derived=True,
-        ),
-        *_time_claims(chains, study["dimensions"].sel(dimension=P)),
-    ]
+    yield Claim(
+        "concentration",
+        "The chance that |x| > 2.5 r(θ) is at most P(2.5, 7)",
+        at_most(np.exp(theory.log_concentration_bound(2.5, P))),
+        mean_of(rates),
+    )
+    yield Claim(
+        "natalini",
+        "Natalini's estimate exceeds P(q, 7) (their ratio, q = 2 to 5)",
+        at_least(1),
+        span(ratios),
+        derived=True,
+    )
+    yield from _time_claims(chains, study["dimensions"].sel(dimension=P))
+    yield Table(
+        "concentration",
+        "The bound P(q, 7) on the chance that |x| > q r(θ), Natalini's estimate of it, a"
+        " sharper bound, and the share of all our chains' steps at which it happened, for"
+        " each scaling of A.",
+        bounds,
+    )
     mixed = math.ceil(math.log(0.01) / math.log(float(PUBLISHED_RATE)))
-    text = (
+    yield (
         "The paper declares convergence once |x| ≤ q r(θ). From x = 0 that holds at once, so its"
         " times make sense only as the last steps at which the criterion fails. A chain at"
         " equilibrium keeps failing it at a fixed small rate, the same for every sampler, so the"
@@ -58,25 +64,14 @@ def concentration(study: Study) -> Topic:
         " time: by the paper's own rate, the independence sampler is within 0.01 of the posterior"
         f" in total variation after {mixed} steps."
     )
-    blocks: list[Block] = [
-        Table(
-            "concentration",
-            "The bound P(q, 7) on the chance that |x| > q r(θ), Natalini's estimate of it, a"
-            " sharper bound, and the share of all our chains' steps at which it happened, for"
-            " each scaling of A.",
-            bounds,
-        ),
-        text,
-        Chart(
-            "criterion",
-            f"The first matrix with entries ±1/√n, first seed. Each of {BLOCKS} blocks"
-            " of steps is shown by its stored state of largest |x|/r(θ), so that no crossing"
-            " among the stored states is hidden.",
-            lambda: _draw(study),
-        ),
-        _last_failures(chains),
-    ]
-    return Topic("Concentration and hit times", blocks, claims)
+    yield Chart(
+        "criterion",
+        f"The first matrix with entries ±1/√n, first seed. Each of {BLOCKS} blocks"
+        " of steps is shown by its stored state of largest |x|/r(θ), so that no crossing"
+        " among the stored states is hidden.",
+        lambda: _draw(study),
+    )
+    yield _last_failures(chains)
 
 
 def _bounds(chains: xr.Dataset) -> pd.DataFrame:
@@ -94,61 +89,44 @@ def _bounds(chains: xr.Dataset) -> pd.DataFrame:
     return table
 
 
-def _time_claims(chains: xr.Dataset, from_far: xr.Dataset) -> list[Claim]:
+def _time_claims(chains: xr.Dataset, from_far: xr.Dataset) -> Topic:
     (q, time), (walk_q, walk_time) = PUBLISHED_TIMES.values()
-    arrivals = from_far.sustained_hit
-    return [
-        Claim(
-            "imh_time",
-            f"Steps the independence sampler needs to reach |x| ≤ {q} r(θ) (ours: from far"
-            f" out, to stay within {walk_q} r(θ) for 100 steps)",
-            time,
-            span(arrivals.sel(sampler="imh")),
-        ),
-        Claim(
-            "rwm_time",
-            f"Steps the random walk needs to reach |x| ≤ {walk_q} r(θ) (ours: from"
-            " far out, to stay for 100 steps)",
-            walk_time,
-            span(arrivals.sel(sampler="rwm")),
-        ),
-        Claim(
-            "imh_last_exit",
-            f"The independence sampler's time, read as its last failure at q = {q}",
-            time,
-            _failures(chains, "imh", q),
-        ),
-        Claim(
-            "rwm_last_exit",
-            f"The random walk's time, read as its last failure at q = {walk_q}",
-            walk_time,
-            _failures(chains, "rwm", walk_q),
-        ),
-    ]
-
-
-def _failures(chains: xr.Dataset, sampler: str, q: float) -> Value:
-    """The range, over all runs, of the last step at which the criterion failed."""
-    runs = _at_level(chains, q).sel(sampler=sampler)
-    return span(np.minimum(runs.last_exit, runs.draws))
+    yield Claim(
+        "imh_time",
+        f"Steps the independence sampler needs to reach |x| ≤ {q} r(θ) (ours: from far"
+        f" out, to stay within {walk_q} r(θ) for 100 steps)",
+        time,
+        span(from_far.sustained_hit.sel(sampler="imh")),
+    )
+    yield Claim(
+        "rwm_time",
+        f"Steps the random walk needs to reach |x| ≤ {walk_q} r(θ) (ours: from"
+        " far out, to stay for 100 steps)",
+        walk_time,
+        span(from_far.sustained_hit.sel(sampler="rwm")),
+    )
+    for sampler, title in {"imh": "independence sampler", "rwm": "random walk"}.items():
+        q, time = PUBLISHED_TIMES[sampler]
+        runs = _at_level(chains, q).sel(sampler=sampler)
+        last_failures = span(np.minimum(runs.last_exit, runs.draws))
+        statement = f"The {title}'s time, read as its last failure at q = {q}"
+        yield Claim(f"{sampler}_last_exit", statement, time, last_failures)
 
 
 def _last_failures(chains: xr.Dataset) -> Table:
     rows = []
-    for entry, scaling in SCALINGS.items():
-        for q in 3.5, 5:
-            for sampler in PUBLISHED_TIMES:
-                times = _at_level(chains, q).last_exit.sel(entry=entry, sampler=sampler).values
-                failed = times[times > 0]
-                rows.append(
-                    {
-                        "entries": scaling,
-                        "q": q,
-                        "sampler": NAMES[sampler],
-                        "runs that ever fail": f"{failed.size} of {times.size}",
-                        "their last failure": span(failed).text if failed.size else number(np.nan),
-                    }
-                )
+    for (entry, scaling), q, sampler in product(SCALINGS.items(), (3.5, 5), PUBLISHED_TIMES):
+        times = _at_level(chains, q).last_exit.sel(entry=entry, sampler=sampler).values
+        failed = times[times > 0]
+        rows.append(
+            {
+                "entries": scaling,
+                "q": q,
+                "sampler": NAMES[sampler],
+                "runs that ever fail": f"{failed.size} of {times.size}",
+                "their last failure": span(failed).text if failed.size else number(np.nan),
+            }
+        )
     return Table(
         "last_failures", "Failures of the criterion in a million steps.", pd.DataFrame(rows)
     )
@@ -159,8 +137,8 @@ def _draw(study: Study) -> Figure:
         3.5: {"color": "black", "linewidth": 0.6},
         5: {"color": GREY, "linewidth": 0.6, "alpha": 0.5},
     }
-    legend = {f"|x|, {NAMES[name]}": line(color=colour(name)) for name in PUBLISHED_TIMES}
-    legend |= {f"{q} r(θ)": line(**style) for q, style in edges.items()}
+    legend = {f"|x|, {NAMES[name]}": {"color": colour(name)} for name in PUBLISHED_TIMES}
+    legend |= {f"{q} r(θ)": style for q, style in edges.items()}
     figure, axes = panels(4, columns=2, legend=legend)
     length = float(study["chains"].draws.max())
     time = (np.arange(BLOCKS) + 0.5) * length / BLOCKS / 1000

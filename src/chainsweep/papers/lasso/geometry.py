@@ -8,16 +8,17 @@ from scipy.optimize import brentq, minimize_scalar
 
 from chainsweep import theory
 from chainsweep.papers.claims import Claim, Value, at_least, at_most, exact, mean_of, printed, span
-from chainsweep.papers.drawing import REFERENCE, line
+from chainsweep.papers.drawing import REFERENCE
 from chainsweep.papers.lasso.problem import P, system
 from chainsweep.papers.study import Topic
-from chainsweep.report.typesetting.page import Block, Chart
-from chainsweep.report.typesetting.style import COLOURS, GREY, panels
+from chainsweep.report.typesetting.page import Chart
+from chainsweep.report.typesetting.style import COLOURS, GREY, Style, panels
 from chainsweep.report.typesetting.table import Table
 from chainsweep.settings import Floats
 
 PLANE = [[1.0, 1.0]], [0.0]
 PUBLISHED_MODE, PUBLISHED_RADIUS = "0.6200", "0.6290"
+DOTTED: Style = {"color": GREY, "linestyle": ":"}
 ANGLES = np.linspace(0, 360, 2881)
 FAMILIES = {
     "one matrix, scaled up": [(0.5, 0.5), (1, 1), (2, 2), (4, 4)],
@@ -44,37 +45,35 @@ def radial_law() -> Topic:
     lower, upper = theory.log_radial_integral_bounds(*system(), rays)
     uniform, weighted = map(mean_of, _mean_squares(rays, np.exp(log_mass)))
     radius, gap = float(PUBLISHED_RADIUS), float(PUBLISHED_RADIUS) - float(PUBLISHED_MODE)
-    claims = [
-        Claim(
-            "radius",
-            "For A = (1, 1), some ray has this r(θ)",
-            printed(PUBLISHED_RADIUS),
-            span(_radius(ANGLES)),
-            derived=True,
-        ),
-        Claim(
-            "mode",
-            f"The radial density's mode, found at {PUBLISHED_MODE}, is “very close” to r(θ)",
-            Value(f"within {gap:.3f} of {PUBLISHED_RADIUS}", radius - gap, radius + gap),
-            exact(peak),
-            derived=True,
-        ),
-        Claim(
-            "integral_bounds",
-            "The radial integral lies between its bounds (least log margin)",
-            at_least(0),
-            exact(np.minimum(log_mass - lower, upper - log_mass).min()),
-            derived=True,
-        ),
-        Claim(
-            "uniform_direction",
-            "A uniform direction gives exact draws (the E|x|² that it implies, p = 7)",
-            uniform,
-            weighted,
-            derived=True,
-        ),
-    ]
-    text = (
+    yield Claim(
+        "radius",
+        "For A = (1, 1), some ray has this r(θ)",
+        printed(PUBLISHED_RADIUS),
+        span(_radius(ANGLES)),
+        derived=True,
+    )
+    yield Claim(
+        "mode",
+        f"The radial density's mode, found at {PUBLISHED_MODE}, is “very close” to r(θ)",
+        Value(f"within {gap:.3f} of {PUBLISHED_RADIUS}", radius - gap, radius + gap),
+        exact(peak),
+        derived=True,
+    )
+    yield Claim(
+        "integral_bounds",
+        "The radial integral lies between its bounds (least log margin)",
+        at_least(0),
+        exact(np.minimum(log_mass - lower, upper - log_mass).min()),
+        derived=True,
+    )
+    yield Claim(
+        "uniform_direction",
+        "A uniform direction gives exact draws (the E|x|² that it implies, p = 7)",
+        uniform,
+        weighted,
+        derived=True,
+    )
+    yield (
         "Along the ray from the lasso in direction θ, the distance r has a density proportional to"
         " rᵖ⁻¹ exp(−f). Its mode is exactly r(θ). The paper finds the two very close, and"
         " a coarse plotting grid would explain its gap. The direction is not uniform: its density"
@@ -86,8 +85,7 @@ def radial_law() -> Topic:
         f" published {PUBLISHED_RADIUS}; the dot is its maximum. Middle: r(θ). Right: the density"
         " of the direction, per radian."
     )
-    chart = Chart("radial_density", caption, lambda: _draw_rays(angle, peak))
-    return Topic("The radial law", [text, chart], claims)
+    yield Chart("radial_density", caption, lambda: _draw_rays(angle, peak))
 
 
 def _mean_squares(rays: Floats, mass: Floats) -> tuple[Floats, Floats]:
@@ -100,8 +98,11 @@ def _mean_squares(rays: Floats, mass: Floats) -> tuple[Floats, Floats]:
 
 
 def _draw_rays(angle: float, peak: float) -> Figure:
-    legend = {"exact": line(color=COLOURS[0]), "published r(θ)": line(**REFERENCE)}
-    legend["uniform direction"] = line(color=GREY, linestyle=":")
+    legend = {
+        "exact": {"color": COLOURS[0]},
+        "published r(θ)": REFERENCE,
+        "uniform direction": DOTTED,
+    }
     figure, (along, modes, directions) = panels(3, legend=legend)
     r, ray = np.linspace(0, 3.5, 400), _direction(angle)
     along.plot(r, theory.radial_density(*PLANE, ray, r), color=COLOURS[0])
@@ -114,7 +115,7 @@ def _draw_rays(angle: float, peak: float) -> Figure:
     log_z = theory.log_partition(*PLANE, "deterministic").estimate
     density = np.exp(theory.log_radial_integral(*PLANE, _direction(ANGLES)) - log_z)
     directions.plot(ANGLES, density, color=COLOURS[0])
-    directions.axhline(1 / (2 * np.pi), color=GREY, linestyle=":")
+    directions.axhline(1 / (2 * np.pi), **DOTTED)
     directions.set(ylabel="density of θ", ylim=0)
     for ax in modes, directions:
         ax.set(xlabel="θ (degrees)", xticks=range(0, 361, 90))
@@ -125,29 +126,27 @@ def unit_balls() -> Topic:
     rows = [row for family in FAMILIES.values() for row in family]
     area = {row: theory.unit_ball_volume([row], [0], "deterministic").estimate for row in rows}
     x, y = _boundary((1, 1)).T
-    claims = [
-        Claim(
-            "ball_volume",
-            "The unit ball's area is Z/p, for A = (1, 1)",
-            printed(f"{area[1, 1]:.4f}"),
-            exact(x[:-1] @ y[1:] / 2 - x[1:] @ y[:-1] / 2),
-            derived=True,
-        ),
-        Claim(
-            "ball_scaled",
-            "The area falls as A's norm grows: A = (2, 2) against (1, 1)",
-            at_most(area[1, 1]),
-            exact(area[2, 2]),
-            derived=True,
-        ),
-        Claim(
-            "ball_norm",
-            "The same between two matrices of our choice: A = (1.2, 0) against (1, 1)",
-            at_most(area[1, 1]),
-            exact(area[1.2, 0]),
-        ),
-    ]
-    text = (
+    yield Claim(
+        "ball_volume",
+        "The unit ball's area is Z/p, for A = (1, 1)",
+        printed(f"{area[1, 1]:.4f}"),
+        exact(x[:-1] @ y[1:] / 2 - x[1:] @ y[:-1] / 2),
+        derived=True,
+    )
+    yield Claim(
+        "ball_scaled",
+        "The area falls as A's norm grows: A = (2, 2) against (1, 1)",
+        at_most(area[1, 1]),
+        exact(area[2, 2]),
+        derived=True,
+    )
+    yield Claim(
+        "ball_norm",
+        "The same between two matrices of our choice: A = (1.2, 0) against (1, 1)",
+        at_most(area[1, 1]),
+        exact(area[1.2, 0]),
+    )
+    yield (
         "The radial integral to the power −1/p is a norm when y = 0. Its unit ball lies inside the"
         " l₁ ball and touches it along the kernel of A. Scaling one matrix up shrinks the ball, but"
         " between matrices the l₁-to-l₂ norm of A does not always order the areas. It may well"
@@ -156,14 +155,12 @@ def unit_balls() -> Topic:
     areas = pd.DataFrame(
         {"A": map(str, rows), "l1-to-l2 norm": np.abs(rows).max(axis=1), "area": area.values()}
     )
-    blocks: list[Block] = [
-        text,
-        Chart(
-            "unit_balls", "Unit balls for p = 2, n = 1 and y = 0, inside the l₁ ball.", _draw_balls
-        ),
-        Table("ball_areas", "Their areas, Z/2.", areas.sort_values("l1-to-l2 norm", kind="stable")),
-    ]
-    return Topic("Unit balls", blocks, claims)
+    yield Chart(
+        "unit_balls", "Unit balls for p = 2, n = 1 and y = 0, inside the l₁ ball.", _draw_balls
+    )
+    yield Table(
+        "ball_areas", "Their areas, Z/2.", areas.sort_values("l1-to-l2 norm", kind="stable")
+    )
 
 
 def _boundary(row: tuple[float, float]) -> Floats:
@@ -173,7 +170,7 @@ def _boundary(row: tuple[float, float]) -> Floats:
 def _draw_balls() -> Figure:
     figure, axes = panels(2, height=2.3)
     for ax, (title, rows) in zip(axes, FAMILIES.items(), strict=True):
-        ax.plot([1, 0, -1, 0, 1], [0, 1, 0, -1, 0], color=GREY, linestyle=":")
+        ax.plot([1, 0, -1, 0, 1], [0, 1, 0, -1, 0], **DOTTED)
         for row, colour in zip(rows, COLOURS, strict=False):
             ax.plot(*_boundary(row).T, color=colour, label=f"A = {row}")
         ax.set(title=title, xlabel="x₁", ylabel="x₂", xlim=(-1.05, 1.47), ylim=(-1.05, 1.05))

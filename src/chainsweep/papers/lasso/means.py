@@ -4,12 +4,12 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from chainsweep.papers.claims import Claim, at_most, mean_of, one_more_of, printed
-from chainsweep.papers.drawing import NAMES, REFERENCE, Style, line, over_runs, sampler_legend
+from chainsweep.papers.drawing import NAMES, REFERENCE, over_runs, sampler_legend
 from chainsweep.papers.exactness import exactness_table
 from chainsweep.papers.lasso.problem import KEYS, SCALINGS
 from chainsweep.papers.study import Topic
-from chainsweep.report.typesetting.page import Block, Chart
-from chainsweep.report.typesetting.style import GREY, log_scale, panels
+from chainsweep.report.typesetting.page import Chart
+from chainsweep.report.typesetting.style import GREY, Style, log_scale, panels
 from chainsweep.report.typesetting.table import Table
 
 PUBLISHED = {"imh": "0.0187", "rwm": "0.0041"}
@@ -27,23 +27,21 @@ def _advantage(error: xr.DataArray) -> xr.DataArray:
 
 def estimates_of_the_mean(chains: xr.Dataset) -> Topic:
     chains = chains.squeeze("dimension")
-    error, claims, wins = _error(chains), [], []
+    error, wins = _error(chains), []
     for entry, scaling in SCALINGS.items():
         found, key = error.sel(entry=entry), KEYS[entry]
-        claims += [
-            Claim(
+        for sampler, value in PUBLISHED.items():
+            yield Claim(
                 f"{sampler}_error_{key}",
                 f"Norm of the estimated mean: {NAMES[sampler]}, {scaling}",
                 printed(value),
                 one_more_of(found.sel(sampler=sampler)),
             )
-            for sampler, value in PUBLISHED.items()
-        ]
         logs = _advantage(found)
         statement = f"The random walk is the more accurate, {scaling} (log ratio of the norms)"
-        claims.append(Claim(f"ranking_{key}", statement, at_most(0), mean_of(logs.mean("seed"))))
+        yield Claim(f"ranking_{key}", statement, at_most(0), mean_of(logs.mean("seed")))
         wins.append(f"{int((logs > 0).sum())} of {logs.size} pairs of runs with entries {scaling}")
-    text = (
+    yield (
         "The exact mean is 0, so the norm of a chain's average is its error. The independence"
         f" sampler has the smaller error in {' and in '.join(wins)}."
     )
@@ -51,12 +49,8 @@ def estimates_of_the_mean(chains: xr.Dataset) -> Topic:
         "The two errors after a million steps, one dot for each matrix and seed. Above the diagonal"
         " the independence sampler is the more accurate."
     )
-    blocks: list[Block] = [
-        text,
-        Chart("means", caption, lambda: _draw_pairs(error)),
-        exactness_table(chains, "entry", "size of entries"),
-    ]
-    return Topic("Two estimates of the mean", blocks, claims)
+    yield Chart("means", caption, lambda: _draw_pairs(error))
+    yield exactness_table(chains, "entry", "size of entries")
 
 
 def _draw_pairs(error: xr.DataArray) -> Figure:
@@ -64,9 +58,7 @@ def _draw_pairs(error: xr.DataArray) -> Figure:
     star: Style = {"marker": "*", "linestyle": "", "color": "black", "markersize": 9}
     exchanged: Style = star | {"markerfacecolor": "none", "markeredgewidth": 0.7}
     legend = {"our runs": dot, "published": star, "published, exchanged": exchanged}
-    figure, axes = panels(
-        2, legend={key: line(**style) for key, style in legend.items()}, height=2.3
-    )
+    figure, axes = panels(2, legend=legend, height=2.3)
     published, limits = list(map(float, PUBLISHED.values())), (0.002, 0.07)
     for ax, (entry, scaling) in zip(axes, SCALINGS.items(), strict=True):
         ax.plot(limits, limits, **REFERENCE)
@@ -98,12 +90,9 @@ def growing_dimension(summary: xr.Dataset) -> Topic:
         "Entries ±1/√n with n = 4p/7, from a start far out. Medians and quartiles over matrices and"
         " seeds. The error is that of the mean of seven coordinates."
     )
-    blocks: list[Block] = [
-        text,
-        Chart("dimensions", caption, lambda: _draw_dimensions(summary)),
-        Table("dimensions", "Median errors.", table.reset_index(names="p")),
-    ]
-    return Topic("Where the ranking turns over", blocks, [])
+    yield text
+    yield Chart("dimensions", caption, lambda: _draw_dimensions(summary))
+    yield Table("dimensions", "Median errors.", table.reset_index(names="p"))
 
 
 def _draw_dimensions(summary: xr.Dataset) -> Figure:

@@ -4,19 +4,7 @@ from chainsweep.papers.lasso.concentration import concentration
 from chainsweep.papers.lasso.geometry import radial_law, unit_balls
 from chainsweep.papers.lasso.means import estimates_of_the_mean, growing_dimension
 from chainsweep.papers.lasso.partition import partition_function
-from chainsweep.papers.study import Paper, Study, Topic
-
-
-def _parts(study: Study) -> list[Topic]:
-    return [
-        radial_law(),
-        unit_balls(),
-        partition_function(study["chains"].problem_seed.values),
-        concentration(study),
-        estimates_of_the_mean(study["chains"]),
-        growing_dimension(study["dimensions"]),
-    ]
-
+from chainsweep.papers.study import Paper
 
 LASSO = Paper(
     title="The Bayesian lasso, reproduced",
@@ -32,5 +20,12 @@ LASSO = Paper(
         " The criterion sees every step; the means use every fourth.",
         "The rays and unit balls in the plane use matrices of our choice.",
     ],
-    parts=_parts,
+    topics=lambda study: {
+        "The radial law": radial_law(),
+        "Unit balls": unit_balls(),
+        "Z and the uniform rate": partition_function(study["chains"].problem_seed.values),
+        "Concentration and hit times": concentration(study),
+        "Two estimates of the mean": estimates_of_the_mean(study["chains"]),
+        "Where the ranking turns over": growing_dimension(study["dimensions"]),
+    },
 )

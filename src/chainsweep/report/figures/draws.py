@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from chainsweep.prose import counted
 from chainsweep.report.figures.sheets import held, numbered
@@ -40,12 +39,10 @@ def posteriors(views: Sequence[View], results: Results) -> Iterator[Chart]:
 
 
 def _marginals(view: View, cells: list[Row], names: list[str], results: Results) -> Figure:
-    legend = {
-        legend_label(cell) + " (not trusted)" * (not cell["trusted"]): Line2D(
-            [], [], **chains.outline_style(view, cells, cell)
-        )
-        for cell in cells
-    }
+    legend = {}
+    for cell in cells:
+        label = legend_label(cell) + " (not trusted)" * (not cell["trusted"])
+        legend[label] = chains.outline_style(view, cells, cell)
     rows = math.ceil(len(names) / 5)
     figure, axes = panels(len(names), math.ceil(len(names) / rows), legend, height=0.75)
     for name, ax in zip(names, axes, strict=True):
@@ -84,7 +81,7 @@ def best_cells(view: View, results: Results) -> Iterator[Chart]:
 
 
 def _chains(view: View, cells: list[Row], results: Results, kinds: list[Any]) -> Figure:
-    heading = {literal(tidied(at)): Line2D([], [], linestyle="none") for at in view.targets if at}
+    heading = {literal(tidied(at)): {"linestyle": "none"} for at in view.targets if at}
     figure, axes = panels(len(cells) * len(kinds), max(len(kinds), COLUMNS), heading, height=0.9)
     for cell, first in zip(cells, range(0, len(axes), len(kinds)), strict=True):
         stored = chains.read_chains(view, cell, results)

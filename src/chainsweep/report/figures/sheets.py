@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from chainsweep.report.formatting import listed, written
 from chainsweep.report.panels.marks import by_sampler
@@ -96,8 +95,8 @@ def figure(
     """One figure, whose legend names the samplers of some cells. `layout` goes to `panels`."""
 
     def draw() -> Figure:
-        handles = {style["label"]: Line2D([], [], **style) for _, style in by_sampler(view, legend)}
-        drawn, axes = panels(len(grid), legend=handles, **layout)
+        styles = {style["label"]: style for _, style in by_sampler(view, legend)}
+        drawn, axes = panels(len(grid), legend=styles, **layout)
         for (panel, part), ax in zip(grid, axes, strict=True):
             panel(part, ax)
         if len(view.targets) == 1:

@@ -17,12 +17,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.scale import LogScale
 from matplotlib.transforms import blended_transform_factory
 
 from chainsweep.report.formatting import clipped
 from chainsweep.store.files import whole_file
 
+Style = dict[str, Any]  # keyword arguments for Matplotlib
 # Okabe and Ito's colours but their yellow, then five of Paul Tol's muted ones.
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
@@ -82,7 +84,7 @@ def journal_style() -> Any:
     return rc_context(defaults | JOURNAL | {"font.family": font_families()})
 
 
-def sampler_styles(labels: Iterable[Any]) -> dict[Any, dict[str, Any]]:
+def sampler_styles(labels: Iterable[Any]) -> dict[Any, Style]:
     """Keyword arguments of `plot` for each label, by its position."""
     return {
         label: {"color": COLOURS[at % len(COLOURS)], "marker": MARKERS[at % len(MARKERS)]}
@@ -93,11 +95,11 @@ def sampler_styles(labels: Iterable[Any]) -> dict[Any, dict[str, Any]]:
 def panels(
     count: int = 1,
     columns: int = 3,
-    legend: Mapping[str, Artist] | None = None,
+    legend: Mapping[str, Style | Artist] | None = None,
     height: float = PANEL_HEIGHT,
     page: float | None = None,
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of equal panels in rows, under a legend that maps labels to handles.
+    """A figure of equal panels in rows, under a legend that maps labels to styles or handles.
 
     `height` is a panel's and `page` the figure's width, both in inches. Margins are fixed, since
     Matplotlib's layout engines are slow; `make_room` then widens them for text of several lines.
@@ -121,9 +123,9 @@ def panels(
         beside = blended_transform_factory(figure.transFigure, ax.transAxes)
         ax.yaxis.set_label_coords(corner[0] - 0.45 / page, 0.5, beside)
         ax.locator_params(nbins=4)
-    if legend:
+    if handles := [Line2D([], [], **at) if isinstance(at, dict) else at for at in legend.values()]:
         figure.legend(
-            legend.values(), labels, loc="upper center", ncols=per_row, borderaxespad=0.1,
+            handles, labels, loc="upper center", ncols=per_row, borderaxespad=0.1,
             columnspacing=1.2, handletextpad=0.5,
         )  # fmt: skip
     return figure, figure.axes
