@@ -9,7 +9,7 @@ from summary.invented import along, answered, flawless, on_targets
 
 from chainsweep.diagnostics.error import COSTS
 from chainsweep.summary.best import places
-from chainsweep.summary.overall import overall
+from chainsweep.summary.methods import overall
 
 NAN, INF = np.nan, np.inf
 COST = along("cost", COSTS[:61])  # up to 10,000

@@ -11,7 +11,7 @@ import xarray as xr
 from chainsweep.report.formatting import number, written
 from chainsweep.report.view import Row, View, records
 from chainsweep.store import vocabulary as words
-from chainsweep.summary.overall import METHOD
+from chainsweep.summary.bare import METHOD
 
 
 class Measure(NamedTuple):

@@ -225,7 +225,7 @@ def _over_seeds(summary: xr.Dataset) -> dict[Any, xr.Variable]:
         "divergences": runs["divergences"].sum("seed"),
         "is uncompiled": (runs["compiled"] == 0).any("seed"),
         **{name: _quantile(runs[name], 0.5) for name in ("step", "walkers", *paired)},
-        **_hits(slowest_hit(summary).variable),
+        **_hits(slowest_hit(runs)),
     }
 
 

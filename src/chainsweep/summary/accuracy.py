@@ -6,7 +6,7 @@ import xarray as xr
 
 from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.diagnostics.moments import Z_LIMIT, standard_errors
-from chainsweep.summary.known import Array, Known
+from chainsweep.summary.bare import BareSummary
 
 LONGEST_SHORT = 200  # draws; a chain with fewer is too short to be judged alone
 LEAST_DISCORD = 4.0  # a ratio of variances below this passes, since an MCSE is itself rough
@@ -32,37 +32,33 @@ class MeanOverSeeds(NamedTuple):
         return (self.between / self.within) ** 2 > limit.clip(min=LEAST_DISCORD)
 
 
-def pool(means: Array, errors: Array) -> MeanOverSeeds:
-    mean, count = xr.as_variable(means.mean("seed")), xr.as_variable(means.count("seed"))
-    runs = (each.transpose("seed", *mean.dims).values for each in (means, errors))
-    error, within, between = (mean.copy(data=each) for each in standard_errors(*runs))
-    return MeanOverSeeds(mean, error, within, between, count)
-
-
-def are_many_and_short(summary: Known) -> xr.Variable:
+def are_many_and_short(summary: BareSummary) -> xr.Variable:
     """Whether a cell has more seeds than draws in each, and so is judged by its pooled draws."""
     return summary["draws_made"].max("seed") < min(summary.sizes["seed"], LONGEST_SHORT)
 
 
-def _pool(summary: Known, means: xr.Variable, errors: xr.Variable) -> MeanOverSeeds:
+def _pool(summary: BareSummary, means: xr.Variable, errors: xr.Variable) -> MeanOverSeeds:
     if (is_short := are_many_and_short(summary)).any():
         errors = errors.where(~is_short | errors.isnull(), means.std("seed", ddof=1))
-    return pool(means, errors)
+    mean = means.mean("seed")
+    runs = (each.transpose("seed", *mean.dims).values for each in (means, errors))
+    error, within, between = (mean.copy(data=each) for each in standard_errors(*runs))
+    return MeanOverSeeds(mean, error, within, between, means.count("seed"))
 
 
-def pooled_lp(summary: Known) -> MeanOverSeeds:
+def pooled_lp(summary: BareSummary) -> MeanOverSeeds:
     return _pool(summary, summary["mean_lp"], summary["mcse_lp"])
 
 
-def pooled_radial(summary: Known) -> MeanOverSeeds:
+def pooled_radial(summary: BareSummary) -> MeanOverSeeds:
     return _pool(summary, summary["radial_mean"], (12 * summary["radial_ess"]) ** -0.5)
 
 
-def pooled_means(summary: Known) -> MeanOverSeeds:
+def pooled_means(summary: BareSummary) -> MeanOverSeeds:
     return _pool(summary, summary["posterior_mean"], summary["mcse"])
 
 
-def accuracy(summary: Known) -> dict[str, xr.Variable]:
+def accuracy(summary: BareSummary) -> dict[str, xr.Variable]:
     lp, radial, means = pooled_lp(summary), pooled_radial(summary), pooled_means(summary)
     determined = 12 * radial.within**2 * FEWEST_RADIAL_DRAWS <= 1
     lp_error = (lp.error**2 + summary["exact_lp_se"] ** 2) ** 0.5

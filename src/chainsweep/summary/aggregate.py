@@ -19,14 +19,12 @@ from chainsweep.store.summaries import write_summary
 from chainsweep.summary.accuracy import accuracy
 from chainsweep.summary.agreement import ReadMoments
 from chainsweep.summary.assemble import assemble
+from chainsweep.summary.bare import METHOD, BareSummary, renamed
 from chainsweep.summary.best import best
-from chainsweep.summary.best_error import best_error
 from chainsweep.summary.efficiency import efficiency
-from chainsweep.summary.error import error
+from chainsweep.summary.error import best_error, error
 from chainsweep.summary.jumps import jumps
-from chainsweep.summary.known import Known, renamed
 from chainsweep.summary.methods import methods
-from chainsweep.summary.overall import METHOD
 from chainsweep.summary.scaling import scaling
 from chainsweep.summary.trust import trust
 
@@ -53,24 +51,33 @@ def with_answers(summary: xr.Dataset, read_moments: ReadMoments = lambda _: None
     summary = summary.drop_dims(METHOD, errors="ignore")
     # A swept key must not clash with a name used on the way.
     swept = {dim: f"swept {dim}" for dim in summary.dims if dim not in words.AXES}
-    known = Known(
+    bare = BareSummary(
         {name: renamed(values, swept) for name, values in summary.variables.items()},
         {swept.get(dim, dim): size for dim, size in summary.sizes.items()},
     )
     for dim in "sampler", "dimension", "h", "criterion", "cost":
-        known[f"{dim}_value"] = known[dim]
-    if is_packed(summary):
-        known["h_value"] = known[words.OWN_H]
+        bare[f"{dim}_value"] = bare[words.OWN_H if dim == "h" and is_packed(summary) else dim]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN and inf are meant
         judge = partial(trust, read_moments=read_moments)
-        for step in efficiency, accuracy, judge, jumps, error, best_error:
-            known |= step(known)
-        answers, held_out = best(known)
-        known |= answers
-        known |= scaling(known, held_out) | methods(known, summary.attrs.get("baseline", ""))
-    order, own = (METHOD, *known["status"].dims, ...), {new: old for old, new in swept.items()}
-    found = {name: known[name].transpose(*order, missing_dims="ignore") for name in words.ANSWERS}
+        for step in _basics, efficiency, accuracy, judge, jumps, error, best_error:
+            bare |= step(bare)
+        answers, held_out = best(bare)
+        bare |= answers
+        bare |= scaling(bare, held_out) | methods(bare, summary.attrs.get("baseline", ""))
+    order, own = (METHOD, *bare["status"].dims, ...), {new: old for old, new in swept.items()}
+    found = {name: bare[name].transpose(*order, missing_dims="ignore") for name in words.ANSWERS}
     return summary.assign({name: renamed(values, own) for name, values in found.items()})
+
+
+def _basics(summary: BareSummary) -> dict[str, xr.Variable]:
+    """What several later steps ask of each cell."""
+    step, statuses = summary["step"].median("seed"), ("failed", "pending", "stuck")
+    return {f"{each}_seeds": (summary["status"] == each).sum("seed") for each in statuses} | {
+        "in_grid": summary["status"].isel(seed=0) != "absent",
+        "median_step": step,
+        "cell_h": step.where(summary["runs_once"] == 1, summary["h_value"]),  # tuned, or as given
+        "least_calls": (summary["density_calls"] + summary["gradient_calls"]).min("seed"),
+    }
 
 
 def save(summary: xr.Dataset, folder: Path) -> None:

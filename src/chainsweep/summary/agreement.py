@@ -16,19 +16,10 @@ from chainsweep.diagnostics.moments import (
 )
 from chainsweep.settings import Floats
 from chainsweep.summary.accuracy import pooled_lp, pooled_means
-from chainsweep.summary.known import Known
+from chainsweep.summary.bare import BareSummary
 from chainsweep.summary.messages import unrecorded_name
 
 ReadMoments = Callable[[tuple[str, ...]], Moments | None]  # from a cell's runs, if they have any
-
-
-class Disputes(NamedTuple):
-    """Each cell's worst disagreement with another, its *rival*. `z` is NaN where there is none."""
-
-    sampler: xr.Variable  # the rival's
-    h: xr.Variable
-    quantity: xr.Variable
-    z: xr.Variable
 
 
 class Quantities(NamedTuple):
@@ -39,8 +30,11 @@ class Quantities(NamedTuple):
     describe: Callable[[int], str]
 
 
-def disputes(summary: Known, sound: xr.Variable, read_moments: ReadMoments) -> Disputes:
-    """Compare the `sound` cells. A biased sampler may be wrong, so it is never another's rival."""
+def disputes(summary: BareSummary, sound: xr.Variable, read: ReadMoments) -> list[xr.Variable]:
+    """Each `sound` cell's worst disagreement: its *rival's* sampler and h, the quantity, and z.
+
+    z is NaN where there is none. A biased sampler may be wrong, so it is never another's rival.
+    """
     like = sound.transpose(..., "sampler", "h")
     shape = -1, like.sizes["sampler"] * like.sizes["h"]
 
@@ -64,7 +58,7 @@ def disputes(summary: Known, sound: xr.Variable, read_moments: ReadMoments) -> D
     for problem in contested:
         at = problem, np.flatnonzero(taking_part[problem])
         values, errors, names, indices = (part[at] for part in recorded)
-        moments = [read_moments(tuple(ids)) for ids in runs[at]]
+        moments = [read(tuple(ids)) for ids in runs[at]]
         groups = [
             Quantities(Estimate(lps[0][at], lps[1][at]), difference_z, lambda _: "the mean of lp"),
             _by_name(Estimate(values, errors), names),
@@ -78,7 +72,7 @@ def disputes(summary: Known, sound: xr.Variable, read_moments: ReadMoments) -> D
         np.take_along_axis(by_problem(key), rival, 1) for key in (summary["sampler_value"], h)
     )
     found = (like.copy(data=part.reshape(like.shape)) for part in (*rivals, quantity, z))
-    return Disputes(*(part.where(~repeats, part.isel(h=0)) for part in found))
+    return [part.where(~repeats, part.isel(h=0)) for part in found]
 
 
 def _by_name(recorded: Estimate, names: np.ndarray) -> Quantities:

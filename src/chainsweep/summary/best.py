@@ -6,19 +6,19 @@ import pandas as pd
 import xarray as xr
 
 from chainsweep.summary import measures
-from chainsweep.summary.efficiency import column_ess, costs, is_lower_bound
-from chainsweep.summary.known import Known
+from chainsweep.summary.bare import BareSummary, repeated
+from chainsweep.summary.efficiency import costs, is_lower_bound
 from chainsweep.summary.measures import HeldOut, Measure, choose, held_out_mean
 from chainsweep.summary.messages import joined, numbered, phrase
 
 
-def best(summary: Known) -> tuple[dict[str, Any], dict[str, HeldOut]]:
+def best(summary: BareSummary) -> tuple[dict[str, Any], dict[str, HeldOut]]:
     """The summary's variables on the best h, and the values that `scaling` fits slopes to."""
-    trusted, ess = summary["trusted"], column_ess(summary)
-    measured = summary["esjd_is_measured"]
-    jumps, hits = measures.jump_distance(summary), measures.hit_time(summary)
+    trusted, ess = summary["trusted"], summary["column_ess"]
+    jumps = Measure(repeated(summary["esjd"], column=1))
+    hits = Measure(repeated(measures.slowest_hit(summary), column=1), measures.median, -1, 1.0)
     per_call = measures.ess_per_call(summary)
-    choice, furthest = choose(per_call, trusted), choose(jumps, measured)
+    choice, furthest = choose(per_call, trusted), choose(jumps, summary["esjd_is_measured"])
     rates = {unit: Measure(ess / cost) for unit, cost in costs(summary).items()}
     held_out = {
         "scaling": choice.held_out(rates["step"]),
@@ -26,12 +26,11 @@ def best(summary: Known) -> tuple[dict[str, Any], dict[str, HeldOut]]:
         "hit": choose(hits, trusted).held_out(hits),
     }
 
-    step, acceptance = summary["step"].median("seed"), summary["acceptance"].mean("seed")
-    h = measures.h_of_cells(summary)
+    h, acceptance = summary["cell_h"], summary["acceptance"].mean("seed")
     answers = {
         "is_best": trusted & (choice.on_all == xr.Variable("h", range(summary.sizes["h"]))),
         "best_h": choice.of_cell(h),
-        "best_step": choice.of_cell(step),
+        "best_step": choice.of_cell(summary["median_step"]),
         "best_acceptance": choice.of_cell(acceptance),
         "best_esjd": held_out["esjd"].out_of_sample.overall(),
         "best_esjd_h": furthest.of_cell(h),
@@ -53,10 +52,10 @@ def best(summary: Known) -> tuple[dict[str, Any], dict[str, HeldOut]]:
     timed = exact & compiled & trusted.any("h")
     per_second = answers["best_ess_per_second"].where(timed & _on_one_cpu(summary, timed & trusted))
     answers["rank_by_seconds"] = places(per_second, "sampler")
-    return answers | _advice(Known(summary | answers, summary.sizes)), held_out
+    return answers | _advice(BareSummary(summary | answers, summary.sizes)), held_out
 
 
-def _on_one_cpu(summary: Known, cells: xr.Variable) -> xr.Variable:
+def _on_one_cpu(summary: BareSummary, cells: xr.Variable) -> xr.Variable:
     """For each problem, whether one processor timed all the runs of these cells."""
     cpus = summary["cpu"]
     codes, runs = numbered(cpus).where(cells), ["sampler", "h", "seed"]
@@ -70,10 +69,9 @@ def places(values: xr.Variable, dim: str) -> xr.Variable:
     return values.copy(data=table.rank(method="min", ascending=False).values.reshape(values.shape))
 
 
-def _advice(summary: Known) -> dict[str, Any]:
+def _advice(summary: BareSummary) -> dict[str, Any]:
     h, step, trusted = summary["best_h"], summary["best_step"], summary["trusted"]
-    found, once = trusted.any("h"), summary["runs_once"] == 1
-    in_grid = summary["status"].isel(seed=0) != "absent"
+    found, once, in_grid = trusted.any("h"), summary["runs_once"] == 1, summary["in_grid"]
     grid = summary["h_value"].where(in_grid & ~once)
     largest = h * summary["largest_step"] / step
     is_searched = grid.count("h") > 1  # a single h was meant, and is not the edge of a search

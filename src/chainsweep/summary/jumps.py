@@ -9,7 +9,7 @@ import xarray as xr
 
 from chainsweep.diagnostics.moments import Z_LIMIT
 from chainsweep.summary.accuracy import pooled_lp
-from chainsweep.summary.known import Known
+from chainsweep.summary.bare import BareSummary
 from chainsweep.summary.measures import slowest_hit
 
 LARGEST_ERROR = 0.05  # of the mean over seeds, relative to it
@@ -17,7 +17,7 @@ LEAST_ESS_LP = 20  # in every seed; a chain in transit has under 10
 WIDEST_LP = 3  # times the standard deviation of a normal target's log density, √(d/2)
 
 
-def jumps(summary: Known) -> dict[str, xr.Variable]:
+def jumps(summary: BareSummary) -> dict[str, xr.Variable]:
     """The summary's variables on each cell's jump distance."""
     esjd = summary["esjd"]
     mean, error = esjd.mean("seed"), esjd.std("seed", ddof=1) / esjd.count("seed") ** 0.5
@@ -30,7 +30,7 @@ def jumps(summary: Known) -> dict[str, xr.Variable]:
     }
 
 
-def _in_equilibrium(summary: Known) -> xr.Variable:
+def _in_equilibrium(summary: BareSummary) -> xr.Variable:
     lp, exact = pooled_lp(summary), summary["exact_lp"]
     has_mixed = (summary["ess_lp"] >= LEAST_ESS_LP).all("seed") & ~lp.discordant
     is_level = (abs(summary["lp_z"]) < Z_LIMIT).where(exact.notnull(), has_mixed).astype(bool)

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from chainsweep.settings import Floats
-from chainsweep.summary.efficiency import column_ess, costs, worst_mean
-from chainsweep.summary.known import Array, Known, at_positions, repeated
+from chainsweep.summary.bare import BareSummary, at_positions
+from chainsweep.summary.efficiency import costs, worst_mean
 
 FOLDS = 10
 RUNS = ("seed", "column")
@@ -108,30 +108,12 @@ def choose(measure: Measure, trusted: xr.Variable) -> Choice:
     return Choice(trusted, measure.best(trusted), measure.best_on_others(trusted))
 
 
-def h_of_cells(summary: Known) -> xr.Variable:
-    """Each cell's h, as the file gives it or as it was tuned; NaN for a sampler that has none."""
-    return summary["step"].median("seed").where(summary["runs_once"] == 1, summary["h_value"])
-
-
-def run_calls(summary: Known) -> xr.Variable:
-    """The calls after burn-in of each cell's cheapest run."""
-    return (summary["density_calls"] + summary["gradient_calls"]).min("seed")
-
-
-def ess_per_call(summary: Known) -> Measure:
+def ess_per_call(summary: BareSummary) -> Measure:
     """ESS per call. For a sampler that makes no calls, each step counts as one."""
     cost = costs(summary)
-    return Measure(column_ess(summary) / cost["call"].fillna(cost["step"]))
+    return Measure(summary["column_ess"] / cost["call"].fillna(cost["step"]))
 
 
-def jump_distance(summary: Known) -> Measure:
-    return Measure(repeated(summary["esjd"], column=1))
-
-
-def slowest_hit(summary: Mapping[Any, Array]) -> Array:
+def slowest_hit(summary: Mapping[Any, xr.Variable]) -> xr.Variable:
     """Each run's latest sustained hit over its criteria; NaN if it has none."""
     return summary["sustained_hit"].reduce(np.fmax.reduce, "criterion", initial=np.nan)
-
-
-def hit_time(summary: Known) -> Measure:
-    return Measure(repeated(slowest_hit(summary), column=1), median, -1, 1.0)

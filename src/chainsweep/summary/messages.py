@@ -9,14 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from chainsweep.models.parameters.declaration import Parameters
-from chainsweep.summary.known import Known, at_positions, largest_at
+from chainsweep.summary.bare import BareSummary, at_positions, largest_at
 
 Wording = str | Callable[..., str]
-
-
-def picked(field: xr.Variable, where: xr.Variable) -> np.ndarray:
-    """The field's values where a mask, which may have more dims, holds."""
-    return field.set_dims(where.sizes).values[where.values]
 
 
 def phrase(where: xr.Variable, wording: Wording, *fields: xr.Variable) -> xr.Variable:
@@ -24,7 +19,7 @@ def phrase(where: xr.Variable, wording: Wording, *fields: xr.Variable) -> xr.Var
     write = wording.format if isinstance(wording, str) else wording
     text = np.full(where.shape, "", object)
     if where.values.any():
-        columns = [picked(field, where).tolist() for field in fields]
+        columns = [field.set_dims(where.sizes).values[where.values].tolist() for field in fields]
         text[where.values] = list(map(write, *columns)) if fields else write()
     return xr.Variable(where.dims, text, fastpath=True)
 
@@ -52,7 +47,7 @@ def unrecorded_name(index: float, outline: str) -> str:
     return _declared(outline).name(int(index)) if outline else f"coordinate {index:.0f}"
 
 
-def coordinate_named(summary: Known, index: xr.Variable) -> xr.Variable:
+def coordinate_named(summary: BareSummary, index: xr.Variable) -> xr.Variable:
     """The name of the coordinate with that index, whether or not it is recorded."""
     matches = summary["coordinate_index"] == index
     name = at_positions(summary["coordinate_name"], "coordinate", largest_at(matches, "coordinate"))
@@ -61,14 +56,9 @@ def coordinate_named(summary: Known, index: xr.Variable) -> xr.Variable:
     return name.where(~unrecorded, others)
 
 
-def column_named(summary: Known, position: xr.Variable) -> xr.Variable:
+def column_named(summary: BareSummary, position: xr.Variable) -> xr.Variable:
     """The name at a position along `coordinate`. Past what a sampler records comes `lp`."""
     last = summary.sizes["coordinate"] - 1
     recorded = position.fillna(0).clip(max=last).astype(int)
     name = at_positions(summary["coordinate_name"], "coordinate", recorded)
     return name.where((position <= last) & (name != ""), "lp")
-
-
-def about(number: float) -> str:
-    """Write a number to two significant figures."""
-    return f"{float(f'{number:.2g}'):,.0f}"

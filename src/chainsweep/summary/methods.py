@@ -11,20 +11,21 @@ import pandas as pd
 import xarray as xr
 
 from chainsweep.summary import measures
+from chainsweep.summary.bare import METHOD, BareSummary, largest_at, renamed
 from chainsweep.summary.best import places
-from chainsweep.summary.best_error import BY_ERROR, at_least_error, can_be_judged
-from chainsweep.summary.known import Known, is_among, largest_at, renamed
+from chainsweep.summary.error import at_least_error
 from chainsweep.summary.measures import Choice, choose, held_out_mean
-from chainsweep.summary.overall import METHOD, overall
 
 DEFAULT_BASELINE = "nuts"
+Answers = dict[str, Any]
 UNUSABLE = ("absent", "failed", "pending", "untrusted")  # the outcomes that have a reason
+OUTSIDERS = ("biased", "no calls")  # outcomes of a method that the measure does not apply to
 
 
 class Methods:
     """Lays all the cells of each method along `h`, so that choosing an h chooses a setting too."""
 
-    def __init__(self, summary: Known) -> None:
+    def __init__(self, summary: BareSummary) -> None:
         self.codes, self.names = pd.factorize(summary["method"].values)
         members = [np.flatnonzero(self.codes == code) for code in range(len(self.names))]
         most = max(map(len, members))
@@ -34,7 +35,7 @@ class Methods:
             "sampler": xr.Variable((METHOD, "cell"), samplers),
             "h": xr.Variable("cell", np.tile(np.arange(summary.sizes["h"]), most)),
         }
-        self.has_knobs, self.cells = most > 1, summary["trusted"].sizes
+        self.cells = summary["trusted"].sizes
 
     def __call__(self, values: xr.Variable) -> xr.Variable:
         """Values of cells, or of setups, with the dims `method_name` and `h`."""
@@ -54,16 +55,16 @@ class Methods:
         return values.isel({METHOD: xr.Variable("sampler", self.codes)})
 
 
-def methods(summary: Known, named_baseline: str) -> dict[str, Any]:
+def methods(summary: BareSummary, named_baseline: str) -> Answers:
     """The summary's variables on methods. The file's `baseline` may be empty."""
     grouped = Methods(summary)
     baseline = _baseline(named_baseline, summary, grouped)
-    is_run = summary["status"].isel(seed=0) != "absent"
+    is_run = summary["in_grid"]
     is_posed = (is_run.any("h") | (summary["absent_reason"] != "")).any("sampler")
     has_truth = (summary["truth"] != "").any("sampler")
     is_rough = summary["truth_too_rough"].any("sampler")
-    by_ess, efficiency = _by_ess(summary, grouped, is_run, baseline)
-    by_error, error = _by_error(summary, grouped, is_run, baseline)
+    by_ess, efficiency = _by_ess(summary, grouped, baseline)
+    by_error, error = _by_error(summary, grouped, baseline)
     outcome = error["method_error_outcome"]
     error["method_error_outcome"] = outcome.where(has_truth | (outcome == "absent"), "no truth")
     is_judged = has_truth & ~is_rough
@@ -80,13 +81,16 @@ def methods(summary: Known, named_baseline: str) -> dict[str, Any]:
     for choice in (by_ess, by_error) if error_leads else (by_error, by_ess):
         setting = choice.on_all.where(choice.trusted.any("h"), setting)
     is_best_setting = grouped.marks(setting).any("h") & is_run.any("h")
+    labels = grouped(summary["sampler_value"].astype(object))
     answers = {
         METHOD: xr.Variable(METHOD, np.array(grouped.names, object)),
         "is_baseline": xr.Variable(METHOD, np.arange(len(grouped.names)) == baseline),
         "ranked_by_error": xr.Variable(METHOD, np.full(len(grouped.names), error_leads)),
         "is_best_setting": is_best_setting,
-        "is_best_by_error": grouped.marks(by_error.on_all) & can_be_judged(summary),
-        "method_reason": nearest.where(is_among(efficiency["method_outcome"], UNUSABLE), ""),
+        "is_best_by_error": grouped.marks(by_error.on_all) & summary["has_every_curve"],
+        "method_reason": nearest.where(_is_among(efficiency["method_outcome"], UNUSABLE), ""),
+        "method_sampler": by_ess.of_cell(labels).fillna(""),
+        "method_error_sampler": by_error.of_cell(labels).fillna(""),
         "method_rank": ranks,
         "method_error_rank": error_ranks,
     }
@@ -97,7 +101,7 @@ def methods(summary: Known, named_baseline: str) -> dict[str, Any]:
     return answers | efficiency | error
 
 
-def _baseline(named: str, summary: Known, grouped: Methods) -> int:
+def _baseline(named: str, summary: BareSummary, grouped: Methods) -> int:
     """The method of that name; or else the first that is `nuts`, whatever its label."""
     names, titles = list(grouped.names), summary["sampler_title"]
     if named in names:
@@ -119,10 +123,9 @@ def _error_places(costs: xr.Variable, last_errors: xr.Variable, budgets: xr.Vari
     return places(-costs.where(is_low), METHOD).fillna(later)
 
 
-def _outcome(
-    summary: Known, grouped: Methods, is_run: xr.Variable, **found: xr.Variable
-) -> xr.Variable:
+def _outcome(summary: BareSummary, grouped: Methods, **found: xr.Variable) -> xr.Variable:
     """The first word that fits any of a method's cells. `found` come before the usual ones."""
+    is_run = summary["in_grid"]
     words = {name.replace("_", " "): cells for name, cells in found.items()}
     words |= {"pending": summary["pending_seeds"] > 0}
     words |= {"untrusted": is_run & (summary["failed_seeds"] == 0), "failed": is_run}
@@ -131,31 +134,22 @@ def _outcome(
     return fits[0].copy(data=first.astype(object))
 
 
-def _setting(summary: Known, grouped: Methods, choice: Choice) -> tuple[Any, Any]:
-    """The sampler and the h that are best on all seeds."""
-    label = choice.of_cell(grouped(summary["sampler_value"].astype(object))).fillna("")
-    return label, choice.of_cell(grouped(measures.h_of_cells(summary)))
-
-
-def _by_ess(
-    summary: Known, grouped: Methods, is_run: xr.Variable, baseline: int
-) -> tuple[Choice, dict[str, Any]]:
+def _by_ess(summary: BareSummary, grouped: Methods, baseline: int) -> tuple[Choice, Answers]:
     exact = summary["trusted"] & (summary["biased"] == 0)
     counts = exact & summary["mean_ess_per_call"].notnull()
     measure = measures.ess_per_call(summary)
     measure = measure._replace(values=grouped(measure.values))
     choice = choose(measure, grouped(counts))
     mean, error = held_out_mean(choice, measure, measures.chances(choice, measure))
-    all_biased = ~(grouped(is_run & (summary["biased"] == 0)).any("h")) & grouped(is_run).any("h")
-    outcome = _outcome(summary, grouped, is_run, ok=counts, no_calls=exact)
+    is_run = grouped(summary["in_grid"])
+    all_biased = ~(is_run & grouped(summary["biased"] == 0)).any("h") & is_run.any("h")
+    outcome = _outcome(summary, grouped, ok=counts, no_calls=exact)
 
     base, base_error = mean.isel({METHOD: baseline}), error.isel({METHOD: baseline})
     ratio_error = mean / base * xr.ufuncs.hypot(error / mean, base_error / base)
     ratio_error[{METHOD: baseline}] = 0 * base  # it is 1 exactly
-    label, h = _setting(summary, grouped, choice)
     return choice, {
-        "method_sampler": label,
-        "method_h": h,
+        "method_h": choice.of_cell(grouped(summary["cell_h"])),
         "method_ess_per_call": mean,
         "method_ess_per_call_se": error,
         "method_is_lower_bound": choice.of_cell(grouped(summary["mean_is_lower_bound"])) == 1,
@@ -165,20 +159,12 @@ def _by_ess(
     }
 
 
-def _by_error(
-    summary: Known, grouped: Methods, is_run: xr.Variable, baseline: int
-) -> tuple[Choice, dict[str, Any]]:
-    if grouped.has_knobs:
-        choice, found = at_least_error(summary, grouped)
-    else:  # each sampler is a method, and its h has been chosen already
-        own = {"sampler": METHOD}
-        position = renamed(summary["best_error_position"], own)
-        choice = Choice(grouped(can_be_judged(summary)), position, position)
-        found = {name: renamed(summary[f"best_{name}"], own) for name in BY_ERROR}
-    calls, low, high = (found[name] for name in BY_ERROR[:3])
-    finished = is_run & (summary["failed_seeds"] + summary["pending_seeds"] == 0)
-    no_calls = finished & (measures.run_calls(summary) == 0)
-    outcome = _outcome(summary, grouped, is_run, ok=can_be_judged(summary), no_calls=no_calls)
+def _by_error(summary: BareSummary, grouped: Methods, baseline: int) -> tuple[Choice, Answers]:
+    choice, found = at_least_error(summary, grouped)
+    calls, low, high = (found[f"calls_to_low_error{end}"] for end in ("", "_low", "_high"))
+    finished = summary["in_grid"] & (summary["failed_seeds"] + summary["pending_seeds"] == 0)
+    no_calls = finished & (summary["least_calls"] == 0)
+    outcome = _outcome(summary, grouped, ok=summary["has_every_curve"], no_calls=no_calls)
     outcome = outcome.where(outcome != "untrusted", "too short").where(calls != np.inf, "censored")
 
     # Each side of the ratio's interval adds, in squares and on a log scale, the sides of the two.
@@ -188,12 +174,38 @@ def _by_error(
     down = xr.ufuncs.hypot(above, below.isel({METHOD: baseline}))
     up = xr.ufuncs.hypot(below, above.isel({METHOD: baseline}))
     down[{METHOD: baseline}] = up[{METHOD: baseline}] = 0
-    label, h = _setting(summary, grouped, choice)
     return choice, {f"method_{name}": values for name, values in found.items()} | {
-        "method_error_sampler": label,
-        "method_error_h": h,
         "method_error_ratio": ratio,
         "method_error_ratio_low": ratio * xr.ufuncs.exp(-down),
         "method_error_ratio_high": ratio * xr.ufuncs.exp(up),
         "method_error_outcome": outcome,
     }
+
+
+def overall(
+    places: xr.Variable, outcomes: xr.Variable, counts: xr.Variable
+) -> dict[str, xr.Variable]:
+    """Each method's `rank`, `mean_place` and number of `failures`, over the problems in `counts`.
+
+    `places` start from 1. They are NaN where a method has no result, and `outcomes` say why.
+    Averaging only where it has one would reward it for failing where it is weak, so it takes last
+    place there. Its own mean place then cannot fall, and no rival's can rise.
+    """
+    problems, places = list(counts.dims), places.where(counts)
+    has_result = places.notnull().any(problems)
+    competes = (has_result | ~_is_among(outcomes, OUTSIDERS).any(problems)) & has_result.any()
+    filled = places.fillna(competes.sum()).where(counts & competes)
+    # Every target weighs the same, however many dimensions it was run at.
+    mean = filled.mean("dimension").mean([dim for dim in problems if dim != "dimension"]).round(9)
+    failures = (counts & (places.isnull() | (outcomes == "censored"))).sum(problems).where(competes)
+    rival, rival_failures = (renamed(each, {METHOD: "rival"}) for each in (mean, failures))
+    ahead = (rival < mean) | ((rival == mean) & (rival_failures < failures))
+    return {
+        "rank": (1 + ahead.sum("rival")).where(competes),
+        "mean_place": mean,
+        "failures": failures,
+    }
+
+
+def _is_among(texts: xr.Variable, words: tuple[str, ...]) -> xr.Variable:
+    return xr.Variable(texts.dims, np.isin(texts.data, words))

@@ -3,14 +3,14 @@
 import json
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from types import SimpleNamespace
 
 import numpy as np
 import xarray as xr
 
 from chainsweep.summary.accuracy import LONGEST_SHORT, are_many_and_short
-from chainsweep.summary.known import Known, at_positions, largest_at
-from chainsweep.summary.messages import about, column_named, coordinate_named, phrase
+from chainsweep.summary.bare import BareSummary, at_positions, largest_at
+from chainsweep.summary.messages import column_named, coordinate_named, phrase
 
 MARGIN = 2  # a factor on any suggested length, since a short run overestimates its ESS
 MOST_FACTOR, MOST_DRAWS = 100, 1e9  # a longer run than this is never asked for
@@ -21,75 +21,52 @@ FUNNEL_SLOPE = 1.4  # a coordinate's own skew gives up to 1, and each that it sc
 DECLARE_DISCRETE = "if the states are discrete, write `discrete = True` in the model's file"
 
 
-class Symptoms(NamedTuple):
-    sampler: str
-    options: str  # as JSON
-    tuned: bool  # or else it has no h, or a given one
-    step: float
-    acceptance: float
-    biased: bool
-    walkers: float
-    are_short: bool  # whether there are many chains, each too short to be judged alone
-    draws: float
-    budget: float  # in calls; NaN if the file gives `draws`
-    ess: float  # of a typical run
-    runs_off: bool
-    hardly_moves: bool
-    has_modes: bool
-    runaway: str  # these two say where, if that is known
-    apart: str
-    neck: str  # the coordinate along which a funnel narrows; empty if none is seen
-    is_scattered: bool  # whether the seeds are too far apart for their spread to show a funnel
-    dimension: int
-    scale_ratio: float
-    widest: str  # the coordinates whose sds give `scale_ratio`
-    narrowest: str
-
-    @property
-    def sets_h(self) -> bool:
-        return self.step > 0 and not self.tuned
+class Symptoms(SimpleNamespace):
+    """One cell's values of what `Remedies` lists."""
 
 
 class Remedies:
     """The symptoms of every cell, from which a remedy is worded for those that need one."""
 
-    def __init__(self, summary: Known) -> None:
+    def __init__(self, summary: BareSummary) -> None:
         is_coordinate = summary["coordinate_index"].notnull()
         mean, sd = (summary[f"posterior_{name}"].where(is_coordinate) for name in ("mean", "sd"))
-        step, ess = summary["step"].median("seed"), summary["ess"].median("seed")
+        step, ess = summary["median_step"], summary["ess"].median("seed")
         rhat, relative_spread = summary["rhat_all"], (sd / abs(mean)).max(["seed", "coordinate"])
         runaway, mixes = _runaway(summary, mean, sd), ess > (summary["draws"] / 5).clip(max=20)
-        self.apart = apart = _apart(summary, mean, sd, mixes)
-        causes = (
-            (step >= ASTRONOMICAL) | (runaway != ""),
-            (relative_spread < 1e-9) | ((rhat > 10) & (ess < 20)),
-            ((rhat > 1.2) & (ess > 100)) | (apart != ""),
-        )
-        self.incurable = causes[0] | causes[1] | causes[2]  # by any length
-        walkers = summary["walkers"].max("seed")
-        neck = coordinate_named(summary, summary["funnel_index"])
-        self._symptoms = (
-            summary["sampler_title"],
-            summary["sampler_options"],
-            (summary["runs_once"] == 1) & step.notnull(),
-            step,
-            summary["acceptance"].mean("seed"),
-            summary["biased"] == 1,
-            walkers,
-            are_many_and_short(summary) | ((walkers > 1) & (summary["draws"] < LONGEST_SHORT)),
-            summary["draws"],
-            summary["budget"],
-            ess,
-            *causes,
-            runaway,
-            apart,
-            neck.where(summary["funnel_slope"] > FUNNEL_SLOPE, ""),
-            rhat > SCATTERED,
-            summary["dimension_value"],
-            summary["widest_over_narrowest"],
-            coordinate_named(summary, summary["widest_index"]),
-            coordinate_named(summary, summary["narrowest_index"]),
-        )
+        self.apart = _apart(summary, mean, sd, mixes)
+        runs_off = (step >= ASTRONOMICAL) | (runaway != "")
+        hardly_moves = (relative_spread < 1e-9) | ((rhat > 10) & (ess < 20))
+        has_modes = ((rhat > 1.2) & (ess > 100)) | (self.apart != "")
+        self.incurable = runs_off | hardly_moves | has_modes  # by any length
+        walkers, draws = summary["walkers"].max("seed"), summary["draws"]
+        tuned = (summary["runs_once"] == 1) & step.notnull()
+        neck = coordinate_named(summary, summary["funnel_index"])  # along which a funnel narrows
+        self._symptoms = {
+            "sampler": summary["sampler_title"],
+            "options": summary["sampler_options"],  # as JSON
+            "tuned": tuned,
+            "sets_h": (step > 0) & ~tuned,  # a sampler that has no h has neither
+            "step": step,
+            "acceptance": summary["acceptance"].mean("seed"),
+            "biased": summary["biased"] == 1,
+            "walkers": walkers,
+            "are_short": are_many_and_short(summary) | ((walkers > 1) & (draws < LONGEST_SHORT)),
+            "draws": draws,
+            "budget": summary["budget"],  # in calls; NaN if the file gives `draws`
+            "ess": ess,  # of a typical run
+            "runs_off": runs_off,
+            "hardly_moves": hardly_moves,
+            "has_modes": has_modes,
+            "runaway": runaway,  # these three say where, and are empty if that is not known
+            "apart": self.apart,
+            "neck": neck.where(summary["funnel_slope"] > FUNNEL_SLOPE, ""),
+            "is_scattered": rhat > SCATTERED,  # too much for the seeds' spread to show a funnel
+            "dimension": summary["dimension_value"],
+            "scale_ratio": summary["widest_over_narrowest"],  # of the next two coordinates' sds
+            "widest": coordinate_named(summary, summary["widest_index"]),
+            "narrowest": coordinate_named(summary, summary["narrowest_index"]),
+        }
 
     def worded(
         self, where: xr.Variable, remedy: Callable[..., str], *more: xr.Variable
@@ -97,14 +74,14 @@ class Remedies:
         """`remedy` takes a cell's `Symptoms`, and its values of any `more` fields."""
 
         def write(*row: object) -> str:
-            cell = Symptoms._make(row[len(more) :])
+            cell = Symptoms(**dict(zip(self._symptoms, row[len(more) :], strict=True)))
             first = "" if remedy in (for_failed_check, for_arithmetic) else _for_wrong_place(cell)
             return first or remedy(cell, *row[: len(more)])
 
-        return phrase(where, write, *more, *self._symptoms)
+        return phrase(where, write, *more, *self._symptoms.values())
 
 
-def _runaway(summary: Known, mean: xr.Variable, sd: xr.Variable) -> xr.Variable:
+def _runaway(summary: BareSummary, mean: xr.Variable, sd: xr.Variable) -> xr.Variable:
     """A coordinate of astronomical size, or huge in some seeds and far smaller in others."""
     size = xr.ufuncs.fmax(abs(mean), sd)
     most, least = size.max("seed"), size.where(size > 0).min("seed")
@@ -116,7 +93,9 @@ def _runaway(summary: Known, mean: xr.Variable, sd: xr.Variable) -> xr.Variable:
     return phrase((grows | shrinks).any("coordinate"), "{} runs away to {:.0e}", *fields)
 
 
-def _apart(summary: Known, mean: xr.Variable, sd: xr.Variable, mixes: xr.Variable) -> xr.Variable:
+def _apart(
+    summary: BareSummary, mean: xr.Variable, sd: xr.Variable, mixes: xr.Variable
+) -> xr.Variable:
     """The seed that lies furthest from the typical one, if at least half lie near that."""
     typical = mean.reduce(np.quantile, "seed", q=0.5, method="inverted_cdf")
     typical = typical.fillna(mean.min("seed"))  # where a seed has failed
@@ -221,7 +200,7 @@ def for_late(_: Symptoms, time: float, length: float) -> str:
     """For a burn-in too short: nine seeds in ten had settled by `time`, in runs of `length`."""
     if math.isinf(time):
         return f"raise burn-in beyond {length:,.0f} steps, or start nearer"
-    return f"raise burn-in to about {about(MARGIN * time)} steps"
+    return f"raise burn-in to about {_about(MARGIN * time)} steps"
 
 
 def for_wrong(cell: Symptoms, has_whole_states: bool, by_reference: bool) -> str:
@@ -267,10 +246,15 @@ def for_unmixed(cell: Symptoms, factor: float, seeds: float) -> str:
 def _lengthen(cell: Symptoms, factor: float, seeds: float) -> str:
     if not (factor <= MOST_FACTOR and factor * cell.draws <= MOST_DRAWS):
         return ""
-    length = f"the `budget` ({about(factor * cell.budget)} calls)"
+    length = f"the `budget` ({_about(factor * cell.budget)} calls)"
     if math.isnan(cell.budget):
-        length = f"the draws ({about(factor * cell.draws)})"
-    longer = f"take about {about(factor)} times {length}"
+        length = f"the draws ({_about(factor * cell.draws)})"
+    longer = f"take about {_about(factor)} times {length}"
     if math.isnan(seeds):
         return f"{longer} and more burn-in"
-    return f"{longer}, or {about(seeds)} seeds"
+    return f"{longer}, or {_about(seeds)} seeds"
+
+
+def _about(number: float) -> str:
+    """Write a number to two significant figures."""
+    return f"{float(f'{number:.2g}'):,.0f}"

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from chainsweep.settings import Floats
-from chainsweep.summary.known import Known
+from chainsweep.summary.bare import BareSummary
 from chainsweep.summary.measures import RUNS, HeldOut, choice_variance
 from chainsweep.summary.messages import joined, phrase
 
@@ -17,9 +17,9 @@ TAIL = 0.025
 SOUND = {"esjd": ("esjd_is_measured", "the jump distance is not well measured")}
 
 
-def scaling(summary: Known, held_out: dict[str, HeldOut]) -> dict[str, Any]:
+def scaling(summary: BareSummary, held_out: dict[str, HeldOut]) -> dict[str, Any]:
     answers: dict[str, Any] = {}
-    is_run = (summary["status"].isel(seed=0) != "absent").any("h")
+    is_run = summary["in_grid"].any("h")
     for name, best in held_out.items():
         overall = best.out_of_sample.overall()
         sound, lacking = SOUND.get(name, ("trusted", "no cell is trusted"))
@@ -34,12 +34,10 @@ def scaling(summary: Known, held_out: dict[str, HeldOut]) -> dict[str, Any]:
         usable = ~reduce(operator.or_, obstacles.values())
         fitted = usable & (usable.sum("dimension") > 1)
         parts = _fit(best, summary["dimension_value"], fitted)
+        has_slope = fitted.any("dimension")
         reasons = [
-            phrase(~fitted.any("dimension"), "a slope needs two usable dimensions"),
-            phrase(
-                fitted.any("dimension") & (summary.sizes["seed"] == 1),
-                "an interval needs two seeds",
-            ),
+            phrase(~has_slope, "a slope needs two usable dimensions"),
+            phrase(has_slope & (summary.sizes["seed"] == 1), "an interval needs two seeds"),
             *(_left_out(summary, why, where & is_run) for why, where in obstacles.items()),
         ]
         parts |= {"fitted": fitted, "reason": joined(reasons)}
@@ -47,7 +45,7 @@ def scaling(summary: Known, held_out: dict[str, HeldOut]) -> dict[str, Any]:
     return answers
 
 
-def _left_out(summary: Known, why: str, where: xr.Variable) -> xr.Variable:
+def _left_out(summary: BareSummary, why: str, where: xr.Variable) -> xr.Variable:
     dimensions, where = summary["dimension_value"].values, where.transpose(..., "dimension")
     rows = where.values.reshape(-1, len(dimensions))
     lists = np.array([", ".join(map(str, dimensions[row])) for row in rows], object)
@@ -61,10 +59,8 @@ def _fit(best: HeldOut, dimensions: xr.Variable, fitted: xr.Variable) -> dict[st
     x = xr.ufuncs.log(dimensions).where(fitted).transpose(..., "dimension")
     x = x - x.mean("dimension")
     weights = (x / (x * x).sum("dimension")).values
-    values, statistic = (
-        best.out_of_sample.values.transpose(*x.dims, *RUNS).values,
-        best.out_of_sample.statistic,
-    )
+    runs, statistic, _, resolution = best.out_of_sample
+    values = runs.transpose(*x.dims, *RUNS).values
 
     def terms(heights: Floats) -> Floats:
         return np.where(np.isnan(weights), 0, weights * np.log(heights))
@@ -78,9 +74,7 @@ def _fit(best: HeldOut, dimensions: xr.Variable, fitted: xr.Variable) -> dict[st
         replicates = np.stack([terms(statistic(values[..., rows, drawn, :])) for drawn in draws])
         luck = choice_variance(terms(best.in_sample.transpose(*x.dims).values), held_out)
         # Seeds that tie show no scatter, though each value is good only to its rounding.
-        rounding = (
-            np.nan_to_num(weights * best.out_of_sample.resolution / statistic(values)) ** 2 / 12
-        )
+        rounding = np.nan_to_num(weights * resolution / statistic(values)) ** 2 / 12
         low, high = _interval(slope, replicates, luck + rounding, seeds)
     ends = {"exponent": slope, "exponent_low": low, "exponent_high": high}
     return {name: xr.Variable(x.dims[:-1], end) for name, end in ends.items()}

@@ -12,8 +12,7 @@ from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.diagnostics.moments import Z_LIMIT, z_limit
 from chainsweep.summary import accuracy, remedies
 from chainsweep.summary.agreement import ReadMoments, disputes
-from chainsweep.summary.efficiency import total_ess
-from chainsweep.summary.known import Known, largest_at, renamed
+from chainsweep.summary.bare import BareSummary, largest_at, renamed
 from chainsweep.summary.messages import (
     Wording,
     column_named,
@@ -43,7 +42,12 @@ class Fault(NamedTuple):
     clues: tuple[xr.Variable, ...] = ()
 
 
-def trust(summary: Known, read_moments: ReadMoments) -> dict[str, Any]:
+def _faults_for(remedy: Callable[..., str], *clues: xr.Variable) -> Callable[..., Fault]:
+    """A maker of faults that share a remedy, from where, the reason, and the reason's fields."""
+    return lambda where, reason, *fields: Fault(where, reason, remedy, fields, clues)
+
+
+def trust(summary: BareSummary, read_moments: ReadMoments) -> dict[str, Any]:
     """Report only the first stage of checks that a cell fails, since later ones depend on it."""
     trusted, cures = xr.ones_like(summary["rhat"], bool), Remedies(summary)
     reasons, advice = [], []
@@ -60,7 +64,7 @@ def trust(summary: Known, read_moments: ReadMoments) -> dict[str, Any]:
         if stage is mixing:
             unmixed = judged & ~trusted
     return {
-        "is_only_unmixed": unmixed,  # for later steps, and not kept in the summary
+        "is_only_unmixed": unmixed,
         "lacks_draws": unmixed & ~cures.incurable & ~_is_late(summary).any("criterion"),
         "trusted": trusted,
         "trust_reason": joined(reasons),
@@ -69,7 +73,7 @@ def trust(summary: Known, read_moments: ReadMoments) -> dict[str, Any]:
     }
 
 
-def _judges(summary: Known, trusted: xr.Variable) -> dict[str, xr.Variable]:
+def _judges(summary: BareSummary, trusted: xr.Variable) -> dict[str, xr.Variable]:
     """What a trusted cell was compared with, and the smallest error that this would have shown."""
     # Only another kind of sampler counts, since two settings of one would share its bugs.
     titles, own = numbered(summary["sampler_title"]), summary["moment_resolution"]
@@ -96,7 +100,7 @@ def _judges(summary: Known, trusted: xr.Variable) -> dict[str, xr.Variable]:
     }
 
 
-def _on_plateau(summary: Known, _: xr.Variable) -> Iterator[Fault]:
+def _on_plateau(summary: BareSummary, _: xr.Variable) -> Iterator[Fault]:
     """A chain on a plateau may also be stuck, run off or diverge, so this comes first."""
     count, place = summary["plateau_seeds"], summary["plateau_place"]
     seeds = f"{{:.0f}} of {summary.sizes['seed']} seeds sit on a plateau"
@@ -115,8 +119,8 @@ def _on_plateau(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     )
 
 
-def _unfinished(summary: Known, _: xr.Variable) -> Iterator[Fault]:
-    absent, why = summary["status"].isel(seed=0) == "absent", summary["absent_reason"]
+def _unfinished(summary: BareSummary, _: xr.Variable) -> Iterator[Fault]:
+    absent, why = ~summary["in_grid"], summary["absent_reason"]
     yield Fault(absent & (why != ""), "absent: {}", "", (why,))
     for where, part, remedy in (
         (~absent.all("h"), "h", "add it to the sampler's `h`"),
@@ -135,7 +139,7 @@ def _unfinished(summary: Known, _: xr.Variable) -> Iterator[Fault]:
         yield Fault(where, f"{{}} of {summary.sizes['seed']} seeds {status}", cure, (count,))
 
 
-def _unsound(summary: Known, _: xr.Variable) -> Iterator[Fault]:
+def _unsound(summary: BareSummary, _: xr.Variable) -> Iterator[Fault]:
     """Faults that no number of draws would mend."""
     check = summary["failed_check"]
     yield Fault(check != "", "{}", remedies.for_failed_check, (check,), (check,))
@@ -153,7 +157,7 @@ def _unsound(summary: Known, _: xr.Variable) -> Iterator[Fault]:
     yield Fault(wall != "", reason, remedies.for_arithmetic, (wall,), (wall,))
 
 
-def _diverged(summary: Known) -> Iterator[Fault]:
+def _diverged(summary: BareSummary) -> Iterator[Fault]:
     """Divergences. A few at the support's edge are harmless, but any in a funnel mean a bias."""
     share = (summary["divergences"] / summary["draws_made"]).mean("seed")
     count, edge = summary["divergences"].sum("seed"), summary["edge_share"].fillna(0)
@@ -162,33 +166,20 @@ def _diverged(summary: Known) -> Iterator[Fault]:
     # A single coordinate has no others to narrow.
     dimension, lp_variance = summary["dimension_value"], summary["mcse_lp"] ** 2 * summary["ess_lp"]
     bfmi = (dimension / (dimension / 2 + lp_variance.mean("seed"))).where(dimension > 1)
-    slope, allowed = (
-        summary["funnel_slope"],
-        (DIVERGENT_SHARE + PER_EDGE * edge).clip(max=AT_AN_EDGE),
-    )
-    is_few, is_steep = (share > 0) & (share <= allowed), slope > FUNNEL_SLOPE
-    clues = is_steep | (bfmi < LEAST_BFMI), edge > 0
-    for where, reason, fields in (
-        (
-            share > allowed,
-            "{:.1%} of the steps diverged, where under {:.0%} should",
-            (share, allowed),
-        ),
-        (
-            is_few & (bfmi < LEAST_BFMI),
-            f"{{:,.0f}} of the steps diverged, and E-BFMI is {{:.2f}}, under {LEAST_BFMI}",
-            (count, bfmi),
-        ),
-        (
-            is_few & is_steep & ~(bfmi < LEAST_BFMI),
-            "{:,.0f} of the steps diverged, and the density narrows along {}",
-            (count, coordinate_named(summary, summary["funnel_index"])),
-        ),
-    ):
-        yield Fault(where, reason, remedies.for_divergences, fields, clues)
+    allowed = (DIVERGENT_SHARE + PER_EDGE * edge).clip(max=AT_AN_EDGE)
+    is_few, is_low = (share > 0) & (share <= allowed), bfmi < LEAST_BFMI
+    is_steep = summary["funnel_slope"] > FUNNEL_SLOPE
+    fault = _faults_for(remedies.for_divergences, is_steep | is_low, edge > 0)
+    reason = "{:.1%} of the steps diverged, where under {:.0%} should"
+    yield fault(share > allowed, reason, share, allowed)
+    reason = f"{{:,.0f}} of the steps diverged, and E-BFMI is {{:.2f}}, under {LEAST_BFMI}"
+    yield fault(is_few & is_low, reason, count, bfmi)
+    reason = "{:,.0f} of the steps diverged, and the density narrows along {}"
+    neck = coordinate_named(summary, summary["funnel_index"])
+    yield fault(is_few & is_steep & ~is_low, reason, count, neck)
 
 
-def _unmixed(summary: Known, _: xr.Variable, apart: xr.Variable) -> Iterator[Fault]:
+def _unmixed(summary: BareSummary, _: xr.Variable, apart: xr.Variable) -> Iterator[Fault]:
     for at in range(summary.sizes["criterion"]):
         yield _late(summary, at)
     ess, rhat, rhat_all = summary["total_ess"], summary["rhat"], summary["rhat_all"]
@@ -199,34 +190,11 @@ def _unmixed(summary: Known, _: xr.Variable, apart: xr.Variable) -> Iterator[Fau
     floor = ((1 + 4 / summary["ess"].median("seed").clip(min=1)) ** 0.5).where(is_short)
     limit, limit_all = (xr.ufuncs.fmax(floor, usual) for usual in (RHAT_LIMIT, RHAT_ALL_LIMIT))
     radial_ess = 1 / (12 * accuracy.pooled_radial(summary).within ** 2)
-    slowest = total_ess(summary).fillna(np.inf).argmin("column")
+    slowest = summary["slowest_column"]
     slowest_name = column_named(summary, slowest).where(
         slowest <= summary.sizes["coordinate"],
         coordinate_named(summary, summary["total_ess_unrecorded_index"]),
     )
-    checks = [
-        (
-            ess < LEAST_ESS,
-            f"ESS over all seeds is {{:.0f}}, under {LEAST_ESS}, for {{}}",
-            (ess // 1, slowest_name),
-        ),
-        (
-            rhat >= limit,
-            "R-hat is {:#.4g}, not under {:.3g}, for {}",
-            (rhat, limit, column_named(summary, summary["rhat_column"])),
-        ),
-        (
-            rhat.notnull() & ~(rhat_all < limit_all),
-            "split R-hat is {:#.4g} at {}, not under {:.3g}",
-            (rhat_all, coordinate_named(summary, summary["rhat_all_index"]), limit_all),
-        ),
-        (is_short & (apart != ""), "the seeds have not mixed with one another", ()),
-        (
-            radial_ess.notnull() & summary["pooled_radial_z"].isnull(),
-            "the radial check is undetermined, with an ESS of {:.0f}",
-            (radial_ess // 1,),
-        ),
-    ]
     shortfalls = [  # R-hat² - 1 falls as 1/length
         LEAST_ESS / ess,
         FEWEST_RADIAL_DRAWS / radial_ess,
@@ -235,22 +203,31 @@ def _unmixed(summary: Known, _: xr.Variable, apart: xr.Variable) -> Iterator[Fau
     ]
     factor = MARGIN * reduce(xr.ufuncs.fmax, shortfalls)
     seeds = (summary.sizes["seed"] * factor).where((rhat < limit) & (rhat_all < limit_all))
-    for where, reason, fields in checks:
-        yield Fault(where, reason, remedies.for_unmixed, fields, (factor, seeds))
+    fault = _faults_for(remedies.for_unmixed, factor, seeds)
+    reason = f"ESS over all seeds is {{:.0f}}, under {LEAST_ESS}, for {{}}"
+    yield fault(ess < LEAST_ESS, reason, ess // 1, slowest_name)
+    name = column_named(summary, summary["rhat_column"])
+    yield fault(rhat >= limit, "R-hat is {:#.4g}, not under {:.3g}, for {}", rhat, limit, name)
+    name = coordinate_named(summary, summary["rhat_all_index"])
+    reason = "split R-hat is {:#.4g} at {}, not under {:.3g}"
+    yield fault(rhat.notnull() & ~(rhat_all < limit_all), reason, rhat_all, name, limit_all)
+    yield fault(is_short & (apart != ""), "the seeds have not mixed with one another")
+    reason = "the radial check is undetermined, with an ESS of {:.0f}"
+    yield fault(radial_ess.notnull() & summary["pooled_radial_z"].isnull(), reason, radial_ess // 1)
 
 
-def _settling_times(summary: Known) -> xr.Variable:
+def _settling_times(summary: BareSummary) -> xr.Variable:
     """Sustained hit times; or the last exit, if no kept draw fails, since a run may be short."""
     hits, exits = summary["sustained_hit"], summary["last_exit"]
     return hits.where(~(exits <= summary["burn_in"]), exits)
 
 
-def _is_late(summary: Known) -> xr.Variable:
+def _is_late(summary: BareSummary) -> xr.Variable:
     """Whether over a tenth of the seeds had not settled by the end of burn-in."""
     return 10 * (_settling_times(summary) > summary["burn_in"]).sum("seed") > summary.sizes["seed"]
 
 
-def _late(summary: Known, criterion: int) -> Fault:
+def _late(summary: BareSummary, criterion: int) -> Fault:
     """Seeds that met a criterion only after burn-in. A run that lacks it has NaN, and passes."""
     hits, seeds = _settling_times(summary).isel(criterion=criterion), summary.sizes["seed"]
     usual = hits.reduce(np.quantile, "seed", q=0.9, method="inverted_cdf")
@@ -263,15 +240,11 @@ def _late(summary: Known, criterion: int) -> Fault:
     )
 
 
-def _wrong(summary: Known, _: xr.Variable) -> Iterator[Fault]:
+def _wrong(summary: BareSummary, _: xr.Variable) -> Iterator[Fault]:
     quantiles = summary["pooled_q05"].where(summary["coordinate_index"].notnull())
     has_whole_states = ((quantiles % 1).max("coordinate") == 0) & summary["score_z"].notnull()
-
     by_reference = summary["truth"] == "reference"
-
-    def wrong(where: xr.Variable, reason: str, *fields: xr.Variable) -> Fault:
-        return Fault(where, reason, remedies.for_wrong, fields, (has_whole_states, by_reference))
-
+    wrong = _faults_for(remedies.for_wrong, has_whole_states, by_reference)
     radial_z, lp_z, mean_z = summary["pooled_radial_z"], summary["lp_z"], abs(summary["mean_z"])
     yield wrong(abs(radial_z) >= Z_LIMIT, "the radial check gives z = {:.1f}", radial_z)
     yield wrong(abs(lp_z) >= Z_LIMIT, "mean lp is {:.1f} standard errors from exact", abs(lp_z))
@@ -313,19 +286,21 @@ def _wrong(summary: Known, _: xr.Variable) -> Iterator[Fault]:
         )
 
 
-def _disputed(summary: Known, sound: xr.Variable, read_moments: ReadMoments) -> Iterator[Fault]:
+def _disputed(
+    summary: BareSummary, sound: xr.Variable, read_moments: ReadMoments
+) -> Iterator[Fault]:
     """Cells that disagree. Both passed every other check, so nothing says which is right."""
 
     def reason(rival: str, h: float, quantity: str, z: float) -> str:
         cell = rival if math.isnan(h) else f"{rival} at h = {h:g}"
         return f"it disagrees with {cell} on {quantity}, by {z:.1f} standard errors"
 
-    found = disputes(summary, sound, read_moments)
+    sampler, h, quantity, z = disputes(summary, sound, read_moments)
     remedy = "check both kernels, and look for a mode that one of them misses"
-    yield Fault(found.z.notnull(), reason, remedy, found)
+    yield Fault(z.notnull(), reason, remedy, (sampler, h, quantity, z))
 
 
-def _nonfinite_monitor(summary: Known, _: xr.Variable) -> Iterator[Fault]:
+def _nonfinite_monitor(summary: BareSummary, _: xr.Variable) -> Iterator[Fault]:
     counts = summary["nonfinite_draws"].sum("seed")
     name = column_named(summary, largest_at(counts, "coordinate"))
     yield Fault(

@@ -18,7 +18,7 @@ from chainsweep.report.panels.marks import is_categorical
 from chainsweep.report.typesetting.page import Chart
 from chainsweep.report.typesetting.style import widen
 from chainsweep.report.view import View
-from chainsweep.summary.overall import METHOD
+from chainsweep.summary.bare import METHOD
 
 HOLLOW = "Hollow markers are not trusted."
 BEST_H = "at each sampler's best h or, where none is trusted, at the h with most ESS (hollow)"

@@ -10,7 +10,7 @@ from chainsweep.report.comparison import BY_ERROR, BY_ESS, Measure, MethodCompar
 from chainsweep.report.panels import marks
 from chainsweep.report.typesetting.style import GREY
 from chainsweep.report.view import View, records
-from chainsweep.summary.overall import METHOD
+from chainsweep.summary.bare import METHOD
 
 MEASURES = {by.key: by for by in (BY_ESS, BY_ERROR)}
 

@@ -11,7 +11,7 @@ from chainsweep.prose import counted
 from chainsweep.report.comparison import BY_ERROR, BY_ESS, Measure, MethodComparison, cost
 from chainsweep.report.formatting import clipped, estimate, listed, number, times
 from chainsweep.report.view import Row, records
-from chainsweep.summary.overall import METHOD
+from chainsweep.summary.bare import METHOD
 
 MOST_NAMED = 8  # methods or problems in one sentence; the tables have all
 

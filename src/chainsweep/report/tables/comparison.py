@@ -11,7 +11,7 @@ from chainsweep.report.formatting import MISSING, clipped, estimate, number, tim
 from chainsweep.report.typesetting.table import Table
 from chainsweep.report.view import Row, View, records
 from chainsweep.store import vocabulary as words
-from chainsweep.summary.overall import METHOD
+from chainsweep.summary.bare import METHOD
 
 PER_CALLS = 1000
 ESS_IS = f"Effective draws per {PER_CALLS:,} calls"

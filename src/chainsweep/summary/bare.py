@@ -4,16 +4,19 @@ A Dataset would align labels in every operation, which is most of the time on a 
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-Array = TypeVar("Array", xr.Variable, xr.DataArray)
+METHOD = "method_name"  # the dim of methods
 
 
-class Known(dict[str, xr.Variable]):
-    """Variables by name. The labels along a dim such as `h` are in `h_value`."""
+class BareSummary(dict[str, xr.Variable]):
+    """Variables by name, without labels. Those along a dim such as `h` are in `h_value`.
+
+    Each step adds its own for the later ones. Only those in `vocabulary.ANSWERS` are stored.
+    """
 
     def __init__(self, variables: Mapping[Any, xr.Variable], sizes: Mapping[Any, int]) -> None:
         super().__init__(variables)
@@ -47,7 +50,3 @@ def _spread(values: xr.Variable, dims: Iterable[Any]) -> np.ndarray:
 def largest_at(values: xr.Variable, dim: str) -> xr.Variable:
     """The first position along a dim of the largest value. None may be NaN."""
     return values.reduce(np.argmax, dim)
-
-
-def is_among(texts: xr.Variable, words: tuple[str, ...]) -> xr.Variable:
-    return xr.Variable(texts.dims, np.isin(texts.data, words))
