@@ -77,7 +77,7 @@ def test_correlations_agree_with_the_diagnostics():
         np.random.default_rng(0).normal(size=(3, 500)).cumsum(axis=1) * [[1], [1e200], [0]] + 0.1
     )
     expected = [chainsweep.diagnostics.autocorrelation(chain, 50) for chain in draws]
-    assert np.allclose(correlations(draws, np.arange(51)), expected)
+    assert np.allclose([correlations(row, np.arange(51)) for row in draws], expected)
 
 
 def test_a_median_time_keeps_censored_seeds_and_skips_failed_ones(summary):

@@ -18,8 +18,10 @@ PAPERS = {"lasso": LASSO, "ei_mala": EI_MALA}
 def write_paper(name: str, folder: Path) -> None:
     paper = PAPERS[name]
     study = Study(folder, paper.experiments)
-    if unfinished := study.unfinished():
-        causes = listed(f"{counted(count, 'run')} of {key}" for key, count in unfinished.items())
+    statuses = {key: summary.status for key, summary in study.summaries.items()}
+    lost = {key: int(status.isin(["failed", "pending"]).sum()) for key, status in statuses.items()}
+    if any(lost.values()):
+        causes = listed(f"{counted(count, 'run')} of {key}" for key, count in lost.items() if count)
         answer = f"No claim was judged, because {causes} failed or did not finish."
         sections = [Section("Incomplete", [answer, "The same command tries them again."])]
     else:

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from chainsweep.report.typesetting.style import Style, log_scale, sampler_styles, tick_label
+from chainsweep.report.typesetting.style import Style, plain_log, sampler_styles, tick_label
 
 NAMES = {
     "imh": "independence",
@@ -36,8 +36,7 @@ def against_dimension(ax: Axes, values: xr.DataArray, low: Any, high: Any, **sty
         middle, bottom, top = (array.sel(sampler=sampler) for array in (values, low, high))
         ax.plot(values.dimension, middle, **STYLES[sampler], **style)
         ax.vlines(values.dimension, bottom, top, color=colour(sampler), linewidth=0.8)
-    log_scale(ax, "x")
-    ax.set_xlabel("dimension")
+    ax.set(xscale=plain_log(), xlabel="dimension")
     if values.sizes["dimension"] <= 4:
         ax.set_xticks(values.dimension, map(tick_label, values.dimension.values))
 

@@ -34,14 +34,6 @@ class Study:
         """An array of (seed, draw, coordinate)."""
         return open_trace(self.folder / experiment, **place)["posterior/x"].to_numpy()
 
-    def unfinished(self) -> dict[str, int]:
-        """How many runs failed or are pending, in each experiment that has any."""
-        counts = {
-            name: int(summary.status.isin(["failed", "pending"]).sum())
-            for name, summary in self.summaries.items()
-        }
-        return {name: count for name, count in counts.items() if count}
-
 
 @dataclass
 class Paper:

@@ -20,13 +20,14 @@ class Measure(NamedTuple):
     key: str  # as `plots.comparison` takes it
     title: str
     infix: str  # of the summary's variables
+    result: str  # the variable that holds it
 
     def name(self, part: str, prefix: str = "method") -> str:
         return f"{prefix}_{self.infix}{part}"
 
 
-BY_ESS = Measure("ess", "effective draws per call", "")
-BY_ERROR = Measure("error", "calls to a low error", "error_")
+BY_ESS = Measure("ess", "effective draws per call", "", "method_ess_per_call")
+BY_ERROR = Measure("error", "calls to a low error", "error_", "method_calls_to_low_error")
 
 
 class MethodComparison:

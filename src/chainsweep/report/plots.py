@@ -19,8 +19,9 @@ from chainsweep.errors import InputError
 from chainsweep.report.panels import accuracy, chains, curves, pairs, ratios
 from chainsweep.report.panels import knobs as knob_panels
 from chainsweep.report.typesetting.style import PAGE_WIDTH, WIDEST_PANEL, add_legend, journal_style
-from chainsweep.report.view import View
+from chainsweep.report.view import View, records
 from chainsweep.settings import unknown
+from chainsweep.store.results import Results
 
 _PARAMETERS = {
     "summary": "An experiment's summary, as `chainsweep.run` returns it.",
@@ -54,9 +55,7 @@ def _public(panel: Callable[..., None], draw: Callable[..., None] | None = None)
         from matplotlib import pyplot  # so that a notebook shows it; reports never pay for this
 
         across = settings.get("against") == "target" or panel is ratios.comparison
-        page = (
-            min(max(WIDEST_PANEL, 1.0 * len(view.targets)), PAGE_WIDTH) if across else WIDEST_PANEL
-        )
+        page = min(max(WIDEST_PANEL, len(view.targets) if across else 0), PAGE_WIDTH)
         # Made outside the style, which would undo what pyplot sets to show figures in a notebook.
         figure = pyplot.figure(figsize=(page, 2.6), dpi=150, facecolor="w", layout="constrained")
         with journal_style():
@@ -76,7 +75,8 @@ def _public(panel: Callable[..., None], draw: Callable[..., None] | None = None)
 
 def _from_runs(panel: Callable[[chains.Chains, Axes], None]) -> Any:
     def draw(view: View, ax: Axes, results: str | Path = "results") -> None:
-        panel(chains.chosen_chains(view, results), ax)
+        [cell] = records(view.narrowed(*view.setup_keys).leading)  # of the first sampler
+        panel(chains.read_chains(view, cell, Results(Path(results))), ax)
 
     return _public(panel, draw)
 

@@ -44,7 +44,7 @@ def _method_lines(comparison: MethodComparison) -> tuple[list[str], list[str]]:
 
 def _sampler_lines(view: View) -> tuple[list[str], list[str]]:
     first = view.narrowed(*view.swept)
-    chosen = first.fastest if view.is_coupled else first.leading
+    chosen = first.fastest.sort_index() if view.is_coupled else first.leading
     rows = records(ranking.ranked(first, chosen).head(MOST_ROWS))
     table = ranking.without_empty_columns([_terminal_row(view, row) for row in rows])
     if spare_width(table) < 0:

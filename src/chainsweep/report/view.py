@@ -88,6 +88,10 @@ class View:
                 part = part.where(**{dim: next(filter(present.__contains__, part.values(dim)))})
         return part
 
+    @property
+    def one_problem(self) -> "View":
+        return self.narrowed(*self.problem_keys)
+
     def across(self, key: str) -> "View":
         """Keep one problem for each value of a key.
 
@@ -130,10 +134,10 @@ class View:
 
     @property
     def fastest(self) -> pd.DataFrame:
-        """Each setup's cell whose coupled pairs converge soonest."""
+        """Each setup's cell whose coupled pairs converge soonest, with the soonest of all first."""
         name = self.pair_measure
         ordered = self.cells.sort_values(name, ascending=name == "mixing_time", kind="stable")
-        return ordered.drop_duplicates(self.setup_keys).sort_index()
+        return ordered.drop_duplicates(self.setup_keys)
 
     @property
     def pair_measure(self) -> str:
@@ -154,6 +158,10 @@ class View:
     @property
     def has_hits(self) -> bool:
         return bool(self.cells["sustained_hit"].notna().any())
+
+    @property
+    def has_choice_of_h(self) -> bool:
+        return len(self.cells) > len(self.leading)
 
     def finished_seeds(self, cells: pd.DataFrame) -> pd.Series:
         return self.summary.sizes["seed"] - cells["failed_seeds"] - cells["pending_seeds"]

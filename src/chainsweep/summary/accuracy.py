@@ -1,4 +1,4 @@
-"""A cell's means over all its seeds, compared with exact values."""
+"""A cell's means over all its seeds: how far from exact values, and how well measured."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,13 @@ import xarray as xr
 from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.diagnostics.moments import Z_LIMIT, standard_errors
 from chainsweep.summary.bare import BareSummary
+from chainsweep.summary.measures import slowest_hit
 
 LONGEST_SHORT = 200  # draws; a chain with fewer is too short to be judged alone
 LEAST_DISCORD = 4.0  # a ratio of variances below this passes, since an MCSE is itself rough
+LARGEST_ERROR = 0.05  # of the mean jump over seeds, relative to it
+LEAST_ESS_LP = 20  # in every seed; a chain in transit has under 10
+WIDEST_LP = 3  # times the standard deviation of a normal target's log density, √(d/2)
 
 
 class MeanOverSeeds(NamedTuple):
@@ -70,3 +74,32 @@ def accuracy(summary: BareSummary) -> dict[str, xr.Variable]:
         "mean_z": miss / means.error,
         "standardised_error": miss / summary["exact_sd"].fillna(sd),
     }
+
+
+def jumps(summary: BareSummary) -> dict[str, xr.Variable]:
+    """A cell's mean squared jump, and whether it is well measured.
+
+    Every step gives a jump, so their mean settles long before a coordinate's ESS reaches 400. It is
+    the target's value, though, only if the chains are in equilibrium, and chains that travel from
+    one start agree with each other very well on a wrong value. So `lp` must show equilibrium.
+    """
+    esjd = summary["esjd"]
+    mean, error = esjd.mean("seed"), esjd.std("seed", ddof=1) / esjd.count("seed") ** 0.5
+    is_precise = error < LARGEST_ERROR * mean
+    is_enough = summary["is_only_unmixed"] & is_precise & _in_equilibrium(summary)
+    return {
+        "mean_esjd": mean,
+        "mean_esjd_se": error,
+        "esjd_is_measured": summary["trusted"] | is_enough,
+    }
+
+
+def _in_equilibrium(summary: BareSummary) -> xr.Variable:
+    lp, exact = pooled_lp(summary), summary["exact_lp"]
+    has_mixed = (summary["ess_lp"] >= LEAST_ESS_LP).all("seed") & ~lp.discordant
+    is_level = (abs(summary["lp_z"]) < Z_LIMIT).where(exact.notnull(), has_mixed).astype(bool)
+    # A long descent widens the standard error enough to pass that test, but not this one.
+    offsets = (summary["mean_lp"] - exact.fillna(lp.mean)) ** 2
+    squares = offsets + (summary["mcse_lp"] ** 2 * summary["ess_lp"]).fillna(0)
+    stays_near = squares.mean("seed") <= WIDEST_LP**2 * summary["dimension_value"] / 2
+    return is_level & stays_near & ~(slowest_hit(summary) > summary["burn_in"]).any("seed")

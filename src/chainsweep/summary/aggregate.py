@@ -16,14 +16,13 @@ from chainsweep.store.results import RUNS_TABLE, Results
 from chainsweep.store.runs import StoredRun
 from chainsweep.store.spreadsheets import write_csv
 from chainsweep.store.summaries import write_summary
-from chainsweep.summary.accuracy import accuracy
+from chainsweep.summary.accuracy import accuracy, jumps
 from chainsweep.summary.agreement import ReadMoments
 from chainsweep.summary.assemble import assemble
 from chainsweep.summary.bare import METHOD, BareSummary, renamed
 from chainsweep.summary.best import best
-from chainsweep.summary.efficiency import efficiency
 from chainsweep.summary.error import best_error, error
-from chainsweep.summary.jumps import jumps
+from chainsweep.summary.measures import efficiency
 from chainsweep.summary.methods import methods
 from chainsweep.summary.scaling import scaling
 from chainsweep.summary.trust import trust

@@ -97,10 +97,10 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
     for where, curve in curves:
         errors.put(where, {"squared_error": curve}, [])
 
-    coords: dict[str, Any] = {
-        dim: np.array(values, object if _is_text(dim, values) else None)
-        for dim, values in axes.items()
-    }
+    coords: dict[str, Any] = {}
+    for dim, values in axes.items():
+        is_text = dim == "criterion" or any(isinstance(value, str) for value in values[:1])
+        coords[dim] = np.array(values, object if is_text else None)
     if is_sparse:
         rows = [[*steps, *[np.nan] * (length - len(steps))] for steps in own.values()]
         coords[words.OWN_H] = ("sampler", "h"), rows
@@ -142,10 +142,6 @@ def _methods(manifest: Manifest) -> dict[str, Any]:
         "method": ("sampler", np.array([method for method, _ in methods], object)),
         "knobs": ("sampler", np.array([json.dumps(knobs) for _, knobs in methods], object)),
     }
-
-
-def _is_text(dim: str, values: Sequence[Any]) -> bool:
-    return dim == "criterion" or any(isinstance(value, str) for value in values[:1])
 
 
 def _all_axes(manifest: Manifest) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 METHOD = "method_name"  # the dim of methods
@@ -50,3 +51,8 @@ def _spread(values: xr.Variable, dims: Iterable[Any]) -> np.ndarray:
 def largest_at(values: xr.Variable, dim: str) -> xr.Variable:
     """The first position along a dim of the largest value. None may be NaN."""
     return values.reduce(np.argmax, dim)
+
+
+def numbered(texts: xr.Variable) -> xr.Variable:
+    """A number for each distinct text."""
+    return texts.copy(data=pd.factorize(texts.values.ravel())[0].reshape(texts.shape))

@@ -6,10 +6,9 @@ import pandas as pd
 import xarray as xr
 
 from chainsweep.summary import measures
-from chainsweep.summary.bare import BareSummary, repeated
-from chainsweep.summary.efficiency import costs, is_lower_bound
-from chainsweep.summary.measures import HeldOut, Measure, choose, held_out_mean
-from chainsweep.summary.messages import joined, numbered, phrase
+from chainsweep.summary.bare import BareSummary, numbered, repeated
+from chainsweep.summary.measures import HeldOut, Measure, costs, held_out_mean, is_lower_bound
+from chainsweep.summary.messages import joined, phrase
 
 
 def best(summary: BareSummary) -> tuple[dict[str, Any], dict[str, HeldOut]]:
@@ -18,12 +17,12 @@ def best(summary: BareSummary) -> tuple[dict[str, Any], dict[str, HeldOut]]:
     jumps = Measure(repeated(summary["esjd"], column=1))
     hits = Measure(repeated(measures.slowest_hit(summary), column=1), measures.median, -1, 1.0)
     per_call = measures.ess_per_call(summary)
-    choice, furthest = choose(per_call, trusted), choose(jumps, summary["esjd_is_measured"])
+    choice, furthest = per_call.choose(trusted), jumps.choose(summary["esjd_is_measured"])
     rates = {unit: Measure(ess / cost) for unit, cost in costs(summary).items()}
     held_out = {
         "scaling": choice.held_out(rates["step"]),
         "esjd": furthest.held_out(jumps),
-        "hit": choose(hits, trusted).held_out(hits),
+        "hit": hits.choose(trusted).held_out(hits),
     }
 
     h, acceptance = summary["cell_h"], summary["acceptance"].mean("seed")

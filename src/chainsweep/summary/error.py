@@ -9,7 +9,7 @@ import xarray as xr
 from chainsweep.diagnostics.error import COSTS, ROUGHEST_TRUTH, cost_to_low_error, median_interval
 from chainsweep.settings import Floats
 from chainsweep.summary.bare import BareSummary, at_positions, renamed, repeated
-from chainsweep.summary.measures import Choice, Measure, choose
+from chainsweep.summary.measures import Choice, Measure
 
 
 def error(summary: BareSummary) -> dict[str, xr.Variable]:
@@ -75,7 +75,7 @@ def at_least_error(
     costs, errors = summary["cost_value"], arranged(summary["squared_error"])
     slowness = partial(_slowness, costs=costs.values)
     measure = Measure(renamed(errors, {"cost": "column"}), slowness, -1)
-    choice = choose(measure, arranged(summary["has_every_curve"]))
+    choice = measure.choose(arranged(summary["has_every_curve"]))
     curve, calls, low, high = _over_seeds(choice.of_runs(errors), costs)
     # Where settings nearly tie, the choice adds noise that the seeds' scatter does not show.
     in_sample = choice.of_cell(arranged(summary["calls_to_low_error"]))

@@ -1,4 +1,4 @@
-"""What a step size is judged by, and its value on seeds that had no part in choosing it."""
+"""ESS per unit of cost, and any measure's value at a step size that other seeds chose."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -8,10 +8,63 @@ import xarray as xr
 
 from chainsweep.settings import Floats
 from chainsweep.summary.bare import BareSummary, at_positions
-from chainsweep.summary.efficiency import costs, worst_mean
 
 FOLDS = 10
 RUNS = ("seed", "column")
+
+
+def costs(summary: BareSummary) -> dict[str, xr.Variable]:
+    calls = summary["density_calls"] + summary["gradient_calls"]
+    return {
+        "step": summary["draws_made"],
+        "call": calls.where(calls > 0),
+        "gradient": summary["gradient_calls"].where(summary["gradient_calls"] > 0),
+        "second": summary["seconds"],
+    }
+
+
+def _columns(recorded: xr.Variable, lp: xr.Variable, unrecorded: xr.Variable) -> xr.Variable:
+    parts = recorded.values, lp.values[..., None], unrecorded.values[..., None]
+    return xr.Variable([*lp.dims, "column"], np.concatenate(parts, axis=-1))
+
+
+def worst_mean(rates: xr.Variable) -> tuple[xr.Variable, xr.Variable]:
+    """The smallest of the columns' means over seeds, and its standard error.
+
+    The mean of each run's smallest would be biased down, the more so the shorter the run.
+    """
+    worst = at_positions(rates, "column", rates.mean("seed").fillna(np.inf).argmin("column"))
+    return worst.mean("seed"), worst.std("seed", ddof=1) / worst.count("seed") ** 0.5
+
+
+def is_lower_bound(summary: BareSummary, ess: xr.Variable, draws: xr.Variable) -> xr.Variable:
+    """Whether thinning hides some ESS, as it does when the stored draws are nearly independent."""
+    walkers = summary["walkers"].max(set(summary["walkers"].dims) - set(ess.dims)).fillna(1)
+    return (ess > walkers * (draws // summary["thin"]) / 2) & (summary["thin"] > 1)
+
+
+def efficiency(summary: BareSummary) -> dict[str, Any]:
+    """Among the variables, `column_ess` is each run's ESS for each `column`.
+
+    The columns are what is recorded, `lp`, and the slowest unrecorded coordinate. A coordinate's
+    ESS is that of its squared deviation, if that is the smaller over the cell's seeds.
+    """
+    bulk, squares = summary["ess_bulk"], summary["ess_of_squares"]
+    is_slower = squares.notnull() & ((squares - bulk).sum("seed") < 0)
+    ess = _columns(bulk.where(~is_slower, squares), summary["ess_lp"], summary["ess_unrecorded"])
+    recorded = xr.ufuncs.fmin(summary["pooled_ess_bulk"], summary["pooled_ess_of_squares"])
+    pooled = _columns(recorded, summary["pooled_ess_lp"], summary["total_ess_unrecorded"])
+    pooled = pooled.fillna(ess.sum("seed", min_count=1))  # until the seeds have been compared
+    answers = {"column_ess": ess, "slowest_column": pooled.fillna(np.inf).argmin("column")}
+    for unit, cost in costs(summary).items():
+        answers[f"ess_per_{unit}"] = summary["ess"] / cost
+        answers[f"mean_ess_per_{unit}"], answers[f"mean_ess_per_{unit}_se"] = worst_mean(ess / cost)
+    mean_ess = answers["mean_ess_per_step"] * summary["draws"]
+    return answers | {
+        "total_ess": pooled.min("column"),
+        "ess_is_lower_bound": is_lower_bound(summary, summary["ess"], summary["draws_made"]),
+        "mean_is_lower_bound": is_lower_bound(summary, mean_ess, summary["draws"]),
+    }
 
 
 def smallest_mean(values: Floats) -> Floats:
@@ -38,12 +91,13 @@ class Measure(NamedTuple):
         score = (self.sign * self.overall()).fillna(worst).clip(min=worst)
         return score.where(trusted, -np.inf).argmax("h")
 
-    def best_on_others(self, trusted: xr.Variable) -> xr.Variable:
-        """That position for each seed, found without the seed's fold. A lone seed has no others."""
+    def choose(self, trusted: xr.Variable) -> "Choice":
+        """Each seed's cell is found without the seed's fold. A lone seed has no others."""
         folds = np.arange(self.values.sizes["seed"]) % FOLDS
         others = (self.values.isel(seed=(folds != k) | (len(folds) == 1)) for k in np.unique(folds))
         choices = [self._replace(values=values).best(trusted) for values in others]
-        return xr.Variable.concat(choices, "seed").isel(seed=folds)
+        on_others = xr.Variable.concat(choices, "seed").isel(seed=folds)
+        return Choice(trusted, self.best(trusted), on_others)
 
 
 class Choice(NamedTuple):
@@ -102,10 +156,6 @@ def held_out_mean(
     (mean, error), in_sample = worst_mean(choice.of_runs(rates.values)), choice.of_cell(cells)
     rivalry = (weights * choice_variance(in_sample, cells)).sum("h")
     return mean, (error**2 + xr.ufuncs.maximum(choice_variance(in_sample, mean), rivalry)) ** 0.5
-
-
-def choose(measure: Measure, trusted: xr.Variable) -> Choice:
-    return Choice(trusted, measure.best(trusted), measure.best_on_others(trusted))
 
 
 def ess_per_call(summary: BareSummary) -> Measure:

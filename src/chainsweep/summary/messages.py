@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable, Iterable
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from chainsweep.models.parameters.declaration import Parameters
@@ -30,11 +29,6 @@ def joined(phrases: Iterable[xr.Variable]) -> xr.Variable:
     columns = (part.transpose(*first.dims).values.flat for part in (first, *others))
     text = ["; ".join(dict.fromkeys(filter(None, row))) for row in zip(*columns, strict=True)]
     return xr.Variable(first.dims, np.array(text, object).reshape(first.shape))
-
-
-def numbered(texts: xr.Variable) -> xr.Variable:
-    """A number for each distinct text."""
-    return texts.copy(data=pd.factorize(texts.values.ravel())[0].reshape(texts.shape))
 
 
 @functools.lru_cache(16)

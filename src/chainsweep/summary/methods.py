@@ -14,12 +14,11 @@ from chainsweep.summary import measures
 from chainsweep.summary.bare import METHOD, BareSummary, largest_at, renamed
 from chainsweep.summary.best import places
 from chainsweep.summary.error import at_least_error
-from chainsweep.summary.measures import Choice, choose, held_out_mean
+from chainsweep.summary.measures import Choice, held_out_mean
 
 DEFAULT_BASELINE = "nuts"
 Answers = dict[str, Any]
 UNUSABLE = ("absent", "failed", "pending", "untrusted")  # the outcomes that have a reason
-OUTSIDERS = ("biased", "no calls")  # outcomes of a method that the measure does not apply to
 
 
 class Methods:
@@ -42,17 +41,12 @@ class Methods:
         whole = values.set_dims({**self.cells, **values.sizes})
         return renamed(whole.isel(self.layout), {"cell": "h"})
 
-    def at(self, values: xr.Variable, position: xr.Variable) -> xr.Variable:
-        return self(values).isel(h=position)
-
     def marks(self, position: xr.Variable) -> xr.Variable:
         """Whether each cell is at its method's position."""
         numbers = np.arange(self.cells["sampler"] * self.cells["h"])
         cells = xr.Variable(("sampler", "h"), numbers.reshape(self.cells["sampler"], -1))
-        return self.of_samplers(self.at(cells, position)) == cells
-
-    def of_samplers(self, values: xr.Variable) -> xr.Variable:
-        return values.isel({METHOD: xr.Variable("sampler", self.codes)})
+        chosen = self(cells).isel(h=position)
+        return chosen.isel({METHOD: xr.Variable("sampler", self.codes)}) == cells
 
 
 def methods(summary: BareSummary, named_baseline: str) -> Answers:
@@ -62,12 +56,11 @@ def methods(summary: BareSummary, named_baseline: str) -> Answers:
     is_run = summary["in_grid"]
     is_posed = (is_run.any("h") | (summary["absent_reason"] != "")).any("sampler")
     has_truth = (summary["truth"] != "").any("sampler")
-    is_rough = summary["truth_too_rough"].any("sampler")
     by_ess, efficiency = _by_ess(summary, grouped, baseline)
     by_error, error = _by_error(summary, grouped, baseline)
     outcome = error["method_error_outcome"]
     error["method_error_outcome"] = outcome.where(has_truth | (outcome == "absent"), "no truth")
-    is_judged = has_truth & ~is_rough
+    is_judged = has_truth & ~summary["truth_too_rough"].any("sampler")
 
     costs = error["method_calls_to_low_error"]
     ranks = places(efficiency["method_ess_per_call"], METHOD)
@@ -77,10 +70,11 @@ def methods(summary: BareSummary, named_baseline: str) -> Answers:
 
     # The best setting by the leading measure; else by the other one; else that with the most ESS.
     setting = largest_at(grouped(summary["total_ess"].fillna(-1).where(is_run, -2)), "h")
-    nearest = grouped.at(summary["best_h_reason"], setting)
+    nearest = grouped(summary["best_h_reason"]).isel(h=setting)
     for choice in (by_ess, by_error) if error_leads else (by_error, by_ess):
         setting = choice.on_all.where(choice.trusted.any("h"), setting)
     is_best_setting = grouped.marks(setting).any("h") & is_run.any("h")
+    is_unusable = xr.DataArray(efficiency["method_outcome"]).isin(UNUSABLE).variable
     labels = grouped(summary["sampler_value"].astype(object))
     answers = {
         METHOD: xr.Variable(METHOD, np.array(grouped.names, object)),
@@ -88,7 +82,7 @@ def methods(summary: BareSummary, named_baseline: str) -> Answers:
         "ranked_by_error": xr.Variable(METHOD, np.full(len(grouped.names), error_leads)),
         "is_best_setting": is_best_setting,
         "is_best_by_error": grouped.marks(by_error.on_all) & summary["has_every_curve"],
-        "method_reason": nearest.where(_is_among(efficiency["method_outcome"], UNUSABLE), ""),
+        "method_reason": nearest.where(is_unusable, ""),
         "method_sampler": by_ess.of_cell(labels).fillna(""),
         "method_error_sampler": by_error.of_cell(labels).fillna(""),
         "method_rank": ranks,
@@ -139,7 +133,7 @@ def _by_ess(summary: BareSummary, grouped: Methods, baseline: int) -> tuple[Choi
     counts = exact & summary["mean_ess_per_call"].notnull()
     measure = measures.ess_per_call(summary)
     measure = measure._replace(values=grouped(measure.values))
-    choice = choose(measure, grouped(counts))
+    choice = measure.choose(grouped(counts))
     mean, error = held_out_mean(choice, measure, measures.chances(choice, measure))
     is_run = grouped(summary["in_grid"])
     all_biased = ~(is_run & grouped(summary["biased"] == 0)).any("h") & is_run.any("h")
@@ -182,9 +176,7 @@ def _by_error(summary: BareSummary, grouped: Methods, baseline: int) -> tuple[Ch
     }
 
 
-def overall(
-    places: xr.Variable, outcomes: xr.Variable, counts: xr.Variable
-) -> dict[str, xr.Variable]:
+def overall(places: xr.Variable, outcomes: xr.Variable, counts: xr.Variable) -> Answers:
     """Each method's `rank`, `mean_place` and number of `failures`, over the problems in `counts`.
 
     `places` start from 1. They are NaN where a method has no result, and `outcomes` say why.
@@ -193,7 +185,8 @@ def overall(
     """
     problems, places = list(counts.dims), places.where(counts)
     has_result = places.notnull().any(problems)
-    competes = (has_result | ~_is_among(outcomes, OUTSIDERS).any(problems)) & has_result.any()
+    is_outsider = (outcomes == "biased") | (outcomes == "no calls")  # the measure does not apply
+    competes = (has_result | ~is_outsider.any(problems)) & has_result.any()
     filled = places.fillna(competes.sum()).where(counts & competes)
     # Every target weighs the same, however many dimensions it was run at.
     mean = filled.mean("dimension").mean([dim for dim in problems if dim != "dimension"]).round(9)
@@ -205,7 +198,3 @@ def overall(
         "mean_place": mean,
         "failures": failures,
     }
-
-
-def _is_among(texts: xr.Variable, words: tuple[str, ...]) -> xr.Variable:
-    return xr.Variable(texts.dims, np.isin(texts.data, words))

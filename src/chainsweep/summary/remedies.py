@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Callable
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,8 +9,9 @@ import xarray as xr
 
 from chainsweep.summary.accuracy import LONGEST_SHORT, are_many_and_short
 from chainsweep.summary.bare import BareSummary, at_positions, largest_at
-from chainsweep.summary.messages import column_named, coordinate_named, phrase
+from chainsweep.summary.messages import Wording, column_named, coordinate_named, phrase
 
+Symptoms = SimpleNamespace  # one cell's values of what `symptoms_of` lists
 MARGIN = 2  # a factor on any suggested length, since a short run overestimates its ESS
 MOST_FACTOR, MOST_DRAWS = 100, 1e9  # a longer run than this is never asked for
 ASTRONOMICAL = 1e50
@@ -21,64 +21,56 @@ FUNNEL_SLOPE = 1.4  # a coordinate's own skew gives up to 1, and each that it sc
 DECLARE_DISCRETE = "if the states are discrete, write `discrete = True` in the model's file"
 
 
-class Symptoms(SimpleNamespace):
-    """One cell's values of what `Remedies` lists."""
-
-
-class Remedies:
+def symptoms_of(summary: BareSummary) -> dict[str, xr.Variable]:
     """The symptoms of every cell, from which a remedy is worded for those that need one."""
+    is_coordinate = summary["coordinate_index"].notnull()
+    mean, sd = (summary[f"posterior_{name}"].where(is_coordinate) for name in ("mean", "sd"))
+    step, ess = summary["median_step"], summary["ess"].median("seed")
+    rhat, relative_spread = summary["rhat_all"], (sd / abs(mean)).max(["seed", "coordinate"])
+    runaway, apart = _runaway(summary, mean, sd), _apart(summary, mean, sd)
+    walkers, draws = summary["walkers"].max("seed"), summary["draws"]
+    tuned = (summary["runs_once"] == 1) & step.notnull()
+    neck = coordinate_named(summary, summary["funnel_index"])  # along which a funnel narrows
+    return {
+        "sampler": summary["sampler_title"],
+        "options": summary["sampler_options"],  # as JSON
+        "tuned": tuned,
+        "sets_h": (step > 0) & ~tuned,  # a sampler that has no h has neither
+        "step": step,
+        "acceptance": summary["acceptance"].mean("seed"),
+        "biased": summary["biased"] == 1,
+        "walkers": walkers,
+        "are_short": are_many_and_short(summary) | ((walkers > 1) & (draws < LONGEST_SHORT)),
+        "draws": draws,
+        "budget": summary["budget"],  # in calls; NaN if the file gives `draws`
+        "ess": ess,  # of a typical run
+        "runs_off": (step >= ASTRONOMICAL) | (runaway != ""),
+        "hardly_moves": (relative_spread < 1e-9) | ((rhat > 10) & (ess < 20)),
+        "has_modes": ((rhat > 1.2) & (ess > 100)) | (apart != ""),
+        "runaway": runaway,  # these three say where, and are empty if that is not known
+        "apart": apart,
+        "neck": neck.where(summary["funnel_slope"] > FUNNEL_SLOPE, ""),
+        "is_scattered": rhat > SCATTERED,  # too much for the seeds' spread to show a funnel
+        "dimension": summary["dimension_value"],
+        "scale_ratio": summary["widest_over_narrowest"],  # of the next two coordinates' sds
+        "widest": coordinate_named(summary, summary["widest_index"]),
+        "narrowest": coordinate_named(summary, summary["narrowest_index"]),
+    }
 
-    def __init__(self, summary: BareSummary) -> None:
-        is_coordinate = summary["coordinate_index"].notnull()
-        mean, sd = (summary[f"posterior_{name}"].where(is_coordinate) for name in ("mean", "sd"))
-        step, ess = summary["median_step"], summary["ess"].median("seed")
-        rhat, relative_spread = summary["rhat_all"], (sd / abs(mean)).max(["seed", "coordinate"])
-        runaway, mixes = _runaway(summary, mean, sd), ess > (summary["draws"] / 5).clip(max=20)
-        self.apart = _apart(summary, mean, sd, mixes)
-        runs_off = (step >= ASTRONOMICAL) | (runaway != "")
-        hardly_moves = (relative_spread < 1e-9) | ((rhat > 10) & (ess < 20))
-        has_modes = ((rhat > 1.2) & (ess > 100)) | (self.apart != "")
-        self.incurable = runs_off | hardly_moves | has_modes  # by any length
-        walkers, draws = summary["walkers"].max("seed"), summary["draws"]
-        tuned = (summary["runs_once"] == 1) & step.notnull()
-        neck = coordinate_named(summary, summary["funnel_index"])  # along which a funnel narrows
-        self._symptoms = {
-            "sampler": summary["sampler_title"],
-            "options": summary["sampler_options"],  # as JSON
-            "tuned": tuned,
-            "sets_h": (step > 0) & ~tuned,  # a sampler that has no h has neither
-            "step": step,
-            "acceptance": summary["acceptance"].mean("seed"),
-            "biased": summary["biased"] == 1,
-            "walkers": walkers,
-            "are_short": are_many_and_short(summary) | ((walkers > 1) & (draws < LONGEST_SHORT)),
-            "draws": draws,
-            "budget": summary["budget"],  # in calls; NaN if the file gives `draws`
-            "ess": ess,  # of a typical run
-            "runs_off": runs_off,
-            "hardly_moves": hardly_moves,
-            "has_modes": has_modes,
-            "runaway": runaway,  # these three say where, and are empty if that is not known
-            "apart": self.apart,
-            "neck": neck.where(summary["funnel_slope"] > FUNNEL_SLOPE, ""),
-            "is_scattered": rhat > SCATTERED,  # too much for the seeds' spread to show a funnel
-            "dimension": summary["dimension_value"],
-            "scale_ratio": summary["widest_over_narrowest"],  # of the next two coordinates' sds
-            "widest": coordinate_named(summary, summary["widest_index"]),
-            "narrowest": coordinate_named(summary, summary["narrowest_index"]),
-        }
 
-    def worded(
-        self, where: xr.Variable, remedy: Callable[..., str], *more: xr.Variable
-    ) -> xr.Variable:
-        """`remedy` takes a cell's `Symptoms`, and its values of any `more` fields."""
+def worded(
+    symptoms: dict[str, xr.Variable], where: xr.Variable, remedy: Wording, *clues: xr.Variable
+) -> xr.Variable:
+    """A `remedy` that is a function takes a cell's `Symptoms`, and then its values of `clues`."""
+    if isinstance(remedy, str):
+        return phrase(where, remedy, *clues)
 
-        def write(*row: object) -> str:
-            cell = Symptoms(**dict(zip(self._symptoms, row[len(more) :], strict=True)))
-            first = "" if remedy in (for_failed_check, for_arithmetic) else _for_wrong_place(cell)
-            return first or remedy(cell, *row[: len(more)])
+    def write(*row: object) -> str:
+        cell = Symptoms(**dict(zip(symptoms, row, strict=False)))
+        first = "" if remedy in (for_failed_check, for_arithmetic) else _for_wrong_place(cell)
+        return first or remedy(cell, *row[len(symptoms) :])
 
-        return phrase(where, write, *more, *self._symptoms.values())
+    return phrase(where, write, *symptoms.values(), *clues)
 
 
 def _runaway(summary: BareSummary, mean: xr.Variable, sd: xr.Variable) -> xr.Variable:
@@ -93,9 +85,7 @@ def _runaway(summary: BareSummary, mean: xr.Variable, sd: xr.Variable) -> xr.Var
     return phrase((grows | shrinks).any("coordinate"), "{} runs away to {:.0e}", *fields)
 
 
-def _apart(
-    summary: BareSummary, mean: xr.Variable, sd: xr.Variable, mixes: xr.Variable
-) -> xr.Variable:
+def _apart(summary: BareSummary, mean: xr.Variable, sd: xr.Variable) -> xr.Variable:
     """The seed that lies furthest from the typical one, if at least half lie near that."""
     typical = mean.reduce(np.quantile, "seed", q=0.5, method="inverted_cdf")
     typical = typical.fillna(mean.min("seed"))  # where a seed has failed
@@ -116,6 +106,7 @@ def _apart(
         )
 
     label = at_positions(summary["seed"], "seed", seed) if "seed" in summary else seed
+    mixes = summary["ess"].median("seed") > (summary["draws"] / 5).clip(max=20)
     found = mixes & (distance.max("seed") > APART)
     own = at_positions(mean, "seed", seed)
     return phrase(found, write, label, column_named(summary, at), own, *others)

@@ -12,16 +12,9 @@ from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.diagnostics.moments import Z_LIMIT, z_limit
 from chainsweep.summary import accuracy, remedies
 from chainsweep.summary.agreement import ReadMoments, disputes
-from chainsweep.summary.bare import BareSummary, largest_at, renamed
-from chainsweep.summary.messages import (
-    Wording,
-    column_named,
-    coordinate_named,
-    joined,
-    numbered,
-    phrase,
-)
-from chainsweep.summary.remedies import FUNNEL_SLOPE, MARGIN, Remedies
+from chainsweep.summary.bare import BareSummary, largest_at, numbered, renamed
+from chainsweep.summary.messages import Wording, column_named, coordinate_named, joined, phrase
+from chainsweep.summary.remedies import FUNNEL_SLOPE, MARGIN
 
 RHAT_LIMIT, RHAT_ALL_LIMIT, LEAST_ESS = 1.05, 1.1, 400
 DIVERGENT_SHARE, AT_AN_EDGE = 0.01, 0.1  # of the steps after burn-in: as a rule, and at most
@@ -37,7 +30,7 @@ class Fault(NamedTuple):
 
     where: xr.Variable
     reason: Wording
-    remedy: str | Callable[..., str]  # a function takes the cell's `Symptoms`, and then `clues`
+    remedy: Wording  # a function takes the cell's `Symptoms`, and then `clues`
     fields: tuple[xr.Variable, ...] = ()
     clues: tuple[xr.Variable, ...] = ()
 
@@ -49,23 +42,23 @@ def _faults_for(remedy: Callable[..., str], *clues: xr.Variable) -> Callable[...
 
 def trust(summary: BareSummary, read_moments: ReadMoments) -> dict[str, Any]:
     """Report only the first stage of checks that a cell fails, since later ones depend on it."""
-    trusted, cures = xr.ones_like(summary["rhat"], bool), Remedies(summary)
+    trusted, symptoms = xr.ones_like(summary["rhat"], bool), remedies.symptoms_of(summary)
     reasons, advice = [], []
-    disputed = partial(_disputed, read_moments=read_moments)
-    mixing = partial(_unmixed, apart=cures.apart)
+    disputed = partial(_disputed, read=read_moments)
+    mixing = partial(_unmixed, apart=symptoms["apart"])
     for stage in _on_plateau, _unfinished, _unsound, mixing, _wrong, disputed, _nonfinite_monitor:
         judged = trusted
         for where, reason, remedy, fields, clues in stage(summary, judged):
             failing = judged & where
             reasons.append(phrase(failing, reason, *fields))
-            word = phrase if isinstance(remedy, str) else cures.worded
-            advice.append(word(failing, remedy, *clues))  # type: ignore[arg-type]
+            advice.append(remedies.worded(symptoms, failing, remedy, *clues))
             trusted = trusted & ~failing
         if stage is mixing:
             unmixed = judged & ~trusted
+    incurable = symptoms["runs_off"] | symptoms["hardly_moves"] | symptoms["has_modes"]  # by length
     return {
         "is_only_unmixed": unmixed,
-        "lacks_draws": unmixed & ~cures.incurable & ~_is_late(summary).any("criterion"),
+        "lacks_draws": unmixed & ~incurable & ~_is_late(summary).any("criterion"),
         "trusted": trusted,
         "trust_reason": joined(reasons),
         "trust_remedy": joined(advice),
@@ -286,16 +279,14 @@ def _wrong(summary: BareSummary, _: xr.Variable) -> Iterator[Fault]:
         )
 
 
-def _disputed(
-    summary: BareSummary, sound: xr.Variable, read_moments: ReadMoments
-) -> Iterator[Fault]:
+def _disputed(summary: BareSummary, sound: xr.Variable, read: ReadMoments) -> Iterator[Fault]:
     """Cells that disagree. Both passed every other check, so nothing says which is right."""
 
     def reason(rival: str, h: float, quantity: str, z: float) -> str:
         cell = rival if math.isnan(h) else f"{rival} at h = {h:g}"
         return f"it disagrees with {cell} on {quantity}, by {z:.1f} standard errors"
 
-    sampler, h, quantity, z = disputes(summary, sound, read_moments)
+    sampler, h, quantity, z = disputes(summary, sound, read)
     remedy = "check both kernels, and look for a mode that one of them misses"
     yield Fault(z.notnull(), reason, remedy, (sampler, h, quantity, z))
 

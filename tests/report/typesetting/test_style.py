@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from chainsweep.report.typesetting.style import (
     journal_style,
     literal,
-    log_scale,
     panels,
+    plain_log,
     sampler_styles,
     value_ticks,
     width,
@@ -41,7 +41,7 @@ def test_any_label_can_be_drawn_with_no_missing_glyph(text):
 @pytest.mark.parametrize("limits", [(1, 1.01), (0.3, 7), (2, 3000), (1e-200, 1e200)])
 def test_a_log_axis_has_a_few_distinct_ticks(limits):
     _, [ax] = panels()
-    log_scale(ax)
+    ax.set_yscale(plain_log())
     ax.set_ylim(limits)
     ticks = [
         label for label in ax.get_yticklabels() if limits[0] <= label.get_position()[1] <= limits[1]
@@ -62,7 +62,7 @@ def test_twelve_samplers_differ_in_both_colour_and_marker():
 @pytest.mark.parametrize("value", [1e-3, 0.3, 7.0, 1e5])
 def test_values_that_differ_by_rounding_leave_room_on_a_logarithmic_axis(ax, value):
     ax.plot([value, math.nextafter(value, math.inf)])
-    log_scale(ax)
+    ax.set_yscale(plain_log())
     low, high = ax.get_ylim()
     assert low < value < high and high > 2 * low
 

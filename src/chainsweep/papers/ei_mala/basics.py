@@ -11,7 +11,7 @@ from chainsweep.papers.claims import Claim, at_least, at_most, exact, mean_of, s
 from chainsweep.papers.drawing import NAMES, REFERENCE, STYLES, colour, histogram
 from chainsweep.papers.study import Study, Topic
 from chainsweep.report.typesetting.page import Chart
-from chainsweep.report.typesetting.style import log_scale, panels
+from chainsweep.report.typesetting.style import panels, plain_log
 from chainsweep.report.typesetting.table import Table
 
 SCALE = 1.2  # of the proposal, as in the experiment
@@ -73,8 +73,7 @@ def _draw_rejection(study: Study, acceptance: xr.DataArray) -> Figure:
         collapse.plot(d, curve, color=colour(sampler))
         seen = acceptance.sel(sampler=sampler).mean("seed")
         collapse.plot(seen.dimension, seen, **STYLES[sampler], linestyle="", label=NAMES[sampler])
-    log_scale(collapse)
-    collapse.set(xlabel="dimension", ylabel="acceptance")
+    collapse.set(yscale=plain_log(), xlabel="dimension", ylabel="acceptance")
     collapse.legend(loc="lower left")
     return figure
 
@@ -133,6 +132,5 @@ def _draw_cauchy(draws: dict[str, np.ndarray]) -> Figure:
         if ax in axes[:2]:
             ax.set(title=f"{NAMES[sampler]}, {draws[sampler].shape[1]:,} steps", ylim=(0, 0.42))
         else:
-            log_scale(ax)
-            ax.set(ylim=(5e-4, 1))
+            ax.set(yscale=plain_log(), ylim=(5e-4, 1))
     return figure

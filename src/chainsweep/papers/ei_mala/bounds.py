@@ -15,7 +15,7 @@ from chainsweep.papers.drawing import REFERENCE, STYLES
 from chainsweep.papers.study import Topic
 from chainsweep.report.formatting import number
 from chainsweep.report.typesetting.page import Chart
-from chainsweep.report.typesetting.style import COLOURS, GREY, Style, log_scale, panels
+from chainsweep.report.typesetting.style import COLOURS, GREY, Style, panels, plain_log
 from chainsweep.report.typesetting.table import Table
 from chainsweep.settings import Floats
 
@@ -90,8 +90,7 @@ def _draw_drift(b: float, distance: Floats, bound: Floats) -> Figure:
     drift.set(xlabel="x", ylabel="ratio")
     decay.plot(distance, color=COLOURS[0], label="exact")
     decay.plot(bound, **REFERENCE, label="bound")
-    log_scale(decay)
-    decay.set(xlabel="step", ylabel="total variation")
+    decay.set(yscale=plain_log(), xlabel="step", ylabel="total variation")
     drift.legend(loc="upper right")
     decay.legend(loc="lower left")
     return figure
@@ -177,6 +176,5 @@ def _draw_rate(pairs: xr.Dataset) -> Figure:
         pairs.dimension, pairs.contraction_rate, 2 * pairs.contraction_rate_se, **STYLES["ei_mala"]
     )
     measured.axhline(-math.log(1 - H / 2), **REFERENCE)
-    log_scale(measured, "x")
-    measured.set(xlabel="dimension", ylabel="contraction rate", ylim=(0, 0.06))
+    measured.set(xscale=plain_log(), xlabel="dimension", ylabel="contraction rate", ylim=(0, 0.06))
     return figure

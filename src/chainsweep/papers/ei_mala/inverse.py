@@ -25,7 +25,7 @@ from chainsweep.papers.exactness import errors, exactness_table, largest_by_chan
 from chainsweep.papers.study import Study, Topic
 from chainsweep.report.formatting import listed, number
 from chainsweep.report.typesetting.page import Chart
-from chainsweep.report.typesetting.style import GREY, log_scale, panels
+from chainsweep.report.typesetting.style import GREY, panels, plain_log
 from chainsweep.report.typesetting.table import Table
 
 LAGS = 40
@@ -159,8 +159,7 @@ def _draw_rivals(runs: xr.Dataset, mixing: xr.Dataset) -> Figure:
     time, error = mixing.mixing_time, 2 * mixing.mixing_time_se
     against_dimension(axes[2], time, time - error, time + error)
     for ax, label in zip(axes, (ESS, HIT, MIXING), strict=True):
-        log_scale(ax)
-        ax.set_ylabel(label)
+        ax.set(yscale=plain_log(), ylabel=label)
     return figure
 
 
@@ -175,8 +174,7 @@ def _draw_bounds(pairs: xr.Dataset) -> Figure:
             band = bound - 2 * error, bound + 2 * error
             ax.plot(pairs.time, bound, color=colour(sampler))
             ax.fill_between(pairs.time, *band, color=colour(sampler), alpha=0.25, linewidth=0)
-        log_scale(ax, "x")
-        ax.set(xlabel="step", ylabel=label, ylim=0)
+        ax.set(xscale=plain_log(), xlabel="step", ylabel=label, ylim=0)
     axes[0].axhline(0.25, **REFERENCE)
     return figure
 

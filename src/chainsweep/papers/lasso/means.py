@@ -9,7 +9,7 @@ from chainsweep.papers.exactness import exactness_table
 from chainsweep.papers.lasso.problem import KEYS, SCALINGS
 from chainsweep.papers.study import Topic
 from chainsweep.report.typesetting.page import Chart
-from chainsweep.report.typesetting.style import GREY, Style, log_scale, panels
+from chainsweep.report.typesetting.style import GREY, Style, panels, plain_log
 from chainsweep.report.typesetting.table import Table
 
 PUBLISHED = {"imh": "0.0187", "rwm": "0.0041"}
@@ -65,7 +65,7 @@ def _draw_pairs(error: xr.DataArray) -> Figure:
         ax.plot(*(error.sel(entry=entry, sampler=name).values.ravel() for name in PUBLISHED), **dot)
         ax.plot(*published, **star)
         ax.plot(*published[::-1], **exchanged)
-        log_scale(ax, "xy")
+        ax.set(xscale=plain_log(), yscale=plain_log())
         ax.set(title=f"entries {scaling}", xlabel="independence error", ylabel="random walk error")
     return figure
 
@@ -104,6 +104,5 @@ def _draw_dimensions(summary: xr.Dataset) -> Figure:
     figure, axes = panels(3, legend=sampler_legend(PUBLISHED))
     for ax, (label, values) in zip(axes, curves.items(), strict=True):
         over_runs(ax, values)
-        log_scale(ax)
-        ax.set(xlabel="p", ylabel=label)
+        ax.set(yscale=plain_log(), xlabel="p", ylabel=label)
     return figure

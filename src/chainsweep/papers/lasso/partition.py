@@ -13,7 +13,7 @@ from chainsweep.papers.lasso.problem import KEYS, SCALINGS, P, system
 from chainsweep.papers.study import Topic
 from chainsweep.report.formatting import number
 from chainsweep.report.typesetting.page import Chart
-from chainsweep.report.typesetting.style import COLOURS, Style, log_scale, panels
+from chainsweep.report.typesetting.style import COLOURS, Style, panels, plain_log
 from chainsweep.report.typesetting.table import Table
 from chainsweep.settings import Floats
 
@@ -91,9 +91,8 @@ def _draw(z: dict[float, Floats], floor: float) -> Figure:
         bounds.plot(steps, curves, color=COLOUR[entry], linewidth=0.6)
     values.axhline(float(PUBLISHED_Z), **REFERENCE)
     values.axhline(floor, **least)
-    values.set(xlabel="matrix", ylabel="Z")
+    values.set(xlabel="matrix", ylabel="Z", yscale=plain_log())
     bounds.plot(steps, float(PUBLISHED_RATE) ** steps, **REFERENCE)
     bounds.set(xlabel="step", ylabel="bound on total variation", ylim=(1e-3, 1), xlim=steps)
-    for ax in values, bounds:
-        log_scale(ax)
+    bounds.set_yscale(plain_log())
     return figure

@@ -10,8 +10,7 @@ from matplotlib.lines import Line2D
 
 from chainsweep.report.comparison import BY_ERROR, BY_ESS, MethodComparison
 from chainsweep.report.figures import captions, sheets
-from chainsweep.report.figures.sheets import Panel, Quantity, numbered, panel_per_problem
-from chainsweep.report.figures.shortlist import by_coupling, by_error, by_ess, shortlist
+from chainsweep.report.figures.sheets import Panel, Quantity, panel_per_problem, shortlist
 from chainsweep.report.formatting import listed
 from chainsweep.report.panels import accuracy, curves, knobs, pairs, ratios
 from chainsweep.report.panels.marks import is_categorical
@@ -30,7 +29,7 @@ RATIO_MEANINGS = {
 
 
 def overview(view: View) -> Iterator[Chart]:
-    part, rest = shortlist(view, by_ess(view))
+    part, rest = shortlist(view, sheets.by_ess(view))
     shown = "Acceptance, ESS and hit time" if part.has_hits else "Acceptance and ESS"
     caption = f"{shown} against {view.problem_axis}, {BEST_H}. {captions.bands(part, part.leading)}"
     kinds: list[Any] = [curves.acceptance, curves.efficiency, *[curves.hit_times] * part.has_hits]
@@ -64,7 +63,7 @@ def comparison(view: View) -> Iterator[Chart]:
 def swept(view: View) -> Iterator[Chart]:
     keys = [key for key in view.swept_within if len(view.values(key)) > 1]
     for count, key in enumerate(keys, 1):
-        part, rest = shortlist(view, by_ess(view), free=key)
+        part, rest = shortlist(view, sheets.by_ess(view), free=key)
         caption = f"The effect of {key}, {BEST_H}. {captions.bands(part, part.leading)} {rest}"
         if any(at.across(key).cells["dimension"].nunique() > 1 for at in part.targets.values()):
             caption += f" The dimension changes with {key}."
@@ -85,7 +84,7 @@ def scaling(view: View) -> Iterator[Chart]:
     def is_fitted(measure: str, part: View) -> bool:
         return part.narrowed(*part.swept).cells[f"{curves.MEASURES[measure][0]}_fitted"].any()
 
-    view, rest = shortlist(view, by_ess(view))
+    view, rest = shortlist(view, sheets.by_ess(view))
     if view.problem_axis != "dimension":  # or else the overview shows this
         caption = f"ESS against dimension, {BEST_H}. {captions.bands(view, view.leading)} {rest}"
         ess = Quantity("dimension", curves.efficiency, has_dimensions)
@@ -104,7 +103,7 @@ def scaling(view: View) -> Iterator[Chart]:
 
 def tuning(view: View) -> Iterator[Chart]:
     def has_curve(part: View) -> bool:
-        return _has_choice_of_h(part) and bool((having("step", part)["mean_esjd"] > 0).any())
+        return part.has_choice_of_h and bool((having("step", part)["mean_esjd"] > 0).any())
 
     def having(column: str, part: View) -> pd.DataFrame:
         return part.cells.dropna(subset=column)
@@ -113,7 +112,9 @@ def tuning(view: View) -> Iterator[Chart]:
         return
     view = view.where(sampler=having("step", view)["sampler"].unique())
     with_choice = view.cells.drop(view.leading.index)["sampler"]  # these have a curve, so go first
-    leaders = by_ess(view).sort_values(key=lambda labels: ~labels.isin(with_choice), kind="stable")
+    leaders = sheets.by_ess(view).sort_values(
+        key=lambda labels: ~labels.isin(with_choice), kind="stable"
+    )
     view, rest = shortlist(view, leaders)
     on_ess = f"{HOLLOW} {captions.arrows(view, view.cells)}"
     on_jumps = "Jump distance needs less mixing than ESS, and is hollow only if badly measured."
@@ -133,10 +134,10 @@ def tuning(view: View) -> Iterator[Chart]:
 
 def hits(view: View) -> Iterator[Chart]:
     def has_curve(part: View) -> bool:
-        return (part.cells["sustained_hit"] > 0).any() and (_has_choice_of_h(part) or not by_h)
+        return (part.cells["sustained_hit"] > 0).any() and (part.has_choice_of_h or not by_h)
 
-    view, rest = shortlist(view, by_ess(view))
-    by_h, censored = _has_choice_of_h(view), (view.cells["censored share"] > 0).any()
+    view, rest = shortlist(view, sheets.by_ess(view))
+    by_h, censored = view.has_choice_of_h, (view.cells["censored share"] > 0).any()
     if not (has_curve(view) and (by_h or censored)):
         return
     if by_h:
@@ -159,13 +160,14 @@ def hits(view: View) -> Iterator[Chart]:
 def coupling(view: View) -> Iterator[Chart]:
     if not view.is_coupled:
         return
-    view, rest = shortlist(view, by_coupling(view), "coupling")
+    view, rest = shortlist(view, sheets.in_turns(view.fastest), "coupling")
     for count, part in enumerate(view.targets.values(), 1):
         row, caption = _coupling_panels(part)
         caption += " at the h with which each sampler converges soonest."
         caption += f" {captions.error_bands(view) * (len(row) > 1)} {rest}"
         grid = [(panel, part) for panel in row]
-        yield sheets.figure(part, numbered("coupling", count), caption, grid, part.cells, columns=2)
+        name = sheets.numbered("coupling", count)
+        yield sheets.figure(part, name, caption, grid, part.cells, columns=2)
 
 
 def _coupling_panels(view: View) -> tuple[list[Panel], str]:
@@ -183,12 +185,11 @@ def _coupling_panels(view: View) -> tuple[list[Panel], str]:
 
 def errors(view: View) -> Iterator[Chart]:
     def curves_of(part: View) -> pd.DataFrame:
-        return accuracy.most_accurate(part.narrowed(*part.problem_keys))
+        return accuracy.most_accurate(part.one_problem)
 
-    view, rest = shortlist(view, by_error(view, "method"))
-    seeds = (
-        "The median over seeds and its quartiles" if view.summary.sizes["seed"] > 1 else "One seed"
-    )
+    view, rest = shortlist(view, sheets.by_error(view, "method"))
+    has_seeds = view.summary.sizes["seed"] > 1
+    seeds = "The median over seeds and its quartiles" if has_seeds else "One seed"
     caption = (
         "The largest squared error of a running mean or variance, in units of that quantity's"
         f" variance, against cost. {seeds}, for each method at the setting that reaches the dotted"
@@ -208,12 +209,12 @@ def errors(view: View) -> Iterator[Chart]:
 
 def biases(view: View) -> Iterator[Chart]:
     def points_of(part: View) -> pd.DataFrame:
-        return part.narrowed(*part.problem_keys).cells.dropna(subset=["step", "squared_bias"])
+        return part.one_problem.cells.dropna(subset=["step", "squared_bias"])
 
     if not len(biased := view.cells[view.cells["biased"] == 1]):
         return
     view = view.where(sampler=biased["sampler"].unique())
-    view, rest = shortlist(view, by_error(view, "sampler"))
+    view, rest = shortlist(view, sheets.by_error(view, "sampler"))
     measured = [len(points_of(part)) for part in view.targets.values()]
     side_by_side = 1 < len(measured) <= sheets.MOST_TARGETS and {*measured} == {1}
     caption = (
@@ -237,7 +238,7 @@ def settings(view: View) -> Iterator[Chart]:
     if (with_knobs := samplers[samplers["method"].duplicated(keep=False)]).empty:
         return
     view, count = view.where(sampler=with_knobs["sampler"]), 0
-    part, rest = shortlist(view, by_ess(view).map(view.methods).rename("method"))
+    part, rest = shortlist(view, sheets.by_ess(view).map(view.methods).rename("method"))
     for method in part.cells["method"].unique():
         if (offered := knobs.varied(part, method)) in ([], ["h"]):
             continue
@@ -251,7 +252,7 @@ def _knob_charts(
     view: View, name: str, method: str, over: tuple[str, ...], offered: list[str], rest: str
 ) -> Iterator[Chart]:
     def has_knobs(part: View) -> bool:
-        return {*over} <= {*knobs.varied(part.narrowed(*part.problem_keys), method)}
+        return {*over} <= {*knobs.varied(part.one_problem, method)}
 
     caption = f"{method} over {listed(over)}" + ", at the best h" * ("h" in {*offered} - {*over})
     caption += ". The best setting is framed."
@@ -281,7 +282,3 @@ def _scaling_panel(measure: str, view: View, ax: Axes) -> None:
         shared: dict[str, Any] = {"color": line.get_color(), "transform": ax.transAxes}
         ax.add_artist(Line2D([1.05], [up], marker=line.get_marker(), ms=3, clip_on=False, **shared))
         ax.text(1.1, up, str(line.get_label()).split()[-1], fontsize=7, va="center", **shared)
-
-
-def _has_choice_of_h(view: View) -> bool:
-    return len(view.cells) > len(view.leading)

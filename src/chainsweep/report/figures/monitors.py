@@ -17,9 +17,9 @@ from chainsweep.report.typesetting.page import Chart
 from chainsweep.report.typesetting.style import (
     GREY,
     literal,
-    log_scale,
     make_room,
     panels,
+    plain_log,
     room,
     value_ticks,
 )
@@ -38,7 +38,7 @@ def charts(view: View, results: Results) -> Iterator[Chart]:
     """A figure for each sampler that has a `monitor`, on each target at its largest dimension."""
     if not any(str(name).startswith(PREFIX) for name in view.summary.data_vars):
         return
-    parts = (part.narrowed(*part.problem_keys) for part in view.targets.values())
+    parts = (part.one_problem for part in view.targets.values())
     cells = [cell for part in parts for cell in records(part.leading) if _names(view, cell)]
     more = len(cells[MOST_FIGURES:])
     for count, cell in enumerate(cells[:MOST_FIGURES], 1):
@@ -95,7 +95,7 @@ def monitor(seeds: list[Floats], burn_in: float, colour: str, ax: Axes) -> None:
     ax.axvspan(0, burn_in, color=GREY, alpha=0.12, linewidth=0)
     _steps_axis(ax, float(burn_in), float(max(steps[-1] for steps, _ in seeds)))
     if 0 < WIDE_RANGE * values.min() < values.max():
-        log_scale(ax)
+        ax.set_yscale(plain_log())
 
 
 def _steps_axis(ax: Axes, burn_in: float, last: float) -> None:

@@ -1,23 +1,72 @@
-"""How panels are arranged into figures. This decides how one target and a list of them differ."""
+"""What a figure shows of a sweep: which samplers, and how its panels cover the problems."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from chainsweep.report.formatting import listed, written
+from chainsweep.report.panels.accuracy import by_accuracy
 from chainsweep.report.panels.marks import by_sampler
+from chainsweep.report.ranking import ranked
 from chainsweep.report.typesetting.page import Chart
-from chainsweep.report.typesetting.style import PAGE_WIDTH, PANEL_HEIGHT, make_room, panels
+from chainsweep.report.typesetting.style import COLOURS, PAGE_WIDTH, PANEL_HEIGHT, make_room, panels
 from chainsweep.report.view import View
 
+MOST_DRAWN = 24  # with more samplers than this, a figure shows only as many as there are colours
 Panel = Callable[[View, Axes], None]
 Item = TypeVar("Item")
 MOST_ROWS, SMALL_PANEL = 4, 1.35  # with a panel for each target: rows a figure, and their inches
 MOST_TARGETS, MOST_POINTS = 8, 64  # along one x axis
+
+
+def shortlist(
+    view: View, leaders: pd.Series, table: str = "cells", free: str = ""
+) -> tuple[View, str]:
+    """The part of a view that a figure draws, and the caption's note on what it leaves out.
+
+    `leaders` are the labels, best first, in a Series named `sampler` or `method`. `table` has them
+    all. The note also gives the value shown of each swept key, except `free`.
+    """
+    note = held(view, *(key for key in view.swept_within if key != free))
+    kind = str(leaders.name)
+    if (total := view.cells[kind].nunique()) <= MOST_DRAWN:
+        return view, note
+    chosen = leaders.unique()[: len(COLOURS)]
+    samplers = view.cells[view.cells[kind].isin(chosen)]["sampler"].unique()
+    part = view.where(sampler=samplers)
+    part.methods = {sampler: view.methods[sampler] for sampler in samplers}  # for new colours
+    return part, (
+        f"{note} Only the {len(chosen)} leading {kind}s are shown; the table `{table}` also"
+        f" has the other {total - len(chosen):,}."
+    )
+
+
+def by_ess(view: View) -> pd.Series:
+    """The samplers as they are ranked, and the untrusted by their ESS."""
+    cells = view.leading.sort_values("total_ess", ascending=False, kind="stable")
+    return in_turns(ranked(view, cells))
+
+
+def by_error(view: View, kind: str) -> pd.Series:
+    """Each `sampler` or each `method`, by how soon it reaches a low error."""
+    return in_turns(by_accuracy(view.cells).drop_duplicates([kind, *view.problem_keys]), kind)
+
+
+def in_turns(cells: pd.DataFrame, kind: str = "sampler") -> pd.Series:
+    """The labels of ranked cells: every problem's first, then every problem's second, ...
+
+    The largest dimension goes first. Each method has a setting before any has two.
+    """
+    places = cells.groupby("problem order").cumcount()
+    cells = cells.iloc[np.lexsort([-cells["dimension"], places])].drop_duplicates("sampler")
+    return cells[kind].iloc[
+        np.argsort(cells.groupby("method").cumcount().to_numpy(), kind="stable")
+    ]
 
 
 class Quantity(NamedTuple):
@@ -58,9 +107,8 @@ def panel_per_problem(
         caption = " ".join([*sentences, _left_out(view, shown, lack)])
         for count, page in enumerate(pages(shown, MOST_ROWS * (1 if is_crowded else 3)), 1):
             grid = [(each, part) for each, part in pairs if part in page]
-            legend = pd.concat(each.legend(part) for each, part in grid).sort_index(
-                ignore_index=True
-            )
+            legend = pd.concat(each.legend(part) for each, part in grid)
+            legend = legend.sort_index(ignore_index=True)
             layout = {"columns": 2 if len(page) in (2, 4) else 3, "height": height}
             layout |= {"columns": 1, "page": PAGE_WIDTH} if is_crowded else {}
             drawn = [(each.panel, part) for each, part in grid]

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from chainsweep.diagnostics.error import LOW_ERROR
 from chainsweep.errors import InputError
 from chainsweep.report.panels import marks
-from chainsweep.report.typesetting.style import GREY, log_scale
+from chainsweep.report.typesetting.style import GREY, plain_log
 from chainsweep.report.view import Row, View, records
 from chainsweep.summary.scaling import student
 from chainsweep.summary.trust import LEAST_ESS
@@ -36,7 +36,7 @@ def error(view: View, ax: Axes) -> None:
     ax.set_xlabel("calls after burn-in")
     if not lines:
         return
-    log_scale(ax, "x")
+    ax.set_xscale(plain_log())
     _low_error_line(ax, highest=LARGEST_ERROR)
     _truths_floor(ax, cells)
     _tuning_costs(ax, cells, lines)
@@ -130,7 +130,7 @@ def _biases(view: View, ax: Axes, against: str) -> None:
 
 
 def _one_problem(view: View, ax: Axes) -> View:
-    view = view.narrowed(*view.problem_keys)
+    view = view.one_problem
     if (view.cells["truth"] == "").all():
         raise InputError("this needs a target with exact moments, exact draws or a `reference`")
     marks.name_problem(ax, view.cells)

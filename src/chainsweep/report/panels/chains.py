@@ -80,12 +80,6 @@ def read_chains(view: View, cell: Row, results: Results) -> Chains:
     )
 
 
-def chosen_chains(view: View, results: str | Path) -> Chains:
-    """The best cell of the first sampler at the largest dimension."""
-    [cell] = records(view.narrowed(*view.setup_keys).leading)
-    return read_chains(view, cell, Results(Path(results)))
-
-
 def trace(chains: Chains, ax: Axes) -> None:
     """Thinned traces of a cell's slowest recorded coordinate, for up to four seeds."""
     length = max(map(len, chains.draws))
@@ -104,7 +98,7 @@ def autocorrelation(chains: Chains, ax: Axes) -> None:
     length = min(map(len, chains.draws))
     last = min(max(round(3 * chains.steps_per_ess / chains.spacing), 10), length // 2)
     lags = np.unique(np.linspace(0, last, 100).round().astype(int))
-    curves = [correlations(draws[None], lags)[0] for draws in chains.draws]
+    curves = [correlations(draws, lags) for draws in chains.draws]
     for curve, shade in in_shades(chains.colour, curves):
         ax.plot(lags * chains.spacing, curve, color=shade, linewidth=0.9)
     ax.axhline(0, color=GREY, linewidth=0.5)
@@ -116,14 +110,11 @@ def autocorrelation(chains: Chains, ax: Axes) -> None:
 
 def correlations(draws: Floats, lags: np.ndarray) -> Floats:
     """As `diagnostics.autocorrelation` at a few lags, which spares a second of importing Numba."""
-    centred = draws - draws[:, :1]  # exactly 0 for a chain that never moves
-    centred = centred / np.maximum(np.abs(centred).max(axis=1, keepdims=True), 1e-300)
-    centred -= centred.mean(axis=1, keepdims=True)
-    length = draws.shape[1]
-    sums = np.transpose(
-        [np.einsum("st,st->s", centred[:, : length - k], centred[:, k:]) for k in lags]
-    )
-    return np.divide(sums, sums[:, :1], out=np.ones_like(sums), where=sums[:, :1] > 0)
+    centred = draws - draws[0]  # exactly 0 for a chain that never moves
+    centred = centred / max(np.abs(centred).max(), 1e-300)
+    centred -= centred.mean()
+    sums = np.array([np.einsum("t,t", centred[: len(draws) - k], centred[k:]) for k in lags])
+    return sums / sums[0] if sums[0] > 0 else np.ones(len(lags))
 
 
 def ranks(chains: Chains, ax: Axes) -> None:
@@ -172,7 +163,7 @@ def _steps_axis(ax: Axes, last: float, title: str) -> None:
 
 def shown_cells(view: View) -> list[Row]:
     """The best cells of the ranking's first few methods, on one problem."""
-    table = ranking.ranked(view.narrowed(*view.problem_keys)).dropna(subset="acceptance")
+    table = ranking.ranked(view.one_problem).dropna(subset="acceptance")
     return records(table[~table["sampler"].map(view.methods).duplicated()].head(MOST_SAMPLERS))
 
 
@@ -204,7 +195,8 @@ def marginal_histograms(
     edges = np.linspace(low, high, MARGINAL_BINS + 1)
     ax.set_xlabel(literal(name, room(ax)))
     if not (np.diff(edges) > 0).all():
-        return say_empty(ax, "it does not vary")
+        say_empty(ax, "it does not vary")
+        return
     for count, (cell, draws) in enumerate(drawn):
         share = np.histogram(draws, edges)[0] / len(draws)
         outline = np.repeat(edges, 2), np.pad(np.repeat(share, 2), 1)
@@ -216,7 +208,6 @@ def marginal_histograms(
     ax.spines["left"].set_visible(False)
     ax.locator_params("x", nbins=3)
     ax.set_xlabel(literal(value_ticks(ax.xaxis, name), room(ax)))
-    return None
 
 
 def outline_style(view: View, cells: list[Row], cell: Row) -> dict[str, Any]:

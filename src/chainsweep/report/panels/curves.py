@@ -49,10 +49,11 @@ def jump_distance(view: View, ax: Axes, against: str = "h") -> None:
     """The mean squared jump of a step: hollow if it is not well measured, and a cross if 0."""
     cells = _along(view, ax, against)
     if against in view.problem_keys:  # the h that jumps furthest need not have the most ESS
-        cells, value, band = _with_best_jump(cells), cells["best_esjd"], None
+        value, is_measured, band = cells["best_esjd"], cells["best_esjd"].notna(), None
     else:
-        cells, value = cells.assign(trusted=cells["esjd_is_measured"]), cells["mean_esjd"]
+        value, is_measured = cells["mean_esjd"], cells["esjd_is_measured"]
         band = marks.log_band(value, cells["mean_esjd_se"])
+    cells = cells.assign(trusted=is_measured)
     x = marks.draw(view, ax, cells, against, value.where(value > 0), band)
     marks.mark_zeros(view, ax, cells, x, value)
     marks.finish_log(ax, "mean squared jump", "no jump is measured")
@@ -87,7 +88,7 @@ def scaling(view: View, ax: Axes, measure: str = "ess") -> None:
     prefix, name, title = MEASURES[marks.one_of("measure", measure, tuple(MEASURES))]
     cells = _along(view, ax, "dimension")
     if measure == "esjd":
-        cells = _with_best_jump(cells)
+        cells = cells.assign(trusted=cells[name].notna())
     x, value = cells["dimension"], cells[name].where((cells[name] > 0) & (cells[name] < math.inf))
     band = marks.log_band(value, cells[f"{name}_se"]) if measure == "ess" else None
     bound = cells["best_is_lower_bound"] & (measure == "ess")
@@ -104,7 +105,9 @@ def scaling(view: View, ax: Axes, measure: str = "ess") -> None:
 def mixing(view: View, ax: Axes) -> None:
     """Each sampler's least mixing time, or its greatest contraction rate, against dimension."""
     name, view = view.pair_measure, view.narrowed(*view.swept)
-    cells = view.fastest.assign(trusted=True)  # trust is about single chains, not pairs
+    cells = view.fastest.sort_index().assign(
+        trusted=True
+    )  # trust is about single chains, not pairs
     value = cells[name].where((cells[name] > 0) & (cells[name] < math.inf))
     marks.name_problem(ax, cells, "dimension")
     marks.draw(view, ax, cells, "dimension", value, marks.log_band(value, cells[f"{name}_se"]))
@@ -113,20 +116,14 @@ def mixing(view: View, ax: Axes) -> None:
 
 def _along(view: View, ax: Axes, against: str) -> pd.DataFrame:
     """The cells to draw: every h of one problem, or the best h of several."""
-    if (
-        marks.one_of("against", against, ("h", "acceptance", *view.problem_keys))
-        in view.problem_keys
-    ):
+    marks.one_of("against", against, ("h", "acceptance", *view.problem_keys))
+    if against in view.problem_keys:
         cells = view.across(against).leading
         marks.name_problem(ax, cells, against)
         return cells
-    cells = view.narrowed(*view.problem_keys).cells
+    cells = view.one_problem.cells
     marks.name_problem(ax, cells)
     return cells.dropna(subset="h" if against == "h" else "step")
-
-
-def _with_best_jump(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.assign(trusted=cells["best_esjd"].notna())
 
 
 def rates(cells: pd.DataFrame, per: str, by_h: bool) -> list[pd.Series]:

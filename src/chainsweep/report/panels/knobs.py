@@ -21,7 +21,7 @@ from chainsweep.report.panels.curves import is_at_floor, rates
 from chainsweep.report.typesetting.style import (
     TICK_SIZE,
     literal,
-    log_scale,
+    plain_log,
     room,
     short_number,
     widen,
@@ -48,9 +48,10 @@ def knobs(
     """
     if "calls_to_low_error" not in view.summary:
         raise InputError("this summary has no errors of methods; run its experiment again")
-    methods = list(view.cells["method"].unique())
-    method = method or max(methods, key=lambda each: _knob_count(varied(view, each)))
-    view = of_method(view, marks.one_of("method", method, methods)).narrowed(*view.problem_keys)
+    knobs_of = {each: varied(view, each) for each in view.cells["method"].unique()}
+    # h has plots of its own, so it counts for less than another knob.
+    method = method or max(knobs_of, key=lambda at: len(knobs_of[at]) - ("h" in knobs_of[at]) / 2)
+    view = of_method(view, marks.one_of("method", method, list(knobs_of))).one_problem
     if not (offered := varied(view, method)):
         raise InputError(f"{method} has no knob with several values; give h or a key a list")
     axes = [over] if isinstance(over, str) else list(over or offered[:2])
@@ -67,9 +68,7 @@ def knobs(
 
 
 def of_method(view: View, method: str) -> View:
-    return view.where(
-        sampler=[each for each in view.values("sampler") if view.methods[each] == method]
-    )
+    return view.where(sampler=[at for at in view.values("sampler") if view.methods[at] == method])
 
 
 def varied(view: View, method: str) -> list[str]:
@@ -95,18 +94,11 @@ def usual_measure(view: View) -> str:
     return "error" if len(calls) and (view.cells["biased"].any() or mostly_low) else "ess"
 
 
-def _knob_count(offered: list[str]) -> float:
-    return len(offered) - 0.5 * ("h" in offered)  # h has plots of its own
-
-
 def _settings(cells: pd.DataFrame) -> pd.DataFrame:
-    rows = [
-        {
-            key: value if type(value) in (int, float, str) else json.dumps(value)
-            for key, value in own
-        }
-        for own in (json.loads(text).items() for text in cells["knobs"])
-    ]
+    def plain(value: Any) -> Any:
+        return value if type(value) in (int, float, str) else json.dumps(value)
+
+    rows = [{key: plain(at) for key, at in json.loads(text).items()} for text in cells["knobs"]]
     return pd.DataFrame(rows, cells.index).assign(h=cells["h"])
 
 
@@ -176,10 +168,8 @@ def _heat_map(
 
     grid = np.full((len(rows), len(columns)), math.nan)
     grid[up, across] = cells["value"].where((cells["value"] > 0) & (cells["value"] < math.inf))
-    if np.isnan(grid).all():
-        low = high = 1.0
-    else:
-        low, high = np.nanmin(grid), np.nanmax(grid)
+    is_empty = np.isnan(grid).all()
+    low, high = (1.0, 1.0) if is_empty else (np.nanmin(grid), np.nanmax(grid))
     # A least range, so that differences which are mere noise do not span every shade.
     ends = (low, max(high, low * LEAST_RANGE))
     norm = LogNorm(*(ends if is_less_better else (min(low, high / LEAST_RANGE), high)))
@@ -192,9 +182,9 @@ def _heat_map(
         value = grid[square["up"], square["across"]]
         shade = (1, 1, 1, 1) if math.isnan(value) else shades(norm(value))
         _mark_square(ax, square, text if fits else "", shade)
-    if not fits and not np.isnan(grid).all():
+    if not fits and not is_empty:
         bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.02, 0, 0.04, 1)), ax=ax)
-        log_scale(bar.ax)
+        bar.ax.set_yscale(plain_log())
     elif not fits:
         marks.say_empty(ax, "nothing is measured")
 

@@ -16,7 +16,7 @@ from chainsweep.report.typesetting.style import (
     GREY,
     TICK_SIZE,
     literal,
-    log_scale,
+    plain_log,
     room,
     sampler_styles,
     tick_label,
@@ -47,16 +47,14 @@ def by_sampler(view: View, cells: pd.DataFrame) -> Iterator[tuple[pd.Index, dict
     """Each sampler's rows, and the keywords that draw and label it."""
     known = styles(view)
     for sampler, rows in cells.groupby("sampler", sort=False).groups.items():
-        biased, slow = cells["biased"][rows[0]], cells["is uncompiled"][rows].any()
-        label = legend_label({"sampler": sampler, "biased": biased, "is uncompiled": slow})
-        yield rows, known[sampler] | {"label": label, "linestyle": "--" if biased else "-"}
+        row = {"sampler": sampler, "biased": cells["biased"][rows[0]]}
+        label = legend_label(row | {"is uncompiled": cells["is uncompiled"][rows].any()})
+        yield rows, known[sampler] | {"label": label, "linestyle": "--" if row["biased"] else "-"}
 
 
 def legend_label(row: Row) -> str:
-    marks = {"biased": " (biased)", "is uncompiled": " (uncompiled)"}
-    return literal(tidied(row["sampler"])) + "".join(
-        mark for key, mark in marks.items() if row[key]
-    )
+    notes = " (biased)" * bool(row["biased"]) + " (uncompiled)" * bool(row["is uncompiled"])
+    return literal(tidied(row["sampler"])) + notes
 
 
 def name_problem(ax: Axes, cells: pd.DataFrame, *varied: str) -> None:
@@ -82,7 +80,7 @@ def _place(ax: Axes, cells: pd.DataFrame, against: str) -> pd.Series:
     if is_categorical(x):
         return _side_by_side(ax, cells, against)
     if min(values) > 0:
-        log_scale(ax, "x")
+        ax.set_xscale(plain_log())
         margin = (max(values) / min(values)) ** 0.06
         ax.set_xlim(min(values) / margin, max(values) * margin)
         if len(values) <= MOST_TICKS:
@@ -205,7 +203,7 @@ def finish_log(ax: Axes, title: str, if_empty: str) -> None:
     """Make the y axis logarithmic, or say why nothing is drawn."""
     ax.set_ylabel(title)
     if any(np.isfinite(line.get_ydata()).any() for line in ax.lines if line.get_gid() != "zero"):
-        log_scale(ax)
+        ax.set_yscale(plain_log())
         ax.margins(y=0.12)
     else:
         say_empty(ax, if_empty)

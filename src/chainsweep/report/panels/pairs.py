@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from chainsweep.diagnostics.meeting import MIXED
 from chainsweep.errors import InputError
 from chainsweep.report.panels.marks import by_sampler, name_problem, one_of, say_empty
-from chainsweep.report.typesetting.style import GREY, log_scale
+from chainsweep.report.typesetting.style import GREY, plain_log
 from chainsweep.report.view import Row, View, records
 
 CURVES = {
@@ -30,7 +30,7 @@ def meeting_times(view: View, ax: Axes) -> None:
             apart = 1 - np.arange(len(met) + 1) / len(times)
             ax.plot([1, *met], apart, drawstyle="steps-post", markevery=[-1], **style)
     ax.set(xlabel="steps after the lag", ylabel="share not met", ylim=(-0.04, 1.04))
-    log_scale(ax, "x")
+    ax.set_xscale(plain_log())
     ax.set_xlim(0.8, max(ax.get_xlim()[1], 10))
 
 
@@ -52,17 +52,17 @@ def convergence(view: View, ax: Axes, curve: str | None = None) -> None:
     if not ax.lines:
         say_empty(ax, "no finite value")
     elif curve == "mean_distance":
-        log_scale(ax)
+        ax.set_yscale(plain_log())
     else:
-        log_scale(ax, "x")
+        ax.set_xscale(plain_log())
         ax.set_xlim(1, max(time[-1], 10))
         if curve == "tv_bound":
             ax.axhline(MIXED, color=GREY, linewidth=0.5)
 
 
 def _fastest_cells(view: View, ax: Axes, needed: str) -> Iterator[tuple[Row, dict[str, Any]]]:
-    view = view.narrowed(*view.problem_keys)
-    cells = view.fastest
+    view = view.one_problem
+    cells = view.fastest.sort_index()
     if needed not in view.summary:
         raise InputError(f"this experiment's kind of coupling gives no `{needed}`")
     name_problem(ax, cells)

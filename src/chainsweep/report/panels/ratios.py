@@ -66,8 +66,7 @@ def _open_ends(view: View, ax: Axes, rows: pd.DataFrame) -> None:
 def _mark_gaps(view: View, ax: Axes, rows: pd.DataFrame, by: Measure) -> None:
     """A cross for each method with no result, and a note where that leaves nothing to compare."""
     known, edge = marks.styles(view), ax.get_xaxis_transform()
-    own = rows["method_ess_per_call" if by == BY_ESS else "method_calls_to_low_error"]
-    for row in records(rows[rows["the ratio"].isna() & ~(own < math.inf)]):
+    for row in records(rows[rows["the ratio"].isna() & ~(rows[by.result] < math.inf)]):
         colour = known[row["sampler"]]["color"]
         marks.on_edge(ax, row["x"], 0, "no result", color=colour, marker="x", ms=4)
     for _, problem in rows.groupby("problem order"):

@@ -10,10 +10,11 @@ from chainsweep.report import ranking
 from chainsweep.report.comparison import BY_ERROR, MethodComparison
 from chainsweep.report.formatting import clipped, estimate, listed, number, slope, times, written
 from chainsweep.report.ranking import label
-from chainsweep.report.sentences.verdict import rough_references, verdict
+from chainsweep.report.sentences.verdict import gaps, rough_references, verdict
 from chainsweep.report.view import Row, View, records
 
 MOST_REASONS = 2
+MISHAPS = {"divergences": ("step", "diverged"), "nan_count": ("proposal", "gave NaN")}
 
 
 def sentences(view: View, brief: bool = False) -> list[str]:
@@ -26,10 +27,10 @@ def sentences(view: View, brief: bool = False) -> list[str]:
         best = view.leading[view.leading["is_best_setting"]]
         untrusted = best[~best["is_best"] & (best["biased"] == 0)]
         if brief and comparison.measures[0] == BY_ERROR:
-            parts = verdict(comparison, [BY_ERROR])
+            parts = [verdict(comparison, BY_ERROR), gaps(comparison)]
         else:
-            parts = verdict(comparison, comparison.measures)
-            parts += [reasons(view, untrusted), _scaling(view)]
+            parts = [verdict(comparison, by) for by in comparison.measures]
+            parts += [gaps(comparison), reasons(view, untrusted), _scaling(view)]
     elif view.is_coupled:
         parts = [_convergence(view), _winner(view) if view.cells["trusted"].any() else iter(())]
     else:
@@ -94,9 +95,7 @@ def _margin(first: Row, rivals: list[Row], per: str) -> Iterator[str]:
         ratio = times(first[name] / second[name])
         if first["best_is_lower_bound"]:
             ratio = f"at least {ratio}"
-        doubt = (
-            ", though one seed gives no standard error" if math.isnan(first[f"{name}_se"]) else ""
-        )
+        doubt = ", though one seed gives no standard error" * math.isnan(first[f"{name}_se"])
         yield f"That is {ratio} times as many as the next, {label(second)}{doubt}."
     if hidden := [label(row) for row in rivals if row["best_is_lower_bound"]]:
         yield f"Thinning hides some of the ESS of {listed(hidden, 4)}, which may be better."
@@ -144,9 +143,9 @@ def _scaling(view: View) -> Iterator[str]:
 
 
 def _convergence(view: View) -> Iterator[str]:
-    cells, name = view.narrowed(*view.problem_keys).fastest, view.pair_measure
+    cells, name = view.one_problem.fastest, view.pair_measure
     contracts = name == "contraction_rate"
-    if rows := records(cells[cells[name] < math.inf].sort_values(name, ascending=not contracts)):
+    if rows := records(cells[cells[name] < math.inf]):
         claim = "the distance between coupled chains shrinks at a rate per step of"
         claim = claim if contracts else "the mixing time (total variation 0.25) is at most"
         values = (
@@ -164,16 +163,17 @@ def _convergence(view: View) -> Iterator[str]:
 
 def _reliability(view: View) -> Iterator[str]:
     cells, seeds = view.cells, view.summary.sizes["seed"]
-    failed, stuck, pending = (
-        cells[f"{state}_seeds"].sum() for state in ("failed", "stuck", "pending")
-    )
+    failed, stuck, pending = cells[["failed_seeds", "stuck_seeds", "pending_seeds"]].sum()
     subject = "Trusted as single chains" if view.is_coupled else "Trusted"
     yield f"{subject}: {cells['trusted'].sum():,} of {counted(len(cells), 'cell')}."
     yield from _said_of_checks(view.cells, "skipped_check")
     waiting = f", {number(pending)} pending" if pending else ""
     runs = counted(len(cells) * seeds, "run")
     yield f"Of {runs}: {number(failed)} failed, {number(stuck)} stuck{waiting}."
-    yield from _mishaps(view)
+    for name, (noun, verb) in MISHAPS.items():
+        if len(affected := cells[cells[name] > 0]):
+            samplers = listed(map(clipped, affected["sampler"].unique()), 3)
+            yield f"{counted(affected[name].sum(), noun)} of {samplers} {verb}."
     if edges := int(view.leading["best_h_at_edge"].sum()):
         yield f"The best h lies at its grid's edge in {counted(edges, 'case')}."
     if biased := [clipped(name) for name in cells[cells["biased"] == 1]["sampler"].unique()]:
@@ -200,16 +200,6 @@ def _absences(view: View) -> Iterator[str]:
         yield f"{clipped(row['sampler'])} is absent at {where}: {reason}."
     if more := len(rows) - len(named):
         yield f"The report gives the reason for {counted(more, 'more absent pair')}."
-
-
-def _mishaps(view: View) -> Iterator[str]:
-    for name, noun, verb in (
-        ("divergences", "step", "diverged"),
-        ("nan_count", "proposal", "gave NaN"),
-    ):
-        if len(cells := view.cells[view.cells[name] > 0]):
-            samplers = listed((clipped(name) for name in cells["sampler"].unique()), 3)
-            yield f"{counted(cells[name].sum(), noun)} of {samplers} {verb}."
 
 
 def _said_of_checks(cells: pd.DataFrame, name: str) -> Iterator[str]:

@@ -13,14 +13,8 @@ from chainsweep.report.formatting import clipped, is_odd_power_of_root_2, listed
 from chainsweep.report.view import View, open_run
 from chainsweep.store.manifests import Manifest
 from chainsweep.store.results import Results
-from chainsweep.summary.jumps import LARGEST_ERROR
-from chainsweep.summary.trust import (
-    DIVERGENT_SHARE,
-    LEAST_BFMI,
-    LEAST_ESS,
-    RHAT_ALL_LIMIT,
-    RHAT_LIMIT,
-)
+from chainsweep.summary import trust
+from chainsweep.summary.accuracy import LARGEST_ERROR
 
 STARTS = {
     "own": "the target's own start",
@@ -158,14 +152,13 @@ def _trust(view: View) -> Iterator[str]:
     limit = f"within {Z_LIMIT:g} standard errors of"
     checks = {
         "no seed failed or was stuck": True,
-        f"at most {DIVERGENT_SHARE:.0%} of its steps diverged (none if E-BFMI < {LEAST_BFMI})": (
-            view.cells["divergences"].any()
-        ),
+        f"at most {trust.DIVERGENT_SHARE:.0%} of its steps diverged"
+        f" (none if E-BFMI < {trust.LEAST_BFMI})": view.cells["divergences"].any(),
         "no NaN lay where the density matters": view.cells["nan_count"].any(),
         "nine seeds in ten had hit within burn-in": view.has_hits,
-        f"the rank-normalised split R-hat was under {RHAT_LIMIT}": True,
-        f"the split R-hat of every coordinate was under {RHAT_ALL_LIMIT}": True,
-        f"the ESS of the pooled draws was at least {LEAST_ESS}": True,
+        f"the rank-normalised split R-hat was under {trust.RHAT_LIMIT}": True,
+        f"the split R-hat of every coordinate was under {trust.RHAT_ALL_LIMIT}": True,
+        f"the ESS of the pooled draws was at least {trust.LEAST_ESS}": True,
         f"the mean radial probability-integral transform was {limit} 1/2": has_radial_law,
         f"the mean log density was {limit} that of exact draws": view.has("exact_lp"),
         "each coordinate's mean and variance matched what was known": view.has("reference_mean_z"),
@@ -180,7 +173,7 @@ def _trust(view: View) -> Iterator[str]:
 
 def _answers(view: View) -> Iterator[str]:
     cells, seeds = view.cells, view.summary.sizes["seed"]
-    if len(cells) > len(view.leading) and cells["trusted"].any():
+    if view.has_choice_of_h and cells["trusted"].any():
         yield "The best h is the trusted one with the most ESS per call of the density or gradient."
         if seeds > 1:
             yield "Its efficiency is cross-validated: each seed's h was chosen without that seed."

@@ -16,17 +16,11 @@ from chainsweep.summary.bare import METHOD
 MOST_NAMED = 8  # methods or problems in one sentence; the tables have all
 
 
-def verdict(comparison: MethodComparison, measures: list[Measure]) -> list[Iterator[str]]:
-    """A paragraph for each of these measures, and one on what could not be compared."""
-    paragraphs = [_paragraph(comparison, by) for by in measures]
-    return [*paragraphs, _gaps(comparison)]
-
-
 def _name(row: Row) -> str:
     return clipped(row["method label"])
 
 
-def _paragraph(comparison: MethodComparison, by: Measure) -> Iterator[str]:
+def verdict(comparison: MethodComparison, by: Measure) -> Iterator[str]:
     rows = comparison.ordered(by)
     placed = rows.dropna(subset=by.name("rank")).sort_values(by.name("rank"), kind="stable")
     if placed.empty:
@@ -52,8 +46,8 @@ def _one_problem(comparison: MethodComparison, by: Measure, placed: list[Row]) -
     first, *others = placed
     setting = ", ".join(f"{key} = {value}" for key, value in comparison.setting(first, by).items())
     if by == BY_ESS:
-        rate, error = first["method_ess_per_call"], first["method_ess_per_call_se"]
-        result = f"{estimate(rate, error, first['method_is_lower_bound'])} {by.title}"
+        rate = estimate(first[by.result], first[f"{by.result}_se"], first["method_is_lower_bound"])
+        result = f"{rate} {by.title}"
     elif _is_censored(first):
         result = f"a squared error of {number(first['last error'], 2)} at the end"
         yield "No method reached a low error: make the runs longer."
@@ -69,10 +63,9 @@ def _one_problem(comparison: MethodComparison, by: Measure, placed: list[Row]) -
     if others and not _is_clear(first, others[0], by):
         yield f"Its lead over {_name(others[0])} is within the noise, so the order is not settled."
     elif others:
-        name = "method_ess_per_call" if by == BY_ESS else "method_calls_to_low_error"
-        ratio = max(first[name] / others[0][name], others[0][name] / first[name])
+        low, high = sorted(row[by.result] for row in (first, others[0]))
         bound = "at least " * (by == BY_ESS and first["method_is_lower_bound"])
-        yield f"That is {bound}{times(ratio)} times as good as the next, {_name(others[0])}."
+        yield f"That is {bound}{times(high / low)} times as good as the next, {_name(others[0])}."
 
 
 def _is_censored(row: Row) -> bool:
@@ -81,11 +74,10 @@ def _is_censored(row: Row) -> bool:
 
 def _is_clear(first: Row, second: Row, by: Measure) -> bool:
     """Whether a lead is beyond two standard errors, or 95% intervals. With one seed it is not."""
+    name = by.result
     if by == BY_ESS:
-        name = "method_ess_per_call"
         noise = 2 * math.hypot(first[f"{name}_se"], second[f"{name}_se"])
         return bool(first[name] - second[name] > noise and not second["method_is_lower_bound"])
-    name = "method_calls_to_low_error"
     if _is_censored(second):
         return bool(first[f"{name}_high"] < second[f"{name}_low"])
     sides = first[f"{name}_high"] / first[name], second[name] / second[f"{name}_low"]
@@ -98,9 +90,8 @@ def _overall(
     rank, mean, failures = (by.name(part, "overall") for part in ("rank", "mean_place", "failures"))
     methods = records(rows.drop_duplicates(METHOD).dropna(subset=rank))
     solved = placed[placed[by.name("outcome")] == "ok"]
-    problems = counted(
-        methods[0][failures] + (solved[METHOD] == methods[0][METHOD]).sum(), "problem"
-    )
+    count = methods[0][failures] + (solved[METHOD] == methods[0][METHOD]).sum()
+    problems = counted(count, "problem")
     if len(methods) == 1:
         share = f"{len(solved):,} of {problems}"
         yield f"By {by.title} only {_name(methods[0])} is ranked, with a result on {share}."
@@ -135,17 +126,17 @@ def _overall(
         yield f"On {counted(close, 'problem')} the lead is within the noise."
 
 
-def _gaps(comparison: MethodComparison) -> Iterator[str]:
+def gaps(comparison: MethodComparison) -> Iterator[str]:
+    """What could not be compared."""
     rows = comparison.rows
     unplaced = rows[comparison.measures[0].name("rank")].isna()
     is_contested = rows["problem title"].isin(rows[~unplaced]["problem title"])
     if len(lacking := rows[rows["is_baseline"] & unplaced & is_contested]):
         yield f"The baseline, {comparison.baseline}, has no result on {_titles(lacking)}."
-    if BY_ERROR in comparison.measures:
-        unknown = rows[rows["method_error_outcome"] == "no truth"]
-        if len(unknown):
-            yield f"No truth is known for {_titles(unknown)}, so there is no rank by error there:"
-            yield "give a `reference`."
+    unknown = rows[rows["method_error_outcome"] == "no truth"]
+    if len(unknown) and BY_ERROR in comparison.measures:
+        yield f"No truth is known for {_titles(unknown)}, so there is no rank by error there:"
+        yield "give a `reference`."
 
 
 def rough_references(comparison: MethodComparison) -> Iterator[str]:

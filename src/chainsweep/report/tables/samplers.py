@@ -22,12 +22,12 @@ def tabulated(
     rows: pd.DataFrame,
     keys: Sequence[str],
     saved: Sequence[str],
-    columns: Callable[[Row], Row],
+    columns: Callable[[Row], Row] | None = None,
 ) -> Iterator[Table]:
-    """A table, if there are rows: first `keys`, and then `columns`, or in the CSV `saved`."""
+    """A table, if there are rows: `keys` and then `saved`, or on the page any `columns`."""
 
     def line(row: Row) -> Row:
-        own = columns(row)
+        own = columns(row) if columns else {name: row[name] for name in saved}
         places = {f"{key} (key)" if key in own else key: written(row[key]) for key in keys}
         return places | {"sampler": ranking.label(row)} | own
 
@@ -68,7 +68,7 @@ def rankings(view: View) -> Iterator[Table]:
         if len({*view.methods.values()}) < len(view.samplers):
             caption += " Each setting of a method has a row of its own."
         if view.summary.sizes["seed"] > 1 and rows["is_best"].any():
-            chosen = " Each seed's h is chosen on other seeds." * (len(view.cells) > len(table))
+            chosen = " Each seed's h is chosen on other seeds." * view.has_choice_of_h
             caption += f"{chosen} ± is one standard error."
         yield from tabulated(name, caption, rows, view.setup_keys, saved, columns)
 
@@ -231,9 +231,6 @@ def settings(view: View, manifest: Manifest) -> Iterator[Table]:
             target |= arguments | {"name": setup["target_title"]}
         return keys(target, *view.problem_keys)
 
-    def columns(row: Row) -> Row:
-        return {name: row[name] for name in saved}
-
     setups, saved = manifest["setups"], ["burn_in", "draws", "thin", "settings"]
     rows = pd.DataFrame(s | s["place"] | {"settings": keys(s["sampler"])} for s in setups)
     if view.has("budget"):
@@ -242,7 +239,7 @@ def settings(view: View, manifest: Manifest) -> Iterator[Table]:
     varied = rows.groupby("sampler")[view.problem_keys].nunique().max() > 1
     places = ["sampler", *(key for key in view.problem_keys if varied[key])]
     caption = "The samplers' settings, defaults included."
-    yield from tabulated("settings", caption, rows, places, saved, columns)
+    yield from tabulated("settings", caption, rows, places, saved)
     targets = {at["place"].get("target", at["target_title"]): of_target(at) for at in setups}
     table = pd.DataFrame(targets.items(), columns=["target", "settings"])
     yield Table("targets", "The targets' settings, defaults included.", table)

@@ -16,7 +16,7 @@ from chainsweep.report.typesetting.style import journal_style
 from chainsweep.report.typesetting.table import Table
 from chainsweep.store.files import whole_file
 from chainsweep.store.ledger import REPORTING, StageFiles, link_figures
-from chainsweep.store.results import ANSWER, FIGURES, FORMS, REPORT, TABLES
+from chainsweep.store.results import ANSWER, FIGURES, FORMS, REPORT
 
 DPI, SCREEN_DPI = 200, 128  # of the PNG, and at which the page shows it
 KEY = re.compile(r"`([^`]+)`")  # how messages mark what is typed in an experiment file
@@ -30,6 +30,7 @@ class Chart:
     name: str
     caption: str
     draw: Callable[[], Figure]
+    folder = FIGURES
 
     def __post_init__(self) -> None:
         self.caption = " ".join(self.caption.split())  # sentences that do not apply leave gaps
@@ -80,22 +81,18 @@ def write_page(
     with record.replacing() as draft:
         for block in (block for section in sections for block in section.blocks):
             if isinstance(block, Chart | Table):
-                block.save(draft / _kind(block))
+                block.save(draft / block.folder)
         for name, text in (ANSWER, answer), (REPORT, _html(draft, title, subtitle, sections)):
             with whole_file(draft / name) as file:
                 file.write(text.encode())
     link_figures(folder)
 
 
-def _kind(block: Chart | Table) -> str:
-    return FIGURES if isinstance(block, Chart) else TABLES
-
-
 def _freely_named(block: Block, record: StageFiles) -> Block:
     """If a user's own file is called `scaling.pdf`, ours becomes `scaling-2.pdf`."""
     if not isinstance(block, Chart | Table):
         return block
-    kind, name, number = _kind(block), block.name, 1
+    kind, name, number = block.folder, block.name, 1
     while any(record.is_foreign(f"{kind}/{name}.{form}") for form in FORMS[kind]):
         number += 1
         name = f"{block.name}-{number}"

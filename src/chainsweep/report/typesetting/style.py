@@ -114,10 +114,7 @@ def panels(
     total = rows * down + legend_height
     figure = Figure((page, total))
     for row, column in (divmod(at, columns) for at in range(count)):
-        corner = (
-            (column * across + LEFT) / page,
-            ((rows - 1 - row) * down + BELOW) / total,
-        )
+        corner = (column * across + LEFT) / page, ((rows - 1 - row) * down + BELOW) / total
         ax = figure.add_axes((*corner, (across - LEFT - RIGHT) / page, height / total))
         ax.xaxis.set_label_coords(0.5, -0.26 / height)
         beside = blended_transform_factory(figure.transFigure, ax.transAxes)
@@ -214,10 +211,9 @@ def widen(ax: Axes, left: float = 0, right: float = 0) -> None:
     ax.set_position((box.x0 - left * inch, box.y0, box.width + (left + right) * inch, box.height))
 
 
-def log_scale(ax: Axes, which: str = "y") -> None:
-    """Make "x", "y" or "xy" logarithmic, with a few plain ticks, which draw fast."""
-    for name in which:
-        getattr(ax, f"set_{name}scale")(_PlainLog(None))
+def plain_log() -> LogScale:
+    """A logarithmic scale for one axis, with a few plain ticks, which draw fast."""
+    return _PlainLog(None)
 
 
 def tick_label(value: float, position: Any = None, plain_below: float = 100_000) -> str:

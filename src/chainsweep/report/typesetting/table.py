@@ -9,6 +9,7 @@ import pandas as pd
 from chainsweep.report.formatting import shown, tidied
 from chainsweep.report.typesetting.latex import latex
 from chainsweep.store.files import whole_file
+from chainsweep.store.results import TABLES
 from chainsweep.store.spreadsheets import write_csv
 
 NUMERIC = re.compile(r"[-−≥≤<>±–∞×\s]*(\d(?!\d* of ).*)?[†‡]?")
@@ -25,6 +26,7 @@ class Table:
     display: pd.DataFrame | None = None  # for the page and LaTeX; by default `data`, rounded
     keys: int = 1  # how many leading columns identify a row; each part of a wide table repeats them
     is_grouped: bool = False  # whether a row whose first entry is empty continues the one above
+    folder = TABLES
 
     def printed(self) -> pd.DataFrame:
         """The entries as text."""
