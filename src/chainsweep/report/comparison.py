@@ -36,6 +36,7 @@ class MethodComparison:
     def __init__(self, view: View) -> None:
         self.view, self.summary = view, view.summary
         self.exists = METHOD in self.summary.dims and self._is_whole()
+        self.has_knobs = self.exists and self.summary.sizes[METHOD] < self.summary.sizes["sampler"]
 
     def _is_whole(self) -> bool:
         """A summary that was cut down with `sel` may lack the samplers that were compared."""
@@ -52,10 +53,6 @@ class MethodComparison:
         has_budget = self.view.has("budget") and summary.sizes[METHOD] > 1
         has_baseline = summary.attrs["baseline"]
         return bool(self.view.has_target_list or self.has_knobs or has_baseline or has_budget)
-
-    @property
-    def has_knobs(self) -> bool:
-        return self.summary.sizes[METHOD] < self.summary.sizes["sampler"]
 
     @property
     def measures(self) -> list[Measure]:

@@ -21,7 +21,7 @@ from chainsweep.summary.agreement import ReadMoments
 from chainsweep.summary.assemble import assemble
 from chainsweep.summary.bare import METHOD, BareSummary, renamed
 from chainsweep.summary.best import best
-from chainsweep.summary.error import best_error, error
+from chainsweep.summary.error import error
 from chainsweep.summary.measures import efficiency
 from chainsweep.summary.methods import methods
 from chainsweep.summary.scaling import scaling
@@ -58,7 +58,7 @@ def with_answers(summary: xr.Dataset, read_moments: ReadMoments = lambda _: None
         bare[f"{dim}_value"] = bare[words.OWN_H if dim == "h" and is_packed(summary) else dim]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN and inf are meant
         judge = partial(trust, read_moments=read_moments)
-        for step in _basics, efficiency, accuracy, judge, jumps, error, best_error:
+        for step in _basics, efficiency, accuracy, judge, jumps, error:
             bare |= step(bare)
         answers, held_out = best(bare)
         bare |= answers

@@ -59,11 +59,6 @@ def _roughness(summary: BareSummary) -> xr.Variable:
     return stated.where(~(best > stated), best)
 
 
-def best_error(summary: BareSummary) -> dict[str, xr.Variable]:
-    """The summary's variables on each setup's best h by error."""
-    return {f"best_{name}": values for name, values in at_least_error(summary)[1].items()}
-
-
 def at_least_error(
     summary: BareSummary, arranged: Callable[[xr.Variable], xr.Variable] = lambda cells: cells
 ) -> tuple[Choice, dict[str, xr.Variable]]:

@@ -34,7 +34,7 @@ class Methods:
             "sampler": xr.Variable((METHOD, "cell"), samplers),
             "h": xr.Variable("cell", np.tile(np.arange(summary.sizes["h"]), most)),
         }
-        self.cells = summary["trusted"].sizes
+        self.has_knobs, self.cells = most > 1, summary["trusted"].sizes
 
     def __call__(self, values: xr.Variable) -> xr.Variable:
         """Values of cells, or of setups, with the dims `method_name` and `h`."""
@@ -154,7 +154,15 @@ def _by_ess(summary: BareSummary, grouped: Methods, baseline: int) -> tuple[Choi
 
 
 def _by_error(summary: BareSummary, grouped: Methods, baseline: int) -> tuple[Choice, Answers]:
-    choice, found = at_least_error(summary, grouped)
+    """Each sampler's best h by error, and each method's best setting."""
+    choice, found = at_least_error(summary)
+    answers = {f"best_{name}": values for name, values in found.items()}
+    if grouped.has_knobs:
+        choice, found = at_least_error(summary, grouped)
+    else:  # each sampler is a method, and to choose again would be slow
+        choice = Choice(*(renamed(part, {"sampler": METHOD}) for part in choice))
+        found = {name: renamed(values, {"sampler": METHOD}) for name, values in found.items()}
+    answers |= {f"method_{name}": values for name, values in found.items()}
     calls, low, high = (found[f"calls_to_low_error{end}"] for end in ("", "_low", "_high"))
     finished = summary["in_grid"] & (summary["failed_seeds"] + summary["pending_seeds"] == 0)
     no_calls = finished & (summary["least_calls"] == 0)
@@ -168,7 +176,7 @@ def _by_error(summary: BareSummary, grouped: Methods, baseline: int) -> tuple[Ch
     down = xr.ufuncs.hypot(above, below.isel({METHOD: baseline}))
     up = xr.ufuncs.hypot(below, above.isel({METHOD: baseline}))
     down[{METHOD: baseline}] = up[{METHOD: baseline}] = 0
-    return choice, {f"method_{name}": values for name, values in found.items()} | {
+    return choice, answers | {
         "method_error_ratio": ratio,
         "method_error_ratio_low": ratio * xr.ufuncs.exp(-down),
         "method_error_ratio_high": ratio * xr.ufuncs.exp(up),
