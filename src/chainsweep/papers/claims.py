@@ -21,62 +21,62 @@ CONFIDENCE, PREDICTION = 0.999, 0.95
 QUADRATURE_ERROR = 1e-6  # relative; the closed forms and quadratures are all better
 
 
-class Value(NamedTuple):
-    """An interval: the values that a statement allows, or that are consistent with our result."""
+class Interval(NamedTuple):
+    """The values that a statement allows, or that are consistent with our result."""
 
     text: str
     low: float
     high: float
 
 
-def printed(text: str) -> Value:
+def printed(text: str) -> Interval:
     """A published number stands for all that round to it."""
     half = 0.5 * 10.0 ** int(Decimal(text).as_tuple().exponent)
-    return Value(text, float(text) - half, float(text) + half)
+    return Interval(text, float(text) - half, float(text) + half)
 
 
-def exact(value: ArrayLike) -> Value:
+def exact(value: ArrayLike) -> Interval:
     value = float(np.asarray(value))
     error = QUADRATURE_ERROR * abs(value)
-    return Value(number(value, 4), value - error, value + error)
+    return Interval(number(value, 4), value - error, value + error)
 
 
-def at_most(limit: ArrayLike) -> Value:
+def at_most(limit: ArrayLike) -> Interval:
     limit = float(np.asarray(limit))
-    return Value(f"≤ {number(limit)}", -math.inf, limit)
+    return Interval(f"≤ {number(limit)}", -math.inf, limit)
 
 
-def at_least(limit: ArrayLike) -> Value:
+def at_least(limit: ArrayLike) -> Interval:
     limit = float(np.asarray(limit))
-    return Value(f"≥ {number(limit)}", limit, math.inf)
+    return Interval(f"≥ {number(limit)}", limit, math.inf)
 
 
-def span(values: ArrayLike) -> Value:
+def span(values: ArrayLike) -> Interval:
     low, high = float(np.min(values)), float(np.max(values))
-    return Value(number(low) if low == high else f"{number(low)} to {number(high)}", low, high)
+    return Interval(number(low) if low == high else f"{number(low)} to {number(high)}", low, high)
 
 
-def estimate(value: ArrayLike, standard_error: ArrayLike, count: float = math.inf) -> Value:
+def estimate(value: ArrayLike, standard_error: ArrayLike, count: float = math.inf) -> Interval:
     """A confidence interval, whose standard error came from `count` independent values."""
     value = float(np.asarray(value))
     half = float(stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * np.asarray(standard_error))
     places = max(1 - math.floor(math.log10(half)), 0) if 0 < half < math.inf else 0
-    return Value(f"{value:,.{places}f} ± {half:,.{places}f}", value - half, value + half)
+    return Interval(f"{value:,.{places}f} ± {half:,.{places}f}", value - half, value + half)
 
 
-def mean_of(values: ArrayLike) -> Value:
+def mean_of(values: ArrayLike) -> Interval:
     values = np.ravel(values)
     return estimate(values.mean(), stats.sem(values), len(values))
 
 
-def one_more_of(values: ArrayLike) -> Value:
+def one_more_of(values: ArrayLike) -> Interval:
     """A log-normal prediction interval for one more value, to judge a published single run."""
     logs = np.log(np.ravel(values))
     count = len(logs)
     spread = logs.std(ddof=1) * math.sqrt(1 + 1 / count)
     half = stats.t.ppf((1 + PREDICTION) / 2, count - 1) * spread
     low, middle, high = np.exp(logs.mean() + np.array([-half, 0, half]))
-    return Value(f"{number(middle, 2)} ({number(low, 2)} to {number(high, 2)})", low, high)
+    return Interval(f"{number(middle, 2)} ({number(low, 2)} to {number(high, 2)})", low, high)
 
 
 @dataclass
@@ -89,8 +89,8 @@ class Claim:
 
     name: str
     statement: str
-    paper: Value
-    ours: Value
+    paper: Interval
+    ours: Interval
     derived: bool = False
 
     @property

@@ -41,11 +41,10 @@ def against_dimension(ax: Axes, values: xr.DataArray, low: Any, high: Any, **sty
         ax.set_xticks(values.dimension, map(tick_label, values.dimension.values))
 
 
-def over_runs(ax: Axes, values: xr.DataArray, **style: Any) -> None:
+def over_runs(ax: Axes, values: xr.DataArray) -> None:
     """The median over runs against dimension, with the quartiles."""
-    runs = set(values.dims) - {"sampler", "dimension"}
-    quartiles = values.quantile([0.5, 0.25, 0.75], list(runs), method="inverted_cdf")
-    against_dimension(ax, *quartiles, **style)
+    runs = list(set(values.dims) - {"sampler", "dimension"})
+    against_dimension(ax, *values.quantile([0.5, 0.25, 0.75], runs, method="inverted_cdf"))
 
 
 def histogram(ax: Axes, draws: np.ndarray, edges: np.ndarray, **style: Any) -> None:

@@ -80,10 +80,11 @@ def _posterior(view: View, manifest: Manifest, results: Results) -> tuple[Sectio
         return Section(title, []), []
     shown = view.keeping(pd.concat(part.cells for part in named))
     rows = estimates.by_problem(shown, results, bool(models))
-    blocks: list[Block] = [*estimates.table(shown, rows, bool(models))]
+    blocks: list[Block] = []
     if rows:  # ahead of the figures, which may be many
         leaders = pd.concat(part.head(1) for part in rows)
-        blocks.append(" ".join(reasons(shown, leaders[~leaders["trusted"]])))
+        doubts = " ".join(reasons(shown, leaders[~leaders["trusted"]]))
+        blocks += [estimates.table(shown, rows, bool(models)), doubts]
     blocks += draws.posteriors(named, results)
     return Section(title, blocks), estimates.terminal_lines(view, rows)
 

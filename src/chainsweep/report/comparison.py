@@ -14,7 +14,7 @@ from chainsweep.store import vocabulary as words
 from chainsweep.summary.bare import METHOD
 
 
-class Measure(NamedTuple):
+class Yardstick(NamedTuple):
     """What methods are compared by."""
 
     key: str  # as `plots.comparison` takes it
@@ -26,8 +26,8 @@ class Measure(NamedTuple):
         return f"{prefix}_{self.infix}{part}"
 
 
-BY_ESS = Measure("ess", "effective draws per call", "", "method_ess_per_call")
-BY_ERROR = Measure("error", "calls to a low error", "error_", "method_calls_to_low_error")
+BY_ESS = Yardstick("ess", "effective draws per call", "", "method_ess_per_call")
+BY_ERROR = Yardstick("error", "calls to a low error", "error_", "method_calls_to_low_error")
 
 
 class MethodComparison:
@@ -55,7 +55,7 @@ class MethodComparison:
         return bool(self.view.has_target_list or self.has_knobs or has_baseline or has_budget)
 
     @property
-    def measures(self) -> list[Measure]:
+    def measures(self) -> list[Yardstick]:
         """Those that apply. The first one ranks the methods."""
         if self.rows["method_calls_to_low_error"].isna().all():
             return [BY_ESS]
@@ -89,7 +89,7 @@ class MethodComparison:
         swept = (self.view.describe(row, key) for key in self.view.swept_within)
         return ", ".join(filter(None, [row.get("target"), *swept, f"d={row['dimension']}"]))
 
-    def with_ratios(self, by: Measure) -> pd.DataFrame:
+    def with_ratios(self, by: Yardstick) -> pd.DataFrame:
         """The rows, with how many times better each method is than the baseline.
 
         The column `the ratio` is only a bound where `at least` or `at most` is true: one of the two
@@ -109,10 +109,10 @@ class MethodComparison:
             ratio = ratio.mask(down, base / rows["method_run_calls"])
         return rows.assign(**{"the ratio": ratio, "at least": up, "at most": down})
 
-    def ordered(self, by: Measure) -> pd.DataFrame:
+    def ordered(self, by: Yardstick) -> pd.DataFrame:
         return self.with_ratios(by).sort_values(by.name("rank", "overall"), kind="stable")
 
-    def setting(self, row: Row, by: Measure) -> dict[str, str]:
+    def setting(self, row: Row, by: Yardstick) -> dict[str, str]:
         """The knobs and the h of a method's best cell."""
         if not (label := row[by.name("sampler")]):
             return {}

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from scipy import stats
 
 from chainsweep import theory
-from chainsweep.papers.claims import Claim, Value, at_least, at_most, estimate, exact, span
+from chainsweep.papers.claims import Claim, Interval, at_least, at_most, estimate, exact, span
 from chainsweep.papers.drawing import REFERENCE, STYLES
 from chainsweep.papers.study import Topic
 from chainsweep.report.formatting import number
@@ -20,7 +20,7 @@ from chainsweep.report.typesetting.table import Table
 from chainsweep.settings import Floats
 
 H = 0.1  # as in the contraction experiment
-PUBLISHED_LOG_LOG_D, PUBLISHED_RATES = (2.5, 2.7), Value("-265 to -240", -265, -240)
+PUBLISHED_LOG_LOG_D, PUBLISHED_RATES = (2.5, 2.7), Interval("-265 to -240", -265, -240)
 LAMBDA, PCN_H, START = 0.95, 1.0, 5.0
 
 

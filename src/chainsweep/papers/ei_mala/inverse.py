@@ -37,7 +37,7 @@ def misprinted_precision() -> Claim:
     problem = InverseProblem(dimension=100)
     A, y = problem.system()
     misprint = InverseProblem(A=A / math.sqrt(2), y=y * math.sqrt(2), dimension=100)
-    right, wrong = (A[0] @ target.exact_moments()[0] for target in (problem, misprint))
+    right, wrong = (A[0] @ target.known_moments().mean for target in (problem, misprint))
     statement = (
         "Slide 46, as printed: Q = A′A/2 + λ₂I gives the posterior (its mean over the true one, in"
         " the best observed direction)"

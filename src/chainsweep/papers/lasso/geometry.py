@@ -7,7 +7,16 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq, minimize_scalar
 
 from chainsweep import theory
-from chainsweep.papers.claims import Claim, Value, at_least, at_most, exact, mean_of, printed, span
+from chainsweep.papers.claims import (
+    Claim,
+    Interval,
+    at_least,
+    at_most,
+    exact,
+    mean_of,
+    printed,
+    span,
+)
 from chainsweep.papers.drawing import REFERENCE
 from chainsweep.papers.lasso.problem import P, system
 from chainsweep.papers.study import Topic
@@ -55,7 +64,7 @@ def radial_law() -> Topic:
     yield Claim(
         "mode",
         f"The radial density's mode, found at {PUBLISHED_MODE}, is “very close” to r(θ)",
-        Value(f"within {gap:.3f} of {PUBLISHED_RADIUS}", radius - gap, radius + gap),
+        Interval(f"within {gap:.3f} of {PUBLISHED_RADIUS}", radius - gap, radius + gap),
         exact(peak),
         derived=True,
     )

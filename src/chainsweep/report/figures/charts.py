@@ -225,7 +225,7 @@ def biases(view: View) -> Iterator[Chart]:
     )
     if side_by_side:
         caption += " Sweep h to see it against the step size."
-        yield from sheets.problems_on_x_axis(view, "bias", caption, [accuracy.bias_by_target])
+        yield from sheets.problems_on_x_axis(view, "bias", caption, [accuracy.biases])
     else:
         bias = Quantity("bias", accuracy.bias, lambda at: len(points_of(at)), legend=points_of)
         caption += f" {captions.truth(view)}"

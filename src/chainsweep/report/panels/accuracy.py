@@ -100,15 +100,12 @@ def bias(view: View, ax: Axes) -> None:
     Where it cannot be told from noise, from the truth's own error or from a chain's start, the
     interval's upper end is drawn over an arrow, and is left out of the line.
     """
-    _biases(_one_problem(view, ax), ax, "step size")
+    biases(_one_problem(view, ax), ax, "step size")
 
 
-def bias_by_target(view: View, ax: Axes) -> None:
-    """As `bias`, with the targets side by side, for samplers that have one step size on each."""
-    _biases(view.across("target"), ax, "target")
-
-
-def _biases(view: View, ax: Axes, against: str) -> None:
+def biases(view: View, ax: Axes, against: str = "target") -> None:
+    """As `bias`, or with the targets side by side, for samplers that have one step size on each."""
+    view = view.across("target") if against == "target" else view
     cells = view.cells.dropna(subset=["step", "squared_bias"])
     # `squared_bias_se` is how far the square rises when the bias rises by its standard error.
     size = cells["squared_bias"] ** 0.5

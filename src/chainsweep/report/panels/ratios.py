@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from chainsweep.errors import InputError
-from chainsweep.report.comparison import BY_ERROR, BY_ESS, Measure, MethodComparison
+from chainsweep.report.comparison import BY_ERROR, BY_ESS, MethodComparison, Yardstick
 from chainsweep.report.panels import marks
 from chainsweep.report.typesetting.style import GREY
 from chainsweep.report.view import View, records
@@ -44,7 +44,7 @@ def comparison(view: View, ax: Axes, measure: str | None = None) -> None:
     _mark_gaps(view, ax, rows.assign(x=x), by)
 
 
-def method_rows(view: View, by: Measure) -> pd.DataFrame:
+def method_rows(view: View, by: Yardstick) -> pd.DataFrame:
     """A row for each of the view's methods and problems, with the columns that `draw` needs."""
     keys, rows = view.problem_keys, MethodComparison(view).with_ratios(by)
     problems = view.cells.drop_duplicates(keys)[[*keys, "problem order"]]
@@ -63,7 +63,7 @@ def _open_ends(view: View, ax: Axes, rows: pd.DataFrame) -> None:
             ax.vlines(at["x"], at["the ratio"], edge, colours, ":", linewidth=0.8, zorder=1.8)
 
 
-def _mark_gaps(view: View, ax: Axes, rows: pd.DataFrame, by: Measure) -> None:
+def _mark_gaps(view: View, ax: Axes, rows: pd.DataFrame, by: Yardstick) -> None:
     """A cross for each method with no result, and a note where that leaves nothing to compare."""
     known, edge = marks.styles(view), ax.get_xaxis_transform()
     for row in records(rows[rows["the ratio"].isna() & ~(rows[by.result] < math.inf)]):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from chainsweep.diagnostics.error import LOW_ERROR
 from chainsweep.prose import counted
-from chainsweep.report.comparison import BY_ERROR, BY_ESS, Measure, MethodComparison, cost
+from chainsweep.report.comparison import BY_ERROR, BY_ESS, MethodComparison, Yardstick, cost
 from chainsweep.report.formatting import clipped, estimate, listed, number, times
 from chainsweep.report.view import Row, records
 from chainsweep.summary.bare import METHOD
@@ -20,7 +20,7 @@ def _name(row: Row) -> str:
     return clipped(row["method label"])
 
 
-def verdict(comparison: MethodComparison, by: Measure) -> Iterator[str]:
+def verdict(comparison: MethodComparison, by: Yardstick) -> Iterator[str]:
     rows = comparison.ordered(by)
     placed = rows.dropna(subset=by.name("rank")).sort_values(by.name("rank"), kind="stable")
     if placed.empty:
@@ -42,7 +42,7 @@ def verdict(comparison: MethodComparison, by: Measure) -> Iterator[str]:
         yield f"Each method is at its best setting, its knobs and h chosen together {seeds}."
 
 
-def _one_problem(comparison: MethodComparison, by: Measure, placed: list[Row]) -> Iterator[str]:
+def _one_problem(comparison: MethodComparison, by: Yardstick, placed: list[Row]) -> Iterator[str]:
     first, *others = placed
     setting = ", ".join(f"{key} = {value}" for key, value in comparison.setting(first, by).items())
     if by == BY_ESS:
@@ -72,7 +72,7 @@ def _is_censored(row: Row) -> bool:
     return bool(row["method_error_outcome"] == "censored")
 
 
-def _is_clear(first: Row, second: Row, by: Measure) -> bool:
+def _is_clear(first: Row, second: Row, by: Yardstick) -> bool:
     """Whether a lead is beyond two standard errors, or 95% intervals. With one seed it is not."""
     name = by.result
     if by == BY_ESS:
@@ -85,7 +85,7 @@ def _is_clear(first: Row, second: Row, by: Measure) -> bool:
 
 
 def _overall(
-    comparison: MethodComparison, by: Measure, rows: pd.DataFrame, placed: pd.DataFrame
+    comparison: MethodComparison, by: Yardstick, rows: pd.DataFrame, placed: pd.DataFrame
 ) -> Iterator[str]:
     rank, mean, failures = (by.name(part, "overall") for part in ("rank", "mean_place", "failures"))
     methods = records(rows.drop_duplicates(METHOD).dropna(subset=rank))

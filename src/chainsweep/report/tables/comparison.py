@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from chainsweep.diagnostics.error import LOW_ERROR
-from chainsweep.report.comparison import BY_ERROR, BY_ESS, Measure, MethodComparison, cost
+from chainsweep.report.comparison import BY_ERROR, BY_ESS, MethodComparison, Yardstick, cost
 from chainsweep.report.formatting import MISSING, clipped, estimate, number, times
 from chainsweep.report.typesetting.table import Table
 from chainsweep.report.view import Row, View, records
@@ -46,7 +46,7 @@ def beside_answer(view: View) -> Iterator[Table]:
         yield full(comparison, BY_ERROR)
 
 
-def full(comparison: MethodComparison, by: Measure) -> Table:
+def full(comparison: MethodComparison, by: Yardstick) -> Table:
     """A group of lines for each method, and a column for each problem.
 
     Unless the comparison leads, there is no rank. With no shared budget, runs end at different
@@ -73,7 +73,7 @@ def full(comparison: MethodComparison, by: Measure) -> Table:
     return Table(name, caption, _csv(comparison, by), display, keys, is_grouped=True)
 
 
-def headline(comparison: MethodComparison, by: Measure) -> Table:
+def headline(comparison: MethodComparison, by: Yardstick) -> Table:
     """A line for each problem and a column for each method, with one result in each place."""
     problems, caption = comparison.rows["problem title"].unique(), HEADLINE_CAPTIONS[by]
     columns = {"problem": {"": "rank"} | {title: clipped(title) for title in problems}}
@@ -89,12 +89,12 @@ def headline(comparison: MethodComparison, by: Measure) -> Table:
     return Table("headline", caption, _csv(comparison, by), display, is_grouped=True)
 
 
-def _csv(comparison: MethodComparison, by: Measure) -> pd.DataFrame:
+def _csv(comparison: MethodComparison, by: Yardstick) -> pd.DataFrame:
     keys = [METHOD, *comparison.view.problem_keys, "is_baseline"]
     return comparison.ordered(by)[[*keys, *CSV_COLUMNS[by]]]
 
 
-def _notes(comparison: MethodComparison, by: Measure) -> Iterator[str]:
+def _notes(comparison: MethodComparison, by: Yardstick) -> Iterator[str]:
     rows, sizes = comparison.rows, comparison.summary.sizes
     if sizes[METHOD] > 1:
         yield f"“vs {comparison.baseline}” is how many times better a method is than the baseline,"
@@ -109,7 +109,7 @@ def _notes(comparison: MethodComparison, by: Measure) -> Iterator[str]:
         yield "Methods marked > are placed after the others, by their last errors."
 
 
-def _rank(rows: list[Row], by: Measure) -> str:
+def _rank(rows: list[Row], by: Yardstick) -> str:
     """One method's overall rank, from its rows."""
     rank, mean = (rows[0][by.name(part, "overall")] for part in ("rank", "mean_place"))
     if math.isnan(rank):
@@ -149,7 +149,7 @@ def _error_lines(row: Row, versus: str) -> dict[str, str]:
     return lines
 
 
-def _brief(row: Row, by: Measure) -> str:
+def _brief(row: Row, by: Yardstick) -> str:
     """A ratio that is only a bound is left to the full table."""
     is_plain = not (row["is_baseline"] or row["at least"] or row["at most"])
     gain = f" (×{times(row['the ratio'])})" if is_plain and not math.isnan(row["the ratio"]) else ""

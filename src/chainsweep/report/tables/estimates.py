@@ -98,9 +98,7 @@ def _heavy_tails(rows: pd.DataFrame) -> str:
     ) * bool(shapes)
 
 
-def table(view: View, parts: list[pd.DataFrame], of_model: bool) -> Iterator[Table]:
-    if not parts:
-        return
+def table(view: View, parts: list[pd.DataFrame], of_model: bool) -> Table:
     name, key = ("estimates", "name") if of_model else ("coefficients", "coefficient")
     rows = pd.concat(parts).sort_values("is long", kind="stable")
     rows[key] = rows["name"]
@@ -115,9 +113,8 @@ def table(view: View, parts: list[pd.DataFrame], of_model: bool) -> Iterator[Tab
     # To save width, the page omits keys that do not tell its rows apart.
     omitted = [key for key in sizes if key not in _distinguishing_keys(view)]
     omitted += ["sampler"] * (len(view.samplers) == 1)
-    yield replace(
-        whole, display=whole.printed().drop(columns=omitted), keys=whole.keys - len(omitted)
-    )
+    display = whole.printed().drop(columns=omitted)
+    return replace(whole, display=display, keys=whole.keys - len(omitted))
 
 
 def _distinguishing_keys(view: View) -> list[str]:
