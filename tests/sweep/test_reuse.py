@@ -11,7 +11,7 @@ import chainsweep
 from chainsweep.errors import NewerFormatError
 from chainsweep.experiment.load import load_experiment
 from chainsweep.store.results import Results
-from chainsweep.sweep import driver, job, plan, statistics
+from chainsweep.sweep import driver, job, plan, statistics, storing
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_new_statistics_need_no_sampling(sampled, tmp_path, monkeypatch):
     sampled()
     before, table = sampled.summary, statistics.table_statistics
     chunks = [entries for _, entries in stored(tmp_path / "results").values()]
-    for module in job, plan, statistics:
+    for module in plan, statistics, storing:
         monkeypatch.setattr(module, "STATISTICS_VERSION", statistics.STATISTICS_VERSION + 1)
     monkeypatch.setattr(statistics, "table_statistics", lambda columns: 2 * table(columns))
     assert sampled() == []

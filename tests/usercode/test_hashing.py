@@ -86,9 +86,18 @@ HASHED = [
     ("", "float((HERE / 'limit.txt').read_text())"),
     ("", "float(open({'x': 'limit.txt'}.get('x')).read()) + len('a')"),
     ("NAME = str(HERE / 'limit.txt')", "float(open(NAME).read())"),
+    ("", "[np.loadtxt(name) for name in pd.read_csv('index.csv').file]"),
+    ("import configparser", "configparser.ConfigParser().read(os.path.join(HERE, 'limit.txt'))"),
+    ("from ruamel.yaml import YAML; p = Path('limit.txt')", "YAML().load(p)"),
+    ("", "os.path.exists('high.flag')"),
+    ("", "(HERE / 'high.flag').exists()"),
+    ("df = pd.DataFrame({'a': [1]})", "df.query('a < @V')"),
+    ("df, formula = pd.DataFrame({'a': [1]}), 'a * @V'", "df.eval(formula)"),
+    ("c = np.load('limit.npy', mmap_mode='r')", "c[0]"),
 ]
 UNHASHABLE = [
     ("", "eval('V')"),
+    ("", "float(os.path.expandvars('$LIMIT'))"),
     ("", "float(os.environ['LIM' + str(x)])"),
     ("env = dict, os.environ", "float(env[1]['LIMIT'])"),
     ("", "sys.modules[__name__].V"),
@@ -115,6 +124,11 @@ class Study:
     def set(self, value):
         self.monkeypatch.setenv("LIMIT", repr(value))
         (self.folder / "limit.txt").write_text(repr(value))
+        (self.folder / "index.csv").write_text("site,file\nnorth,limit.txt\n")
+        np.save(self.folder / "limit.npy", [value])
+        (self.folder / "high.flag").unlink(missing_ok=True)
+        if value > 3.4:
+            (self.folder / "high.flag").touch()
         (self.folder / "limit.db").unlink(missing_ok=True)
         with closing(sqlite3.connect(self.folder / "limit.db")) as database, database:
             database.execute("pragma synchronous = off")

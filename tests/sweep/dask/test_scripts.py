@@ -43,7 +43,7 @@ def test_the_script_has_a_command_that_the_node_reads(scheduler, example, tmp_pa
     monkeypatch.setattr(sys, "argv", command[command.index("chainsweep.sweep.dask.node") :])
     options = parse_options()
     assert options.folder.parents[1] == results
-    assert (options.nworkers, options.nthreads) == (cluster.cores, "1")
+    assert options.nworkers == cluster.cores
     assert options.interface == cluster.interface
 
 

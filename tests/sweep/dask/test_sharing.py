@@ -12,7 +12,7 @@ from chainsweep.store.results import Results
 from chainsweep.sweep import driver, workers
 from chainsweep.sweep.dask import tasks
 from chainsweep.sweep.dask.connect import open_pool
-from chainsweep.sweep.dask.settings import Borrowed, choose_cluster
+from chainsweep.sweep.dask.settings import Running, choose_cluster
 from chainsweep.sweep.plan import Plan
 
 
@@ -49,7 +49,8 @@ def test_a_machine_that_remembers_a_run_as_absent_is_given_a_minute(
         work = driver.Work
         monkeypatch.setattr(driver, "Work", lambda grid, _: work(grid, Results(plan.results.root)))
         monkeypatch.setattr(plan.results, "stamp", late(stamp))
-    driver.run_sweep(plan, workers.Workers(Borrowed(client=None)), Quiet(), choose_cells)
+    elsewhere = Running(address="tcp://127.0.0.1:1")  # never opened, since `here` stands in
+    driver.run_sweep(plan, workers.Workers(elsewhere), Quiet(), choose_cells)
     assert 60 <= sum(pauses) <= 70
     assert plan.refresh().manifest["finished"]
     assert all(cell["across"] for cell in plan.manifest["cells"])

@@ -42,15 +42,17 @@ READER = re.compile(
     r"|\w*File|CDLL"
 )
 READING_METHODS = {"open", "read_text", "read_bytes", "LoadLibrary"}
-WRITER = re.compile(r"save(txt|z\w*|mat)?|to_(csv|parquet|pickle)|write_(text|bytes)")
+WRITER = re.compile(r"save(txt|z\w*|mat|fig)?|to(file|_csv|_parquet|_pickle)|write_(text|bytes)")
 WRITING_MODE = re.compile(r"[wax][bt]?")
 FILE_NAME = re.compile(r"\S*\.[A-Za-z]\w{0,7}")  # or the end of one, as in f"{name}.csv"
+# A file's name inside another file, as in an index or a configuration.
+NAME_IN_FILE = re.compile(rb"(?<![\w./~ -])[\w./~ -]+\.[A-Za-z]\w{0,7}")
 # Packages and functions through which code can get at anything.
 UNBOUNDED_PACKAGES = {"subprocess", "socket", "urllib", "http", "requests", "httpx", "importlib"}
 UNBOUNDED_PACKAGES |= {"glob", "shelve", "dbm", "fileinput", "linecache", "runpy"}
 UNBOUNDED: list[Any] = [eval, exec, globals, __import__, input, builtins, sys, sys.modules]
 UNBOUNDED += [os, os.environ, os.getenv, os.system, os.popen, os.listdir, os.scandir, os.walk]
-UNBOUNDED_ATTRIBUTES = {"__globals__", "f_globals", "f_locals"}
+UNBOUNDED_ATTRIBUTES = {"__globals__", "f_globals", "f_locals", "expandvars"}
 
 
 class Reads(NamedTuple):
@@ -59,7 +61,7 @@ class Reads(NamedTuple):
     variables: set[str]
     paths: set[str]  # texts that count as files if they name any
     reader: str  # the name of a function by which it reads files, if any
-    texts: set[str]  # all that the reader may be given
+    texts: set[str]  # all from which it may put a file's name together
     unknown: str  # why it may read something else, if so
 
     @classmethod
@@ -71,6 +73,7 @@ class Reads(NamedTuple):
         attributes = {step.argval for step in steps if step.opname in ATTRIBUTE}
 
         readers = {*filter(READER.fullmatch, map(_librarys_name, values))}
+        readers -= {"memmap"} - attributes  # the type of an array that it holds, and no call
         readers |= READING_METHODS & attributes
         writes = [
             _opens_to_write(steps, at) for at, step in enumerate(steps) if step.argval == "open"
@@ -84,7 +87,8 @@ class Reads(NamedTuple):
         paths = {text for text in inside if "/" in text or FILE_NAME.fullmatch(text)}
         unknown = {*filter(None, map(_unknown, nodes))}
         unknown |= {f"it uses {name} as it runs" for name in UNBOUNDED_ATTRIBUTES & attributes}
-        if readers and (any(writes) or any(map(WRITER.fullmatch, attributes))):
+        is_writing = any(writes) or any(map(WRITER.fullmatch, attributes))
+        if readers and is_writing:
             readers.clear()  # no checksum could hold while it runs
             unknown.add("it both reads and writes files as it runs")
         for library in filter(None, map(_native_file, values)):
@@ -94,7 +98,11 @@ class Reads(NamedTuple):
             variables |= named & os.environ.keys()
             if not sources:
                 unknown.add(f"it uses {Path(library).name}, whose state is hidden")
-        texts = {*literals, *_held_texts(nodes)} if readers else set()
+        # A reader may have a name that we do not know, so a text that names a file always counts.
+        held = (at for at in _held_texts(nodes) if readers or "/" in at or FILE_NAME.fullmatch(at))
+        texts = {*literals, *held}
+        if is_writing or not (readers or any(map(FILE_NAME.fullmatch, texts))):
+            texts = set()
         return cls(variables, paths, min(readers, default=""), texts, min(unknown, default=""))
 
 
@@ -110,15 +118,16 @@ class Inputs(NamedTuple):
         """A key may name a file too. Relative paths start at `folder`."""
         files = {file for path in reads.paths for file in _files_named(path, {folder})}
         unknowns = [f"it holds the folder {at}" for at in sorted(reads.paths) if _is_store(at)]
-        if reads.reader:
+        if reads.reader or reads.texts:
             texts, folders = {*reads.texts, *_texts(keys)}, {folder}
             for _ in range(2):  # as in `HERE / "data" / "x.csv"`
                 folders |= set(filter(os.path.isdir, (at / to for at in folders for to in texts)))
             found = {text: _files_named(text, folders) for text in texts}
             files = files.union(*found.values())
             is_partial = any(FILE_NAME.fullmatch(text) and not found[text] for text in texts)
-            if is_partial or all(file.suffix == ".py" for file in files):
+            if reads.reader and (is_partial or all(file.suffix == ".py" for file in files)):
                 unknowns.append(f"it calls {reads.reader}, but does not name the file in full")
+            files = _with_files_named_inside(files, folders)
         variables = {name: os.environ.get(name) for name in sorted(reads.variables)}
         checksums = {file: _checksum(file) for file in sorted(files) if not in_library(file)}
         return cls(variables, checksums, reads.unknown or min(unknowns, default=""))
@@ -154,6 +163,19 @@ def _files_named(text: str, folders: set[Path]) -> set[Path]:
     name = os.path.expanduser(text)  # noqa: PTH111, since pathlib raises at text that is no path
     places = {folder / end for folder in folders for end in (name, name.lstrip("/"))}
     return set(filter(os.path.isfile, places))
+
+
+def _with_files_named_inside(files: set[Path], folders: set[Path]) -> set[Path]:
+    files, waiting = set(files), list(files)
+    while waiting:
+        file = waiting.pop()
+        is_small = file.stat().st_size <= ALWAYS_READ_BYTES and os.access(file, os.R_OK)
+        content = file.read_bytes() if is_small and file.suffix != ".py" else b""
+        for text in map(bytes.decode, set(NAME_IN_FILE.findall(content))):
+            for name in {text.strip(), *text.split()}:
+                waiting += (new := _files_named(name, {*folders, file.parent}) - files)
+                files |= new
+    return files
 
 
 def _opens_to_write(steps: list[Step], at: int) -> bool:

@@ -16,6 +16,8 @@ LAYOUT = {"NOP", "EXTENDED_ARG", "PUSH_NULL"}  # instructions that come and go w
 GLOBAL = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 LOCAL = ("LOAD_FAST", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
 ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
+# These look names up in their caller's globals, as `table.query("site == @site")` does.
+EVALUATORS = {"query", "eval", "evaluate", "dmatrix", "dmatrices", "from_formula", "model_matrix"}
 # The end of `os.environ["X"]`, `os.getenv("X")` or `os.environ.get("X", default)`.
 LITERAL_LOOKUP = re.compile(
     r"(LOAD_(ATTR|METHOD) )?LOAD_CONST "
@@ -102,7 +104,7 @@ def mentions(function: Any) -> Iterator[tuple[str, Any]]:
     """Yield each outside name in full, such as `np.random.rand`, with its value.
 
     A module is yielded only where it is used as a value, as in `getattr(module, name)`. Imports
-    inside the function are run.
+    inside the function are run. Words in a text count too, if one of `EVALUATORS` may be given it.
     """
     local, steps = enclosed(function), instructions(function.__code__)
     name, value, imported = "", None, None
@@ -127,6 +129,12 @@ def mentions(function: Any) -> Iterator[tuple[str, Any]]:
                 imported = found
         elif kind.startswith("STORE") and "IMPORT" in steps[at - 1].opname and found is not None:
             local[word] = found
+    if EVALUATORS & {step.argval for step in steps if step.opname in GLOBAL + ATTRIBUTE}:
+        texts = [step.argval for step in steps if step.opname == "LOAD_CONST"]
+        texts += [function.__globals__.get(at.argval) for at in steps if at.opname in GLOBAL]
+        words = re.findall(r"\w+", " ".join(text for text in texts if isinstance(text, str)))
+        known = function.__globals__
+        yield from ((word, known[word]) for word in words if word in known)
 
 
 def _has_names(value: Any) -> bool:
