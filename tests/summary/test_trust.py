@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from summary.invented import along, answered, flawless
 
-from chainsweep.diagnostics.moments import Estimate, Moments
+from chainsweep.diagnostics.moments import Measurement, Moments
 from chainsweep.summary.aggregate import with_answers
 
 INF, NAN = np.inf, np.nan
@@ -191,7 +191,7 @@ def test_unrecorded_spreads_are_compared_between_samplers():
         variances = np.ones(10)
         variances[7] = 1.5 if run_ids[0] == "c" else 1
         errors = np.full(10, 0.01)
-        return Moments(Estimate(np.zeros(10), errors), Estimate(variances, errors))
+        return Moments(Measurement(np.zeros(10), errors), Measurement(variances, errors))
 
     summary = unreferenced()
     summary["run_id"][...] = summary["sampler"]

@@ -11,7 +11,7 @@ from kernels import build_target
 from scipy import stats
 
 from chainsweep.diagnostics.blocking import mean_and_error
-from chainsweep.diagnostics.moments import Estimate, Moments, pooled_moments, z_limit
+from chainsweep.diagnostics.moments import Measurement, Moments, pooled_moments, z_limit
 from chainsweep.mcmc import pointwise
 from chainsweep.mcmc.chain.moments import moment_table
 from chainsweep.mcmc.protocols import Feature
@@ -117,7 +117,7 @@ def test_a_kink_switches_nothing_off():
 
 def reference_of(target):
     known = problems._moments(target)
-    return Moments(Estimate(*known["mean"]), Estimate(*known["variance"]))
+    return Moments(Measurement(*known["mean"]), Measurement(*known["variance"]))
 
 
 @pytest.mark.parametrize(("shift", "stretch", "check"), [(0.15, 1, "mean"), (0, 1.15, "spread")])
@@ -190,7 +190,7 @@ def test_a_funnels_slope_is_not_diluted_and_a_well_known_scale_has_none(members,
 def test_the_resolution_is_the_bias_at_which_the_check_fails_half_the_time():
     """Of 200 samples, the share that fail has an sd of 3.5%."""
     target, rng = Plain(dimension=1, formulas=None), np.random.default_rng(8)
-    exact = Moments(Estimate(np.zeros(1), np.zeros(1)), Estimate(np.ones(1), np.zeros(1)))
+    exact = Moments(Measurement(np.zeros(1), np.zeros(1)), Measurement(np.ones(1), np.zeros(1)))
     failures = []
     for draws in rng.standard_normal((200, 4, 500, 1)):
         tables = [[[0], *mean_and_error(run), *mean_and_error(run**2)] for run in draws]

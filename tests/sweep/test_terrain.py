@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from users_file import python_log_density
 
-from chainsweep.diagnostics.moments import Estimate, Moments
+from chainsweep.diagnostics.moments import Measurement, Moments
 from chainsweep.mcmc.targets.user import user_target
 from chainsweep.sweep import terrain
 
@@ -23,7 +23,7 @@ def survey(tmp_path_factory):
         file = tmp_path_factory.mktemp("model") / "model.py"
         file.write_text(f"{HEAD}def log_density(x):\n    " + body.replace("\n", "\n    "))
         target = user_target(file, {}, draws.shape[1])
-        found = Moments(*(Estimate(each, 0 * each) for each in (draws.mean(0), draws.var(0))))
+        found = Moments(*(Measurement(each, 0 * each) for each in (draws.mean(0), draws.var(0))))
         return terrain.survey(target, found, draws[:16])
 
     with pytest.MonkeyPatch.context() as patch:

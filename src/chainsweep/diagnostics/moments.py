@@ -13,17 +13,17 @@ ESS, MEAN, VARIANCE, SCORE, SCORE_COVARIANCE, SLOPE = 0, 1, 3, 5, 7, 9
 Z_LIMIT = 4.0
 
 
-class Estimate(NamedTuple):
+class Measurement(NamedTuple):
     value: Floats
     error: Floats
 
 
 class Moments(NamedTuple):
-    mean: Estimate
-    variance: Estimate
-    score: Estimate | None = None  # its mean is 0 under the target
-    score_covariance: Estimate | None = None  # with the coordinate, negated; 1 under the target
-    slope: Estimate | None = None  # per standard deviation; 0 under a symmetric target
+    mean: Measurement
+    variance: Measurement
+    score: Measurement | None = None  # its mean is 0 under the target
+    score_covariance: Measurement | None = None  # with the coordinate, negated; 1 under the target
+    slope: Measurement | None = None  # per standard deviation; 0 under a symmetric target
 
 
 def z_limit(comparisons: Any) -> Any:
@@ -47,9 +47,9 @@ def pooled_moments(tables: list[Floats]) -> Moments:
     return Moments(mean, variance, score, pooled(covariance, rows[SCORE_COVARIANCE + 1]), slope)
 
 
-def pooled(values: Floats, errors: Floats) -> Estimate:
+def pooled(values: Floats, errors: Floats) -> Measurement:
     """The mean over runs, which lie along the first axis, and its standard error."""
-    return Estimate(values.mean(axis=0), standard_errors(values, errors)[0])
+    return Measurement(values.mean(axis=0), standard_errors(values, errors)[0])
 
 
 @np.errstate(all="ignore")
@@ -69,12 +69,12 @@ def standard_errors(values: Floats, errors: Floats) -> tuple[Floats, Floats, Flo
 
 
 @np.errstate(all="ignore")
-def difference_z(one: Estimate, other: Estimate) -> Floats:
+def difference_z(one: Measurement, other: Measurement) -> Floats:
     return np.abs(one.value - other.value) / np.hypot(one.error, other.error)
 
 
 @np.errstate(all="ignore")
-def ratio_z(one: Estimate, other: Estimate) -> Floats:
+def ratio_z(one: Measurement, other: Measurement) -> Floats:
     """The z between two positive estimates, such as variances, whose errors grow with them.
 
     A sample that happens to miss a tail understates both its variance and that variance's error.
@@ -82,7 +82,7 @@ def ratio_z(one: Estimate, other: Estimate) -> Floats:
     """
     larger = np.maximum(one.value, other.value)
     scaled = (
-        Estimate(value, error * np.where(value > 0, larger / value, 1))
+        Measurement(value, error * np.where(value > 0, larger / value, 1))
         for value, error in (one, other)
     )
     return difference_z(*scaled)

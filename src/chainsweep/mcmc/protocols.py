@@ -77,9 +77,3 @@ class Feature(StrEnum):
     GAUSSIAN_PART = "a Gaussian part Q"  # U = x'Qx/2 + Gamma + Psi, as in Durmus and Moulines
     KNOWN_GAMMA = "a known typical precision of Gamma"  # it has `shift` and `c_gamma`
     LINEAR_GAMMA = "a linear Gamma"  # so all of U beyond its Gaussian part is Psi
-
-
-Differentiable, ExactDraws, KnownMode = Feature.GRADIENT, Feature.EXACT_DRAWS, Feature.MODE
-LogConcave, RadialLaw, OwnCriterion = Feature.LOG_CONCAVE, Feature.RADIAL_LAW, Feature.CRITERION
-WithGaussianPart = Feature.GAUSSIAN_PART
-ExactMoments = ExactFourthMoments = ExactMeanLp = Feature.GRADIENT

@@ -8,7 +8,7 @@ import xarray as xr
 
 from chainsweep.diagnostics.moments import (
     Z_LIMIT,
-    Estimate,
+    Measurement,
     Moments,
     difference_z,
     ratio_z,
@@ -25,8 +25,8 @@ ReadMoments = Callable[[tuple[str, ...]], Moments | None]  # from a cell's runs,
 class Quantities(NamedTuple):
     """Estimates with a row for each cell and a column for each quantity."""
 
-    estimates: Estimate
-    distance: Callable[[Estimate, Estimate], Floats]
+    estimates: Measurement
+    distance: Callable[[Measurement, Measurement], Floats]
     describe: Callable[[int], str]
 
 
@@ -60,8 +60,10 @@ def disputes(summary: BareSummary, sound: xr.Variable, read: ReadMoments) -> lis
         values, errors, names, indices = (part[at] for part in recorded)
         moments = [read(tuple(ids)) for ids in runs[at]]
         groups = [
-            Quantities(Estimate(lps[0][at], lps[1][at]), difference_z, lambda _: "the mean of lp"),
-            _by_name(Estimate(values, errors), names),
+            Quantities(
+                Measurement(lps[0][at], lps[1][at]), difference_z, lambda _: "the mean of lp"
+            ),
+            _by_name(Measurement(values, errors), names),
             *_every_coordinate(moments, names, indices, outlines[at][0]),
         ]
         worst, quantity[at], z[at] = _worst(groups, biased[at])
@@ -75,12 +77,12 @@ def disputes(summary: BareSummary, sound: xr.Variable, read: ReadMoments) -> lis
     return [part.where(~repeats, part.isel(h=0)) for part in found]
 
 
-def _by_name(recorded: Estimate, names: np.ndarray) -> Quantities:
+def _by_name(recorded: Measurement, names: np.ndarray) -> Quantities:
     """Align columns by name, since samplers may record different coordinates and functions."""
     known, columns = np.unique(names.astype(str), return_inverse=True)
     table = np.full((2, len(names), len(known)), np.nan)
     table[:, np.arange(len(names))[:, None], columns.reshape(names.shape)] = recorded
-    return Quantities(Estimate(*table), difference_z, lambda at: f"the mean of {known[at]}")
+    return Quantities(Measurement(*table), difference_z, lambda at: f"the mean of {known[at]}")
 
 
 def _every_coordinate(
@@ -93,8 +95,8 @@ def _every_coordinate(
         return next(iter(names[indices == index]), unrecorded_name(index, outline))
 
     means, variances = np.array([cell[:2] for cell in cells if cell]).transpose(1, 2, 0, 3)
-    yield Quantities(Estimate(*means), difference_z, lambda at: f"the mean of {name(at)}")
-    yield Quantities(Estimate(*variances), ratio_z, lambda at: f"the spread of {name(at)}")
+    yield Quantities(Measurement(*means), difference_z, lambda at: f"the mean of {name(at)}")
+    yield Quantities(Measurement(*variances), ratio_z, lambda at: f"the spread of {name(at)}")
 
 
 def _worst(groups: list[Quantities], biased: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -111,9 +113,9 @@ def _worst(groups: list[Quantities], biased: np.ndarray) -> tuple[np.ndarray, ..
         for side in 1, -1:
             bounds = np.where(usable & ~biased[:, None], side * values - Z_LIMIT * errors, -np.inf)
             extreme = bounds.argmax(axis=0)
-            others = Estimate(values[extreme, columns], errors[extreme, columns])
+            others = Measurement(values[extreme, columns], errors[extreme, columns])
             counts = usable & (bounds.max(axis=0) > -np.inf)
-            z = np.where(counts, distance(Estimate(values, errors), others), 0)
+            z = np.where(counts, distance(Measurement(values, errors), others), 0)
             for cell, column in np.argwhere(z > limit):
                 for one, rival in (cell, extreme[column]), (extreme[column], cell):
                     if z[cell, column] > worst[one] and not biased[rival]:

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from chainsweep.diagnostics.moments import Estimate, Moments, difference_z, ratio_z, z_limit
+from chainsweep.diagnostics.moments import Measurement, Moments, difference_z, ratio_z, z_limit
 from chainsweep.mcmc.smoothness import allowance_along
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
@@ -77,8 +77,8 @@ def _score_identities(found: Moments, target: Target, states: Floats) -> dict[st
         return {}
     zero = np.zeros(target.dimension)
     z = np.fmax(
-        difference_z(found.score, Estimate(zero, zero)),
-        ratio_z(found.score_covariance, Estimate(zero + 1, zero)),
+        difference_z(found.score, Measurement(zero, zero)),
+        ratio_z(found.score_covariance, Measurement(zero + 1, zero)),
     )
     limit, lines = z_limit(2 * len(z)), states[:: math.ceil(len(states) / MOST_LINES) or 1]
     suspects, applies = np.flatnonzero(z >= limit), True

@@ -7,7 +7,7 @@ import numpy as np
 
 from chainsweep.diagnostics.error import Truth, largest_square, running_misses, squared_bias
 from chainsweep.diagnostics.estimates import ess_of_mean
-from chainsweep.diagnostics.moments import Estimate, difference_z, pooled
+from chainsweep.diagnostics.moments import Measurement, difference_z, pooled
 from chainsweep.experiment.reference import Reference
 from chainsweep.mcmc.chain.run import Setup
 from chainsweep.settings import Floats, digest
@@ -101,7 +101,7 @@ def _of_draws(draws: Floats) -> Truth:
 def _against(truth: Truth, means: Floats, index: Floats) -> dict[str, Any]:
     """The largest z-score of a coordinate's mean. `means` is (seed, mean or error, column)."""
     error = np.sqrt(truth.variance * np.where(truth.error > 0, truth.error, UNSTATED_ERROR**2))
-    z = difference_z(pooled(means[:, 0], means[:, 1]), Estimate(truth.mean, error))
+    z = difference_z(pooled(means[:, 0], means[:, 1]), Measurement(truth.mean, error))
     if np.isnan(z := np.where(np.isnan(index), math.nan, z)).all():
         return {}
     return {"reference_mean_z": np.nanmax(z), "reference_mean_index": index[np.nanargmax(z)]}

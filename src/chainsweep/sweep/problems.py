@@ -9,7 +9,7 @@ import numpy as np
 
 from chainsweep.compiler.simd.random import generator
 from chainsweep.diagnostics.error import Truth
-from chainsweep.diagnostics.moments import Estimate, Moments
+from chainsweep.diagnostics.moments import Measurement, Moments
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.pair import pilot_lag
 from chainsweep.mcmc.chain.run import Run, Setup
@@ -69,7 +69,7 @@ def exact_answers(setup: Setup, results: Results) -> tuple[dict[str, Any], Momen
         answers[name] = (closed_form**power * target.transform().units)[setup.recorded.of_x]
     # With heavy tails a sample misses the draws that hold the variance, and understates its error.
     error = np.where(known["fourth"][0] > HEAVY_KURTOSIS * variance[0] ** 2, np.inf, variance[1])
-    return answers, Moments(Estimate(*mean), Estimate(variance[0], error))
+    return answers, Moments(Measurement(*mean), Measurement(variance[0], error))
 
 
 @np.errstate(all="ignore")

@@ -107,12 +107,12 @@ class Target(Part):
         return True
 
     def shift(self) -> float:
-        """The precision that Gamma typically adds to Q."""
+        """The precision that Gamma typically adds to Q, if it offers `KNOWN_GAMMA`."""
         return 0.0
 
     @property
     def c_gamma(self) -> float:
-        """The Lipschitz constant of Q⁻¹ grad Gamma."""
+        """The Lipschitz constant of Q⁻¹ grad Gamma, likewise."""
         return 0.0
 
     def minorant(self) -> Minorant | None:
@@ -129,19 +129,6 @@ class Target(Part):
     def drawing_work(self) -> float:
         """About how many random numbers an exact draw takes."""
         return self.dimension
-
-    def exact_moments(self) -> tuple[Floats, Floats]:
-        mean, sd, _, _ = self.known_moments()
-        return np.full(self.dimension, mean), np.full(self.dimension, sd)
-
-    def exact_fourth_moments(self) -> Floats:
-        return np.full(self.dimension, self.known_moments().fourth)
-
-    def exact_mean_lp(self) -> float:
-        return self.known_moments().lp
-
-    def viewed_as(self, feature: Feature) -> Any:
-        return self
 
     def obstacle_to_drawing(self) -> str | None:
         return None if self.offers(Feature.EXACT_DRAWS) else f"{self.title} has no exact draws"
