@@ -43,9 +43,9 @@ def verdict(here: "xr.Dataset", carried: "xr.Dataset") -> str:
         return "These numbers match the exported ones, timings aside."
     now, then = (json.loads(summary.attrs["versions"]) for summary in (here, carried))
     found += [
-        f"{name} is {now.get(name)} here, and was {version}"
+        f"{name} is {now[name]} here, and was {version}"
         for name, version in then.items()
-        if now.get(name) != version
+        if now.get(name, version) != version  # none is known if every run failed
     ]
     return "\n  ".join(["These numbers DIFFER from the exported ones:", *found])
 
