@@ -96,10 +96,10 @@ def _kind(value: Any) -> Any:
 
 
 def _compile(function: Callable[..., Any], signature: tuple[types.Type, ...]) -> Any:
-    # A class made at run time has a `fingerprint`: the hash of its code, or None if it is unknown.
+    # A class made at run time has its own `code_hash`, which is None if it cannot be hashed.
     hashes = [_package_hash(function.__module__)]
     for cls in _classes(signature):
-        hashes += [_package_hash(cls.__module__), getattr(cls, "fingerprint", cls.__module__)]
+        hashes += [_package_hash(cls.__module__), getattr(cls, "code_hash", cls.__module__)]
     code_hash = None if None in hashes else f"{hashes}{signature}"
     with global_compiler_lock, warnings.catch_warnings():  # Numba's advice is no use to a user
         warnings.filterwarnings("ignore", "Cannot cache compiled|.* is faster on", NumbaWarning)

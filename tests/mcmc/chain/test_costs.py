@@ -72,6 +72,6 @@ def test_compiling_is_charged_to_no_run(monkeypatch, tmp_path):
     monkeypatch.setattr(clock, "_thread", SimpleNamespace())
     with event.install_listener("numba:compile", Slow()):
         now[0] += 1
-        assert dispatcher(lambda x: x + 1, "fingerprint")(1) == 2
+        assert dispatcher(lambda x: x + 1, "a hash")(1) == 2
         now[0] += 2
     assert (now[0], clock.working_seconds()) == (103, 3)

@@ -69,8 +69,8 @@ def _invoke(call: Call, out: Any, inputs: tuple[Any, ...]) -> None:
 class _Copier:
     """Swaps the user's functions and modules for compiled ones. The originals are left alone."""
 
-    def __init__(self, fingerprint: str) -> None:
-        self.fingerprint, self.copies = fingerprint, dict[int, Any]()
+    def __init__(self, code_hash: str) -> None:
+        self.code_hash, self.copies = code_hash, dict[int, Any]()
 
     def __call__(self, value: Any) -> Any:
         value = value.py_func if is_jitted(value) and is_users(value.py_func) else value
@@ -92,7 +92,7 @@ class _Copier:
         copy = FunctionType(code, scope, None, original.__defaults__, tuple(cells.values()))
         copy.__kwdefaults__ = original.__kwdefaults__
         # Machine code is linked by name, so other code must have another name.
-        copy.__qualname__ = f"{code.co_name}_{self.fingerprint}_{len(self.copies)}"
+        copy.__qualname__ = f"{code.co_name}_{self.code_hash}_{len(self.copies)}"
         options = OPTIONS | {"boundscheck": True, "pipeline_class": FusingCompiler}
         self.copies[id(original)] = numba.njit(**options)(copy)
         for step in instructions(code):
@@ -102,19 +102,19 @@ class _Copier:
             cells[name].cell_contents = self(value)
 
 
-def _rebound(template: Any, fingerprint: str, **names: Any) -> FunctionType:
+def _rebound(template: Any, code_hash: str, **names: Any) -> FunctionType:
     copy = FunctionType(template.__code__, globals() | names)
-    copy.__qualname__ = f"{template.__name__}_{fingerprint}"
+    copy.__qualname__ = f"{template.__name__}_{code_hash}"
     return copy
 
 
-def _call_class(original: Any, fingerprint: str, is_cached: bool) -> Any:
+def _call_class(original: Any, code_hash: str, is_cached: bool) -> Any:
     """Numba's cache finds a class by its name in this module."""
-    name = f"Call_{fingerprint}"
+    name = f"Call_{code_hash}"
     if name not in globals():
-        inner = _rebound(_bridge, fingerprint, function=_Copier(fingerprint)(original))
-        into = _rebound(Call.into, fingerprint, bridge=numba.njit(**OPTIONS)(inner))
-        members = {"into": into, "fingerprint": fingerprint if is_cached else None}
+        inner = _rebound(_bridge, code_hash, function=_Copier(code_hash)(original))
+        into = _rebound(Call.into, code_hash, bridge=numba.njit(**OPTIONS)(inner))
+        members = {"into": into, "code_hash": code_hash if is_cached else None}
         globals()[name] = type(name, (Call,), {"__module__": __name__, **members})
     return globals()[name]
 
@@ -127,22 +127,22 @@ def compiled(plain: UserFunction, code: str | None, example: Example) -> Any:
     compiled on such inputs, and its `into` runs as plain Python.
     """
     arguments, (out, inputs) = tuple(plain.keywords.values()), example()
-    fingerprint = digest([code, state_of([plain.function])])
+    code_hash = digest([code, state_of([plain.function])])
     # A failure names a line, so it is no longer known once the lines have moved.
     functions = users_functions(reached([plain.function]))
-    attempt = digest([fingerprint, [list(each.__code__.co_lines()) for each in functions]])
-    is_new = f"Call_{fingerprint}" not in globals()
+    attempt = digest([code_hash, [list(each.__code__.co_lines()) for each in functions]])
+    is_new = f"Call_{code_hash}" not in globals()
     with suppress(ValueError):  # a value that has no type, which compiling then names
         attempt += str(numba.typeof((arguments, out, inputs)))
     if attempt in _failures:
         raise CompileError(_failures[attempt])
     try:
-        kind = _call_class(plain.function, fingerprint, code is not None)
+        kind = _call_class(plain.function, code_hash, code is not None)
         call = kind(arguments, np.zeros(1, bool))
         invoke = specialise(_invoke, call, out, inputs)
     except Exception as error:  # Numba raises many kinds
         if is_new:
-            globals().pop(f"Call_{fingerprint}", None)
+            globals().pop(f"Call_{code_hash}", None)
         _failures[attempt] = _reason(error)
         raise CompileError(_failures[attempt]) from None
 

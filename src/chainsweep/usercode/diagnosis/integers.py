@@ -245,7 +245,8 @@ def _compared(watch: _Watch, function: Any, /, *args: Any, **kwargs: Any) -> Any
         found = np.asarray(result)
         if exact.shape == found.shape and found.dtype.kind in "iu":
             # A wrap changes a number by far more than floats' own rounding does.
-            for at in np.flatnonzero(abs(exact - found) >= 2.0 ** (8 * found.itemsize - 1))[:1]:
+            if (wrapped := abs(exact - found) >= 2.0 ** (8 * found.itemsize - 1)).any():
+                at = wrapped.argmax()
                 watch.note(
                     f"integer arithmetic overflows {{place}}: {found.dtype} gives"
                     f" {found.flat[at]} for {exact.flat[at]:.6g}. {AS_FLOATS}"
@@ -269,8 +270,8 @@ def _check_store(watch: _Watch, array: np.ndarray, value: Any, is_cast: bool = T
         if given.dtype.kind not in ("f" if array.dtype == bool else "fiu"):
             return
         kept = given.astype(array.dtype)
-        for at in np.flatnonzero((kept != given) | (given.dtype.kind == "f" and not is_cast))[:1]:
-            watch.note(
+        if (rounded := (kept != given) | (given.dtype.kind == "f" and not is_cast)).any():
+            at = rounded.argmax()            watch.note(
                 f"{given[at]:.6g} is stored in an array of {array.dtype} {{place}}, and would be"
                 f" rounded to {kept[at]}. Make that an array of floats, as with np.zeros(n) or"
                 " .astype(float); where rounding is meant, convert the value with .astype(int)"
