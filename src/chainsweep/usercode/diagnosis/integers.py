@@ -271,7 +271,8 @@ def _check_store(watch: _Watch, array: np.ndarray, value: Any, is_cast: bool = T
             return
         kept = given.astype(array.dtype)
         if (rounded := (kept != given) | (given.dtype.kind == "f" and not is_cast)).any():
-            at = rounded.argmax()            watch.note(
+            at = rounded.argmax()
+            watch.note(
                 f"{given[at]:.6g} is stored in an array of {array.dtype} {{place}}, and would be"
                 f" rounded to {kept[at]}. Make that an array of floats, as with np.zeros(n) or"
                 " .astype(float); where rounding is meant, convert the value with .astype(int)"
