@@ -11,7 +11,8 @@ import chainsweep
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.errors import InputError
 from chainsweep.experiment.load import load_experiment
-from chainsweep.models.model import Model
+from chainsweep.models.density import user_density
+from chainsweep.models.model import Compiled, Model
 from chainsweep.pipeline.stages import choose_cells
 from chainsweep.store.results import Results
 from chainsweep.summary.aggregate import save, summarise
@@ -19,7 +20,6 @@ from chainsweep.sweep.dask.settings import choose_cluster
 from chainsweep.sweep.driver import run_sweep
 from chainsweep.sweep.plan import Plan
 from chainsweep.sweep.workers import Workers
-from chainsweep.usercode.compiling.fallback import Routed
 
 C_SIGNATURE = "f8(CPointer(f8), i8, CPointer(f8), i8, CPointer(f8))"
 
@@ -49,7 +49,8 @@ class LogNormal(Model):
 
     def function(self):
         workspace = np.array([0.0, self.centre])
-        return Routed(CompiledFunction(value.address, value_and_grad.address, 1, 1, workspace), "C")
+        pointer = CompiledFunction(value.address, value_and_grad.address, 1, 1, workspace)
+        return Compiled(lambda: user_density(1, pointer), "C")
 
     def expand(self, x):
         return {"size": np.exp(x[0])}

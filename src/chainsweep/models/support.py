@@ -1,16 +1,19 @@
 """Finding points at which a density is positive, when nothing says where its support lies."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.simd.random import Random, variates
+from chainsweep.compiler.simd.random import Random, generator, variates
 from chainsweep.compiler.simd.ziggurat import UNIFORM
 from chainsweep.settings import Floats
+from chainsweep.usercode.calling.function import on_trial
 
 HALVINGS = 40  # beyond which two starts would be all but equal
 MIXED_GUESSES, MOST_ENTRIES = 20_000, 1_000_000
+
+Draws = Callable[[Random, int], Floats]  # gives that many points, one a row
 
 
 def spaced(items: Any, count: int) -> Any:
@@ -19,8 +22,12 @@ def spaced(items: Any, count: int) -> Any:
     return items[places] if isinstance(items, np.ndarray) else [items[at] for at in places]
 
 
-def guesses(dimension: int, rng: Random) -> Iterator[Floats]:
-    """Points that may lie in the support, the likeliest first."""
+def guesses(dimension: int, own: Iterable[Draws]) -> Iterator[Floats]:
+    """Points that may lie in the support, the likeliest first: those of a model's `own` draws."""
+    rng = generator("guesses")
+    for draws in own:
+        with on_trial():
+            yield draws(rng, 1)[0]
     # These lie in the commonest supports: a cube, a simplex, an orthant, an ordered vector.
     inside = np.linspace(0.3, 0.7, dimension)
     yield from (inside, inside / dimension, 0 * inside, -inside)

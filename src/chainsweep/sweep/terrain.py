@@ -84,7 +84,7 @@ def _on_plateau(target: UserTarget, states: Floats, lp: Floats, rng: Any) -> np.
     """Which states lie far below the density elsewhere, where long moves hardly change it."""
     if ((states == states.round()) & (abs(states) < 1e9)).all(axis=0).any():
         return np.zeros(len(lp), bool)  # they are discrete, so other points say nothing of them
-    guesses = islice(target.model.guesses(), min(GUESSES, MOST_ENTRIES // target.dimension + 1))
+    guesses = islice(target.guesses(), min(GUESSES, MOST_ENTRIES // target.dimension + 1))
     depths = np.nanmax([*lp, *_values(target, np.array(list(guesses)))]) - lp
     # Even a sound draw lies below the mode, by more in high dimension.
     is_stranded = depths > CLIFF / 2 + 10 * target.dimension

@@ -15,6 +15,7 @@ from chainsweep.mcmc.checks.agreement import compare_model, verify
 from chainsweep.mcmc.checks.finding import CHECKS_VERSION, Finding
 from chainsweep.mcmc.checks.suite import examine_sampler, examine_target
 from chainsweep.mcmc.samplers.base import StepSize
+from chainsweep.mcmc.user_part import UserPart
 from chainsweep.models.support import spaced
 from chainsweep.settings import digest
 from chainsweep.store.cache import CacheKey, Kind, cached, read_cached
@@ -63,7 +64,7 @@ def vet(
         setup = grid.setups[number]
         with if_compiling(notify, f"compiling {setup.target.title}"):
             compare_model(setup, [])
-        if (model := setup.target.model) and model.written_gradient and not model.discrete:
+        if (target := setup.target).model and target.states_its_gradient and not target.discrete:
             targets.append(gradient_check(grid, number))
     samplers = [
         (numbers, {sampler_check(grid, n): family for n, family in chosen.items()})
@@ -158,7 +159,7 @@ def problems_to_check(grid: Grid, numbers: list[int]) -> dict[int, list[int]]:
 
 def _check(kind: Any, grid: Grid, setup: int, title: str, key: list[Any]) -> Check:
     target, place = grid.setups[setup].target, grid.places[setup]
-    source = [target.model.source_hash] if target.model else []  # which a check also calls
+    source: list[str] = [target.source_hash] if isinstance(target, UserPart) else []
     name = digest([kind, problem_key(target), *source, *key])
     problem = ", ".join(f"{axis} {value}" for axis, value in place.items() if axis != "sampler")
     subject = f"{kind} of {title} at {problem}"

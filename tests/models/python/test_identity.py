@@ -154,4 +154,4 @@ def test_a_second_model_compiles_the_new_value(write, monkeypatch):
     for centre in 3, 30:
         monkeypatch.setenv("C", str(centre))
         model = python_model(Path(write("t.py", source)), {}, 1)
-        assert model.density().log_density(np.zeros(1)) == -(centre**2)
+        assert model.function().density().log_density(np.zeros(1)) == -(centre**2)

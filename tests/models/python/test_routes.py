@@ -39,10 +39,10 @@ def load(write, source, route="tracer", dimension=3):
 @pytest.mark.parametrize("form", FORMS)
 def test_the_density_and_gradient_are_the_closed_form(write, form, route):
     model = load(write, FORMS[form], route)
-    density, grad, alone = model.density(), np.zeros(3), np.zeros(3)
+    density, grad, alone = model.function().density(), np.zeros(3), np.zeros(3)
     assert model.compare([X]) is None
-    assert model.compiled_by == model.function().route == route
-    assert bool(model.obstacle_to_compiling()) == (route == "python")
+    assert model.function().route == route
+    assert bool(model.function().obstacle) == (route == "python")
     assert density.log_density(X) == pytest.approx(-2.5 - 15 + X[0])
     assert density.value_and_grad(X, grad) == pytest.approx(-2.5 - 15 + X[0])
     density.gradient(X, alone)
@@ -64,13 +64,14 @@ def test_numba_is_given_each_constraint_in_its_shape(write):
     """
     model = load(write, source, dimension=None)
     x = np.random.default_rng(0).normal(size=model.dimension)
-    assert model.compiled_by == "numba"
-    assert model.density().log_density(x) == pytest.approx(model.answer("log_density", x)[0])
+    assert model.function().route == "numba"
+    density = model.function().density()
+    assert density.log_density(x) == pytest.approx(model.answer("log_density", x)[0])
 
 
 def test_a_value_with_its_gradient_takes_one_call(write, capsys):
     source = FORMS["pair"].replace(OF_X, OF_X + "    print(end='.')\n")
-    density = load(write, source, "python").density()
+    density = load(write, source, "python").function().density()
     capsys.readouterr()
     density.value_and_grad(X, np.zeros(3))
     assert capsys.readouterr().out == "."
@@ -80,10 +81,8 @@ def test_a_pair_may_be_given_from_python_and_have_no_gradient_outside_its_suppor
     def pair(x):
         return (-x[0], [-1.0]) if x[0] > 0 else (-np.inf, None)
 
-    density, grad = (
-        python_model(CONTRACT.gather({"value_and_grad": pair}), {}, 1).density(),
-        X[:1] * 0,
-    )
+    model = python_model(CONTRACT.gather({"value_and_grad": pair}), {}, 1)
+    density, grad = model.function().density(), np.zeros(1)
     assert density.value_and_grad(-np.ones(1), grad) == -np.inf
     assert (density.value_and_grad(np.full(1, 2.0), grad), grad[0]) == (-2, -1)
 
@@ -94,7 +93,8 @@ def test_a_pair_may_be_given_from_python_and_have_no_gradient_outside_its_suppor
 )
 def test_beside_a_log_density_the_name_is_only_a_helpers(write, line):
     model = load(write, f"{line}\ndef log_density(x): return -x @ x")
-    assert model.density().value_and_grad(X, grad := np.zeros(3)) == pytest.approx(-X @ X)
+    density = model.function().density()
+    assert density.value_and_grad(X, grad := np.zeros(3)) == pytest.approx(-X @ X)
     assert grad == pytest.approx(-2 * X)
 
 

@@ -114,9 +114,9 @@ def compare_at_states(setup: Setup, states: Floats, h: float, seconds: float) ->
 
 def compare_model(setup: Setup, points: Iterable[Floats], states: Floats | None = None) -> None:
     """See `Model.compare`."""
-    model = setup.target.model
-    if model and (fallback := model.compare(points, states)):
-        raise FallbackError(fallback._replace(owner=model.source_hash))
+    target: Any = setup.target
+    if target.model and (fallback := target.model.compare(points, states)):
+        raise FallbackError(fallback._replace(owner=target.source_hash))
 
 
 def _compare_sampler(setup: Setup, points: Iterable[Floats], h: float, spread: Floats) -> None:

@@ -168,7 +168,8 @@ def _furthest_from_automatic(
     target: Target, x: Floats, grad: Floats, scales: Floats
 ) -> Iterator[tuple[int | None, Floats]]:
     """This sees every axis at once. Differences then decide, since a density may come in steps."""
-    if target.model and (automatic := target.model.automatic_gradient(x)) is not None:
+    python = target.model.python if target.model else None
+    if python and (automatic := python.automatic_gradient(x)) is not None:
         excess = np.nan_to_num(abs(grad - automatic) / (abs(automatic) + 1 / scales))
         if excess[axis := int(excess.argmax())] > TOLERANCE:
             yield axis, scales * (np.arange(len(x)) == axis)
@@ -211,7 +212,7 @@ def _refutation(target: Target, x: Floats, axis: int | None, direction: Floats, 
     claimed, found = np.divide([rung.claimed, rung.slope], np.linalg.norm(direction))
     hint = ": the sign is wrong" if math.isclose(claimed, -found, rel_tol=0.01) else ""
     point = describe_point(target.model.expand(x) if target.model else x)
-    name = (target.model and target.model.written_gradient) or "grad_log_density"
+    name = (target.model and target.model.extras.get("written_gradient")) or "grad_log_density"
     return (
         f"along {line} {name} gives {claimed:.6g}, but finite differences give"
         f" {found:.6g}{hint} (at {point})"

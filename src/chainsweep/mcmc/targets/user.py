@@ -2,28 +2,28 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property, partial
-from operator import attrgetter
-from typing import Any, ClassVar, Self
+from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 from pydantic import Field, InstanceOf
 
+from chainsweep.compiler.callbacks import vector_callback
 from chainsweep.compiler.simd.random import Random
-from chainsweep.compiler.simd.rotation import Rotation
+from chainsweep.compiler.simd.rotation import Rotation, rotated, singular_basis
 from chainsweep.compiler.simd.vectors import aligned, zeros
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.protocols import Density, Feature, GaussianPart
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.transform import Transform, rotated_density
 from chainsweep.mcmc.user_part import UserPart
-from chainsweep.models.model import Model
+from chainsweep.models.model import Extras, Model
 from chainsweep.models.python.loading import python_model
-from chainsweep.models.support import moved_inside
-from chainsweep.settings import Floats, validated
-from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
+from chainsweep.models.support import guesses, moved_inside
+from chainsweep.settings import Floats, plain, validated
+from chainsweep.usercode.compiling.fallback import FallbackError
 from chainsweep.usercode.loading.code import Origin
 
 EXTRAS: dict[Feature, str] = {  # what a model needs among its `extras`, for each feature
@@ -36,68 +36,85 @@ EXTRAS: dict[Feature, str] = {  # what a model needs among its `extras`, for eac
 }
 
 
-def _from_model(name: str) -> Any:
-    """An attribute or a method that a target takes from its model as it is."""
-    return property(attrgetter(f"model.{name}"))
-
-
 class UserTarget(UserPart, Target):
     version = 2
     ray_is_expensive = True
 
-    source: InstanceOf[Model] = Field(exclude=True)
+    source: InstanceOf[Model] = Field(exclude=True)  # as it was before any fallback
 
-    title: ClassVar[Any] = _from_model("title")
-    source_hash: ClassVar[Any] = _from_model("source_hash")
-    discrete: ClassVar[Any] = _from_model("discrete")
-    work: ClassVar[Any] = _from_model("work")
-    value_of: ClassVar[Any] = _from_model("value_of")
-    compiled_by: ClassVar[Any] = _from_model("compiled_by")
-    obstacle_to_compiling: ClassVar[Any] = _from_model("obstacle_to_compiling")
-    notice: ClassVar[Any] = _from_model("notice")
+    @cached_property
+    def model(self) -> Model:
+        return reduce(lambda model, fallback: model.after(fallback), self.fallbacks, self.source)
 
     @property
-    def model(self) -> Model:
-        return self.source
+    def extras(self) -> Extras:
+        return self.model.extras
+
+    @property
+    def title(self) -> str:
+        return self.source.title
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return {"dimension": self.dimension, "arguments": dict(self.model.settings)}
+        keys = self.user.settings if self.user else plain(self.source.keys)
+        return {"dimension": self.dimension, "arguments": keys}
 
     @property
     def code(self) -> str:
         return f"{self.version} {self.model.identity}"
 
-    def after(self, fallback: Fallback) -> Self:
-        new = {"source": self.model.after(fallback), "fallbacks": (*self.fallbacks, fallback)}
-        return type(self)(**self._fields() | new)
+    @cached_property
+    def source_hash(self) -> str:
+        return self.source.python.source_hash if self.source.python else self.source.identity
 
     def release(self) -> None:
         super().release()
-        self.__dict__["source"] = copy.copy(self.model)  # which leaves out compiled code
+        self.__dict__["source"] = copy.copy(self.source)  # which leaves out compiled code
+
+    def value_of(self, key: str) -> Any:
+        return self.user.value_of(key) if self.user else self.source.keys.get(key)
+
+    @property
+    def compiled_by(self) -> str:
+        return self.model.function().route
+
+    def obstacle_to_compiling(self) -> str | None:
+        return self.model.function().obstacle
+
+    def notice(self) -> str | None:
+        return self.model.function().notice
+
+    @property
+    def discrete(self) -> bool:
+        return self.extras.get("discrete", False)
 
     @property
     def precision_is_diagonal(self) -> bool:
-        return "dense precision" not in self.model.extras
+        return not self.extras.get("dense_precision")
+
+    @property
+    def work(self) -> float:
+        arrays = (value for value in self.source.keys.values() if isinstance(value, np.ndarray))
+        return 300 + 10 * self.dimension + sum(array.size for array in arrays)
 
     @property
     def drawing_work(self) -> float:
-        return (10_000 if self.model.parameters else 1000) + self.dimension  # a call in Python
+        return (10_000 if "parameters" in self.extras else 1000) + self.dimension  # it is Python
 
     @property
     def states_its_gradient(self) -> bool:
-        return bool(self.model.written_gradient)
+        return "written_gradient" in self.extras
 
     def implied_dimension(self) -> int:
-        return self.model.dimension
+        return self.source.dimension
 
     def offers(self, feature: Feature) -> bool:
         if feature is Feature.GRADIENT:
-            return not self.model.obstacle_to_gradient()
-        return EXTRAS.get(feature) in self.model.extras
+            return "no_gradient" not in self.extras
+        return bool(self.extras.get(EXTRAS.get(feature, "")))
 
     def explain_lack(self, feature: Feature) -> str:
-        return f", since {self.model.obstacle_to_gradient()}" if feature is Feature.GRADIENT else ""
+        return f", since {self.extras['no_gradient']()}" if feature is Feature.GRADIENT else ""
 
     def explain_nan(self, x: Floats) -> str:
         return self.model.python.explain_nan(x) if self.model.python else ""
@@ -106,28 +123,41 @@ class UserTarget(UserPart, Target):
         if self.model.python:
             self.model.python.check_integers(states)
 
+    def _expanded(self, x: Floats) -> dict[str, Any]:
+        return {name: value for name, value in self.model.expand(x).items() if name != "x"}
+
+    @cached_property
+    def _monitored(self) -> dict[str, tuple[int, ...]]:
+        if "monitor" in self.extras:
+            return self.extras["monitor"]
+        return {name: np.shape(at) for name, at in self._expanded(zeros(self.dimension)).items()}
+
     def function_shapes(self) -> dict[str, tuple[int, ...]]:
-        named = {each.name: each.shape for each in self.model.parameters or ()}
-        return named | self.model.monitored
+        parameters = self.transform().parameters or ()
+        return {each.name: each.shape for each in parameters} | self._monitored
 
     def functions_always_recorded(self) -> tuple[str, ...]:
-        return tuple(self.model.monitored)
+        return tuple(self._monitored)
 
     @property
     def default_start(self) -> str:
-        if "start" in self.model.extras:
+        if "start" in self.extras:
             return "own"
         return "stationary" if self.discrete and self.offers(Feature.EXACT_DRAWS) else "far"
 
     def own_start(self, rng: Random) -> Floats:
-        return self.model.vectors("start", rng, 1)[0]
+        return self.extras["start"](rng, 1)[0]
 
     def draw(self, rng: Random, count: int) -> Floats:
-        return self.model.vectors("draw", rng, count)
+        return self.extras["draw"](rng, count)
+
+    def guesses(self) -> Iterator[Floats]:
+        own = self.extras.get("start"), self.extras.get("draw")
+        return guesses(self.dimension, filter(None, own))
 
     @cached_property
     def _inside(self) -> Floats | None:
-        return next(filter(partial(_is_inside, self.density()), self.model.guesses()), None)
+        return next(filter(partial(_is_inside, self.density()), self.guesses()), None)
 
     def into_support(self, x: Floats) -> Floats:
         """Move towards a guess rather than the mode, which may lie in a corner."""
@@ -137,16 +167,27 @@ class UserTarget(UserPart, Target):
         return moved_inside(x, self._inside, partial(_is_inside, density))
 
     def solve(self) -> dict[str, Floats]:
-        solution = self.model.gaussian_part() if self.offers(Feature.GAUSSIAN_PART) else {}
+        solution = self._in_eigenbasis() if self.offers(Feature.GAUSSIAN_PART) else {}
         return solution | ({"mode": self._searched_mode()} if self.offers(Feature.MODE) else {})
+
+    def _in_eigenbasis(self) -> dict[str, Floats]:
+        """Its precision Q and mean in the eigenbasis of Q, with the rotation if Q is dense."""
+        precision, mean = self.extras["precision"]()
+        if precision.ndim == 1:
+            return {"precision": precision, "mean": mean}
+        try:
+            roots, to_user = singular_basis(aligned(np.linalg.cholesky(precision).T))
+        except np.linalg.LinAlgError:
+            raise ChainError(f"precision of {self.title} is not positive definite") from None
+        return {"precision": roots**2, "mean": rotated(to_user.inverse(), mean)} | to_user._asdict()
 
     def _searched_mode(self) -> Floats:
         from chainsweep.mcmc.targets.mode_search import find_mode  # SciPy's is slow to import
 
-        density = self.model.density()
-        mode = find_mode(density, self.offers(Feature.GRADIENT), self.model.guesses())
+        density = self.model.function().density()
+        mode = find_mode(density, self.offers(Feature.GRADIENT), self.guesses())
         if mode is None:
-            density.log_density(next(self.model.guesses()))  # it may raise, which says more
+            density.log_density(next(self.guesses()))  # it may raise, which says more
             raise ChainError(
                 f"log_density of {self.title} is not finite at any point tried in search of"
                 " its mode; define start(dimension, rng)"
@@ -163,18 +204,19 @@ class UserTarget(UserPart, Target):
         return self.solution["mode"] if self.offers(Feature.MODE) else zeros(self.dimension)
 
     def density(self, eigenbasis: bool = False) -> Density:
-        density = self.model.density()._replace(centre=aligned(self.mode()))
+        density = self.model.function().density()._replace(centre=aligned(self.mode()))
+        if "monitor" not in self.extras:
+            monitor = vector_callback(lambda x: list(self._expanded(x).values()))
+            density = density._replace(monitor_function=monitor)
         if self.precision_is_diagonal or not eigenbasis:
             return density
         return rotated_density(density, self.transform(eigenbasis).rotation)
 
     def transform(self, eigenbasis: bool = False) -> Transform:
-        rotation, model = None, self.model
+        rotation, (parameters, entries) = None, self.extras.get("parameters", (None, np.asarray))
         if eigenbasis and not self.precision_is_diagonal:
             rotation = Rotation(aligned(self.solution["left"]), aligned(self.solution["right"]))
-        return Transform(
-            self.dimension, rotation, parameters=model.parameters, entries=model.entries
-        )
+        return Transform(self.dimension, rotation, parameters=parameters, entries=entries)
 
 
 def _is_inside(density: Density, x: Floats) -> bool:

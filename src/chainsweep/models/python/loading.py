@@ -68,12 +68,12 @@ def python_model(
         monitored, is_dense = trials.rehearse()
         trials = replace(trials, monitored=monitored)
         recordings = {name: _recorded(trials, name) for name in trials.functions}
-    flags = {"log_concave": user.flag("log_concave"), "dense precision": is_dense}
-    extras = frozenset(
+    flags = {"log_concave": user.flag("log_concave"), "dense_precision": is_dense}
+    stated = frozenset(
         [*defined & {"start", "draw", "criterion", "precision"}, *filter(flags.get, flags)]
     )
     return PythonModel(
-        user, parameters, dimension, discrete, monitored, extras=extras, recordings=recordings
+        user, parameters, dimension, discrete, monitored, stated=stated, recordings=recordings
     )
 
 

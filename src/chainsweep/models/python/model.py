@@ -1,36 +1,32 @@
 """A `Model` that is written in Python, with NumPy and SciPy."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import astuple, dataclass, fields, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.recording import Recording
-from chainsweep.compiler.simd.rotation import rotated, singular_basis
-from chainsweep.compiler.simd.vectors import aligned
-from chainsweep.errors import ChainError
-from chainsweep.models.density import UserDensity
-from chainsweep.models.model import Model
+from chainsweep.models.model import Compiled, Extras, Model
 from chainsweep.models.parameters.constraints import by_name
-from chainsweep.models.python.functions import DENSITY, JOINT, source_of, stated_gaussian
+from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT, stated_gaussian
 from chainsweep.models.python.routes import Routes
 from chainsweep.models.python.trials import Trials
 from chainsweep.settings import Floats, digest
 from chainsweep.usercode.compiling.fallback import NUMBA, PYTHON, TRACER, Fallback, Routed
-from chainsweep.usercode.loading.code import REQUIRED
+from chainsweep.usercode.loading.code import DRAWING
 
-NEVER_TRACED = ("start", "draw", "precision", "mean")
+NEVER_TRACED = (*DRAWING, "precision", "mean")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PythonModel(Trials, Model):  # type: ignore[override]
+class PythonModel(Trials, Model):
     """`loading.python_model` builds it. Workers are sent its recordings, with their constants."""
 
-    extras: frozenset[str]
+    stated: frozenset[str]  # the names of its `Extras` that only its code can tell
     recordings: dict[str, Recording | str]  # by function; text says why it cannot be traced
     ruled_out: tuple[Fallback, ...] = ()
 
@@ -55,9 +51,9 @@ class PythonModel(Trials, Model):  # type: ignore[override]
     def _hash(self, source: str, ruled_out: Iterable[Fallback]) -> str:
         traced = {name: getattr(each, "hash", "") for name, each in self.recordings.items()}
         declared = [astuple(each) for each in self.parameters or ()]
-        kind = self.dimension, self.discrete, sorted(self.extras), [*self.monitored.items()]
+        kind = self.dimension, self.discrete, sorted(self.stated), [*self.monitored.items()]
         routes = sorted((each.function, each.route, each.keeps_gradient) for each in ruled_out)
-        return digest([traced, source, declared, kind, self.settings, routes])
+        return digest([traced, source, declared, kind, self.user.settings, routes])
 
     @cached_property
     def identity(self) -> str:  # type: ignore[override]
@@ -66,13 +62,14 @@ class PythonModel(Trials, Model):  # type: ignore[override]
 
     @cached_property
     def source_hash(self) -> str:
+        """A hash of its source, traced or not, which a fallback leaves as it is."""
         return self._hash(self.user.digest, ())
 
     def after(self, fallback: Fallback) -> Self:
         return replace(self, ruled_out=(*self.ruled_out, fallback))
 
     @property
-    def python(self) -> Trials:  # type: ignore[override]
+    def python(self) -> Self:  # type: ignore[override]
         return self
 
     @cached_property
@@ -83,11 +80,8 @@ class PythonModel(Trials, Model):  # type: ignore[override]
     def _routes(self) -> Routes:
         return self._routes_of(threading.get_ident())
 
-    def function(self) -> Routed[CompiledFunction]:
-        return self._routes[DENSITY]
-
-    def density(self) -> UserDensity:
-        return self._routes.density()
+    def function(self) -> Compiled:
+        return self._compiled
 
     def entries(self, x: Floats) -> Floats:
         (function := self._routes.entries).values(x, out := np.empty(function.outputs))
@@ -100,61 +94,56 @@ class PythonModel(Trials, Model):  # type: ignore[override]
     def title(self) -> str:  # type: ignore[override]
         return self.user.title
 
-    @cached_property
-    def settings(self) -> dict[str, Any]:  # type: ignore[override]
-        return self.user.settings
+    @property
+    def keys(self) -> Mapping[str, Any]:  # type: ignore[override]
+        return self.user.keys
 
     @property
-    def work(self) -> float:
-        arrays = (value for value in self.user.keys.values() if isinstance(value, np.ndarray))
-        return super().work + sum(array.size for array in arrays)
+    def written_gradient(self) -> str:
+        return next((name for name in (GRADIENT, JOINT) if name in self.recordings), "")
 
-    def value_of(self, key: str) -> Any:
-        user = self.user
-        if key in user.keys:
-            return user.keys[key]
-        if user.data and (key == "data" or user.data.has(key)):
-            return user.data.whole() if key == "data" else user.data.entry(key)
-        default = user.arguments(source_of(user, DENSITY)).get(key)
-        return None if default is REQUIRED else default
-
-    def gaussian_part(self) -> dict[str, Floats]:
-        precision, mean = stated_gaussian(self.user, self.dimension)
-        if precision.ndim == 1:
-            return {"precision": precision, "mean": mean}
-        try:
-            roots, to_user = singular_basis(aligned(np.linalg.cholesky(precision).T))
-        except np.linalg.LinAlgError:
-            raise ChainError(f"precision of {self.title} is not positive definite") from None
-        return {
-            "precision": roots**2,
-            "mean": rotated(to_user.inverse(), mean),
-            **to_user._asdict(),
-        }
+    @cached_property
+    def extras(self) -> Extras:  # type: ignore[override]
+        stated: Any = {name: partial(self.vectors, name) for name in DRAWING}
+        stated["precision"] = partial(stated_gaussian, self.user, self.dimension)
+        extras: Any = {name: stated.get(name, True) for name in self.stated}
+        extras |= {"monitor": self.monitored, "discrete": self.discrete}
+        if self.parameters:
+            extras["parameters"] = self.parameters, self.entries
+        if self.written_gradient:
+            extras["written_gradient"] = self.written_gradient
+        elif self._why_not_differentiated:
+            extras["no_gradient"] = self._explain_no_gradient
+        return extras
 
     def _untraced(self) -> dict[str, Routed[CompiledFunction]]:
         """Only these are compiled to learn their route, so planning compiles nothing traced."""
         return {name: self._routes[name] for name in self.recordings if not self._is_traced(name)}
 
-    @property
-    def compiled_by(self) -> str:
-        """The slower route of the density's and the gradient's."""
+    @cached_property
+    def _compiled(self) -> Compiled:
+        """Its route is the slower of the density's and the gradient's."""
         names = DENSITY, self.written_gradient
         routes = {routed.route for name, routed in self._untraced().items() if name in names}
-        return next((route for route in (PYTHON, NUMBA) if route in routes), TRACER)
+        route = next((route for route in (PYTHON, NUMBA) if route in routes), TRACER)
+        obstacle = self._describe_route(PYTHON)
+        notices = obstacle or self._describe_route(NUMBA), self.user.why_rerun(self._from_source)
+        notice = "\n".join(filter(None, notices)) or None
+        return Compiled(lambda: self._routes.density(), route, notice, obstacle)
 
-    def obstacle_to_gradient(self) -> str:
-        if self.written_gradient:
-            return ""
-        reason = recording if isinstance(recording := self.recordings[DENSITY], str) else ""
+    @property
+    def _why_not_differentiated(self) -> str:
         for each in self.ruled_out:
             if (each.function, each.route) == (DENSITY, TRACER) and not each.keeps_gradient:
-                reason = each.reason
-        if reason and all(self.answer(DENSITY, x) is None for x in self.points):
+                return each.reason
+        return recording if isinstance(recording := self.recordings[DENSITY], str) else ""
+
+    def _explain_no_gradient(self) -> str:
+        if all(self.answer(DENSITY, x) is None for x in self.points):
             return f"log_density fails: {self.explain_nan(self.points[0])}"
-        return reason and (
-            f"log_density cannot be traced: {reason}. Rewrite that, define grad_log_density, or"
-            " use a sampler such as rwm"
+        return (
+            f"log_density cannot be traced: {self._why_not_differentiated}. Rewrite that, define"
+            " grad_log_density, or use a sampler such as rwm"
         )
 
     def _describe_route(self, route: str) -> str | None:
@@ -169,23 +158,17 @@ class PythonModel(Trials, Model):  # type: ignore[override]
             title = self.functions[name].title
             if route == PYTHON:
                 return f"{title} is not compiled, so it runs as slower Python: {reason}"
-            loss = " and gives no gradient" * bool(name == DENSITY and self.obstacle_to_gradient())
+            loss = " and gives no gradient" * (name == DENSITY and "no_gradient" in self.extras)
             how = f"Numba compiles it, which takes longer{loss}"
             return f"{title} cannot be traced, so {how}: {reason}"
         return None
-
-    def obstacle_to_compiling(self) -> str | None:
-        return self._describe_route(PYTHON)
-
-    def notice(self) -> str | None:
-        route = self._describe_route(PYTHON) or self._describe_route(NUMBA)
-        return "\n".join(filter(None, [route, self.user.why_rerun(self._from_source)])) or None
 
     def compare(self, points: Iterable[Floats], states: Floats | None = None) -> Fallback | None:
         self.insist_on_same_answers()
         return self._routes.compare(points, states)
 
     def automatic_gradient(self, x: Floats) -> Floats | None:
+        """A second gradient, to hold a written one against."""
         if not (self.written_gradient and (function := self._routes.differentiated)):
             return None
         function.gradient(x, out := np.empty(len(x)))

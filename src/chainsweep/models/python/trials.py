@@ -22,7 +22,7 @@ from chainsweep.models.python.functions import (
     function_of_x,
     stated_gaussian,
 )
-from chainsweep.models.support import guesses
+from chainsweep.models.support import Draws, guesses
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError, NumericalError, describe, place_of
 from chainsweep.usercode.calling.function import (
@@ -44,7 +44,7 @@ from chainsweep.usercode.diagnosis.penalties import penalty_places
 from chainsweep.usercode.hashing.values import state_of
 from chainsweep.usercode.inspection.introspection import SHARED_STATE, is_any_object, names_in
 from chainsweep.usercode.inspection.syntax import quoted
-from chainsweep.usercode.loading.code import UserCode
+from chainsweep.usercode.loading.code import DRAWING, UserCode
 
 EARLY_GUESSES, LATE_GUESSES, TRIAL_POINTS = 5, 300, 2
 
@@ -65,10 +65,6 @@ class Trials:
 
     def has(self, name: str) -> bool:
         return name == DENSITY or callable(self.user.members.get(name))
-
-    @property
-    def written_gradient(self) -> str:
-        return next(filter(self.has, (GRADIENT, JOINT)), "")
 
     def _function(self, name: str) -> UserFunction:
         return function_of_x(self.user, name, self.parameters, self.dimension)
@@ -96,13 +92,12 @@ class Trials:
             function.keep(row, function(self.dimension, numpy_rng))
         return rows
 
+    @property
+    def draws(self) -> dict[str, Draws]:
+        return {name: partial(self.vectors, name) for name in filter(self.has, DRAWING)}
+
     def guesses(self) -> Iterator[Floats]:
-        """Points that may lie in the support, the likeliest first."""
-        rng = generator("guesses")
-        for name in filter(self.has, ("start", "draw")):
-            with on_trial():
-                yield self.vectors(name, rng, 1)[0]
-        yield from guesses(self.dimension, rng)
+        return guesses(self.dimension, self.draws.values())
 
     @cached_property
     def points(self) -> Floats:
@@ -212,8 +207,7 @@ class Trials:
     def check_integers(self, points: Floats) -> None:
         """Raise a MisuseError if some function overflows or rounds at one of these points."""
         calls = [partial(each, read_only(x)) for x in points for each in self.functions.values()]
-        for name in filter(self.has, ("start", "draw")):
-            calls.append(partial(self.vectors, name, generator("trial"), 1))
+        calls += [partial(draws, generator("trial"), 1) for draws in self.draws.values()]
         self.user.check_integers(calls)
 
     def rehearse(self) -> tuple[Shapes, bool]:
@@ -223,9 +217,9 @@ class Trials:
         """
         monitored, dense, doubts = Shapes(), False, self.user.doubts()
         with self.user.rehearsal():
-            for name in filter(self.has, ("start", "draw")):
+            for name, draws in self.draws.items():
                 with on_trial(self.user.remark):
-                    first, second = (self.vectors(name, generator("trial"), 1) for _ in range(2))
+                    first, second = (draws(generator("trial"), 1) for _ in range(2))
                     if not alike(first, second):
                         title = self.user.title
                         raise MisuseError(f"{name} of {title} must draw from its `rng` alone")

@@ -173,13 +173,22 @@ class UserCode:
         files = {Path(function.__code__.co_filename) for function in functions}
         return sorted(files | {self.path} if self.path else files)
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, Any]:
         """1 and 1.0 are one setting."""
         return {
             key: value + 0.0 if type(value) in (int, float) and abs(value) < 2**53 else plain(value)
             for key, value in self.keys.items()
         }
+
+    def value_of(self, key: str) -> Any:
+        """A key, an entry of its data, or a default of its first function. None if it has none."""
+        if key in self.keys:
+            return self.keys[key]
+        if self.data and (key == "data" or self.data.has(key)):
+            return self.data.whole() if key == "data" else self.data.entry(key)
+        default = self.arguments(self.functions()[0]).get(key)
+        return None if default is REQUIRED else default
 
     def flag(self, name: str) -> bool:
         if not isinstance(value := self.members.get(name, False), bool | np.bool_):
