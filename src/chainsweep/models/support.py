@@ -1,6 +1,7 @@
 """Finding points at which a density is positive, when nothing says where its support lies."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,19 +25,19 @@ def spaced(items: Any, count: int) -> Any:
 
 def guesses(dimension: int, own: Iterable[Draws]) -> Iterator[Floats]:
     """Points that may lie in the support, the likeliest first: those of a model's `own` draws."""
-    rng = generator("guesses")
+    rng = cache(partial(generator, "guesses"))  # only if needed, since it has to start Numba
     for draws in own:
         with on_trial():
-            yield draws(rng, 1)[0]
+            yield draws(rng(), 1)[0]
     # These lie in the commonest supports: a cube, a simplex, an orthant, an ordered vector.
     inside = np.linspace(0.3, 0.7, dimension)
     yield from (inside, inside / dimension, 0 * inside, -inside)
     # Then random points: first with one scale for all coordinates, then with a scale for each.
     for size in np.repeat([1.0, 10.0, 100.0], 100):
-        yield size * (variates(rng, UNIFORM, dimension) - rng.uniform())
+        yield size * (variates(rng(), UNIFORM, dimension) - rng().uniform())
     for _ in range(min(MIXED_GUESSES, MOST_ENTRIES // dimension)):
-        sizes, signs = variates(rng, UNIFORM, 2, dimension)
-        yield np.where(signs < 0.75, 1, -1) * 10 ** ((2 * sizes - 0.8) * 8 * rng.uniform())
+        sizes, signs = variates(rng(), UNIFORM, 2, dimension)
+        yield np.where(signs < 0.75, 1, -1) * 10 ** ((2 * sizes - 0.8) * 8 * rng().uniform())
 
 
 def moved_inside(x: Floats, inside: Floats, holds: Callable[[Floats], bool]) -> Floats:

@@ -102,9 +102,9 @@ class Trials:
     @cached_property
     def points(self) -> Floats:
         """Of the first few guesses, those inside the support come first."""
-        guesses = list(islice(self.guesses(), EARLY_GUESSES))
-        inside = (x for x in guesses if is_finite(self.answer(DENSITY, x)))
-        return np.array([*islice(inside, TRIAL_POINTS), *guesses][:TRIAL_POINTS])
+        early = islice(self.guesses(), EARLY_GUESSES)
+        inside = (x for x in early if is_finite(self.answer(DENSITY, x)))
+        return np.array([*islice(chain(inside, self.guesses()), TRIAL_POINTS)])
 
     def example(self, name: str, x: Floats) -> Example:
         return lambda: (np.zeros(self.size(name)), (x.copy(),))
