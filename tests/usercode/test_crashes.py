@@ -47,3 +47,12 @@ def test_a_library_that_exits_with_status_0_is_an_error():
 def test_children_and_later_exits_are_left_alone():
     fork = "import os\nif not os.fork(): os._exit(7)\nassert os.wait()[1] >> 8 == 7"
     assert attempt(fork, "import ctypes; ctypes.CDLL(None).exit(5)") == (5, "")
+
+
+@pytest.mark.slow
+def test_what_a_file_holds_open_is_closed_when_a_command_ends(write, tmp_path):
+    """Some libraries, such as h5py, crash at exit otherwise."""
+    write("t.py", "log = open('log', 'w')\nlog.write('kept')\ndef log_density(x): return -x @ x")
+    write_experiment(tmp_path, target="t.py", samplers="rwm", dimension=1, h=1)
+    assert chainsweep("run", "trial.yaml", "--dry-run", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "log").read_text() == "kept"

@@ -3,9 +3,11 @@
 Each loading has a package of its own, so that names never collide and an edit is always seen.
 """
 
+import atexit
 import builtins
 import itertools
 import sys
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -26,6 +28,12 @@ def unload(package: str) -> None:
         sys.modules.pop(name, None)
 
 
+def _empty(importer: "weakref.ref[Importer]") -> None:
+    """Close what the modules hold, such as a file. A command skips Python's last collection."""
+    for names in getattr(importer(), "namespaces", ()):
+        names.clear()
+
+
 class Importer:
     """Finds and runs the user's modules, inside a package that is made for them."""
 
@@ -35,6 +43,8 @@ class Importer:
         self.package.__path__ = [str(path.parent)]
         sys.modules[self.package.__name__] = self.package
         self._usual_path, self._is_loaded = list(sys.path), False
+        self.namespaces: list[dict[str, Any]] = []  # each keeps this alive, through `import_`
+        atexit.register(_empty, weakref.ref(self))
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -103,5 +113,6 @@ class _Loader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         source = self.importer.sources[Path(self.path)] = Path(self.path).read_bytes()
+        self.importer.namespaces.append(vars(module))
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self.importer.import_}
         exec(AT_LOAD.rewrite(self.source_to_code(source, self.path), source), vars(module))
