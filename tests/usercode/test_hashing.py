@@ -69,6 +69,10 @@ HASHED = [
     ("def f(): return f.v\nf.v = V", "f()"),
     ("f = functools.partial(max, V)", "f(0)"),
     ("f = functools.cache(lambda: V)", "f()"),
+    ("f = functools.singledispatch(lambda a: 0); f.register(int, lambda a: V)", "f(0)"),
+    ("class C:\n f = functools.singledispatchmethod(lambda self, a: V)", "C().f(0)"),
+    ("D = str(HERE)\nclass C:\n v = functools.cached_property(lambda self: D and V)", "C().v"),
+    ("c = interpolate.BarycentricInterpolator(np.cos(range(20)), [V] * 20)", "c(0)"),
     ("f = np.vectorize(lambda a: V)", "f(0)"),
     ("f = numba.njit(lambda: V)", "f.py_func()"),
     ("from scipy.linalg import blas; f = [blas.dnrm2, blas.dasum][V > 3.4]", "f"),
@@ -183,6 +187,12 @@ def test_a_file_that_a_key_names_is_hashed_but_a_log_is_not(study):
     assert study.code(*reading, table="limit.txt").digest != before[0]
     assert study.code(*logging).digest == before[1]
     assert not study.code("", "(HERE / 'limit.txt').open(mode='w')").files_read
+
+
+def test_a_file_that_a_large_index_names_is_hashed(study):
+    (study.folder / "large.csv").write_text("1.5,2.5\n" * 300_000 + "north,limit.txt\n")
+    source = "", "np.loadtxt(pd.read_csv('large.csv').iloc[-1, 1])"
+    assert {file.name for file in study.code(*source).files_read} == {"large.csv", "limit.txt"}
 
 
 def test_a_compiled_library_counts_by_its_file_and_by_all_that_may_have_set_its_state(study):

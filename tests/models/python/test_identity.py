@@ -1,5 +1,6 @@
 """A model's identity follows what decides its draws, and nothing else."""
 
+import decimal
 import os
 import pickle
 import shutil
@@ -88,6 +89,34 @@ def test_a_threshold_in_the_environment_changes_it(identity, monkeypatch):
 def test_what_no_recording_holds_counts_too(identity, source):
     first, second, again = (identity("dimension = 1\n" + source.format(n)) for n in (1, 2, 1))
     assert first == again != second
+
+
+THIRD = "from decimal import Decimal\ndimension = 1\ndef third(): return float(Decimal(1) / 3)\n"
+UNTRACED = "def log_density(x): return -third() * x[int(x[0] * 0)] ** 2"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        UNTRACED,
+        "def log_density(x): return -x @ x\ndef start(dimension, rng): return [third()]",
+        "def log_density(x): return -x @ x\ndef precision(dimension): return third()",
+    ],
+)
+def test_a_librarys_setting_counts_wherever_it_is_made(identity, source):
+    found = []
+    for digits in 28, 3, 28, 15:  # the last is only another rounding
+        with decimal.localcontext(prec=digits):
+            found.append(identity(THIRD + source))
+    assert found[0] == found[2] == found[3] != found[1]
+
+
+def test_a_worker_that_lacks_a_librarys_setting_is_refused(write):
+    with decimal.localcontext(prec=1):
+        parcel = pickle.dumps(python_model(Path(write("t.py", THIRD + UNTRACED)), {}, None))
+        assert pickle.loads(parcel).compare([]) is None
+    with pytest.raises(ChainError, match="a library's setting"):
+        pickle.loads(parcel).compare([])
 
 
 def test_the_number_of_threads_renames_no_run(tmp_path, write):

@@ -19,7 +19,7 @@ from chainsweep.mcmc.protocols import Density, Feature, GaussianPart
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.transform import Transform, rotated_density
 from chainsweep.mcmc.user_part import UserPart
-from chainsweep.models.model import Extras, Model
+from chainsweep.models.model import Model
 from chainsweep.models.python.loading import python_model
 from chainsweep.models.support import guesses, moved_inside
 from chainsweep.settings import Floats, plain, validated
@@ -45,10 +45,6 @@ class UserTarget(UserPart, Target):
     @cached_property
     def model(self) -> Model:
         return reduce(lambda model, fallback: model.after(fallback), self.fallbacks, self.source)
-
-    @property
-    def extras(self) -> Extras:
-        return self.model.extras
 
     @property
     def title(self) -> str:
@@ -86,11 +82,11 @@ class UserTarget(UserPart, Target):
 
     @property
     def discrete(self) -> bool:
-        return self.extras.get("discrete", False)
+        return self.model.extras.get("discrete", False)
 
     @property
     def precision_is_diagonal(self) -> bool:
-        return not self.extras.get("dense_precision")
+        return not self.model.extras.get("dense_precision")
 
     @property
     def work(self) -> float:
@@ -99,22 +95,23 @@ class UserTarget(UserPart, Target):
 
     @property
     def drawing_work(self) -> float:
-        return (10_000 if "parameters" in self.extras else 1000) + self.dimension  # it is Python
+        return (10_000 if "parameters" in self.model.extras else 1000) + self.dimension  # in Python
 
     @property
     def states_its_gradient(self) -> bool:
-        return "written_gradient" in self.extras
+        return "written_gradient" in self.model.extras
 
     def implied_dimension(self) -> int:
         return self.source.dimension
 
     def offers(self, feature: Feature) -> bool:
         if feature is Feature.GRADIENT:
-            return "no_gradient" not in self.extras
-        return bool(self.extras.get(EXTRAS.get(feature, "")))
+            return "no_gradient" not in self.model.extras
+        return bool(self.model.extras.get(EXTRAS.get(feature, "")))
 
     def explain_lack(self, feature: Feature) -> str:
-        return f", since {self.extras['no_gradient']()}" if feature is Feature.GRADIENT else ""
+        explain = feature is Feature.GRADIENT and self.model.extras["no_gradient"]
+        return f", since {explain()}" if explain else ""
 
     def explain_nan(self, x: Floats) -> str:
         return self.model.python.explain_nan(x) if self.model.python else ""
@@ -128,31 +125,30 @@ class UserTarget(UserPart, Target):
 
     @cached_property
     def _monitored(self) -> dict[str, tuple[int, ...]]:
-        if "monitor" in self.extras:
-            return self.extras["monitor"]
+        if "monitor" in self.model.extras:
+            return self.model.extras["monitor"]
         return {name: np.shape(at) for name, at in self._expanded(zeros(self.dimension)).items()}
 
     def function_shapes(self) -> dict[str, tuple[int, ...]]:
-        parameters = self.transform().parameters or ()
-        return {each.name: each.shape for each in parameters} | self._monitored
+        return {at.name: at.shape for at in self.transform().parameters or ()} | self._monitored
 
     def functions_always_recorded(self) -> tuple[str, ...]:
         return tuple(self._monitored)
 
     @property
     def default_start(self) -> str:
-        if "start" in self.extras:
+        if "start" in self.model.extras:
             return "own"
         return "stationary" if self.discrete and self.offers(Feature.EXACT_DRAWS) else "far"
 
     def own_start(self, rng: Random) -> Floats:
-        return self.extras["start"](rng, 1)[0]
+        return self.model.extras["start"](rng, 1)[0]
 
     def draw(self, rng: Random, count: int) -> Floats:
-        return self.extras["draw"](rng, count)
+        return self.model.extras["draw"](rng, count)
 
     def guesses(self) -> Iterator[Floats]:
-        own = self.extras.get("start"), self.extras.get("draw")
+        own = self.model.extras.get("start"), self.model.extras.get("draw")
         return guesses(self.dimension, filter(None, own))
 
     @cached_property
@@ -172,7 +168,7 @@ class UserTarget(UserPart, Target):
 
     def _in_eigenbasis(self) -> dict[str, Floats]:
         """Its precision Q and mean in the eigenbasis of Q, with the rotation if Q is dense."""
-        precision, mean = self.extras["precision"]()
+        precision, mean = self.model.extras["precision"]()
         if precision.ndim == 1:
             return {"precision": precision, "mean": mean}
         try:
@@ -205,7 +201,7 @@ class UserTarget(UserPart, Target):
 
     def density(self, eigenbasis: bool = False) -> Density:
         density = self.model.function().density()._replace(centre=aligned(self.mode()))
-        if "monitor" not in self.extras:
+        if "monitor" not in self.model.extras:
             monitor = vector_callback(lambda x: list(self._expanded(x).values()))
             density = density._replace(monitor_function=monitor)
         if self.precision_is_diagonal or not eigenbasis:
@@ -213,7 +209,8 @@ class UserTarget(UserPart, Target):
         return rotated_density(density, self.transform(eigenbasis).rotation)
 
     def transform(self, eigenbasis: bool = False) -> Transform:
-        rotation, (parameters, entries) = None, self.extras.get("parameters", (None, np.asarray))
+        parameters, entries = self.model.extras.get("parameters", (None, np.asarray))
+        rotation = None
         if eigenbasis and not self.precision_is_diagonal:
             rotation = Rotation(aligned(self.solution["left"]), aligned(self.solution["right"]))
         return Transform(self.dimension, rotation, parameters=parameters, entries=entries)

@@ -14,7 +14,7 @@ from chainsweep.compiler.function import CompiledFunction
 from chainsweep.errors import ChainError
 from chainsweep.models.parameters.constraints import rounding_of_values
 from chainsweep.models.python.functions import DENSITY, entries
-from chainsweep.models.python.trials import Trials, is_finite
+from chainsweep.models.python.trials import Answers, Trials, is_finite
 from chainsweep.models.support import spaced
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import NumericalError
@@ -27,6 +27,7 @@ from chainsweep.usercode.compiling.comparison import (
     compared,
     fractional,
     log_rounding,
+    rounding,
 )
 from chainsweep.usercode.compiling.fallback import TRACER, Routed
 from chainsweep.usercode.inspection.libraries import in_library
@@ -36,6 +37,7 @@ DEEP, DEEPER_BY_COORDINATE = 700.0, 10.0
 RARE = 0.002  # the share of a chain's states at which Python may refuse a number, to no effect
 PROBES, STRETCH = 6, 4.0  # states that are moved outwards, both ways, and by what factor
 MOST_STATES = 1000
+COARSE = 2**26  # enlarges the nudges to those of float32, in which a library may work
 
 Functions = Mapping[str, Routed[CompiledFunction]]
 
@@ -69,6 +71,20 @@ class Comparer:
         """The log density at the best of the trial points."""
         answers = (self.trials.answer(DENSITY, x) for x in self.trials.points)
         return max((lp[0] for lp in answers if lp is not None and is_finite(lp)), default=-math.inf)
+
+    def insist_on(self, planned: Answers) -> None:
+        """Raise a ChainError unless Python still answers as it did, but for a CPU's rounding."""
+        x = self.trials.points[0]
+        for name, function in self.trials.functions.items():
+            sides = partial(self.trials.answer, name), lambda _, name=name: planned[name][0]
+            tolerance = log_rounding if name == DENSITY else rounding
+            now, first, wrong, _ = compared(*sides, x, COARSE * self._sizes(x), tolerance)
+            if not (wrong is None or now is None or first is None):  # an exception says more
+                raise ChainError(
+                    f"{function.title} gives two results for one input, since it depends on earlier"
+                    " calls, on the clock, on data that changed, or on a library's setting that"
+                    " your script makes and workers lack"
+                )
 
     def at_trial_points(self, functions: Functions) -> Mismatch | None:
         found = list(self.mismatches(functions, self.trials.points))

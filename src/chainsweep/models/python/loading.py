@@ -1,6 +1,7 @@
 """Build a model from a user's file or functions, and refuse one that breaks the contract."""
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable, Mapping
@@ -65,16 +66,12 @@ def python_model(
     dimension = _dimension(user, parameters, dimension)
     trials = Trials(user, parameters, dimension, discrete, {})
     with naming_crashes(user.title):
-        monitored, is_dense = trials.rehearse()
-        trials = replace(trials, monitored=monitored)
-        recordings = {name: _recorded(trials, name) for name in trials.functions}
+        trials, is_dense, answers = trials.rehearse()
+        traced = {name: _recorded(trials, name) for name in trials.functions}
     flags = {"log_concave": user.flag("log_concave"), "dense_precision": is_dense}
-    stated = frozenset(
-        [*defined & {"start", "draw", "criterion", "precision"}, *filter(flags.get, flags)]
-    )
-    return PythonModel(
-        user, parameters, dimension, discrete, monitored, stated=stated, recordings=recordings
-    )
+    flags |= dict.fromkeys(defined & {"start", "draw", "criterion", "precision"}, True)
+    stated, monitored = frozenset(filter(flags.get, flags)), trials.monitored
+    return PythonModel(user, parameters, dimension, discrete, monitored, stated, traced, answers)
 
 
 def _parameters(user: UserCode, dimension: int | None) -> tuple[UserCode, Parameters | None]:
@@ -187,7 +184,8 @@ def _recorded(trials: Trials, name: str) -> Recording | str:
         with chdir(plain.folder) if plain.folder else nullcontext():
             found = record(partial(plain.function, **plain.keywords), trials.dimension, is_library)
     except TraceError as error:
-        return briefly(error)
+        # A library that is handed stand-ins complains of values, such as NaN, that never occur.
+        return re.sub(r"(?s)(?<=follow this code) \((Value|Runtime)Error.*", "", briefly(error))
     if found.outputs != trials.size(name):
         return f"it gives {found.outputs} numbers, not {trials.size(name)}"
     return found

@@ -14,7 +14,8 @@ from chainsweep.models.model import Compiled, Extras, Model
 from chainsweep.models.parameters.constraints import by_name
 from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT, stated_gaussian
 from chainsweep.models.python.routes import Routes
-from chainsweep.models.python.trials import Trials
+from chainsweep.models.python.trials import Answers, Trials
+from chainsweep.models.support import spaced
 from chainsweep.settings import Floats, digest
 from chainsweep.usercode.compiling.fallback import NUMBA, PYTHON, TRACER, Fallback, Routed
 from chainsweep.usercode.loading.code import DRAWING
@@ -22,12 +23,18 @@ from chainsweep.usercode.loading.code import DRAWING
 NEVER_TRACED = (*DRAWING, "precision", "mean")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+def _rounded(answer: Floats | None) -> list[str] | None:
+    """A sample of its entries without their last digits, which another CPU may round otherwise."""
+    return None if answer is None else [f"{at:.9e}" for at in spaced(answer.ravel(), 200)]
+
+
+@dataclass(frozen=True, eq=False)
 class PythonModel(Trials, Model):
     """`loading.python_model` builds it. Workers are sent its recordings, with their constants."""
 
     stated: frozenset[str]  # the names of its `Extras` that only its code can tell
     recordings: dict[str, Recording | str]  # by function; text says why it cannot be traced
+    answers: Answers  # as the driver found them
     ruled_out: tuple[Fallback, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -48,7 +55,7 @@ class PythonModel(Trials, Model):
         )
         return NEVER_TRACED if is_recorded else None
 
-    def _hash(self, source: str, ruled_out: Iterable[Fallback]) -> str:
+    def _hash(self, source: object, ruled_out: Iterable[Fallback]) -> str:
         traced = {name: getattr(each, "hash", "") for name, each in self.recordings.items()}
         declared = [astuple(each) for each in self.parameters or ()]
         kind = self.dimension, self.discrete, sorted(self.stated), [*self.monitored.items()]
@@ -57,12 +64,13 @@ class PythonModel(Trials, Model):
 
     @cached_property
     def identity(self) -> str:  # type: ignore[override]
+        """Code that is not traced also counts by its answers, which show a library's settings."""
         source = self.user.hash_of(names) if (names := self._from_source) else self.user.digest
-        return self._hash(source, self.ruled_out)
+        answers = {at: [*map(_rounded, self.answers.get(at, ()))] for at in names or self.answers}
+        return self._hash([source, answers], self.ruled_out)
 
     @cached_property
     def source_hash(self) -> str:
-        """A hash of its source, traced or not, which a fallback leaves as it is."""
         return self._hash(self.user.digest, ())
 
     def after(self, fallback: Fallback) -> Self:
@@ -79,9 +87,6 @@ class PythonModel(Trials, Model):
     @property
     def _routes(self) -> Routes:
         return self._routes_of(threading.get_ident())
-
-    def function(self) -> Compiled:
-        return self._compiled
 
     def entries(self, x: Floats) -> Floats:
         (function := self._routes.entries).values(x, out := np.empty(function.outputs))
@@ -120,8 +125,7 @@ class PythonModel(Trials, Model):
         """Only these are compiled to learn their route, so planning compiles nothing traced."""
         return {name: self._routes[name] for name in self.recordings if not self._is_traced(name)}
 
-    @cached_property
-    def _compiled(self) -> Compiled:
+    def function(self) -> Compiled:
         """Its route is the slower of the density's and the gradient's."""
         names = DENSITY, self.written_gradient
         routes = {routed.route for name, routed in self._untraced().items() if name in names}
@@ -129,7 +133,7 @@ class PythonModel(Trials, Model):
         obstacle = self._describe_route(PYTHON)
         notices = obstacle or self._describe_route(NUMBA), self.user.why_rerun(self._from_source)
         notice = "\n".join(filter(None, notices)) or None
-        return Compiled(lambda: self._routes.density(), route, notice, obstacle)
+        return Compiled(self._routes.density, route, notice, obstacle)
 
     @property
     def _why_not_differentiated(self) -> str:
@@ -164,7 +168,7 @@ class PythonModel(Trials, Model):
         return None
 
     def compare(self, points: Iterable[Floats], states: Floats | None = None) -> Fallback | None:
-        self.insist_on_same_answers()
+        self._routes.comparer.insist_on(self.answers)
         return self._routes.compare(points, states)
 
     def automatic_gradient(self, x: Floats) -> Floats | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice, product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -47,6 +47,8 @@ from chainsweep.usercode.inspection.syntax import quoted
 from chainsweep.usercode.loading.code import DRAWING, UserCode
 
 EARLY_GUESSES, LATE_GUESSES, TRIAL_POINTS = 5, 300, 2
+
+Answers = dict[str, list[Floats | None]]  # what each function gave on trial; None if it raised
 
 
 def is_finite(lp: Floats | None) -> bool:
@@ -112,20 +114,6 @@ class Trials:
     def answer(self, name: str, x: Floats) -> Floats | None:
         """None stands for an exception."""
         return outcome_or_none(self.functions[name].into, self.example(name, x))
-
-    @cached_property
-    def _first_answers(self) -> dict[str, Floats | None]:
-        return {name: self.answer(name, self.points[0]) for name in self.functions}
-
-    def insist_on_same_answers(self) -> None:
-        """Raise a ChainError if a function's answer has changed since this was first called."""
-        for name, first in self._first_answers.items():
-            now = self.answer(name, self.points[0])
-            if not (first is None or (now is not None and alike(first, now, name == DENSITY))):
-                raise ChainError(
-                    f"{self.functions[name].title} gives two results for one input, since it"
-                    " depends on earlier calls, on the clock or on data that changed"
-                )
 
     @np.errstate(all="ignore")
     def explain_nan(self, x: Floats) -> str:
@@ -210,12 +198,12 @@ class Trials:
         calls += [partial(draws, generator("trial"), 1) for draws in self.draws.values()]
         self.user.check_integers(calls)
 
-    def rehearse(self) -> tuple[Shapes, bool]:
+    def rehearse(self) -> tuple[Self, bool, Answers]:
         """Call each function, to refuse a breach of the contract at once.
 
-        Return the shapes of what `monitor` gives, and whether the precision is a dense matrix.
+        Return a copy that knows `monitored`, whether the precision is dense, and the answers.
         """
-        monitored, dense, doubts = Shapes(), False, self.user.doubts()
+        monitored, dense, answers, doubts = Shapes(), False, Answers(), self.user.doubts()
         with self.user.rehearsal():
             for name, draws in self.draws.items():
                 with on_trial(self.user.remark):
@@ -223,6 +211,7 @@ class Trials:
                     if not alike(first, second):
                         title = self.user.title
                         raise MisuseError(f"{name} of {title} must draw from its `rng` alone")
+                    answers[name] = [first]
             for name in filter(self.has, IN_THE_LOOP[:-1]):
                 with on_trial():
                     example = self.example(name, self.points[0])
@@ -233,13 +222,17 @@ class Trials:
                 monitored = self._monitored_shapes()
             if self.has("precision"):
                 with on_trial():
-                    dense = stated_gaussian(self.user, self.dimension)[0].ndim == 2
+                    precision, mean = stated_gaussian(self.user, self.dimension)
+                    dense = precision.ndim == 2
+                    answers["precision"] = [abs(precision).sum(0) if dense else precision, mean]
+            whole = replace(self, monitored=monitored)
+            answers |= {at: [whole.answer(at, x) for x in self.points] for at in self.functions}
         if self.user.code.has_state:
             with self.user.rehearsal():
-                replace(self, monitored=monitored)._refuse_memory_of_calls()
+                whole._refuse_memory_of_calls()
         with on_trial():
             self.check_integers(self.points)
-        return monitored, dense
+        return whole, dense, answers
 
     def _monitored_shapes(self) -> Shapes:
         """Find them from the first point at which `monitor` does not raise."""

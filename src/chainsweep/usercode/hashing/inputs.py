@@ -47,6 +47,7 @@ WRITING_MODE = re.compile(r"[wax][bt]?")
 FILE_NAME = re.compile(r"\S*\.[A-Za-z]\w{0,7}")  # or the end of one, as in f"{name}.csv"
 # A file's name inside another file, as in an index or a configuration.
 NAME_IN_FILE = re.compile(rb"(?<![\w./~ -])[\w./~ -]+\.[A-Za-z]\w{0,7}")
+SUFFIX = re.compile(rb"\.[A-Za-z]")  # which rules out a table of numbers much sooner
 # Packages and functions through which code can get at anything.
 UNBOUNDED_PACKAGES = {"subprocess", "socket", "urllib", "http", "requests", "httpx", "importlib"}
 UNBOUNDED_PACKAGES |= {"glob", "shelve", "dbm", "fileinput", "linecache", "runpy"}
@@ -83,7 +84,7 @@ class Reads(NamedTuple):
 
         variables = {value.name for value in values if isinstance(value, EnvironmentVariable)}
         # A library's object may hold only the path of its data, as a lazy xarray.Dataset does.
-        inside = _held_texts(walk(filter(_may_be_lazy, values)))
+        inside = _held_texts(walk(filter(_may_be_lazy, values), is_users))
         paths = {text for text in inside if "/" in text or FILE_NAME.fullmatch(text)}
         unknown = {*filter(None, map(_unknown, nodes))}
         unknown |= {f"it uses {name} as it runs" for name in UNBOUNDED_ATTRIBUTES & attributes}
@@ -146,10 +147,12 @@ class Inputs(NamedTuple):
 def _checksum(path: Path) -> str | None:
     if not (path.is_file() and os.access(path, os.R_OK)):
         return None
-    if path.suffix == ".py":
-        return meaning(path.read_bytes())
+    return meaning(path.read_bytes()) if path.suffix == ".py" else _read(_file_hash, path)
+
+
+def _read(cached: Any, path: Path) -> Any:
     status = path.stat()
-    read = _file_hash if status.st_size > ALWAYS_READ_BYTES else _file_hash.__wrapped__
+    read = cached if status.st_size > ALWAYS_READ_BYTES else cached.__wrapped__
     return read(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
@@ -157,6 +160,16 @@ def _checksum(path: Path) -> str | None:
 def _file_hash(path: Path, stamp: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@functools.cache
+def _names_inside(path: Path, stamp: tuple[int, ...]) -> set[str]:
+    """Of a binary file, whose bytes spell names by chance, only the start is searched."""
+    texts, block = set(), b""
+    with path.open("rb") as file:
+        while b"\0" not in block and (block := file.read(ALWAYS_READ_BYTES) + file.readline(4096)):
+            texts.update(NAME_IN_FILE.findall(block) if SUFFIX.search(block) else ())
+    return {name.decode() for text in texts for name in (text.strip(), *text.split())}
 
 
 def _files_named(text: str, folders: set[Path]) -> set[Path]:
@@ -169,10 +182,8 @@ def _with_files_named_inside(files: set[Path], folders: set[Path]) -> set[Path]:
     files, waiting = set(files), list(files)
     while waiting:
         file = waiting.pop()
-        is_small = file.stat().st_size <= ALWAYS_READ_BYTES and os.access(file, os.R_OK)
-        content = file.read_bytes() if is_small and file.suffix != ".py" else b""
-        for text in map(bytes.decode, set(NAME_IN_FILE.findall(content))):
-            for name in {text.strip(), *text.split()}:
+        if file.suffix != ".py" and os.access(file, os.R_OK):
+            for name in _read(_names_inside, file):
                 waiting += (new := _files_named(name, {*folders, file.parent}) - files)
                 files |= new
     return files

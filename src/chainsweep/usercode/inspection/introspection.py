@@ -155,6 +155,8 @@ def _function(function: FunctionType) -> tuple[str, list[Any]]:
         if used.get("globals") is globals and package_of(function).startswith(PACKAGE):
             used["globals"] = sys.modules.get(function.__module__, globals)
         return _by_name("function", used, *defaults, dict(vars(function)))
+    if code.co_qualname.startswith("singledispatch."):  # it also holds a cache of weak references
+        return "singledispatch", [vars(function).get("registry")]
     # A library's function counts by its name. One made by a call, as `grad(f)` is, holds values.
     home = sys.modules.get(function.__module__)
     is_importable = getattr(home, function.__name__, None) is function and not is_users(home)
@@ -207,6 +209,9 @@ def _special(value: Any) -> tuple[str, list[Any]] | None:
     if "UnivariateSpline" in scipys:
         rest = {name: at for name, at in vars(value).items() if name not in ("_data", "_eval_args")}
         return "spline", [kind, value.get_knots(), value.get_coeffs(), value.get_residual(), rest]
+    if "BarycentricInterpolator" in scipys:  # it multiplies its weights' factors in random order
+        rest = {name: at for name, at in vars(value).items() if name != "wi"}
+        return "polynomial", [kind, np.float32(value.wi / np.abs(value.wi).max()), rest]
     if "cKDTree" in scipys:
         rest = getattr(value, "__dict__", {})
         return "tree", [kind, value.data, value.indices, value.leafsize, value.boxsize, rest]
