@@ -33,6 +33,9 @@ def start(preload: Sequence[str]) -> Server:
     global _server
     with _lock:
         if not _server or _server[0].poll() is not None:
+            with suppress(ProcessLookupError):
+                if _server:  # it was killed, and so could not end what its workers started
+                    os.killpg(_server[0].pid, signal.SIGKILL)
             limits = [*(f"{name}_NUM_THREADS" for name in THREAD_LIMITS), "VECLIB_MAXIMUM_THREADS"]
             environment = ALLOCATOR | python_environment() | dict.fromkeys(limits, "1")
             command = [sys.executable, *PYTHON_OPTIONS, "-m", __name__, *preload]
