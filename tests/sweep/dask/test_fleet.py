@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import socket
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -162,6 +164,45 @@ def test_a_bad_node_that_takes_every_job_is_named_and_avoided(at_site):
     assert site.texts("error") == []
     assert "on node n1: its workers never connected" in site.texts("notice")[0]
     assert ["--exclude=n1" in call for call in site.calls("sbatch")] == [False] * 3 + [True] * 3
+
+
+PBS_LINE = "{}.head me workq chainsweep 77 1 2 1gb 01:00 {} 00:00 {}\n"
+
+
+def test_pbs_jobs_that_start_on_a_known_bad_node_are_replaced(at_site):
+    async def story(site):
+        site.lists(PBS_LINE.format(1, "E", "n1/0*2"))
+        await site.wait(20)
+        for job in range(2, 7):
+            site.lists(PBS_LINE.format(job, "R", "n1/0*2"))
+            await site.wait(40)
+            assert f"qdel {job}" in site.calls("qdel")
+            await site.wait(40)
+        site.lists(PBS_LINE.format(7, "R", "n2/0*2"))
+        await site.wait(100)
+        assert [job.job_id for job in site.cluster.workers.values()] == ["7"]
+
+    site = at_site(story, "pbs")
+    assert site.texts("error") == []
+    assert "on node n1: its workers never connected" in site.texts("notice")[0]
+    assert site.texts("notice").count("Replacing the jobs that start on node n1.") == 1
+
+
+def test_pbs_jobs_that_fail_unseen_on_one_node_name_it_and_stop_the_sweep_only_late(at_site):
+    async def story(site):
+        await site.wait(1)
+        (job,) = site.cluster.workers.values()
+        first = next(line for line in job.job_script().splitlines() if line[:1].isalpha())
+        words = subprocess.check_output(first, shell=True, text=True)
+        for number in range(1, 99):
+            (site.folder / f"logs/{number}.head.OU").write_text(words + "epilogue\n" * 40)
+        await site.wait(1200, steps=40)
+        assert site.texts("error") == []
+        await site.wait(900, steps=30)
+
+    site = at_site(story, "pbs")
+    assert f"on node {socket.gethostname().split('.')[0]}: " in site.texts("error")[0]
+    assert 3 < len(site.calls("qsub")) < 25
 
 
 def test_failures_on_unknown_nodes_wait_for_the_jobs_that_are_left(at_site):

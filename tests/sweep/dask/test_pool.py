@@ -56,6 +56,17 @@ def test_underestimated_items_are_shared_between_the_workers(pool):
     assert os.getpid() not in workers
 
 
+def test_overestimated_items_come_to_share_batches(pool, monkeypatch):
+    def counting(function, calls, **options):
+        tasks.extend(calls)
+        return submit(function, calls, **options)
+
+    tasks, submit = [], pool.client.map
+    monkeypatch.setattr(pool.client, "map", counting)
+    assert outcomes(pool, toys.add, 5, range(1000), cost=1e4) == {i: i + 5 for i in range(1000)}
+    assert len(tasks) < 500
+
+
 @pytest.mark.slow
 def test_a_batch_that_overruns_hands_back_its_other_items(pool):
     found = outcomes(pool, toys.nap_if_first, 3.1, range(8))
@@ -125,11 +136,26 @@ def test_shared_data_that_cannot_be_loaded_is_an_error(pool, shared, cause):
         outcomes(pool, toys.add, shared, range(1000))
 
 
-def test_the_workers_parent_is_replaced_too(pool):
-    worker = outcomes(pool, toys.nap, 0, [0])[0]
+def orphans(pool, folder):
+    outcomes(pool, toys.misbehave, folder, ["orphan"])
+    found = [psutil.Process(int(file.stem)) for file in folder.glob("*.orphan")]
+    assert len(found) == TRIES
+    return found
+
+
+def test_the_workers_parent_is_replaced_too_and_leaves_nothing(pool, tmp_path):
+    left, worker = orphans(pool, tmp_path), outcomes(pool, toys.nap, 0, [0])[0]
     for process in [parent := psutil.Process(worker).parent(), *parent.children()]:
         process.kill()
     assert outcomes(pool, toys.add, 1, [1, 2]) == {1: 2, 2: 3}
+    toys.until(lambda: not any(map(toys.alive, left)), 30)
+
+
+@pytest.mark.slow
+def test_what_a_crashed_worker_forked_ends_with_the_pool(tmp_path):
+    with open_pool(choose_cluster(None, 1), tmp_path, notify=print) as pool:
+        left = orphans(pool, tmp_path)
+    toys.until(lambda: not any(map(toys.alive, left)), 30)
 
 
 @pytest.mark.slow

@@ -24,11 +24,11 @@ def free_port():
 
 
 @contextmanager
-def dask_command(role, key, *arguments, path):
+def dask_command(role, key, *arguments, path, **variables):
     tls = [f"--tls-{part}={key}" for part in ("ca-file", "cert", "key")]
     with subprocess.Popen(
         [sys.executable, "-m", f"distributed.cli.dask_{role}", *LOOPBACK, *tls, *arguments],
-        env=os.environ | {"PYTHONPATH": str(path), "TMPDIR": str(key.parent)},
+        env=os.environ | {"PYTHONPATH": str(path), "TMPDIR": str(key.parent)} | variables,
         stderr=subprocess.DEVNULL,
     ) as process:
         try:
@@ -104,6 +104,23 @@ def test_another_version_and_an_unshared_folder_are_named(site, borrow, tmp_path
                 pool.options = pool.options._replace(**{field: str(tmp_path / "absent")})
                 with pytest.raises(ClusterError, match=cause):
                     list(pool.map(toys.add, 1, [1], [1]))
+
+
+@pytest.mark.slow
+def test_a_node_is_passed_over_only_if_its_crashed_runs_succeed_on_another(site, borrow):
+    def node(name, host):
+        arguments = address, "--no-nanny", "--nthreads=1", f"--host={host}"
+        return dask_command("worker", folder / "key.pem", *arguments, path=sound, NODE=name)
+
+    (address, folder), sound, said = site, Path(__file__).parents[2], []
+    with node("good", "127.0.0.1"), node("bad", "127.0.0.2"), borrow(said.append) as pool:
+        toys.until(lambda: len(pool.client.nthreads()) == 2)
+        assert "worker died" in dict(pool.map(toys.crash_on, None, ["always"], [9]))[0].cause
+        assert said == []
+        found = dict(pool.map(toys.crash_on, "bad", range(60), [9] * 60))
+        assert found == dict.fromkeys(range(60), "good")
+        assert said[0] == "Going on without 127.0.0.2: runs crash there, not elsewhere."
+        assert set(dict(pool.map(toys.crash_on, None, range(9), [9] * 9)).values()) == {"good"}
 
 
 def test_an_address_where_nothing_answers_is_reported(cluster_from, tmp_path):

@@ -84,6 +84,14 @@ def test_a_job_avoids_bad_nodes_as_well_as_the_users(example, scheduler, own, ex
     assert expected not in earlier.job_script()
 
 
+@pytest.mark.parametrize(
+    ("scheduler", "line"),
+    [("slurm", "#SBATCH -N 1"), ("pbs", "#PBS -m n"), ("sge", "#$ -V"), ("lsf", "#BSUB -x")],
+)
+def test_a_directive_may_be_pasted_with_its_prefix(example, scheduler, line):
+    assert line in job_script(example(scheduler, job_extra_directives=line)).splitlines()
+
+
 def test_showing_a_script_opens_no_socket_starts_nothing_and_leaves_nothing(tmp_path):
     program = """
 import pathlib, sys
@@ -108,9 +116,9 @@ for file in pathlib.Path(sys.argv[1]).glob("*.yaml"):
         (
             "pbs",
             "head:\nJob ID Username Queue Jobname SessID NDS TSK Memory Time S Time\n------\n"
-            "11.head me workq chainsweep 77 1 4 8gb 01:30 R 00:02\n"
-            "12.head me workq chainsweep -- 1 4 8gb 01:30 Q --\n"
-            "13.head me workq chainsweep 78 1 4 8gb 01:30 C --",
+            "11.head me workq chainsweep 77 1 4 8gb 01:30 R 00:02 n1.site/0*4+n9/0\n"
+            "12.head me workq chainsweep -- 1 4 8gb 01:30 Q -- --\n"
+            "13.head me workq chainsweep 78 1 4 8gb 01:30 C -- n2/0-3",
         ),
         (
             "sge",
@@ -125,6 +133,6 @@ for file in pathlib.Path(sys.argv[1]).glob("*.yaml"):
 )
 def test_reading_a_list_of_jobs(scheduler, listing):
     jobs = STATUS_COMMANDS[scheduler].read(listing)
-    assert (jobs["11"][2], jobs["12"][2]) == ("" if scheduler == "pbs" else "n1", "")
+    assert (jobs["11"][2], jobs["12"][2]) == ("n1", "")
     states = {job: state for job, (state, _, _) in jobs.items()}
     assert states == {"11": "running", "12": "waiting", "13": "ended"}

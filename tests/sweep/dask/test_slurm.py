@@ -153,6 +153,24 @@ def test_the_only_job_moves_off_nodes_with_a_broken_python_or_another_version(sl
     assert re.search(r"(?s)n1: its workers never.*encodings.*n2: it runs another", "".join(said))
 
 
+@pytest.mark.parametrize("queue", ["main", "spread"])  # all jobs begin on n1, or just one does
+def test_runs_that_crash_on_one_node_are_made_on_others(slurm, tmp_path, queue):
+    said = []
+    with open_pool(slurm(queue=queue), tmp_path, notify=said.append) as pool:
+        found = dict(pool.map(toys.crash_on, "n1", range(12), [9] * 12))
+        later = dict(pool.map(toys.crash_on, None, range(12), [9] * 12))
+    assert len(found) == 12
+    assert {*found.values(), *later.values()} <= {"n2", "n3"}
+    assert re.search(r"without (job \d+, on node n1|10\.9\.0\.1): runs", "".join(said))
+
+
+def test_runs_that_crash_on_the_only_node_fail_and_the_sweep_goes_on(slurm, tmp_path):
+    with open_pool(slurm(jobs=1, queue="single"), tmp_path, notify=print) as pool:
+        found = dict(pool.map(toys.crash_on, None, ["always"] * 4 + [0], [9] * 5))
+        assert ["worker died" in found[index].cause for index in range(4)] == [True] * 4
+        assert dict(pool.map(toys.crash_on, None, [0], [9])) == {0: found[4]} == {0: "n1"}
+
+
 def test_a_job_that_can_never_start_comes_with_the_reason(slurm, start_driver, tmp_path):
     slurm(queue="brief", jobs=1)  # which allows one minute
     driver = start_driver(600, tmp_path / "cluster.yaml")

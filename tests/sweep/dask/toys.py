@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -46,14 +47,24 @@ def misbehave(folder, item):
         case "segfault":
             signal.raise_signal(signal.SIGSEGV)
         case "orphan":  # whose child inherits the worker's open files
-            if not os.fork():
+            if not (child := os.fork()):
                 time.sleep(600)
+            (folder / f"{child}.orphan").touch()
             os._exit(0)
         case "once" if tries == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         case "long" if tries < 7:
             os.kill(os.getpid(), signal.SIGKILL)
     return item
+
+
+def crash_on(node, item):
+    """Crash on the `node` of this name, as if it lacked an instruction, and anywhere if told to."""
+    here = os.environ.get("NODE") or socket.gethostname()
+    if here == node or item == "always":
+        os.kill(os.getpid(), signal.SIGKILL)
+    time.sleep(0.05)
+    return here
 
 
 def nap(seconds, item):

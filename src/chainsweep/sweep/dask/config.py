@@ -6,6 +6,7 @@ import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
 from chainsweep.errors import ClusterError
 
@@ -18,6 +19,7 @@ PYTHON_OPTIONS = ["-Pu"]
 NO_PAGE: dict[str, Any] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 NOT_CANCELLED = "Please cancel this job yourself:"
 UNUSABLE = "chainsweep-unusable"  # the topic of Dask events that name a bad worker and its fault
+CRASHES = "runs keep crashing there"  # the fault of a node that has a `MapOptions.marker`
 LOG_FORMAT = "%(asctime)s - %(name)s - %(levelname)s - %(message)s"
 CONFIG: dict[str, Any] = {
     "scheduler.worker-saturation": 1.0,  # no batch waits behind another on a worker
@@ -58,6 +60,10 @@ class MapOptions(NamedTuple):
     version: str | None  # the driver's `source_hash`, if workers may have another
     preload: tuple[str, ...]
     timeout: float | None
+
+    def marker(self, address: str) -> Path:
+        """A file which, if it exists, keeps runs off the node of the Dask worker at `address`."""
+        return self.work.with_name(f"{urlsplit(address).hostname}.crashes")
 
     def check_folders(self) -> None:
         if not (os.access(self.work, os.R_OK) and os.access(self.results, os.W_OK)):
@@ -125,9 +131,6 @@ def mutual_tls(key: Path) -> Any:
     """Dask's `Security` that trusts those who hold this `key`, and no one else."""
     from distributed import Security
 
-    files = {
-        f"tls_{role}_{part}": str(key)
-        for role in ("client", "scheduler", "worker")
-        for part in ("cert", "key")
-    }
+    roles = "client", "scheduler", "worker"
+    files = {f"tls_{role}_{part}": str(key) for role in roles for part in ("cert", "key")}
     return Security(require_encryption=True, tls_ca_file=str(key), tls_ciphers=None, **files)

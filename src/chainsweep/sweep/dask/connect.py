@@ -94,7 +94,7 @@ def open_pool(
 
         version = None if local else source_hash()
         options = config.MapOptions(folder, results, version, tuple(preload), None)
-        yield Pool(client, options, size, notify, check_cluster)
+        yield Pool(client, options, size, isinstance(cluster, Queue), notify, check_cluster)
 
 
 def _capacity(cluster: Local | Queue) -> int:

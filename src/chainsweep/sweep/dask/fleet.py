@@ -13,16 +13,8 @@ from distributed import Adaptive
 
 from chainsweep.errors import ClusterError
 from chainsweep.store.files import writing
-from chainsweep.sweep.dask.config import UNUSABLE, HostOptions, scheduler_class
-from chainsweep.sweep.dask.queues import (
-    cluster_class,
-    job_class,
-    job_options,
-    last_words,
-    list_jobs,
-    log_folder,
-)
-from chainsweep.sweep.dask.settings import Queue
+from chainsweep.sweep.dask import queues
+from chainsweep.sweep.dask.config import CRASHES, UNUSABLE, HostOptions, scheduler_class
 
 TICK_SECONDS = 0.5
 IDLE_SECONDS = 20.0  # long enough to carry workers over to the next map
@@ -30,7 +22,7 @@ POLL_SECONDS = (2.0, 30.0)  # between questions to the queue: more, the longer n
 UNLISTED_SECONDS = 120.0  # for a new job to appear in a list that the site caches
 START_SECONDS = 600.0  # for a running job to load its modules and connect
 LOST_SECONDS = 10.0  # for a job whose worker has gone to be listed as ended
-EXCLUDED_SECONDS = 600.0  # for which new jobs avoid a bad node
+EXCLUDED_SECONDS = 600.0  # for which new jobs avoid bad nodes, once no more are found
 SILENT_SECONDS = 600.0  # for a queue that does not answer to come back
 RETRY_SECONDS = 60.0  # before submitting again
 MOST_FALSE_STARTS = 3
@@ -50,8 +42,9 @@ async def queue_cluster(
     assert queue
     per_job = min(queue.cores, request.workers)
     arguments = [f"--folder={request.folder}", f"--log={request.log}", f"--nworkers={per_job}"]
-    options = job_options(queue, arguments + [f"--preload={name}" for name in request.preload])
-    logs = log_folder(queue, request.folder.parents[1])
+    arguments += [f"--preload={name}" for name in request.preload]
+    options = queues.job_options(queue, arguments)
+    logs = queues.log_folder(queue, request.folder.parents[1])
     with writing(logs):
         logs.mkdir(exist_ok=True)
     os.chdir(logs)
@@ -62,9 +55,9 @@ async def queue_cluster(
     place: dict[str, Any]
     place = {"host": host} if host else {"interface": given.interface or queue.interface}
     place |= {"port": given.port or 0, "worker_ttl": queue.death_timeout}
-    excluded: dict[str, float] = {}  # bad nodes, each with the time at which it failed
-    cluster = await cluster_class(queue)(
-        job_cls=job_class(queue, options, excluded),
+    excluded: set[str] = set()  # bad nodes
+    cluster = await queues.cluster_class(queue)(
+        job_cls=queues.job_class(queue, options, excluded),
         scheduler_cls=scheduler_class(),
         scheduler_options=scheduler | place,
         asynchronous=True,
@@ -72,7 +65,7 @@ async def queue_cluster(
         **tls,
     )
     cluster.adapt(
-        partial(Fleet, queue=queue, per_job=per_job, say=say, excluded=excluded),
+        partial(Fleet, request=request, per_job=per_job, say=say, excluded=excluded),
         maximum_jobs=math.ceil(request.workers / queue.cores),
         interval=TICK_SECONDS,
         wait_count=round(IDLE_SECONDS / TICK_SECONDS),
@@ -83,21 +76,21 @@ async def queue_cluster(
 class Fleet(Adaptive):
     """Dask's adaptive scaling, counted in jobs. Alone, it would wait for ever on a dead job.
 
-    A *false start* is a job that never had a usable worker. A few in a row, with no job left that
-    might do better, show that the fault is not one node's.
+    A *false start* is a job that never had a usable worker, on a node not known to be bad. A few
+    in a row, with no job left that might do better, show that the fault is not one node's.
     """
 
     cluster: Any
 
     def __init__(
-        self, cluster: Any, queue: Queue, per_job: int, say: Say, excluded: Any, **options: Any
+        self, cluster: Any, request: Any, per_job: int, say: Say, excluded: set[str], **options: Any
     ) -> None:
         super().__init__(cluster, **options)
-        self.queue, self.per_job, self.say, self.excluded = queue, per_job, say, excluded
+        self.request, self.per_job, self.say, self.excluded = request, per_job, say, excluded
         self.false_starts: list[str] = []  # the cause of each
         self.accepted = False  # whether the queue has taken any job
         self.retry_at = self.last_poll = self.last_change = time.monotonic()
-        self.silent_since = self.refused_since = math.inf
+        self.silent_since = self.refused_since = self.excluded_at = math.inf
         self.seen: object = None
         self.announced: dict[str, str] = {}
 
@@ -123,8 +116,8 @@ class Fleet(Adaptive):
         await self.cluster  # so that every submission has had its answer
         jobs, scheduler, now = self.cluster.workers, self.cluster.scheduler, time.monotonic()
         await scheduler.check_worker_ttl()  # which Dask itself does only once in each such time
-        for node in [node for node, at in self.excluded.items() if now - at > EXCLUDED_SECONDS]:
-            del self.excluded[node]
+        if self.excluded and now - self.excluded_at > EXCLUDED_SECONDS:
+            self._forgive()
         self.accepted = self.accepted or any(job.job_id for job in jobs.values())
         if refused := {key: job for key, job in jobs.items() if job.refusal}:
             await self.cluster.scale_down(list(refused))
@@ -151,8 +144,9 @@ class Fleet(Adaptive):
     async def _review(self, unusable: dict[str, str]) -> None:
         """Drop the jobs that will not work, so that Dask replaces them, and say which wait."""
         jobs = self.cluster.workers
+        sites = {job.site for job in jobs.values()}
         try:
-            lists = {s: await list_jobs(self.queue, s) for s in {job.site for job in jobs.values()}}
+            lists = {site: await queues.list_jobs(self.request.queue, site) for site in sites}
         except ClusterError as error:
             self.silent_since = min(self.silent_since, time.monotonic())
             if not self.observed and time.monotonic() - self.silent_since > SILENT_SECONDS:
@@ -173,21 +167,20 @@ class Fleet(Adaptive):
         waiting = [job for job in jobs.values() if job.state == "waiting"]
         if not waiting or now - self.last_change > 3:  # a shorter wait is not worth a message
             reasons = ", ".join(sorted({job.reason for job in waiting} - {"", "None"}))
-            self._announce(
-                "Waiting in the queue: {}.", waiting and f"{len(waiting)} of {len(jobs)} jobs"
-            )
+            count = waiting and f"{len(waiting)} of {len(jobs)} jobs"
+            self._announce("Waiting in the queue: {}.", count)
             self._announce("The queue's reason: {}.", reasons)
 
     def _is_useless(self, job: Any, fault: str | None, now: float) -> bool:
         """Judge a job, and blame its node if that may be at fault."""
         limit = LOST_SECONDS if job.connected else START_SECONDS
         overdue = job.state == "running" and now - job.since > limit
-        if fault:
-            self._false_start(job, fault, now)
+        if fault or job.node in job.excluded & self.excluded:
+            self._false_start(job, fault or "", now)
         elif job.state == "suspended":
             self.say("notice", f"Job {job.job_id} is suspended, so its runs go elsewhere.")
         elif not job.connected and (overdue or job.state == "ended"):
-            log = last_words(job.job_id, Path.cwd())
+            log = job.last_words(Path.cwd())
             self._false_start(job, f"its workers never connected. {log}", now)
         elif job.connected and (overdue or job.state in ("ended", "waiting")):
             self.false_starts.clear()
@@ -198,18 +191,27 @@ class Fleet(Adaptive):
         return True
 
     def _false_start(self, job: Any, fault: str, now: float) -> None:
-        # A job that was submitted before its node was excluded tells nothing new.
-        if job.node not in self.excluded or job.node in job.excluded:
-            self.false_starts.append(self._exclude(job, fault, now))
-        if len(self.false_starts) >= MOST_FALSE_STARTS:
+        if unheeded := job.node in job.excluded & self.excluded:  # PBS cannot exclude a node
+            self._announce("Replacing the jobs that start on node {}.", job.node)
+        elif job.node not in self.excluded:
+            cause = self._exclude(job, fault, now)
+            if fault != CRASHES or not job.node:  # the runs may be at fault, and `pool` counts them
+                self.false_starts.append(cause)
+        if unheeded or len(self.false_starts) >= MOST_FALSE_STARTS:
             self.retry_at = max(self.retry_at, now + RETRY_SECONDS)
 
     def _exclude(self, job: Any, fault: str, now: float) -> str:
         cause = f"job {job.job_id}{job.node and f', on node {job.node}'}: {fault}"
         self.say("notice", f"Going on without {cause}")
         if job.node:
-            self.excluded[job.node] = now
+            self.excluded.add(job.node)
+            self.excluded_at = now
         return cause
+
+    def _forgive(self) -> None:
+        self.excluded.clear()
+        for marker in self.request.folder.glob("*.crashes"):
+            marker.unlink()
 
     def _announce(self, message: str, news: Any) -> None:
         if news and news != self.announced.get(message):
@@ -221,7 +223,7 @@ class Fleet(Adaptive):
         self.refused_since = min(self.refused_since, now)
         waited = now - self.refused_since
         if job.excluded:  # perhaps no other node can take it
-            self.excluded.clear()
+            self._forgive()
         elif self.cluster.workers or (BUSY.search(job.refusal) and waited < SILENT_SECONDS):
             if now >= self.retry_at:
                 self.say("notice", f"Going on with fewer jobs: {job.refusal}")

@@ -12,6 +12,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -27,6 +28,7 @@ from chainsweep.sweep.dask.supervisor import run_batch
 
 BATCH_SECONDS = (0.1, 2.0)  # the least and the most; a task costs Dask some milliseconds
 MOST_ITEMS = 256  # in a batch
+QUEUED_BATCHES = 4  # for each worker, at least
 LIKELY_WORKERS = 16  # at least, in a user's cluster, which may grow
 CHECK_SECONDS = 0.5  # between checks on the cluster
 FETCH_SECONDS = 20.0  # for a result to arrive, before other results get their turn
@@ -45,6 +47,7 @@ class Pool(AnyPool):
     client: Client
     options: MapOptions  # whose `work` is the private folder, until a map puts its file there
     size: int | None  # the most workers there will be; None in a user's cluster
+    has_jobs: bool  # whether a queue can give it workers on other nodes
     notify: Callable[[str], None]
     # Given the number of usable Dask workers and any fault of the others, raises if all is lost.
     check: Callable[[int, str], None]
@@ -84,61 +87,76 @@ def _task() -> Callable[[bytes], bytes]:
     """A nested function is pickled by value, so Dask can load this one without chainsweep."""
 
     def task(call: bytes) -> bytes:
+        worker, began = get_worker(), time.monotonic()
         try:
-            return pickle.dumps(pickle.loads(call)())
+            found = pickle.loads(call)()
         except ChildProcessError:
             raise
         except Exception as error:
-            cause, worker = str(error), get_worker()
+            cause = str(error)
             if isinstance(error, ImportError | AttributeError):
                 cause = f"it lacks chainsweep, or has another version ({cause})"
-            return pickle.dumps((worker.address, str(worker.name), socket.gethostname(), cause))
+            found = str(worker.name), socket.gethostname(), cause
+        return pickle.dumps((worker.address, time.monotonic() - began, found))
 
     return task
 
 
 class _Map:
-    """One map under way. Dask has all its batches, and queues, places and retries them."""
+    """One map under way. Dask queues, places and retries its batches."""
 
     def __init__(self, pool: Pool, calls: Calls, options: MapOptions) -> None:
         self.pool, self.client, self.calls, self.options = pool, pool.client, calls, options
+        self.unsent: Sequence[int] = range(len(calls.items))
+        self.ratios: list[float] = []  # of each finished batch's time to its estimated cost
         self.pending: dict[Future, list[int]] = {}
         self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()  # finished futures, and notices
         self.positions: Counter[int] = Counter()  # of checkpoints, when Dask last gave up
-        self.suspects: list[int] = []  # items that were running when whole jobs died
-        self.alone: set[int] = set()  # suspects that have been retried with nothing else running
+        self.died_on: dict[int, Path] = {}  # the `marker` of the node where an item first failed
+        self.held: list[int] = []  # items whose next tries wait until nothing else is running
+        self.holds: Counter[int] = Counter()  # how often each was held
         self.faults: dict[str, str] = {}  # by the address of an unusable Dask worker
+        self.usable: list[str] = []  # the addresses of the others
         self.sleepers: list[Future] = []
         self.workers = 0
 
     def outcomes(self) -> Outcomes:
         self.client.subscribe_topic(self.options.work.name, lambda event: self.inbox.put(event[1]))
-        self.check()
-        self.submit(*batches(range(len(self.calls.items)), self.calls.costs, self.workers))
-        due = time.monotonic() + CHECK_SECONDS
-        while self.pending or self.suspects:
-            if not self.pending:
-                self.alone.add(self.suspects[-1])
-                self.submit([self.suspects.pop()])
+        due = 0.0
+        while self.unsent or self.pending or self.held:
+            if time.monotonic() >= due:
+                self.check()
+                due = time.monotonic() + CHECK_SECONDS
+            self.feed()
             with suppress(queue.Empty):
                 if isinstance(news := self.inbox.get(timeout=CHECK_SECONDS), Future):
                     yield from self.collect(news)
                 else:
                     self.calls.announce(self.pool.notify, *news)
-            if time.monotonic() >= due:
-                self.check()
-                due = time.monotonic() + CHECK_SECONDS
 
-    def submit(self, *groups: list[int]) -> None:
-        """Dask keeps the order of these batches, and puts them before any that it has already."""
+    def feed(self) -> None:
+        """Give Dask more: a wave of batches, sized by the times of the last, or the held items."""
+        if self.unsent and len(self.pending) < (least := QUEUED_BATCHES * self.workers):
+            costs = self.calls.costs * np.median(self.ratios[-least:] or 1.0)
+            groups, count = batches(self.unsent, costs, self.workers), max(least, len(self.ratios))
+            self.submit(*groups[:count], priority=0)
+            self.unsent = [index for group in groups[count:] for index in group]
+        elif not self.pending:  # held items go on together on other nodes, or else one alone
+            for index in [index for index in self.held if index in self.died_on] or self.held[:1]:
+                if index in self.died_on and self.pool.has_jobs:
+                    write_private(self.died_on[index], b"")  # so `fleet` moves that node's jobs
+                self.held.remove(index)
+                self.holds[index] += 1
+                self.submit([index])
+
+    def submit(self, *groups: list[int], **options: Any) -> None:
+        """Dask keeps the order of these batches, and by default puts them before any others."""
         calls = []
         for indices in groups:
             items = pickle.dumps([self.calls.items[index] for index in indices])
             calls.append(pickle.dumps(partial(run_batch, self.options, indices, items)))
-        name, now = self.options.work.name, time.monotonic_ns()
-        futures = self.client.map(
-            _task(), calls, key=name, pure=False, priority=now, retries=TRIES - 1
-        )
+        options = {"priority": time.monotonic_ns(), "retries": TRIES - 1} | options
+        futures = self.client.map(_task(), calls, key=self.options.work.name, pure=False, **options)
         for future, indices in zip(futures, groups, strict=True):
             self.pending[future] = indices
             future.add_done_callback(self.inbox.put)
@@ -147,43 +165,55 @@ class _Map:
         """Yield a finished task's outcomes, and submit again whatever it left undone."""
         indices = self.pending[future]
         try:
-            found = pickle.loads(future.result(FETCH_SECONDS))
+            address, seconds, found = pickle.loads(future.result(FETCH_SECONDS))
         except TimeoutError:  # the Dask worker that holds it is frozen, or has gone
             future.add_done_callback(self.inbox.put)
             return
-        except (KilledWorker, ChildProcessError) as error:
-            yield from self.after_deaths(indices, isinstance(error, KilledWorker))
+        except KilledWorker as error:
+            yield from self.after_deaths(indices, error.last_worker.address, of_whole_jobs=True)
+        except ChildProcessError as error:
+            yield from self.after_deaths(indices, str(error), of_whole_jobs=False)
         except (CancelledError, OSError):
             self.check()
             raise ClusterError("Dask's scheduler has dropped the sweep's tasks") from None
         else:
             if isinstance(found, tuple):
-                self.avoid(*found)
+                self.avoid(address, *found)
                 self.submit(indices)
             else:
-                yield from self.unpack(indices, found)
+                self.ratios.append(seconds / self.calls.costs[indices].sum())
+                yield from self.unpack(indices, found, self.options.marker(address))
         del self.pending[future]
         future.release()
 
-    def unpack(self, indices: list[int], found: list[bytes]) -> Outcomes:
+    def unpack(self, indices: list[int], found: list[bytes], node: Path) -> Outcomes:
         if left := indices[len(found) :]:  # the first may have crashed, so it goes by itself
             self.submit(left[:1], *batches(left[1:], self.calls.costs, self.workers))
         for index, pickled in zip(indices, found, strict=False):
+            if (other := self.died_on.get(index, node)) != node and not other.exists():
+                write_private(other, b"")
+                self.pool.notify(f"Going on without {other.stem}: runs crash there, not elsewhere.")
             outcome = pickle.loads(pickled) if pickled else timed_out(self.options.timeout)
             if isinstance(outcome, DiskFullError):
                 raise outcome
             yield index, outcome
 
-    def after_deaths(self, indices: list[int], of_whole_jobs: bool) -> Outcomes:
-        """Dask has given up. A new checkpoint earns more retries, so a chain outlives its jobs."""
+    def after_deaths(self, indices: list[int], address: str, of_whole_jobs: bool) -> Outcomes:
+        """Dask has given up. More tries come with a new checkpoint, and on a second node."""
+        node = self.options.marker(address)
+        others = [other for other in self.usable if self.options.marker(other) != node]
         for index in indices:
             position = self.calls.progress(self.calls.items[index])
             if position > self.positions[index] or len(indices) > 1:
-                self.positions[index] = position
-                self.alone.discard(index)
+                self.positions[index], self.holds[index] = position, 0
+                self.died_on.pop(index, None)
                 self.submit([index])
-            elif of_whole_jobs and index not in self.alone:  # another item may be at fault
-                self.suspects.append(index)
+            elif of_whole_jobs and not self.holds[index]:  # another item may be at fault
+                self.held.append(index)
+            elif (is_first := self.died_on.setdefault(index, node) == node) and others:
+                self.submit([index], workers=others, allow_other_workers=True)
+            elif is_first and self.pool.has_jobs and self.holds[index] < 1 + of_whole_jobs:
+                self.held.append(index)
             else:
                 yield index, KILLED
 
@@ -205,7 +235,8 @@ class _Map:
         with suppress(OSError):
             threads = self.client.nthreads() if self.client.status == "running" else None
         faults = [self.faults[address] for address in threads or () if address in self.faults]
-        self.pool.check(len(threads or ()) - len(faults), faults[0] if faults else "")
+        self.usable = [address for address in threads or () if address not in self.faults]
+        self.pool.check(len(self.usable), faults[0] if faults else "")
         if threads is None:
             raise ClusterError("lost the connection to Dask's scheduler")
         self.workers = self.pool.size or max(sum(threads.values()), LIKELY_WORKERS)

@@ -28,6 +28,7 @@ from chainsweep.sweep.dask.settings import HtCondor, Lsf, Queue, Sge, Slurm
 NOT_FOR_JOBQUEUE = {"jobs", "walltime", "host", "scheduler_options", "dashboard"}
 CLUSTER_NAMES = {"slurm": "SLURM", "pbs": "PBS", "sge": "SGE", "lsf": "LSF", "htcondor": "HTCondor"}
 ESCAPES = str.maketrans({"\\": r"\\", "'": r"\'", "\n": r"\n", "\r": r"\r", "$": r"\x24"})
+ON_NODE = "chainsweep job on"  # a job's first words, before its node's name
 COMMAND_SECONDS = 120
 CANCEL_PAUSES = (0, 1, 3, 9)
 COMPLAINT = re.compile(r"error\b|cannot|no such|no module|not found|denied|killed", re.IGNORECASE)
@@ -54,7 +55,7 @@ class StatusCommand(NamedTuple):
         jobs = {}
         for line in output.splitlines():
             if number := re.match(r"\s*(\d+)\S*\s+\S", line):
-                state = states.get(line.split()[self.column], "waiting")
+                state = states.get("".join(line.split()[self.column :][:1]), "waiting")
                 reason = line.partition("|")[2].strip()
                 status = ("waiting", "held") if state == "held" else (state, reason)
                 jobs[number[1]] = *status, "".join(re.findall(self.node, line)[:1])
@@ -66,7 +67,7 @@ STATUS_COMMANDS = {
         "squeue --all --states=all --noheader --user={user} '--format=%i %t @%N |%r'",
         *(r"@([\w.-]+) ", 1, "R", "S ST", "BF CA CD CG DL F NF OOM PR TO"),
     ),
-    "pbs": StatusCommand("qstat -u {user}", "(?!)", -2, "R", "S U", "C E F", "H"),
+    "pbs": StatusCommand("qstat -n -1 -u {user}", r" ([\w-]+)\S*/\d", 9, "R", "S U", "C E F", "H"),
     "sge": StatusCommand("qstat -u {user}", r"@([\w-]+)", 4, "r Rr", "s S T", "Eqw dr", "hqw"),
     "lsf": StatusCommand(
         "bjobs -a -noheader -o 'jobid stat first_host'",
@@ -101,7 +102,8 @@ def job_options(queue: Queue, arguments: Sequence[str]) -> dict[str, Any]:
         key: list(value) if isinstance(value, tuple) else value
         for key, value in queue.model_dump(exclude=NOT_FOR_JOBQUEUE).items()
     }
-    prologue = [f"cd {shlex.quote(str(Path.cwd()))}", *(queue.job_script_prologue or ())]
+    prologue = [f"echo {ON_NODE} $(uname -n)", f"cd {shlex.quote(str(Path.cwd()))}"]
+    prologue += queue.job_script_prologue or ()
     options |= {
         "processes": queue.cores,
         "python": " ".join([queue.python or shlex.quote(sys.executable), *PYTHON_OPTIONS]),
@@ -136,7 +138,7 @@ def _complete_script(job: Any, queue: Queue, excluded: Collection[str] = ()) -> 
 
     Where only the last directive of a kind counts, ours repeats the user's.
     """
-    header, nodes, added = job.job_header, sorted(excluded), []
+    header, nodes, added = job.job_header or "", sorted(excluded), []
     if isinstance(queue, HtCondor):
         # A login shell defines `module`. Bash's $'...' hides newlines and $ from condor_submit.
         job.executable = "/bin/bash"
@@ -160,9 +162,9 @@ def _complete_script(job: Any, queue: Queue, excluded: Collection[str] = ()) -> 
             megabytes = math.ceil((queue.mem or job.worker_memory) / 1e6)
             added.append(f'#BSUB -R "rusage[mem={megabytes}MB]"')
         added += [f"#BSUB -R \"select[hname!='{node}']\"" for node in nodes]
-    for line in added:
-        if not any(skip in line for skip in job.job_directives_skip):
-            job.job_header += f"\n{line}"
+    added = [line for line in added if not any(skip in line for skip in job.job_directives_skip)]
+    # A directive that was pasted from a script has its prefix twice.
+    job.job_header = re.sub(r"(?m)^(#\S+ )\1", r"\1", "\n".join([header, *added]))
 
 
 def cluster_class(queue: Queue) -> Any:
@@ -268,6 +270,18 @@ def job_class(queue: Queue, options: dict[str, Any], excluded: Collection[str] =
             self.node = node or self.node
             return state, reason
 
+        def last_words(self, logs: Path) -> str:
+            """Quote this job's files in `logs`. They name its node, if no list of jobs did."""
+            own, quoted = re.compile(rf"(?<!\d){re.escape(self.job_id)}(?!\d)"), []
+            for log in sorted(log for log in logs.iterdir() if own.search(log.name)):
+                lines = (text := log.read_text(errors="replace")).splitlines()
+                self.node = self.node or "".join(re.findall(rf"{ON_NODE} ([\w-]+)", text)[-1:])
+                # A site's epilogue may follow the error.
+                quoted += [line for line in lines[:-6] if COMPLAINT.search(line)][-6:] + lines[-6:]
+            if quoted:
+                return "\n  ".join([f"The log of job {self.job_id}, in {logs}, says:", *quoted])
+            return f"It left no log in {logs}: it was cancelled, or its node cannot see that."
+
     return Job
 
 
@@ -277,18 +291,3 @@ def _as_options(header: str) -> list[str]:
     # Slurm reads % as a pattern even in the folder that a job is submitted from.
     here = str(Path.cwd()).replace("%", "%%")
     return [here + word[1:] if re.match(r"\./.*%J", word) else word for word in words]
-
-
-def last_words(job_id: str, logs: Path) -> str:
-    """Quote the logs of the job with this `job_id`, from the folder `logs`."""
-    own, quoted = re.compile(rf"(?<!\d){re.escape(job_id)}(?!\d)"), []
-    for log in sorted(log for log in logs.iterdir() if own.search(log.name)):
-        lines = log.read_text(errors="replace").splitlines()
-        # A site's epilogue may follow the error.
-        quoted += [line for line in lines[:-6] if COMPLAINT.search(line)][-6:] + lines[-6:]
-    if quoted:
-        return "\n  ".join([f"The log of job {job_id}, in {logs}, says:", *quoted])
-    return (
-        f"Job {job_id} left nothing in {logs}. "
-        "Either it was cancelled, or the nodes cannot see that folder."
-    )

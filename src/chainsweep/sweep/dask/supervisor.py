@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from distributed import get_worker
+
 from chainsweep.errors import ClusterError
 from chainsweep.sweep.dask import forkserver
-from chainsweep.sweep.dask.config import COMPILE_SECONDS, TRIES, MapOptions
+from chainsweep.sweep.dask.config import COMPILE_SECONDS, CRASHES, TRIES, MapOptions
 from chainsweep.usercode.calling.hangs import Watchdog
 
 # Waking for each short item would add a tenth to its cost, so sleep while this many are left.
@@ -28,6 +30,9 @@ def run_batch(options: MapOptions, indices: Sequence[int], items: bytes) -> list
     """
     for _ in range(TRIES):
         options.check_folders()
+        # The folder is listed, since NFS would remember the file as absent.
+        if options.marker(get_worker().address) in options.work.parent.iterdir():
+            raise ClusterError(CRASHES)
         if (outcomes := _supervise(options, indices, items)) is not None:
             return outcomes
     raise ClusterError("its workers keep dying as they load the data; is memory short?")
@@ -35,7 +40,6 @@ def run_batch(options: MapOptions, indices: Sequence[int], items: bytes) -> list
 
 def _supervise(options: MapOptions, indices: Sequence[int], items: bytes) -> list[bytes] | None:
     """Follow the replies of `tasks.serve`. Return None if the worker died before any item began."""
-    from distributed import get_worker
 
     def tell(message: str) -> None:
         index = indices[min(len(outcomes), len(indices) - 1)]
@@ -43,9 +47,7 @@ def _supervise(options: MapOptions, indices: Sequence[int], items: bytes) -> lis
 
     outcomes: list[bytes] = []
     thread, loaded, watchdog = threading.get_ident(), False, Watchdog(options.timeout, tell)
-    connection, pid = (
-        _idle.pop(thread) if thread in _idle else (forkserver.fork(options.preload), 0)
-    )
+    connection, pid = _idle.pop(thread, None) or (forkserver.fork(options.preload), 0)
     watchdog.reset(COMPILE_SECONDS)
     try:
         connection.send((options, items, watchdog.interval))
@@ -78,7 +80,7 @@ def _supervise(options: MapOptions, indices: Sequence[int], items: bytes) -> lis
     except (EOFError, ConnectionError):
         pid = 0  # it has gone, and another process may take its number
         if loaded and len(indices) == 1 and not outcomes:
-            raise ChildProcessError("the worker died") from None
+            raise ChildProcessError(get_worker().address) from None
         return outcomes if loaded else None
     finally:
         if thread not in _idle:
