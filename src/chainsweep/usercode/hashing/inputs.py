@@ -165,7 +165,7 @@ def _file_hash(path: Path, stamp: tuple[int, ...]) -> str:
 @functools.cache
 def _names_inside(path: Path, stamp: tuple[int, ...]) -> set[str]:
     """Of a binary file, whose bytes spell names by chance, only the start is searched."""
-    texts, block = set(), b""
+    texts, block = set[bytes](), b""
     with path.open("rb") as file:
         while b"\0" not in block and (block := file.read(ALWAYS_READ_BYTES) + file.readline(4096)):
             texts.update(NAME_IN_FILE.findall(block) if SUFFIX.search(block) else ())

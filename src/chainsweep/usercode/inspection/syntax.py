@@ -59,7 +59,7 @@ def texts_in(sources: Iterable[bytes]) -> set[str]:
 
 def declares(path: Path, name: str) -> bool:
     """Whether a file says `name = True`. If its own code reads that, it is only a variable."""
-    module = parsed_file(path)
+    module = parsed_file(path) if name.encode() in source_of(path) else ast.Module([], [])
     uses = [node for node in ast.walk(module) if isinstance(node, ast.Name) and node.id == name]
     for line in module.body if len(uses) == 1 else ():
         if isinstance(line, ast.Assign | ast.AnnAssign):
