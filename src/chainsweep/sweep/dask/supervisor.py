@@ -18,7 +18,6 @@ from chainsweep.usercode.calling.hangs import Watchdog
 # Waking for each short item would add a tenth to its cost, so sleep while this many are left.
 NAP_ITEMS, NAP_SECONDS = 16, 0.05
 
-
 _idle: dict[int, tuple[Connection, int]] = {}  # each thread's idle worker, and its pid
 
 
@@ -47,7 +46,8 @@ def _supervise(options: MapOptions, indices: Sequence[int], items: bytes) -> lis
 
     outcomes: list[bytes] = []
     thread, loaded, watchdog = threading.get_ident(), False, Watchdog(options.timeout, tell)
-    connection, pid = _idle.pop(thread, None) or (forkserver.fork(options.preload), 0)
+    idle = _idle.pop(thread, None)
+    connection, pid = idle or (forkserver.fork(options.preload), 0)
     watchdog.reset(COMPILE_SECONDS)
     try:
         connection.send((options, items, watchdog.interval))
