@@ -103,8 +103,8 @@ def routine_text(name: str, code: Callable[..., None], kinds: tuple[Any, ...]) -
     return _text(function, inlined=False)
 
 
-def flattened(arguments: Sequence[Any]) -> list[str]:
-    return [part for each in arguments for part in ([each] if type(each) is str else each)]
+def flattened(arguments: Sequence[Any]) -> list[Any]:
+    return [x for each in arguments for x in (each if isinstance(each, tuple | list) else [each])]
 
 
 @functools.cache
