@@ -21,6 +21,7 @@ class Operation:
     unbounded: bool | Callable[..., Any] = False
     is_logical: bool = False  # it gives 1.0 for true and 0.0 for false
     is_call: bool = False  # it calls an elementary function, so four numbers cost as much as one
+    cost: Callable[..., float] | None = None  # of a node, if the default in `cost.py` is far off
 
     def __post_init__(self) -> None:
         OPERATIONS[self.name] = self

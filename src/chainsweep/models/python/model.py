@@ -4,11 +4,12 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass, fields, replace
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from chainsweep.compiler.function import CompiledFunction
+from chainsweep.compiler.graph.cost import work_of
 from chainsweep.compiler.recording import Recording
 from chainsweep.compiler.simd.rotation import rotated, singular_basis
 from chainsweep.compiler.simd.vectors import aligned
@@ -104,8 +105,10 @@ class PythonModel(Trials, Model):  # type: ignore[override]
     def settings(self) -> dict[str, Any]:  # type: ignore[override]
         return self.user.settings
 
-    @property
+    @cached_property
     def work(self) -> float:
+        if all(map(self._is_traced, names := {DENSITY, self.written_gradient or DENSITY})):
+            return max(work_of(cast(Recording, self.recordings[name]).graph) for name in names)
         arrays = (value for value in self.user.keys.values() if isinstance(value, np.ndarray))
         return super().work + sum(array.size for array in arrays)
 
