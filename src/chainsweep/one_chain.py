@@ -9,10 +9,12 @@ import numpy as np
 import psutil
 import xarray as xr
 
+from chainsweep import diagnostics
 from chainsweep.errors import InputError
 from chainsweep.experiment.grid import Grid, build_grid
+from chainsweep.experiment.lengths import cheap_doublings
 from chainsweep.experiment.limits import check_length, run_bytes
-from chainsweep.mcmc.chain.chain import whole_trace
+from chainsweep.mcmc.chain.chain import growing_trace
 from chainsweep.mcmc.chain.probes import MOST_PROBES
 from chainsweep.mcmc.chain.replay import new_chain
 from chainsweep.mcmc.chain.run import Run, Setup
@@ -22,6 +24,7 @@ from chainsweep.mcmc.checks import agreement
 from chainsweep.pipeline.display.terminal import say
 from chainsweep.settings import as_list
 from chainsweep.summary.traces import as_tree
+from chainsweep.summary.trust import LEAST_ESS
 from chainsweep.sweep.dask.heartbeat import if_compiling
 from chainsweep.sweep.job import layout_of
 
@@ -43,8 +46,8 @@ def sample(experiment: Mapping[str, Any] | None = None, /, **keys: Any) -> xr.Da
     -------
     xarray.DataTree
         The draws in ArviZ's layout, with a chain for each seed. Its attributes hold what was
-        counted, such as `acceptance`: with several seeds, as a list. No ESS is computed, and
-        nothing is judged.
+        counted, such as `acceptance`: with several seeds, as a list. Nothing is judged. With no
+        length given, `nuts` on a costly target stops at a bulk ESS of 400, or at 10,000 draws.
 
     Raises
     ------
@@ -56,16 +59,14 @@ def sample(experiment: Mapping[str, Any] | None = None, /, **keys: Any) -> xr.Da
     given = {"criteria": [], "seeds": [0], **_as_in_a_file(experiment or {}), **_as_in_a_file(keys)}
     grid = build_grid(given, Path.cwd())
     _refuse_sweep(grid)
-    setup, seeds = grid.setups[0], grid.axes["seed"]
+    setup, seeds = _longest(grid), grid.axes["seed"]
     check_length(setup)
     _check_memory(setup, len(seeds))
     if foreseen := setup.notice:
         say(foreseen)
     with if_compiling(say, f"Compiling {setup.sampler.title}, for later calls too."):
-        made = agreement.with_fallback(
-            grid.setups, lambda: [_compared_chain(grid.run(0, seed)) for seed in seeds]
-        )
-    setup = grid.setups[0]
+        made = agreement.with_fallback(grid.setups, lambda: _compared_chains(grid))
+    setup = _longest(grid)
     if (found := setup.notice) and found != foreseen:
         say(found)
     tree = _tree(setup, seeds, made)
@@ -121,16 +122,37 @@ def _tree(
     return as_tree(arrays, layout, seeds, setup.recorded.index, setup.recorded.names)
 
 
-def _compared_chain(run: Run) -> tuple[RecordingRunner, Trace]:
-    """Run a chain, and compare a user's compiled code with plain Python before and after."""
-    setup, is_users = run.setup, bool(agreement.users_parts(run.setup))
-    agreement.compare_at_start(run)
+def _compared_chains(grid: Grid) -> list[tuple[RecordingRunner, Trace]]:
+    """Run the chains, and compare a user's compiled code with plain Python before and after."""
+    setup, is_users = _longest(grid), bool(agreement.users_parts(*grid.setups))
     has_x = len(setup.recorded.of_x) == setup.target.dimension
-    trace = whole_trace(chain := new_chain(run, probed=is_users and not has_x))
-    if is_users:
+    chains = []
+    for seed in grid.axes["seed"]:
+        agreement.compare_at_start(run := Run(setup, grid.cells[0].step, seed))
+        chains.append(new_chain(run, probed=is_users and not has_x))
+    pauses = [grid.setups[0].draws << times for times in range(grid.most_doublings(0))]
+    for traces in zip(*(growing_trace(chain, pauses) for chain in chains), strict=True):
+        if len(traces[0].lp) in pauses and _are_enough(chains, traces):
+            break
+    made = list(zip(chains, traces, strict=True))
+    for chain, trace in made if is_users else ():
         states = chain.states()
         if has_x:
             spaced = trace.values[:: len(trace.values) // MOST_PROBES + 1]  # as many as a sweep has
             states = setup.target.transform().from_user(spaced[:, np.argsort(setup.indices)])
         agreement.compare_at_states(setup, states, chain.step_size, float(chain.seconds))
-    return chain, trace
+    return made
+
+
+def _longest(grid: Grid) -> Setup:
+    return grid.setup_of(grid.cells[0]._replace(doublings=grid.most_doublings(0)))
+
+
+def _are_enough(chains: list[RecordingRunner], traces: Sequence[Trace]) -> bool:
+    """Whether a fit that names no length can stop here."""
+    setup, draws = chains[0].setup, len(traces[0].lp)
+    gradients = float(np.mean([chain.measures()["gradient_calls"] for chain in chains]))
+    if cheap_doublings(setup.with_length(draws), gradients / draws):
+        return False
+    columns = (np.stack([at.values[:, k] for at in traces]) for k in range(setup.columns))
+    return not any(diagnostics.ess_bulk(x) < LEAST_ESS for x in columns if np.ptp(x) > 0)

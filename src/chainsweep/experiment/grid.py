@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from chainsweep.errors import InputError, within
 from chainsweep.experiment.data import Files
 from chainsweep.experiment.entries import LabelledSampler, read_samplers
 from chainsweep.experiment.lattice import check_step, first_guess, step_at
+from chainsweep.experiment.lengths import FULL_LENGTH, halvings
 from chainsweep.experiment.limits import check_limit, run_bytes
 from chainsweep.experiment.problems import Problem, Problems, refuse_repeats
 from chainsweep.experiment.reference import Reference
@@ -31,7 +32,7 @@ class Cell(NamedTuple):
     setup: int
     h: float | None  # as written; None if the run serves every h
     step: StepSize
-    doublings: int = 0  # of its setup's draws, by `extend`
+    doublings: int = 0  # of its setup's draws
 
 
 @dataclass
@@ -47,12 +48,20 @@ class Grid:
     baseline: str = ""
     searched: set[int] = field(default_factory=set)  # the setups with `h: search`
     extend: int = 0
+    halved: dict[int, int] = field(default_factory=dict)  # how often, by setup; see `lengths`
     first_cells: list[Cell] = field(default_factory=list)  # before any search or doubling
 
     @property
     def finishes_itself(self) -> bool:
-        """Whether `h: search` or `extend` adds cells in rounds, from what the runs show."""
-        return bool(self.searched or self.extend)
+        """Whether it adds step sizes or draws in rounds, from what the runs show."""
+        return bool(self.searched or self.may_double)
+
+    @property
+    def may_double(self) -> bool:
+        return bool(self.extend or self.halved)
+
+    def most_doublings(self, setup: int) -> int:
+        return self.halved.get(setup, self.extend)
 
     @functools.cached_property
     def run_sizes(self) -> list[int]:
@@ -166,6 +175,14 @@ def _check_lengths(spec: ExperimentFile, samplers: list[LabelledSampler]) -> Non
         raise InputError("extend: it would give some runs more than the `budget`; give only one")
 
 
+def _chooses_lengths(spec: ExperimentFile, entry: LabelledSampler, setup: Setup) -> bool:
+    """Whether the sampler can do with short chains, and no key sets or presumes a length."""
+    options = entry.options
+    given = [spec.budget, spec.extend, options.draws, options.length_power, setup.record.thin > 1]
+    named = {"burn_in", "draws"} & spec.model_fields_set or options.burn_in is not None
+    return setup.sampler.needs_few_steps and not (named or any(given))
+
+
 def _written_h(spec: ExperimentFile, entry: LabelledSampler) -> Sequence[Any]:
     if not entry.sampler.has_step:
         return [None]
@@ -198,6 +215,9 @@ def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Prob
         coupling=spec.coupling,
         budget=draws if spec.budget else None,
     )
+    if _chooses_lengths(spec, entry, setup) and (times := halvings(target)):
+        setup = replace(setup, burn_in=FULL_LENGTH >> times, draws=FULL_LENGTH >> times)
+        grid.halved[len(grid.setups)] = times
     if problem.reference:
         if missing := {*problem.reference.names} - {*setup.recorded.names}:
             raise InputError(f"record: it leaves out {min(missing)}, which `reference` is to judge")

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from chainsweep.experiment.lengths import FULL_LENGTH
 from chainsweep.experiment.units import to_seconds
 from chainsweep.mcmc.chain.options import Coupling, Criterion, Record, Start, is_word
 from chainsweep.settings import Count, Index, Number, Settings, as_list, to_number, to_whole
@@ -176,8 +177,11 @@ class ExperimentFile(Settings):
         None, description="A step size, a list of them, `auto` or `search`."
     )
     seeds: Seeds = Field(4, validate_default=True, description="How many, from 0; or a list.")
-    burn_in: Index = Field(10_000, description="Steps before the first draw.")
-    draws: Count = Field(10_000, description="Steps after burn-in, before thinning.")
+    burn_in: Index = Field(
+        FULL_LENGTH,
+        description="Steps before the first draw. With no length given, `nuts` may take fewer.",
+    )
+    draws: Count = Field(FULL_LENGTH, description="Steps after burn-in, before thinning. Likewise.")
     budget: Budget | None = Field(None, description="One cost for every run, in place of `draws`.")
     extend: Index = Field(
         0, le=30, description="Double the cells that lack only draws, up to so many times."

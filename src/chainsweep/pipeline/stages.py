@@ -43,7 +43,7 @@ def sample(plan: "Plan", workers: "Workers", display: Progress) -> None:
 
 
 def choose_cells(plan: "Plan") -> list["Cell"]:
-    """With `h: search` or `extend`, the next round's cells, chosen from the results so far."""
+    """In a sweep that finishes itself, the next round's cells, chosen from the results so far."""
     from chainsweep.summary.aggregate import summarise
     from chainsweep.summary.next_cells import next_cells
 

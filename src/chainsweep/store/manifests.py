@@ -31,7 +31,7 @@ class CellRecord(TypedDict):
     stamps: list[str | None]  # of the runs known to be whole
     across: dict[str, Any] | None
     reference: NotRequired[str]  # a hash of the reference that `across` was judged by
-    doublings: NotRequired[int]  # of its setup's draws, in an experiment with `extend`
+    doublings: NotRequired[int]  # of its setup's draws, in an experiment that may double them
 
 
 class Failure(TypedDict):

@@ -106,7 +106,7 @@ ACROSS_SEEDS = {
     "moment_resolution": "the least error in a mean or sd, in sds, that the draws could show",
     "score_resolution": "the same for the score identities",
     "shared_start": "1 if there are several seeds and all began at one point",
-    "doublings": "how many times `extend` has doubled the cell's draws",
+    "doublings": "how many times the cell's draws were doubled",
     "final_squared_error": "the median over seeds of `squared_error` at each run's end",
     "squared_bias": "the largest squared bias among the quantities of `squared_error`, likewise",
     "squared_bias_se": "its standard error; both are NaN with one seed",

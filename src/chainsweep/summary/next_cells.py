@@ -1,4 +1,4 @@
-"""The next round of `h: search` or `extend`: more step sizes, or longer runs.
+"""The next round of a sweep that finishes itself: more step sizes, or longer runs.
 
 Each choice follows from the draws alone, never from a timing, so it is the same everywhere.
 """
@@ -12,6 +12,7 @@ import xarray as xr
 from chainsweep.errors import InputError
 from chainsweep.experiment.grid import Cell, Grid
 from chainsweep.experiment.lattice import allows, rung_of, step_at
+from chainsweep.experiment.lengths import cheap_doublings
 from chainsweep.experiment.limits import check_length
 from chainsweep.store.manifests import Manifest
 
@@ -26,6 +27,7 @@ class CellResult(NamedTuple):
     lacks_draws: bool
     failed: bool
     hopeless: bool  # whatever its step size
+    gradients_per_draw: float
 
 
 def next_cells(grid: Grid, manifest: Manifest, summary: xr.Dataset) -> list[Cell]:
@@ -34,13 +36,13 @@ def next_cells(grid: Grid, manifest: Manifest, summary: xr.Dataset) -> list[Cell
     for number, group in groupby(grid.cells, key=lambda cell: cell.setup):
         own = {cell: results[cell] for cell in group}
         best = max(own, key=lambda cell: (own[cell].trusted, own[cell].efficiency))
-        longer = {cell for cell in own if own[cell].lacks_draws and _may_double(grid, cell)}
+        longer = {cell: _lengthened(grid, cell, result) for cell, result in own.items()}
         # Step sizes are compared only once the best of them is measured as well as it can be.
         rungs = _more_rungs(grid, own, best) if number in grid.searched else []
-        if rungs and best not in longer:
+        if rungs and longer[best] == best:
             cells += sorted([*own, *(best._replace(h=h, step=h) for h in map(step_at, rungs))])
         else:
-            cells += [cell._replace(doublings=cell.doublings + (cell in longer)) for cell in own]
+            cells += longer.values()
     return cells if cells != grid.cells else _without_overshoots(grid, manifest)
 
 
@@ -48,6 +50,7 @@ def _results(grid: Grid, summary: xr.Dataset) -> list[CellResult]:
     per_call = summary["mean_ess_per_call"].fillna(summary["mean_ess_per_step"])
     columns = [per_call.fillna(0), summary["trusted"], summary["lacks_draws"]]
     columns += [summary["failed_seeds"] > 0, summary["failed_check"] != ""]
+    columns += [(summary["gradient_calls"] / summary["draws_made"]).fillna(0).mean("seed")]
     dims = summary["trusted"].dims
     arrays = [column.transpose(*dims).values for column in xr.broadcast(*columns)]
     position = {dim: {value: at for at, value in enumerate(grid.axes[str(dim)])} for dim in dims}
@@ -59,12 +62,17 @@ def _results(grid: Grid, summary: xr.Dataset) -> list[CellResult]:
     return results
 
 
-def _may_double(grid: Grid, cell: Cell) -> bool:
+def _lengthened(grid: Grid, cell: Cell, result: CellResult) -> Cell:
+    """Doubled if it lacks draws. A length that we chose is also doubled for as long as is cheap."""
+    more = int(result.lacks_draws)
+    if cell.setup in grid.halved and not (result.failed or result.hopeless):
+        more = max(more, cheap_doublings(grid.setup_of(cell), result.gradients_per_draw))
+    longer = cell._replace(doublings=min(cell.doublings + more, grid.most_doublings(cell.setup)))
     try:
-        check_length(grid.setup_of(cell).doubled)
+        check_length(grid.setup_of(longer))
     except InputError:
-        return False
-    return cell.doublings < grid.extend
+        return cell
+    return longer
 
 
 def _more_rungs(grid: Grid, own: dict[Cell, CellResult], best: Cell) -> list[int]:

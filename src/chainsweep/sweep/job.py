@@ -79,7 +79,7 @@ def _make_run(run: Run, work: Work, checkpoints: Checkpoints) -> None:
         runners.append(Pair(run, coupling_lag(run, results)))
     draws = GrowingDraws(checkpoints.folder, layout_of(chain))
     _advance_to_end(runners, draws, checkpoints, take_over(chain, shorter))
-    kept = ending(chain, results, is_wanted=work.grid.extend > 0)
+    kept = ending(chain, results, is_wanted=work.grid.may_double)
     if agreement.users_parts(setup):
         seconds = float(chain.seconds)
         try:

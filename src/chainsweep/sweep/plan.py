@@ -228,6 +228,7 @@ def _search_hash(grid: Grid) -> str:
     runs = [Run(grid.setups[cell.setup], cell.step, 0).run_id for cell in grid.first_cells]
     seeds = list(grid.axes["seed"])
     choices = [grid.places, grid.first_cells, sorted(grid.searched), grid.extend, seeds]
+    choices += grid.halved.items()
     return digest([runs, choices, _reference_digests(grid), __version__])
 
 
@@ -262,7 +263,7 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
         known = {"stamps": list(map(stamps.get, runs)), "across": across.get((reference, *runs))}
         cells.append({"setup": cell.setup, "h": cell.h, "runs": runs, **known})
         cells[-1] |= {"reference": reference} if reference else {}
-        cells[-1] |= {"doublings": cell.doublings} if grid.extend else {}
+        cells[-1] |= {"doublings": cell.doublings} if grid.may_double else {}
     changed = (part for part in users_parts(*grid.setups) if part.fallbacks)
     fallbacks = {part.source_hash: list(map(list, part.fallbacks)) for part in changed}
     return new_manifest(
@@ -272,8 +273,9 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
         statistics_version=STATISTICS_VERSION,
         axes={name: list(values) for name, values in grid.axes.items()},
         setups=[
-            {"place": place, "coordinate_name": setup.recorded.names}
-            for place, setup in zip(grid.places, grid.setups, strict=True)
+            {"place": grid.places[number], "coordinate_name": setup.recorded.names}
+            | ({"halved": grid.halved[number]} if number in grid.halved else {})
+            for number, setup in enumerate(grid.setups)
         ],
         cells=cells,
         absent=grid.absent,

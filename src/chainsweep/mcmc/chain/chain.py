@@ -1,7 +1,7 @@
 """One chain, from its start to its last draw, a block at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -199,10 +199,15 @@ class Chain(RecordingRunner):
         return self.probes.extras(*end) | {"probes/misses": self.milestones.misses}
 
 
-def whole_trace(chain: RecordingRunner) -> Trace:
-    """Run a chain to its end, in memory."""
-    # Under a budget most of these rows stay untouched, and so take no memory.
+def growing_trace(chain: RecordingRunner, pauses: Iterable[int] = ()) -> Iterator[Trace]:
+    """Run a chain in memory. Yield its draws so far at each of these numbers, and at its end."""
+    # Rows that stay untouched, as most do under a budget, take no memory.
     trace, rows = empty_trace(chain.setup, chain.most_rows), 0
-    while not chain.done:
-        rows += chain.advance(trace.part(rows))
-    return trace.part(0, rows)
+    for pause in *pauses, None:
+        while not chain.done and rows != pause:
+            rows += chain.advance(trace.part(rows, pause))
+        yield trace.part(0, rows)
+
+
+def whole_trace(chain: RecordingRunner) -> Trace:
+    return next(growing_trace(chain))

@@ -91,6 +91,7 @@ class Sampler(Part):
     commutes_with_rotation: ClassVar[bool] = False  # so that it may run in the target's eigenbasis
     default_step: ClassVar[Literal["auto"] | None] = None
     steps_per_draw: ClassVar[int] = 4  # about how many steps give tuning one new point
+    needs_few_steps: ClassVar[bool] = False  # about a thousand, to tune and to mix on most targets
     largest_step: ClassVar[float] = math.inf
     biased: ClassVar[bool] = False
     # What two coupled chains can share: a Gaussian proposal's noise, or a whole proposal.

@@ -224,6 +224,7 @@ class Nuts(SelfTuningHmc):
 
     name = "nuts"
     steps_per_draw = 1
+    needs_few_steps = True
     statistics = (
         DIVERGING,
         ENERGY,

@@ -104,7 +104,7 @@ def _design(view: View, manifest: Manifest) -> Iterator[str]:
 
 
 def _rounds(view: View, manifest: Manifest) -> Iterator[str]:
-    """How `h: search` and `extend` chose the step sizes and the lengths."""
+    """How the rounds of a sweep chose the step sizes and the lengths."""
     cells = view.cells
     searched = cells[cells["h"].map(is_odd_power_of_root_2)]["sampler"].unique()
     if "outline" in manifest and len(searched):
@@ -118,7 +118,8 @@ def _rounds(view: View, manifest: Manifest) -> Iterator[str]:
         longer = cells["doublings"][cells["doublings"] > 0]
         how_often = "once" if longer.max() == 1 else f"up to {longer.max():.0f} times"
         doubled = f"{len(longer):,} of {len(cells):,} were, {how_often}"
-        yield "A setting that lacked only draws to be trusted had its length doubled:"
+        cheap = ", or whose draws were cheap," * any("halved" in at for at in manifest["setups"])
+        yield f"A setting that lacked only draws to be trusted{cheap} had its length doubled:"
         yield f"{doubled if len(longer) else 'none was'}."
 
 
