@@ -4,6 +4,6 @@
 in `record/library/` that adds its node. For one on matrices, see `cumsum` in `matrices.py`.
 """
 
-from chainsweep.compiler.operations import elementwise, matrices, solvers, structural
+from chainsweep.compiler.operations import elementwise, lookups, matrices, solvers, structural
 
-__all__ = ["elementwise", "matrices", "solvers", "structural"]
+__all__ = ["elementwise", "lookups", "matrices", "solvers", "structural"]

@@ -35,7 +35,7 @@ def _gather_vjp(cotangents: Cotangents, node: Node) -> None:
     cotangents.distribute(node.value, bar, guard, masked)
 
 
-def _gather_code(block: Instructions, table: str) -> str:
+def gather_code(block: Instructions, table: str) -> str:
     vector = "poison"
     for lane in range(block.lanes):
         row = block.put(f"getelementptr i32, ptr {table}, i64 {lane}")
@@ -49,7 +49,7 @@ def _gather_code(block: Instructions, table: str) -> str:
 Gather(  # its value is the tensor of its entries
     "gather",
     vjp=_gather_vjp,
-    code=_gather_code,
+    code=gather_code,
     unbounded=lambda node: not t.finite_or_varying(node.value).all(),
 )
 
@@ -80,6 +80,7 @@ Routine(  # sums by group; its value is the tensor of the terms, and the group o
     vjp=_scatter_vjp,
     code=_scatter_code,
     arguments=_scatter_arguments,
+    cost=lambda node: 4 * len(node.value[0]) + node.size,
     unbounded=lambda node: not t.finite_or_varying(node.value[0]).all(),
 )
 

@@ -218,6 +218,8 @@ class Traced(Wrapper):
     def __getitem__(self, index: Any) -> Any:
         if type(index) is not int:
             if is_traced(index):
+                if isinstance(index, tuple) or not is_logical(index):
+                    return self._looked_up(index)  # which `library/indexing.py` adds
                 return TracedSelection(self.copy(), self._checked(index))
             index = plain(index)
         return self._like(self.tensor[index])
@@ -263,6 +265,8 @@ class Traced(Wrapper):
             return wrapped(self.unwrapped().astype(dtype, **options))
         if dtype == np.dtype(bool):
             return self != 0
+        if dtype.kind == "i" and dtype.itemsize >= 4 and not self.logical:
+            return np.trunc(self)
         if dtype != np.float64 and not (self.logical and dtype.kind in "if"):
             refuse(f"a value that depends on the parameters is converted to {dtype}")
         return traced(self.tensor.copy())

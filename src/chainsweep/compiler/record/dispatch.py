@@ -53,10 +53,10 @@ OPERATORS = {
 OPERATORS |= {f"__r{name}__": (ufunc, True) for name, ufunc in BINARY.items()}
 # The methods that only move entries.
 MOVES = {"reshape", "ravel", "flatten", "transpose", "swapaxes", "squeeze", "copy", "repeat"}
-MOVES |= {"take", "diagonal", "T", "mT", "real", "conj", "conjugate"}
+MOVES |= {"diagonal", "T", "mT", "real", "conj", "conjugate"}
 # The methods that are NumPy's function of the same name.
 FUNCTIONS = {"sum", "prod", "mean", "var", "std", "max", "min", "any", "all", "cumsum", "cumprod"}
-FUNCTIONS |= {"dot", "trace", "clip", "round"}
+FUNCTIONS |= {"dot", "trace", "clip", "round", "take", "searchsorted", "argmax", "argmin"}
 
 
 def apply_ufunc(name: str, *operands: Any) -> Any:

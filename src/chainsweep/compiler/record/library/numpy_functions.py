@@ -63,7 +63,7 @@ for _function in (
     *(np.reshape, np.ravel, np.transpose, np.matrix_transpose, np.swapaxes, np.moveaxis),
     *(np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_to),
     *(np.flip, np.fliplr, np.flipud, np.roll, np.rot90, np.tile, np.repeat, np.copy, np.real),
-    *(np.take, np.take_along_axis, np.insert, np.delete, np.append, np.full, sliding_window_view),
+    *(np.insert, np.delete, np.append, np.full, sliding_window_view),
     *(np.diag, np.diagonal, np.diagflat, np.tril, np.triu, np.shape, np.ndim, np.size),
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block),
     *(np.split, np.array_split, np.hsplit, np.vsplit, np.unstack),

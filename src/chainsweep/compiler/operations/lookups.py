@@ -1,0 +1,144 @@
+"""Reading a table at places that depend on the parameters, and finding places in a sorted one.
+
+A table gets a last entry of NaN, to which every place outside it is sent. The cotangents of all
+lookups in one table are added in a single pass, so that no lookup's cost grows with the table.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from chainsweep.compiler.derive.reverse import Cotangents, Scattered
+from chainsweep.compiler.emit.module import EntryWriter
+from chainsweep.compiler.emit.routines import Index, counted, number
+from chainsweep.compiler.graph import tensors as t
+from chainsweep.compiler.graph.cost import SCALAR
+from chainsweep.compiler.graph.nodes import CURRENT, Node, call, immutable
+from chainsweep.compiler.graph.operation import Gather, Routine
+from chainsweep.compiler.graph.tensors import Tensor
+from chainsweep.compiler.operations.structural import gather_code
+from chainsweep.compiler.simd.lanes import FLOAT, WORD, Lanes, broadcast, where
+
+FEW_EDGES = 8  # up to this many are compared one by one, within the loop around the search
+
+
+def _table_of(tensor: Tensor) -> Node:
+    graph, entries = CURRENT.get(), np.append(tensor, math.nan)
+    if not t.varies(entries):
+        return graph.data(entries)
+    return graph.node("table", t.sources_of(entries), len(entries), immutable(entries))
+
+
+def _for_each(op: str, table: Node, x: Node) -> Node:
+    """Call a routine that gives one number for each entry of x."""
+    return x.graph.slice(x.graph.node(op, (table, x), max(x.size, 2)), 0, x.size)
+
+
+def lookup(tensor: Tensor, places: Tensor) -> Tensor:
+    """The entries at some places of a flattened tensor. Outside it they are NaN."""
+    return t.elementwise(functools.partial(_for_each, "lookup", _table_of(tensor)), places)
+
+
+def search(edges: Tensor, values: Tensor, side: str) -> Tensor:
+    """`np.searchsorted`."""
+
+    def compared(x: Node) -> Node:
+        test = "less" if side == "right" else "less_equal"
+        above = [call(test, x, t.number_at(edge)) for edge in edges]
+        return len(edges) - t.pairwise(Node.__add__, [x.graph.zero, *above])
+
+    if len(edges) <= FEW_EDGES:
+        return t.elementwise(compared, values)
+    return t.elementwise(functools.partial(_for_each, f"search_{side}", _table_of(edges)), values)
+
+
+def _arguments(writer: EntryWriter, node: Node) -> list[Any]:
+    table, x = node.inputs
+    return [*map(writer.address, (node, table, x)), f"i64 {table.size - 1}", f"i64 {x.size}"]
+
+
+def _as_float(b: Any, whole: Index) -> Lanes:
+    return broadcast(b, b.sitofp(whole.value, FLOAT), 1)
+
+
+def _row(b: Any, place: Lanes, size: Index) -> Index:
+    end = _as_float(b, size)
+    return Index(b, b.fptosi(where((place >= 0.0) & (place < end), place, end).first(), WORD))
+
+
+def _lookup_code(b: Any, out: Any, table: Any, places: Any, size: Any, count: Any) -> None:
+    with counted(b, 0, count) as (k,):
+        out[k] = table[_row(b, places[k], size)]
+
+
+def _lookup_vjp(cotangents: Cotangents, node: Node) -> None:
+    """The places that it hands on are traced, which only `_table_vjp` understands."""
+    (table, places), bar = node.inputs, cotangents.as_tensor(node, guarded=False).tensor
+    if table.op != "constant":
+        part = Scattered(bar[: places.size], t.tensor_of(places), node.graph.one, True)
+        cotangents.scattered[table].append(part)
+
+
+def _table_vjp(cotangents: Cotangents, node: Node) -> None:
+    graph, parts = node.graph, cotangents.scattered.pop(node)
+    bars, places = (np.concatenate(column) for column in list(zip(*parts, strict=True))[:2])
+    inputs = _in_memory(bars), _in_memory(places)
+    sums = t.tensor_of(graph.node("deposit", inputs, node.size, len(bars)))
+    cotangents.distribute(node.value, sums, graph.one, masked=True)
+
+
+def _in_memory(tensor: Tensor) -> Node:
+    """A node that holds each of some entries, even if they are all the same."""
+    node = t.vector_at(tensor)
+    return node if node.size == len(tensor) else t.gather(tensor)
+
+
+def _deposit_arguments(writer: EntryWriter, node: Node) -> list[Any]:
+    sizes = f"i64 {node.size - 1}", f"i64 {node.value}"
+    return [*map(writer.address, (node, *node.inputs)), *sizes]
+
+
+def _deposit_code(b: Any, out: Any, terms: Any, places: Any, size: Any, count: Any) -> None:
+    with counted(b, 0, size, 4) as (j,):
+        out[j] = number(b, 0.0, 4)
+    with counted(b, 0, count) as (k,):
+        row = _row(b, places[k], size)
+        out[row] = out[row] + terms[k]
+
+
+def _search_code(
+    right: bool, b: Any, out: Any, edges: Any, values: Any, size: Any, count: Any
+) -> None:
+    """Bisection with no branch. Each value takes the same steps, so many proceed at once."""
+    steps = Index(b, b.sub(WORD(64), b.ctlz(size.value, ir.IntType(1)(0))))
+    with counted(b, 0, count) as (k,):
+        x = values[k]
+        with counted(b, 0, steps, 1, Index(b, WORD(0)), size + 1) as state:
+            _, first, length = state  # the answer is one of `length` places from `first` on
+            half = Index(b, b.lshr(length.value, WORD(1)))
+            edge = edges[first + half - 1]
+            stays = (x < edge if right else x <= edge).first()
+            state[1:] = Index(b, b.select(stays, first.value, (first + half).value)), length - half
+        out[k] = _as_float(b, state[1])
+
+
+Gather("table", vjp=_table_vjp, code=gather_code, unbounded=True)  # as for `gather`
+Routine(
+    "lookup",
+    vjp=_lookup_vjp,
+    code=_lookup_code,
+    arguments=_arguments,
+    unbounded=True,
+    cost=lambda node: 2 * SCALAR * node.size,
+)
+Routine("deposit", code=_deposit_code, arguments=_deposit_arguments, unbounded=True)
+for _side in "left", "right":
+    Routine(
+        f"search_{_side}",
+        code=functools.partial(_search_code, _side == "right"),
+        arguments=_arguments,
+        cost=lambda node: SCALAR * node.size * node.inputs[0].size.bit_length(),
+    )
