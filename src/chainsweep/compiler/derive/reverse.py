@@ -8,6 +8,7 @@ A row that is left out, or whose infinity is flattened as in 1 / (1 + inf), has 
 Such a term is *masked*: its zeros stay zero, whatever slope they are multiplied by.
 """
 
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import Node, call, needed, where
+from chainsweep.compiler.graph.nodes import Graph, Node, call, needed, where
 from chainsweep.compiler.graph.tensors import Indices, Tensor
 
 
@@ -112,9 +113,9 @@ def _guarded(tensor: Tensor, guard: Node) -> Tensor:
     return t.elementwise(lambda x: where(guard, x, 0.0), tensor)
 
 
-def _unbounded(nodes: list[Node]) -> set[Node]:
+def unbounded_among(nodes: list[Node], known: Iterable[Node] = ()) -> set[Node]:
     """The nodes that may be infinite or NaN at a finite point. No polynomial of finite data is."""
-    found: set[Node] = set()
+    found = set(known)
     for node in nodes:
         unbounded = node.operation.unbounded
         source = unbounded(node) if callable(unbounded) else unbounded
@@ -123,15 +124,38 @@ def _unbounded(nodes: list[Node]) -> set[Node]:
     return found
 
 
+class _Received(dict[Node, list[Any]]):
+    """What each node has been given. The first gift puts it on a heap, the latest node on top."""
+
+    def __init__(self, waiting: list[int]) -> None:
+        self.waiting = waiting
+
+    def __missing__(self, node: Node) -> list[Any]:
+        heapq.heappush(self.waiting, -node.id)
+        return self.setdefault(node, [])
+
+
 class Cotangents:
     """The cotangents that have reached each node so far."""
 
-    def __init__(self, output: Node) -> None:
-        self.graph = graph = output.graph
-        self.unbounded = _unbounded(needed([output]))
-        self.terms: dict[Node, list[Term]] = defaultdict(list)
-        self.scattered: dict[Node, list[Scattered]] = defaultdict(list)
-        self.terms[output].append(Term(graph.one, graph.one, graph.one))
+    def __init__(self, graph: Graph, unbounded: set[Node]) -> None:
+        self.graph, self.unbounded = graph, unbounded
+        self._waiting: list[int] = []
+        self.terms: dict[Node, list[Term]] = _Received(self._waiting)
+        self.scattered: dict[Node, list[Scattered]] = _Received(self._waiting)
+
+    def sweep(self, is_end: Callable[[Node], bool]) -> list[Node]:
+        """Pass all cotangents back as far as some nodes, and list those that they reach."""
+        ends, last = [], None
+        while self._waiting:
+            node = self.graph.nodes[-heapq.heappop(self._waiting)]
+            if node is not last and (node in self.terms or node in self.scattered):
+                if is_end(node):
+                    ends.append(node)
+                elif node.operation.vjp:
+                    node.operation.vjp(self, node)
+            last = node
+        return ends[::-1]
 
     def give(self, node: Node, term: Term, size: int) -> None:
         """Hand a term from an operation of some size to one of its operands."""
@@ -199,6 +223,12 @@ class Cotangents:
             parts.append(whole)
         return self.join(parts, node.size, guarded)
 
+    def dense(self, node: Node) -> Tensor:
+        """Take a node's whole cotangent, with no guard left."""
+        if node in self.scattered:
+            return self.as_tensor(node, guarded=False).tensor
+        return t.tensor_of(self.as_term(node).dense(), node.size)
+
     def finite(self, tensor: Tensor) -> Tensor:
         """Replace NaN and infinity by zero. They can have reached only results that are unused."""
         result = np.where(t.finite_or_varying(tensor), tensor, 0.0)
@@ -236,11 +266,10 @@ def chain_rule(slopes: Callable[..., list[Any]], flattens: bool = False) -> Call
 
 def gradient(output: Node) -> Tensor:
     """The derivative of a number by the graph's input."""
-    graph, cotangents = output.graph, Cotangents(output)
+    graph = output.graph
     graph.limit = 2**t.ID_BITS
-    for node in graph.nodes[output.id : graph.input.id : -1]:
-        if (node in cotangents.terms or node in cotangents.scattered) and node.operation.vjp:
-            node.operation.vjp(cotangents, node)
-    if graph.input not in cotangents.terms and graph.input not in cotangents.scattered:
+    cotangents = Cotangents(graph, unbounded_among(needed([output])))
+    cotangents.terms[output].append(Term(graph.one, graph.one, graph.one))
+    if not cotangents.sweep(lambda node: node is graph.input):
         return np.zeros(graph.input.size)
     return cotangents.as_tensor(graph.input, guarded=False).tensor

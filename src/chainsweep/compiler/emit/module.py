@@ -18,6 +18,7 @@ from chainsweep.compiler.emit.schedule import Loop, ScalarStep, Step, nodes_of, 
 from chainsweep.compiler.emit.segments import Segment
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import Node, refuse
+from chainsweep.compiler.graph.operation import Control
 from chainsweep.compiler.graph.tensors import Indices, Tensor
 
 CHUNK_LINES = 400
@@ -59,6 +60,13 @@ class ModuleWriter:
         parameters = "ptr %x, i64 %n, ptr %out, i64 %m, ptr %memory"
         self.entries.append("\n".join([f"define double @{name}({parameters}) #0 {{", *lines, "}"]))
 
+    def function(self, parameters: str, lines: Sequence[str]) -> str:
+        """Add a function that returns nothing, and name it."""
+        name = f"body{len(self.entries)}"
+        head = f"define internal void @{name}({parameters}) #0 {{"
+        self.entries.append("\n".join([head, *lines, "ret void\n}"]))
+        return name
+
     def count(self, lines: int) -> None:
         self.lines += lines
         if self.lines > MAX_LINES:
@@ -90,12 +98,20 @@ class ModuleWriter:
 class EntryWriter:
     """Writes an entry point. A number is stored only once something asks for its address."""
 
-    def __init__(self, module: ModuleWriter) -> None:
+    def __init__(self, module: ModuleWriter, block: Instructions | None = None) -> None:
         self.module, self.layout = module, module.layout
         self.unstored: dict[Node, Instructions] = {}
         self.chunks: list[int] = []
         self.input_copied = False
-        self.start_chunk()
+        self.scheduled: set[Node] = set()  # all that this function computes
+        if block is None:
+            self.start_chunk()
+        else:
+            self.block = block
+
+    def plan(self, steps: list[Step]) -> None:
+        """Say what is to come, so that an operation can keep what its derivative will need."""
+        self.scheduled.update(*map(nodes_of, steps))
 
     def start_chunk(self) -> None:
         self.block = Instructions(1, self.load, self.module.called)
@@ -167,11 +183,14 @@ class EntryWriter:
         elif isinstance(step, ScalarStep):
             self.block.compute_all(step)
             self.unstored |= dict.fromkeys(step, self.block)
+        elif isinstance(step.operation, Control):
+            step.operation.code(self, step)
         else:
             self.routine(step.op, step.operation.code, step.operation.arguments(self, step))
 
     def run(self, steps: list[Step], outputs: Sequence[Node]) -> None:
         """Write steps, after which only `outputs` are read."""
+        self.plan(steps)
         for step in segments.share(steps, outputs):
             self.step(step)
 
@@ -181,17 +200,17 @@ class EntryWriter:
             self.offset(value)
         self.module.define(name, self.chunks, value)
 
-    def output(self, tensor: Tensor) -> None:
-        """Write entries to `out`: run by run if the runs are few, and otherwise by a table."""
+    def output(self, tensor: Tensor, out: str = "%out") -> None:
+        """Write entries to an address: run by run if the runs are few, and otherwise by a table."""
         words = tensor.view(np.int64)
         follows = (words[1:] == words[:-1] + 1) & t.varying(tensor[1:])
         starts = np.flatnonzero(np.append(True, ~follows)[: len(tensor)]).tolist()
         if len(starts) > t.FEW:
-            passed = ["ptr %out", "ptr %memory", self.table_of(tensor), f"i64 {len(tensor)}"]
+            passed = [f"ptr {out}", "ptr %memory", self.table_of(tensor), f"i64 {len(tensor)}"]
             self.routine("pick", _pick, passed)
             return
         for start, end in zip(starts, [*starts[1:], len(tensor)], strict=False):
-            first, target = t.number_at(tensor[start]), self.pointer(start, "%out")
+            first, target = t.number_at(tensor[start]), self.pointer(start, out)
             if end - start == 1:
                 self.block.lines.append(f"store double {self.block.number(first)}, ptr {target}")
             else:
@@ -212,6 +231,7 @@ def density(size: int, value: Node, gradient: Tensor) -> ModuleWriter:
         ready = next((at + 1 for at, step in enumerate(steps) if source in nodes_of(step)), 0)
         rest = steps[ready:]
         later = [x for step in rest for node in nodes_of(step) for x in node.inputs]
+        writer.plan(rest)
         writer.run(steps[:ready], outputs + later)
         writer.finish("value", value)
         writer.start_chunk()

@@ -51,11 +51,12 @@ def _fusable(source: Node, user: Node) -> bool:
 def _times(nodes: list[Node], users: dict[Node, list[Node]], outputs: set[Node]) -> dict[Node, int]:
     time: dict[Node, int] = {}
     for node in nodes:
+        inputs = [x for x in node.inputs if x in time]
         if _loop_size(node):
-            due = [time[x] if _fusable(x, node) else (time[x] + 1) | 1 for x in node.inputs]
+            due = [time[x] if _fusable(x, node) else (time[x] + 1) | 1 for x in inputs]
             time[node] = max(due, default=1)
         else:
-            time[node] = (max([time[x] for x in node.inputs], default=0) + 1) & ~1
+            time[node] = (max([time[x] for x in inputs], default=0) + 1) & ~1
     # A vector waits for its first user, since in that loop it need not be stored.
     for node in reversed(nodes):
         if node.size > 1 and _loop_size(node) and node not in outputs:
@@ -116,10 +117,10 @@ def _singles(nodes: list[Node]) -> list[Step]:
     return steps
 
 
-def schedule(outputs: Iterable[Node]) -> list[Step]:
-    """The steps that compute some nodes."""
+def schedule(outputs: Iterable[Node], body: list[Node] | None = None) -> list[Step]:
+    """The steps that compute some nodes. With a `body`, all that is not in it is known already."""
     wanted = set(outputs)
-    nodes = needed(wanted)
+    nodes = needed(wanted) if body is None else body
     users: dict[Node, list[Node]] = defaultdict(list)
     for node in nodes:
         for source in node.inputs:

@@ -53,9 +53,9 @@ def _hash(content: bytes) -> str:
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """Apply a function to the leaves of nested tuples."""
+    """Apply a function to the leaves of nested tuples, which may be named."""
     if isinstance(value, tuple):
-        return tuple([_mapped(function, item) for item in value])
+        return tuple.__new__(type(value), [_mapped(function, item) for item in value])
     return function(value)
 
 

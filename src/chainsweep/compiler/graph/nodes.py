@@ -30,7 +30,7 @@ def _operator(op: str, reflected: bool = False) -> Callable[..., "Node"]:
 class Node:
     """One step of a calculation, by the operation named `op`. Its operators record more steps."""
 
-    __slots__ = ("graph", "id", "inputs", "op", "operation", "size", "value")
+    __slots__ = ("depth", "graph", "id", "inputs", "op", "operation", "size", "value")
 
     def __init__(
         self, graph: "Graph", op: str, inputs: tuple["Node", ...], size: int, value: Any
@@ -38,6 +38,10 @@ class Node:
         self.graph, self.id = graph, len(graph.nodes)
         self.op, self.inputs, self.size, self.value = op, inputs, size, value
         self.operation: Any = OPERATIONS[op]
+        self.depth: int = value[0] if op == "argument" else 0  # see `subprograms.py`
+        for source in inputs:
+            if source.depth > self.depth:
+                self.depth = source.depth
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
@@ -87,6 +91,7 @@ class Graph:
         self.limit = MAX_NODES
         self.work = 0  # nodes asked for, new or not, and weighted by their size
         self.in_handler = False  # whether the tracer's own code is computing, and not the user's
+        self.depth = 0  # how many subprograms are being recorded, one within another
         self.effects = 0  # assignments so far, and calls that may have made some
         self.zero, self.one, self.minus_one = map(self.constant, (0.0, 1.0, -1.0))
         self.input = self.node("input", (), max(size, 2))  # size 1 would mean a number
@@ -174,11 +179,11 @@ def where(condition: Node, chosen: Any, otherwise: Any) -> Node:
     return condition.graph.apply("where", condition, chosen, otherwise)
 
 
-def needed(outputs: Iterable[Node]) -> list[Node]:
-    """Some nodes and all that they are computed from, in order."""
+def needed(outputs: Iterable[Node], is_given: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Some nodes and all that they are computed from, in order, back to any that are given."""
     found, waiting = set(), list(outputs)
     while waiting:
-        if (node := waiting.pop()) not in found:
+        if (node := waiting.pop()) not in found and not (is_given and is_given(node)):
             found.add(node)
             waiting += node.inputs
     return sorted(found, key=lambda node: node.id)

@@ -61,3 +61,10 @@ class Routine(Operation):
 
     code: Callable[..., None]  # writes its body, given LLVM's builder and its parameters
     arguments: Callable[..., list[Any]]  # those of a call, given the `EntryWriter` and a node
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control(Operation):
+    """It runs between loops as a routine does, but writes functions and calls for each node."""
+
+    code: Callable[..., None]  # of the `EntryWriter` and a node

@@ -125,6 +125,12 @@ def gather(tensor: Tensor) -> Node:
     return CURRENT.get().node("gather", sources_of(tensor), len(tensor), immutable(tensor))
 
 
+def is_unrolled(shape: Sequence[int]) -> bool:
+    """Whether an array is so small that each entry is a node of its own."""
+    size = math.prod(shape)
+    return size <= SHORT or (size <= FEW and max(shape) <= SHORT)
+
+
 def _in_strips(shape: Sequence[int], operands: Sequence[Tensor]) -> bool:
     """Whether to make a vector of each line along the longest axis, or one of all entries."""
     count = math.prod(shape) // max(shape)
@@ -146,7 +152,7 @@ def elementwise(formula: Callable[..., Node], *operands: Tensor) -> Tensor:
     shape, size = entries.shape, entries.size
     if size > MAX_ENTRIES:  # before any copy is made
         refuse(TOO_LARGE)
-    if size <= SHORT or (size <= FEW and max(shape) <= SHORT):
+    if is_unrolled(shape):
         rows = entries if len(operands) > 1 else zip(operands[0].flat)
         results = [entry_of(formula(*map(number_at, row))) for row in rows]
         return np.array(results, np.float64).reshape(shape)
@@ -184,7 +190,7 @@ def pairwise(combine: Callable[[Any, Any], Any], terms: Sequence[Any]) -> Any:
 
 
 def _reduce_all(op: str, tensor: Tensor) -> Node:
-    if tensor.size <= SHORT or (tensor.size <= FEW and max(tensor.shape) <= SHORT):
+    if is_unrolled(tensor.shape):
         return pairwise(COMBINE[op], [number_at(entry) for entry in tensor.flat])
     lines = _strips(tensor) if _in_strips(tensor.shape, [tensor]) else [tensor.reshape(-1)]
     total = sums.total if op == "sum" else functools.partial(CURRENT.get().reduce, op)

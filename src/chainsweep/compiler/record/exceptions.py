@@ -12,12 +12,14 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from types import CodeType, FrameType
+from typing import TypeVar
 
 import numpy as np
 
 from chainsweep.compiler.graph.nodes import Node
 from chainsweep.compiler.record.ufuncs import FORMULAS, TESTS, equal, isnan
 
+Result = TypeVar("Result")
 Failures = Iterator[tuple[Node, Exception]]  # each condition, and what is raised where it holds
 
 # Raises an error on the paths where a condition holds.
@@ -132,11 +134,11 @@ def _is_in_try(code: CodeType, offset: float) -> bool:
     return False
 
 
-def catching_site() -> Hashable | None:
+def catching_site(within_body: bool = False) -> Hashable | None:
     """The lines that led to the present call, if any of them may catch an exception."""
-    frames = []
+    frames, starts = [], (from_here.__code__, within_body and as_body.__code__)
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code is not from_here.__code__:
+    while frame is not None and frame.f_code is not starts[0] and frame.f_code is not starts[1]:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package not in ("chainsweep", "numpy", "contextlib"):
             frames.append(frame)
@@ -149,3 +151,8 @@ def catching_site() -> Hashable | None:
 def from_here(function: Callable[..., object], *args: object) -> object:
     """Call a function. No `try` outside this call counts as catching its exceptions."""
     return function(*args)
+
+
+def as_body(function: Callable[[], Result]) -> Result:
+    """Call a subprogram. A `try` outside it sees its exceptions only once all calls have ended."""
+    return function()

@@ -25,25 +25,26 @@ from chainsweep.compiler.graph.nodes import CURRENT, Graph, Node, Untraceable, w
 from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.record.arrays import (
     DECIDE,
-    Number,
     Traced,
-    as_python,
     as_tensor,
-    is_logical,
-    is_native,
 )
-from chainsweep.compiler.record.dispatch import THROUGH_SOURCE, run_handler
-from chainsweep.compiler.record.exceptions import FAIL, catching_site, from_here
-from chainsweep.compiler.record.library.numpy_functions import choose
+from chainsweep.compiler.record.branches import (
+    FEW_PATHS,
+    MAX_PATHS,
+    MET,
+    Paths,
+    join_bodies,
+    join_flat,
+    join_outcomes,
+)
+from chainsweep.compiler.record.dispatch import THROUGH_SOURCE
+from chainsweep.compiler.record.exceptions import FAIL, as_body, catching_site, from_here
 from chainsweep.compiler.record.sandbox import Globals, IsLibrary, Sandbox, python_would_raise
 
-FEW_PATHS, MAX_PATHS = 16, 256
-MAX_WORK = 600_000  # operations, over all paths
-
-MAX_REPEATS = 20_000
 FEW_REJECTIONS = 8  # by one line, after which its failures set the error flag
 # Where the user's function is defined, which is named if no one line of it is to blame.
 ENTRY: ContextVar[str | None] = ContextVar("entry", default=None)
+ATTEMPT: ContextVar["_Attempt"] = ContextVar("attempt")
 MUTATORS = {"append", "extend", "insert", "pop", "popleft", "popitem", "remove", "clear", "sort"}
 MUTATORS |= {"add", "update", "setdefault", "reverse", "discard", "send", "next", "setattr"}
 
@@ -70,6 +71,14 @@ def _rejects(value: Node) -> bool:
     return any(x.is_number and not x.value > -math.inf for x in terms)
 
 
+def _check_depth(graph: Graph, results: list[Tensor]) -> None:
+    if any(node.depth > graph.depth for tensor in results for node in t.sources_of(tensor)):
+        graph.refuse(
+            "a value from within the step of a scan, or a solver's function, is used outside it; "
+            "such a function must return all that it computes"
+        )
+
+
 def _flattened(graph: Graph, result: Any) -> Tensor:
     if isinstance(result, Mapping):
         result = list(result.values())
@@ -89,73 +98,6 @@ def _has_effects(code: CodeType) -> bool:
             return True
     inner = [x for x in code.co_consts if isinstance(x, CodeType)]
     return not MUTATORS.isdisjoint(code.co_names) or any(map(_has_effects, inner))
-
-
-def _join_flat(condition: Node, chosen: Tensor | None, otherwise: Tensor | None) -> Tensor | None:
-    """Join the results of two paths. None stands for a path that raises."""
-    if chosen is None and otherwise is None:
-        return None
-    if chosen is not None and otherwise is not None and len(chosen) != len(otherwise):
-        raise Untraceable("its branches return different numbers of values")
-    sides = [np.array([math.nan]) if x is None else x for x in (chosen, otherwise)]
-    return t.elementwise(lambda a, b: where(condition, a, b), *sides)
-
-
-def _join_values(condition: Node, chosen: Any, otherwise: Any) -> Any:
-    sides = chosen, otherwise
-    if chosen is otherwise:
-        return chosen
-    if type(chosen) is type(otherwise) is tuple:
-        return tuple(_join_values(condition, *pair) for pair in zip(*sides, strict=True))
-    numeric = all(isinstance(x, Traced | int | float | np.number | np.bool_) for x in sides)
-    if not numeric or np.shape(chosen) != np.shape(otherwise):
-        raise ValueError("they differ in kind")
-    if not is_logical(sides) and all(np.result_type(x).kind in "iu" for x in sides):
-        raise ValueError("whole numbers may be meant as indices")
-    joined = run_handler("if", choose, Number(condition, logical=True), chosen, otherwise)
-    return as_python(joined, any(map(is_native, sides)))
-
-
-def _join_outcomes(condition: Node, chosen: Any, otherwise: Any) -> tuple[Any, Node]:
-    """Join two outcomes of a helper. Each is its result and the error flag."""
-    error_flag = where(condition, chosen[1], otherwise[1])
-    return _join_values(condition, chosen[0], otherwise[0]), error_flag
-
-
-class _Paths:
-    """The paths through one call."""
-
-    def __init__(self, run: Callable[[], Any], join: Callable[..., Any], limit: int) -> None:
-        self.run, self.join, self.limit, self.count = run, join, limit, 1
-        self.taken: dict[Node, bool] = {}
-        self.repeats = 0  # of conditions already decided, since the last new one
-
-    def _decide(self, condition: Node) -> bool:
-        if condition.op == "logical_not":
-            return not self._decide(condition.inputs[0])
-        self.repeats = (self.repeats + 1) * (condition in self.taken)
-        if self.repeats > MAX_REPEATS:
-            condition.graph.refuse("a loop on the parameters does not end")
-        if condition not in self.taken:
-            self.count += 1
-            if self.count > self.limit or condition.graph.work > MAX_WORK:
-                condition.graph.refuse(
-                    f"branches on the parameters make too many paths (at most {MAX_PATHS}); "
-                    "choose with np.where, or put the branch in a top-level helper function"
-                )
-        return self.taken.setdefault(condition, True)
-
-    def explore(self, taken: dict[Node, bool]) -> Any:
-        """Take the true side of each new branch, and then go back for the others."""
-        known, token, self.taken = len(taken), DECIDE.set(self._decide), taken
-        try:
-            result = self.run()
-        finally:
-            DECIDE.reset(token)
-        while len(taken) > known:
-            condition, _ = taken.popitem()
-            result = self.join(condition, result, self.explore(taken | {condition: False}))
-        return result
 
 
 class _Attempt:
@@ -180,17 +122,32 @@ class _Attempt:
             unjoinable,
         )
         self.graph = Graph(size)
-        self.paths = _Paths(self._run, _join_flat, FEW_PATHS if unjoinable is None else MAX_PATHS)
+        self.paths = Paths(self._run, join_flat, FEW_PATHS if unjoinable is None else MAX_PATHS)
         self.raised: BaseException | None = None
         self.rejections = rejections
         self.error_flag = self.graph.zero  # these two belong to the current path
         self.failed_at: tuple[Hashable, Node] | None = None
+        self.errors: list[Exception] = []  # that the error flag of a subprogram may stand for
+        self.outer_flags: list[Node] = []  # the error flags of the calls around a subprogram
+        self.is_caught = False  # whether a `try` is around that subprogram
+        self.has_many_paths = False  # whether any subprogram has
+
+    def _flag(self, condition: Node, error: Exception) -> None:
+        """Set the error flag. Where the kind of error matters, it is the first one's number."""
+        kinds = list(map(type, self.errors))
+        if not kinds or (self.is_caught and type(error) not in kinds):
+            self.errors.append(error)
+        if len(self.errors) == 1:
+            self.error_flag = self.error_flag | condition
+        else:
+            number = where(condition, 1 + [*kinds, type(error)].index(type(error)), 0.0)
+            self.error_flag = where(self.error_flag, self.error_flag, number)
 
     def _fail(self, condition: Node, error: Exception) -> None:
         if condition is self.graph.zero:
             return
         if not condition.is_number:
-            site, rejections = catching_site(), self.rejections
+            site, rejections = catching_site(within_body=True), self.rejections
             key: Any = site, type(error)
             is_branch = (
                 site
@@ -200,7 +157,7 @@ class _Attempt:
                 )
             )
             if not is_branch:
-                self.error_flag = self.error_flag | condition
+                self._flag(condition, error)
                 return
             if not DECIDE.get()(condition):
                 return
@@ -216,6 +173,7 @@ class _Attempt:
             x = Traced(t.tensor_of(graph.input)[: self.size])
             values = _flattened(graph, from_here(sandbox.copy(self.function), x))
             result = np.append(values, t.entry_of(where(self.error_flag, math.nan, 0.0)))
+            _check_depth(graph, [result])
         except (Exception, SystemExit) as error:
             if graph.failure is None and not python_would_raise(error):
                 raise
@@ -228,6 +186,41 @@ class _Attempt:
             count = FEW_REJECTIONS if result is None else _rejects(t.number_at(result[0]))
             self.rejections[self.failed_at[0]] += count
         return result
+
+    def body(self, run: Callable[[], list[Tensor]]) -> tuple[list[Tensor], Node, list[Exception]]:
+        """Run a subprogram along all its paths. Gives its results, error flag and errors."""
+        graph, raised = self.graph, []
+
+        def outcome() -> tuple[list[Tensor] | None, Node]:
+            self.error_flag = graph.zero
+            try:
+                return as_body(run), self.error_flag
+            except Exception as error:
+                if graph.failure is not None or not python_would_raise(error):
+                    raise
+                raised.append(error)
+                self._flag(graph.one, error)
+                return None, self.error_flag
+
+        self.outer_flags.append(self.error_flag)
+        outer = self.failed_at, self.errors, self.is_caught, graph.in_handler
+        self.errors = errors = []
+        self.is_caught, graph.in_handler = bool(catching_site()), False
+        paths, token = Paths(outcome, join_bodies, self.paths.limit), FAIL.set(self._fail)
+        graph.depth += 1
+        try:
+            results, error_flag = paths.explore({})
+            if results is None:
+                graph.failing = raised[0]
+                raise raised[0]
+            _check_depth(graph, results)
+        finally:
+            graph.depth -= 1
+            FAIL.reset(token)
+            self.has_many_paths |= paths.count > FEW_PATHS
+            self.error_flag = self.outer_flags.pop()
+            self.failed_at, self.errors, self.is_caught, graph.in_handler = outer
+        return results, error_flag, errors
 
     def _helper(self, function: FunctionType) -> Any:
         code, graph, unjoinable = function.__code__, self.graph, self.unjoinable
@@ -250,7 +243,7 @@ class _Attempt:
                 self.error_flag = error_flag
                 return function(*args, **kwargs), self.error_flag
 
-            paths = _Paths(run, _join_outcomes, MAX_PATHS)
+            paths = Paths(run, join_outcomes, MAX_PATHS)
             try:
                 result, self.error_flag = paths.explore({})
                 if paths.count == 1 or graph.effects == before:
@@ -265,11 +258,20 @@ class _Attempt:
 
     def results(self) -> tuple[Tensor, BaseException | None]:
         CURRENT.set(self.graph)
+        ATTEMPT.set(self)
         FAIL.set(self._fail)
         if (results := self.paths.explore({})) is None:
             assert self.raised is not None
             raise self.raised
         return results, self.raised
+
+
+def reached() -> Node:
+    """The condition under which Python would get to the present point."""
+    attempt = ATTEMPT.get()
+    conditions = [x if way else ~x for met in MET.get() for x, way in met.items()]
+    conditions += [~flag for flag in (*attempt.outer_flags, attempt.error_flag)]
+    return functools.reduce(Node.__and__, conditions, attempt.graph.one)
 
 
 def explore(
@@ -284,7 +286,7 @@ def explore(
     try:
         return first.results()
     except Untraceable:
-        if first.paths.count <= FEW_PATHS:
+        if first.paths.count <= FEW_PATHS and not first.has_many_paths:
             raise
     unjoinable: set[CodeType] = set()
     while True:
