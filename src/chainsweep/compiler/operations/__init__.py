@@ -4,6 +4,13 @@
 in `record/library/` that adds its node. For one on matrices, see `cumsum` in `matrices.py`.
 """
 
-from chainsweep.compiler.operations import elementwise, lookups, matrices, solvers, structural
+from chainsweep.compiler.operations import (
+    banded,
+    elementwise,
+    lookups,
+    matrices,
+    solvers,
+    structural,
+)
 
-__all__ = ["elementwise", "lookups", "matrices", "solvers", "structural"]
+__all__ = ["banded", "elementwise", "lookups", "matrices", "solvers", "structural"]

@@ -58,6 +58,14 @@ def _solved(x: Any, a: Any, b: Any = 0.0, *_: Any, **__: Any) -> None:
         fail_where(~_is_finite(x) & _is_finite(a) & _is_finite(b), LinAlgError("Singular matrix"))
 
 
+def _banded(result: Any, *args: Any, **_: Any) -> None:
+    """A banded factorisation gives NaN where SciPy's raises."""
+    failed = ~_is_finite(result)
+    for given in args if catching_site() else ():
+        failed = failed & _is_finite(given)
+    fail_where(failed, LinAlgError("The matrix is singular or not positive definite"))
+
+
 def _checking_finite(then: Callable[..., None] | None, result: Any, *args: Any, **kw: Any) -> None:
     """SciPy refuses NaN and infinity before it starts."""
     if kw.get("check_finite", True) and catching_site():
@@ -117,7 +125,8 @@ FAILURES |= {
 for _name, _then in {
     **dict.fromkeys(["cholesky", "cho_factor"], _factorised),
     **dict.fromkeys(["solve", "inv"], _solved),
-    **dict.fromkeys(["cho_solve", "det", "norm"]),
+    **dict.fromkeys(["solve_banded", "solveh_banded", "cholesky_banded"], _banded),
+    **dict.fromkeys(["cho_solve", "cho_solve_banded", "det", "norm"]),
     "solve_triangular": _substituted,
 }.items():
     FAILURES[f"scipy.linalg.{_name}"] = functools.partial(_checking_finite, _then)

@@ -167,8 +167,8 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
 
 
 def solved(method: Callable[[Tensor, Tensor], Tensor], a: Any, b: Any) -> Any:
-    """Solve for a vector, a matrix or a stack of matrices."""
-    a, b = square(a), as_tensor(b)
+    """Solve for a vector, a matrix or a stack of matrices. `a` has a column for each unknown."""
+    a, b = as_tensor(a), as_tensor(b)
     right = b[:, None] if b.ndim == 1 else b
     if right.shape[-2] != a.shape[-1]:
         raise ValueError(f"the shapes {a.shape} and {b.shape} do not match")
@@ -178,7 +178,7 @@ def solved(method: Callable[[Tensor, Tensor], Tensor], a: Any, b: Any) -> Any:
 
 @handles(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
-    return solved(solvers.solve, a, b)
+    return solved(solvers.solve, traced(square(a)), b)
 
 
 @handles(np.linalg.inv)

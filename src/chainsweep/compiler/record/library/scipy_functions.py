@@ -12,6 +12,7 @@ from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.operations import solvers
 from chainsweep.compiler.record.arrays import as_tensor, asarray, traced
 from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
+from chainsweep.compiler.record.library import banded_systems
 from chainsweep.compiler.record.library import linear_algebra as la
 from chainsweep.compiler.record.library.numpy_functions import move
 from chainsweep.compiler.record.library.reductions import logsumexp, shift_for_exp, total
@@ -158,6 +159,7 @@ BY_MODULE: dict[str, dict[str, Callable[..., Any] | None]] = {
         "inv": la.inv,
         "det": la.det,
         "norm": la.norm,
+        **banded_systems.IN_SCIPY,
         **dict.fromkeys(["toeplitz", "circulant", "hankel", "block_diag"]),  # which only move
     },
     "scipy.spatial.distance": {"cdist": cdist, "pdist": pdist, "squareform": squareform},
