@@ -11,8 +11,13 @@ import typer
 from scipy import special
 
 from chainsweep.cli import app
-from chainsweep.compiler.record import dispatch
-from chainsweep.compiler.record.library import distributions, reductions, scipy_functions
+from chainsweep.compiler.record import complex_ufuncs, dispatch
+from chainsweep.compiler.record.library import (
+    distributions,
+    reductions,
+    scipy_functions,
+    signatures,
+)
 from chainsweep.compiler.record.stand_ins import BUILTINS
 from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS
 from chainsweep.experiment.schema import Budget, ExperimentFile, SamplerOptions, TargetOptions
@@ -30,7 +35,7 @@ TABLE_KEYS = {
 }
 # These have no handler, since NumPy's own source is traced. Listing them has them tested.
 THROUGH_SOURCE = {
-    "numpy": "diag_indices_from diff fill_diagonal isclose iscomplexobj isrealobj isscalar"
+    "numpy": "angle diag_indices_from diff fill_diagonal isclose iscomplexobj isrealobj isscalar"
     " iterable outer polyval tensordot tril_indices_from triu_indices_from",
     "numpy.linalg": "matrix_power multi_dot",
 }
@@ -115,6 +120,15 @@ notice names it.
 - The bitwise functions take only booleans, `cross` vectors of three entries, and `polygamma` the orders 0 and 1.
 - `allow_singular=True` costs a dozen products of matrices, so leave it out for a positive definite covariance.
 - An angle beyond 10¹⁴ has under three digits left of its place in the circle, so its sine is NaN.
+- An FFT may have any length. It is quickest if that has only small prime factors.
+"""  # noqa: E501
+COMPLEX = """\
+## Complex numbers
+
+They may come from `1j`, `complex`, data or an FFT, and must be complex128. Slicing, assignment and all that only makes or moves
+entries take them, as do the FFTs, `real`, `imag`, `astype` and the functions below. Any other function is refused by name. A cast
+to float drops the imaginary part, as NumPy's does. Where a part is infinite, the result may be NaN though NumPy's is not, or the
+reverse.
 """  # noqa: E501
 
 
@@ -213,6 +227,11 @@ def traced_functions() -> dict[str, list[str]]:
     return {module: sorted(found[module], key=str.lower) for module in sorted(found)}
 
 
+def complex_functions() -> list[str]:
+    names = complex_ufuncs.COMPLEX_VALUED | complex_ufuncs.REAL_VALUED | signatures.ON_COMPLEX
+    return sorted([*names, "angle", "diff", "outer", "polyval", "select", "tensordot", "where"])
+
+
 def traced_distributions() -> dict[str, list[str]]:
     return {family.name: list(family.methods) for family in distributions.STAND_INS.values()}
 
@@ -229,6 +248,7 @@ def traced() -> Iterator[str]:
     yield "| Distributions | Methods |\n|---|---|"
     for methods in sorted(by_methods, key=len, reverse=True):
         yield f"| {listed(by_methods[methods])} | {methods} |"
+    yield f"\n{COMPLEX}\n{textwrap.fill(listed(complex_functions()), 116)}"
     for module, names in traced_functions().items():
         yield f"\n## `{module}`\n\n{textwrap.fill(listed(names), 116)}"
     yield ""

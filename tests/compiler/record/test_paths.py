@@ -163,7 +163,7 @@ def stores_in_integers(x):
         (lambda x: x[0] + np.random.default_rng().normal(), 0, "random numbers"),
         (lambda x: x[0] + stats.norm.rvs(), 0, "random numbers"),
         (lambda x: np.outer(x, y).T.ravel("K")[1], 0, "layout in memory"),
-        (lambda x: abs(x[0] * 1j), 0, "complex"),
+        (lambda x: x[0] * 1j, 0, "complex"),
         (lambda x: sys.exit("stopped"), 0, "SystemExit: stopped"),
         (lambda x: np.sum(np.ones((10**5, 1)) * x[0] * np.ones(10**5)), 0, "67,108,864 entries"),
         (lambda x: x[2], 0, "IndexError"),

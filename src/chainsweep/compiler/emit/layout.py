@@ -40,6 +40,12 @@ class MemoryMap:
             refuse(f"its arrays take more than {8 * MAX_WORDS // 2**30} GiB")
         return start
 
+    def scratch(self, size: int) -> int:
+        """Room that routines share, since each needs it only during its own call."""
+        if ("scratch", size) not in self._offsets:
+            self._offsets["scratch", size] = self.reserve(size)
+        return self._offsets["scratch", size]
+
     def _keep(self, words: Tensor) -> int:
         start = self.reserve(len(words))
         self._contents.append((start, words))

@@ -7,10 +7,11 @@ in `record/library/` that adds its node. For one on matrices, see `cumsum` in `m
 from chainsweep.compiler.operations import (
     banded,
     elementwise,
+    fourier,
     lookups,
     matrices,
     solvers,
     structural,
 )
 
-__all__ = ["banded", "elementwise", "lookups", "matrices", "solvers", "structural"]
+__all__ = ["banded", "elementwise", "fourier", "lookups", "matrices", "solvers", "structural"]

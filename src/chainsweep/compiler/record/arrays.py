@@ -2,6 +2,9 @@
 
 The user's data are wrapped too, since `data.dot(x)` and `data[0] = x` offer no hook. Whatever
 involves no parameter is handed to NumPy itself, and so keeps its meaning and costs nothing later.
+
+A complex array holds a complex128 array, whose two parts are tensors. So NumPy moves its entries
+too, and the graph stays real. `as_tensor` refuses it, and thus so does all that expects reals.
 """
 
 import weakref
@@ -33,10 +36,16 @@ UNKNOWN_LENGTH = (
 )
 
 
+def _varies(entries: np.ndarray) -> bool:
+    if entries.dtype.kind == "c":
+        return t.varies(entries.real) or t.varies(entries.imag)
+    return t.varies(entries)
+
+
 def is_traced(value: Any) -> bool:
     """Whether anything in a value depends on the parameters."""
     if isinstance(value, Traced):
-        return type(value) is not Traced or t.varies(value.tensor)
+        return type(value) is not Traced or _varies(value.tensor)
     if isinstance(value, Labelled):
         return value.traced_values is not None
     if isinstance(value, np.ndarray):
@@ -56,7 +65,7 @@ def wrapped(value: Any) -> Any:
             return stand_in(leaf) if (stand_in := stand_in_for(type(leaf).__module__)) else leaf
         # An array of objects is left to hold stand-ins, unless it is of text or booleans.
         fits = leaf.dtype != object or any(isinstance(x, str | bool) for x in leaf.flat)
-        return Traced(leaf) if leaf.ndim and fits and leaf.dtype.kind != "c" else leaf
+        return Traced(leaf) if leaf.ndim and fits else leaf
 
     return deep(wrap, value)
 
@@ -66,20 +75,58 @@ def unlabelled(value: Any) -> Any:
     return value.traced_values if isinstance(value, Labelled) and is_traced(value) else value
 
 
-def as_tensor(value: Any) -> Tensor:
+def _in_doubles(array: np.ndarray) -> np.ndarray:
+    return array.astype(complex if array.dtype.kind == "c" else float, copy=False)
+
+
+def entries_of(value: Any) -> np.ndarray:
+    """A tensor, or a complex array whose parts are tensors."""
     value = unlabelled(value)
-    if isinstance(value, Traced) and value.tensor.dtype.kind in "biuf":
-        return value.tensor.astype(np.float64, copy=False)
+    if isinstance(value, Traced) and value.tensor.dtype.kind in "biufc":
+        return _in_doubles(value.tensor)
     if isinstance(value, list | tuple) and is_traced(value):
-        return np.array([as_tensor(item) for item in value])
+        return np.array([entries_of(item) for item in value])
     array = np.asanyarray(plain(value))
     if isinstance(array, np.matrix | np.ma.MaskedArray):
         refuse(f"a parameter meets a {type(array).__name__}, which is not covered")
-    if array.dtype.kind not in "biufO":
+    if array.dtype.kind not in "biufcO":
         refuse(f"a parameter meets an array of {array.dtype}, which is not covered")
     if array.dtype == object and is_traced(array):
-        return as_tensor(array.tolist())
-    return np.asarray(array, np.float64)
+        return entries_of(array.tolist())
+    return _in_doubles(np.asarray(array))
+
+
+def as_tensor(value: Any) -> Tensor:
+    if (entries := entries_of(value)).dtype.kind == "c":
+        refuse("a complex number is used where only a real one is covered")
+    return entries
+
+
+def is_complex(value: Any) -> bool:
+    """Whether anything in a value is of a complex type."""
+    if type(value) is Number or type(value) in ATOMS:
+        return False
+    if isinstance(value := unlabelled(value), list | tuple):
+        return not ATOMS.issuperset(map(type, value)) and any(map(is_complex, value))
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return any(map(is_complex, value.flat))
+    has_dtype = isinstance(value, Traced | np.ndarray | np.generic)
+    return value.dtype.kind == "c" if has_dtype else type(value) is complex
+
+
+def parts_of(value: Any) -> tuple[Any, Any]:
+    """The real and the imaginary part."""
+    if not is_complex(value):
+        return value, 0.0
+    entries = entries_of(value)
+    return traced(entries.real), traced(entries.imag)
+
+
+def from_parts(real: Any, imag: Any) -> Any:
+    real, imag = as_tensor(real), as_tensor(imag)
+    entries = np.empty(np.broadcast_shapes(real.shape, imag.shape), complex)
+    entries.real, entries.imag = real, imag
+    return traced(entries)
 
 
 def is_logical(value: Any) -> bool:
@@ -94,6 +141,9 @@ def traced(tensor: Any, logical: bool = False) -> Any:
     """The stand-in for a tensor, or a plain number if it is a single constant."""
     if np.ndim(tensor):
         return Traced(tensor, logical)
+    if np.iscomplexobj(tensor):
+        entry = np.array(tensor)
+        return ComplexNumber(entry) if _varies(entry) else entry[()]
     return _number(t.number_at(float(tensor)), logical)
 
 
@@ -116,7 +166,7 @@ def as_python(value: Any, native: bool = True) -> Any:
 
 
 def asarray(value: Any) -> Any:
-    return value if isinstance(value, Traced) else traced(as_tensor(value), is_logical(value))
+    return value if isinstance(value, Traced) else traced(entries_of(value), is_logical(value))
 
 
 def elementwise(formula: Callable[..., Node], *operands: Any, logical: bool = False) -> Any:
@@ -198,8 +248,8 @@ class Traced(Wrapper):
         return self.tensor.astype(bool) if self.logical else self.tensor
 
     def _like(self, tensor: Any) -> Any:
-        is_float = getattr(tensor, "dtype", None) == np.dtype(float)
-        return traced(tensor, self.logical) if is_float else wrapped(tensor)
+        in_doubles = getattr(tensor, "dtype", bool) in (float, complex)
+        return traced(tensor, self.logical) if in_doubles else wrapped(tensor)
 
     def __len__(self) -> int:
         return len(self.tensor)
@@ -227,6 +277,9 @@ class Traced(Wrapper):
     def __setitem__(self, index: Any, value: Any) -> None:
         CURRENT.get().effects += 1
         if type(index) is not int and is_traced(index):
+            if is_complex(self):
+                self.real[index], self.imag[index] = parts_of(value)
+                return
             mask = self._checked(index)
             index, value = (
                 ...,
@@ -239,9 +292,10 @@ class Traced(Wrapper):
                 np.asarray(plain(value), bool) if self.logical else plain(value)
             )
             return
-        if self.tensor.dtype != np.float64:
+        if self.tensor.dtype not in (float, complex):
             self._widen()
-        self.tensor[plain(index)] = as_tensor(asarray(value) != 0 if self.logical else value)
+        entries = entries_of(asarray(value) != 0 if self.logical else value)
+        self.tensor[plain(index)] = entries if is_complex(self) else entries.real  # as NumPy casts
 
     def _widen(self) -> None:
         """Convert booleans or short floats to a tensor. That is refused if they have a view."""
@@ -267,9 +321,20 @@ class Traced(Wrapper):
             return self != 0
         if dtype.kind == "i" and dtype.itemsize >= 4 and not self.logical:
             return np.trunc(self)
+        if dtype == np.complex128:
+            return traced(self.tensor.astype(complex))
         if dtype != np.float64 and not (self.logical and dtype.kind in "if"):
             refuse(f"a value that depends on the parameters is converted to {dtype}")
-        return traced(self.tensor.copy())
+        return traced(self.tensor.real.copy())
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        found = self.tensor if is_traced(self) else self.unwrapped()
+        found = found.view(*plain(args), **plain(kwargs))
+        if not is_traced(self):
+            return wrapped(found)
+        if self.logical or type(found) is not np.ndarray or found.dtype not in (float, complex):
+            refuse(".view is covered only between float64 and complex128")
+        return traced(found)
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -289,7 +354,7 @@ class Traced(Wrapper):
             return bool(self.unwrapped())
         if self.size != 1:
             refuse("the truth of a whole array is ambiguous; use any() or all()")
-        return DECIDE.get()(t.number_at(self.tensor.item()))
+        return DECIDE.get()(t.number_at(as_tensor(self).item()))
 
     def __float__(self) -> float:
         if is_traced(self):
@@ -346,6 +411,13 @@ class Number(Traced):
     __int__ = __index__
     __hash__ = _not_a_number("a key")
     __setitem__ = _not_a_number("an array of no dimensions that is assigned to")
+
+
+class ComplexNumber(Traced):
+    """A single complex number that depends on the parameters."""
+
+    __slots__ = ()
+    __setitem__ = Number.__setitem__
 
 
 class TracedSelection(Traced):

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import CURRENT, refuse, where
-from chainsweep.compiler.record import exceptions
+from chainsweep.compiler.graph.nodes import CURRENT, Node, refuse
+from chainsweep.compiler.record import complex_ufuncs, exceptions
 from chainsweep.compiler.record.arrays import (
     Number,
     Traced,
@@ -23,9 +23,12 @@ from chainsweep.compiler.record.arrays import (
     as_tensor,
     asarray,
     elementwise,
+    from_parts,
+    is_complex,
     is_logical,
     is_native,
     is_traced,
+    parts_of,
     wrapped,
 )
 from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS, TESTS
@@ -53,19 +56,38 @@ OPERATORS = {
 OPERATORS |= {f"__r{name}__": (ufunc, True) for name, ufunc in BINARY.items()}
 # The methods that only move entries.
 MOVES = {"reshape", "ravel", "flatten", "transpose", "swapaxes", "squeeze", "copy", "repeat"}
-MOVES |= {"diagonal", "T", "mT", "real", "conj", "conjugate"}
+MOVES |= {"diagonal", "T", "mT", "real", "imag"}
 # The methods that are NumPy's function of the same name.
 FUNCTIONS = {"sum", "prod", "mean", "var", "std", "max", "min", "any", "all", "cumsum", "cumprod"}
 FUNCTIONS |= {"dot", "trace", "clip", "round", "take", "searchsorted", "argmax", "argmin"}
+FUNCTIONS |= {"conj", "conjugate"}
 
 
 def apply_ufunc(name: str, *operands: Any) -> Any:
+    if any(map(is_complex, operands)):
+        return _complex_ufunc(name, *operands)
     if name in ON_BOOLEANS and all(map(is_logical, operands)):
         name = ON_BOOLEANS[name]
     if name not in FORMULAS:
         refuse(f"the function {name} is not covered")
     logical = name in TESTS or (name in KEEP_BOOLEANS and all(map(is_logical, operands)))
     return elementwise(FORMULAS[name], *operands, logical=logical)
+
+
+def _complex_ufunc(name: str, *operands: Any) -> Any:
+    on_pairs: Any = complex_ufuncs.COMPLEX_VALUED.get(name) or complex_ufuncs.REAL_VALUED.get(name)
+    if on_pairs is None:
+        refuse(f"the function {name} is not covered for complex numbers")
+
+    def formula(*nodes: Node) -> Any:
+        return on_pairs(*map(complex_ufuncs.Pair, nodes[::2], nodes[1::2]))
+
+    parts = [part for x in operands for part in parts_of(x)]
+    if name in complex_ufuncs.REAL_VALUED:
+        return elementwise(formula, *parts, logical=name in TESTS)
+    # What the two parts share is recorded once, since equal nodes are one node.
+    real = elementwise(lambda *nodes: formula(*nodes).real, *parts)
+    return from_parts(real, elementwise(lambda *nodes: formula(*nodes).imag, *parts))
 
 
 def fail_where(condition: Any, error: Exception) -> None:
@@ -106,8 +128,10 @@ def run_handler(name: str, handler: Callable[..., Any], *args: Any, **kwargs: An
 
 def emulate(name: str, handler: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Stand in for the function with this full name, and raise where it would."""
+    if name.startswith(("math.", "scipy.stats.")) and is_complex([*args, *kwargs.values()]):
+        refuse(f"{name} is not covered for complex numbers")
     result = as_python(run_handler(name.removeprefix("numpy."), handler, *args, **kwargs), False)
-    if name in FAILURES and not CURRENT.get().in_handler:
+    if name in FAILURES and not CURRENT.get().in_handler and not is_complex(args):
         with np.errstate(all="ignore"):
             FAILURES[name](result, *args, **kwargs)
     return as_python(result, name.startswith("math."))
@@ -164,7 +188,9 @@ def _call_ufunc(
         return result
     if not isinstance(out, Traced):
         refuse("a parameter is written into an array that a library made; assign with = instead")
-    out[...] = result if mask is True else elementwise(where, mask, result, out)
+    if is_complex(result) and not is_complex(out):
+        raise TypeError(f"a complex result is written into an array of {out.dtype}")
+    out[...] = result if mask is True else dispatch(np.where, mask, result, out)
     return out
 
 
@@ -240,6 +266,13 @@ def _move(self: Traced, method: Callable[..., Any], /, *args: Any, **kwargs: Any
     return self._like(method(*plain(args), **plain(kwargs)))
 
 
+def _part(name: str) -> property:
+    """`real` or `imag`, which may be assigned to."""
+    return property(
+        lambda self: _attribute(self, name), lambda self, value: getattr(self, name).fill(value)
+    )
+
+
 def _array_ufunc(self: Traced, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
     return dispatch(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
 
@@ -255,6 +288,7 @@ def _round(self: Number, digits: int | None = None) -> Any:
 for _name, _member in {
     **{name: _operator(*row) for name, row in OPERATORS.items()},
     **{f"__i{name}__": _in_place(ufunc) for name, ufunc in BINARY.items()},
+    **{name: _part(name) for name in ("real", "imag")},
     "__getattr__": _attribute,
     "__array_ufunc__": _array_ufunc,
     "__array_function__": _array_function,

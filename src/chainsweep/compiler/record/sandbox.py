@@ -43,7 +43,7 @@ from chainsweep.compiler.record.stand_ins import (
 )
 from chainsweep.compiler.record.wrappers import ATOMS, Wrapper, is_table, plain, stand_in_for
 
-NUMERICAL = ("numpy", "scipy", "math", "random", "pylab", "pandas")
+NUMERICAL = ("numpy", "scipy", "math", "cmath", "random", "pylab", "pandas")
 HEAP_TYPE = 1 << 9  # CPython's flag for a class that was made at run time
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 # Uninitialised memory might hold the tensors of an earlier trace.

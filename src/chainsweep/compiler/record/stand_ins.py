@@ -12,6 +12,7 @@ import numpy as np
 from chainsweep.compiler.graph.nodes import CURRENT, refuse
 from chainsweep.compiler.graph.tensors import entry_of
 from chainsweep.compiler.record.arrays import (
+    ComplexNumber,
     Number,
     Traced,
     TracedSelection,
@@ -32,7 +33,12 @@ from chainsweep.compiler.record.dispatch import (
     run_handler,
 )
 from chainsweep.compiler.record.exceptions import FAIL
-from chainsweep.compiler.record.library import failures, scipy_functions  # noqa: F401, for its rows
+from chainsweep.compiler.record.library import (  # noqa: F401, for their rows
+    complex_functions,
+    failures,
+    fourier_transforms,
+    scipy_functions,
+)
 from chainsweep.compiler.record.library.numpy_functions import choose, move
 from chainsweep.compiler.record.library.reductions import product, total
 from chainsweep.compiler.record.library.tables import TracedTable
@@ -68,8 +74,22 @@ class Float(Wrapper):
     __ror__ = __or__
 
 
+class Complex(Float):
+    """`complex` or `np.complex128`."""
+
+    dtype = np.dtype(complex)
+
+    def __call__(self, real: Any = 0.0, imag: Any = None) -> Any:
+        given = (real,) if imag is None else (real, imag)
+        if not is_traced(given):
+            return wrapped(self.kind(*plain(given)))
+        return asarray(real).astype(complex) if imag is None else real + 1j * imag
+
+
 def _example(value: Any) -> Any:
     """An object of the type that a value would have if it were not traced."""
+    if type(value) is ComplexNumber:
+        return np.complex128()
     if isinstance(value, Traced):
         if type(value) is not Number:
             return np.empty((0, 0))
@@ -119,12 +139,13 @@ def _truth(decisive: bool) -> Callable[[Iterable[Any]], Any]:
 
 def _sum(items: Iterable[Any], start: Any = 0) -> Any:
     if isinstance(items, Traced) and is_traced(items):
-        return start + run_handler("sum", total, items, 0)
+        return start + dispatch(np.sum, items, 0)
     return sum(items, start)
 
 
 BUILTINS = vars(builtins) | {
     "float": Float(float),
+    "complex": Complex(complex),
     "isinstance": lambda value, kinds: isinstance(_example(value), plain(kinds)),
     "hasattr": lambda value, name: hasattr(_example(value), name),
     "max": _extreme(max, "maximum"),
@@ -201,6 +222,8 @@ def _seeded(make: Callable[..., Any]) -> Callable[..., Any]:
 SPECIAL: dict[int, Any] = {
     id(float): BUILTINS["float"],
     id(np.float64): Float(np.float64),
+    id(complex): BUILTINS["complex"],
+    id(np.complex128): Complex(np.complex128),
     id(np.r_): Joiner(np.r_),
     id(np.c_): Joiner(np.c_),
     id(np.vectorize): vectorised,

@@ -32,6 +32,8 @@ def power(x: Node, p: Node) -> Node:
         return exp(p * log(x))
     if not p.is_number or not (2 * p.value).is_integer() or abs(p.value) > 32:
         return call("power", x, p)
+    if x.op == "hypot" and p.value % 2 == 0:  # as in abs(z) ** 2, which needs no root
+        return power(x.inputs[0] * x.inputs[0] + x.inputs[1] * x.inputs[1], p / 2)
     if p.value < 0:
         return power(1.0 / x, -p) if p.value.is_integer() else 1.0 / power(x, -p)
     if not p.value.is_integer():
@@ -211,7 +213,7 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     **dict.fromkeys(["power", "float_power"], power),
     "fabs": Node.__abs__,
     "sign": sign,
-    "square": lambda x: x * x,
+    "square": lambda x: power(x, x.graph.constant(2)),
     "reciprocal": lambda x: 1.0 / x,
     "maximum": functools.partial(_extreme, Node.__gt__, False),
     "minimum": functools.partial(_extreme, Node.__lt__, False),

@@ -28,6 +28,16 @@ VALUES = """
     S = np.exp(-((v[:, None] - v) ** 2)) + np.eye(n)
 """
 CONSTANTS = """
+import cmath
+
+import scipy.fft
+import scipy.fftpack
+
+
+def parts(z):
+    return np.real(z), np.imag(z)
+
+
 def changed(array, change):
     array = array.copy()
     change(array)
@@ -83,6 +93,8 @@ CALLS = {
         "fmax fmin": "f(v, np.sqrt(v) * a); f(np.where(b, np.nan, y) * a, u)",
         "maximum fmax": "f(v, a * np.log(k)); f(a, u * np.log(k * a)); f(-np.inf, v)",
         "minimum fmin": "f(a, np.exp(900 * k * u) * a); f(u / k, a)",
+        "angle": "f(v + 1j * u); f(v, deg=True)",
+        "imag": "f(v + 1j * u); f(M)",
         "i0": "f(a); f(v * k)",
         "ravel transpose matrix_transpose squeeze atleast_1d atleast_2d atleast_3d flip fliplr"
         " flipud rot90 copy real diag diagonal diagflat tril triu unstack": "f(M); f(M > 0)",
@@ -138,7 +150,7 @@ CALLS = {
         "max mean min prod std sum var": "getattr(M, f)(1, keepdims=1)",
         "argmax argmin": "getattr(M, f)(1)",
         "searchsorted": "np.arange(n).searchsorted(v)",
-        "T mT real": "getattr(M, f)",
+        "T mT real imag": "getattr(M, f)",
         "clip swapaxes repeat take": "getattr(M, f)(1, 0)",
         "dot": "M.dot(v[:3]); k.dot(M)",
         "reshape": "M.reshape(3, n)",
@@ -149,9 +161,13 @@ CALLS = {
         "sum": "f(v); f(M); f(t); f([a, 2], 1)",
         "float": "f(a); f(t[0])",
         "int": "f(9 * a); f(-9 * a); f('11', 2); np.int64(9 * a)",
+        "complex": "parts(f(a)); parts(f(a, v[0])); parts(f(2, imag=a)); parts(f(1j * a, a + 1j))",
         "len": "f(M); f(v[t])",
         "isinstance": "f(a, float); f(v, np.ndarray); f(v, float)",
         "hasattr": "f(a, '__len__'); f(v, '__len__')",
+    },
+    "cmath": {
+        "cos cosh exp log log10 sin sinh sqrt tan tanh phase": "parts(f(a + 2j * a)); parts(f(-a))"
     },
     "math": {
         "acos asin asinh atan atanh cbrt ceil cos cosh degrees erf erfc exp exp2 expm1 fabs floor"
@@ -201,6 +217,29 @@ CALLS = {
     },
     "scipy.signal": {"lfilter": "f([1, a], [2, -a], y); f(1, [1, -a], v); f(v[:2], 1, k)"},
 }
+CALLS["numpy.fft"] = {
+    "fft ifft rfft irfft hfft ihfft": "parts(f(v)); parts(f(M, n=7, axis=0, norm='forward'))",
+    "fft ifft irfft hfft": "parts(f(v + 1j * u, 6, -1, 'ortho'))",
+    "fft2 ifft2 rfft2 irfft2 hfft2 ihfft2 fftn ifftn rfftn irfftn hfftn ihfftn": "parts(f(M));"
+    " parts(f(np.stack([A, S]), s=(5, -1), axes=(2, 0), norm='ortho'))",
+    "fft2 ifft2 irfft2 hfft2 fftn ifftn irfftn hfftn": "parts(f(A + 1j * S, (3, 5), (0, 1)))",
+    "fftshift ifftshift": "f(M); parts(f(1j * M, axes=0))",
+}
+CALLS["scipy.fft"] = CALLS["numpy.fft"] | {
+    "dct idct dst idst": "[f(v, type=each) for each in (1, 2, 3, 4)]; parts(f(v + 1j * u));"
+    " [f(M, each, n=5, axis=0, norm='ortho', workers=1) for each in (1, 2, 3, 4)];"
+    " f(v, 3, norm='forward', orthogonalize=True)",
+    "dctn idctn dstn idstn": "f(M); f(M, type=1, s=4, axes=1, norm='ortho', orthogonalize=False)",
+}
+CALLS["scipy.fftpack"] = {
+    "fft ifft": "parts(f(v)); parts(f(M, n=5, axis=0, overwrite_x=False))",
+    "fft2 ifft2": "parts(f(M)); parts(f(np.stack([A, S]), axes=(0, 1)))",
+    "dct idct dst idst": "[f(v, each) for each in (1, 2)]; f(M, type=3, n=5, axis=0, norm='ortho')",
+}
+CALLS["scipy.signal"]["fftconvolve oaconvolve"] = (
+    "f(v, y); f(k[:2], v, mode='same'); f(M, M[:2, :2], 'same'); f(M[:2], A, 'valid');"
+    " f(M, M[:1], axes=1); parts(f(v, 1j * u[:3] + a, 'valid'))"
+)
 ELEMENTWISE = {
     1: "tamed(f(a)); tamed(f(1 + a)); tamed(f(v)); tamed(f(u * b))",
     2: "tamed(f(a, u[1])); tamed(f(v, u)); tamed(f(k, u)); tamed(f(v, k)); tamed(f(b * 1, a));"
@@ -237,7 +276,10 @@ def test_every_listed_function_is_tried_with_each_option_that_its_handler_takes(
             assert (text := " ".join(calls(module, name))), f"{module}.{name}"
             function = pkgutil.resolve_name(f"{module}.{name}")
             scipy_functions.register(function)
-            if module not in ("math", "numpy.ndarray", "builtins") and function in HANDLERS:
+            if (
+                module not in ("math", "cmath", "numpy.ndarray", "builtins")
+                and function in HANDLERS
+            ):
                 for option in options(function) & options(HANDLERS[function].args[1]):
                     assert re.search(rf"\b{option}=", text), f"{option} of {module}.{name}"
 

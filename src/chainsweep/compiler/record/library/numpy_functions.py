@@ -13,20 +13,25 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from chainsweep.compiler.graph import nodes as graph
+from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.record.arrays import (
     Traced,
-    as_tensor,
     asarray,
     elementwise,
+    entries_of,
+    from_parts,
+    is_complex,
     is_logical,
     is_traced,
+    parts_of,
     traced,
 )
 from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
-from chainsweep.compiler.record.library.signatures import handles
+from chainsweep.compiler.record.library.signatures import handles, takes_complex
 from chainsweep.compiler.record.wrappers import deep, plain
 
 
+@takes_complex
 def move(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Let a function that only moves entries act on the tensors themselves."""
     if kwargs.get("order") in ("A", "K") and function in (np.ravel, np.reshape):
@@ -36,7 +41,7 @@ def move(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
     def unwrap(leaf: Any) -> Any:
         booleans.append(isinstance(leaf, Traced) and leaf.logical)
-        return as_tensor(leaf) if is_traced(leaf) else plain(leaf)
+        return entries_of(leaf) if is_traced(leaf) else plain(leaf)
 
     def example(leaf: Any) -> Any:
         return np.zeros(leaf.shape, asarray(leaf).dtype) if is_traced(leaf) else plain(leaf)
@@ -44,10 +49,12 @@ def move(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     def wrap(leaf: Any, like: Any) -> Any:
         if isinstance(leaf, list | tuple):
             return type(leaf)(map(wrap, leaf, like))
-        if not isinstance(leaf, np.ndarray | np.float64):
+        if not isinstance(leaf, np.ndarray | np.inexact):
             return leaf
-        if leaf.dtype != np.float64:
+        if leaf.dtype not in (float, complex):
             raise TypeError(f"a parameter would be rounded to {leaf.dtype}")
+        if is_complex(leaf) and t.varies(np.asarray(-leaf.imag)):  # a tag's sign has been flipped
+            raise TypeError("it conjugates complex entries")
         if like.dtype == bool and function in (np.insert, np.pad):  # which cast what they add
             return traced(leaf) != 0
         return traced(leaf, like.dtype == bool)
@@ -66,7 +73,7 @@ for _function in (
     *(np.insert, np.delete, np.append, np.full, sliding_window_view),
     *(np.diag, np.diagonal, np.diagflat, np.tril, np.triu, np.shape, np.ndim, np.size),
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block),
-    *(np.split, np.array_split, np.hsplit, np.vsplit, np.unstack),
+    *(np.split, np.array_split, np.hsplit, np.vsplit, np.unstack, np.imag),
 ):
     handles(_function)(functools.partial(move, _function))
 for _function in np.isposinf, np.isneginf, np.i0:
@@ -74,12 +81,14 @@ for _function in np.isposinf, np.isneginf, np.i0:
 
 
 @handles(np.broadcast_arrays)
+@takes_complex
 def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
     shape = np.broadcast_shapes(*(dispatch(np.shape, x) for x in args))
     return tuple(dispatch(np.broadcast_to, x, shape) for x in args)
 
 
 @handles(np.pad)
+@takes_complex
 def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0.0) -> Any:
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
         raise ValueError(f"it has the mode {mode}")
@@ -88,6 +97,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any
 
 
 @handles(np.asarray, np.asanyarray, np.asarray_chkfinite)
+@takes_complex
 def as_type(a: Any, dtype: Any = None, order: Any = None, copy: bool | None = None) -> Any:
     a = asarray(a)
     if dtype is not None and np.dtype(plain(dtype)) not in (a.dtype, np.dtype(object)):
@@ -96,6 +106,7 @@ def as_type(a: Any, dtype: Any = None, order: Any = None, copy: bool | None = No
 
 
 @handles(np.array)
+@takes_complex
 def array(a: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: int = 0) -> Any:
     a = as_type(a, dtype, copy=copy)
     return a.reshape((1,) * (ndmin - a.ndim) + a.shape)
@@ -105,6 +116,7 @@ handles(np.ascontiguousarray, np.asfortranarray)(functools.partial(array, copy=F
 
 
 @handles(np.full_like)
+@takes_complex
 def full_like(a: Any, fill: Any, dtype: Any = None, order: Any = None, shape: Any = None) -> Any:
     a = a if isinstance(a, Traced) else asarray(a) if is_traced(a) else np.asarray(plain(a))
     return dispatch(np.full, a.shape if shape is None else shape, fill, dtype or a.dtype)
@@ -115,22 +127,28 @@ handles(np.ones_like)(functools.partial(full_like, fill=1))
 
 
 @handles(np.result_type)
+@takes_complex
 def result_type(*args: Any) -> Any:
     return np.result_type(*(asarray(x).dtype if is_traced(x) else plain(x) for x in args))
 
 
 @handles(np.copyto)
+@takes_complex
 def copyto(dst: Any, src: Any, *, where: Any = True) -> None:
     dst[...] = choose(where, src, dst)
 
 
 @handles(np.where)
+@takes_complex
 def choose(condition: Any, x: Any, y: Any) -> Any:
+    if is_complex((x, y)):
+        return from_parts(*map(functools.partial(choose, condition), parts_of(x), parts_of(y)))
     logical = is_logical(x) and is_logical(y)
     return elementwise(graph.where, condition, x, y, logical=logical)
 
 
 @handles(np.select)
+@takes_complex
 def select(condlist: Any, choicelist: Any, default: Any = 0.0) -> Any:
     for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
         default = choose(condition, choice, default)

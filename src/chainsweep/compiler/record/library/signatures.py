@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.record.arrays import Traced, is_logical
+from chainsweep.compiler.graph.nodes import refuse
+from chainsweep.compiler.record.arrays import Traced, is_complex, is_logical
 from chainsweep.compiler.record.dispatch import HANDLERS
 from chainsweep.compiler.record.wrappers import plain
 
@@ -20,8 +21,11 @@ Handler = Callable[..., Any]
 # These say how to compute a result, and not what it is.
 HINTS = {"check_finite", "checks", "overwrite_a", "overwrite_b", "overwrite_input", "optimize"}
 HINTS |= {"overwrite_ab", "overwrite_A", "lwork", "driver", "use_umfpack"}
-HINTS |= {"casting", "device", "kind", "like", "stable", "subok"}
+HINTS |= {"casting", "device", "kind", "like", "stable", "subok", "overwrite_x", "workers"}
 COUNTING = (np.sum, np.nansum, np.cumsum, np.prod, np.cumprod, np.trace)
+TAKE_COMPLEX: set[Handler] = set()  # the handlers that are right for complex numbers as they are
+# For others, by their function's name: takes the handler and the arguments, and gives the result.
+ON_COMPLEX: dict[str, Handler] = {}
 
 
 def _reduce(
@@ -71,6 +75,19 @@ def _as_doubles(function: Any, dtype: Any, operands: list[Any]) -> list[Any]:
     return [x.astype(float) if isinstance(x, Traced) and x.logical else x for x in operands]
 
 
+def takes_complex(handler: Handler) -> Handler:
+    TAKE_COMPLEX.add(handler)
+    return handler
+
+
+def _for_complex(name: str, handler: Handler) -> Handler:
+    if getattr(handler, "func", handler) in TAKE_COMPLEX:
+        return handler
+    if name not in ON_COMPLEX:
+        refuse(f"the function {name} is not covered for complex numbers")
+    return functools.partial(ON_COMPLEX[name], handler)
+
+
 def _call(function: Any, handler: Handler, /, *args: Any, **kwargs: Any) -> Any:
     required, options = _split(function, args, kwargs)
     out = options.pop("out", None)
@@ -85,6 +102,9 @@ def _call(function: Any, handler: Handler, /, *args: Any, **kwargs: Any) -> Any:
                 required = _as_doubles(function, value, required)
             elif name not in HINTS:
                 raise TypeError(f"it has the option {name}")
+    # A function that is handed another, as a solver is, may pass complex data on to it.
+    if is_complex([*required, *options.values()]) and not any(map(callable, required)):
+        handler = _for_complex(function.__name__, handler)
     result = handler(*required, **options)
     if out is None:
         return result
