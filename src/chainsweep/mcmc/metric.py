@@ -13,8 +13,16 @@ from numpy.typing import NDArray
 from chainsweep.compiler.jit import kernel, specialise
 from chainsweep.compiler.simd.loops import elementwise, summed
 from chainsweep.compiler.simd.matrices import products
-from chainsweep.compiler.simd.rotation import Rotation
-from chainsweep.compiler.simd.vectors import add_product, add_scaled, aligned, dot, multiply, zeros
+from chainsweep.compiler.simd.rotation import four_dots
+from chainsweep.compiler.simd.vectors import (
+    CACHE_LINE,
+    add_product,
+    add_scaled,
+    aligned,
+    dot,
+    multiply,
+    zeros,
+)
 from chainsweep.settings import Floats
 
 
@@ -61,6 +69,17 @@ def _langevin_log_ratio(before: Any, after: Any, scale: Any, z: Any, factor: Any
     return w * (-0.5 * w - z)
 
 
+@elementwise
+def _less_one(x: Any, p: Any, shrink: Any, a: Any) -> Any:
+    return x - p * (shrink * a)
+
+
+@elementwise
+def _less_four(x: Any, *terms: Any) -> Any:
+    a, b, c, d = (terms[k] * (terms[4 + k] * terms[8 + k]) for k in range(4))
+    return x - ((a + b) + (c + d))
+
+
 @kernel
 class Diagonal(NamedTuple):
     """A = diag(scale). With the number 1 it is the identity."""
@@ -93,16 +112,24 @@ class LowRank(NamedTuple):
     """
 
     scale: Floats
-    left: Floats  # B = I - left' right; `Rotation` applies any matrix of that form
-    right: Floats  # the directions
+    directions: Floats  # as rows, each padded so that the next starts on a cache line
     variances: Floats  # along them
+    shrinks: Floats  # B = I - directions' diag(shrinks) directions
     rank: NDArray[np.int64]
     first: Floats  # these two are scratch
     second: Floats
 
     def stretched(self, z: Floats, out: Floats) -> None:
-        """out = B z."""
-        Rotation(self.left[: self.rank[0]], self.right[: self.rank[0]]).turn(z, out)
+        """out = B z, if the rank is not 0. Four rows at a time are read again from the cache."""
+        rows, by, rank, d, x = self.directions, self.shrinks, self.rank[0], len(z), z
+        for k in range(0, rank - 3, 4):
+            four = rows[k, :d], rows[k + 1, :d], rows[k + 2, :d], rows[k + 3, :d]
+            p, q, r, s = four_dots(z, *four)
+            _less_four(out, x, p, q, r, s, by[k], by[k + 1], by[k + 2], by[k + 3], *four)
+            x = out
+        for k in range(rank - rank % 4, rank):
+            _less_one(out, x, dot(z, rows[k, :d]), by[k], rows[k, :d])
+            x = out
 
     def add_jump(self, out: Floats, x: Any, factor: float, z: Floats) -> None:
         if self.rank[0]:
@@ -120,8 +147,8 @@ class LowRank(NamedTuple):
     def whiten(self, out: Floats, x: Floats, centre: Floats) -> None:
         _standardise(out, x, centre, self.scale)
         for k in range(self.rank[0]):
-            change = (1.0 / math.sqrt(self.variances[k]) - 1.0) * dot(out, self.right[k])
-            add_scaled(out, out, change, self.right[k])
+            row = self.directions[k, : len(out)]
+            add_scaled(out, out, (1.0 / math.sqrt(self.variances[k]) - 1.0) * dot(out, row), row)
 
     def langevin_jump(
         self, out: Floats, x: Floats, grad: Floats, drift: float, spread: float, z: Floats
@@ -151,9 +178,9 @@ def low_rank(dimension: int, room: int) -> LowRank:
     """The identity, with room for some directions."""
     return LowRank(
         scale=aligned(1.0, dimension),
-        left=zeros(room, dimension),
-        right=zeros(room, dimension),
+        directions=zeros(room, dimension + -dimension % (CACHE_LINE // 8)),
         variances=np.ones(room),
+        shrinks=np.zeros(room),
         rank=np.zeros(1, np.int64),
         first=zeros(dimension),
         second=zeros(dimension),
@@ -161,14 +188,16 @@ def low_rank(dimension: int, room: int) -> LowRank:
 
 
 def reshape(metric: LowRank, shape: Shape) -> None:
+    metric.directions[: metric.rank[0]] = 0  # zeros take no room in a stored run
     rank = metric.rank[0] = len(shape.variances)
-    metric.scale[:], metric.right[:rank], metric.variances[:rank] = shape
-    metric.left[:rank] = (1 - np.sqrt(shape.variances))[:, None] * shape.directions
+    metric.scale[:], metric.directions[:rank, : len(metric.scale)], metric.variances[:rank] = shape
+    metric.shrinks[:rank] = 1 - np.sqrt(shape.variances)
 
 
 def shape_of(metric: LowRank) -> Shape:
     rank = metric.rank[0]
-    return Shape(metric.scale.copy(), metric.right[:rank].copy(), metric.variances[:rank].copy())
+    directions = metric.directions[:rank, : len(metric.scale)]
+    return Shape(metric.scale.copy(), directions.copy(), metric.variances[:rank].copy())
 
 
 def whitened(metric: Metric, jumps: Floats) -> Floats:

@@ -19,7 +19,7 @@ LARGEST_PORTABLE_RANK = 512  # past it, Jacobi's method is too slow beside LAPAC
 
 
 @partial(summed, outputs=4, width=8)
-def _four_dots(w: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+def four_dots(w: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     return w * a, w * b, w * c, w * d
 
 
@@ -44,7 +44,7 @@ class Rotation(NamedTuple):
         """Take left' (right w) from `out`. Four rows at a time read w a quarter as often."""
         left, right, fours = self.left, self.right, len(self.right) // 4
         for k in range(0, 4 * fours, 4):
-            p, q, r, s = _four_dots(w, right[k], right[k + 1], right[k + 2], right[k + 3])
+            p, q, r, s = four_dots(w, right[k], right[k + 1], right[k + 2], right[k + 3])
             _subtract_four(out, out, p, q, r, s, left[k], left[k + 1], left[k + 2], left[k + 3])
         for k in range(4 * fours, len(right)):
             add_scaled(out, out, -dot(w, right[k]), left[k])

@@ -15,9 +15,9 @@ from pydantic import Field
 
 from chainsweep.compiler.jit import inline, kernel
 from chainsweep.compiler.simd.elementary import exp, log
-from chainsweep.compiler.simd.loops import elementwise, summed
+from chainsweep.compiler.simd.loops import summed
 from chainsweep.compiler.simd.random import Random
-from chainsweep.compiler.simd.vectors import add_scaled, copy, squared_norm, zeros
+from chainsweep.compiler.simd.vectors import copy, squared_norm, zeros
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.mcmc.adaptation.base import Adaptation
 from chainsweep.mcmc.adaptation.path_length import TreeDepthTuner
@@ -44,10 +44,11 @@ ACCEPTANCE_RATE = Statistic(
 )
 
 
-@partial(summed, outputs=6, width=4)
+@partial(summed, stores=1, outputs=6, width=8)
 def _headings(a: Any, a_first: Any, a_last: Any, b: Any, b_first: Any, b_last: Any) -> Any:
     whole, a_and_next, b_and_previous = a + b, a + b_first, b + a_last
     return (
+        whole,
         whole * a_first,
         whole * b_last,
         a_and_next * a_first,
@@ -57,15 +58,27 @@ def _headings(a: Any, a_first: Any, a_last: Any, b: Any, b_first: Any, b_last: A
     )
 
 
+@partial(summed, stores=1, outputs=2)
+def _headings_of_leaves(a: Any, b: Any) -> Any:
+    """Half of all joins are of two leaves, whose six headings are only two."""
+    return a + b, (a + b) * a, (a + b) * b
+
+
 @inline
-def _turns(
-    a: Floats, a_first: Floats, a_last: Floats, b: Floats, b_first: Floats, b_last: Floats
+def _join(
+    whole: Floats,
+    a: Floats,
+    a_first: Floats,
+    a_last: Floats,
+    b: Floats,
+    b_first: Floats,
+    b_last: Floats,
 ) -> bool:
-    """Whether two parts of a path make a U-turn, together or across their join.
+    """Sum two parts of a path. Return whether they make a U-turn, together or across their join.
 
     Each is given by the sum of its momenta, and by its first and last momentum.
     """
-    p, q, r, s, t, u = _headings(a, a_first, a_last, b, b_first, b_last)
+    p, q, r, s, t, u = _headings(whole, a, a_first, a_last, b, b_first, b_last)
     return not min(p, q, r, s, t, u) > 0.0
 
 
@@ -84,16 +97,18 @@ class Tree(NamedTuple):
 
     def close_subtrees(self, opened: int, closed: int) -> bool:
         """Join the subtrees that the latest leaf completes. Return whether one of them turns."""
-        leaves, last = self.leaves, self.leaves[self.levels + closed]
-        b, b_first = last, last
-        for level in range(closed):
-            a_first = leaves[opened - level - 1]
-            a = self.sums[level] if level else a_first
-            a_last = leaves[self.levels + level] if level else a_first
-            if _turns(a, a_first, a_last, b, b_first, last):
+        if closed == 0:
+            return False
+        leaves, whole = self.leaves, self.sums[closed]
+        first, last = leaves[opened - 1], leaves[self.levels + closed]
+        p, q = _headings_of_leaves(whole, first, last)
+        if not min(p, q) > 0.0:
+            return True
+        for level in range(1, closed):
+            a_first, a_last = leaves[opened - level - 1], leaves[self.levels + level]
+            if _join(whole, self.sums[level], a_first, a_last, whole, first, last):
                 return True
-            add_scaled(self.sums[closed], a, 1.0, b)
-            b, b_first = self.sums[closed], a_first
+            first = a_first
         return False
 
 
@@ -126,8 +141,7 @@ class NoUTurnStep(NamedTuple):
             for leaf in range(1 << depth):
                 closed = _trailing_ones(leaf)
                 momentum = tree.leaves[tree.leaf_row(opened, closed)]
-                lp = self.leapfrog(density, state, side, stride, momentum)
-                leaf_energy = 0.5 * squared_norm(momentum) - lp
+                lp, leaf_energy = self.leapfrog(density, state, side, stride, momentum)
                 leapfrogs += 1
                 if not leaf_energy - start <= DIVERGENCE:
                     diverged = self.has_diverged(state, side, lp, leaf_energy, kinetic)
@@ -157,8 +171,8 @@ class NoUTurnStep(NamedTuple):
                 chosen.lp[0], energy, moved = candidate_lp, candidate_energy, True
             first, last = tree.leaves[0], tree.leaves[tree.leaf_row(0, depth)]
             total = tree.sums[depth] if depth else first
-            stopped = _turns(momenta[SUMMED], momenta[1 - side], momenta[side], total, first, last)
-            add_scaled(momenta[SUMMED], momenta[SUMMED], 1.0, total)
+            whole = momenta[SUMMED]
+            stopped = _join(whole, whole, momenta[1 - side], momenta[side], total, first, last)
             copy(momenta[side], last)
             weight, depth = weight + new_weight, depth + 1
 
@@ -172,26 +186,25 @@ class NoUTurnStep(NamedTuple):
         at = rng.reserve(NORMAL, len(x))
         z = rng.stock[NORMAL][at : at + len(x)]
         state.metric.add_kick(self.ahead[FORWARD], z, 0.5 * length, grad)
-        _mirror(self.ahead[BACKWARD], self.ahead[FORWARD], z)
         for side in range(2):
             copy(self.points[side], x)
             copy(self.momenta[side], z)
         copy(self.momenta[SUMMED], z)
-        return 0.5 * squared_norm(z)
+        return 0.5 * _mirror(self.ahead[BACKWARD], self.ahead[FORWARD], z)
 
     def leapfrog(
         self, density: Density, state: State, side: int, stride: float, momentum: Floats
-    ) -> float:
-        """Move one end on. Put its momentum in `momentum`, and return its log density."""
+    ) -> tuple[float, float]:
+        """Move one end on. Put its momentum in `momentum`; return its log density and energy."""
         x, grad, ahead = self.points[side], self.grads[side], self.ahead[side]
         state.metric.add_jump(x, x, stride, ahead)
         lp = density.value_and_grad(x, grad)
         state.counts[DENSITY_CALLS] += 1
-        if lp > -math.inf:
-            state.counts[GRADIENT_CALLS] += 1
-            state.metric.add_kick(momentum, ahead, 0.5 * stride, grad)
-            _mirror(ahead, ahead, momentum)
-        return lp
+        if not lp > -math.inf:
+            return lp, -lp
+        state.counts[GRADIENT_CALLS] += 1
+        state.metric.add_kick(momentum, ahead, 0.5 * stride, grad)
+        return lp, 0.5 * _mirror(ahead, ahead, momentum) - lp
 
     def has_diverged(
         self, state: State, side: int, lp: float, energy: float, kinetic: float
@@ -206,9 +219,10 @@ class NoUTurnStep(NamedTuple):
         return True
 
 
-@elementwise
+@partial(summed, stores=1)
 def _mirror(point: Any, centre: Any) -> Any:
-    return centre + (centre - point)
+    """Reflect a point through a centre, and return the centre's squared length."""
+    return centre + (centre - point), centre * centre
 
 
 @inline
