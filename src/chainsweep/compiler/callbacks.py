@@ -1,15 +1,20 @@
 """Plain Python behind the pointer of a `CompiledFunction`, for what cannot be compiled."""
 
 import ctypes
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import binding
 
 from chainsweep.compiler.emit import machine
 from chainsweep.compiler.emit.layout import HEADER
 from chainsweep.compiler.function import CompiledFunction, Vector, keep_alive
+
+Function = Callable[[Vector], Any]
+Answer = Callable[[Vector, Vector], Any]  # of x and `out`
 
 # The workspace holds the addresses of these, after those of the two Python functions.
 _PYTHON = [
@@ -56,7 +61,11 @@ def _entry(name: str, slot: int) -> str:
 _FORMAT = '\n@format = constant [5 x i8] c"nnnn\\00"'
 _TEXT = _FORMAT + _entry("value", 1) + _entry("vector", 2)
 
-_GUARD = """
+# An entry `guarded`, which calls `vector`, and then Python if that has returned NaN.
+GUARD = (
+    _FORMAT
+    + _entry("python", 2)
+    + """
 define double @guarded(ptr %x, i64 %n, ptr %out, i64 %m, ptr %workspace) {
   %status = call double @vector(ptr %x, i64 %n, ptr %out, i64 %m, ptr %workspace)
   %raises = fcmp uno double %status, 0.0
@@ -68,18 +77,20 @@ done:
   ret double %status
 }
 """
+)
 
 
 def _view(address: int, length: int) -> Vector:
     return np.frombuffer((ctypes.c_double * length).from_address(address))  # type: ignore[call-overload]
 
 
-def _in_python(value: Callable[..., float], vector: Callable[..., float]) -> CompiledFunction:
-    """Each function gets a copy of x, and the second also gets `out` itself."""
-    callables = (
-        lambda x, n, out, m: value(_view(x, n).copy()),
-        lambda x, n, out, m: vector(_view(x, n).copy(), _view(out, m)),
-    )
+def _on_arrays(function: Answer) -> Callable[..., float]:
+    """It gets a copy of x, and `out` itself."""
+    return lambda x, n, out, m: function(_view(x, n).copy(), _view(out, m)) or 0.0
+
+
+def _in_python(*callables: Callable[..., float] | None) -> CompiledFunction:
+    """These are `value` and `vector`. Each gets the addresses and lengths of x and `out`."""
     python = [ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p) for name in _PYTHON]
     workspace = np.zeros(HEADER)
     workspace.view(np.uint64)[1:] = [
@@ -106,25 +117,34 @@ def callback(
         out[:] = gradient(x) if result > -math.inf else 0.0
         return result
 
-    return _in_python(lambda x: float(log_density(x)), value_and_grad)
+    return _in_python(
+        lambda x, n, out, m: float(log_density(_view(x, n).copy())), _on_arrays(value_and_grad)
+    )
 
 
-def vector_callback(function: Callable[[Vector], Any]) -> CompiledFunction:
-    """Let compiled code call a Python function through `values`. It gives a vector or a list."""
-
+def _writing(function: Function) -> Callable[..., float]:
     def write(x: Vector, out: Vector) -> float:
         result = function(x)
         out[:] = np.concatenate([[], *result], axis=None) if isinstance(result, list) else result
         return math.nan
 
-    return _in_python(lambda x: math.nan, write)
+    return _on_arrays(write)
 
 
-def guard(in_python: Callable[[Vector], Any], workspace: Vector) -> str:
-    """LLVM's text for an entry `guarded`, which calls `vector`, and Python if that returns NaN.
+def vector_callback(function: Function) -> CompiledFunction:
+    """Let compiled code call a Python function through `values`. It gives a vector or a list."""
+    return _in_python(lambda *_: math.nan, _writing(function))
 
-    It fills in the header of the module's `workspace`.
-    """
-    workspace[:HEADER] = header = vector_callback(in_python).workspace
+
+@functools.cache
+def symbol() -> str:
+    """The name under which a module can call the `answer` that is in its workspace."""
+    binding.add_symbol(name := "chainsweep.python", machine.address(_TEXT, "value"))
+    return name
+
+
+def connect(workspace: Vector, answer: Answer | None, in_python: Function | None = None) -> None:
+    """Fill in a module's header. `symbol` then calls `answer`, and `GUARD` calls `in_python`."""
+    header = _in_python(answer and _on_arrays(answer), in_python and _writing(in_python)).workspace
+    workspace[:HEADER] = header
     keep_alive(workspace, header)
-    return _FORMAT + _entry("python", 2) + _GUARD

@@ -27,9 +27,10 @@ def compile_density(recording: Recording) -> CompiledFunction:
     def build() -> CompiledFunction:
         size, (value, alarm) = recording.size, map(t.number_at, thaw(recording.graph))
         module = emit.density(size, value + alarm, reverse.gradient(value)[:size])
-        text = module.text()
+        text, workspace = module.text(), module.layout.memory()
+        callbacks.connect(workspace, recording.answer)
         addresses = machine.address(text, "value"), machine.address(text, "vector")
-        return CompiledFunction(*addresses, size, size, module.layout.memory())
+        return CompiledFunction(*addresses, size, size, workspace)
 
     return in_own_context(build, recording.place)
 
@@ -47,8 +48,9 @@ def compile_values(recording: Recording, in_python: Function | None = None) -> C
         outputs = thaw(recording.graph)
         module = emit.values(recording.size, outputs[:-1], t.number_at(outputs[-1]))
         text, workspace, entry = module.text(), module.layout.memory(), "vector"
+        callbacks.connect(workspace, recording.answer, in_python)
         if recording.may_raise and in_python:
-            text, entry = text + callbacks.guard(in_python, workspace), "guarded"
+            text, entry = text + callbacks.GUARD, "guarded"
         addresses = machine.address(text, "value"), machine.address(text, entry)
         return CompiledFunction(*addresses, recording.size, recording.outputs, workspace)
 

@@ -4,6 +4,7 @@ import contextvars
 import gc
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,8 +12,10 @@ import numpy as np
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
 from chainsweep.compiler.graph.nodes import Untraceable
+from chainsweep.compiler.operations.python import answer
 from chainsweep.compiler.record import integers  # noqa: F401, for its rows
 from chainsweep.compiler.record.paths import ENTRY, Rejections, explore, place_of
+from chainsweep.compiler.record.primitives import CALLS
 from chainsweep.compiler.record.sandbox import IsLibrary, python_would_raise
 
 Result = TypeVar("Result")
@@ -35,6 +38,12 @@ class Recording:
     uncaught: TraceError | None = field(compare=False)  # why an `except` counts as raising instead
     place: str | None = field(compare=False)  # the file and line where the function is defined
     graph: FrozenGraph = field(compare=False, repr=False)  # its last output is NaN where it raises
+    # The hash does not cover a primitive's code, and a pickle leaves out what makes its calls.
+    has_primitives: bool = False
+    answer: Callable[..., None] | None = field(default=None, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"answer": None}
 
 
 def record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> Recording:
@@ -50,6 +59,7 @@ def record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> 
 def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> Recording:
     rejections: Rejections = {}
     uncaught = None
+    CALLS.set({})
     try:
         outputs, raised = explore(function, size, is_library, rejections)
     except (Untraceable, Exception) as error:
@@ -58,6 +68,7 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
         uncaught = _explained(error)  # which costs nothing if no chain ever meets that `except`
         outputs, raised = explore(function, size, is_library, None)
     graph, cause = freeze(size, outputs), f"it may raise {type(raised).__name__}"
+    calls = [call for _, call in CALLS.get().values()]
     return Recording(
         hash=graph.hash(),
         size=size,
@@ -67,6 +78,8 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
         uncaught=uncaught,
         place=ENTRY.get(),
         graph=graph,
+        has_primitives=bool(calls),
+        answer=partial(answer, calls) if calls else None,
     )
 
 

@@ -10,8 +10,18 @@ from chainsweep.compiler.operations import (
     fourier,
     lookups,
     matrices,
+    python,
     solvers,
     structural,
 )
 
-__all__ = ["banded", "elementwise", "fourier", "lookups", "matrices", "solvers", "structural"]
+__all__ = [
+    "banded",
+    "elementwise",
+    "fourier",
+    "lookups",
+    "matrices",
+    "python",
+    "solvers",
+    "structural",
+]

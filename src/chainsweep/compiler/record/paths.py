@@ -39,7 +39,13 @@ from chainsweep.compiler.record.branches import (
 )
 from chainsweep.compiler.record.dispatch import THROUGH_SOURCE
 from chainsweep.compiler.record.exceptions import FAIL, as_body, catching_site, from_here
-from chainsweep.compiler.record.sandbox import Globals, IsLibrary, Sandbox, python_would_raise
+from chainsweep.compiler.record.sandbox import (
+    SANDBOX,
+    Globals,
+    IsLibrary,
+    Sandbox,
+    python_would_raise,
+)
 
 FEW_REJECTIONS = 8  # by one line, after which its failures set the error flag
 # Where the user's function is defined, which is named if no one line of it is to blame.
@@ -169,6 +175,7 @@ class _Attempt:
         graph, sandbox = self.graph, Sandbox(self.is_library, self._helper)
         self.error_flag, self.failed_at = graph.zero, None
         THROUGH_SOURCE.set(sandbox.run_copy)
+        SANDBOX.set(sandbox)
         try:
             x = Traced(t.tensor_of(graph.input)[: self.size])
             values = _flattened(graph, from_here(sandbox.copy(self.function), x))

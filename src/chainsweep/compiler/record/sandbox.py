@@ -14,6 +14,7 @@ import traceback
 from abc import ABCMeta
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from types import (
     CellType,
     FunctionType,
@@ -29,7 +30,7 @@ import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import CURRENT, Untraceable, refuse
-from chainsweep.compiler.record.arrays import wrapped
+from chainsweep.compiler.record.arrays import Traced, is_traced, wrapped
 from chainsweep.compiler.record.dispatch import is_raised_on_purpose
 from chainsweep.compiler.record.stand_ins import (
     BUILTINS,
@@ -41,7 +42,7 @@ from chainsweep.compiler.record.stand_ins import (
     is_scipys,
     vectorised,
 )
-from chainsweep.compiler.record.wrappers import ATOMS, Wrapper, is_table, plain, stand_in_for
+from chainsweep.compiler.record.wrappers import ATOMS, Wrapper, deep, is_table, plain, stand_in_for
 
 NUMERICAL = ("numpy", "scipy", "math", "cmath", "random", "pylab", "pandas")
 HEAP_TYPE = 1 << 9  # CPython's flag for a class that was made at run time
@@ -50,6 +51,7 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 SUBSTITUTES: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 
 IsLibrary = Callable[[Mapping[str, Any]], bool]
+SANDBOX: ContextVar["Sandbox"] = ContextVar("sandbox")  # that of the path being run
 
 
 class Globals(dict[str, Any]):
@@ -120,6 +122,7 @@ class Sandbox:
         self.is_library = lambda names: not isinstance(names, Globals) and is_library(names)
         self.decorate = decorate
         self._copies: dict[int, tuple[Any, Any]] = {}  # with the original, whose id must last
+        self._originals: dict[int, Any] = {}  # by the id of each copy
         self._globals: dict[int, Globals] = {}
         self._unfilled: list[tuple[CellType, CellType]] = []
 
@@ -141,8 +144,44 @@ class Sandbox:
             CURRENT.get().failure = None
             refuse(f"the function {function.__name__} is not covered")
 
+    def original(self, value: Any, owner: str) -> Any:
+        """A value as it would be outside the trace, so that `owner` can use it after that ends."""
+
+        def restored(leaf: Any) -> Any:
+            if is_traced(leaf):
+                refuse(
+                    f"{owner} gets a value that depends on the parameters, but not as an argument"
+                )
+            if isinstance(leaf, Traced):
+                return leaf.unwrapped().copy()
+            if isinstance(leaf, FunctionType) and id(leaf) not in self._originals:
+                return made_outside(leaf) if isinstance(leaf.__globals__, Globals) else leaf
+            if isinstance(leaf, functools.partial):
+                function, *args = deep(restored, (leaf.func, *leaf.args))
+                return functools.partial(function, *args, **deep(restored, leaf.keywords))
+            if isinstance(leaf, MethodType):
+                return MethodType(restored(leaf.__func__), restored(leaf.__self__))
+            return self._originals.get(id(leaf), plain(leaf))
+
+        @functools.cache
+        def made_outside(function: Any) -> FunctionType:
+            cells = tuple(CellType() for _ in function.__closure__ or ())
+            result = FunctionType(function.__code__, function.__globals__.original, closure=cells)
+            unfilled.extend(zip(cells, function.__closure__ or (), strict=True))
+            result.__defaults__ = deep(restored, function.__defaults__)
+            result.__kwdefaults__ = deep(restored, function.__kwdefaults__)
+            return result
+
+        unfilled: list[tuple[CellType, CellType]] = []  # last, since a function may hold itself
+        result = deep(restored, value)
+        for cell, inside in unfilled:
+            cell.cell_contents = (
+                deep(restored, inside.cell_contents) if inside != CellType() else None
+            )
+        return result
+
     def _keep(self, original: Any, result: Any) -> Any:
-        self._copies[id(original)] = original, result
+        self._copies[id(original)], self._originals[id(result)] = (original, result), original
         return result
 
     def _copy(self, value: Any) -> Any:
