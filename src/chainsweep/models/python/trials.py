@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice, product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from chainsweep.models.python.functions import (
     function_of_x,
     stated_gaussian,
 )
-from chainsweep.models.support import guesses
+from chainsweep.models.support import Draws, guesses
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError, NumericalError, describe, place_of
 from chainsweep.usercode.calling.function import (
@@ -44,9 +44,11 @@ from chainsweep.usercode.diagnosis.penalties import penalty_places
 from chainsweep.usercode.hashing.values import state_of
 from chainsweep.usercode.inspection.introspection import SHARED_STATE, is_any_object, names_in
 from chainsweep.usercode.inspection.syntax import quoted
-from chainsweep.usercode.loading.code import UserCode
+from chainsweep.usercode.loading.code import DRAWING, UserCode
 
 EARLY_GUESSES, LATE_GUESSES, TRIAL_POINTS = 5, 300, 2
+
+Answers = dict[str, list[Floats | None]]  # what each function gave on trial; None if it raised
 
 
 def is_finite(lp: Floats | None) -> bool:
@@ -65,10 +67,6 @@ class Trials:
 
     def has(self, name: str) -> bool:
         return name == DENSITY or callable(self.user.members.get(name))
-
-    @property
-    def written_gradient(self) -> str:
-        return next(filter(self.has, (GRADIENT, JOINT)), "")
 
     def _function(self, name: str) -> UserFunction:
         return function_of_x(self.user, name, self.parameters, self.dimension)
@@ -96,20 +94,19 @@ class Trials:
             function.keep(row, function(self.dimension, numpy_rng))
         return rows
 
+    @property
+    def draws(self) -> dict[str, Draws]:
+        return {name: partial(self.vectors, name) for name in filter(self.has, DRAWING)}
+
     def guesses(self) -> Iterator[Floats]:
-        """Points that may lie in the support, the likeliest first."""
-        rng = generator("guesses")
-        for name in filter(self.has, ("start", "draw")):
-            with on_trial():
-                yield self.vectors(name, rng, 1)[0]
-        yield from guesses(self.dimension, rng)
+        return guesses(self.dimension, self.draws.values())
 
     @cached_property
     def points(self) -> Floats:
         """Of the first few guesses, those inside the support come first."""
-        guesses = list(islice(self.guesses(), EARLY_GUESSES))
-        inside = (x for x in guesses if is_finite(self.answer(DENSITY, x)))
-        return np.array([*islice(inside, TRIAL_POINTS), *guesses][:TRIAL_POINTS])
+        early = islice(self.guesses(), EARLY_GUESSES)
+        inside = (x for x in early if is_finite(self.answer(DENSITY, x)))
+        return np.array([*islice(chain(inside, self.guesses()), TRIAL_POINTS)])
 
     def example(self, name: str, x: Floats) -> Example:
         return lambda: (np.zeros(self.size(name)), (x.copy(),))
@@ -117,20 +114,6 @@ class Trials:
     def answer(self, name: str, x: Floats) -> Floats | None:
         """None stands for an exception."""
         return outcome_or_none(self.functions[name].into, self.example(name, x))
-
-    @cached_property
-    def _first_answers(self) -> dict[str, Floats | None]:
-        return {name: self.answer(name, self.points[0]) for name in self.functions}
-
-    def insist_on_same_answers(self) -> None:
-        """Raise a ChainError if a function's answer has changed since this was first called."""
-        for name, first in self._first_answers.items():
-            now = self.answer(name, self.points[0])
-            if not (first is None or (now is not None and alike(first, now, name == DENSITY))):
-                raise ChainError(
-                    f"{self.functions[name].title} gives two results for one input, since it"
-                    " depends on earlier calls, on the clock or on data that changed"
-                )
 
     @np.errstate(all="ignore")
     def explain_nan(self, x: Floats) -> str:
@@ -212,23 +195,23 @@ class Trials:
     def check_integers(self, points: Floats) -> None:
         """Raise a MisuseError if some function overflows or rounds at one of these points."""
         calls = [partial(each, read_only(x)) for x in points for each in self.functions.values()]
-        for name in filter(self.has, ("start", "draw")):
-            calls.append(partial(self.vectors, name, generator("trial"), 1))
+        calls += [partial(draws, generator("trial"), 1) for draws in self.draws.values()]
         self.user.check_integers(calls)
 
-    def rehearse(self) -> tuple[Shapes, bool]:
+    def rehearse(self) -> tuple[Self, bool, Answers]:
         """Call each function, to refuse a breach of the contract at once.
 
-        Return the shapes of what `monitor` gives, and whether the precision is a dense matrix.
+        Return a copy that knows `monitored`, whether the precision is dense, and the answers.
         """
-        monitored, dense, doubts = Shapes(), False, self.user.doubts()
+        monitored, dense, answers, doubts = Shapes(), False, Answers(), self.user.doubts()
         with self.user.rehearsal():
-            for name in filter(self.has, ("start", "draw")):
+            for name, draws in self.draws.items():
                 with on_trial(self.user.remark):
-                    first, second = (self.vectors(name, generator("trial"), 1) for _ in range(2))
+                    first, second = (draws(generator("trial"), 1) for _ in range(2))
                     if not alike(first, second):
                         title = self.user.title
                         raise MisuseError(f"{name} of {title} must draw from its `rng` alone")
+                    answers[name] = [first]
             for name in filter(self.has, IN_THE_LOOP[:-1]):
                 with on_trial():
                     example = self.example(name, self.points[0])
@@ -239,13 +222,17 @@ class Trials:
                 monitored = self._monitored_shapes()
             if self.has("precision"):
                 with on_trial():
-                    dense = stated_gaussian(self.user, self.dimension)[0].ndim == 2
+                    precision, mean = stated_gaussian(self.user, self.dimension)
+                    dense = precision.ndim == 2
+                    answers["precision"] = [abs(precision).sum(0) if dense else precision, mean]
+            whole = replace(self, monitored=monitored)
+            answers |= {at: [whole.answer(at, x) for x in self.points] for at in self.functions}
         if self.user.code.has_state:
             with self.user.rehearsal():
-                replace(self, monitored=monitored)._refuse_memory_of_calls()
+                whole._refuse_memory_of_calls()
         with on_trial():
             self.check_integers(self.points)
-        return monitored, dense
+        return whole, dense, answers
 
     def _monitored_shapes(self) -> Shapes:
         """Find them from the first point at which `monitor` does not raise."""
