@@ -118,6 +118,9 @@ notice names it.
 {reductions.MAX_KNOTS:,} knots, if they or the
   points depend on the parameters.
 - The bitwise functions take only booleans, `cross` vectors of three entries, and `polygamma` the orders 0 and 1.
+- The incomplete gamma and beta functions, and the tails that are made of them, keep 11 digits for shapes from 10⁻³
+  to 10⁶, and their logarithms do not underflow. Smaller shapes leave an absolute error of 10⁻¹⁴. Beyond 10¹⁰ they may be
+  NaN near the mean. A tail of `betabinom` adds up all `n` masses, and `n` must be data.
 - `allow_singular=True` costs a dozen products of matrices, so leave it out for a positive definite covariance.
 - An angle beyond 10¹⁴ has under three digits left of its place in the circle, so its sine is NaN.
 - An FFT may have any length. It is quickest if that has only small prime factors.

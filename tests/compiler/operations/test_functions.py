@@ -21,6 +21,21 @@ EDGES = [-np.inf, -800.0, -1.0, 0.0, 1.0, 2.0, 800.0, np.inf, np.nan]
 COMPOSITE = [name for name in UFUNCS if not (name in OPERATIONS and OPERATIONS[name].is_call)]
 # SciPy's conventions at poles and infinities are not followed for these.
 LOOSE = {"beta", "betaln", "binom", "gammasgn", "rgamma", "gamma", "boxcox", "boxcox1p", "loggamma"}
+LOOSE |= {
+    "betainc",
+    "betaincc",
+    "chdtr",
+    "chdtrc",
+    "pdtr",
+    "pdtrc",
+    "kv",
+    "kve",
+    "kn",
+    "k0e",
+    "k1e",
+}
+# Below a shape of 1e-3 these are small complements, and it is their absolute error that is small.
+FLOORS = dict.fromkeys(["gammaincc", "chdtrc", "betainc", "betaincc"], 1e-14)
 
 
 def mostly_slow(names):
@@ -29,6 +44,7 @@ def mostly_slow(names):
 
 
 def grid(ufunc, points):
+    points = points[:: 2 if ufunc.nin > 2 else 1]
     return np.array(list(itertools.product(points, repeat=ufunc.nin))).T
 
 
@@ -40,7 +56,7 @@ def test_values(name):
     with np.errstate(all="ignore"):
         expected, out = ufunc(*x).astype(float), np.empty(program.outputs)
     program.values(x.ravel(), out)
-    np.testing.assert_allclose(out[:-1], expected, rtol=1e-11, atol=1e-300)
+    np.testing.assert_allclose(out[:-1], expected, rtol=1e-11, atol=FLOORS.get(name, 1e-300))
     for column, in_loop in zip(x.T, out[:-1].copy(), strict=True):
         program.values(np.resize(column, x.size), out)
         np.testing.assert_equal(out[-1], in_loop)
@@ -50,7 +66,7 @@ def test_values(name):
 def test_slopes(name):
     ufunc = UFUNCS[name]
     function, gradient = trace(lambda v: ufunc(*v), ufunc.nin), np.empty(ufunc.nin)
-    for x in grid(ufunc, POINTS[1:-1]).T * [1.0, 1.0137][: ufunc.nin]:
+    for x in grid(ufunc, POINTS[1:-1]).T * [1.0, 1.0137, 0.97][: ufunc.nin]:
         if name in ("floor_divide", "remainder", "fmod") and abs(x[0] / x[1]) > 1e3:
             continue  # its jumps are closer together than the differences' step
         if np.isfinite(value := function.value_and_grad(x, gradient)):

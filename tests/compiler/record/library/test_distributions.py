@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from chainsweep.compiler.record.library.distributions import STAND_INS, stand_in_for_frozen
-from chainsweep.compiler.record.library.distributions.univariate import CONTINUOUS, DISCRETE
+from chainsweep.compiler.record.library.distributions.discrete import DISCRETE
+from chainsweep.compiler.record.library.distributions.univariate import CONTINUOUS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -24,6 +25,10 @@ def assert_agree(ours, theirs, arguments):
         assert np.shape(found) == np.shape(expected)
         if method.startswith("log"):  # SciPy takes some of these from a value that has underflowed
             found = np.where((expected == -np.inf) & (found < -700), -np.inf, found)
+        if ours in DISCRETE:  # beyond the support, SciPy's tails overlook impossible shapes
+            k, *shapes = arguments
+            impossible = np.isnan(theirs.pmf(0 * k, *shapes))
+            expected = np.where(impossible, np.nan, expected)
         np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12, err_msg=method)
 
 
@@ -33,6 +38,8 @@ def test_continuous_distributions_at_ordinary_and_impossible_values(ours):
     x = [-3.1, -0.4, 0, 0.2, 0.9, 1, 1.7, 4.2, np.nan]
     if ours.name == "genextreme":  # SciPy closes its support for the one shape c = 1
         x.remove(1)
+    if ours.name == "skewnorm":  # SciPy's tails have 8 digits, so test_tails.py uses quadrature
+        x = [at for at in x if not abs(at) > 3]
     assert_agree(ours, ours.original, grid(x, *shapes, [0, -0.55], [1, 2.3, 0, -1]))
     assert_agree(ours, ours.original, (0.7, *[0.4, 1.5][: ours.original.numargs]))
 

@@ -66,6 +66,18 @@ JOINT = {
         "f([[1, 2, 0], [0, 3, 0]], [alpha[0], 1, 2], 3)",
         "tamed(family(alpha, 4).METHOD(counts))",
     ],
+    **{
+        name: [
+            "f(COV, 4 + p[9], cov)",
+            "f(cov, df=5, scale=COV)",
+            "f(np.dstack([COV + np.outer(row, row) for row in rows]), 4 + p[9], alpha)",
+            "f(np.dstack([cov, cov @ cov]), 3, COV), f(alpha, 3, cov), f(alpha[0], 3, cov)",
+            "f(shares[:, 0], 2 + p[9], alpha[0])",
+            "family(4 + p[9], cov).METHOD(COV), family(scale=cov, df=3.5).METHOD(cov)",
+            f"{name.upper()}.METHOD(cov)",
+        ]
+        for name in ("wishart", "invwishart")
+    },
 }
 QUICK = {"poisson", "gamma", "dirichlet_multinomial"}
 
@@ -91,7 +103,9 @@ def spelled(name, rows):
 def calls(name, method):
     """With numbers and arrays for parameters, short and long data of each type, and edges."""
     family, f, number = f"stats.{name}", f"stats.{name}.{method}", spelled(name, None)
-    if method.endswith("pmf"):
+    if "pmf" in LISTED[name]:
+        if (name, method) == ("bernoulli", "logsf"):  # which is -inf at 1
+            return [f"tamed({f}(edges, {number}))", f"{f}(0 * long, {spelled(name, 11)})"]
         return [
             f"np.sum({f}(long, {number}))",
             f"np.sum({f}(long.astype(int), {spelled(name, 11)}))",
@@ -125,6 +139,8 @@ def test_distributions_of_numbers(name, tmp_path):
     if name == "genextreme":  # SciPy's end and ours are an ulp apart
         ends = []
     edges = "0, 1, 4, -1, 0.5, 0, 2, 3, 1e-3, -4.3, 5.5"
+    if name == "invgamma":  # SciPy's logcdf underflows sooner
+        edges = edges.replace("1e-3", "1e-2")
     constants = f"""
 FROZEN = stats.{name}(*{SHAPES[name]})
 levels = np.linspace(0.1, 0.93, 11)
@@ -142,6 +158,7 @@ ROWS, COUNTS = rng.normal(size=(11, 3)), rng.poisson(1.3, (11, 3))
 SHARES = rng.dirichlet([2, 2, 2], 11)
 COV, FLAT = np.array([[2, 0.5, 0], [0.5, 1, -0.3], [0, -0.3, 3]]), np.eye(3) - 1 / 3
 SINGULAR = stats.multivariate_normal(np.zeros(3), FLAT, allow_singular=True)
+WISHART, INVWISHART = stats.wishart(4, COV), stats.invwishart(4, COV)
 """
     statements = """
         rows, counts, shares = ROWS[:{0}], COUNTS[:{0}], SHARES[:{0}]

@@ -244,6 +244,7 @@ ELEMENTWISE = {
     1: "tamed(f(a)); tamed(f(1 + a)); tamed(f(v)); tamed(f(u * b))",
     2: "tamed(f(a, u[1])); tamed(f(v, u)); tamed(f(k, u)); tamed(f(v, k)); tamed(f(b * 1, a));"
     " tamed(f(a, y))",
+    3: "f(a, u[1], 0.5); f(u, k + 1, a); f(2, u, b / 2); f(u, 3 * a, special.expit(v))",
 }
 ON_TRUTHS = {1: "f(t); f(t[0])", 2: "f(t, b); f(u > 1, t); f(t[0], True)"}
 # At the poles of the gamma function, SciPy's conventions are not followed.

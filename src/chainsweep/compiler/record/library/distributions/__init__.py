@@ -9,9 +9,10 @@ from typing import Any
 
 from scipy import stats
 
+from chainsweep.compiler.record.library.distributions.discrete import DISCRETE
 from chainsweep.compiler.record.library.distributions.family import Frozen
 from chainsweep.compiler.record.library.distributions.multivariate import MULTIVARIATE
-from chainsweep.compiler.record.library.distributions.univariate import CONTINUOUS, DISCRETE
+from chainsweep.compiler.record.library.distributions.univariate import CONTINUOUS
 
 
 def _kind(distribution: Any) -> tuple[type, float]:

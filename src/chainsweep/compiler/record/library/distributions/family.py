@@ -149,8 +149,8 @@ class Continuous(Family):
 
     `density` gives the log density as two terms: one that depends on x, and one that does not.
     `support` is standardised, and may be a function of the shapes; if `closed`, the density holds
-    at its ends. `valid` tests the shapes. Either of `logcdf` and `logsf` gives the other.
-    `quantile` is standardised too, and takes a probability and the shapes.
+    at its ends. `valid` tests the shapes. Either of `logcdf` and `logsf` gives the other, and
+    `tails` gives the pair. `quantile` is standardised too, and takes a probability and the shapes.
     """
 
     def __init__(
@@ -162,18 +162,19 @@ class Continuous(Family):
         valid: Formula = positive,
         logcdf: Formula | None = None,
         logsf: Formula | None = None,
+        tails: Formula | None = None,
         quantile: Formula | None = None,
     ) -> None:
         self._density, self._support, self._closed, self._valid = density, support, closed, valid
         formulas = {"logpdf": self._logpdf, "pdf": exponential_of(self._logpdf)}
-        if logcdf or logsf:
-            lower = functools.partial(self._tail, logcdf or _other_tail(logsf), -inf, 0.0)
-            upper = functools.partial(self._tail, logsf or _other_tail(logcdf), 0.0, -inf)
-            formulas |= {"logcdf": lower, "cdf": exponential_of(lower)}
-            formulas |= {"logsf": upper, "sf": exponential_of(upper)}
+        logcdf, logsf = _sides(tails) if tails else (logcdf, logsf)
+        formulas |= self._tails(logcdf or _other_tail(logsf), logsf or _other_tail(logcdf))
         if quantile:
             formulas["ppf"] = functools.partial(self._quantile, quantile)
         super().__init__(name, formulas)
+
+    def _tails(self, logcdf: Formula, logsf: Formula) -> dict[str, Formula]:
+        return _tail_methods(self._tail, logcdf, logsf)
 
     def _standardise(self, x: Any, arguments: Any, keywords: Any) -> Any:
         *shapes, loc, scale = self.bind(arguments, keywords, loc=0, scale=1)
@@ -202,6 +203,35 @@ class Continuous(Family):
         return nan_if_not(valid, loc + scale * formula(as_array(q), *shapes))
 
 
+class Circular(Continuous):
+    """Symmetric, with a cdf that may be negative. So `tails` gives the cdf and its logarithm."""
+
+    def _tails(self, cdf: Formula, logcdf: Formula) -> dict[str, Formula]:
+        def mirrored(formula: Formula) -> Formula:
+            return lambda x, *shapes: formula(Standardised(-x.shifted, 0, x.scale), *shapes)
+
+        return super()._tails(logcdf, mirrored(logcdf)) | {
+            "cdf": functools.partial(self._tail, cdf, 0.0, 1.0),
+            "sf": functools.partial(self._tail, mirrored(cdf), 1.0, 0.0),
+        }
+
+
+def _sides(tails: Formula) -> tuple[Formula, Formula]:
+    return lambda *arguments: tails(*arguments)[0], lambda *arguments: tails(*arguments)[1]
+
+
+def _tail_methods(tail: Formula, logcdf: Formula, logsf: Formula) -> dict[str, Formula]:
+    """`tail` takes a formula, its values below and above the support, and a call's arguments."""
+    lower = functools.partial(tail, logcdf, -inf, 0.0)
+    upper = functools.partial(tail, logsf, 0.0, -inf)
+    return {
+        "logcdf": lower,
+        "cdf": exponential_of(lower),
+        "logsf": upper,
+        "sf": exponential_of(upper),
+    }
+
+
 def log1mexp(x: Any) -> Any:
     """log(1 - e^x)."""
     return np.where(x > -LOG_2, log(-expm1(x)), log1p(-exp(x)))
@@ -212,11 +242,22 @@ def _other_tail(tail: Any) -> Formula:
 
 
 class Discrete(Family):
-    """Given by its log `mass` at k, the ends of its `support`, and which shapes are `valid`."""
+    """Given by its log `mass` and `tails` at k, its `support`, and which shapes are `valid`."""
 
-    def __init__(self, name: str, mass: Formula, support: Formula, valid: Formula) -> None:
+    def __init__(
+        self, name: str, mass: Formula, support: Formula, valid: Formula, tails: Formula
+    ) -> None:
         self._mass, self._support, self._valid = mass, support, valid
-        super().__init__(name, {"logpmf": self._logpmf, "pmf": exponential_of(self._logpmf)})
+        formulas = {"logpmf": self._logpmf, "pmf": exponential_of(self._logpmf)}
+        super().__init__(name, formulas | _tail_methods(self._tail, *_sides(tails)))
+
+    def _tail(
+        self, formula: Formula, below: float, above: float, k: Any, *arguments: Any, **keywords: Any
+    ) -> Any:
+        *shapes, loc = self.bind(arguments, keywords, loc=0)
+        k, (low, high) = np.floor(as_array(k) - loc), self._support(*shapes)
+        value = unless(k < low, below, unless(k >= high, above, formula(k, *shapes)))
+        return nan_if_not(both(self._valid(*shapes), k == k), value)
 
     def _logpmf(self, k: Any, *arguments: Any, **keywords: Any) -> Any:
         *shapes, loc = self.bind(arguments, keywords, loc=0)

@@ -1,12 +1,17 @@
-"""Distributions of vectors. Where SciPy would raise an error, these give NaN or -inf."""
+"""Distributions of vectors and matrices. Where SciPy would raise, these give NaN or -inf."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy import inf, log
 from scipy.special import betaln, gammaln
 
+from chainsweep.compiler.record.arrays import is_traced
+from chainsweep.compiler.record.dispatch import FAILURES, fail_where
+from chainsweep.compiler.record.exceptions import catching_site
 from chainsweep.compiler.record.library.distributions.family import (
+    LOG_2,
     Family,
     Formula,
     as_array,
@@ -137,10 +142,44 @@ def _log_arrangements(x: Any, n: Any) -> Any:
     return gammaln(n + 1) - np.sum(gammaln(x + 1), axis=-1)
 
 
+def _inverse_and_log_root(matrices: Any) -> tuple[Any, Any]:
+    """The inverses of positive definite matrices, and half their log determinants."""
+    factors = np.linalg.cholesky(matrices)
+    halves = np.linalg.inv(factors)
+    return halves.mT @ halves, np.sum(log(np.diagonal(factors, 0, -2, -1)), axis=-1)
+
+
+def _wishart(inverted: bool, x: Any, df: Any = None, scale: Any = None, seed: Any = None) -> Any:
+    """As in SciPy, a number or a vector is a diagonal, and several x run along the last axis."""
+    x, scale = as_array(x), as_array(1 if scale is None else scale)
+    scale = scale if np.ndim(scale) == 2 else np.diag(np.reshape(scale, -1))
+    size = len(scale)
+    df = as_array(size if df is None else df)
+    if np.ndim(x) < 2:
+        x = np.reshape(x, (1, 1, -1)) if size == 1 else x * np.eye(size)
+    x = np.moveaxis(np.atleast_3d(x), -1, 0)
+    (x_inverse, x_root), (scale_inverse, scale_root) = map(_inverse_and_log_root, (x, scale))
+    trace = np.sum(x_inverse * scale if inverted else x * scale_inverse, axis=(1, 2))
+    power = df * (scale_root - x_root if inverted else x_root - scale_root) - (size + 1) * x_root
+    gammas = size * (size - 1) / 4 * LOG_PI + np.sum(gammaln((df - np.arange(size)) / 2))
+    constant = nan_if_not(df > size - 1, gammas + df * (size / 2 * LOG_2))
+    return np.squeeze(power - 0.5 * trace - constant)
+
+
+def _indefinite(result: Any, *_: Any, **__: Any) -> None:
+    if is_traced(result) and catching_site():
+        fail_where(np.isnan(result), np.linalg.LinAlgError("Matrix is not positive definite"))
+
+
+for _name in "wishart.logpdf", "wishart.pdf", "invwishart.logpdf", "invwishart.pdf":
+    FAILURES[f"scipy.stats.{_name}"] = _indefinite
+
 MULTIVARIATE = (
     Multivariate("multivariate_normal", "mean cov allow_singular", _normal),
     Multivariate("multivariate_t", "loc shape df allow_singular", _student),
     Multivariate("dirichlet", "alpha", _dirichlet),
     Multivariate("multinomial", "n p", _multinomial, "pmf"),
     Multivariate("dirichlet_multinomial", "alpha n", _dirichlet_multinomial, "pmf"),
+    Multivariate("wishart", "df scale", functools.partial(_wishart, False)),
+    Multivariate("invwishart", "df scale", functools.partial(_wishart, True)),
 )

@@ -1,4 +1,4 @@
-"""The formulas of distributions on the line and on the integers."""
+"""The formulas of distributions on the line."""
 
 from typing import Any
 
@@ -8,20 +8,32 @@ from scipy.special import betaln, erf, gammaln, i0e, log_expit, log_ndtr, ndtri
 
 from chainsweep.compiler.record.library.distributions.family import (
     LOG_2,
+    Circular,
     Continuous,
-    Discrete,
     Standardised,
     both,
     is_data,
     log1mexp,
-    positive,
     times_log,
     unless,
+)
+from chainsweep.compiler.record.library.distributions.tails import (
+    normal_pair,
+    on_arrays,
+    skew_normal,
+    von_mises,
+)
+from chainsweep.compiler.record.library.special_functions import (
+    MOST_FREEDOM,
+    beta_tails,
+    gamma_tails,
+    gennorm_tails,
+    odds_tails,
+    student_tails,
 )
 
 LOG_PI, LOG_ROOT_TAU = 1.1447298858494002, 0.9189385332046728
 HALF_LINE, UNIT = (0, inf), (0, 1)
-MOST_FREEDOM = 1e100  # a t distribution with more degrees than this, or infinitely many, is normal
 
 
 def _any(*shapes: Any) -> Any:
@@ -98,9 +110,14 @@ CONTINUOUS = (
         "skewnorm",
         lambda x, a: (log_ndtr(a * x.z) - 0.5 * (x.z * x.z), LOG_2 - LOG_ROOT_TAU),
         valid=_any,
+        tails=lambda x, a: skew_normal(x.z, a),
     ),
-    Continuous("exponnorm", lambda x, k: (log_ndtr(x.z - 1 / k) - x.z / k, 0.5 / (k * k) - log(k))),
-    Continuous("t", _student),
+    Continuous(
+        "exponnorm",
+        lambda x, k: (log_ndtr(x.z - 1 / k) - x.z / k, 0.5 / (k * k) - log(k)),
+        tails=lambda x, k: normal_pair(-x.z, 1 / k)[::-1],
+    ),
+    Continuous("t", _student, tails=lambda x, df: on_arrays(student_tails, df, x.z)),
     Continuous(
         "cauchy",
         lambda x: (-log1p(x.z * x.z), -LOG_PI),
@@ -120,7 +137,11 @@ CONTINUOUS = (
         logcdf=lambda x: _laplace_logcdf(x.z),
         logsf=lambda x: _laplace_logcdf(-x.z),
     ),
-    Continuous("gennorm", lambda x, beta: (-(abs(x.z) ** beta), log(beta / 2) - gammaln(1 / beta))),
+    Continuous(
+        "gennorm",
+        lambda x, beta: (-(abs(x.z) ** beta), log(beta / 2) - gammaln(1 / beta)),
+        tails=lambda x, beta: on_arrays(gennorm_tails, beta, x.z),
+    ),
     Continuous(
         "logistic",
         lambda x: (-abs(x.z) - 2 * log1p(exp(-abs(x.z))), 0),
@@ -138,10 +159,11 @@ CONTINUOUS = (
         valid=_any,
         logcdf=lambda x, c: -exp(-_pareto_log(x, -c)),
     ),
-    Continuous(
+    Circular(
         "vonmises",
         lambda x, kappa: (kappa * (np.cos(x.z) - 1), -2 * LOG_ROOT_TAU - log(i0e(kappa))),
         valid=lambda kappa: kappa >= 0,
+        tails=lambda x, kappa: von_mises(x.z, kappa),
     ),
     Continuous(
         "uniform",
@@ -155,6 +177,8 @@ CONTINUOUS = (
         lambda x, a, b: (-x.log, -log(log(b) - log(a))),
         lambda a, b: (a, b),
         valid=lambda a, b: both(a > 0, b > a),
+        logcdf=lambda x, a, b: log((x.log - log(a)) / (log(b) - log(a))),
+        logsf=lambda x, a, b: log((log(b) - x.log) / (log(b) - log(a))),
     ),
     Continuous(
         "beta",
@@ -163,16 +187,27 @@ CONTINUOUS = (
             -betaln(a, b),
         ),
         UNIT,
+        tails=lambda x, a, b: on_arrays(beta_tails, a, b, x.z, 1 - x.z),
     ),
     Continuous("expon", lambda x: (-x.z, 0), HALF_LINE, logsf=lambda x: -x.z),
-    Continuous("gamma", lambda x, a: (times_log(a - 1, x.log) - x.z, -gammaln(a)), HALF_LINE),
     Continuous(
-        "invgamma", lambda x, a: (-(a + 1) * x.log - 1 / x.z, -gammaln(a)), HALF_LINE, closed=False
+        "gamma",
+        lambda x, a: (times_log(a - 1, x.log) - x.z, -gammaln(a)),
+        HALF_LINE,
+        tails=lambda x, a: on_arrays(gamma_tails, a, x.z),
+    ),
+    Continuous(
+        "invgamma",
+        lambda x, a: (-(a + 1) * x.log - 1 / x.z, -gammaln(a)),
+        HALF_LINE,
+        closed=False,
+        tails=lambda x, a: on_arrays(gamma_tails, a, 1 / x.z)[::-1],
     ),
     Continuous(
         "chi2",
         lambda x, df: (times_log(df / 2 - 1, x.log) - x.z / 2, -gammaln(df / 2) - df / 2 * LOG_2),
         HALF_LINE,
+        tails=lambda x, df: on_arrays(gamma_tails, df / 2, x.z / 2),
     ),
     Continuous(
         "chi",
@@ -181,6 +216,7 @@ CONTINUOUS = (
             (1 - df / 2) * LOG_2 - gammaln(df / 2),
         ),
         HALF_LINE,
+        tails=lambda x, df: on_arrays(gamma_tails, df / 2, 0.5 * (x.z * x.z)),
     ),
     Continuous(
         "f",
@@ -189,12 +225,14 @@ CONTINUOUS = (
             m / 2 * log(m / n) - betaln(m / 2, n / 2),
         ),
         HALF_LINE,
+        tails=lambda x, m, n: on_arrays(odds_tails, m / 2, n / 2, m * x.z, n),
     ),
     Continuous(
         "invgauss",
         lambda x, mu: (-1.5 * x.log - (x.z / mu - 1) ** 2 / (2 * x.z), -LOG_ROOT_TAU),
         HALF_LINE,
         closed=False,
+        tails=lambda x, mu: normal_pair((x.z / mu - 1) / np.sqrt(x.z), 2 / np.sqrt(x.z)),
     ),
     Continuous(
         "rayleigh",
@@ -236,60 +274,5 @@ CONTINUOUS = (
         lambda c: (0, np.where(c < 0, -1 / c, inf)),
         valid=_any,
         logsf=lambda x, c: -_pareto_log(x, c),
-    ),
-)
-
-
-def _trials(successes: Any, failures: Any, p: Any) -> Any:
-    """The log probability of one sequence of trials."""
-    return times_log(successes, log(p)) + times_log(failures, log1p(-p))
-
-
-def _bernoulli(k: Any, p: Any) -> Any:
-    if is_data(k) and np.size(p) > 1:  # one logarithm for each observation, not two
-        return log((1 - k) + (2 * k - 1) * p)
-    return _trials(k, 1 - k, p)
-
-
-def _log_choose(n: Any, k: Any) -> Any:
-    return -log1p(n) - betaln(n - k + 1, k + 1)
-
-
-def _is_probability(p: Any) -> Any:
-    return both(p >= 0, p <= 1)
-
-
-def _is_count(n: Any) -> Any:
-    return both(n >= 0, n == np.floor(n))
-
-
-DISCRETE = (
-    Discrete("bernoulli", _bernoulli, lambda p: (0, 1), _is_probability),
-    Discrete(
-        "binom",
-        lambda k, n, p: _log_choose(n, k) + _trials(k, n - k, p),
-        lambda n, p: (0, n),
-        lambda n, p: both(_is_count(n), _is_probability(p)),
-    ),
-    Discrete(
-        "betabinom",
-        lambda k, n, a, b: _log_choose(n, k) + betaln(k + a, n - k + b) - betaln(a, b),
-        lambda n, a, b: (0, n),
-        lambda n, a, b: both(_is_count(n), positive(a, b)),
-    ),
-    Discrete(
-        "poisson",
-        lambda k, mu: times_log(k, log(mu)) - mu - gammaln(k + 1),
-        lambda mu: (0, inf),
-        lambda mu: mu >= 0,
-    ),
-    Discrete(
-        "nbinom",
-        lambda k, n, p: gammaln(n + k) - gammaln(n) - gammaln(k + 1) + _trials(n, k, p),
-        lambda n, p: (0, inf),
-        lambda n, p: both(positive(n, p), p <= 1),
-    ),
-    Discrete(
-        "geom", lambda k, p: _trials(1, k - 1, p), lambda p: (1, inf), lambda p: both(p > 0, p <= 1)
     ),
 )
