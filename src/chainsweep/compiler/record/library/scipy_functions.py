@@ -12,9 +12,11 @@ from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.operations import solvers
 from chainsweep.compiler.record.arrays import as_tensor, asarray, traced
 from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
-from chainsweep.compiler.record.library import banded_systems
+from chainsweep.compiler.record.library import (
+    banded_systems,
+    special_functions,  # noqa: F401, for its rows
+)
 from chainsweep.compiler.record.library import linear_algebra as la
-from chainsweep.compiler.record.library import special_functions  # noqa: F401, for its rows
 from chainsweep.compiler.record.library.numpy_functions import move
 from chainsweep.compiler.record.library.reductions import logsumexp, shift_for_exp, total
 from chainsweep.compiler.record.library.signatures import handles
