@@ -37,7 +37,7 @@ TABLE_KEYS = {
 THROUGH_SOURCE = {
     "numpy": "angle diag_indices_from diff fill_diagonal isclose iscomplexobj isrealobj isscalar"
     " iterable outer polyval tensordot tril_indices_from triu_indices_from",
-    "numpy.linalg": "matrix_power multi_dot",
+    "numpy.linalg": "cond matrix_power matrix_rank multi_dot",
 }
 RESULTS = {
     "Each run (`sampler`, `dimension`, `h`, `seed`)": words.PER_RUN | words.RUN_EFFICIENCY,

@@ -45,3 +45,10 @@ def dot(a: Address, b: Address, length: int) -> float:
     for at in range(length):
         total += a[at] * b[at]
     return total
+
+
+@intrinsic
+def integers(typing: Any, address: Any) -> Any:
+    """The same address, as one of 32-bit integers."""
+    kind = types.CPointer(types.int32)
+    return kind(address), lambda context, b, _, x: b.bitcast(x[0], context.get_value_type(kind))

@@ -6,6 +6,7 @@ in `record/library/` that adds its node. For one on matrices, see `cumsum` in `m
 
 from chainsweep.compiler.operations import (
     banded,
+    dense,
     elementwise,
     fourier,
     iterated,
@@ -13,11 +14,13 @@ from chainsweep.compiler.operations import (
     matrices,
     python,
     solvers,
+    spectral,
     structural,
 )
 
 __all__ = [
     "banded",
+    "dense",
     "elementwise",
     "fourier",
     "iterated",
@@ -25,5 +28,6 @@ __all__ = [
     "matrices",
     "python",
     "solvers",
+    "spectral",
     "structural",
 ]

@@ -1,24 +1,19 @@
-"""How a routine on matrices is defined and finds its operands; products and running sums.
-
-SIMD runs along rows, and never across the terms of a sum, so each sum is added in the same order on
-any CPU. A row's last vector may run past its end, onto entries written later or never read.
-"""
+"""How a routine on matrices is defined and finds its operands; products and running sums."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from chainsweep.compiler.derive.reverse import Cotangents
 from chainsweep.compiler.emit.module import EntryWriter
-from chainsweep.compiler.emit.routines import Index, counted, number, spread
+from chainsweep.compiler.emit.routines import counted, number
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import CURRENT, MAX_ENTRIES, Node, immutable
 from chainsweep.compiler.graph.operation import Routine
 from chainsweep.compiler.graph.tensors import Tensor
-from chainsweep.compiler.simd.lanes import Lanes
+from chainsweep.compiler.linalg.products import product_code
 
 MAX_FUSED_COLUMNS = 48  # a product with no more terms than this joins the loop around it
 
@@ -32,6 +27,7 @@ def matrix_routine(
     vjp: Callable[..., Sequence[Tensor | None]] | None,
     code: Callable[..., None],
     unbounded: bool = False,
+    cost: Callable[..., int] | None = None,
 ) -> Callable[..., Tensor]:
     """Define a routine, and return `record(operands, placed, *sizes)`, which adds a call to it.
 
@@ -40,6 +36,7 @@ def matrix_routine(
       What is multiplied by `bar` must first go through `finite`, in case `bar` is masked.
     - `code(builder, out, *matrices, *sizes)` writes its body. Each matrix is one that was `placed`,
       as an address, a step between rows and a step between columns.
+    - `cost(*sizes)` is as in `graph/cost.py`.
     """
 
     def record(
@@ -63,7 +60,14 @@ def matrix_routine(
             if result is not None:
                 cotangents.distribute(operand.reshape(-1), result.reshape(-1), guard, masked)
 
-    Routine(name, vjp=vjp and pass_on, code=code, arguments=_arguments, unbounded=unbounded)
+    Routine(
+        name,
+        vjp=vjp and pass_on,
+        code=code,
+        arguments=_arguments,
+        unbounded=unbounded,
+        cost=cost and (lambda node: cost(*node.value[2])),
+    )
     return record
 
 
@@ -103,34 +107,6 @@ def numbers_of(matrix: Tensor) -> list[list[Node]]:
 
 def tensor_from(numbers: Sequence[Sequence[Node]]) -> Tensor:
     return np.array([[t.entry_of(number) for number in row] for row in numbers])
-
-
-def combine_rows(
-    b: ir.IRBuilder,
-    out: Index,
-    first: Index | None,
-    weights: tuple[Index, Index],
-    rows: tuple[Index, Index],
-    count: Any,
-    length: Index,
-    scale: Lanes | None = None,
-) -> None:
-    """out = scale (first - Σ weights[k] rows[k]), or that sum itself if `first` is None.
-
-    The weights and the rows each come with the step from one to the next.
-    """
-    done: Any = 0
-    for lanes, spare in (32, 28), (16, 12), (8, 4), (4, 0):  # wide, to hide an addition's latency
-        with counted(b, done, length - spare, lanes) as columns:
-            j = columns[0]
-            start = number(b, 0.0, lanes) if first is None else first.load(j, lanes)
-            with counted(b, 0, count, 1, start) as state:
-                k, total = state
-                weight = spread(weights[0][k * weights[1]], lanes)
-                term = weight * (rows[0] + k * rows[1]).load(j, lanes)
-                state[1] = total + term if first is None else total - term
-            out[j] = state[1] if scale is None else state[1] * spread(scale, lanes)
-        done = columns[0]
 
 
 def _dot(*factors: Node) -> Node:
@@ -175,16 +151,33 @@ def _matmul_vjp(finite: Any, bar: Tensor, y: Tensor, a: Tensor, b: Tensor) -> li
     return [matmul(bar, b.T) if t.varies(a) else None, matmul(a.T, bar) if t.varies(b) else None]
 
 
-def _matmul_code(
-    b: Any, out: Any, left: Any, right: Any, rows: Any, inner: Any, width: Any
-) -> None:
-    (a, a_row, a_column), (x, x_row, _) = left, right
-    with counted(b, 0, rows) as (i,):
-        weights = a + i * a_row, a_column
-        combine_rows(b, out + i * width, None, weights, (x, x_row), inner, width)
+_matmul = matrix_routine(
+    "matmul",
+    lambda rows, _, width: (rows, width),
+    _matmul_vjp,
+    product_code,
+    cost=lambda rows, inner, width: rows * inner * max(width, 8),
+)
 
 
-_matmul = matrix_routine("matmul", lambda rows, _, width: (rows, width), _matmul_vjp, _matmul_code)
+def stacked(function: Callable[..., Tensor], *operands: Tensor) -> Tensor:
+    """Apply a function of matrices to each of a stack of them."""
+    stack = np.broadcast_shapes(*(x.shape[:-2] for x in operands))
+    full = [np.broadcast_to(x, stack + x.shape[-2:]) for x in operands]
+    results = np.array([function(*(x[index] for x in full)) for index in np.ndindex(stack)])
+    return results.reshape(stack + results.shape[1:])
+
+
+def products(a: Tensor, b: Tensor) -> Tensor:
+    """The products of two stacks of matrices. Many small ones are made side by side."""
+    if b.ndim == 2:
+        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
+        return matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])
+    is_large = math.prod(a.shape[-2:]) * b.shape[-1] > t.SHORT**3
+    if is_large or max(a[..., 0, 0].size, b[..., 0, 0].size) <= t.SHORT:
+        return stacked(matmul, a, b)
+    terms = t.multiply(a[..., None], b[..., None, :, :])
+    return t.reduce("sum", terms, [terms.ndim - 2])
 
 
 def cumsum(a: Tensor) -> Tensor:

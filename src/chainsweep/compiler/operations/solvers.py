@@ -10,6 +10,7 @@ from chainsweep.compiler.emit.routines import Index, counted, number, spread
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import Node, call, where, with_slopes
 from chainsweep.compiler.graph.tensors import Tensor
+from chainsweep.compiler.linalg.products import combine_rows
 from chainsweep.compiler.operations import matrices as m
 from chainsweep.compiler.simd import ieee, lanes
 
@@ -50,7 +51,7 @@ def _cholesky_code(b: Any, out: Any, matrix: Any, order: Any) -> None:
     a, a_row, _ = matrix
     with counted(b, 0, order) as (i,):
         row, above = out + (i * order + i), (out + i, order)
-        m.combine_rows(b, row, a + (i * a_row + i), above, above, i, order - i)
+        combine_rows(b, row, a + (i * a_row + i), above, above, i, order - i)
         root = lanes.where(row[0] > 0.0, row[0], math.nan).intrinsic("sqrt")
         scale = spread(1.0 / root, 4)
         with counted(b, 0, order - i, 4) as (j,):
@@ -69,7 +70,7 @@ def _cholesky_reverse_code(b: Any, out: Any, upper: Any, cotangent: Any, order: 
         i = order - 1 - later
         row, factor, bar = out + (i * width + i), a + (i * a_row + i), x + (i * x_row + i)
         scale, below = 1.0 / factor[0], (row + (width + 1), width)
-        m.combine_rows(b, row + 1, bar + 1, (factor + 1, one), below, later, later, scale)
+        combine_rows(b, row + 1, bar + 1, (factor + 1, one), below, later, later, scale)
         with counted(b, 1, later + 1, 1, bar[0]) as state:
             j, diagonal = state
             row[j * width] = row[j]
@@ -78,7 +79,12 @@ def _cholesky_reverse_code(b: Any, out: Any, upper: Any, cotangent: Any, order: 
 
 
 _cholesky = m.matrix_routine(
-    "cholesky", lambda n: (n, n), _cholesky_vjp, _cholesky_code, unbounded=True
+    "cholesky",
+    lambda n: (n, n),
+    _cholesky_vjp,
+    _cholesky_code,
+    unbounded=True,
+    cost=lambda n: n**3 // 3 + 8 * n * n,
 )
 _cholesky_reverse = m.matrix_routine(
     "cholesky_reverse", lambda n: (n, n + 8), None, _cholesky_reverse_code
@@ -125,13 +131,18 @@ def _forward_code(b: Any, out: Any, lower: Any, right: Any, rows: Any, width: An
     with counted(b, 0, rows) as (i,):
         row = a + i * a_row
         scale = 1.0 / row[i * a_column]
-        m.combine_rows(
+        combine_rows(
             b, out + i * width, x + i * x_row, (row, a_column), (out, width), i, width, scale
         )
 
 
 _forward_substitute = m.matrix_routine(
-    "forward_substitute", lambda *shape: shape, _forward_vjp, _forward_code, unbounded=True
+    "forward_substitute",
+    lambda *shape: shape,
+    _forward_vjp,
+    _forward_code,
+    unbounded=True,
+    cost=lambda n, width: n * n * max(width, 16) // 2,
 )
 
 
@@ -197,7 +208,7 @@ def _eliminate_code(b: Any, out: Any, both: Any, order: Any, columns: Any, width
         row = out + i * width
         scale = lanes.where(abs(row[i]) > 0.0, 1.0 / row[i], math.nan)
         x, weights = row + order, (row + (i + 1), Index(b, lanes.WORD(1)))
-        m.combine_rows(b, x, x, weights, (x + width, width), solved, columns, scale)
+        combine_rows(b, x, x, weights, (x + width, width), solved, columns, scale)
 
 
 _eliminate = m.matrix_routine(
@@ -206,6 +217,7 @@ _eliminate = m.matrix_routine(
     _eliminate_vjp,
     _eliminate_code,
     unbounded=True,
+    cost=lambda n, _, width: n * n * width,
 )
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from types import BuiltinMethodType
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 NUMBERS = frozenset({float, int, np.float64, np.int64})
 ATOMS = NUMBERS | {bool, str, type(None)}
 TABLES: dict[str, Any] = {}  # the stand-in for the objects of a package, by the package's name
+BY_CLASS_NAME: dict[str, Any] = {}  # the same for a class written in C, which names no package
 
 
 class Wrapper:
@@ -34,6 +36,15 @@ class Labelled(Wrapper):
 def stand_in_for(module: str) -> Callable[[Any], Labelled] | None:
     """The stand-in for the objects of a module, if they are tables."""
     return next((TABLES[name] for name in TABLES if f"{module}.".startswith(f"{name}.")), None)
+
+
+def stood_in(value: Any) -> Any:
+    """The stand-in for a library's object, or for a method of one. Anything else is left alone."""
+    owner = value.__self__ if type(value) is BuiltinMethodType else value
+    stand_in = stand_in_for(type(value).__module__) or BY_CLASS_NAME.get(type(owner).__name__)
+    if stand_in is None:
+        return value
+    return stand_in(value) if owner is value else getattr(stand_in(owner), value.__name__)
 
 
 def is_table(value: Any) -> bool:

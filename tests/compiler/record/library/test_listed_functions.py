@@ -38,6 +38,10 @@ def parts(z):
     return np.real(z), np.imag(z)
 
 
+def unsigned(results):
+    return [result**2 for result in results]
+
+
 def changed(array, change):
     array = array.copy()
     change(array)
@@ -128,9 +132,18 @@ CALLS = {
         "det inv slogdet": "f(A); f(np.tril(A)); f(np.stack([A, S])[:, :3, :3]); f(A[:2, :2])",
         "det": "f(np.stack([M[0], M[1], M[0] + p[:3]]))",
         "solve": "f(A, k); f(S, M); f(np.diag(k + 1), v)",
-        "norm": "f(v); f(M, ord=1, axis=0, keepdims=1); f(v, np.inf); f(M, 'fro'); f(p[:n]) ** 2",
+        "norm": "f(v); f(M, ord=1, axis=0, keepdims=1); f(v, np.inf); f(M, 'fro'); f(p[:n]) ** 2;"
+        " f(M, 2); f(M, 'nuc'); f(M, -2); f(M, 1); f(np.stack([M, M + 1]), np.inf, (2, 1), True)",
         "matmul": "f(A, M)",
         "cross": "f(M, v[:3])",
+        "eigh": "unsigned(f(A)); unsigned(f(np.stack([A, A.T]), UPLO='U'))",
+        "eigvalsh": "f(S); f(np.stack([A, S]), UPLO='U')",
+        "svd": "unsigned(f(M[:3])); unsigned(f(M, full_matrices=False)); f(M.T, compute_uv=False);"
+        " f(M).U[:, 3:] @ f(M).U[:, 3:].T",
+        "svdvals cond matrix_rank": "f(M); f(np.stack([M.T, M.T + 1]))",
+        "qr": "f(M); f(M.T); f(M, mode='complete'); f(np.stack([A, S]), 'r'); f(np.triu(A))",
+        "lstsq": "f(M, y); f(M.T, M[:3], rcond=1e-9); f(np.c_[y, k, y], v); f(np.c_[y, k], M)",
+        "pinv": "f(M); f(np.outer(v, u), rcond=1e-9); f(S, hermitian=True, rtol=1e-9)",
         "matrix_power": "f(A, 3); f(A, -2); f(np.stack([A, S]), 0)",
         "multi_dot": "f([y, A, M])",
     },
@@ -198,6 +211,17 @@ CALLS = {
         " f(A, v, False, False, False, True, 'gen')",
         "inv det": "f(A); f(S, False, False)",
         "norm": "f(v); f(M, ord=1, axis=0, keepdims=True)",
+        "expm": "f(A / n); f(-S * u[:3, None, None]); f(A[:2, :2]); f(M[:3])",
+        "eigh": "unsigned(f(A)); f(A, eigvals_only=True); unsigned(f(A, b=S, lower=False));"
+        " unsigned(f(A, S, type=2, subset_by_index=[1, 2])); unsigned(f(A, S, type=3))",
+        "eigvalsh": "f(S, driver='ev'); f(A, b=S, lower=False, type=2, subset_by_index=[0, 1])",
+        "svd": "unsigned(f(M.T, full_matrices=False)); f(M, compute_uv=False)",
+        "svdvals": "f(M)",
+        "qr": "f(M); f(M, mode='economic'); f(M, mode='r')",
+        "lstsq": "f(M, y); f(M.T, M[:3], cond=1e-9); f(np.c_[y, k], M)",
+        "pinv pinvh": "f(S); f(np.outer(v, v), atol=1e-9, rtol=0, return_rank=True)",
+        "pinvh": "f(A, lower=False)",
+        "sqrtm": "f(S)",
         "solve_banded": "f((1, 1), M.T, y); f((2, 0), 2 + M.T, M); f((0, 0), [k + 1], v)",
         "solveh_banded": "f([v, 5 + u], M); f([5 + u, v, y], k, lower=True)",
         "cholesky_banded": "f([y, v, 5 + u]); f([5 + u, v], lower=True)",
@@ -314,7 +338,10 @@ def test_values_and_gradients(module, names, tmp_path):
         (lambda x: np.var(x, correction=1), "correction"),
         (lambda x: np.ravel(x.reshape(2, 2).T * 2, "K")[1], "order='K'"),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd")[0], "reflect_type"),
-        (lambda x: np.linalg.norm(x.reshape(2, 2), 2), "ord=2"),
+        (lambda x: np.linalg.norm(x, -1), "ord=-1"),
+        (lambda x: np.linalg.qr(x.reshape(2, 2), "raw")[1][0], "mode='raw'"),
+        (lambda x: scipy.linalg.qr(x.reshape(2, 2), pivoting=True)[1][0, 0], "pivoting"),
+        (lambda x: scipy.linalg.eigvalsh(np.diag(x), subset_by_value=[0, 1])[0], "subset_by_value"),
         (lambda x: scipy.special.logsumexp(x, None, None, False, True)[0], "return_sign"),
         (lambda x: scipy.linalg.solve(x.reshape(2, 2), x[:2], transposed=True)[0], "transposed"),
     ],

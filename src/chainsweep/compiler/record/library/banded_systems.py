@@ -7,8 +7,9 @@ import numpy as np
 
 from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.operations import banded
+from chainsweep.compiler.operations.matrices import stacked
 from chainsweep.compiler.record.arrays import as_tensor, traced
-from chainsweep.compiler.record.library.linear_algebra import solved, stacked
+from chainsweep.compiler.record.library.linear_algebra import solved
 
 
 def _mirrored(bands: Tensor, sign: int) -> Tensor:

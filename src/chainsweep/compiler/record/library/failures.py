@@ -66,6 +66,12 @@ def _banded(result: Any, *args: Any, **_: Any) -> None:
     fail_where(failed, LinAlgError("The matrix is singular or not positive definite"))
 
 
+def _decomposed(result: Any, *_: Any, **__: Any) -> None:
+    if catching_site():
+        failed = ~_is_finite(result[0] if isinstance(result, tuple) else result)
+        fail_where(failed, LinAlgError("The decomposition failed"))
+
+
 def _checking_finite(then: Callable[..., None] | None, result: Any, *args: Any, **kw: Any) -> None:
     """SciPy refuses NaN and infinity before it starts."""
     if kw.get("check_finite", True) and catching_site():
@@ -122,11 +128,15 @@ FAILURES |= {
     "scipy.stats.dirichlet_multinomial.logpmf": _out_of_range,
     "scipy.stats.dirichlet_multinomial.pmf": _out_of_range,
 }
+for _name in "eigh", "eigvalsh", "lstsq", "pinv", "svd", "svdvals":
+    FAILURES[f"numpy.linalg.{_name}"] = _decomposed
 for _name, _then in {
     **dict.fromkeys(["cholesky", "cho_factor"], _factorised),
     **dict.fromkeys(["solve", "inv"], _solved),
     **dict.fromkeys(["solve_banded", "solveh_banded", "cholesky_banded"], _banded),
+    **dict.fromkeys(["eigh", "eigvalsh"], _decomposed),
     **dict.fromkeys(["cho_solve", "cho_solve_banded", "det", "norm"]),
+    **dict.fromkeys(["lstsq", "pinv", "pinvh", "qr", "svd", "svdvals"]),
     "solve_triangular": _substituted,
 }.items():
     FAILURES[f"scipy.linalg.{_name}"] = functools.partial(_checking_finite, _then)

@@ -10,6 +10,7 @@ import numpy as np
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.operations import matrices, solvers
+from chainsweep.compiler.operations.matrices import stacked
 from chainsweep.compiler.record.arrays import as_tensor, asarray, traced
 from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
 from chainsweep.compiler.record.library.reductions import largest, product, sums_of_products, total
@@ -21,30 +22,12 @@ class SlogdetResult(NamedTuple):
     logabsdet: Any
 
 
-def stacked(function: Callable[..., Tensor], *operands: Tensor) -> Tensor:
-    """Apply a function of matrices to each of a stack of them."""
-    stack = np.broadcast_shapes(*(x.shape[:-2] for x in operands))
-    full = [np.broadcast_to(x, stack + x.shape[-2:]) for x in operands]
-    results = np.array([function(*(x[index] for x in full)) for index in np.ndindex(stack)])
-    return results.reshape(stack + results.shape[1:])
-
-
-def _products(a: Tensor, b: Tensor) -> Tensor:
-    if a.shape[-1] != b.shape[-2]:
-        raise ValueError(f"the shapes {a.shape} and {b.shape} do not match")
-    if b.ndim == 2:
-        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        return matrices.matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])
-    if max(a[..., 0, 0].size, b[..., 0, 0].size) <= t.SHORT:
-        return stacked(matrices.matmul, a, b)
-    terms = t.multiply(a[..., None], b[..., None, :, :])
-    return t.reduce("sum", terms, [terms.ndim - 2])
-
-
 @handles(np.matmul, np.linalg.matmul)
 def matmul(left: Any, right: Any) -> Any:
     a, b = as_tensor(left), as_tensor(right)
-    result = _products(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
+    if a.shape[-1] != b.shape[-2:][0]:
+        raise ValueError(f"the shapes {a.shape} and {b.shape} do not match")
+    result = matrices.products(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
     result = result.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
     return sums_of_products(result, left, right)
 
@@ -140,13 +123,27 @@ def einsum(subscripts: str, *arrays: Any) -> Any:
     return sums_of_products(_arranged(result, letters, output), *arrays)
 
 
+def _matrix_norm(x: Any, ord: Any) -> Any:
+    if ord in (2, -2, "nuc"):
+        sizes = dispatch(np.linalg.svdvals, x)
+    elif ord in (1, -1, math.inf, -math.inf):
+        sizes = total(abs(x), -2 if abs(ord) == 1 else -1)
+    else:
+        raise ValueError(f"it has ord={ord}")
+    return sizes.sum(-1) if ord == "nuc" else sizes.max(-1) if ord > 0 else sizes.min(-1)
+
+
 @handles(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = asarray(x)
     of_matrix = x.ndim > 1 if axis is None else np.size(axis) > 1
     if ord in (None, "fro") or (ord == 2 and not of_matrix):
         return total(x * x, axis, keepdims=keepdims) ** 0.5
-    if of_matrix or ord <= 0:
+    if of_matrix:
+        axes = (0, 1) if axis is None else tuple(axis)
+        result = _matrix_norm(dispatch(np.moveaxis, x, axes, (-2, -1)), ord)
+        return dispatch(np.expand_dims, result, axes) if keepdims else result
+    if ord <= 0:
         raise ValueError(f"it has ord={ord}")
     if ord == math.inf:
         return largest(abs(x), axis, keepdims=keepdims)

@@ -14,6 +14,7 @@ from chainsweep.compiler.record.arrays import as_tensor, asarray, traced
 from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
 from chainsweep.compiler.record.library import (
     banded_systems,
+    decompositions,
     special_functions,  # noqa: F401, for its rows
 )
 from chainsweep.compiler.record.library import linear_algebra as la
@@ -163,6 +164,7 @@ BY_MODULE: dict[str, dict[str, Callable[..., Any] | None]] = {
         "det": la.det,
         "norm": la.norm,
         **banded_systems.IN_SCIPY,
+        **decompositions.IN_SCIPY,
         **dict.fromkeys(["toeplitz", "circulant", "hankel", "block_diag"]),  # which only move
     },
     "scipy.spatial.distance": {"cdist": cdist, "pdist": pdist, "squareform": squareform},

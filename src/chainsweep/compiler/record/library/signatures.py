@@ -20,7 +20,7 @@ Handler = Callable[..., Any]
 
 # These say how to compute a result, and not what it is.
 HINTS = {"check_finite", "checks", "overwrite_a", "overwrite_b", "overwrite_input", "optimize"}
-HINTS |= {"overwrite_ab", "overwrite_A", "lwork", "driver", "use_umfpack"}
+HINTS |= {"overwrite_ab", "overwrite_A", "lwork", "driver", "lapack_driver", "use_umfpack"}
 HINTS |= {"casting", "device", "kind", "like", "stable", "subok", "overwrite_x", "workers"}
 COUNTING = (np.sum, np.nansum, np.cumsum, np.prod, np.cumprod, np.trace)
 TAKE_COMPLEX: set[Handler] = set()  # the handlers that are right for complex numbers as they are
