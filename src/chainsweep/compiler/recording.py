@@ -13,7 +13,7 @@ from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
 from chainsweep.compiler.graph.nodes import Untraceable
 from chainsweep.compiler.operations.python import answer
-from chainsweep.compiler.record import integers  # noqa: F401, for its rows
+from chainsweep.compiler.record import integers, solvers  # noqa: F401, for their rows
 from chainsweep.compiler.record.paths import ENTRY, Rejections, explore, place_of
 from chainsweep.compiler.record.primitives import CALLS
 from chainsweep.compiler.record.sandbox import IsLibrary, python_would_raise

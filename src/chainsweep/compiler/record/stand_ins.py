@@ -272,6 +272,10 @@ def is_scipys(value: Any) -> bool:
     return in_stats and (hasattr(value, "rvs") or hasattr(value, "logpmf"))
 
 
+# By name, what takes the place of `dispatch` for a function that calls a user's function.
+CALLERS: dict[str, Callable[..., Any]] = {}
+
+
 class FunctionStandIn(Wrapper):
     """A numerical library's function or callable object."""
 
@@ -283,7 +287,8 @@ class FunctionStandIn(Wrapper):
         return self._real
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return dispatch(self._real, *args, **kwargs)
+        call = CALLERS.get(getattr(self._real, "__name__", ""), dispatch)
+        return call(self._real, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._real, name)

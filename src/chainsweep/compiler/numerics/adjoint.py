@@ -1,0 +1,170 @@
+"""The gradient of an ODE's solution: the reverse pass through the very steps that gave it.
+
+So it is the gradient of the value that was computed, with the steps' sizes held fixed. It costs
+about as much as the solve, however many parameters there are.
+"""
+
+import math
+
+from chainsweep.compiler.emit.native import native
+from chainsweep.compiler.jit import inline
+from chainsweep.compiler.numerics import system as at
+from chainsweep.compiler.numerics.pointers import Pointer, add_scaled, copy, fill, run, shifted
+from chainsweep.compiler.numerics.system import System, stage_of
+from chainsweep.compiler.numerics.tableaux import DIAGONAL, STAGES, WEIGHTS
+
+FEW_STATES = (
+    8  # up to this many, a Jacobian at each stage is cheaper than iterating with an old one
+)
+ITERATIONS, SETTLED = 6, 1e-7
+
+
+@inline
+def _implicit_pull(s: System, point: Pointer, bar: Pointer, scale: float, is_new: bool) -> None:
+    """Solve u = bar + scale J'u, and pull u back through the right-hand side."""
+    n, u = s.states, shifted(s.point, s.states + 1)
+    for is_exact in range(is_new or n <= FEW_STATES, 2):
+        if is_exact:
+            at.linearise(s, point, True)
+            at.factorise(s, scale)
+        copy(s.point, point, n + 1)
+        fill(u, 0.0, n)
+        copy(s.spare, bar, n)
+        for _ in range(ITERATIONS):
+            at.substitute(s, s.spare)
+            size, change = 0.0, 0.0
+            for i in range(n):
+                weight = at.tolerance(s.given, i, abs(point[1 + i]))
+                u[i] += s.spare[i]
+                size, change = max(size, weight * abs(u[i])), max(change, weight * abs(s.spare[i]))
+            run(s.pullback, s.point, s.pulled, s.memory)
+            if is_exact or change <= SETTLED * size:
+                if abs(scale) * s.shape[at.RADIUS] > 1.0:  # J would magnify the error in u
+                    for i in range(n):
+                        s.pulled[1 + i] = (u[i] - bar[i]) / scale
+                return
+            for i in range(n):
+                s.spare[i] = bar[i] + scale * s.pulled[1 + i] - u[i]
+
+
+@inline
+def _cross(s: System, row: Pointer, margins: Pointer, state_bar: Pointer) -> float:
+    """Pull back through the margin of a hop's switch. Returns the factor for what that gives.
+
+    Moving a jump later by dt changes the state after it by (slope before - slope after) dt.
+    """
+    n, start = s.states, stage_of(row, 0, s.states)
+    run(s.slope, stage_of(row, STAGES - 2 + int(row[at.IS_IMPLICIT]), n), s.pulled, s.memory)
+    run(s.slope, start, s.spare, s.memory)
+    jump = 0.0
+    for i in range(n):
+        jump += state_bar[i] * (s.pulled[i] - s.spare[i])
+    copy(s.point, start, n + 1)
+    fill(shifted(s.point, n + 1), 0.0, s.switches)
+    s.point[n + 1 + int(row[at.SWITCH])] = 1.0
+    run(margins, s.point, s.pulled, s.memory)
+    speed = s.pulled[0]
+    for i in range(n):
+        speed += s.pulled[1 + i] * s.spare[i]
+    return jump / speed if abs(jump / speed) < math.inf else 0.0
+
+
+@inline
+def _undo_step(
+    s: System, row: Pointer, out: Pointer, bars: Pointer, operands: int, is_new: bool
+) -> None:
+    """Take the cotangent of a step's end, in `out`, to that of its start.
+
+    `bars` has those of the stages' slopes, and then that of the start from the step's outputs.
+    """
+    n, h, implicit = s.states, row[at.SIZE], int(row[at.IS_IMPLICIT])
+    last, start_bar = STAGES - 2 + implicit, shifted(bars, STAGES * s.states)
+    if implicit:
+        add_scaled(shifted(bars, last * n), DIAGONAL * h, out, n)
+        if not is_new and n > FEW_STATES:
+            at.factorise(s, DIAGONAL * h)
+    for stage in range(last, 0, -1):
+        point, bar = stage_of(row, stage, n), shifted(bars, stage * n)
+        if implicit:
+            _implicit_pull(s, point, bar, DIAGONAL * h, is_new and stage == last)
+        else:
+            s.point[0] = point[0]
+            for i in range(n):
+                s.point[1 + i], s.point[n + 1 + i] = point[1 + i], bar[i]
+            run(s.pullback, s.point, s.pulled, s.memory)
+        for i in range(n):
+            pulled = s.pulled[1 + i] + out[i] if stage == last else s.pulled[1 + i]
+            start_bar[i] += pulled
+            for j in range(stage):
+                bars[j * n + i] += (h * WEIGHTS[implicit, stage, j]) * pulled
+        add_scaled(shifted(out, n), 1.0, shifted(s.pulled, n + 1), operands)
+    copy(out, start_bar, n)
+
+
+@inline
+def _take_outputs(s: System, row: Pointer, out: Pointer, bars: Pointer, given_bar: Pointer) -> None:
+    """Begin a step's `bars` with the cotangents of its outputs and of its last slope."""
+    n, h, implicit = s.states, row[at.SIZE], int(row[at.IS_IMPLICIT])
+    for i in range(n):
+        handed_on = bars[i]
+        for j in range(STAGES + 1):
+            bars[j * n + i] = 0.0
+        bars[(STAGES - 2 + implicit) * n + i] = handed_on
+    for place in range(int(row[at.FIRST_OUTPUT]), int(row[at.END_OUTPUT])):
+        output = int(s.order[place])
+        share = (s.given[at.SETTINGS + 2 * n + output] - stage_of(row, 0, n)[0]) / h
+        for i in range(n):
+            bar = given_bar[output * n + i]
+            if implicit:
+                out[i] += bar
+            else:
+                bars[STAGES * n + i] += bar
+                for j in range(STAGES - 1):
+                    bars[j * n + i] += h * at.weight_within(j, share) * bar
+
+
+@native
+def undo(
+    out: Pointer,
+    fields: tuple[Pointer, ...],
+    solution: Pointer,
+    given_bar: Pointer,
+    bars: Pointer,
+    operands: int,
+    margins: Pointer,
+    margin_operands: int,
+) -> None:
+    """Undo the steps that are on the tape. It is called until none is `left`.
+
+    `given_bar` is the cotangent of the states at the times. `out` gets those of the first state, of
+    the slope's operands and of the margins' operands. They are zero if the solve failed.
+    """
+    s = System(*fields)
+    n, left, is_new = s.states, int(s.left[0]), True
+    if not left:
+        fill(out, 0.0, n + operands + margin_operands)
+        fill(bars, 0.0, n)
+        if not solution[at.SUCCESS]:
+            return
+        left = int(solution[at.STEPS])
+    s.left[0], place = max(0, left - s.rows), left % s.rows
+    for _ in range(min(left, s.rows)):
+        place = place - 1 if place else s.rows - 1
+        row = shifted(s.tape, place * at.row_size(n))
+        _take_outputs(s, row, out, bars, given_bar)
+        _undo_step(s, row, out, bars, operands, is_new)
+        is_new = not row[at.IS_IMPLICIT]
+        factor = _cross(s, row, margins, out) if row[at.SWITCH] >= 0 else 0.0
+        if factor:
+            for i in range(n + margin_operands):
+                out[i if i < n else i + operands] += factor * s.pulled[1 + i]
+    if s.left[0]:
+        return
+    s.point[0] = s.given[at.START]
+    for i in range(n):
+        s.point[1 + i], s.point[n + 1 + i] = s.given[at.SETTINGS + n + i], bars[i]
+    run(s.pullback, s.point, s.pulled, s.memory)
+    add_scaled(out, 1.0, shifted(s.pulled, 1), (n + operands) if solution[at.STEPS] else 0)
+    for output in range(s.times):
+        if s.given[at.SETTINGS + 2 * n + output] == s.given[at.START]:
+            add_scaled(out, 1.0, shifted(given_bar, output * n), n)

@@ -1,0 +1,111 @@
+"""Roots of a function of one number. Both methods go on to the last bits, so a root is smooth."""
+
+import math
+
+from chainsweep.compiler.emit.native import native
+from chainsweep.compiler.jit import inline
+from chainsweep.compiler.numerics import BAD_BRACKET, FOUND, NOT_CONVERGED
+from chainsweep.compiler.numerics.pointers import Pointer, copy, run, shifted
+
+EPSILON = 2.0**-52
+
+POLISH = 60  # iterations beyond the user's tolerance, at most
+
+
+@inline
+def _interpolated(x: float, fx: float, last: float, flast: float, far: float, ffar: float) -> float:
+    """The step to the root of the secant, or of the inverse parabola if the three points differ."""
+    if last == far:
+        return -fx * (x - last) / (fx - flast)
+    near_slope, far_slope = (flast - fx) / (last - x), (ffar - fx) / (far - x)
+    return -fx * (ffar * far_slope - flast * near_slope) / (far_slope * near_slope * (ffar - flast))
+
+
+@native
+def bracketed(
+    out: Pointer, function: Pointer, memory: Pointer, given: Pointer, halves: int
+) -> None:
+    """Brent's method or bisection. `given` has the two ends, xtol, rtol and the most iterations.
+
+    `out` gets the root and the status, and has room for the function's value after them.
+    """
+    value, last, x = shifted(out, 2), given[0], given[1]
+    run(function, given, value, memory)
+    flast = value[0]
+    run(function, shifted(given, 1), value, memory)
+    fx, far, ffar, step, older = value[0], last, flast, x - last, x - last
+    status = NOT_CONVERGED if flast <= 0.0 <= fx or fx <= 0.0 <= flast else BAD_BRACKET
+    left = 0 if status == BAD_BRACKET else int(given[4]) + 1
+    while left:
+        if (fx < 0.0) != (flast < 0.0):  # the root is always between x and `far`
+            far, ffar, step, older = last, flast, x - last, x - last
+        if abs(ffar) < abs(fx):
+            last, flast, x, fx, far, ffar = x, fx, far, ffar, x, fx
+        half, least = 0.5 * (far - x), 2 * EPSILON * abs(x) + 1e-8 * given[2]
+        if status != FOUND and (fx == 0.0 or 2 * abs(half) < given[2] + given[3] * abs(x)):
+            status, left = FOUND, POLISH
+        left -= 1
+        if fx == 0.0 or abs(half) <= least or not left:
+            break
+        bound, step, older = min(abs(older), 3 * abs(half) - least), half, step
+        guess = _interpolated(x, fx, last, flast, far, ffar)
+        if not halves and bound > least and abs(fx) < abs(flast) and 2 * abs(guess) < bound:
+            step = guess
+        else:
+            older = half
+        last, flast = x, fx
+        out[0] = x = x + (step if abs(step) > least else math.copysign(least, half))
+        run(function, out, value, memory)
+        fx = value[0]
+        if math.isnan(fx):
+            status, left = BAD_BRACKET, 0
+    if status == NOT_CONVERGED and abs(0.5 * (far - x)) <= 2 * EPSILON * abs(x):
+        status = FOUND
+    out[0], out[1] = x if status == FOUND else math.nan, status
+
+
+@native
+def iterated(
+    out: Pointer, function: Pointer, memory: Pointer, given: Pointer, size: int, derivatives: int
+) -> None:
+    """The secant method, Newton's or Halley's, on each entry of a vector.
+
+    `given` has tol, rtol, the most iterations, the start and the secant's second start. `function`
+    gives its values and then so many `derivatives`. `out` gets the roots and the status, and has
+    room for six more vectors. An entry that does not converge is NaN.
+    """
+    values, last = shifted(out, size + 1), shifted(out, 4 * size + 1)
+    flast, steps = shifted(last, size), shifted(last, 2 * size)
+    copy(out, shifted(given, 3 + (0 if derivatives else size)), size)
+    if not derivatives:
+        copy(last, shifted(given, 3), size)
+        run(function, last, flast, memory)
+    converged, left, is_found = 0, int(given[2]), False
+    for iteration in range(left + POLISH):
+        run(function, out, values, memory)
+        converged, settled = 0, 0
+        for i in range(size):
+            x, fx = out[i], values[i]
+            if derivatives:
+                step = fx / values[size + i]
+                bend = (
+                    0.5 * step * values[2 * size + i] / values[size + i] if derivatives > 1 else 0
+                )
+                step /= 1.0 - bend if abs(bend) < 1.0 or size > 1 else 1.0
+            else:
+                if size == 1 and not iteration and abs(fx) < abs(flast[i]):  # as SciPy orders them
+                    x, fx, last[i], flast[i] = last[i], flast[i], x, fx
+                step = fx * (x - last[i]) / (fx - flast[i])
+            is_close = iteration > 0 and steps[i] <= given[0] + given[1] * abs(x)
+            if fx == 0.0 or (is_close and not abs(step) < steps[i]):  # only rounding is left
+                step = 0.0
+            out[i], last[i], flast[i], steps[i] = x - step, x, fx, abs(step)
+            converged += abs(step) <= given[0] + given[1] * abs(x)
+            settled += not abs(step) > 1e-10 * abs(x)
+        is_found = converged == size
+        if (settled == size and (is_found or size > 1)) or (iteration + 1 >= left and not is_found):
+            break
+    for i in range(size):
+        if not steps[i] <= given[0] + given[1] * abs(last[i]):
+            out[i] = math.nan
+    out[size] = FOUND if converged else NOT_CONVERGED
