@@ -14,7 +14,7 @@ from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
 from chainsweep.compiler.graph.nodes import Untraceable
 from chainsweep.compiler.operations.python import answer
 from chainsweep.compiler.record import integers, solvers  # noqa: F401, for their rows
-from chainsweep.compiler.record.paths import ENTRY, Rejections, explore, place_of
+from chainsweep.compiler.record.paths import ENTRY, Rejections, callee_of, explore, place_of
 from chainsweep.compiler.record.primitives import CALLS
 from chainsweep.compiler.record.sandbox import IsLibrary, python_would_raise
 
@@ -40,6 +40,7 @@ class Recording:
     graph: FrozenGraph = field(compare=False, repr=False)  # its last output is NaN where it raises
     # The hash does not cover a primitive's code, and a pickle leaves out what makes its calls.
     has_primitives: bool = False
+    written_vjps: tuple[str, ...] = ()  # the titles of those that have one
     answer: Callable[..., None] | None = field(default=None, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -79,6 +80,7 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
         place=ENTRY.get(),
         graph=graph,
         has_primitives=bool(calls),
+        written_vjps=tuple(dict.fromkeys(call.title for call in calls if call.vjp)),
         answer=partial(answer, calls) if calls else None,
     )
 
@@ -89,6 +91,8 @@ def _explained(error: BaseException) -> TraceError:
         cause = f"{type(error).__name__}: {cause}"
         if not (place and python_would_raise(error)):
             cause = f"the tracer cannot follow this code ({cause})"
+    if (callee := callee_of(error)) and callee.rpartition(".")[2] not in cause:
+        cause = f"in the call of {callee:.60}, {cause}"
     return TraceError(cause, place or ENTRY.get())
 
 

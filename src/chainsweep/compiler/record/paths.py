@@ -8,15 +8,18 @@ sets an error flag, which makes a density NaN there, and the caller then asks Py
 long loop does the same, once several of its failures have been seen to end in -inf.
 """
 
+import ast
 import dis
 import functools
 import inspect
+import linecache
 import math
 import traceback
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -69,6 +72,22 @@ def place_of(error: BaseException) -> str | None:
     frames = traceback.walk_tb(error.__traceback__)
     places = [f"{at.f_code.co_filename}, line {n}" for at, n in frames if _is_copied(at.f_globals)]
     return places[-1] if places else None
+
+
+def callee_of(error: BaseException) -> str:
+    """The function that the user's code was calling at an error, as it is written there, or ""."""
+    levels, level = [], error.__traceback__
+    while level:
+        levels, level = [level] if _is_copied(level.tb_frame.f_globals) else levels, level.tb_next
+    with suppress(IndexError, SyntaxError, TypeError):  # it has no source, or no positions
+        code = levels[0].tb_frame.f_code
+        first, last, start, end = cast(Any, list(code.co_positions())[levels[0].tb_lasti // 2])
+        lines = [line.encode() for line in linecache.getlines(code.co_filename)[first - 1 : last]]
+        lines[-1] = lines[-1][:end]
+        found = ast.parse(b"(" + b"".join(lines)[start:] + b")", mode="eval").body
+        if isinstance(found, ast.Call) and isinstance(found.func, ast.Name | ast.Attribute):
+            return ast.unparse(found.func)
+    return ""
 
 
 def _rejects(value: Node) -> bool:

@@ -88,7 +88,7 @@ class UserTarget(UserPart, Target):
     def precision_is_diagonal(self) -> bool:
         return not self.model.extras.get("dense_precision")
 
-    @property
+    @cached_property
     def work(self) -> float:
         if count := self.model.extras.get("work"):
             return count()

@@ -9,12 +9,14 @@ A `value_and_grad` serves twice: as itself, giving the gradient and then the val
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import chdir, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from chainsweep.compiler.recording import Recording, record
 from chainsweep.compiler.simd.vectors import aligned, zeros
 from chainsweep.errors import InputError
 from chainsweep.models.parameters.constraints import (
@@ -27,6 +29,7 @@ from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError, ShapeError
 from chainsweep.usercode.calling.function import UserFunction
+from chainsweep.usercode.inspection.libraries import is_library
 from chainsweep.usercode.loading.code import DRAWING, UserCode
 
 DENSITY, GRADIENT, JOINT = "log_density", "grad_log_density", "value_and_grad"
@@ -67,6 +70,15 @@ def function_of_x(
     else:
         function = partial(_at_x, call, parameters, name, source == JOINT)
     return replace(own, function=function, keywords={})
+
+
+def recorded(plain: UserFunction, dimension: int) -> Recording:
+    """Record such a function. Any primitives will be called from its folder, as it is."""
+    with chdir(plain.folder) if plain.folder else nullcontext():
+        found = record(partial(plain.function, **plain.keywords), dimension, is_library)
+    return replace(
+        found, answer=found.answer and replace(plain, function=found.answer, keywords={})
+    )
 
 
 def _call_by_name(function: Any, keys: dict[str, Any], taken: list[str], given: Any) -> Any:

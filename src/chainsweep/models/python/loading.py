@@ -5,16 +5,15 @@ import re
 import subprocess
 import time
 from collections.abc import Callable, Mapping
-from contextlib import chdir, nullcontext
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from chainsweep.compiler.errors import TraceError
-from chainsweep.compiler.recording import Recording, record
+from chainsweep.compiler.primitive import Primitive
+from chainsweep.compiler.recording import Recording
 from chainsweep.errors import ChainError, InputError, within
 from chainsweep.models.parameters.declaration import MOST_ENTRIES, Parameters
 from chainsweep.models.python.functions import (
@@ -22,6 +21,7 @@ from chainsweep.models.python.functions import (
     GRADIENT,
     IN_THE_LOOP,
     JOINT,
+    recorded,
     source_of,
     takes_any_keyword,
 )
@@ -33,7 +33,6 @@ from chainsweep.usercode.compiling.fallback import briefly
 from chainsweep.usercode.diagnosis.doubts import remarks
 from chainsweep.usercode.inspection.bytecode import mentions
 from chainsweep.usercode.inspection.introspection import reached, users_functions
-from chainsweep.usercode.inspection.libraries import is_library
 from chainsweep.usercode.inspection.syntax import declares
 from chainsweep.usercode.loading.code import REQUIRED, Origin, UserCode
 from chainsweep.usercode.loading.members import Contract
@@ -181,8 +180,7 @@ def _recorded(trials: Trials, name: str) -> Recording | str:
     plain = trials.functions[name]
     try:
         _refuse_actions(plain.function)
-        with chdir(plain.folder) if plain.folder else nullcontext():
-            found = record(partial(plain.function, **plain.keywords), trials.dimension, is_library)
+        found = recorded(plain, trials.dimension)
     except TraceError as error:
         # A library that is handed stand-ins complains of values, such as NaN, that never occur.
         return re.sub(r"(?s)(?<=follow this code) \((Value|Runtime)Error.*", "", briefly(error))
@@ -192,7 +190,7 @@ def _recorded(trials: Trials, name: str) -> Recording | str:
 
 
 def _refuse_actions(function: Callable[..., Any]) -> None:
-    for each in users_functions(reached([function])):
+    for each in users_functions(reached([function], lambda at: isinstance(at, Primitive))):
         for name, value in mentions(each):
             if any(value is action for action in ACTIONS):
                 place = f"{each.__code__.co_filename}, line {each.__code__.co_firstlineno}"

@@ -22,6 +22,7 @@ from chainsweep.usercode.compiling.fallback import NUMBA, PYTHON, TRACER, Fallba
 from chainsweep.usercode.loading.code import DRAWING
 
 NEVER_TRACED = (*DRAWING, "precision", "mean")
+WAY_OUT = "wrap what cannot be traced in chainsweep.primitive(function, vjp=derivative)"
 
 
 def _rounded(answer: Floats | None) -> list[str] | None:
@@ -51,8 +52,8 @@ class PythonModel(Trials, Model):
     def _from_source(self) -> tuple[str, ...] | None:
         """The functions that no recording stands for. None if a chain calls one: all then count."""
         is_recorded = all(
-            self._is_traced(name) and not getattr(recording, "uncaught", None)
-            for name, recording in self.recordings.items()
+            self._is_traced(name) and not (recording.uncaught or recording.has_primitives)
+            for name, recording in cast(dict[str, Recording], self.recordings).items()
         )
         return NEVER_TRACED if is_recorded else None
 
@@ -120,6 +121,8 @@ class PythonModel(Trials, Model):
             extras["written_gradient"] = self.written_gradient
         elif self._why_not_differentiated:
             extras["no_gradient"] = self._explain_no_gradient
+        elif titles := cast(Recording, self.recordings[DENSITY]).written_vjps:
+            extras["written_gradient"] = f"the gradient through the vjp of {' and '.join(titles)}"
         if all(map(self._is_traced, names := {DENSITY, self.written_gradient or DENSITY})):
             graphs = [cast(Recording, self.recordings[name]).graph for name in names]
             extras["work"] = lambda: max(map(work_of, graphs))
@@ -150,8 +153,8 @@ class PythonModel(Trials, Model):
         if all(self.answer(DENSITY, x) is None for x in self.points):
             return f"log_density fails: {self.explain_nan(self.points[0])}"
         return (
-            f"log_density cannot be traced: {self._why_not_differentiated}. Rewrite that, define"
-            " grad_log_density, or use a sampler such as rwm"
+            f"log_density cannot be traced: {self._why_not_differentiated}. Rewrite that,"
+            f" {WAY_OUT}, define grad_log_density, or use a sampler such as rwm"
         )
 
     def _describe_route(self, route: str) -> str | None:
@@ -163,6 +166,7 @@ class PythonModel(Trials, Model):
             is_late = fallbacks[-1].owner and isinstance(self.recordings[name], str)
             reason = fallbacks[-1 if is_late else 0].reason
             reason += ". Its gradient stays compiled" * fallbacks[0].keeps_gradient
+            reason += f". To keep the rest traced, {WAY_OUT}" * (reason == self.recordings[name])
             title = self.functions[name].title
             if route == PYTHON:
                 return f"{title} is not compiled, so it runs as slower Python: {reason}"

@@ -5,6 +5,7 @@ The tracer comes first, and gives a gradient too. Then comes Numba, and last a c
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ from chainsweep.errors import ChainError
 from chainsweep.models.density import JOINED, SEPARATE, UserDensity, user_density
 from chainsweep.models.parameters.constraints import constrain
 from chainsweep.models.python.comparing import Comparer, Mismatch
-from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT
+from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT, recorded
 from chainsweep.models.python.trials import is_finite
 from chainsweep.models.python.wrappers import chain_rule, compiled_entries, for_numba
 from chainsweep.settings import Floats
@@ -77,6 +78,9 @@ class Routes:
         if isinstance(recording := self.model.recordings[name], str):
             raise CompileError(recording)
         try:
+            if recording.has_primitives and not recording.answer:  # they did not come with it
+                again = recorded(self.model.functions[name], self.model.dimension)
+                recording = replace(recording, answer=again.answer)
             if name == DENSITY:
                 return compile_density(recording)
             return compile_values(recording, partial(self._python_values, name))
