@@ -203,6 +203,8 @@ class _Attempt:
         except (Exception, SystemExit) as error:
             if graph.failure is None and not python_would_raise(error):
                 raise
+            if graph.failure and not place_of(graph.failure):  # C code has put its own in its place
+                raise graph.failure.with_traceback(error.__traceback__) from None
             result, self.raised = None, self.raised or error
         if graph.failure is not None:
             raise graph.failure

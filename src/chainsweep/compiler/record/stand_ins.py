@@ -299,6 +299,9 @@ class TableConstructor(FunctionStandIn):
     """A class of tables, which is handed whatever depends on the parameters as objects."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._real in HANDLERS:
+            return super().__call__(*args, **kwargs)
+
         def as_objects(leaf: Any) -> Any:
             if not is_traced(leaf):
                 return plain(leaf)

@@ -76,9 +76,8 @@ def recorded(plain: UserFunction, dimension: int) -> Recording:
     """Record such a function. Any primitives will be called from its folder, as it is."""
     with chdir(plain.folder) if plain.folder else nullcontext():
         found = record(partial(plain.function, **plain.keywords), dimension, is_library)
-    return replace(
-        found, answer=found.answer and replace(plain, function=found.answer, keywords={})
-    )
+    answer = found.answer and replace(plain, function=found.answer, keywords={})
+    return replace(found, answer=answer)
 
 
 def _call_by_name(function: Any, keys: dict[str, Any], taken: list[str], given: Any) -> Any:
