@@ -13,17 +13,19 @@ if sys.platform == "win32":  # every command and import passes here; file locks 
 if TYPE_CHECKING:
     from chainsweep.api import export, run
     from chainsweep.compiler.primitive import primitive
+    from chainsweep.compiler.scanning import scan
     from chainsweep.one_chain import sample
     from chainsweep.summary.stored import open_summary
     from chainsweep.summary.traces import open_trace
 
-__all__ = ["export", "open_summary", "open_trace", "primitive", "run", "sample"]
+__all__ = ["export", "open_summary", "open_trace", "primitive", "run", "sample", "scan"]
 
 # Nothing is imported until it is used, so that `--help` and each command start at once.
 _HOMES = {
     "run": "api",
     "export": "api",
     "sample": "one_chain",
+    "scan": "compiler.scanning",
     "primitive": "compiler.primitive",
     "open_summary": "summary.stored",
     "open_trace": "summary.traces",

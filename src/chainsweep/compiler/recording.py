@@ -2,6 +2,7 @@
 
 import contextvars
 import gc
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +18,8 @@ from chainsweep.compiler.record import integers, solvers  # noqa: F401, for thei
 from chainsweep.compiler.record.paths import ENTRY, Rejections, callee_of, explore, place_of
 from chainsweep.compiler.record.primitives import CALLS
 from chainsweep.compiler.record.sandbox import IsLibrary, python_would_raise
+from chainsweep.compiler.record.scans import record_scan
+from chainsweep.compiler.scanning import RECORDER
 
 Result = TypeVar("Result")
 
@@ -54,7 +57,24 @@ def record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> 
     that it reaches, so the originals are left as they were. `is_library` takes a module's globals,
     and says whether to leave its code as it is; other code sees stand-ins for NumPy and its like.
     """
-    return in_own_context(lambda: _record(function, size, is_library))
+    return in_own_context(lambda: _record_loops(function, size, is_library))
+
+
+def _record_loops(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> Recording:
+    """A step that cannot be recorded once for all rows may yet be traced row by row."""
+    RECORDER.set(record_scan)
+    try:
+        return _record(function, size, is_library)
+    except (Untraceable, Exception) as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        if all(frame.f_code is not record_scan.__code__ for frame, _ in frames):
+            raise
+        refusal = _explained(error)
+    RECORDER.set(None)
+    try:
+        return _record(function, size, is_library)
+    except (Untraceable, Exception):
+        raise refusal from None
 
 
 def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> Recording:

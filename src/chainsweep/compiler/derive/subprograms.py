@@ -20,27 +20,34 @@ class Pullback(NamedTuple):
     outer: Tensor
 
 
-def reached(
+def swept(
     program: Subprogram,
     bar: Tensor,
     masked: bool,
-    stops_at: Callable[[Node], bool] = lambda node: False,
-) -> dict[Node, Tensor]:
-    """The cotangent of each argument and outer node that gets one from `bar`, that of the results.
+    keeps_table: Callable[[Cotangents, Node], bool] = lambda *_: False,
+) -> tuple[Cotangents, list[Node]]:
+    """Pass `bar` back from the results. Lists the arguments and outer nodes that it reaches.
 
-    If `masked`, a zero in `bar` gives zeros even where a slope is NaN.
+    If `masked`, a zero in `bar` gives zeros even where a slope is NaN. What reaches the outer table
+    of a lookup goes on to that table's entries, unless it is kept.
     """
     graph, given, read = CURRENT.get(), set(program.arguments), program.reads()
     unknown = {x.inputs[0] if x.op == "slice" else x for x in read}.union(read)
     cotangents = Cotangents(graph, unbounded_among(program.body(), unknown))
+
+    def is_end(node: Node) -> bool:
+        if node.depth == program.depth:
+            return node in given
+        return node.op != "table" or keeps_table(cotangents, node)
+
     cotangents.distribute(program.results, bar, graph.one, masked)
-    ends = cotangents.sweep(lambda x: x.depth < program.depth or x in given or stops_at(x))
-    return {node: cotangents.dense(node) for node in ends if node.op != "constant"}
+    return cotangents, [node for node in cotangents.sweep(is_end) if node.op != "constant"]
 
 
 def pullback(program: Subprogram, bar: Tensor, masked: bool = False) -> Pullback:
-    """The product of a flat tensor and the Jacobian."""
-    bars = reached(program, bar, masked)
+    """The product of a flat tensor and the Jacobian. With `masked`, zero times NaN is zero."""
+    cotangents, ends = swept(program, bar, masked)
+    bars = {node: cotangents.dense(node) for node in ends}
     arguments = joined(bars.get(x, np.zeros(x.size)) for x in program.arguments)
     outer = [node for node in bars if node.depth < program.depth]
     targets, tensor = joined(map(t.tensor_of, outer)), joined(bars[node] for node in outer)

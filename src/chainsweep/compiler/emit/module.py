@@ -42,6 +42,7 @@ class ModuleWriter:
         self.called: set[str] = set()  # the text of each function and routine
         self.chunks: list[Instructions] = []
         self.entries: list[str] = []
+        self.bodies: dict[str, str] = {}  # the text of each subprogram, and its name
         self.shared: dict[str, int] = {}  # the text of each loop and segment, and its number
         self.segment_texts: dict[Hashable, str] = {}
         self.uses: Counter[int] = Counter()
@@ -61,11 +62,12 @@ class ModuleWriter:
         self.entries.append("\n".join([f"define double @{name}({parameters}) #0 {{", *lines, "}"]))
 
     def function(self, parameters: str, lines: Sequence[str]) -> str:
-        """Add a function that returns nothing, and name it."""
-        name = f"body{len(self.entries)}"
-        head = f"define internal void @{name}({parameters}) #0 {{"
-        self.entries.append("\n".join([head, *lines, "ret void\n}"]))
-        return name
+        """Name a function that returns nothing, and add it if it is new."""
+        text = "\n".join([f"({parameters}) #0 {{", *lines, "ret void\n}"])
+        if text not in self.bodies:
+            self.bodies[text] = f"body{len(self.bodies)}"
+            self.count(len(lines))
+        return self.bodies[text]
 
     def count(self, lines: int) -> None:
         self.lines += lines
@@ -83,6 +85,7 @@ class ModuleWriter:
     def text(self) -> str:
         few = self.uses.total() <= FEW_LOOPS
         parts = ["\n".join(sorted(self.called)), *self.entries]
+        parts += [f"define internal void @{name}{text}" for text, name in self.bodies.items()]
         parts += [line for line in DECLARATIONS if line.split("@")[1].split("(")[0] not in parts[0]]
         for text, number in self.shared.items():
             inlining = "alwaysinline" if few and self.uses[number] <= 2 else "noinline"
@@ -104,6 +107,7 @@ class EntryWriter:
         self.chunks: list[int] = []
         self.input_copied = False
         self.scheduled: set[Node] = set()  # all that this function computes
+        self.kept: dict[Node, Any] = {}  # what an operation has left for its derivative
         if block is None:
             self.start_chunk()
         else:
@@ -168,7 +172,7 @@ class EntryWriter:
 
     def step(self, step: Step | Segment) -> None:
         if len(self.block.lines) > CHUNK_LINES:
-            self.module.count(len(self.block.lines))
+            self.module.count(len(self.block.lines) if self.chunks else 0)
             self.start_chunk()
         if isinstance(step, Loop):
             text = (loop := loops.LoopWriter(step, self.module.called)).text()

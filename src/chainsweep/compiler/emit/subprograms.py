@@ -43,7 +43,6 @@ class BodyWriter(EntryWriter):
         else:  # segments would make it shorter, but slower
             for step in steps:
                 self.step(step)
-        self.module.count(len(self.block.lines))
         self.block = self.head
         for at in self.chunks:
             self.call(f"chunk{at}", ["ptr null", "ptr null", "ptr %memory"])
