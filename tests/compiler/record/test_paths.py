@@ -155,7 +155,7 @@ def stores_in_integers(x):
         (lambda x: integrate.odeint(lambda u, t: -u, x, y).sum(), 0, "odeint is not covered"),
         (lambda x: np.linalg.eigvalsh(np.outer(x, x))[0], 0, "eigvalsh is not covered"),
         (lambda x: stats.levy_stable.logpdf(x[0], 1, 0), 0, "levy_stable.logpdf is not covered"),
-        (lambda x: y[int(x[0])], 0, "whole number"),
+        (lambda x: y[int(x[0]) :][0], 0, "whole number"),
         (lambda x: y[y > x[0]][0], 0, "cut by a mask"),
         (lambda x: x[0] + np.random.normal(), 0, "random numbers"),
         (lambda x: x[0] + generator.normal(), 0, "random numbers"),
