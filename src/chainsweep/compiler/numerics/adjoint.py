@@ -1,7 +1,10 @@
 """The gradient of an ODE's solution: the reverse pass through the very steps that gave it.
 
-So it is the gradient of the value that was computed, with the steps' sizes held fixed. It costs
-about as much as the solve, however many parameters there are.
+It costs about as much as the solve, however many parameters there are. A parameter often moves a
+sharp turn of the solution to another time, and error control moves the short steps with it. With
+fixed sizes, the gradient would be of a turn that slides off its steps, which is wrong by 90% on Van
+der Pol's oscillator. So each step is taken to shrink by as much as its start has moved on along the
+solution.
 """
 
 import math
@@ -11,12 +14,13 @@ from chainsweep.compiler.jit import inline
 from chainsweep.compiler.numerics import system as at
 from chainsweep.compiler.numerics.pointers import Pointer, add_scaled, copy, fill, run, shifted
 from chainsweep.compiler.numerics.system import System, stage_of
-from chainsweep.compiler.numerics.tableaux import DIAGONAL, STAGES, WEIGHTS
+from chainsweep.compiler.numerics.tableaux import DIAGONAL, NODES, STAGES, WEIGHTS
 
 FEW_STATES = (
     8  # up to this many, a Jacobian at each stage is cheaper than iterating with an old one
 )
 ITERATIONS, SETTLED = 6, 1e-7
+STILL = 1e-3  # a step that changes the state by much less than this share shows no direction
 
 
 @inline
@@ -72,13 +76,15 @@ def _cross(s: System, row: Pointer, margins: Pointer, state_bar: Pointer) -> flo
 @inline
 def _undo_step(
     s: System, row: Pointer, out: Pointer, bars: Pointer, operands: int, is_new: bool
-) -> None:
+) -> float:
     """Take the cotangent of a step's end, in `out`, to that of its start.
 
-    `bars` has those of the stages' slopes, and then that of the start from the step's outputs.
+    `bars` has those of the stages' slopes, of the start from the step's outputs, and of the time.
+    Returns the stages' part in the cotangent of the step's size, times that size.
     """
     n, h, implicit = s.states, row[at.SIZE], int(row[at.IS_IMPLICIT])
     last, start_bar = STAGES - 2 + implicit, shifted(bars, STAGES * s.states)
+    start, stretch = stage_of(row, 0, n), 0.0
     if implicit:
         add_scaled(shifted(bars, last * n), DIAGONAL * h, out, n)
         if not is_new and n > FEW_STATES:
@@ -95,32 +101,73 @@ def _undo_step(
         for i in range(n):
             pulled = s.pulled[1 + i] + out[i] if stage == last else s.pulled[1 + i]
             start_bar[i] += pulled
+            stretch += pulled * (point[1 + i] - start[1 + i])
             for j in range(stage):
                 bars[j * n + i] += (h * WEIGHTS[implicit, stage, j]) * pulled
         add_scaled(shifted(out, n), 1.0, shifted(s.pulled, n + 1), operands)
+        start_bar[n] += s.pulled[0]
+        stretch += s.pulled[0] * NODES[implicit, stage] * h
     copy(out, start_bar, n)
+    return stretch
 
 
 @inline
-def _take_outputs(s: System, row: Pointer, out: Pointer, bars: Pointer, given_bar: Pointer) -> None:
-    """Begin a step's `bars` with the cotangents of its outputs and of its last slope."""
+def _is_pinned(row: Pointer) -> bool:
+    """Whether a step ends at an output, so that it shrinks by as much as its start is later."""
+    return row[at.IS_IMPLICIT] > 0 and row[at.END_OUTPUT] > row[at.FIRST_OUTPUT]
+
+
+@inline
+def _follow(s: System, row: Pointer, out: Pointer, stretch: float) -> None:
+    """Pass the cotangent of a step's size on to its start."""
+    n, start = s.states, stage_of(row, 0, s.states)
+    end, length = stage_of(row, STAGES - 2 + int(row[at.IS_IMPLICIT]), n), STILL * STILL
+    for i in range(n):
+        weight = s.given[at.RTOL] / at.tolerance(
+            s.given, i, max(abs(start[1 + i]), abs(end[1 + i]))
+        )
+        change = weight * (end[1 + i] - start[1 + i])
+        s.spare[i], length = weight * change, length + change * change
+    factor = stretch / length
+    for i in range(n):
+        out[i] -= factor * s.spare[i]
+
+
+@inline
+def _take_outputs(
+    s: System, row: Pointer, out: Pointer, bars: Pointer, solution: Pointer, given_bar: Pointer
+) -> float:
+    """Begin a step's `bars` with the cotangents of its outputs and of its last slope.
+
+    Returns the part of those and of later steps in the cotangent of its size, times that size.
+    """
     n, h, implicit = s.states, row[at.SIZE], int(row[at.IS_IMPLICIT])
     for i in range(n):
         handed_on = bars[i]
         for j in range(STAGES + 1):
             bars[j * n + i] = 0.0
         bars[(STAGES - 2 + implicit) * n + i] = handed_on
+    start, time_bar = stage_of(row, 0, n), shifted(bars, (STAGES + 1) * n)
+    if _is_pinned(row):
+        time_bar[0] = 0.0
+    stretch = time_bar[0] * h
     for place in range(int(row[at.FIRST_OUTPUT]), int(row[at.END_OUTPUT])):
         output = int(s.order[place])
-        share = (s.given[at.SETTINGS + 2 * n + output] - stage_of(row, 0, n)[0]) / h
+        share = (s.given[at.SETTINGS + 2 * n + output] - start[0]) / h
+        state, later = shifted(solution, at.SUMMARY + n + output * n), 0.0
         for i in range(n):
             bar = given_bar[output * n + i]
             if implicit:
                 out[i] += bar
             else:
                 bars[STAGES * n + i] += bar
+                later += bar * state[s.times * n + i]
+                stretch += bar * (state[i] - start[1 + i])
                 for j in range(STAGES - 1):
                     bars[j * n + i] += h * at.weight_within(j, share) * bar
+        time_bar[0] -= later  # the output's own time does not move
+        stretch -= later * share * h
+    return stretch
 
 
 @native
@@ -143,7 +190,7 @@ def undo(
     n, left, is_new = s.states, int(s.left[0]), True
     if not left:
         fill(out, 0.0, n + operands + margin_operands)
-        fill(bars, 0.0, n)
+        fill(bars, 0.0, (STAGES + 1) * n + 1)
         if not solution[at.SUCCESS]:
             return
         left = int(solution[at.STEPS])
@@ -151,11 +198,16 @@ def undo(
     for _ in range(min(left, s.rows)):
         place = place - 1 if place else s.rows - 1
         row = shifted(s.tape, place * at.row_size(n))
-        _take_outputs(s, row, out, bars, given_bar)
-        _undo_step(s, row, out, bars, operands, is_new)
+        stretch = _take_outputs(s, row, out, bars, solution, given_bar)
+        stretch += _undo_step(s, row, out, bars, operands, is_new)
+        if _is_pinned(row):
+            bars[(STAGES + 1) * n] -= stretch / row[at.SIZE]
+        elif row[at.SWITCH] < 0:
+            _follow(s, row, out, stretch)
         is_new = not row[at.IS_IMPLICIT]
         factor = _cross(s, row, margins, out) if row[at.SWITCH] >= 0 else 0.0
         if factor:
+            bars[(STAGES + 1) * n] += factor * s.pulled[0]
             for i in range(n + margin_operands):
                 out[i if i < n else i + operands] += factor * s.pulled[1 + i]
     if s.left[0]:

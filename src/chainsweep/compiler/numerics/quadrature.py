@@ -46,6 +46,7 @@ LOW, HIGH, SUM, TAIL, BEST, ERROR, MASS, PARENT, SIBLING, ENDS, SWITCH, WEIGHT, 
 AT_LOW, AT_HIGH = 1, 2  # the bits of `ENDS`: which ends of its piece a panel touches
 MOST_PANELS, MOST_PIECES, PROBES = 2000, 200, 16
 LOOSEST, USABLE = 1e-7, 1e-5  # errors as shares of the integral of |f|: to aim for, and to accept
+NARROW = 2.0**-22  # in a narrower panel at an end, rounding would spoil Aitken's sum
 EDGE = 1e-13  # the integrand may be undefined at the very ends
 EPSILON = 2.0**-52
 
@@ -132,12 +133,17 @@ def integrate(
         row = shifted(panels, count * ROW)
         _add_panel(row, low, high, function, work, memory)
         row[ENDS], row[SWITCH], count, low = AT_LOW + AT_HIGH, switch, count + 1, high
+    mass = 0.0
     while True:
+        before = mass
         total, error, mass, worst, largest = 0.0, 0.0, 0.0, -1, 0.0
         for k in range(count):
             row = shifted(panels, k * ROW)
             total, error, mass = total + row[BEST], error + row[ERROR], mass + row[MASS]
-            if row[ERROR] > largest and row[HIGH] - row[LOW] > 4096 * EPSILON * row[HIGH]:
+            is_settled = row[BEST] == row[TAIL] and row[ERROR] < 0.25 * USABLE * before
+            if row[ERROR] > largest and row[HIGH] - row[LOW] > (
+                NARROW if is_settled else 4096 * EPSILON * row[HIGH]
+            ):
                 worst, largest = k, row[ERROR]
         wanted = min(max(given[0], given[1] * abs(total), 100 * EPSILON * mass), LOOSEST * mass)
         if not error > wanted or largest * count < 0.1 * error or count + 2 > MOST_PANELS:

@@ -14,7 +14,9 @@ from chainsweep.compiler.numerics.system import System, stage_of, tolerance
 from chainsweep.compiler.numerics.tableaux import DIAGONAL, ERRORS, NODES, STAGES, WEIGHTS
 
 EPSILON = 2.0**-52
-MOST_STEPS = 100_000  # rejected ones included, beyond those that the times and `max_step` force
+MOST_STEPS = (
+    100_000  # rejected ones included, beyond those that the times and the user's limits call for
+)
 MOST_HOPS = 2000  # after which a switch is taken to chatter, and is left to the error control
 HOP = 1e-8  # as a share of a usual step
 PATIENCE = 10  # steps that must speak for the other kind of step
@@ -183,11 +185,9 @@ def _write_output(s: System, out: Pointer, row: Pointer, output: int, time: floa
             for j in range(STAGES - 1):
                 total += s.spare[j] * s.slopes[j * width + i]
             s.point[1 + i] = state[i] = total
-        if s.sloped:
-            s.point[0] = time
-            run(s.slope, s.point, slope, s.memory)
-    if s.sloped:
-        copy(shifted(state, s.times * n), slope, n)
+        s.point[0] = time
+        run(s.slope, s.point, slope, s.memory)
+    copy(shifted(state, s.times * n), slope, n)
 
 
 @inline
@@ -205,8 +205,7 @@ def _begin(s: System, out: Pointer, times: Pointer, direction: float) -> int:
         for i in range(n):
             place = at.SUMMARY + n + output * n + i
             out[place] = start[1 + i] if times[output] == start[0] else math.nan
-            if s.sloped:
-                out[place + s.times * n] = s.slopes[i]
+            out[place + s.times * n] = s.slopes[i]
         done += 1
     return done
 
@@ -227,7 +226,10 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
     done, final = _begin(s, out, times, direction), times[int(s.order[s.times - 1])]
     row, place, time = s.tape, 0, given[at.START]
     usual = given[at.FIRST_STEP] or _first_size(s, stage_of(row, 0, n))
-    allowed = MOST_STEPS + s.times + min(abs(final - time) / given[at.MAX_STEP], 10 * MOST_STEPS)
+    asked = abs(final - time) / given[at.MAX_STEP] + (
+        given[at.MAX_COUNT] if given[at.MAX_COUNT] < math.inf else 0.0
+    )
+    allowed = MOST_STEPS + s.times + min(asked, 9 * MOST_STEPS)
     steps = count = hops = votes = implicit = 0
     limit, age, is_retry = math.inf, -1, False  # the age of the Jacobian in steps, if there is one
     s.serial[0] += 1.0
@@ -295,4 +297,4 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
     if not is_replay:
         out[at.SUCCESS], out[at.STEPS], out[at.SERIAL] = done == s.times, steps, s.serial[0]
         if done < s.times:
-            fill(shifted(out, at.SUMMARY), math.nan, n + (1 + s.sloped) * s.times * n)
+            fill(shifted(out, at.SUMMARY), math.nan, n + 2 * s.times * n)

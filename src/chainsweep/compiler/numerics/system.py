@@ -9,7 +9,7 @@ from chainsweep.compiler.numerics.tableaux import STAGES, WITHIN
 
 # What `given` holds, before each state's absolute tolerance, the first state and the times.
 START, END, RTOL, MAX_STEP, FIRST_STEP, MAX_COUNT, SETTINGS = range(7)
-# What the result holds, before the first slope, the states and, if wanted, the slopes at the times.
+# What the result holds, before the first slope, and the states and the slopes at the times.
 SUCCESS, STEPS, SERIAL, SUMMARY = range(4)
 # What a step's row of the tape holds, before the time and the state of each stage.
 SIZE, IS_IMPLICIT, SWITCH, FIRST_OUTPUT, END_OUTPUT, HEAD = range(6)
@@ -27,7 +27,6 @@ class System(NamedTuple):
     states: Any
     switches: Any
     times: Any
-    sloped: Any  # whether the slopes at the times are wanted
     rows: Any  # of the tape, which keeps the last so many steps
     tape: Pointer
     serial: Pointer  # counts the solves that wrote to the tape

@@ -32,14 +32,14 @@ def solve(
     """
     n, given = len(first), immutable(joined([settings, atol, first, times]))
     back = iteration.backward(program, program.results[:n])  # it gives the Jacobian too
-    size = at.SUMMARY + n + (1 + t.varies(times)) * len(times) * n
+    size = at.SUMMARY + n + 2 * len(times) * n
     programs, targets = [program, back.program], immutable(back.targets)
     result = t.tensor_of(solver_node("ode", [t.gather(given)], programs, size, given, n, targets))
     return _parts(result, n, len(times))[1], t.number_at(result[at.SUCCESS]) > 0.0
 
 
 def _parts(result: Tensor, n: int, times: int) -> list[Tensor]:
-    """The first slope, the states, and the slopes at the times if those are traced."""
+    """The first slope, and the states and the slopes at the times."""
     return np.split(result[at.SUMMARY :].reshape(-1, n), [1, 1 + times])
 
 
@@ -60,7 +60,6 @@ def _system(call: SolverCall, node: Node) -> tuple[str, ...]:
         states=f"i64 {n}",
         switches=f"i64 {len(switches)}",
         times=f"i64 {len(times)}",
-        sloped=f"i64 {int(t.varies(times))}",
         rows=f"i64 {sizes['tape'] // at.row_size(n)}",
         **{name: call.scratch(name, size) for name, size in sizes.items()},
     )
@@ -106,7 +105,7 @@ def _reverse_arguments(writer: EntryWriter, node: Node) -> list[Any]:
     call, ((_, back, crossing), _, n) = SolverCall(writer, node), node.value
     operands = [f"i64 {len(each.results) - n - 1}" for each in (back, crossing)]
     passed = [writer.address(node), _system(call, node), *map(writer.address, node.inputs[1:3])]
-    bars = call.scratch("bars", (STAGES + 1) * n)
+    bars = call.scratch("bars", (STAGES + 1) * n + 1)
     return [*passed, bars, operands[0], call.function(crossing), operands[1]]
 
 
