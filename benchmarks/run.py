@@ -13,6 +13,7 @@ TITLES = {
     "kernel": "Kernel",
     "usercode": "Your own code",
     "posteriors": "Real posteriors",
+    "metrics": "The default metric against the diagonal one",
     "gradients": "Gradients",
     "ess": "Statistics",
     "trust": "Sound cells not trusted",

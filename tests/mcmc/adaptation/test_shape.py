@@ -7,11 +7,14 @@ from scipy import stats
 from chainsweep.mcmc.adaptation import directions
 from chainsweep.mcmc.adaptation.directions import fit_directions
 from chainsweep.mcmc.adaptation.metric import highest_rank
+from chainsweep.mcmc.adaptation.payoff import Prices
 from chainsweep.mcmc.adaptation.scales import best_variance, fit_scales, without_noise
 from chainsweep.mcmc.adaptation.window import variances_of
 from chainsweep.mcmc.metric import Shape, mean_variance_ratio
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # as `Adaptation.fit` does
+
+FREE = Prices(1.0, 0.0, False)  # test_payoff.py has directions that cost something
 
 
 def normal_points(covariance, rows, seed=0):
@@ -72,7 +75,7 @@ def test_noise_is_shrunk_away_but_one_clear_outlier_stays():
 @pytest.mark.parametrize(("d", "kinds", "rows"), [(6, 2, 64), (6, 1, 4000), (100, 2, 600)])
 def test_directions_are_the_covariances_extreme_eigenvectors(d, kinds, rows):
     covariance = dense(spiked(d, [400, 1 / 900]))
-    shape = fit_directions(normal_points(covariance, rows)[:kinds], np.ones(d), 24, 10)
+    shape = fit_directions(normal_points(covariance, rows)[:kinds], np.ones(d), 24, 10, FREE)
     values, vectors = np.linalg.eigh(covariance)
     order = np.argsort(shape.variances)
     assert len(order) == 2
@@ -81,7 +84,7 @@ def test_directions_are_the_covariances_extreme_eigenvectors(d, kinds, rows):
 
 
 def test_with_room_for_one_direction_the_most_extreme_is_kept():
-    shape = fit_directions(normal_points(dense(spiked(6, [9, 0.01])), 64), np.ones(6), 24, 1)
+    shape = fit_directions(normal_points(dense(spiked(6, [9, 0.01])), 64), np.ones(6), 24, 1, FREE)
     assert shape.variances == pytest.approx([0.01])
 
 
@@ -94,7 +97,9 @@ def test_noise_is_seldom_taken_for_a_direction(kinds, monkeypatch):
 
     def kept():
         windows = (normal_points(np.eye(20), 100, seed)[:kinds] for seed in range(30))
-        return sum(len(fit_directions(each, np.ones(20), 64, 20).variances) for each in windows)
+        return sum(
+            len(fit_directions(each, np.ones(20), 64, 20, FREE).variances) for each in windows
+        )
 
     assert kept() <= 15
     monkeypatch.setattr(directions, "STANDARD_ERRORS", 0.0)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from chainsweep.compiler.jit import jit_noalloc
-from chainsweep.compiler.simd.rotation import orthogonalise
+from chainsweep.compiler.simd.rotation import four_dots, orthogonalise, subtract_four
 from chainsweep.compiler.simd.vectors import add_scaled, dot, squared_norm
 from chainsweep.settings import Floats
 
@@ -79,14 +79,23 @@ def _eigenpairs(root: Floats) -> tuple[Floats, Floats]:
 
 @jit_noalloc
 def _products(a: Floats, b: Floats, out: Floats) -> None:
-    for i in range(len(a)):
+    """Four rows of `a` at a time stay in the cache, and read `b` a quarter as often."""
+    for i in range(0, len(a) - 3, 4):
+        for j in range(len(b)):
+            four = four_dots(b[j], a[i], a[i + 1], a[i + 2], a[i + 3])
+            out[i, j], out[i + 1, j], out[i + 2, j], out[i + 3, j] = four
+    for i in range(len(a) - len(a) % 4, len(a)):
         for j in range(len(b)):
             out[i, j] = dot(a[i], b[j])
 
 
 @jit_noalloc
 def _combine(weights: Floats, rows: Floats, out: Floats) -> None:
-    for j in range(len(rows)):
+    for j in range(0, len(rows) - 3, 4):
+        for i in range(len(out)):
+            w, four = weights[i], (rows[j], rows[j + 1], rows[j + 2], rows[j + 3])
+            subtract_four(out[i], out[i], -w[j], -w[j + 1], -w[j + 2], -w[j + 3], *four)
+    for j in range(len(rows) - len(rows) % 4, len(rows)):
         for i in range(len(out)):
             add_scaled(out[i], out[i], weights[i, j], rows[j])
 

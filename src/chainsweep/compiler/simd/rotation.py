@@ -24,7 +24,7 @@ def four_dots(w: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @elementwise
-def _subtract_four(x: Any, *terms: Any) -> Any:
+def subtract_four(x: Any, *terms: Any) -> Any:
     p, q, r, s, a, b, c, d = terms
     return x - ((p * a + q * b) + (r * c + s * d))
 
@@ -45,7 +45,7 @@ class Rotation(NamedTuple):
         left, right, fours = self.left, self.right, len(self.right) // 4
         for k in range(0, 4 * fours, 4):
             p, q, r, s = four_dots(w, right[k], right[k + 1], right[k + 2], right[k + 3])
-            _subtract_four(out, out, p, q, r, s, left[k], left[k + 1], left[k + 2], left[k + 3])
+            subtract_four(out, out, p, q, r, s, left[k], left[k + 1], left[k + 2], left[k + 3])
         for k in range(4 * fours, len(right)):
             add_scaled(out, out, -dot(w, right[k]), left[k])
 

@@ -16,7 +16,7 @@ from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
 from chainsweep.mcmc.adaptation.window import Window, restart
 from chainsweep.mcmc.state import Outcome, State
 
-ADAPTATION_VERSION = 2  # part of a tuned run's name; raise it when tuning gives other draws
+ADAPTATION_VERSION = 3  # part of a tuned run's name; raise it when tuning gives other draws
 
 
 class Observer(Protocol):

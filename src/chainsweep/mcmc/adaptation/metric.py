@@ -5,12 +5,14 @@ without gradients the density's widths are measured directly (see `probing.py`).
 low beside the length of a window, gradients are found by finite differences too.
 """
 
+from functools import partial
 from typing import cast
 
 import numpy as np
 
 from chainsweep.mcmc.adaptation.base import Boundary, Tuner
 from chainsweep.mcmc.adaptation.directions import FEWEST_POINTS, fit_directions
+from chainsweep.mcmc.adaptation.payoff import Prices, search_work
 from chainsweep.mcmc.adaptation.probing import Prober
 from chainsweep.mcmc.adaptation.scales import fit_scales, without_noise
 from chainsweep.mcmc.adaptation.step_size import STEP_SIZE, STREAK, new_search
@@ -32,7 +34,10 @@ from chainsweep.settings import Floats
 KEPT_ROWS = 512
 LOWEST_RANK, HIGHEST_RANK, RANK_ENTRIES = 4, 256, 2**18
 SEARCHED_WHOLE = 64  # in more dimensions than these, directions are sought in a subspace
-SMALLEST_SEARCH = 24  # the first dimension of that subspace, which grows as directions are found
+SMALLEST_SEARCH = 24  # the least dimension of that subspace
+SEARCH_SHARE = 0.03  # of the chain's work so far, which a search may risk on finding nothing
+CHEAP_SEARCH = 2e6  # about the work of any fit, in Python
+FEWEST_TRIAL_ROWS = 96
 CALLS_PER_WIDTH = 8  # what the chain must have spent, for one width to be worth measuring
 LATEST, SMOOTHED = range(2)  # the rows of `widths`
 
@@ -57,12 +62,13 @@ class MetricTuner(Tuner):
         burn_in: int,
         last_fit: int,
         rank: int,
+        prices: Prices,
         with_gradients: bool,
         target_acceptance: float | None,
         fixed_step: float | None,
     ) -> None:
         self.target, self.rank, self.with_gradients = target, rank, with_gradients
-        d, self.fixed_step = target.dimension, fixed_step
+        d, self.fixed_step, self.prices = target.dimension, fixed_step, prices
         first_step = 1 / d if fixed_step is None or (target_acceptance and last_fit) else fixed_step
         freeze_at = burn_in if fixed_step is None else last_fit
         self.search = new_search(first_step, target_acceptance, np.inf, last_fit, freeze_at)
@@ -111,9 +117,31 @@ class MetricTuner(Tuner):
         if len(spreads) > GRADIENTS:
             _add_walls(prober, spreads, points, old.scale)
         scale = fit_scales(spreads, self.window.jumps, old.scale, widths)
-        least = SEARCHED_WHOLE if len(scale) <= SEARCHED_WHOLE else SMALLEST_SEARCH
-        searched = min(max(least, 3 * len(old.variances)), HIGHEST_RANK)
-        return fit_directions(points, scale, searched, self.rank)
+        spent = self.prices.call * int(prober.state.counts[DENSITY_CALLS])
+        allowance = max(SEARCH_SHARE * spent, CHEAP_SEARCH)
+        return self._with_directions(points, scale, len(old.variances), allowance)
+
+    def _with_directions(self, points: Floats, scale: Floats, held: int, allowance: float) -> Shape:
+        """Search as widely as an allowance of work buys, or as the directions `held` call for.
+
+        A wide search matters where many directions are alike, since those pay only all together.
+        """
+        _, rows, d = points.shape
+        searched = SEARCHED_WHOLE if d <= SEARCHED_WHOLE else max(SMALLEST_SEARCH, 3 * held)
+        while searched < min(d, HIGHEST_RANK) and search_work(rows, d, searched + 8) <= allowance:
+            searched += 8
+        fit = partial(
+            fit_directions,
+            scale=scale,
+            searched=min(searched, HIGHEST_RANK),
+            most=self.rank,
+            prices=self.prices,
+        )
+        # Until some direction has paid, a part of the points must show that one would.
+        stride = int(min(search_work(rows, d, searched) / allowance, rows / FEWEST_TRIAL_ROWS))
+        if stride > 1 and not held and not len((trial := fit(points[:, ::stride])).variances):
+            return trial
+        return fit(points)
 
     def _measure_widths(self, prober: Prober) -> None:
         """Measure them again here, and smooth away what differs from the last measurement."""

@@ -181,6 +181,8 @@ class Run(NamedTuple):
         name = f"{self.setup.key} {self.step} {self.seed}"
         if self.step == "auto" or self.setup.sampler.learns_metric:
             name += f" {ADAPTATION_VERSION}"
+        if self.setup.sampler.learns_metric:  # the directions that it keeps depend on this count
+            name += f" {self.setup.target.work:.0f}"
         return hashlib.sha256(name.encode()).hexdigest()[:32]
 
     @property

@@ -11,6 +11,7 @@ from chainsweep.compiler.simd.random import Random
 from chainsweep.errors import InputError
 from chainsweep.mcmc.adaptation.base import Adaptation, Tuner
 from chainsweep.mcmc.adaptation.metric import MetricTuner, highest_rank
+from chainsweep.mcmc.adaptation.payoff import prices_on
 from chainsweep.mcmc.adaptation.step_size import StepSizeSearch, new_search
 from chainsweep.mcmc.adaptation.window import window_boundaries
 from chainsweep.mcmc.metric import Diagonal, Metric, Shape, diagonal, low_rank, reshape
@@ -92,6 +93,7 @@ class Sampler(Part):
     default_step: ClassVar[Literal["auto"] | None] = None
     steps_per_draw: ClassVar[int] = 4  # about how many steps give tuning one new point
     needs_few_steps: ClassVar[bool] = False  # about a thousand, to tune and to mix on most targets
+    diffuses: ClassVar[bool] = True  # whether it takes n² steps to go n times as far as in one
     largest_step: ClassVar[float] = math.inf
     biased: ClassVar[bool] = False
     # What two coupled chains can share: a Gaussian proposal's noise, or a whole proposal.
@@ -167,7 +169,10 @@ class Sampler(Part):
         tuners: list[Tuner] = []
         if self.learns_metric:
             last_fit, rank = max(boundaries, default=0), self.learnt_rank(d)
-            metric = MetricTuner(target, burn_in, last_fit, rank, self.keeps_grad, rate, fixed)
+            prices = prices_on(target, self.diffuses)
+            metric = MetricTuner(
+                target, burn_in, last_fit, rank, prices, self.keeps_grad, rate, fixed
+            )
             search, tuners = metric.search, [metric]
         elif fixed is None:
             search = new_search(1 / d, rate, self.largest_step, int(SETTLE_FROM * burn_in), burn_in)

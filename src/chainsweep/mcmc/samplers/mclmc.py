@@ -109,6 +109,7 @@ class Mclmc(Unadjusted):
 
     name = "mclmc"
     steps_per_draw = 2
+    diffuses = False
 
     preconditioned: Preconditioning = "auto"
     decoherence: Annotated[float | Literal["auto"], or_auto(Positive, "a positive number")] = Field(
