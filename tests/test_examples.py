@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from support import ROOT, sweep_file
 
 from chainsweep.experiment.load import load_experiment
@@ -85,6 +86,20 @@ def test_pcn_and_ei_mala_are_indifferent_to_the_mesh(examples):
     assert np.ptp(pcn) < 0.03
     assert np.ptp(ei_mala) < 0.03
     assert rwm[-1] < rwm[0] / 5
+    assert agree(summary[["posterior_mean", "mcse"]].mean("h"), "pcn", "ei_mala")
+
+
+@pytest.mark.slow
+def test_mala_alone_loses_its_acceptance_on_finer_meshes_of_a_pde(examples):
+    file = examples / "plume.yaml"
+    smaller = {"dimension": [64, 1024], "seeds": 2, "draws": 5000}
+    file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | smaller))
+    summary = run(examples, "plume")
+    pcn, ei_mala, mala = summary.acceptance.mean(["h", "seed"]).values
+    assert (summary.compiled_by == "tracer").all()
+    assert np.ptp(pcn) < 0.04  # each rate has a standard error of about 0.006
+    assert np.ptp(ei_mala) < 0.04
+    assert mala[-1] < mala[0] / 2
     assert agree(summary[["posterior_mean", "mcse"]].mean("h"), "pcn", "ei_mala")
 
 
