@@ -11,6 +11,7 @@ from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.frozen import thaw
+from chainsweep.compiler.operations import ode
 from chainsweep.compiler.recording import Recording, in_own_context
 
 Function = Callable[[Any], Any]
@@ -26,7 +27,7 @@ def compile_density(recording: Recording) -> CompiledFunction:
 
     def build() -> CompiledFunction:
         size, (value, alarm) = recording.size, map(t.number_at, thaw(recording.graph))
-        module = emit.density(size, value + alarm, reverse.gradient(value)[:size])
+        module = emit.density(size, ode.rejecting(value + alarm), reverse.gradient(value)[:size])
         text, workspace = module.text(), module.layout.memory()
         callbacks.connect(workspace, recording.answer)
         addresses = machine.address(text, "value"), machine.address(text, "vector")

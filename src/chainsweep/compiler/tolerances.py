@@ -2,6 +2,9 @@
 
 At SciPy's default for `solve_ivp`, a log density may be wrong by several units, and it jumps by as
 much wherever the steps change. That would bias a posterior and stall a gradient sampler.
+
+While the word `SHARPENED` of a program's memory is set, they are tighter still, for a comparison
+with Python.
 """
 
 from typing import Any
@@ -9,6 +12,7 @@ from typing import Any
 import numpy as np
 
 LOOSEST_RTOL, TIGHTEST_RTOL = 1e-6, 1e-13
+SHARPER, SHARPEST_RTOL = 1e-4, 1e-12
 DEFAULTS = {"solve_ivp": (LOOSEST_RTOL, 1e-9), "odeint": (1.49012e-8, 1.49012e-8)}
 
 

@@ -16,6 +16,7 @@ from chainsweep.compiler.simd.vectors import zeros
 
 LANES = 8
 HEADER = 8  # the first words are the caller's; see `function`
+SHARPENED, BLEW_UP = HEADER, HEADER + 1  # flags to and from the solvers; see `tolerances`
 MAX_WORDS = 2**29
 
 
@@ -23,7 +24,7 @@ class MemoryMap:
     """Hands out offsets, counted in words of 8 bytes."""
 
     def __init__(self) -> None:
-        self.size = HEADER
+        self.size = BLEW_UP + 1
         self._offsets: dict[Any, int] = {}
         self._contents: list[tuple[int, Any]] = []
 

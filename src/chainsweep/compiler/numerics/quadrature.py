@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from chainsweep.compiler.emit.layout import SHARPENED
 from chainsweep.compiler.emit.native import native
 from chainsweep.compiler.jit import inline
 from chainsweep.compiler.numerics.pointers import (
@@ -146,6 +147,8 @@ def integrate(
             ):
                 worst, largest = k, row[ERROR]
         wanted = min(max(given[0], given[1] * abs(total), 100 * EPSILON * mass), LOOSEST * mass)
+        if memory[SHARPENED]:
+            wanted = max(0.01 * wanted, 100 * EPSILON * mass)
         if not error > wanted or largest * count < 0.1 * error or count + 2 > MOST_PANELS:
             break
         parent = shifted(panels, worst * ROW)

@@ -6,12 +6,14 @@ No error estimate holds across a jump, so steps close in on it, and cross it wit
 
 import math
 
+from chainsweep.compiler.emit.layout import BLEW_UP, SHARPENED
 from chainsweep.compiler.emit.native import native
 from chainsweep.compiler.jit import inline
 from chainsweep.compiler.numerics import system as at
 from chainsweep.compiler.numerics.pointers import Pointer, copy, fill, first_change, run, shifted
 from chainsweep.compiler.numerics.system import System, stage_of, tolerance
 from chainsweep.compiler.numerics.tableaux import DIAGONAL, ERRORS, NODES, STAGES, WEIGHTS
+from chainsweep.compiler.tolerances import SHARPER, SHARPEST_RTOL
 
 EPSILON = 2.0**-52
 MOST_STEPS = (
@@ -210,6 +212,23 @@ def _begin(s: System, out: Pointer, times: Pointer, direction: float) -> int:
     return done
 
 
+@inline
+def _read_settings(s: System) -> float:
+    """Fill in `given`. Returns how many steps may be tried."""
+    given = s.given
+    copy(given, s.asked, at.SETTINGS + 2 * s.states + s.times)
+    asked = abs(given[at.END] - given[at.START]) / given[at.MAX_STEP]
+    asked += given[at.MAX_COUNT] if given[at.MAX_COUNT] < math.inf else 0.0
+    allowed = MOST_STEPS + s.times + min(asked, 9 * MOST_STEPS)
+    if not s.memory[SHARPENED]:
+        return allowed
+    given[at.RTOL] = min(given[at.RTOL], max(SHARPER * given[at.RTOL], SHARPEST_RTOL))
+    for i in range(s.states):
+        given[at.SETTINGS + i] *= SHARPER
+    given[at.MAX_COUNT] *= 10
+    return 10 * allowed
+
+
 @native
 def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
     """Solve, or else make sure that the tape ends with the next steps to be undone."""
@@ -218,7 +237,7 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
         if not out[at.SUCCESS] or (not s.left[0] and out[at.SERIAL] == s.serial[0]):
             return
         stop = int(s.left[0] or out[at.STEPS])
-    n, width, given = s.states, s.states + s.switches, s.given
+    n, width, given, allowed = s.states, s.states + s.switches, s.given, _read_settings(s)
     times, direction = shifted(given, at.SETTINGS + 2 * n), 1.0
     if given[at.END] < given[at.START]:
         direction = -1.0
@@ -226,10 +245,6 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
     done, final = _begin(s, out, times, direction), times[int(s.order[s.times - 1])]
     row, place, time = s.tape, 0, given[at.START]
     usual = given[at.FIRST_STEP] or _first_size(s, stage_of(row, 0, n))
-    asked = abs(final - time) / given[at.MAX_STEP] + (
-        given[at.MAX_COUNT] if given[at.MAX_COUNT] < math.inf else 0.0
-    )
-    allowed = MOST_STEPS + s.times + min(asked, 9 * MOST_STEPS)
     steps = count = hops = votes = implicit = 0
     limit, age, is_retry = math.inf, -1, False  # the age of the Jacobian in steps, if there is one
     s.serial[0] += 1.0
@@ -241,6 +256,7 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
         end = goal if size >= abs(goal - time) else time + direction * size
         h, start = end - time, stage_of(row, 0, n)
         if not abs(h) > 0.0:
+            s.memory[BLEW_UP] = 1.0
             break
         row[at.SIZE], row[at.IS_IMPLICIT], row[at.FIRST_OUTPUT] = h, implicit, done
         if implicit:

@@ -7,7 +7,7 @@ from chainsweep.compiler.jit import inline
 from chainsweep.compiler.numerics.pointers import Pointer, copy, fill, run, shifted
 from chainsweep.compiler.numerics.tableaux import STAGES, WITHIN
 
-# What `given` holds, before each state's absolute tolerance, the first state and the times.
+# What `asked` holds, before each state's absolute tolerance, the first state and the times.
 START, END, RTOL, MAX_STEP, FIRST_STEP, MAX_COUNT, SETTINGS = range(7)
 # What the result holds, before the first slope, and the states and the slopes at the times.
 SUCCESS, STEPS, SERIAL, SUMMARY = range(4)
@@ -23,7 +23,8 @@ class System(NamedTuple):
     slope: Pointer  # from [t, y] to [dy/dt, switches]
     pullback: Pointer  # from [t, y, a cotangent of dy/dt] to those of [t, y, operands]
     memory: Pointer
-    given: Pointer
+    asked: Pointer
+    given: Pointer  # a copy of that, which may be sharpened
     states: Any
     switches: Any
     times: Any

@@ -1,14 +1,16 @@
 """The solution of an initial value problem. Its routines are in `numerics/`."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from chainsweep.compiler.derive.reverse import Cotangents
+from chainsweep.compiler.emit.layout import BLEW_UP
 from chainsweep.compiler.emit.module import EntryWriter
-from chainsweep.compiler.emit.routines import Index
+from chainsweep.compiler.emit.routines import Index, number
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import Node, immutable
+from chainsweep.compiler.graph.nodes import Node, immutable, where
 from chainsweep.compiler.graph.operation import Routine
 from chainsweep.compiler.graph.subprograms import Subprogram, joined
 from chainsweep.compiler.graph.tensors import Tensor
@@ -38,6 +40,19 @@ def solve(
     return _parts(result, n, len(times))[1], t.number_at(result[at.SUCCESS]) > 0.0
 
 
+def rejecting(log_density: Node) -> Node:
+    """A log density that is -inf, and not NaN, where the solution of an ODE has blown up."""
+    graph = log_density.graph
+    if not any(node.op == "ode" for node in graph.nodes):
+        return log_density
+    blew_up = graph.slice(graph.node("blew_up", (log_density,), 2), 0, 1)
+    return where(blew_up & ~(log_density < math.inf), -math.inf, log_density)
+
+
+def _blew_up_code(b: Any, out: Any, memory: Any) -> None:
+    out[0], memory[BLEW_UP] = memory[BLEW_UP], number(b, 0.0)
+
+
 def _parts(result: Tensor, n: int, times: int) -> list[Tensor]:
     """The first slope, and the states and the slopes at the times."""
     return np.split(result[at.SUMMARY :].reshape(-1, n), [1, 1 + times])
@@ -50,13 +65,13 @@ def _system(call: SolverCall, node: Node) -> tuple[str, ...]:
     words = min(max(TAPE_WORDS, TAPE_ROWS * at.row_size(n)), MOST_TAPE_WORDS)
     sizes = {"tape": max(words, at.row_size(n)), "serial": 1, "left": 1, "order": len(times)}
     sizes |= {"slopes": STAGES * width, "point": 1 + n + width, "spare": max(width, STAGES)}
-    sizes |= {"pulled": max(width, *(len(each.results) for each in backward))}
+    sizes |= {"given": len(given), "pulled": max(width, *(len(each.results) for each in backward))}
     sizes |= {"jacobian": order**2, "shape": 3, "factors": order**2, "pivots": order}
     return at.System(
         slope=call.function(program.giving(program.results[:n], switches)),
         pullback=call.function(backward[0]),
         memory="ptr %memory",
-        given=call.writer.address(node.inputs[0]),
+        asked=call.writer.address(node.inputs[0]),
         states=f"i64 {n}",
         switches=f"i64 {len(switches)}",
         times=f"i64 {len(times)}",
@@ -129,5 +144,10 @@ Routine(
     arguments=_arguments,
     unbounded=True,
     cost=lambda node: iteration.work_of_calls(node, 500),
+)
+Routine(
+    "blew_up",
+    code=_blew_up_code,
+    arguments=lambda writer, node: [writer.address(node), "ptr %memory"],
 )
 Routine("ode_reverse", code=_reverse_code, arguments=_reverse_arguments, unbounded=True)

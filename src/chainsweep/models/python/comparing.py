@@ -3,7 +3,7 @@
 import math
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -30,6 +30,12 @@ from chainsweep.usercode.compiling.comparison import (
     rounding,
 )
 from chainsweep.usercode.compiling.fallback import TRACER, Routed
+from chainsweep.usercode.compiling.solver_error import (
+    LOOSER,
+    NoAnswer,
+    sharpened_code,
+    sharpened_python,
+)
 from chainsweep.usercode.inspection.libraries import in_library
 
 # No chain goes this far below a log density that was seen. Typical points lie deeper as d grows.
@@ -65,6 +71,7 @@ class Mismatch(NamedTuple):
 @dataclass
 class Comparer:
     trials: Trials
+    solving: frozenset[str] = frozenset()  # the functions whose recordings have a solver
 
     @cached_property
     def _highest(self) -> float:
@@ -127,25 +134,45 @@ class Comparer:
 
     def mismatches(self, functions: Functions, points: Iterable[Floats]) -> Iterator[Mismatch]:
         """Other functions than the density are compared only inside its support."""
-        highest, python = self._highest, _or_minus_infinity(partial(self.trials.answer, DENSITY))
+        highest = self._highest
         for x in points:
             progress()
-            found = {}
-            if DENSITY in functions:
-                compiled = _or_minus_infinity(self._answer(DENSITY, functions))
-                found[DENSITY] = compared(python, compiled, x, self._sizes(x), log_rounding)
-            answers: Any = found[DENSITY][:2] if found else [python(x)]
-            lps = [lp[0] for lp in answers]  # Python's comes first
+            try:
+                found, lps = self._compared_all(functions, x)
+            except NoAnswer:
+                continue
             highest = max(highest, lps[0])
-            for name in functions if lps[0] > -math.inf else ():
-                if name != DENSITY:
-                    sides = partial(self.trials.answer, name), self._answer(name, functions)
-                    found[name] = compared(*sides, x, self._sizes(x))
             for name, each in found.items():
                 # One stray chain must not cost all the runs their speed.
                 if each.wrong is not None and not self._is_astray(x, max(lps), highest):
                     answer = self._answer(name, functions)(x)
                     yield Mismatch(name, functions[name].route, x, each, answer)
+
+    def _compared_all(
+        self, functions: Functions, x: Floats
+    ) -> tuple[dict[str, Comparison], list[float]]:
+        """Also returns the log density by each side, Python's first."""
+        found = {DENSITY: self._compared(DENSITY, functions, x)} if DENSITY in functions else {}
+        answers: Any = (
+            found[DENSITY][:2] if found else [_or_minus_infinity(self._python(DENSITY))(x)]
+        )
+        for name in functions if answers[0][0] > -math.inf else ():
+            if name != DENSITY:
+                found[name] = self._compared(name, functions, x)
+        return found, [lp[0] for lp in answers]
+
+    def _compared(self, name: str, functions: Functions, x: Floats) -> Comparison:
+        sides = [self._python(name), self._answer(name, functions), self._python(name, LOOSER)]
+        python, compiled, looser = map(_or_minus_infinity, sides) if name == DENSITY else sides
+        tolerance = log_rounding if name == DENSITY else rounding
+        if name not in self.solving or functions[name].route != TRACER:
+            return compared(python, compiled, x, self._sizes(x), tolerance)
+        with sharpened_code(functions[name].function):
+            return compared(python, compiled, x, self._sizes(x), tolerance, looser)
+
+    def _python(self, name: str, factor: float = 1.0) -> Answer:
+        answer = partial(self.trials.answer, name)
+        return sharpened_python(factor)(answer) if name in self.solving else answer
 
     def _answer(self, name: str, functions: Functions) -> Answer:
         function = functions[name].function
@@ -183,7 +210,10 @@ class Comparer:
         """Python's, with NaN where a number is refused. Any other exception is a bug."""
         plain = self.trials.functions[DENSITY]
         try:
-            return plain.keep(np.empty(1), plain(read_only(x.copy())))[0]
+            with sharpened_python() if DENSITY in self.solving else nullcontext():
+                return plain.keep(np.empty(1), plain(read_only(x.copy())))[0]
+        except NoAnswer:
+            return math.nan
         except ChainError as error:
             if isinstance(error, NumericalError) or _is_a_librarys_refusal(error):
                 return math.nan

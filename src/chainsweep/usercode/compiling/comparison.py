@@ -71,9 +71,17 @@ def gaps(one: Floats | None, other: Floats | None) -> Floats:
 
 @np.errstate(all="ignore")
 def compared(
-    python: Answer, compiled: Answer, x: Floats, sizes: Floats, tolerance: Tolerance = rounding
+    python: Answer,
+    compiled: Answer,
+    x: Floats,
+    sizes: Floats,
+    tolerance: Tolerance = rounding,
+    looser: Answer | None = None,
 ) -> Comparison:
-    """Compare two functions at x. Each entry is nudged in the last bits of its `sizes`."""
+    """Compare two functions at x. Each entry is nudged in the last bits of its `sizes`.
+
+    `looser` is Python with looser tolerances in its solvers, which shows their share of the noise.
+    """
 
     def beyond(noise: Floats | float, one: Floats | None, other: Floats | None) -> Any:
         return gaps(one, other) > MARGIN * noise + (0.0 if one is None else tolerance(one))
@@ -82,6 +90,10 @@ def compared(
     if not (wrong := beyond(0.0, plain, fast)).any():
         return Comparison(plain, fast, None, False)
     rng, noise = np.random.default_rng(0), np.zeros(1)
+    if looser and plain is not None:
+        noise = _solver_noise(plain, looser(x))
+        if not (wrong := beyond(noise, plain, fast)).any():
+            return Comparison(plain, fast, None, True)
     for nudge in NUDGES:
         near = x + nudge * sizes * rng.choice([-1, 1], len(x))
         noise = np.maximum(noise, gaps(plain, again := python(near)))
@@ -89,6 +101,18 @@ def compared(
         if not wrong.any():
             return Comparison(plain, fast, None, True)
     return Comparison(plain, fast, int(wrong.argmax()), False)
+
+
+def _solver_noise(values: Floats, looser: Floats | None) -> Floats:
+    """One entry's error may vanish by chance, so each is allowed a small share of the largest."""
+    errors, least = gaps(values, looser), 10 * rounding(values)
+    return np.maximum(
+        errors,
+        np.minimum(
+            errors.max(initial=0.0),
+            least + 1e-9 * abs(values).max(initial=0.0, where=np.isfinite(values)),
+        ),
+    )
 
 
 def fractional(x: Floats) -> Floats:
