@@ -18,6 +18,7 @@ from chainsweep.compiler.record.library import (
     scipy_functions,
     signatures,
 )
+from chainsweep.compiler.record.library.complex_functions import MAX_ELIMINATED
 from chainsweep.compiler.record.stand_ins import BUILTINS
 from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS
 from chainsweep.experiment.schema import Budget, ExperimentFile, SamplerOptions, TargetOptions
@@ -125,13 +126,13 @@ notice names it.
 - An angle beyond 10¹⁴ has under three digits left of its place in the circle, so its sine is NaN.
 - An FFT may have any length. It is quickest if that has only small prime factors.
 """  # noqa: E501
-COMPLEX = """\
+COMPLEX = f"""\
 ## Complex numbers
 
 They may come from `1j`, `complex`, data or an FFT, and must be complex128. Slicing, assignment and all that only makes or moves
 entries take them, as do the FFTs, `real`, `imag`, `astype` and the functions below. Any other function is refused by name. A cast
 to float drops the imaginary part, as NumPy's does. Where a part is infinite, the result may be NaN though NumPy's is not, or the
-reverse.
+reverse. `det` and `slogdet` take up to {MAX_ELIMINATED} rows.
 """  # noqa: E501
 
 

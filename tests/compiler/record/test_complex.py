@@ -21,7 +21,7 @@ VALUES = """
     Z = np.outer(z, w) / 9 + 3 * np.eye(n)
 """
 CONSTANTS = """
-import scipy.fft
+import pandas as pd
 
 SPECTRUM = np.array([1 + 2j, -0.5j, 3])
 
@@ -59,6 +59,9 @@ CALLS = {
     "sum mean cumsum var std prod diff linalg.norm": "f(z); f(Z, axis=1)",
     "var std": "f(z, ddof=1, where=~b)",
     "trace linalg.inv": "f(Z)",
+    "linalg.inv linalg.det linalg.slogdet": "f(Z[:3, 2::-1]); f(z[:, None, None] * Z[:2, :2] + 1j)",
+    "linalg.solve": "f(np.stack([Z[:3, :3], Z[2::-1, :3]]), SPECTRUM)",
+    "expm": "f(Z[:3, :3] / 3)",
     "trapezoid": "f(z, y); f(Z, dx=a)",
     "matmul dot inner vdot vecdot outer kron convolve polyval": "f(z, w); f(y, z); f(d, v)",
     "matmul linalg.solve": "f(Z, w); f(Z, Z.T.conj()); f(Z.real, z); f(Z, y)",
@@ -68,6 +71,7 @@ CALLS = {
     "where": "f(b, z, 0); f(v > 0, 1j, v); f(v > 0, 1j, d)",
     "select": "f([b, v > 0], [z, a], c)",
 }
+MODULES = {"expm": "scipy.linalg"}
 IDIOMS = """
     abs(1j * p[:n] + p[0]) ** 2; np.abs(1 - a * np.exp(-1j * y)) ** -2; SPECTRUM * a; -c
     np.concatenate([np.zeros(1), z, [c]]); np.stack([v, z]).T.reshape(-1); np.roll(z, 2)[::-1]
@@ -79,7 +83,8 @@ IDIOMS = """
     z.sum(); Z.mean(0); np.multiply.outer(z, y); np.add.reduce(Z); np.average(z, 0, ~b)
     isinstance(c, complex); isinstance(a, complex); z.dtype == complex; c if a > 0.372 else 1j
     np.multiply(z, w, out=d.copy(), where=b); np.array(list(z), object).astype(complex)
-    np.diag(z); z.tolist()[1] * z[2]; c.conjugate()
+    np.diag(z); z.tolist()[1] * z[2]; c.conjugate(); np.take(z, [2, 0])
+    (1 / (pd.Series(d) + 1j * a * pd.Series(y)[::-1])).values
 """
 
 
@@ -98,7 +103,7 @@ def test_the_calls_cover_the_manuals_list():
 def test_each_listed_function(rows, tmp_path):
     blocks = [(VALUES.format(rows), [])]
     for names, calls in CALLS.items():
-        blocks += [(f"f = np.{name}", as_parts(calls)) for name in names.split()]
+        blocks += [(f"f = {MODULES.get(x, 'np')}.{x}", as_parts(calls)) for x in names.split()]
     for at in range(1, len(blocks), 20):
         check(tmp_path, [blocks[0], *blocks[at : at + 20]], CONSTANTS)
 
@@ -131,7 +136,7 @@ def stores_in_singles(z):
         (special.logsumexp, "logsumexp is not covered for complex"),
         (stats.norm.logpdf, "norm.logpdf is not covered for complex"),
         (lambda z: math.exp(z[0]), "math.exp is not covered for complex"),
-        (lambda z: np.linalg.det(np.diag(z)), "det is not covered for complex"),
+        (lambda z: np.linalg.cholesky(np.diag(z)), "cholesky is not covered for complex"),
         (lambda z: np.sum(z, initial=1), "option initial"),
         (lambda z: np.trapezoid(z, z), "complex option"),
         (lambda z: z.astype(np.complex64), "complex64"),

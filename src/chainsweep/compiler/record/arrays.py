@@ -24,7 +24,7 @@ from chainsweep.compiler.record.wrappers import (
     Wrapper,
     deep,
     plain,
-    stand_in_for,
+    stood_in,
 )
 
 # Says which way a branch on a node goes.
@@ -62,7 +62,7 @@ def wrapped(value: Any) -> Any:
 
     def wrap(leaf: Any) -> Any:
         if type(leaf) is not np.ndarray:
-            return stand_in(leaf) if (stand_in := stand_in_for(type(leaf).__module__)) else leaf
+            return stood_in(leaf)
         # An array of objects is left to hold stand-ins, unless it is of text or booleans.
         fits = leaf.dtype != object or any(isinstance(x, str | bool) for x in leaf.flat)
         return Traced(leaf) if leaf.ndim and fits else leaf

@@ -242,8 +242,9 @@ class Sandbox:
 
     def _array(self, array: np.ndarray) -> Any:
         own = np.array(array) if isinstance(array, np.memmap) else array.copy()
-        if type(own) is np.ndarray and t.varies(own):
-            own[t.varying(own)] = np.nan
+        for part in (own.real, own.imag) if own.dtype.kind == "c" else [own]:
+            if type(part) is np.ndarray and t.varies(part):
+                part[t.varying(part)] = np.nan
         return wrapped(own)
 
     def _names(self, original: dict[str, Any]) -> Globals:

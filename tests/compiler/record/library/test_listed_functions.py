@@ -260,6 +260,11 @@ CALLS["scipy.fftpack"] = {
     "fft2 ifft2": "parts(f(M)); parts(f(np.stack([A, S]), axes=(0, 1)))",
     "dct idct dst idst": "[f(v, each) for each in (1, 2)]; f(M, type=3, n=5, axis=0, norm='ortho')",
 }
+CALLS["scipy.signal"]["hilbert"] = "parts(f(v)); parts(f(M, N=7, axis=0))"
+CALLS["scipy.signal"]["freqz"] = (
+    "parts(f(v, worN=5, include_nyquist=True)[1]); parts(f(1, a=[1, -a], worN=y, fs=3)[1]);"
+    " parts(f([1j, a], u, 6, whole=True))"
+)
 CALLS["scipy.signal"]["fftconvolve oaconvolve"] = (
     "f(v, y); f(k[:2], v, mode='same'); f(M, M[:2, :2], 'same'); f(M[:2], A, 'valid');"
     " f(M, M[:1], axes=1); parts(f(v, 1j * u[:3] + a, 'valid'))"

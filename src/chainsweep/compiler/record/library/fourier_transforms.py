@@ -16,7 +16,7 @@ from chainsweep.compiler.record.arrays import (
     is_complex,
     traced,
 )
-from chainsweep.compiler.record.dispatch import apply_ufunc
+from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
 from chainsweep.compiler.record.library.scipy_functions import BY_MODULE
 from chainsweep.compiler.record.library.signatures import Handler, takes_complex
 from chainsweep.compiler.record.wrappers import plain
@@ -87,6 +87,11 @@ def _lengths(shape: tuple[int, ...], s: Any, axes: Any, halved: bool = False) ->
     return lengths
 
 
+def _counts(n: int) -> Any:
+    """Each frequency of a real signal stands for its negative too, unless it is its own."""
+    return np.where(2 * np.arange(n // 2 + 1) % n, 2.0, 1.0)
+
+
 def _scale(norm: str | None, inverse: bool, size: int) -> float:
     if norm not in (None, "backward", "forward", "ortho"):
         raise ValueError(f"it has norm={norm!r}")
@@ -111,9 +116,7 @@ def _fourier(name: str, x: Any, s: Any = None, axes: Any = None, norm: str | Non
         z = _dft(z, length, axis, inverse)
     if not to_real:
         return apply_ufunc("multiply", z, scale)
-    # A frequency stands for its negative too, unless it is its own.
-    counts = np.where(2 * np.arange(n // 2 + 1) % n, 2.0, 1.0)
-    return _dft(_weighted(z, scale * counts, last), n, last, inverse).real
+    return _dft(_weighted(z, scale * _counts(n), last), n, last, inverse).real
 
 
 def _cosine_or_sine(
@@ -159,6 +162,30 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any
     return _fourier(f"i{name}", spectrum, s, axes)[tuple(middle)]
 
 
+def hilbert(x: Any, N: Any = None, axis: int = -1) -> Any:
+    ((axis, n),) = _lengths(asarray(x).shape, N, axis).items()
+    return _dft(_weighted(_fourier("rfft", x, n, axis), _counts(n) / n, axis), n, axis, True)
+
+
+@takes_complex
+def freqz(
+    b: Any,
+    a: Any = 1,
+    worN: Any = 512,
+    whole: bool = False,
+    fs: float = math.tau,
+    include_nyquist: bool = False,
+) -> tuple[Any, Any]:
+    from scipy import signal  # which the caller has imported
+
+    b, a = (dispatch(np.atleast_1d, asarray(x)) for x in (b, a))
+    if b.ndim > 1 or a.ndim > 1:
+        raise ValueError("its coefficients are not vectors")
+    w = dispatch(signal.freqz, 1, 1, plain(worN), whole, None, plain(fs), include_nyquist)[0]
+    delay = apply_ufunc("exp", from_parts(0.0, w * (-math.tau / fs)))
+    return w, dispatch(np.polyval, b[::-1], delay) / dispatch(np.polyval, a[::-1], delay)
+
+
 @takes_complex
 def _fourier_in_one(name: str, x: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return _fourier(name, x, [n], [axis], norm)
@@ -188,6 +215,7 @@ for _name in "dct", "idct", "dst", "idst":
 BY_MODULE["scipy.fft"] = _rows
 BY_MODULE["numpy.fft"] = {name: row for name, row in _rows.items() if hasattr(np.fft, name)}
 BY_MODULE["scipy.signal"] |= dict.fromkeys(["fftconvolve", "oaconvolve"], fftconvolve)
+BY_MODULE["scipy.signal"] |= {"hilbert": hilbert, "freqz": freqz}
 # The older module packs its real transforms in another way, and does not scale `idct` or `idst`.
 BY_MODULE["scipy.fftpack"] = {x: _rows[x] for x in ("fft", "ifft", "fft2", "ifft2", "dct", "dst")}
 for _name in "idct", "idst":

@@ -26,7 +26,7 @@ from chainsweep.compiler.record.arrays import (
 from chainsweep.compiler.record.dispatch import FAILURES, apply_ufunc, fail_where, run_handler
 from chainsweep.compiler.record.library.numpy_functions import choose, clip, move
 from chainsweep.compiler.record.library.reductions import largest, smallest
-from chainsweep.compiler.record.library.signatures import handles
+from chainsweep.compiler.record.library.signatures import handles, takes_complex
 from chainsweep.compiler.record.wrappers import plain
 
 
@@ -93,6 +93,7 @@ setattr(Traced, "_looked_up", item)  # noqa: B010
 
 
 @handles(np.take)
+@takes_complex
 def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
     if not is_traced(indices):
         return move(np.take, a, indices, axis, mode=mode)
@@ -104,6 +105,7 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
 
 
 @handles(np.take_along_axis)
+@takes_complex
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     if not is_traced(indices):
         return move(np.take_along_axis, arr, indices, axis)

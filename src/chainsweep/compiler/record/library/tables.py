@@ -13,9 +13,9 @@ import numpy as np
 
 from chainsweep.compiler.graph.nodes import Node, refuse
 from chainsweep.compiler.record.arrays import (
-    as_tensor,
     asarray,
     elementwise,
+    entries_of,
     is_traced,
     traced,
     wrapped,
@@ -119,7 +119,7 @@ class TracedTable(Labelled):
 
     def _filled(self, numbers: Any) -> Any:
         """A real table with these labels and other numbers."""
-        real, numbers = self._real, np.broadcast_to(numbers, self._real.shape).astype(float)
+        real, numbers = self._real, np.broadcast_to(numbers, self._real.shape) * np.ones(1)
         if self._kind == "DataArray":
             return real.copy(data=numbers)
         if self._kind == "Series":
@@ -133,7 +133,7 @@ class TracedTable(Labelled):
         """The entries at some positions. A missing one gives NaN."""
         values, places = self._array(), np.asarray(positions, float)
         missing = np.isnan(places)
-        tensor = np.append(as_tensor(values), np.nan)[np.where(missing, -1, places).astype(int)]
+        tensor = np.append(entries_of(values), np.nan)[np.where(missing, -1, places).astype(int)]
         if values.dtype == bool and missing.any():
             raise ValueError("a mask lacks some of the labels")
         return traced(tensor, values.dtype == bool)
