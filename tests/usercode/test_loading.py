@@ -114,7 +114,7 @@ def test_what_a_sampler_needs_is_read_from_its_code(write):
     pushed = write("pushed.py", pushed)
     assert [group.step for group in plan(sampler=pushed, h=[1, 2]).cells] == [None]
     assert [group.step for group in plan(target, walk, h=[1, 2]).cells] == [1, 2]
-    untraceable = "parameters = {'a': {'shape': 3}}\ndef log_density(a): return a[int(a[0])]"
+    untraceable = "parameters = {'a': {'shape': 3}}\ndef log_density(a): return a[int(a[0]) :][0]"
     with pytest.raises(InputError, match=r"pushed\.py needs a gradient, which t\.py lacks"):
         plan(write("u/t.py", untraceable), pushed)
     with pytest.raises(InputError, match="best acceptance"):

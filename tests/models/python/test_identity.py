@@ -79,11 +79,11 @@ def test_a_threshold_in_the_environment_changes_it(identity, monkeypatch):
 @pytest.mark.parametrize(
     "source",
     [
-        "def log_density(x): return -x[int(x[0] * 0)] ** 2 if x[0] < 1e9 else -{}",
+        "def log_density(x): return -x[int(x[0] * 0) :][0] ** 2 if x[0] < 1e9 else -{}",
         "def log_density(x): return -x @ x\ndef precision(dimension): return {}",
         # The `except` cannot be traced, so the recording leaves it out.
         "import math\ndef log_density(x):\n try: return -math.sqrt(1e9 - x[0])\n"
-        " except ValueError: return -{} * x[int(x[0] * 0)]",
+        " except ValueError: return -{} * x[int(x[0] * 0) :][0]",
     ],
 )
 def test_what_no_recording_holds_counts_too(identity, source):
@@ -92,7 +92,7 @@ def test_what_no_recording_holds_counts_too(identity, source):
 
 
 THIRD = "from decimal import Decimal\ndimension = 1\ndef third(): return float(Decimal(1) / 3)\n"
-UNTRACED = "def log_density(x): return -third() * x[int(x[0] * 0)] ** 2"
+UNTRACED = "def log_density(x): return -third() * x[int(x[0] * 0) :][0] ** 2"
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ MODEL = """
 # As Python gives it the law is a standard normal. Its index needs Numba, in which 2 ** -1 is 0.
 WRONG_ONLY_AWAY = """
     def log_density(x, two, edge):
-        if x[int(x[0] * 0)] > edge:
+        if x[int(x[0] * 0) :][0] > edge:
             return -x[0] ** 2 * two**-1 - (x[0] - edge) * (1 - two * two**-1) * 50
         return -x[0] ** 2 / 2
 """
@@ -103,7 +103,7 @@ def test_a_matrix_of_one_entry_or_one_column_is_taken_compiled(write):
 
 
 def test_the_reason_for_not_compiling_has_a_cause_and_a_line(write):
-    source = "def log_density(x):\n import math\n return x[int(x[0])]"
+    source = "def log_density(x):\n import math\n return x[int(x[0]) :][0]"
     notice = load(write, source, 1).obstacle_to_compiling()
     assert "slower Python: t.py, line 4: " in notice
 
@@ -174,7 +174,9 @@ def test_a_sweep_keeps_no_run_of_code_that_compiles_wrongly(write, tmp_path, mon
 
 @pytest.mark.parametrize("name", ["grad_log_density", "monitor", "criterion"])
 def test_every_function_of_a_target_is_compared(write, name):
-    value = "-x * (two**-1 if x[int(x[0] * 0)] > 5 else 0.5)" + "[0] < -1" * (name == "criterion")
+    value = "-x * (two**-1 if x[int(x[0] * 0) :][0] > 5 else 0.5)" + "[0] < -1" * (
+        name == "criterion"
+    )
     value = value.replace("-x *", "(-x *").replace("0.5)", "0.5))")
     source = f"def log_density(x): return -x @ x / 4\ndef {name}(x, two): return {value}"
     target = load(write, source, two=2)

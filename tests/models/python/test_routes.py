@@ -11,7 +11,11 @@ from chainsweep.errors import InputError
 from chainsweep.models.python.loading import CONTRACT, python_model
 
 # A term of 0 that keeps a function from each faster route.
-ZEROS = {"tracer": "0", "numba": "0 * mu[int(0 * mu[0])]", "python": "0 * special.zeta(2 + sd)"}
+ZEROS = {
+    "tracer": "0",
+    "numba": "0 * mu[int(0 * mu[0]) :][0]",
+    "python": "0 * special.zeta(2 + sd)",
+}
 HEAD = "from scipy import special\n"
 NAMED = HEAD + "parameters = {'sd': {'lower': 0}, 'mu': {'shape': 2}}\n"
 VALUE = "-mu @ mu / 2 - rate * sd + ZERO"
@@ -60,7 +64,7 @@ def test_numba_is_given_each_constraint_in_its_shape(write):
             "p": {"shape": (2, 3), "constraint": "simplex"},
             "out": {"lower": 1, "upper": 2},
         }
-        def log_density(L, p, out, x=2.0): return L[2, int(out)] + x * np.log(p[1, 0]) - out
+        def log_density(L, p, out, x=2.0): return L[2, int(out) :][0] + x * np.log(p[1, 0]) - out
     """
     model = load(write, source, dimension=None)
     x = np.random.default_rng(0).normal(size=model.dimension)

@@ -41,7 +41,11 @@ FAULTY = """
 
 
 # A first line that leaves a function to each way of running it.
-WAYS = {"traced": "", "numba": "x[int(x[0] * 0)]", "python": "import math; x[int(x[0] * 0)]"}
+WAYS = {
+    "traced": "",
+    "numba": "x[int(x[0] * 0) :][0]",
+    "python": "import math; x[int(x[0] * 0) :][0]",
+}
 
 
 @pytest.fixture(params=["traced", pytest.param("numba", marks=pytest.mark.slow), "python"])
@@ -114,14 +118,16 @@ def test_what_nothing_compiles_runs_in_python_with_one_notice(write, capsys):
 
 def test_code_that_numba_would_get_wrong_is_not_compiled():
     target = user_target(
-        CONTRACT.gather({"name": lambda x, sd: -x[int(x[0] * 0)] * sd**-2}), {"sd": 2}, 1
+        CONTRACT.gather({"name": lambda x, sd: -x[int(x[0] * 0) :][0] * sd**-2}), {"sd": 2}, 1
     )
     assert "Python gives -0.075 and compiled code gives -0" in target.obstacle_to_compiling()
     assert target.density().log_density(np.ones(1)) == -0.25
 
 
 def test_numba_takes_what_cannot_be_traced_with_a_notice(write):
-    target = user_target(Path(write("t.py", "def log_density(x): return -x[int(x[0])]")), {}, 2)
+    target = user_target(
+        Path(write("t.py", "def log_density(x): return -x[int(x[0]) :][0]")), {}, 2
+    )
     assert target.obstacle_to_compiling() is None
     assert (
         "Numba compiles it, which takes longer and gives no gradient: t.py, line 2"
@@ -146,7 +152,7 @@ def test_a_branch_that_no_chain_takes_runs_no_command(write, tmp_path, head):
 
 def test_all_targets_share_one_type_so_that_an_edit_compiles_no_sampler():
     functions = lambda x: -x @ x, lambda x: np.sum(np.log(x)), lambda x: -special.zeta(2 + x[0])
-    functions += (lambda x: -x[int(x[0] * 0)],)  # which Numba compiles
+    functions += (lambda x: -x[int(x[0] * 0) :][0],)  # which Numba compiles
     assert (
         len(
             {
@@ -233,7 +239,7 @@ def test_the_radial_check_works_uncompiled_on_a_bounded_support(write, tmp_path)
     source = """
         log_concave = True
         def log_density(x):
-            import math; x[int(x[0] * 0)]
+            import math; x[int(x[0] * 0) :][0]
             return -x.sum() if (x > 0).all() else -math.inf
         def monitor(x): return {"../the sum": x.sum()}
     """

@@ -85,7 +85,7 @@ def test_a_pause_in_the_debugger_is_no_stall_and_quitting_it_ends_the_sweep(tmp_
 
 ENDLESS = """
 def log_density(x, endless):
-    while endless and x[int(x[0] * 0)] > 1:  # such an index leaves it to Numba
+    while endless and x[int(x[0] * 0) :][0] > 1:  # such a slice leaves it to Numba
         endless = endless * 3 % 7
     return -0.5 * (x * x).sum()
 """
