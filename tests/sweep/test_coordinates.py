@@ -16,6 +16,7 @@ from chainsweep.mcmc import pointwise
 from chainsweep.mcmc.chain.moments import moment_table
 from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.targets.base import Target
+from chainsweep.summary.remedies import FUNNEL_SLOPE
 from chainsweep.sweep import coordinates, pooling, problems
 
 
@@ -185,6 +186,15 @@ def test_a_funnels_slope_is_not_diluted_and_a_well_known_scale_has_none(members,
     said = coordinates.against_density(found, target, states)
     assert slope - 1.2 < said["funnel_slope"] < slope + 0.7
     assert not slope or said["funnel_index"] == 0
+
+
+def test_many_coordinates_make_no_funnel_by_chance():
+    """The largest of 4,000 slopes passes the margin about one time in 20."""
+    draws = np.random.default_rng(7).standard_normal((200, 4000))
+    target = Plain(dimension=4000, formulas=(lambda x: -x @ x / 2, np.negative))
+    found, states = pooled(target, draws)
+    assert np.max(abs(found.slope.value) - 2 * found.slope.error) > FUNNEL_SLOPE
+    assert coordinates.against_density(found, target, states)["funnel_slope"] < FUNNEL_SLOPE
 
 
 def test_the_resolution_is_the_bias_at_which_the_check_fails_half_the_time():

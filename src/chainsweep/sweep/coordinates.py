@@ -10,7 +10,7 @@ from chainsweep.mcmc.smoothness import allowance_along
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats
 
-SURE = 2.0  # standard errors subtracted from a slope, to give a lower bound
+SURE = 2.0  # the fewest standard errors subtracted from a slope, to give a lower bound
 MOST_SUSPECTS, MOST_LINES = 32, 16  # coordinates examined for a kink or an edge, and lines for each
 SLOWER = 4.0  # how much less ESS the widest coordinate must have, for its width to be blamed
 
@@ -56,7 +56,8 @@ def against_density(found: Moments, target: Target, states: Floats) -> dict[str,
 
         answers |= terrain.survey(cast(terrain.UserTarget, target), found, states)
     if found.slope:
-        sure = np.nan_to_num(abs(found.slope.value) - SURE * found.slope.error)
+        by_chance = max(SURE, math.sqrt(2 * math.log(2 * target.dimension)))  # among so many
+        sure = np.nan_to_num(abs(found.slope.value) - by_chance * found.slope.error)
         answers |= {"funnel_slope": max(sure.max(), 0), "funnel_index": sure.argmax()}
     return answers | _score_identities(found, target, states)
 

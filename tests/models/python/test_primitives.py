@@ -68,7 +68,7 @@ def test_workers_call_it_from_its_folder_and_its_derivative_is_checked(tmp_path)
         integrate.quad(lambda x, k=k: x**k * np.exp(3 * special.struve(0, x) - x * x / 2), -9, 9)[0]
         for k in (0, 1)
     )
-    error = summary["mcse"].item()
+    error = summary["mcse"].mean().item() / 2  # of the mean of four seeds
     assert summary["compiled_by"] == "tracer" and summary["trusted"]
     assert abs(summary["posterior_mean"].mean() - moment / mass) < 5 * error < 0.2
 
