@@ -19,6 +19,7 @@ from chainsweep.compiler.record.library import (
     signatures,
 )
 from chainsweep.compiler.record.library.complex_functions import MAX_ELIMINATED
+from chainsweep.compiler.record.library.interpolation import curves
 from chainsweep.compiler.record.stand_ins import BUILTINS
 from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS
 from chainsweep.experiment.schema import Budget, ExperimentFile, SamplerOptions, TargetOptions
@@ -112,12 +113,16 @@ These may be given values that depend on [a model's parameters](models.md#what-c
 any function may be used. Other names for the same function, such as `np.abs`, are traced too. So is a function
 that NumPy writes in Python from those below, such as `np.average`, `np.ptp` or `np.meshgrid`.
 
-An option means what it does in NumPy or SciPy. If it cannot be traced, as `period` of `np.interp` cannot, the
+An option means what it does in NumPy or SciPy. If it cannot be traced, as `sorter` of `np.searchsorted` cannot, the
 notice names it.
 
-- `sort` and `median` take up to {reductions.MAX_SORTED} entries along their axis. `interp` takes up to \
-{reductions.MAX_KNOTS:,} knots, if they or the
-  points depend on the parameters.
+- `sort` and `median` take up to {reductions.MAX_SORTED} entries along their axis.
+- An array may be read, but not assigned to, by an index that depends on the parameters. Such an index has no slope, and
+  one that is out of range raises `IndexError`.
+- An interpolant's points and values may depend on the parameters, wherever it was built. Its knots may only in
+  `np.interp`, `PPoly`, and a linear or stepwise `interp1d` with `assume_sorted=True`. It has its call, `derivative`,
+  `antiderivative`, and `integrate` or `integral`. A spline may be fitted to up to {curves.MOST_VALUES:,} such values, with `s=0` or given
+  knots. A grid's method is `linear` or `nearest`.
 - The bitwise functions take only booleans, `cross` vectors of three entries, and `polygamma` the orders 0 and 1.
 - The incomplete gamma and beta functions, and the tails that are made of them, keep 11 digits for shapes from 10⁻³
   to 10⁶, and their logarithms do not underflow. Smaller shapes leave an absolute error of 10⁻¹⁴. Beyond 10¹⁰ they may be

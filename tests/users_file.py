@@ -23,6 +23,7 @@ import math
 import numpy
 import numpy as np
 import scipy.integrate
+import scipy.interpolate
 import scipy.linalg
 import scipy.signal
 import scipy.spatial.distance

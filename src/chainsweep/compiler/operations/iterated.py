@@ -19,7 +19,7 @@ from chainsweep.compiler.simd.bessel import log_kve
 from chainsweep.compiler.simd.fractions import beta_fraction, gamma_fraction
 from chainsweep.compiler.simd.lanes import WORD, Lanes, broadcast, where
 
-WIDTH = 8
+WIDTH = 16
 
 
 def _padded(size: int) -> int:

@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba.core.cgutils import get_or_insert_function
 
 from chainsweep.compiler.derive.reverse import Cotangents, Scattered
+from chainsweep.compiler.emit.layout import LANES
 from chainsweep.compiler.emit.module import EntryWriter
-from chainsweep.compiler.emit.routines import Index, counted, number
+from chainsweep.compiler.emit.routines import ADDRESS, Index, counted, number, spread
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.cost import SCALAR
 from chainsweep.compiler.graph.nodes import CURRENT, Node, call, immutable
 from chainsweep.compiler.graph.operation import Gather, Routine
 from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.operations.structural import gather_code
-from chainsweep.compiler.simd.lanes import FLOAT, WORD, Lanes, broadcast, where
+from chainsweep.compiler.simd.lanes import FLOAT, LANE_INDEX, WORD, Lanes, broadcast, where
 
 FEW_EDGES = 8  # up to this many are compared one by one, within the loop around the search
 
@@ -60,18 +62,33 @@ def _arguments(writer: EntryWriter, node: Node) -> list[Any]:
     return [*map(writer.address, (node, table, x)), f"i64 {table.size - 1}", f"i64 {x.size}"]
 
 
-def _as_float(b: Any, whole: Index) -> Lanes:
-    return broadcast(b, b.sitofp(whole.value, FLOAT), 1)
+def _as_floats(whole: Index, lanes: int = LANES) -> Lanes:
+    return broadcast(whole.builder, whole.builder.sitofp(whole.value, FLOAT), lanes)
 
 
-def _row(b: Any, place: Lanes, size: Index) -> Index:
-    end = _as_float(b, size)
-    return Index(b, b.fptosi(where((place >= 0.0) & (place < end), place, end).first(), WORD))
+def _rows(places: Lanes, end: Lanes) -> Lanes:
+    """Places as integers. Those outside a table are sent to its end."""
+    b, inside = places.builder, where((places >= 0.0) & (places < end), places, end)
+    rows = b.fptosi(inside.value, ir.VectorType(LANE_INDEX, places.width))
+    return Lanes(b, b.zext(rows, ir.VectorType(WORD, places.width)))
+
+
+def _read(table: Index, rows: Lanes) -> Lanes:
+    """LLVM uses the CPU's own gather where that is quick."""
+    b, kind = rows.builder, ir.VectorType(FLOAT, LANES)
+    addresses = broadcast(b, b.ptrtoint(table.value, WORD), LANES) + (rows << 3)
+    every = ir.Constant(ir.VectorType(ir.IntType(1), LANES), [1] * LANES)
+    pointers = b.inttoptr(addresses.value, ir.VectorType(ADDRESS, LANES))
+    operands = [pointers, LANE_INDEX(8), every, ir.Constant(kind, None)]
+    signature = ir.FunctionType(kind, [x.type for x in operands])
+    name = f"llvm.masked.gather.v{LANES}f64.v{LANES}p0"
+    return Lanes(b, b.call(get_or_insert_function(b.module, signature, name), operands))
 
 
 def _lookup_code(b: Any, out: Any, table: Any, places: Any, size: Any, count: Any) -> None:
-    with counted(b, 0, count) as (k,):
-        out[k] = table[_row(b, places[k], size)]
+    end = _as_floats(size)
+    with counted(b, 0, count, LANES) as (k,):
+        out[k] = _read(table, _rows(places.load(k, LANES), end))
 
 
 def _lookup_vjp(cotangents: Cotangents, node: Node) -> None:
@@ -104,25 +121,28 @@ def _deposit_arguments(writer: EntryWriter, node: Node) -> list[Any]:
 def _deposit_code(b: Any, out: Any, terms: Any, places: Any, size: Any, count: Any) -> None:
     with counted(b, 0, size, 4) as (j,):
         out[j] = number(b, 0.0, 4)
+    end = _as_floats(size, 2)  # two lanes keep it in SIMD registers
     with counted(b, 0, count) as (k,):
-        row = _row(b, places[k], size)
+        row = Index(b, _rows(spread(places[k], 2), end).first())
         out[row] = out[row] + terms[k]
 
 
 def _search_code(
     right: bool, b: Any, out: Any, edges: Any, values: Any, size: Any, count: Any
 ) -> None:
-    """Bisection with no branch. Each value takes the same steps, so many proceed at once."""
+    """Bisection with no branch. Each step passes over all values, so that no read waits."""
+    with counted(b, 0, count, LANES) as (k,):
+        out[k] = number(b, 0.0, LANES)
     steps = Index(b, b.sub(WORD(64), b.ctlz(size.value, ir.IntType(1)(0))))
-    with counted(b, 0, count) as (k,):
-        x = values[k]
-        with counted(b, 0, steps, 1, Index(b, WORD(0)), size + 1) as state:
-            _, first, length = state  # the answer is one of `length` places from `first` on
-            half = Index(b, b.lshr(length.value, WORD(1)))
-            edge = edges[first + half - 1]
-            stays = (x < edge if right else x <= edge).first()
-            state[1:] = Index(b, b.select(stays, first.value, (first + half).value)), length - half
-        out[k] = _as_float(b, state[1])
+    end = _as_floats(size)
+    with counted(b, 0, steps, 1, size + 1) as state:
+        length = state[1]  # each answer is one of so many places, from that in `out` on
+        half = Index(b, b.lshr(length.value, WORD(1)))
+        state[1], stride = length - half, _as_floats(half)
+        with counted(b, 0, count, LANES) as (k,):
+            x, first = values.load(k, LANES), out.load(k, LANES)
+            edge = _read(edges, _rows(first + (stride - 1.0), end))
+            out[k] = where(x < edge if right else x <= edge, first, first + stride)
 
 
 Gather("table", vjp=_table_vjp, code=gather_code, unbounded=True)  # as for `gather`

@@ -405,7 +405,10 @@ class Number(Traced):
 
     def __index__(self) -> int:
         if not self.logical:
-            refuse("a value that depends on the parameters is used as a whole number or an index")
+            refuse(
+                "a value that depends on the parameters is used as a whole number, as in a slice, "
+                "a range or a list's index; only an array takes such an index"
+            )
         return int(bool(self))
 
     __int__ = __index__

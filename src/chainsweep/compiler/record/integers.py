@@ -7,7 +7,6 @@ import numpy as np
 
 from chainsweep.compiler.record.arrays import as_python, asarray, is_logical, is_traced, wrapped
 from chainsweep.compiler.record.dispatch import dispatch
-from chainsweep.compiler.record.library import indexing  # noqa: F401, for its rows
 from chainsweep.compiler.record.stand_ins import BUILTINS, SPECIAL, Float
 from chainsweep.compiler.record.wrappers import plain
 

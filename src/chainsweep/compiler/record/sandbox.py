@@ -199,6 +199,8 @@ class Sandbox:
                 return ModuleStandIn(value, self._names(vars(value)))
             return value
         if isinstance(value, type):
+            if value.__module__.startswith("scipy.interpolate"):
+                return FunctionStandIn(value)
             makes_tables = stand_in_for(value.__module__) and hasattr(value, "shape")
             return TableConstructor(value) if makes_tables else self._class(value)
         if isinstance(value, FunctionType) and self._is_users_function(value):

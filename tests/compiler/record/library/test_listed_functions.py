@@ -26,8 +26,15 @@ VALUES = """
     t, M = v > 0, np.cos(np.outer(v, [1, 2, 3]))
     A = np.sin(np.outer(v, u)) + 3 * np.eye(n)
     S = np.exp(-((v[:, None] - v) ** 2)) + np.eye(n)
+    x = np.sqrt(3 * np.arange(n))  # knots, and points among them
+    z = x[-1] * np.cos(v) ** 2
 """
 CONSTANTS = """
+from scipy.interpolate import splev, splprep, splrep
+
+KINDS = ["linear", "nearest", "nearest-up", "previous", "next", "zero", "slinear", 2, "cubic"]
+
+
 import cmath
 
 import scipy.fft
@@ -66,7 +73,7 @@ CALLS = {
         "median": "f(M[:3], (0, 1))",
         "bincount": "f(k, v); f(k, weights=u, minlength=5); f(b, t)",
         "interp": "f(v, [-1, 0, 1], u[:3]); f(y, np.arange(n), v, left=a, right=3);"
-        " f(k, np.cumsum(u), y)",
+        " f(k, np.cumsum(u), y); f(9 * v, np.arange(n)[::-1], u, period=n + 0.5)",
         "linspace": "f(a, 2); f([0, 1], v[:2], num=n, endpoint=False)",
         "polyval": "f(v[:3], k); f([1, 0, 2], v)",
         "convolve": "f(v, y); f(v[:2], k, mode='same'); f(v, u[:3], 'valid'); f(t, b)",
@@ -239,6 +246,49 @@ CALLS = {
         "trapezoid cumulative_trapezoid": "f(v); f(M, x=u, axis=0); f(k, dx=a)",
         "cumulative_trapezoid": "f(v, y, initial=0)",
     },
+    "scipy.interpolate": {
+        "interp1d CubicSpline PchipInterpolator Akima1DInterpolator make_interp_spline"
+        " InterpolatedUnivariateSpline": "f(x, y)(z); f(x, v)(z); f(x, v)(x / 2); f(x, v)(a)",
+        "interp1d CubicSpline PchipInterpolator Akima1DInterpolator make_interp_spline": (
+            "f(x, M, axis=0)(z); f(x, M.T, axis=1)(z[:4].reshape(2, 2)); f(x, M.T, axis=-1)(a)"
+        ),
+        "CubicSpline PchipInterpolator Akima1DInterpolator": "f(x, v, extrapolate=True)(9 * v, 1);"
+        " tamed(f(x, y, extrapolate=False)(9 * v)); f(x[:2], v[:2])(a); f(x[:3], v[:3])(a);"
+        " f(x, v).derivative(2)(z); f(x, v).antiderivative()(z); f(x, y).integrate(a, 2)",
+        "interp1d": "[f(x[::-1], v, kind=kind, copy=False)(np.r_[z, x]) for kind in KINDS];"
+        " [tamed(f(x, y, kind, fill_value='extrapolate')(np.r_[9 * v, x])) for kind in KINDS];"
+        " f(x, y, bounds_error=False, fill_value=(a, 2))(9 * v);"
+        " tamed(f(x, k, 'cubic', bounds_error=False)(9 * v)); f(x + a, v, assume_sorted=True)(2)",
+        "CubicSpline": "f(x, v, bc_type='natural')(z, nu=2); f(x, y, 0, ((1, a), 'clamped'))(z);"
+        " f(x, M, 0, ('not-a-knot', (2, v[:3])))(z); f(x, v)(z, 4);"
+        " (c := f(x, np.r_[v[1:], v[1]], bc_type='periodic'))(9 * v), c.integrate(-9 * a, 7)",
+        "Akima1DInterpolator": "f(x, v, method='makima')(z); f(x, a * (x > 1))(z)",
+        "PchipInterpolator": "f(x, np.cumsum(u * k))(z)",
+        "CubicHermiteSpline": "f(x, v, u, extrapolate=True)(z); f(x, M.T, M.T**2, axis=1)(a)",
+        "PPoly": "f(M.T[:, 1:], x, extrapolate='periodic')(9 * v); f([y[1:], k[1:]], x)(z, 1);"
+        " f(np.stack([M.T[:, 1:]] * 2), x, axis=1)(z)",
+        "make_interp_spline": "f(x, v, k=1)(z);"
+        " f(x, v, 2, t=np.r_[0, 0, 0, x[1:-2], [x[-1]] * 3])(z);"
+        " f(x, v, bc_type=([(1, a)], [(2, 0.5)]))(z); f(x, v).antiderivative(2)(z); f(x, v).c;"
+        " f(x, np.r_[v[1:], v[1]], bc_type='periodic')(9 * v); f(x, y).derivative()(z)",
+        "BSpline": "f(np.arange(n + 3) - 2, v, 2)(z); f(np.r_[0, x, 9], M.T, 1, axis=1)(x / 2, 1);"
+        " tamed(f(np.r_[0, 0, x, 9], v, 2, extrapolate=False)(9 * v)); f(np.r_[x, 9], y, 0)(z);"
+        " f(np.r_[0, 0, x, 9], v, 2, False).integrate(-1, a);"
+        " f(np.r_[0, x, 9], y, 1).integrate(a, 9)",
+        "UnivariateSpline": "f(x, y, s=0.5)(z); f(x, v, w=1 + k, k=2, s=0, ext='const')(9 * v);"
+        " f(x, y, s=0).derivative(n=1)(z); f(x, y)(9 * v, 1, 1); f(x, v, s=0).integral(-1, a)",
+        "InterpolatedUnivariateSpline": "f(x, v, w=1 + k, k=1, ext=1)(9 * v)",
+        "LSQUnivariateSpline": "f(x, v, [1.4], w=1 + k, k=1, ext=3)(9 * v)",
+        "splrep splev": "splev(z, splrep(x, y, s=0.5)); splev(x / 2, splrep(x, v), der=1);"
+        " splev(9 * v, splrep(x, v, w=1 + k, xb=-1, xe=9, k=1, t=[1.4]), ext=1);"
+        " splev(z, splrep(x, np.r_[v[1:], v[1]], per=True)); splev(z, splprep([x, y])[0]);"
+        " splev(9 * v, scipy.interpolate.make_interp_spline(x, v))",
+        "RegularGridInterpolator": "f((x, [0, 1, 3]), M)(np.c_[z, u]); f([x], y)(z); f([x], M)(z);"
+        " f((x, x), np.outer(y, k))((z[:, None], z)); f((x, [3, 1, 0]), M)([a, 2]);"
+        " f((x, x), A, method='nearest', bounds_error=False, fill_value=a)((9 * v, a));"
+        " f((x, x), np.outer(y, k), bounds_error=False, fill_value=None)((9 * a, -a))",
+        "interpn": "f((x, x), A, (z, a), method='linear', bounds_error=False, fill_value=0)",
+    },
     "scipy.signal": {"lfilter": "f([1, a], [2, -a], y); f(1, [1, -a], v); f(v[:2], 1, k)"},
 }
 CALLS["numpy.fft"] = {
@@ -337,7 +387,7 @@ def test_values_and_gradients(module, names, tmp_path):
 @pytest.mark.parametrize(
     ("call", "option"),
     [
-        (lambda x: np.interp(x[0], [0, 1], [1, 2], None, None, 6), "period"),
+        (lambda x: np.searchsorted([1, 0], x[0], sorter=[1, 0]), "sorter"),
         (lambda x: np.sum(x, dtype=np.float32), "dtype=float32"),
         (lambda x: np.mean(x > 0, dtype=int), "dtype=int64"),
         (lambda x: np.var(x, correction=1), "correction"),

@@ -41,10 +41,7 @@ def gathered(array: Any, *parts: Any) -> Any:
     """`array[parts]`, for indices that are in range and not negative. NumPy lays out the result."""
     tensor = as_tensor(array)
     if not is_traced(parts):
-        whole = [
-            x.tensor.astype(int) if isinstance(x, Traced) and x.dtype == float else x for x in parts
-        ]
-        return traced(tensor[plain(tuple(whole))], is_logical(array))
+        return traced(tensor[plain(parts)], is_logical(array))
     axes = _axes_of(parts, tensor.ndim)
     varying = {at: asarray(x) for at, x in enumerate(parts) if is_traced(x)}
     zeros = [np.zeros(varying[k].shape, int) if k in varying else x for k, x in enumerate(parts)]
@@ -130,7 +127,8 @@ FAILURES["numpy.take_along_axis"] = lambda y, arr, indices, axis=-1: _taken(y, a
 def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     if side not in ("left", "right") or asarray(a).ndim != 1:
         raise ValueError("its side is unknown, or its table is not a vector")
-    return entrywise(lambda x: traced(lookups.search(as_tensor(a), as_tensor(x), side)), v)
+    found = entrywise(lambda x: traced(lookups.search(as_tensor(a), as_tensor(x), side)), v)
+    return found if is_traced(found) else found.astype(int)  # as in an empty table
 
 
 @handles(np.digitize)

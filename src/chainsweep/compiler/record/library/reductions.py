@@ -19,7 +19,6 @@ from chainsweep.compiler.record.arrays import (
     asarray,
     elementwise,
     is_logical,
-    is_traced,
     traced,
 )
 from chainsweep.compiler.record.dispatch import apply_ufunc, dispatch
@@ -28,7 +27,7 @@ from chainsweep.compiler.record.library.signatures import handles
 from chainsweep.compiler.record.ufuncs import bounded_exp
 from chainsweep.compiler.record.wrappers import plain
 
-MAX_SORTED, MAX_KNOTS = 32, 1000
+MAX_SORTED = 32
 
 
 def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -254,23 +253,6 @@ def median(a: Any, axis: Any = None) -> Any:
     ordered = sort(traced(tensor.reshape(-1, *tensor.shape[len(axes) :])), 0)
     middle = mean(ordered[[(len(ordered) - 1) // 2, len(ordered) // 2]], 0)
     return choose(ordered[-1] != ordered[-1], math.nan, middle)
-
-
-@handles(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    x, xp, fp = map(asarray, (x, xp, fp))
-    slopes = (fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1])
-    if not is_traced((x, xp)):
-        piece = np.clip(np.searchsorted(plain(xp), plain(x), "right") - 1, 0, len(xp) - 2)
-        inside = fp[piece] + slopes[piece] * (x - xp[piece])
-    elif len(xp) <= MAX_KNOTS:
-        at = x[..., None]
-        lines = fp[:-1] + slopes * (at - xp[:-1])
-        inside = total(choose((at < xp[:-1]) | (at >= xp[1:]), 0.0, lines), -1)
-    else:
-        raise ValueError(f"it has more than {MAX_KNOTS} knots")
-    ends = [fp[0] if left is None else left, fp[-1] if right is None else right, fp[-1]]
-    return dispatch(np.select, [x < xp[0], x > xp[-1], x == xp[-1]], ends, inside)
 
 
 @handles(np.linspace)

@@ -18,6 +18,7 @@ from chainsweep.compiler.record.library import (
     special_functions,  # noqa: F401, for its rows
 )
 from chainsweep.compiler.record.library import linear_algebra as la
+from chainsweep.compiler.record.library.interpolation import stand_ins as interpolants
 from chainsweep.compiler.record.library.numpy_functions import move
 from chainsweep.compiler.record.library.reductions import logsumexp, shift_for_exp, total
 from chainsweep.compiler.record.library.signatures import handles
@@ -169,6 +170,7 @@ BY_MODULE: dict[str, dict[str, Callable[..., Any] | None]] = {
     },
     "scipy.spatial.distance": {"cdist": cdist, "pdist": pdist, "squareform": squareform},
     "scipy.integrate": {"trapezoid": trapezoid, "cumulative_trapezoid": cumulative_trapezoid},
+    "scipy.interpolate": interpolants.IN_SCIPY,
     "scipy.signal": {"lfilter": lfilter},
     "numpy": {"trapezoid": trapezoid},
 }
