@@ -15,6 +15,7 @@ TITLES = {
     "posteriors": "Real posteriors",
     "metrics": "The default metric against the diagonal one",
     "gradients": "Gradients",
+    "solvers": "Solvers",
     "ess": "Statistics",
     "trust": "Sound cells not trusted",
     "scale": "Scale",

@@ -131,6 +131,24 @@ notice names it.
 - An angle beyond 10¹⁴ has under three digits left of its place in the circle, so its sine is NaN.
 - An FFT may have any length. It is quickest if that has only small prime factors.
 """  # noqa: E501
+MATRICES = """\
+## Matrices
+
+- **Eigenvalues and singular values may repeat**, if the result is smooth there, as `V * f(w) @ V.T` is. Its gradient then has about
+  seven digits, or fewer if `f` itself loses some: write `np.log1p(w)` for `np.log(1 + w)`. For this the gradient computes what depends
+  on `w` twice. Within a `scan`, use `w` and `V` in the step that finds them.
+- **The signs of eigenvectors and singular vectors are arbitrary**, so a model that depends on them, such as `V * np.sqrt(w) @ z`, is
+  not traced. Use a Cholesky factor, or fix them with `V * np.sign(V[0])`. `qr` and `lu_factor` follow LAPACK.
+- `sqrtm` takes symmetric matrices, and is NaN for others. Where a traced matrix lacks full rank, the residuals of `lstsq` are NaN,
+  and not empty.
+- **A sparse matrix** has a pattern from data, and any values. It takes `+`, `-`, `*`, `/`, `@`, `**`, `.T`, `.data`, indexing,
+  assignment, changes of format, and `copy`, `diagonal`, `dot`, `multiply`, `power`, `setdiag`, `sum`, `toarray` and `trace`.
+  What would be an `np.matrix` is an array.
+- **Sparse solves** pivot as the values require, and choose their own order. So of `splu`, use only `.solve` and the determinant, as
+  `np.log(abs(lu.U.diagonal())).sum()`. The factors have room for at least 1.5 times the entries that random values give them, and
+  past that the result is NaN.
+- A constant banded or sparse matrix is factorised only once.
+"""  # noqa: E501
 COMPLEX = f"""\
 ## Complex numbers
 
@@ -257,6 +275,7 @@ def traced() -> Iterator[str]:
     yield "| Distributions | Methods |\n|---|---|"
     for methods in sorted(by_methods, key=len, reverse=True):
         yield f"| {listed(by_methods[methods])} | {methods} |"
+    yield f"\n{MATRICES}".rstrip()
     yield f"\n{COMPLEX}\n{textwrap.fill(listed(complex_functions()), 116)}"
     for module, names in traced_functions().items():
         yield f"\n## `{module}`\n\n{textwrap.fill(listed(names), 116)}"

@@ -8,7 +8,7 @@ import math
 
 from chainsweep.compiler.emit.native import native
 from chainsweep.compiler.jit import inline, jit_noalloc
-from chainsweep.compiler.linalg.addresses import Address, fill, past
+from chainsweep.compiler.linalg.addresses import Address, add_scaled, fill, past
 from chainsweep.compiler.linalg.products import square_product
 
 LARGEST_NORM = 0.75  # at which the polynomial and its derivative are right to the last bits
@@ -17,21 +17,22 @@ SLOTS, SPARE = 7, 4  # matrices of scratch, and entries after each for a product
 
 
 @jit_noalloc
-def _large_product(out: Address, a: Address, b: Address, n: int) -> None:
-    square_product(out, a, b, n)
+def _large_product(
+    out: Address, a: Address, b: Address, n: int, parts: int, spare: Address
+) -> None:
+    size = n * n
+    for term in range(2 * parts - 1):  # a b, and then a b' and a' b
+        result = spare if term == 2 else past(out, term * size)
+        square_product(result, past(a, (term == 2) * size), past(b, (term == 1) * size), n)
+    add_scaled(past(out, size), 1.0, spare, (parts - 1) * size)
 
 
 @inline
 def _product(out: Address, a: Address, b: Address, n: int, parts: int, spare: Address) -> None:
     """out = a b, and with two parts its tangent too."""
     size = n * n
-    if n > 4:
-        _large_product(out, a, b, n)
-        if parts == 2:
-            _large_product(past(out, size), a, past(b, size), n)
-            _large_product(spare, past(a, size), b, n)
-            for at in range(size):
-                out[size + at] += spare[at]
+    if n > 2:
+        _large_product(out, a, b, n, parts, spare)
         return
     for i in range(n):
         for j in range(n):
@@ -104,7 +105,5 @@ def exponentials(out: Address, a: Address, bar: Address, count: int, n: int, par
         result, matrix, tangent = past(out, start), past(a, start), past(bar, start)
         if n == 2:  # with a constant, the loops unroll
             _exponential(result, matrix, tangent, 2, parts, work)
-        elif n == 3:
-            _exponential(result, matrix, tangent, 3, parts, work)
         else:
             _exponential(result, matrix, tangent, n, parts, work)

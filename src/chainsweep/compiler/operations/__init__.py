@@ -18,6 +18,7 @@ from chainsweep.compiler.operations import (
     recursions,
     roots,
     solvers,
+    sparse,
     spectral,
     structural,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "recursions",
     "roots",
     "solvers",
+    "sparse",
     "spectral",
     "structural",
 ]

@@ -1,11 +1,11 @@
-"""The exponential of a matrix, and QR."""
+"""The exponential of a matrix, QR and LU."""
 
 import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import Node, call, where
 from chainsweep.compiler.graph.tensors import Tensor
-from chainsweep.compiler.linalg import exponential, householder
+from chainsweep.compiler.linalg import elimination, exponential, householder
 from chainsweep.compiler.operations.flat import Reversal, flat_routine, leading
 from chainsweep.compiler.operations.matrices import matmul
 from chainsweep.compiler.operations.solvers import solve_triangular
@@ -47,3 +47,46 @@ def _reflections_vjp(reversal: Reversal, columns: Tensor) -> list[Tensor]:
 
 _reflections = flat_routine("reflections", householder.reflections, _reflections_vjp)
 _reflections_reverse = flat_routine("reflections_reverse", householder.reflections_reverse)
+
+
+def lu(a: Tensor) -> tuple[Tensor, Tensor]:
+    """Both factors in one matrix, and the row that each step swapped with its own."""
+    n = len(a)
+    result = leading(_lu(n * n + n, n * n * (n // 3 + 20), a, n, operands=[a]), n + 1, n)
+    return result[:-1], result[-1]
+
+
+def _unit_lower(factors: Tensor) -> Tensor:
+    return np.where(np.eye(len(factors), dtype=bool), 1.0, np.tril(factors))
+
+
+def _swapped(b: Tensor, swaps: Tensor, undo: bool) -> Tensor:
+    node = _swaps(b.size, 8 * b.size, b, swaps, *b.shape, undo, operands=[b, swaps])
+    return leading(node, *b.shape)
+
+
+def lu_solve(factors: Tensor, swaps: Tensor, b: Tensor, transposed: bool) -> Tensor:
+    low = _unit_lower(factors)
+    if transposed:
+        return _swapped(solve_triangular(low.T, solve_triangular(factors.T, b), False), swaps, True)
+    return solve_triangular(factors, solve_triangular(low, _swapped(b, swaps, False)), False)
+
+
+def _lu_vjp(reversal: Reversal, a: Tensor) -> list[Tensor]:
+    (factors, swaps), bar = lu(a), reversal.bar[: a.size].reshape(a.shape)
+    low, up = _unit_lower(factors), np.triu(factors)
+    below = np.tri(len(a), k=-1, dtype=bool)
+    inner = np.where(below, matmul(low.T, np.tril(bar, -1)), matmul(np.triu(bar), up.T))
+    inner = solve_triangular(up, inner.T, lower=False).T
+    return [_swapped(solve_triangular(low.T, inner, lower=False), swaps, True)]
+
+
+def _swaps_vjp(reversal: Reversal, b: Tensor, swaps: Tensor) -> list[Tensor | None]:
+    return [
+        _swapped(reversal.bar[: b.size].reshape(b.shape), swaps, not reversal.arguments[-1]),
+        None,
+    ]
+
+
+_lu = flat_routine("lu", elimination.lu, _lu_vjp)
+_swaps = flat_routine("swaps", elimination.swapped, _swaps_vjp)

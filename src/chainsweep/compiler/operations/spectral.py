@@ -8,6 +8,7 @@ those are right to about seven. The value itself is never changed.
 """
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -49,9 +50,10 @@ def _recomputed(bars: Tensor, old: Node, new: Node) -> Tensor:
     ends it, which is right if by then the vectors have made a matrix such as a square root.
     """
     nodes = between(old, bars, lambda x: x.op in ("less", "less_equal"))
-    later = [x.id for x in nodes if x.op in DECOMPOSITIONS]
-    if later and len(nodes) > MAX_COPIED:
-        nodes = [x for x in nodes if x.id < later[0] or x.id > max(later)]
+    if len(nodes) > MAX_COPIED:
+        first = min([x.id for x in nodes if x.op in DECOMPOSITIONS], default=math.inf)
+        last = max([x.id for x in nodes if x.op == "mixing"], default=0)  # the same one's reverse
+        nodes = [x for x in nodes if not first <= x.id <= last]
     return substituted(bars, old, new, nodes)
 
 

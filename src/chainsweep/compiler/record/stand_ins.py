@@ -38,6 +38,7 @@ from chainsweep.compiler.record.library import (  # noqa: F401, for their rows
     failures,
     fourier_transforms,
     scipy_functions,
+    sparse_functions,
 )
 from chainsweep.compiler.record.library.numpy_functions import choose, move
 from chainsweep.compiler.record.library.reductions import product, total

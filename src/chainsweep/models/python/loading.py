@@ -14,6 +14,7 @@ import numpy as np
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.primitive import Primitive
 from chainsweep.compiler.recording import Recording
+from chainsweep.compiler.signs import check_signs
 from chainsweep.errors import ChainError, InputError, within
 from chainsweep.models.parameters.declaration import MOST_ENTRIES, Parameters
 from chainsweep.models.python.functions import (
@@ -180,7 +181,7 @@ def _recorded(trials: Trials, name: str) -> Recording | str:
     plain = trials.functions[name]
     try:
         _refuse_actions(plain.function)
-        found = recorded(plain, trials.dimension)
+        check_signs(found := recorded(plain, trials.dimension), trials.points)
     except TraceError as error:
         # A library that is handed stand-ins complains of values, such as NaN, that never occur.
         return re.sub(r"(?s)(?<=follow this code) \((Value|Runtime)Error.*", "", briefly(error))

@@ -45,6 +45,10 @@ def parts(z):
     return np.real(z), np.imag(z)
 
 
+import scipy.sparse.linalg
+from scipy import sparse
+
+
 def unsigned(results):
     return [result**2 for result in results]
 
@@ -228,6 +232,9 @@ CALLS = {
         "lstsq": "f(M, y); f(M.T, M[:3], cond=1e-9); f(np.c_[y, k], M)",
         "pinv pinvh": "f(S); f(np.outer(v, v), atol=1e-9, rtol=0, return_rank=True)",
         "pinvh": "f(A, lower=False)",
+        "lu_factor": "f(S); f(A[::-1])",
+        "lu_solve": "f(scipy.linalg.lu_factor(A[::-1]), y);"
+        " f(scipy.linalg.lu_factor(np.roll(np.eye(n), 1, 0) + k), M, trans=1)",
         "sqrtm": "f(S)",
         "solve_banded": "f((1, 1), M.T, y); f((2, 0), 2 + M.T, M); f((0, 0), [k + 1], v)",
         "solveh_banded": "f([v, 5 + u], M); f([5 + u, v, y], k, lower=True)",
@@ -236,6 +243,31 @@ CALLS = {
         "toeplitz circulant hankel": "f(v)",
         "toeplitz hankel": "f(v, k)",
         "block_diag": "f(M, a, k)",
+    },
+    "scipy.sparse": {
+        "bsr_array bsr_matrix coo_array coo_matrix csc_array csc_matrix csr_array csr_matrix"
+        " dia_array dia_matrix dok_array dok_matrix lil_array lil_matrix": "f(M) @ v[:3]",
+        "bsr_array bsr_matrix coo_array coo_matrix csc_array csc_matrix csr_array"
+        " csr_matrix": "f((v, (k, b * 1)), shape=(n, n)).toarray()",
+        "csc_array csc_matrix csr_array csr_matrix": "f((v, k, [0, 1, n])).toarray()",
+        "dia_array dia_matrix": "f((M.T, [-1, 0, 2]), shape=(n, n)).toarray()",
+        "diags": "f([a, -2, a], [-1, 0, 1], shape=(n, n)) * y; f([v, y[1:]], [0, 1]).toarray()",
+        "diags_array": "f(v, offsets=1, format='csr').toarray()",
+        "spdiags": "f(M.T, [-1, 0, 1], n, n).toarray()",
+        "bmat block_array": "f([[sparse.diags(v), M], [M.T, None]]).toarray()",
+        "block_diag hstack vstack": "f([sparse.diags(v), sparse.eye(n)]).toarray()",
+        "tril triu": "f(sparse.csr_array(A), 1).toarray()",
+        "issparse": "f(sparse.diags(v)); f(v)",
+        "kron kronsum": "f(sparse.diags(v[:2], 1), M[:3], format='csr').toarray()",
+    },
+    "scipy.sparse.linalg": {
+        "spsolve": "f(sparse.csc_array(A * (1 - np.eye(n))), y, permc_spec='NATURAL');"
+        " f(sparse.diags([1, 3, 1], [-1, 0, 1], (n, n), 'csr', float), M)",
+        "splu": "f(sparse.csc_array(A), permc_spec='COLAMD').solve(M, 'T');"
+        " np.log(f(sparse.csc_array(S), diag_pivot_thresh=0).U.diagonal()).sum()",
+        "factorized": "f(sparse.csc_matrix(A))(y)",
+        "spsolve_triangular": "f(sparse.csr_array(np.tril(A)), y);"
+        " f(sparse.csr_array(np.triu(A)), M, lower=False, unit_diagonal=True)",
     },
     "scipy.spatial.distance": {
         "cdist": "f(M, M); f(M, np.eye(3), metric='cityblock'); f(M, M * a, 'sqeuclidean')",

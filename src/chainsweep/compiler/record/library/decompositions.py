@@ -12,7 +12,7 @@ from chainsweep.compiler.operations import dense, solvers, spectral
 from chainsweep.compiler.operations.matrices import products, stacked
 from chainsweep.compiler.record.arrays import as_tensor, asarray, is_traced, traced
 from chainsweep.compiler.record.dispatch import dispatch
-from chainsweep.compiler.record.library.linear_algebra import square
+from chainsweep.compiler.record.library.linear_algebra import solved, square
 from chainsweep.compiler.record.library.numpy_functions import choose
 from chainsweep.compiler.record.library.signatures import handles
 
@@ -188,6 +188,19 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     return x, dispatch(np.atleast_1d, squares), rank, s
 
 
+def lu_factor(a: Any) -> tuple[Any, ...]:
+    if asarray(a).ndim != 2:
+        raise ValueError(f"it has an array of shape {asarray(a).shape}")
+    return tuple(map(traced, dense.lu(square(a))))
+
+
+def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: int = 0) -> Any:
+    factors, swaps = square(lu_and_piv[0]), as_tensor(lu_and_piv[1])
+    if swaps.shape != factors.shape[1:]:
+        raise ValueError(f"the shapes {factors.shape} and {swaps.shape} do not match")
+    return solved(lambda a, x: dense.lu_solve(a, swaps, x, trans != 0), traced(factors), b)
+
+
 def sqrtm(a: Any) -> Any:
     """NaN unless the matrix is symmetric, to rounding, and has no negative eigenvalue."""
     a = traced(square(a))
@@ -202,6 +215,8 @@ IN_SCIPY = {
     "eigvalsh": functools.partial(scipys_eigh, eigvals_only=True),
     "expm": lambda a: traced(dense.expm(_matrices(traced(square(a))))),
     "lstsq": scipys_lstsq,
+    "lu_factor": lu_factor,
+    "lu_solve": lu_solve,
     "pinv": scipys_pinv,
     "pinvh": pinvh,
     "qr": scipys_qr,

@@ -136,7 +136,7 @@ for _name, _then in {
     **dict.fromkeys(["solve_banded", "solveh_banded", "cholesky_banded"], _banded),
     **dict.fromkeys(["eigh", "eigvalsh"], _decomposed),
     **dict.fromkeys(["cho_solve", "cho_solve_banded", "det", "norm"]),
-    **dict.fromkeys(["lstsq", "pinv", "pinvh", "qr", "svd", "svdvals"]),
+    **dict.fromkeys(["lstsq", "lu_factor", "lu_solve", "pinv", "pinvh", "qr", "svd", "svdvals"]),
     "solve_triangular": _substituted,
 }.items():
     FAILURES[f"scipy.linalg.{_name}"] = functools.partial(_checking_finite, _then)

@@ -1,4 +1,4 @@
-"""Stand-ins for the objects of pandas and xarray, and for sparse matrices.
+"""Stand-ins for the objects of pandas and xarray.
 
 A table that depends on the parameters is a traced array beside a real table that holds its labels.
 The library itself aligns and indexes: it is given a table of positions, which our entries follow.
@@ -21,7 +21,6 @@ from chainsweep.compiler.record.arrays import (
     wrapped,
 )
 from chainsweep.compiler.record.dispatch import OPERATORS, dispatch, run_handler
-from chainsweep.compiler.record.library.scipy_functions import sparse_matmul
 from chainsweep.compiler.record.ufuncs import isnan
 from chainsweep.compiler.record.wrappers import TABLES, Labelled, plain
 
@@ -171,19 +170,10 @@ class TracedTable(Labelled):
             return wrapped(getattr(self.unwrapped(), name)(*plain(args), **plain(kwargs)))
         if name in SYNONYMS and len(args) == 1 and not kwargs:
             name = SYNONYMS[name]
-        if hasattr(self._real, "tocoo"):
-            return run_handler(f"{self._kind}.{name}", self._sparse, name, *args)
         if name in OPERATORS:
             ufunc, reflected = OPERATORS[name]
             return dispatch(ufunc, *((*args, self) if reflected else (self, *args)))
         return run_handler(f"{self._kind}.{name}", self._method, name, *args, **kwargs)
-
-    def _sparse(self, name: str, other: Any) -> Any:
-        if name == "__matmul__":
-            return sparse_matmul(self._real, asarray(other))
-        if name == "__rmatmul__":
-            return sparse_matmul(self._real.T, asarray(other).T).T
-        raise TypeError("only a product with @ is")
 
     def _add(self, name: str, column: Any) -> None:
         index = self._real.index
@@ -324,7 +314,7 @@ def _product(a: Any, b: Any) -> Any:
     return _labelled(left @ right, dispatch(np.matmul, *arrays))
 
 
-TABLES |= dict.fromkeys(["pandas", "xarray", "scipy.sparse"], TracedTable)
+TABLES |= dict.fromkeys(["pandas", "xarray"], TracedTable)
 for _name in *OPERATORS, "__len__", "__bool__", "__contains__", "__setitem__":
     setattr(TracedTable, _name, functools.partialmethod(TracedTable._call, _name))
 for _name in "add", "sub", "mul", "truediv", "pow":

@@ -1,0 +1,307 @@
+"""Hard cases of the factorisations. `test_listed_functions.py` tries each one's ordinary forms."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import linalg, sparse
+from scipy.sparse import linalg as sparse_linalg
+from tracing import trace
+from users_file import python_log_density, slopes, traced_density
+
+import chainsweep
+from chainsweep.compiler.errors import TraceError
+from chainsweep.compiler.operations import spectral
+from chainsweep.mcmc.targets.user import user_target
+
+slow = pytest.mark.slow
+N = 10
+rng = np.random.default_rng(0)
+WEIGHTS, Y = rng.normal(size=(N, N)), rng.normal(size=N)
+ROTATION = np.linalg.qr(WEIGHTS)[0]
+KERNEL = np.exp(-(np.subtract.outer(*[np.linspace(0, 0.3, N)] * 2) ** 2))
+REPEATED = [
+    np.eye(N),
+    1e-4 * np.eye(N),
+    np.eye(N) + 0.5,
+    KERNEL + 1e-5 * np.eye(N),
+    *(ROTATION * (1 + gap * np.arange(N)) @ ROTATION.T for gap in (0, 1e-13, 1e-10, 1e-8, 1e-6)),
+]
+
+
+def mixed(result):
+    return np.sum(result * np.cos(np.arange(np.size(result))).reshape(np.shape(result)))
+
+
+def gradient_of(compiled, x):
+    compiled.value_and_grad(np.ravel(x), gradient := np.empty(np.size(x)))
+    return gradient.reshape(np.shape(x))
+
+
+def check(function, x, step=1e-4):
+    """The value against Python's, and the slope in one direction against differences."""
+    compiled, direction = trace(function, len(x)), np.sin(1.0 + np.arange(len(x)) ** 2)
+    assert compiled.log_density(x) == pytest.approx(function(x), rel=1e-9, abs=1e-10)
+    expected = slopes(function, x, direction, step)
+    assert gradient_of(compiled, x) @ direction == pytest.approx(expected, rel=1e-5, abs=1e-7)
+
+
+def applied(f, a):
+    values, vectors = np.linalg.eigh((a + a.mT) / 2)
+    return (vectors * f(values)[..., None, :]) @ vectors.mT
+
+
+def worst_error_of_inverse(noise):
+    """Through `eigh`, against the closed form."""
+
+    def function(x):
+        return np.sum(WEIGHTS * applied(lambda w: 1 / (w + noise), x.reshape(N, N)))
+
+    compiled, errors = trace(function, N * N), []
+    for a in REPEATED:
+        inverse = np.linalg.inv(a + noise * np.eye(N))
+        expected = -inverse @ (WEIGHTS + WEIGHTS.T) @ inverse / 2
+        assert compiled.log_density(a.ravel()) == pytest.approx(np.sum(WEIGHTS * inverse), rel=1e-8)
+        errors.append(abs(gradient_of(compiled, a) - expected).max() / abs(expected).max())
+    return max(errors)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3, 1])
+def test_the_gradient_is_right_at_repeated_eigenvalues(noise):
+    assert worst_error_of_inverse(noise) < 1e-6
+
+
+def test_leaving_out_the_terms_of_repeated_eigenvalues_would_be_noticed(monkeypatch):
+    monkeypatch.setattr(spectral, "_recomputed", lambda bars, old, new: bars)
+    assert worst_error_of_inverse(1) > 0.1
+
+
+def _odd_function(a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return mixed(u * np.sin(s) @ vh)
+
+
+def _chain_of_roots(x):
+    covariance, total = np.eye(3) + x[:9].reshape(3, 3), 0
+    for _ in range(14):
+        root = applied(np.sqrt, covariance)
+        covariance, total = 0.9 * root @ root + 0.1 * np.eye(3), total + mixed(root)
+    return total
+
+
+def _into_scan(x):
+    w, v = np.linalg.eigh(x[:9].reshape(3, 3))
+    return mixed(chainsweep.scan(lambda m, t: (v @ (np.exp(w * t) * (m @ v)), m[1]), Y[:3], Y)[1])
+
+
+def _within_scan(x):
+    def step(a, t):
+        return applied(np.sqrt, a + t * x[:9].reshape(3, 3)), a[1, 0]
+
+    return mixed(chainsweep.scan(step, np.eye(3), Y)[1])
+
+
+@slow
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: applied(np.exp, x.reshape(N, N))[1, 0],
+        lambda x: mixed(np.linalg.cholesky(applied(np.exp, x.reshape(N, N)))),
+        lambda x: mixed(applied(np.exp, x.reshape(25, 2, 2))),
+        lambda x: mixed(linalg.sqrtm(np.eye(N) + x.reshape(N, N) + x.reshape(N, N).T)),
+        lambda x: _odd_function(x.reshape(20, 5)),
+        lambda x: _odd_function(x.reshape(5, 20) + np.eye(5, 20)),
+        lambda x: _odd_function(x.reshape(N, N) + 1),
+        lambda x: mixed(np.linalg.lstsq(x.reshape(20, 5) + np.eye(20, 5), np.arange(20.0))[0]),
+        lambda x: mixed(np.linalg.pinv(np.outer(x[:N] + Y, x[-4:] + 1), 1e-10)),
+        lambda x: mixed(np.matmul(*np.linalg.qr(x.reshape(20, 5) + np.eye(20, 5)))),
+        _chain_of_roots,
+        _into_scan,
+        _within_scan,
+    ],
+)
+def test_smooth_functions_of_degenerate_decompositions(function):
+    check(function, np.zeros(N * N))
+
+
+@slow
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_decompositions_of_any_size_and_rank(scale):
+    def parts(x):
+        a = x.reshape(N, N)
+        (w, v), (u, s, vh), (q, r) = np.linalg.eigh(a), np.linalg.svd(a), np.linalg.qr(a)
+        return v * w @ v.T, u * s @ vh, q @ r, v.T @ v, u.T @ u, vh @ vh.T, q.T @ q
+
+    compiled, grades = trace(parts, N * N, gradient=False), 10.0 ** -np.arange(N)
+    graded = (WEIGHTS @ WEIGHTS.T) * np.outer(grades, grades)
+    for a in *REPEATED, np.zeros((N, N)), np.ones((N, N)), graded, graded[::-1, ::-1], np.diag(Y):
+        compiled.values(scale * a.ravel(), found := np.empty(7 * N * N))
+        products, identities = np.split(found.reshape(7, N, N), [3])
+        assert abs(products / scale - a).max() <= 1e-13 * abs(a).max()
+        assert abs(identities - np.eye(N)).max() < 1e-13
+
+
+@slow
+def test_expm_keeps_the_digits_of_slow_rates_and_of_tiny_results():
+    compiled = trace(lambda x: linalg.expm(x.reshape(2, 2)), 4, gradient=False)
+    for fast, other in (1e12, 1e-3), (300.0, 500.0), (-30.0, 1e-9):
+        compiled.values(np.array([-fast, 0, fast, -other]), found := np.empty(4))
+        first, second = math.exp(-fast), math.exp(-other)
+        expected = [first, 0, fast * (second - first) / (fast - other), second]
+        assert found == pytest.approx(expected, rel=1e-12, abs=0)
+    births = np.eye(30, k=1) - np.eye(30)  # whose first row is Poisson's distribution
+    corner = trace(lambda x: np.log(linalg.expm(x[0] * births)[0, -1]), 1)
+    assert corner.log_density([0.1]) == pytest.approx(
+        29 * math.log(0.1) - 0.1 - math.lgamma(30), 1e-5
+    )
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.integers(1, 12), st.integers(0, 5), st.integers(0, 5), st.integers(1, 3))
+def test_bands_of_any_shape_with_a_zero_on_the_diagonal(n, lower, upper, count):
+    bands = np.random.default_rng(n).uniform(1, 2, (lower + upper + 1, n))
+    bands[upper, 0] *= min(lower, upper, n - 1) == 0
+
+    def function(x):
+        ab, b = x[: bands.size].reshape(bands.shape), x[bands.size :].reshape(n, count)
+        return mixed(linalg.solve_banded((lower, upper), ab, b))
+
+    check(function, np.append(bands, np.arange(n * count)), 1e-6)
+
+
+@slow
+@pytest.mark.parametrize("shift", [0.0, -3.7, None], ids=["Poisson", "indefinite", "no diagonal"])
+def test_a_sparse_grid_with_and_without_pivoting(shift):
+    line = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(24, 24))
+    grid = sparse.kronsum(line, line) + (-4 if shift is None else shift) * sparse.eye_array(24**2)
+    grid.eliminate_zeros()
+    (rows, columns), values = grid.tocoo().coords, grid.tocoo().data
+
+    def function(x):
+        lu = sparse_linalg.splu(sparse.csc_array((x, (rows, columns))))
+        return mixed(lu.solve(np.ones(24**2))) + np.log(abs(lu.U.diagonal())).sum()
+
+    check(function, values * np.random.default_rng(0).uniform(1, 1.5, len(values)), 1e-7)
+
+
+LINKS = sparse.csr_matrix((WEIGHTS + WEIGHTS.T > 1) * 1.0)
+DEGREES = sparse.diags(1 + np.ravel(LINKS.sum(1)))
+FACTORS = sparse_linalg.splu((DEGREES - LINKS + 9 * sparse.eye(N, k=3)).tocsc())
+SOLVE = sparse_linalg.factorized((DEGREES - LINKS).tocsc())
+
+
+def _banded(x):
+    return sparse.diags([x[: N - 1], 4 + x[:N], -x[1:N]], [-1, 0, 1])
+
+
+def _assembled(x):
+    a = sparse.lil_matrix((N, N))
+    for k in range(N - 1):
+        a[k : k + 2, k : k + 2] += np.exp(x[k]) * np.array([[1, -1], [-1, 1]])
+    a[0, :], a[0, 0] = 0, 1
+    a[-1, -1] += x[0] ** 2
+    a = a.tocsr()
+    a.setdiag(x[: N - 2], 2)
+    return sparse_linalg.spsolve(a, Y)
+
+
+def _through_data(x):
+    a, b, c = LINKS.copy(), LINKS.copy(), LINKS.copy()
+    a.data = a.data * x[0]
+    b.data *= x[: b.nnz]
+    c *= x[2]
+    c += DEGREES
+    return (a + b + c) @ Y
+
+
+SPARSE_IDIOMS = [
+    _assembled,
+    _through_data,
+    lambda x: x[:N] @ (np.exp(x[0]) * (DEGREES - np.tanh(x[1]) * LINKS)) @ x[:N],
+    lambda x: (LINKS.T * sparse.diags(x[:N]) * LINKS).toarray(),
+    lambda x: (sparse.csr_array(LINKS) * x[:N]).toarray() + LINKS * x[:N] + x[:N] * LINKS,
+    lambda x: LINKS.multiply(x[:N, None]).sum(0) + LINKS.multiply(_banded(x)).sum(),
+    lambda x: x[: 2 * N].reshape(2, N) @ (_banded(x) / x[0] - LINKS).T + LINKS.dot(x[:N]),
+    lambda x: (_banded(x) ** 2).diagonal(1) + (sparse.csr_array(_banded(x)) ** 2).trace(),
+    lambda x: _banded(x).tocsr()[[1, 3, 1]][:, 1:-1].todense() + _banded(x).tocsc()[2, 3],
+    lambda x: sparse_linalg.spsolve(
+        sparse.bmat([[_banded(x), Y[:, None]], [Y, None]], "csc"), x[:11]
+    ),
+    lambda x: FACTORS.solve(x[:N]) + 2 * FACTORS.solve(x[:N], "T") + SOLVE(x[:N]),
+    lambda x: sparse_linalg.splu(DEGREES.tocsc()).solve(x[:N]),
+]
+
+
+@slow
+@pytest.mark.parametrize("idiom", SPARSE_IDIOMS)
+def test_sparse_idioms(idiom):
+    before = LINKS.copy()
+    check(lambda x: mixed(np.asarray(idiom(x))), np.random.default_rng(1).uniform(0.5, 1, 50))
+    assert (before != LINKS).nnz == 0
+
+
+def test_a_sparse_method_that_is_not_traced_is_named():
+    with pytest.raises(TraceError, match=r"line .*csr_matrix.max with a parameter"):
+        trace(lambda x: (x[0] * LINKS).max(), 1)
+
+
+SOLVERS = [
+    lambda a: linalg.solve_banded((1, 1), a[:3], Y[:4]),
+    lambda a: linalg.solveh_banded(a[:2], Y[:4]),
+    lambda a: linalg.cholesky_banded(a[:2]),
+    lambda a: linalg.eigh(a, a)[1] ** 2,
+    lambda a: np.linalg.eigvalsh(a),
+    lambda a: linalg.svd(a)[1],
+    lambda a: linalg.qr(a)[1],
+    lambda a: linalg.expm(a),
+    lambda a: sparse_linalg.splu(sparse.csc_array(a)).solve(Y[:4]),
+    lambda a: sparse_linalg.spsolve_triangular(sparse.csr_array(np.tril(a)), Y[:4]),
+]
+
+
+@slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_bad_matrices_end_as_in_python(solver):
+    def function(x):
+        try:
+            return mixed(solver(x.reshape(4, 4)))
+        except (np.linalg.LinAlgError, RuntimeError):
+            return -1.0
+        except ValueError:
+            return -2.0
+
+    compiled = trace(function, 16)
+    for entry in 0.0, math.nan, math.inf:
+        x = np.full(16, entry)
+        gradient_of(compiled, x)
+        if entry != math.inf or function(x) in (-1, -2):  # where Python has 1 / inf, ours is NaN
+            assert compiled.log_density(x) == pytest.approx(function(x), nan_ok=True)
+
+
+SIGNS = """
+import numpy as np
+
+parameters = {{"scale": {{"lower": 0}}, "z": {{"shape": 2}}}}
+
+
+def log_density(scale, z):
+    a = np.array([[1 + scale, 0.3], [0.3, 1]])
+    w, V = np.linalg.eigh(a)
+    return -scale - z @ z / 2 - np.sum(({} @ z - 1) ** 2)
+"""
+
+
+@slow
+def test_a_model_that_depends_on_arbitrary_signs_is_left_to_lapack(tmp_path):
+    file = tmp_path / "model.py"
+    for root in "V * np.sqrt(w)", "-V * np.sqrt(w)", "np.linalg.svd(a).U":
+        file.write_text(SIGNS.format(f"({root})"))
+        target, x = user_target(file, {}, None), np.array([0.3, -1, 2])
+        assert "depends on the signs of eigenvectors" in target.notice()
+        assert target.density().log_density(x) == pytest.approx(python_log_density(target, x))
+    for root in "V * np.sqrt(w) @ V.T", "V * np.sign(V[0]) * np.sqrt(w)", "np.linalg.qr(a).Q":
+        file.write_text(SIGNS.format(f"({root})"))
+        traced_density(file)
