@@ -33,7 +33,7 @@ def compile_density(recording: Recording) -> CompiledFunction:
         addresses = machine.address(text, "value"), machine.address(text, "vector")
         return CompiledFunction(*addresses, size, size, workspace)
 
-    return in_own_context(build, recording.place)
+    return in_own_context(build, recording)
 
 
 def compile_values(recording: Recording, in_python: Function | None = None) -> CompiledFunction:
@@ -55,4 +55,4 @@ def compile_values(recording: Recording, in_python: Function | None = None) -> C
         addresses = machine.address(text, "value"), machine.address(text, entry)
         return CompiledFunction(*addresses, recording.size, recording.outputs, workspace)
 
-    return in_own_context(build, recording.place)
+    return in_own_context(build, recording)

@@ -1,9 +1,10 @@
 """Record what a Python function computes, without differentiating or compiling it."""
 
+import contextlib
 import contextvars
 import gc
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -12,16 +13,29 @@ import numpy as np
 
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
-from chainsweep.compiler.graph.nodes import Untraceable
+from chainsweep.compiler.graph.nodes import BUDGET, NOT_LOOPS, Budget, Untraceable
 from chainsweep.compiler.operations.python import answer
 from chainsweep.compiler.record import integers, solvers  # noqa: F401, for their rows
-from chainsweep.compiler.record.paths import ENTRY, Rejections, callee_of, explore, place_of
+from chainsweep.compiler.record.loop_syntax import long_loop
+from chainsweep.compiler.record.paths import (
+    ENTRY,
+    Rejections,
+    callee_of,
+    explore,
+    is_copied,
+    place_of,
+)
 from chainsweep.compiler.record.primitives import CALLS
-from chainsweep.compiler.record.sandbox import IsLibrary, python_would_raise
+from chainsweep.compiler.record.rolling import Roller
+from chainsweep.compiler.record.sandbox import RECODE, IsLibrary, python_would_raise
 from chainsweep.compiler.record.scans import record_scan
 from chainsweep.compiler.scanning import RECORDER
 
 Result = TypeVar("Result")
+Advice = tuple[str, str]  # the place of a long loop, and the scan to write for it
+
+SHORT_NODES, SHORT_ENTRIES = 8000, 2**24  # what is unrolled without a look at its loops
+LOOP: contextvars.ContextVar[Advice | None] = contextvars.ContextVar("loop")
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,7 @@ class Recording:
     has_primitives: bool = False
     written_vjps: tuple[str, ...] = ()  # the titles of those that have one
     answer: Callable[..., None] | None = field(default=None, compare=False, repr=False)
+    loop: Advice | None = field(default=None, compare=False)  # if it is too long to compile
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"answer": None}
@@ -57,14 +72,14 @@ def record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> 
     that it reaches, so the originals are left as they were. `is_library` takes a module's globals,
     and says whether to leave its code as it is; other code sees stand-ins for NumPy and its like.
     """
-    return in_own_context(lambda: _record_loops(function, size, is_library))
+    return in_own_context(lambda: _record_scans(partial(_record, function, size, is_library)))
 
 
-def _record_loops(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> Recording:
+def _record_scans(attempt: Callable[[], Recording]) -> Recording:
     """A step that cannot be recorded once for all rows may yet be traced row by row."""
     RECORDER.set(record_scan)
     try:
-        return _record(function, size, is_library)
+        return _record_loops(attempt)
     except (Untraceable, Exception) as error:
         frames = traceback.walk_tb(error.__traceback__)
         if all(frame.f_code is not record_scan.__code__ for frame, _ in frames):
@@ -72,9 +87,40 @@ def _record_loops(function: Callable[[Any], Any], size: int, is_library: IsLibra
         refusal = _explained(error)
     RECORDER.set(None)
     try:
-        return _record(function, size, is_library)
+        return _record_loops(attempt)
     except (Untraceable, Exception):
         raise refusal from None
+
+
+def _record_loops(attempt: Callable[[], Recording]) -> Recording:
+    """Unroll Python's loops if they are short. Else make scans of them, or failing that unroll."""
+
+    def within(budget: Budget, roller: Roller | None = None) -> Recording:
+        BUDGET.set(budget)
+        RECODE.set(roller)
+        try:
+            return attempt()
+        finally:
+            if budget.spent_at:
+                users = [(x.f_code, n) for x, n in budget.spent_at[::-1] if is_copied(x.f_globals)]
+                LOOP.set(long_loop(users))
+
+    short, full, roller = Budget(SHORT_NODES, SHORT_ENTRIES), Budget(), Roller()
+    with _unless(lambda: short.spent_at):
+        return within(short)
+    with _unless(lambda: roller.has_tried and not full.spent_at):
+        return within(full, roller)
+    return within(full)
+
+
+@contextlib.contextmanager
+def _unless(is_retried: Callable[[], Any]) -> Iterator[None]:
+    """Let a failure pass on, unless there is another way to try."""
+    try:
+        yield
+    except (Untraceable, Exception):
+        if not is_retried():
+            raise
 
 
 def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) -> Recording:
@@ -84,7 +130,7 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
     try:
         outputs, raised = explore(function, size, is_library, rejections)
     except (Untraceable, Exception) as error:
-        if not rejections:
+        if not rejections or (BUDGET.get().spent_at and BUDGET.get().nodes == SHORT_NODES):
             raise
         uncaught = _explained(error)  # which costs nothing if no chain ever meets that `except`
         outputs, raised = explore(function, size, is_library, None)
@@ -99,6 +145,7 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
         uncaught=uncaught,
         place=ENTRY.get(),
         graph=graph,
+        loop=LOOP.get(),
         has_primitives=bool(calls),
         written_vjps=tuple(dict.fromkeys(call.title for call in calls if call.vjp)),
         answer=partial(answer, calls) if calls else None,
@@ -107,6 +154,13 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
 
 def _explained(error: BaseException) -> TraceError:
     cause, place = str(error), place_of(error)
+    if isinstance(error, MemoryError):
+        cause = f"its arrays take too much memory; {NOT_LOOPS}"
+    if cause.endswith(NOT_LOOPS):
+        if loop := LOOP.get():
+            place = loop[0]
+            cause = cause.replace(NOT_LOOPS, loop[1])
+        return TraceError(cause, place or ENTRY.get())
     if not isinstance(error, Untraceable):
         cause = f"{type(error).__name__}: {cause}"
         if not (place and python_would_raise(error)):
@@ -116,12 +170,13 @@ def _explained(error: BaseException) -> TraceError:
     return TraceError(cause, place or ENTRY.get())
 
 
-def in_own_context(work: Callable[[], Result], place: str | None = None) -> Result:
-    """Do some work on a graph, and turn any failure into a `TraceError`, by default at `place`."""
+def in_own_context(work: Callable[[], Result], recording: Recording | None = None) -> Result:
+    """Do some work on a graph or a recording, and turn any failure into a `TraceError`."""
     collecting = gc.isenabled()
     context = contextvars.copy_context()
     context.run(np.seterr, all="ignore")
-    context.run(ENTRY.set, place)
+    context.run(ENTRY.set, recording.place if recording else None)
+    context.run(LOOP.set, recording.loop if recording else None)
     gc.disable()  # every node lasts to the end, so collections would only add a quarter to the time
     try:
         return context.run(work)

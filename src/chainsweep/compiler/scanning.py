@@ -118,27 +118,29 @@ def _loop(step: Step, carry: Any, inputs: Any, length: int, reverse: bool) -> tu
             _, output = checked(step(mapped(_own, carry), row), carried)
         return carry, mapped(lambda _, x: np.zeros((0, *np.shape(x))), output)
     outputs = []
-    for row in _rows(mapped(lambda _, x: x[::-1] if reverse else x, inputs), length):
+    for row in rows_of(mapped(lambda _, x: x[::-1] if reverse else x, inputs), length):
         result = step(carry, row)
         carry, output = result if outputs else checked(result, carried)
         outputs.append(output if isinstance(output, float) else mapped(_own, output))
     checked(result, carried)
-    return carry, _stacked(outputs[::-1] if reverse else outputs)
+    return carry, stacked(outputs[::-1] if reverse else outputs)
 
 
-def _rows(inputs: Any, length: int) -> Any:
+def rows_of(inputs: Any, length: int) -> Any:
     if not leaves(inputs):
         return [inputs] * length
     if isinstance(inputs, dict):
-        return (dict(zip(inputs, x, strict=True)) for x in _rows([*inputs.values()], length))
+        return (dict(zip(inputs, x, strict=True)) for x in rows_of([*inputs.values()], length))
     if isinstance(inputs, tuple | list):
-        return (_like(inputs, [*x]) for x in zip(*(_rows(x, length) for x in inputs), strict=True))
+        return (
+            _like(inputs, [*x]) for x in zip(*(rows_of(x, length) for x in inputs), strict=True)
+        )
     return inputs
 
 
-def _stacked(outputs: list[Any]) -> Any:
+def stacked(outputs: list[Any]) -> Any:
     if isinstance(first := outputs[0], dict):
-        return {key: _stacked([output[key] for output in outputs]) for key in first}
+        return {key: stacked([output[key] for output in outputs]) for key in first}
     if isinstance(first, tuple | list):
-        return _like(first, [_stacked([*column]) for column in zip(*outputs, strict=True)])
+        return _like(first, [stacked([*column]) for column in zip(*outputs, strict=True)])
     return None if first is None else np.stack(outputs)

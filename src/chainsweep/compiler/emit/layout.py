@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import Node, refuse
+from chainsweep.compiler.graph.nodes import NOT_LOOPS, Node, refuse
 from chainsweep.compiler.graph.tensors import Indices, Tensor
 from chainsweep.compiler.simd.vectors import zeros
 
@@ -38,7 +38,7 @@ class MemoryMap:
                 size += (LANES - size) % (2 * LANES)
         self.size = start + size
         if self.size > MAX_WORDS:
-            refuse(f"its arrays take more than {8 * MAX_WORDS // 2**30} GiB")
+            refuse(f"its arrays take more than {8 * MAX_WORDS // 2**30} GiB; {NOT_LOOPS}")
         return start
 
     def scratch(self, size: int) -> int:

@@ -17,7 +17,7 @@ from chainsweep.compiler.emit.layout import MemoryMap
 from chainsweep.compiler.emit.schedule import Loop, ScalarStep, Step, nodes_of, schedule
 from chainsweep.compiler.emit.segments import Segment
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import Node, refuse
+from chainsweep.compiler.graph.nodes import NOT_LOOPS, Node, refuse
 from chainsweep.compiler.graph.operation import Control
 from chainsweep.compiler.graph.tensors import Indices, Tensor
 
@@ -72,7 +72,7 @@ class ModuleWriter:
     def count(self, lines: int) -> None:
         self.lines += lines
         if self.lines > MAX_LINES:
-            refuse("its code would be too long to compile quickly; use arrays, not loops")
+            refuse(f"its code would be too long to compile quickly; {NOT_LOOPS}")
 
     def name_for(self, text: str) -> str:
         """The function with this text, which is about to be called."""

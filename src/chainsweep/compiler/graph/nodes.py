@@ -4,8 +4,12 @@ Equal nodes are one node, so a function that is run once for each of its branche
 share only once. Arrays with shapes are built on this in `tensors.py`.
 """
 
+import sys
+import traceback
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,10 +19,24 @@ from chainsweep.compiler.graph.operation import OPERATIONS
 MAX_NODES = 150_000  # that a function may record; its gradient adds more
 MAX_ENTRIES = 2**26
 TOO_LARGE = f"an array has more than {MAX_ENTRIES:,} entries"
+NOT_LOOPS = "use arrays or chainsweep.scan, not long loops"
+FEW_NODES = 200  # so few may be of any size
 
 
 class Untraceable(BaseException):
     """Ends a trace. It is not an `Exception`, so that a user's `except` does not catch it."""
+
+
+@dataclass
+class Budget:
+    """What the graphs of one recording may hold. A gather's entries count eight times."""
+
+    nodes: int = field(default_factory=lambda: MAX_NODES)
+    entries: int = 2**29
+    spent_at: list[tuple[FrameType, int]] | None = None  # the running lines, innermost first
+
+
+BUDGET: ContextVar[Budget] = ContextVar("budget")
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[..., "Node"]:
@@ -88,7 +106,7 @@ class Graph:
         self._known: dict[Hashable, Node] = {}
         self.failure: Untraceable | None = None
         self.failing: Exception | None = None  # the last error that we raised on Python's behalf
-        self.limit = MAX_NODES
+        self.budget, self.entries = BUDGET.get(None) or Budget(), 0
         self.work = 0  # nodes asked for, new or not, and weighted by their size
         self.in_handler = False  # whether the tracer's own code is computing, and not the user's
         self.depth = 0  # how many subprograms are being recorded, one within another
@@ -101,15 +119,22 @@ class Graph:
         self.failure = self.failure or Untraceable(cause)
         raise self.failure
 
+    def _overspent(self, cause: str) -> NoReturn:
+        self.budget.spent_at = list(traceback.walk_stack(sys._getframe()))
+        self.refuse(f"{cause}; {NOT_LOOPS}")
+
     def node(self, op: str, inputs: tuple[Node, ...], size: int, value: Any = None) -> Node:
         """Find or add a node. Its `value` is a number, node or array, or nested tuples of those."""
         self.work += 1 + size // 2000
         found = self._known.get(name := (op, inputs, size, None if value is None else _key(value)))
         if found is None:
-            if len(self.nodes) >= self.limit:
-                self.refuse(f"it takes more than {MAX_NODES:,} operations; use arrays, not loops")
             if size > MAX_ENTRIES:
                 self.refuse(TOO_LARGE)
+            self.entries += 0 if op == "slice" else 8 * size if op == "gather" else size
+            if len(self.nodes) >= self.budget.nodes:
+                self._overspent(f"it takes more than {self.budget.nodes:,} operations")
+            if self.entries > self.budget.entries and len(self.nodes) > FEW_NODES:
+                self._overspent("its arrays take too much memory")
             found = self._known[name] = Node(self, op, inputs, size, value)
             self.nodes.append(found)
         return found

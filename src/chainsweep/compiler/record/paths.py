@@ -42,6 +42,7 @@ from chainsweep.compiler.record.branches import (
 )
 from chainsweep.compiler.record.dispatch import THROUGH_SOURCE
 from chainsweep.compiler.record.exceptions import FAIL, as_body, catching_site, from_here
+from chainsweep.compiler.record.loop_code import STEP
 from chainsweep.compiler.record.sandbox import (
     SANDBOX,
     Globals,
@@ -61,7 +62,7 @@ MUTATORS |= {"add", "update", "setdefault", "reverse", "discard", "send", "next"
 Rejections = dict[Hashable, int]
 
 
-def _is_copied(names: Mapping[str, Any]) -> bool:
+def is_copied(names: Mapping[str, Any]) -> bool:
     """Whether some globals are those of a copy of the user's code."""
     package = str(names.get("__name__")).partition(".")[0]
     return isinstance(names, Globals) and package not in ("chainsweep", "numpy")
@@ -70,7 +71,7 @@ def _is_copied(names: Mapping[str, Any]) -> bool:
 def place_of(error: BaseException) -> str | None:
     """The user's last line before an error."""
     frames = traceback.walk_tb(error.__traceback__)
-    places = [f"{at.f_code.co_filename}, line {n}" for at, n in frames if _is_copied(at.f_globals)]
+    places = [f"{at.f_code.co_filename}, line {n}" for at, n in frames if is_copied(at.f_globals)]
     return places[-1] if places else None
 
 
@@ -78,7 +79,7 @@ def callee_of(error: BaseException) -> str:
     """The function that the user's code was calling at an error, as it is written there, or ""."""
     levels, level = [], error.__traceback__
     while level:
-        levels, level = [level] if _is_copied(level.tb_frame.f_globals) else levels, level.tb_next
+        levels, level = [level] if is_copied(level.tb_frame.f_globals) else levels, level.tb_next
     with suppress(IndexError, SyntaxError, TypeError):  # it has no source, or no positions
         code = levels[0].tb_frame.f_code
         first, last, start, end = cast(Any, list(code.co_positions())[levels[0].tb_lasti // 2])
@@ -121,7 +122,7 @@ def _has_effects(code: CodeType) -> bool:
         changes = step.opname.startswith(("STORE_", "DELETE_")) and "FAST" not in step.opname
         if changes and not (step.opname == "STORE_DEREF" and step.argval in code.co_cellvars):
             return True
-    inner = [x for x in code.co_consts if isinstance(x, CodeType)]
+    inner = [x for x in code.co_consts if isinstance(x, CodeType) and x.co_name != STEP]
     return not MUTATORS.isdisjoint(code.co_names) or any(map(_has_effects, inner))
 
 
@@ -252,7 +253,7 @@ class _Attempt:
 
     def _helper(self, function: FunctionType) -> Any:
         code, graph, unjoinable = function.__code__, self.graph, self.unjoinable
-        if not ENTRY.get() and _is_copied(function.__globals__):
+        if not ENTRY.get() and is_copied(function.__globals__):
             ENTRY.set(f"{code.co_filename}, line {code.co_firstlineno}")
         if unjoinable is None:
             return function

@@ -17,6 +17,7 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from types import (
     CellType,
+    CodeType,
     FunctionType,
     GetSetDescriptorType,
     MemberDescriptorType,
@@ -29,7 +30,7 @@ from typing import Any
 import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import CURRENT, Untraceable, refuse
+from chainsweep.compiler.graph.nodes import BUDGET, CURRENT, Untraceable, refuse
 from chainsweep.compiler.record.arrays import Traced, is_traced, wrapped
 from chainsweep.compiler.record.dispatch import is_raised_on_purpose
 from chainsweep.compiler.record.stand_ins import (
@@ -42,7 +43,15 @@ from chainsweep.compiler.record.stand_ins import (
     is_scipys,
     vectorised,
 )
-from chainsweep.compiler.record.wrappers import ATOMS, Wrapper, deep, is_table, plain, stand_in_for
+from chainsweep.compiler.record.wrappers import (
+    ATOMS,
+    Wrapper,
+    deep,
+    is_table,
+    plain,
+    stand_in_for,
+    stood_in,
+)
 
 NUMERICAL = ("numpy", "scipy", "math", "cmath", "random", "pylab", "pandas")
 HEAP_TYPE = 1 << 9  # CPython's flag for a class that was made at run time
@@ -51,6 +60,8 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 SUBSTITUTES: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 
 IsLibrary = Callable[[Mapping[str, Any]], bool]
+# Takes the code of a user's function and its new globals, and gives the code to run in its place.
+RECODE: ContextVar[Callable[..., CodeType] | None] = ContextVar("recode", default=None)
 SANDBOX: ContextVar["Sandbox"] = ContextVar("sandbox")  # that of the path being run
 
 
@@ -139,7 +150,7 @@ class Sandbox:
         try:
             return self.copy([self._function(function)])[0](*args, **kwargs)
         except (Untraceable, Exception) as error:  # whose cause lies in code the user never saw
-            if python_would_raise(error):
+            if python_would_raise(error) or BUDGET.get().spent_at:
                 raise
             CURRENT.get().failure = None
             refuse(f"the function {function.__name__} is not covered")
@@ -240,7 +251,7 @@ class Sandbox:
             return self._copy(value.__wrapped__)
         if callable(value) and _package(value) in NUMERICAL:
             return FunctionStandIn(SUBSTITUTES.get(value, value) if value.__hash__ else value)
-        return value
+        return stood_in(value)
 
     def _array(self, array: np.ndarray) -> Any:
         own = np.array(array) if isinstance(array, np.memmap) else array.copy()
@@ -266,7 +277,9 @@ class Sandbox:
         users = self._is_users_function(function)
         decorator = users and self.is_library(function.__globals__)
         names = function.__globals__ if decorator else self._names(function.__globals__)
-        result = FunctionType(function.__code__, names, function.__name__, None, closure)
+        recode = RECODE.get() if users and not decorator else None
+        code = recode(function.__code__, names) if recode else function.__code__
+        result = FunctionType(code, names, function.__name__, None, closure)
         outer = self._keep(function, self.decorate(result)) if users else result
         vars(outer).update(self._copy(vars(function)) if users else {})
         result.__defaults__ = self._copy(function.__defaults__)

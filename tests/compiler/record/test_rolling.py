@@ -1,0 +1,230 @@
+"""Long Python loops, which become scans where that changes nothing."""
+
+import math
+
+import numpy as np
+import pytest
+from tracing import trace
+
+from chainsweep.compiler import recording
+from chainsweep.compiler.errors import TraceError
+from chainsweep.compiler.graph import nodes
+from chainsweep.compiler.program import compile_density
+from chainsweep.compiler.record import rolling
+from chainsweep.usercode.inspection.libraries import is_library
+
+N = 60
+RNG = np.random.default_rng(0)
+Y, GROUPS = RNG.normal(size=(N, 2)), RNG.integers(0, 3, N)
+GAPS = np.where(RNG.random(N) < 0.7, Y[:, 0], np.nan)
+GAPS[:3] = 1.0
+
+
+@pytest.fixture(autouse=True)
+def _all_loops_are_long(monkeypatch):
+    monkeypatch.setattr(recording, "SHORT_NODES", 30)
+    monkeypatch.setattr(rolling, "LEAST_WORK", 1)
+
+
+def variables(x):
+    m, P, total = np.zeros(2), np.eye(2), 0
+    for row in Y:
+        S = P + np.diag(x[:2] ** 2)
+        K = P @ np.linalg.inv(S)
+        total -= (row - m) @ np.linalg.solve(S, row - m)
+        m, P = x[2] * (m + K @ (row - m)), P - K @ P + np.eye(2)
+    return total + K.sum() * row[0]
+
+
+def filled(x):
+    h, m = np.ones(N), np.zeros((2, N + 1))
+    for t in range(2, N):
+        h[t] = x[0] ** 2 + x[1] * Y[t - 1, 0] ** 2 + 0.3 * h[t - 2]
+        m[:, t + 1] = np.tanh(m[:, t] * h[t] + Y[t])
+    return h @ Y[:, 1] + (m[:, 1:] * Y.T).sum()
+
+
+def backward(x):
+    b = np.outer(Y[:, 0], x)
+    for t in reversed(range(N - 1)):
+        b[t] += np.sin(b[t + 1] * x[GROUPS[t]])
+    return (b[:, :2] * Y).sum()
+
+
+def appended(x):
+    level, terms, count = 0.0, [], 0
+    for t, (y, group) in enumerate(zip(GAPS.tolist(), GROUPS, strict=True)):
+        count += 1
+        if math.isnan(y):
+            terms.append(0.0)
+            continue
+        level += x[group] * (y - level) / (1 + t)
+        terms.append(level**2)
+    return np.array(terms) @ Y[:count, 0]
+
+
+def in_place(x):
+    u = np.linspace(0, 1, 20)
+    inner = u[1:-1]
+    for _ in range(N):
+        inner += 0.1 * x[0] * (u[2:] - 2 * inner + u[:-2])
+        u[0] = x[1] * u[5]
+    return u @ u
+
+
+def swapped(x):
+    old, new = np.linspace(0, 1, 20), np.zeros(20)
+    for _ in range(N):
+        new[1:-1] = np.sin(old[2:] * x[0] + old[:-2])
+        old, new = new, old
+    return old @ new
+
+
+def nested(x):
+    total = 0.0
+    for length in (30, 40):
+        level = x[0]
+        for y in Y[:length, 0]:
+            for k in range(2):
+                level = np.sin(level * x[k] + y)
+            total += level
+    return total
+
+
+def caught(x):
+    level = 1.0
+    try:
+        for t in range(N):
+            level = math.sqrt(level + 0.02 * t * x[0])
+    except ValueError:
+        return -np.inf
+    return level
+
+
+class Filter:
+    def __init__(self):
+        self.gain = 1.0
+
+    def update(self, level, x):
+        self.gain *= 0.9
+        return level + self.gain * x
+
+
+def hidden_state(x):
+    level, machine = 0.0, Filter()
+    for y in Y[:, 0]:
+        level = machine.update(level, x[0] * y)
+    return level
+
+
+def hidden_late(x):
+    level, seen = 0.0, {"count": 0}
+    for t in range(N):
+        level = level * x[0] + 1
+        if t > 20:
+            seen["count"] += 1
+    return level * seen["count"]
+
+
+def with_an_iterator(x):
+    level, rest = 0.0, iter(Y[:, 1])
+    for y in Y[:, 0]:
+        level = level * x[0] + y * next(rest)
+    return level
+
+
+def assigned_at_times(x):
+    level = 0.0
+    for t in range(N):
+        level = level * x[0] + 1
+        if t == 30:
+            middle = level
+    return level * middle
+
+
+def reading_what_it_writes(x):
+    h = np.ones(N)
+    for t, value in enumerate(h[:-1]):
+        h[t + 1] = value * x[0] + 1
+    return h.sum()
+
+
+def sharing(x):
+    a = np.ones(3)
+    b = a
+    for _ in range(N):
+        a[0] = a[0] * x[0] + 1
+        a = b = b * 0.9
+    return a.sum()
+
+
+def with_blanks(x):
+    level = 0.0
+    for y in [None if y != y else y for y in GAPS.tolist()]:
+        level = level * x[0] + (1 if y is None else y)
+    return level
+
+
+def whole_past(x):
+    h = np.ones(N)
+    for t in range(1, N):
+        h[t] = x[0] * h[:t].mean()
+    return h.sum()
+
+
+ROLLED = [variables, filled, backward, appended, in_place, swapped, nested, caught]
+UNROLLED = [hidden_state, hidden_late, with_an_iterator, assigned_at_times, reading_what_it_writes]
+UNROLLED += [sharing, with_blanks, whole_past]
+
+
+@pytest.mark.parametrize("model", ROLLED + UNROLLED)
+def test_a_loop_is_rolled_only_if_that_keeps_its_meaning(model):
+    recorded = recording.record(model, 3, is_library)
+    assert any(row[0] == "scan" for row in recorded.graph.rows) == (model in ROLLED)
+    function, direction = compile_density(recorded), np.array([0.3, -0.5, 0.8])
+    x, gradient = np.array([0.5, 0.3, 0.7]), np.empty(3)
+    below, at, above = (model(x + h * direction) for h in (-1e-6, 0, 1e-6))
+    assert function.value_and_grad(x, gradient) == pytest.approx(at, rel=1e-11)
+    assert gradient @ direction == pytest.approx((above - below) / 2e-6, rel=1e-5)
+    assert function.log_density(-x) == pytest.approx(model(-x), rel=1e-11)
+
+
+def by_subject(x):
+    total = 0.0
+    for subject in range(2):
+        level, gain, errors = 0.0, x[subject], []
+        for y, dose in zip(Y[:, 0], GROUPS):  # noqa: B905
+            error = y - level
+            level, gain = level + gain * error + dose, gain / (1 + gain)
+            errors.append(error)
+            if len(Y) > N:
+                break
+        total += np.sum(np.square(errors))
+    return total
+
+
+def test_a_refusal_names_the_loop_and_shows_its_scan(monkeypatch):
+    monkeypatch.setattr(nodes, "MAX_NODES", 200)
+    with pytest.raises(TraceError) as refusal:
+        trace(by_subject, 2)
+    assert refusal.value.place.endswith(f"line {by_subject.__code__.co_firstlineno + 4}")
+    assert [line.strip() for line in refusal.value.cause.splitlines()[1:]] == [
+        "def step(carry, row):",
+        "level, gain = carry",
+        "(y, dose) = row",
+        "...  # the body of the loop",
+        "return (level, gain), errors_now",
+        "(level, gain), errors = chainsweep.scan(step, (level, gain), (Y[:, 0], GROUPS))",
+    ]
+
+
+def test_a_loop_over_large_arrays_is_refused_before_it_fills_the_memory(monkeypatch):
+    def model(x):
+        u, turns = np.linspace(0, 1, 5000), 0
+        while (turns := turns + 1) < 10**6:
+            u = u + x[0] * np.roll(u, 1)
+        return u.sum()
+
+    monkeypatch.setattr(recording, "Budget", lambda *given: nodes.Budget(*given or (10**5, 10**6)))
+    with pytest.raises(TraceError, match=r"(?s)too much memory; the loop `while.*scan\(step, u,"):
+        trace(model, 1)
