@@ -164,7 +164,9 @@ def test_an_except_that_cannot_be_traced_gives_nan_and_names_its_line():
     agree(lambda x: function(x, LEVELS[::5]))
     recording = record(lambda x: function(x, LEVELS), 2, is_library)
     compiled, uncaught = compile_density(recording), recording.uncaught
-    assert f"line {function.__code__.co_firstlineno + 4}: branches" in str(uncaught)
+    assert f"line {function.__code__.co_firstlineno + 4}: in the call of math.log, branches" in str(
+        uncaught
+    )
     assert compiled.log_density([3, 0]) == pytest.approx(function([3, 0], LEVELS))
     assert math.isnan(compiled.log_density([1, 0]))
 

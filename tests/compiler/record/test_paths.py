@@ -124,7 +124,7 @@ def test_helpers_that_branch_do_not_multiply_the_paths():
 
 def swallows(x):
     try:
-        return integrate.quad(lambda t: x[0] * t, 0, 1)[0]
+        return integrate.nquad(lambda t: x[0] * t, [(0, 1)])[0]
     except:  # noqa: E722
         return -np.inf
 
@@ -152,8 +152,7 @@ def stores_in_integers(x):
         pytest.param(stuck_on_one_condition, 1, "does not end", marks=pytest.mark.slow),
         (stores_in_integers, 1, "stored in an array of int64"),
         (lambda x: sum(v if v > 0 else 0 for v in x[0] * y), 0, "too many paths"),
-        (lambda x: integrate.odeint(lambda u, t: -u, x, y).sum(), 0, "odeint is not covered"),
-        (lambda x: np.linalg.eigvalsh(np.outer(x, x))[0], 0, "eigvalsh is not covered"),
+        (lambda x: np.linalg.eigvals(np.outer(x, x))[0], 0, "eigvals is not covered"),
         (lambda x: stats.levy_stable.logpdf(x[0], 1, 0), 0, "levy_stable.logpdf is not covered"),
         (lambda x: y[int(x[0]) :][0], 0, "whole number"),
         (lambda x: y[y > x[0]][0], 0, "cut by a mask"),
