@@ -152,10 +152,14 @@ MATRICES = """\
 COMPLEX = f"""\
 ## Complex numbers
 
-They may come from `1j`, `complex`, data or an FFT, and must be complex128. Slicing, assignment and all that only makes or moves
-entries take them, as do the FFTs, `real`, `imag`, `astype` and the functions below. Any other function is refused by name. A cast
-to float drops the imaginary part, as NumPy's does. Where a part is infinite, the result may be NaN though NumPy's is not, or the
-reverse. `det` and `slogdet` take up to {MAX_ELIMINATED} rows.
+Write them as NumPy does: `a + 1j * b`, `complex(a, b)` or `np.zeros(n, complex)`. A model's `data` are real, so give
+measurements as two parts and join them in the function.
+
+- They must be complex128. A cast to float drops the imaginary part, as NumPy's does.
+- Where a part is infinite, the result may be NaN though NumPy's is not, or the reverse.
+- `det` and `slogdet` take up to {MAX_ELIMINATED} rows.
+
+All that only makes or moves entries takes them, as do the FFTs, `real`, `imag` and these functions. Any other is refused.
 """  # noqa: E501
 
 

@@ -50,7 +50,7 @@ from chainsweep.compiler.record.wrappers import Wrapper, deep, is_table, plain
 class Float(Wrapper):
     """`float` or `np.float64`, which leaves a traced value as it is."""
 
-    dtype = np.dtype(float)  # by which NumPy takes it for a dtype
+    dtype: Any = np.dtype(float)  # by which NumPy takes it for a dtype
 
     def __init__(self, kind: type) -> None:
         self.kind = kind

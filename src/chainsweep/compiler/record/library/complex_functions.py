@@ -52,7 +52,8 @@ def _product(handler: Handler, a: Any, axis: Any = None) -> Any:
 
 
 def _norm(handler: Handler, x: Any, **options: Any) -> Any:
-    if options.get("ord") in (2, -2, "nuc") and asarray(x).ndim > 1:
+    axes = np.size(options["axis"]) if "axis" in options else asarray(x).ndim
+    if options.get("ord") in (2, -2, "nuc") and axes > 1:
         raise ValueError(f"it has ord={options['ord']}, which moduli may not decide")
     return handler(abs(asarray(x)), **options)
 
