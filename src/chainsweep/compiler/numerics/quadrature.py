@@ -148,7 +148,7 @@ def integrate(
                 worst, largest = k, row[ERROR]
         wanted = min(max(given[0], given[1] * abs(total), 100 * EPSILON * mass), LOOSEST * mass)
         if memory[SHARPENED]:
-            wanted = max(0.01 * wanted, 100 * EPSILON * mass)
+            wanted = max(100 * memory[SHARPENED] * wanted, 100 * EPSILON * mass)
         if not error > wanted or largest * count < 0.1 * error or count + 2 > MOST_PANELS:
             break
         parent = shifted(panels, worst * ROW)

@@ -13,7 +13,7 @@ from chainsweep.compiler.numerics import system as at
 from chainsweep.compiler.numerics.pointers import Pointer, copy, fill, first_change, run, shifted
 from chainsweep.compiler.numerics.system import System, stage_of, tolerance
 from chainsweep.compiler.numerics.tableaux import DIAGONAL, ERRORS, NODES, STAGES, WEIGHTS
-from chainsweep.compiler.tolerances import SHARPER, SHARPEST_RTOL
+from chainsweep.compiler.tolerances import sharpened
 
 EPSILON = 2.0**-52
 MOST_STEPS = (
@@ -222,9 +222,9 @@ def _read_settings(s: System) -> float:
     allowed = MOST_STEPS + s.times + min(asked, 9 * MOST_STEPS)
     if not s.memory[SHARPENED]:
         return allowed
-    given[at.RTOL] = min(given[at.RTOL], max(SHARPER * given[at.RTOL], SHARPEST_RTOL))
     for i in range(s.states):
-        given[at.SETTINGS + i] *= SHARPER
+        rtol, atol = s.asked[at.RTOL], s.asked[at.SETTINGS + i]
+        given[at.RTOL], given[at.SETTINGS + i] = sharpened(rtol, atol, s.memory[SHARPENED])
     given[at.MAX_COUNT] *= 10
     return 10 * allowed
 

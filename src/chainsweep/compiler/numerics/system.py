@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from chainsweep.compiler.jit import inline
 from chainsweep.compiler.numerics.pointers import Pointer, copy, fill, run, shifted
 from chainsweep.compiler.numerics.tableaux import STAGES, WITHIN
+from chainsweep.compiler.tolerances import allowed_error
 
 # What `asked` holds, before each state's absolute tolerance, the first state and the times.
 START, END, RTOL, MAX_STEP, FIRST_STEP, MAX_COUNT, SETTINGS = range(7)
@@ -61,7 +62,7 @@ def weight_within(stage: int, u: float) -> float:
 
 @inline
 def tolerance(given: Pointer, state: int, size: float) -> float:
-    return given[SETTINGS + state] + given[RTOL] * size
+    return allowed_error(given[RTOL], given[SETTINGS + state], size)
 
 
 @inline

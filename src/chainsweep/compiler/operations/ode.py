@@ -143,7 +143,7 @@ Routine(
     code=_code,
     arguments=_arguments,
     unbounded=True,
-    cost=lambda node: iteration.work_of_calls(node, 500),
+    cost=lambda node: iteration.work_of_calls(node, 800),
 )
 Routine(
     "blew_up",

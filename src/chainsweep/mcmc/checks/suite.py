@@ -3,6 +3,7 @@
 Each raises a `FallbackError` if it finds that compiled code differs from its source.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -20,8 +21,11 @@ from chainsweep.mcmc.checks.invariance import check_invariance
 from chainsweep.mcmc.checks.walk import Walk, walk
 from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.samplers.base import StepSize
+from chainsweep.mcmc.targets.base import Target
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.hangs import progress
+from chainsweep.usercode.compiling.fallback import TRACER
+from chainsweep.usercode.compiling.solver_error import sharpened_code
 
 SHORT_BURN_IN, SHORT_DRAWS = 100, 50
 TIMED_SECONDS = 0.05
@@ -35,6 +39,13 @@ def _explore(run: Run, seconds: float) -> Walk:
     return found
 
 
+def _sharpened(target: Target) -> AbstractContextManager[None]:
+    """Differences would magnify a solver's error, so a traced model's solvers are sharpened."""
+    if target.model and (compiled := target.model.function()).route == TRACER:
+        return sharpened_code(compiled.density().value_function)
+    return nullcontext()
+
+
 @np.errstate(all="ignore")
 def examine_target(run: Run, seconds: float) -> Finding:
     """Check the target's gradient on a walk from a run's start. `seconds` limits slow code."""
@@ -42,7 +53,9 @@ def examine_target(run: Run, seconds: float) -> Finding:
         compare_at_start(run)
         if not run.setup.target.offers(Feature.GRADIENT):
             return Finding("ok", "no gradient was checked")
-        return check_gradient(run.setup.target, _explore(run, seconds / 4), 2 * seconds / 3)
+        found = _explore(run, seconds / 4)
+        with _sharpened(run.setup.target):
+            return check_gradient(run.setup.target, found, 2 * seconds / 3)
 
 
 @np.errstate(all="ignore")

@@ -31,7 +31,8 @@ from chainsweep.usercode.compiling.comparison import (
 )
 from chainsweep.usercode.compiling.fallback import TRACER, Routed
 from chainsweep.usercode.compiling.solver_error import (
-    LOOSER,
+    LESS_SHARP,
+    SHARP,
     NoAnswer,
     sharpened_code,
     sharpened_python,
@@ -162,15 +163,23 @@ class Comparer:
         return found, [lp[0] for lp in answers]
 
     def _compared(self, name: str, functions: Functions, x: Floats) -> Comparison:
-        sides = [self._python(name), self._answer(name, functions), self._python(name, LOOSER)]
-        python, compiled, looser = map(_or_minus_infinity, sides) if name == DENSITY else sides
-        tolerance = log_rounding if name == DENSITY else rounding
-        if name not in self.solving or functions[name].route != TRACER:
-            return compared(python, compiled, x, self._sizes(x), tolerance)
-        with sharpened_code(functions[name].function):
-            return compared(python, compiled, x, self._sizes(x), tolerance, looser)
+        solves = name in self.solving and functions[name].route == TRACER
 
-    def _python(self, name: str, factor: float = 1.0) -> Answer:
+        def sides(factor: float) -> Any:
+            compiled = self._answer(name, functions)
+            if solves:
+                compiled = sharpened_code(functions[name].function, factor)(compiled)
+            both = self._python(name, factor), compiled
+            return tuple(map(_or_minus_infinity, both)) if name == DENSITY else both
+
+        tolerance, looser = (
+            log_rounding if name == DENSITY else rounding,
+            sides(LESS_SHARP) if solves else None,
+        )
+        python, compiled = sides(SHARP)
+        return compared(python, compiled, x, self._sizes(x), tolerance, looser)
+
+    def _python(self, name: str, factor: float = SHARP) -> Answer:
         answer = partial(self.trials.answer, name)
         return sharpened_python(factor)(answer) if name in self.solving else answer
 

@@ -76,11 +76,11 @@ def compared(
     x: Floats,
     sizes: Floats,
     tolerance: Tolerance = rounding,
-    looser: Answer | None = None,
+    looser: tuple[Answer, Answer] | None = None,
 ) -> Comparison:
     """Compare two functions at x. Each entry is nudged in the last bits of its `sizes`.
 
-    `looser` is Python with looser tolerances in its solvers, which shows their share of the noise.
+    `looser` are the same two with looser tolerances, which show their solvers' share of the noise.
     """
 
     def beyond(noise: Floats | float, one: Floats | None, other: Floats | None) -> Any:
@@ -91,7 +91,9 @@ def compared(
         return Comparison(plain, fast, None, False)
     rng, noise = np.random.default_rng(0), np.zeros(1)
     if looser and plain is not None:
-        noise = _solver_noise(plain, looser(x))
+        noise = _solver_noise(
+            plain, np.maximum(gaps(plain, looser[0](x)), gaps(fast, looser[1](x)))
+        )
         if not (wrong := beyond(noise, plain, fast)).any():
             return Comparison(plain, fast, None, True)
     for nudge in NUDGES:
@@ -103,16 +105,11 @@ def compared(
     return Comparison(plain, fast, int(wrong.argmax()), False)
 
 
-def _solver_noise(values: Floats, looser: Floats | None) -> Floats:
+def _solver_noise(values: Floats, errors: Floats) -> Floats:
     """One entry's error may vanish by chance, so each is allowed a small share of the largest."""
-    errors, least = gaps(values, looser), 10 * rounding(values)
-    return np.maximum(
-        errors,
-        np.minimum(
-            errors.max(initial=0.0),
-            least + 1e-9 * abs(values).max(initial=0.0, where=np.isfinite(values)),
-        ),
-    )
+    sizes = np.where(np.isfinite(values), abs(values), 0.0)
+    shares = 1e-7 * sizes + 1e-9 * sizes.max(initial=0.0)
+    return np.maximum(errors, np.minimum(errors.max(initial=0.0), shares))
 
 
 def fractional(x: Floats) -> Floats:

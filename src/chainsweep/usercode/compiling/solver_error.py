@@ -2,7 +2,7 @@
 
 Two right solvers differ by their tolerances, which at SciPy's defaults would hide a real fault. So
 both sides are *sharpened*: the same code is run with far tighter tolerances. What error remains is
-measured, as Python's difference from itself at two such tolerances.
+measured, as each side's difference from itself at two such tolerances.
 
 A trace function changes the arguments of SciPy's solvers as each call begins. That reaches a call
 by any name, in code that has no source, and in this thread alone.
@@ -20,11 +20,11 @@ import numpy as np
 from chainsweep.compiler.emit.layout import SHARPENED
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.recording import Recording
-from chainsweep.compiler.tolerances import SHARPER, SHARPEST_RTOL, ode_tolerances
+from chainsweep.compiler.tolerances import ode_tolerances, sharpened
 from chainsweep.errors import ChainError
 
 SOLVERS = {"ode", "integral", "bracketed_root", "iterated_root"}
-LOOSER = 30.0  # the factor between Python's two tolerances
+SHARP, LESS_SHARP = 1e-4, 3e-3  # the factors for tolerances
 MOST_CALLS = 500_000  # of Python's functions within one solve, which take about a second
 LEAST_STEPS = 100  # so that none passes over a short dose
 
@@ -42,11 +42,9 @@ def has_solver(recording: Recording | str) -> bool:
 
 
 def _tolerances(function: str, given: Arguments, factor: float) -> Arguments:
-    rtol, atol = ode_tolerances(function, given.get("rtol"), given.get("atol"))
-    return {
-        "rtol": factor * max(SHARPER * np.max(rtol), SHARPEST_RTOL),
-        "atol": factor * SHARPER * np.maximum(atol, 1e-100),
-    }
+    asked = ode_tolerances(function, given.get("rtol"), given.get("atol"))
+    rtol, atol = np.vectorize(sharpened)(*asked, factor)
+    return {"rtol": rtol.max(), "atol": atol[()]}
 
 
 def _solve_ivp(given: Arguments, factor: float) -> Arguments:
@@ -67,7 +65,7 @@ def _odeint(given: Arguments, factor: float) -> Arguments:
 def _quad(given: Arguments, factor: float) -> Arguments:
     if given["weight"]:  # which is never traced, and needs its `epsabs`
         return {}
-    return {"epsabs": 0.0, "epsrel": factor * 1e-10, "limit": max(given["limit"], 200)}
+    return {"epsabs": 0.0, "epsrel": factor * 1e-6, "limit": max(given["limit"], 200)}
 
 
 def _in_bracket(given: Arguments, factor: float) -> Arguments:
@@ -90,7 +88,7 @@ CHANGES: dict[str, Callable[[Arguments, float], Arguments]] = {
 
 
 @contextmanager
-def sharpened_python(factor: float = 1.0) -> Iterator[None]:
+def sharpened_python(factor: float = SHARP) -> Iterator[None]:
     """Within it SciPy's solvers are sharpened and silent, and may raise `NoAnswer`."""
     calls, previous, results = 0, sys.gettrace(), []
 
@@ -128,8 +126,8 @@ def sharpened_python(factor: float = 1.0) -> Iterator[None]:
 
 
 @contextmanager
-def sharpened_code(function: CompiledFunction) -> Iterator[None]:
-    function.workspace[SHARPENED] = 1.0
+def sharpened_code(function: CompiledFunction, factor: float = SHARP) -> Iterator[None]:
+    function.workspace[SHARPENED] = factor
     try:
         yield
     finally:
