@@ -5,7 +5,7 @@ Times are the CPU's, on one thread. Each side gets the same matrix, and gives it
 
 import numpy as np
 from gradients import repeat, seconds
-from scipy import linalg, sparse
+from scipy import fft, linalg, sparse
 from scipy.sparse.linalg import splu
 from threadpoolctl import threadpool_limits
 
@@ -108,7 +108,36 @@ def expm(count, n):
     return f"`expm`, {count} of {n} × {n}", log_density, by_hand, rng.normal(size=count * n * n)
 
 
+def rfft(*shape):
+    counts = np.where(2 * np.arange(shape[-1] // 2 + 1) % shape[-1], 1.0, 0.5)
+
+    def log_density(x):
+        return np.sum(counts * abs(fft.rfftn(x.reshape(shape))) ** 2)
+
+    def by_hand(x):
+        return fft.irfftn(fft.rfftn(x.reshape(shape)), shape, norm="forward")
+
+    return f"`rfftn`, {_sides(shape)}", log_density, by_hand, rng.normal(size=np.prod(shape))
+
+
+def complex_fft(*shape):
+    def log_density(x):
+        return np.sum(abs(fft.fftn(x.view(complex).reshape(shape))) ** 2) / 2
+
+    def by_hand(x):
+        return fft.ifftn(fft.fftn(x.view(complex).reshape(shape)), norm="forward").view(float)
+
+    return f"`fftn`, {_sides(shape)}", log_density, by_hand, rng.normal(size=2 * np.prod(shape))
+
+
+def _sides(shape):
+    return " × ".join(f"{side:,}" for side in shape)
+
+
 CASES = [
+    *((rfft, n) for n in (64, 1000, 4096, 10007, 65536)),
+    *((rfft, side, side) for side in (32, 256)),
+    *((complex_fft, *shape) for shape in [(4096,), (65536,), (100, 100)]),
     *((eigh, n) for n in (10, 30, 100, 300)),
     *((solve_banded, n, side) for n, side in [(200, 1), (16384, 1), (16384, 2), (200, 8)]),
     *((solve_banded, n, side) for n, side in [(16384, 8), (4096, 64)]),
@@ -135,7 +164,7 @@ def row(name, log_density, by_hand, x):
     ]
     ours, theirs = np.min(rounds, axis=0) / times
     share = f"{ours / theirs:.2g} of SciPy's time"
-    return name, f"{share}; {ours * 1e6:,.0f} µs; {compiling:.2f} s to compile"
+    return name, f"{share}; {ours * 1e6:,.1f} µs; {compiling:.2f} s to compile"
 
 
 def measure():

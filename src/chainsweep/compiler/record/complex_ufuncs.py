@@ -22,26 +22,26 @@ def _times(a: Node, b: Node) -> Node:
 
 
 @dataclass(frozen=True)
-class Pair:
+class NodePair:
     """A complex number, or a vector of them."""
 
     real: Node
     imag: Node
 
-    def __add__(self, other: "Pair") -> "Pair":
-        return Pair(self.real + other.real, self.imag + other.imag)
+    def __add__(self, other: "NodePair") -> "NodePair":
+        return NodePair(self.real + other.real, self.imag + other.imag)
 
-    def __sub__(self, other: "Pair") -> "Pair":
-        return Pair(self.real - other.real, self.imag - other.imag)
+    def __sub__(self, other: "NodePair") -> "NodePair":
+        return NodePair(self.real - other.real, self.imag - other.imag)
 
-    def __mul__(self, other: "Pair") -> "Pair":
+    def __mul__(self, other: "NodePair") -> "NodePair":
         a, b, c, d = self.real, self.imag, other.real, other.imag
-        return Pair(_times(a, c) - _times(b, d), _times(a, d) + _times(b, c))
+        return NodePair(_times(a, c) - _times(b, d), _times(a, d) + _times(b, c))
 
-    def __truediv__(self, other: "Pair") -> "Pair":
+    def __truediv__(self, other: "NodePair") -> "NodePair":
         c, d = other.real, other.imag
         if _is_zero(d):
-            return Pair(self.real / c, self.imag / c)
+            return NodePair(self.real / c, self.imag / c)
         # The scale keeps the squares from overflowing. It cancels, so it has no slope.
         scale = with_slopes(1.0 / (abs(c) + abs(d)))
         unit = other.scaled(scale)
@@ -50,46 +50,46 @@ class Pair:
     def __abs__(self) -> Node:
         return call("hypot", self.real, self.imag)
 
-    def scaled(self, factor: Any) -> "Pair":
+    def scaled(self, factor: Any) -> "NodePair":
         factor = factor if isinstance(factor, Node) else self.real.graph.constant(factor)
-        return Pair(_times(self.real, factor), _times(self.imag, factor))
+        return NodePair(_times(self.real, factor), _times(self.imag, factor))
 
-    def conjugate(self) -> "Pair":
-        return Pair(self.real, -self.imag)
+    def conjugate(self) -> "NodePair":
+        return NodePair(self.real, -self.imag)
 
-    def one(self) -> "Pair":
-        return Pair(self.real.graph.one, self.real.graph.zero)
+    def one(self) -> "NodePair":
+        return NodePair(self.real.graph.one, self.real.graph.zero)
 
     def angle(self) -> Node:
         return call("arctan2", self.imag, self.real)
 
 
-def _polar(radius: Node, angle: Node) -> Pair:
-    return Pair(call("cos", angle), call("sin", angle)).scaled(radius)
+def _polar(radius: Node, angle: Node) -> NodePair:
+    return NodePair(call("cos", angle), call("sin", angle)).scaled(radius)
 
 
-def _exp(z: Pair) -> Pair:
+def _exp(z: NodePair) -> NodePair:
     return _polar(call("exp", z.real), z.imag)
 
 
-def _expm1(z: Pair) -> Pair:
+def _expm1(z: NodePair) -> NodePair:
     sine = call("sin", 0.5 * z.imag)
-    return Pair(call("expm1", z.real) * call("cos", z.imag) - 2.0 * sine * sine, _exp(z).imag)
+    return NodePair(call("expm1", z.real) * call("cos", z.imag) - 2.0 * sine * sine, _exp(z).imag)
 
 
-def _log(z: Pair) -> Pair:
-    return Pair(call("log", abs(z)), z.angle())
+def _log(z: NodePair) -> NodePair:
+    return NodePair(call("log", abs(z)), z.angle())
 
 
-def _sqrt(z: Pair) -> Pair:
+def _sqrt(z: NodePair) -> NodePair:
     """The larger part comes from a sum that does not cancel, and the other from it."""
     left, side = z.real < 0.0, call("copysign", 1.0, z.imag)
     large = call("sqrt", 0.5 * (abs(z) + where(left, -z.real, z.real)))
     small = where(equal(large, 0.0), 0.0, 0.5 * z.imag / large)
-    return Pair(where(left, side * small, large), where(left, side * large, small))
+    return NodePair(where(left, side * small, large), where(left, side * large, small))
 
 
-def _power(z: Pair, p: Pair) -> Pair:
+def _power(z: NodePair, p: NodePair) -> NodePair:
     if not _is_zero(p.imag):
         return _exp(p * _log(z))
     exponent = p.real.value if p.real.is_number else math.nan
@@ -103,44 +103,44 @@ def _power(z: Pair, p: Pair) -> Pair:
     return result if exponent >= 0 else z.one() / result
 
 
-def _sinh(z: Pair) -> Pair:
+def _sinh(z: NodePair) -> NodePair:
     a, b = z.real, z.imag
-    return Pair(_times(call("sinh", a), call("cos", b)), call("cosh", a) * call("sin", b))
+    return NodePair(_times(call("sinh", a), call("cos", b)), call("cosh", a) * call("sin", b))
 
 
-def _cosh(z: Pair) -> Pair:
+def _cosh(z: NodePair) -> NodePair:
     a, b = z.real, z.imag
-    return Pair(call("cosh", a) * call("cos", b), _times(call("sinh", a), call("sin", b)))
+    return NodePair(call("cosh", a) * call("cos", b), _times(call("sinh", a), call("sin", b)))
 
 
-def _tanh(z: Pair) -> Pair:
+def _tanh(z: NodePair) -> NodePair:
     """By the rule for a sum, since sinh and cosh overflow long before their ratio does."""
     a, b = call("tanh", z.real), call("tan", z.imag)
-    return Pair(a, b) / Pair(a.graph.one, _times(a, b))
+    return NodePair(a, b) / NodePair(a.graph.one, _times(a, b))
 
 
-def _circular(hyperbolic: Callable[[Pair], Pair]) -> Callable[[Pair], Pair]:
+def _circular(hyperbolic: Callable[[NodePair], NodePair]) -> Callable[[NodePair], NodePair]:
     """f(iz) / i, for an odd function f with real coefficients, exchanges the parts on each side."""
 
-    def circular(z: Pair) -> Pair:
-        result = hyperbolic(Pair(z.imag, z.real))
-        return Pair(result.imag, result.real)
+    def circular(z: NodePair) -> NodePair:
+        result = hyperbolic(NodePair(z.imag, z.real))
+        return NodePair(result.imag, result.real)
 
     return circular
 
 
-def _equal(z: Pair, w: Pair) -> Node:
+def _equal(z: NodePair, w: NodePair) -> Node:
     return equal(z.real, w.real) & equal(z.imag, w.imag)
 
 
-COMPLEX_VALUED: dict[str, Callable[..., Pair]] = {
-    "add": Pair.__add__,
-    "subtract": Pair.__sub__,
-    "multiply": Pair.__mul__,
-    "divide": Pair.__truediv__,
-    "conjugate": Pair.conjugate,
+COMPLEX_VALUED: dict[str, Callable[..., NodePair]] = {
+    "add": NodePair.__add__,
+    "subtract": NodePair.__sub__,
+    "multiply": NodePair.__mul__,
+    "divide": NodePair.__truediv__,
+    "conjugate": NodePair.conjugate,
     "positive": lambda z: z,
-    "negative": lambda z: Pair(-z.real, -z.imag),
+    "negative": lambda z: NodePair(-z.real, -z.imag),
     "square": lambda z: z * z,
     "reciprocal": lambda z: z.one() / z,
     "sign": lambda z: z.scaled(where(equal(abs(z), 0.0), 0.0, 1.0 / abs(z))),
@@ -156,11 +156,11 @@ COMPLEX_VALUED: dict[str, Callable[..., Pair]] = {
     "cosh": _cosh,
     "tanh": _tanh,
     "sin": _circular(_sinh),
-    "cos": lambda z: _cosh(Pair(-z.imag, z.real)),
+    "cos": lambda z: _cosh(NodePair(-z.imag, z.real)),
     "tan": _circular(_tanh),
 }
 REAL_VALUED: dict[str, Callable[..., Node]] = {
-    "absolute": Pair.__abs__,
+    "absolute": NodePair.__abs__,
     "equal": _equal,
     "not_equal": lambda z, w: ~_equal(z, w),
     "isfinite": lambda z: TESTS["isfinite"](z.real) & TESTS["isfinite"](z.imag),

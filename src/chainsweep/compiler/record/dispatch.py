@@ -80,7 +80,7 @@ def _complex_ufunc(name: str, *operands: Any) -> Any:
         refuse(f"the function {name} is not covered for complex numbers")
 
     def formula(*nodes: Node) -> Any:
-        return on_pairs(*map(complex_ufuncs.Pair, nodes[::2], nodes[1::2]))
+        return on_pairs(*map(complex_ufuncs.NodePair, nodes[::2], nodes[1::2]))
 
     parts = [part for x in operands for part in parts_of(x)]
     if name in complex_ufuncs.REAL_VALUED:

@@ -335,6 +335,7 @@ CALLS["scipy.fft"] = CALLS["numpy.fft"] | {
     "dct idct dst idst": "[f(v, type=each) for each in (1, 2, 3, 4)]; parts(f(v + 1j * u));"
     " [f(M, each, n=5, axis=0, norm='ortho', workers=1) for each in (1, 2, 3, 4)];"
     " f(v, 3, norm='forward', orthogonalize=True)",
+    "fftfreq rfftfreq": "f(n, d=a)",
     "dctn idctn dstn idstn": "f(M); f(M, type=1, s=4, axes=1, norm='ortho', orthogonalize=False)",
 }
 CALLS["scipy.fftpack"] = {

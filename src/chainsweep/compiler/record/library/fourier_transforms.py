@@ -186,6 +186,10 @@ def freqz(
     return w, dispatch(np.polyval, b[::-1], delay) / dispatch(np.polyval, a[::-1], delay)
 
 
+def _frequencies(numpys: Handler, n: int, d: Any = 1.0) -> Any:
+    return dispatch(numpys, n, d)  # which is traced through its source
+
+
 @takes_complex
 def _fourier_in_one(name: str, x: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return _fourier(name, x, [n], [axis], norm)
@@ -214,6 +218,8 @@ for _name in "dct", "idct", "dst", "idst":
 
 BY_MODULE["scipy.fft"] = _rows
 BY_MODULE["numpy.fft"] = {name: row for name, row in _rows.items() if hasattr(np.fft, name)}
+for _name in "fftfreq", "rfftfreq":  # for a spacing that depends on the parameters
+    _rows[_name] = functools.partial(_frequencies, getattr(np.fft, _name))
 BY_MODULE["scipy.signal"] |= dict.fromkeys(["fftconvolve", "oaconvolve"], fftconvolve)
 BY_MODULE["scipy.signal"] |= {"hilbert": hilbert, "freqz": freqz}
 # The older module packs its real transforms in another way, and does not scale `idct` or `idst`.
