@@ -117,15 +117,15 @@ An option means what it does in NumPy or SciPy. If it cannot be traced, as `sort
 notice names it.
 
 - `sort` and `median` take up to {reductions.MAX_SORTED} entries along their axis.
-- An array may be read, but not assigned to, by an index that depends on the parameters. Such an index has no slope, and
+- An array, but not a list or a Series, may be read by an index that depends on the parameters. Such an index has no slope, and
   one that is out of range raises `IndexError`.
-- An interpolant's points and values may depend on the parameters, wherever it was built. Its knots may only in
-  `np.interp`, `PPoly`, and a linear or stepwise `interp1d` with `assume_sorted=True`. It has its call, `derivative`,
+- An interpolant's points and values may depend on the parameters, wherever it was built. So may its knots, except
+  in a grid, a B-spline, `CubicSpline`, or a quadratic or cubic `interp1d`. It has its call, `derivative`,
   `antiderivative`, and `integrate` or `integral`. A spline may be fitted to up to {curves.MOST_VALUES:,} such values, with `s=0` or given
   knots. A grid's method is `linear` or `nearest`.
 - The bitwise functions take only booleans, `cross` vectors of three entries, and `polygamma` the orders 0 and 1.
 - The incomplete gamma and beta functions, and the tails that are made of them, keep 11 digits for shapes from 10⁻³
-  to 10⁶, and their logarithms do not underflow. Smaller shapes leave an absolute error of 10⁻¹⁴. Beyond 10¹⁰ they may be
+  to 10⁶, and their logarithms do not underflow where SciPy's do. Smaller shapes leave an absolute error of 10⁻¹⁴. Beyond 10¹⁰ they may be
   NaN near the mean. A tail of `betabinom` adds up all `n` masses, and `n` must be data.
 - `allow_singular=True` costs a dozen products of matrices, so leave it out for a positive definite covariance.
 - An angle beyond 10¹⁴ has under three digits left of its place in the circle, so its sine is NaN.

@@ -1,4 +1,4 @@
-"""Reading a table at places that depend on the parameters, and finding places in a sorted one.
+"""Reading a table at places that depend on the parameters, and searching and sorting one.
 
 A table gets a last entry of NaN, to which every place outside it is sent. The cotangents of all
 lookups in one table are added in a single pass, so that no lookup's cost grows with the table.
@@ -15,6 +15,7 @@ from numba.core.cgutils import get_or_insert_function
 from chainsweep.compiler.derive.reverse import Cotangents, Scattered
 from chainsweep.compiler.emit.layout import LANES
 from chainsweep.compiler.emit.module import EntryWriter
+from chainsweep.compiler.emit.native import array_at, native
 from chainsweep.compiler.emit.routines import ADDRESS, Index, counted, number, spread
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.cost import SCALAR
@@ -55,6 +56,33 @@ def search(edges: Tensor, values: Tensor, side: str) -> Tensor:
     if len(edges) <= FEW_EDGES:
         return t.elementwise(compared, values)
     return t.elementwise(functools.partial(_for_each, f"search_{side}", _table_of(edges)), values)
+
+
+def order(vector: Tensor) -> Tensor:
+    """`np.argsort`, which is stable and puts NaN last."""
+    node = _table_of(vector)
+    return t.tensor_of(node.graph.node("argsort", (node,), node.size))[:-1]
+
+
+@native
+def _argsort_code(out: Any, entries: Any, size: Any) -> None:
+    """Shell's sort, which needs no room and is quickest on what is in order already."""
+    out, entries, gap = array_at(out, size), array_at(entries, size), 1
+    while 3 * gap < size:
+        gap = 3 * gap + 1
+    for k in range(size):
+        out[k] = k
+    while gap:
+        for k in range(gap, size):
+            at, index, x = k, out[k], entries[int(out[k])]
+            while at >= gap:
+                y = entries[int(out[at - gap])]
+                is_tie = x == y or (x != x and y != y)
+                if index > out[at - gap] if is_tie else (y < x or x != x):
+                    break
+                out[at], at = out[at - gap], at - gap
+            out[at] = index
+        gap //= 3
 
 
 def _arguments(writer: EntryWriter, node: Node) -> list[Any]:
@@ -155,6 +183,12 @@ Routine(
     cost=lambda node: 2 * SCALAR * node.size,
 )
 Routine("deposit", code=_deposit_code, arguments=_deposit_arguments, unbounded=True)
+Routine(
+    "argsort",
+    code=_argsort_code,
+    arguments=lambda writer, y: [*map(writer.address, (y, *y.inputs)), f"i64 {y.size - 1}"],
+    cost=lambda node: 4 * SCALAR * node.size * node.size.bit_length(),
+)
 for _side in "left", "right":
     Routine(
         f"search_{_side}",

@@ -60,6 +60,7 @@ MOVES |= {"diagonal", "T", "mT", "real", "imag"}
 # The methods that are NumPy's function of the same name.
 FUNCTIONS = {"sum", "prod", "mean", "var", "std", "max", "min", "any", "all", "cumsum", "cumprod"}
 FUNCTIONS |= {"dot", "trace", "clip", "round", "take", "searchsorted", "argmax", "argmin"}
+FUNCTIONS |= {"argsort"}
 FUNCTIONS |= {"conj", "conjugate"}
 
 

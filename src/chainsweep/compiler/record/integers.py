@@ -27,6 +27,21 @@ class Integer(Float):
     def __getattr__(self, name: str) -> Any:
         return getattr(self.kind, name)
 
+    def __subclasscheck__(self, other: Any) -> bool:
+        return issubclass(plain(other), self.kind)
 
-SPECIAL.update({id(kind): Integer(kind) for kind in (int, np.int32, np.int64)})
-BUILTINS["int"] = SPECIAL[id(int)]
+
+class TypeOf(Float):
+    """`type`, so that `type(n) is int` still holds."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        kind = type(*plain(args), **kwargs) if len(args) > 1 else type(*args)
+        return INTEGERS.get(id(kind), kind)
+
+    def __getitem__(self, kind: Any) -> Any:
+        return type[plain(kind)]  # type: ignore[misc]
+
+
+INTEGERS = {id(kind): Integer(kind) for kind in (int, np.int32, np.int64)}
+SPECIAL.update(INTEGERS)
+BUILTINS.update(int=INTEGERS[id(int)], type=TypeOf(type))

@@ -30,6 +30,7 @@ from chainsweep.usercode.compiling.comparison import (
     rounding,
 )
 from chainsweep.usercode.compiling.fallback import TRACER, Routed
+from chainsweep.usercode.compiling.lost_tails import is_lost_tail
 from chainsweep.usercode.compiling.solver_error import (
     LESS_SHARP,
     SHARP,
@@ -143,6 +144,9 @@ class Comparer:
             except NoAnswer:
                 continue
             highest = max(highest, lps[0])
+            differs = DENSITY in found and found[DENSITY].wrong is not None
+            if differs and is_lost_tail(lps[0], lps[1], partial(self.trials.answer, DENSITY, x)):
+                continue
             for name, each in found.items():
                 # One stray chain must not cost all the runs their speed.
                 if each.wrong is not None and not self._is_astray(x, max(lps), highest):

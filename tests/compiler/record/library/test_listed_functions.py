@@ -123,6 +123,8 @@ CALLS = {
         "take_along_axis": "f(M, k[:, None], 1); f(M, np.argmax(M, 0)[None], axis=0)",
         "searchsorted": "f(np.arange(n), 3 * u); f(np.cumsum(u), k, side='right'); f([0, 1], a)",
         "digitize": "f(v, [-1, 0, 1]); f(k, -np.cumsum(u), right=True); f(a, np.arange(n))",
+        "argsort": "f(v); u[f(-v)]; f(M, axis=0); f(M, None);"
+        " f(np.where(b, np.nan, 0 * v), stable=True)",
         "argmax argmin": "f(v); f(M, axis=0, keepdims=True); f(M); f(t); f(np.where(b, np.nan, v))",
         "insert": "f(v, 1, 0); f(y, [0, 2], a); f(t, 0, 2.5)",
         "append": "f(k, a); f(M, M, axis=1); f(t, 2.5) * f(t, 2.5)",
@@ -172,7 +174,7 @@ CALLS = {
         "all any conj conjugate copy cumprod cumsum diagonal flatten max mean min prod ravel round"
         " squeeze std sum trace transpose var": "getattr(M, f)()",
         "max mean min prod std sum var": "getattr(M, f)(1, keepdims=1)",
-        "argmax argmin": "getattr(M, f)(1)",
+        "argmax argmin argsort": "getattr(M, f)(1)",
         "searchsorted": "np.arange(n).searchsorted(v)",
         "T mT real imag": "getattr(M, f)",
         "clip swapaxes repeat take": "getattr(M, f)(1, 0)",
@@ -184,6 +186,7 @@ CALLS = {
         "max min": "f(v); f(a, 0.1, v[0])",
         "sum": "f(v); f(M); f(t); f([a, 2], 1)",
         "float": "f(a); f(t[0])",
+        "type": "f(n) is int; issubclass(f(n), int); f(n) in (float, int); f(k[0]) == np.int64",
         "int": "f(9 * a); f(-9 * a); f('11', 2); np.int64(9 * a)",
         "complex": "parts(f(a)); parts(f(a, v[0])); parts(f(2, imag=a)); parts(f(1j * a, a + 1j))",
         "len": "f(M); f(v[t])",
@@ -290,12 +293,13 @@ CALLS = {
         "interp1d": "[f(x[::-1], v, kind=kind, copy=False)(np.r_[z, x]) for kind in KINDS];"
         " [tamed(f(x, y, kind, fill_value='extrapolate')(np.r_[9 * v, x])) for kind in KINDS];"
         " f(x, y, bounds_error=False, fill_value=(a, 2))(9 * v);"
-        " tamed(f(x, k, 'cubic', bounds_error=False)(9 * v)); f(x + a, v, assume_sorted=True)(2)",
+        " tamed(f(x, k, 'cubic', bounds_error=False)(9 * v)); f(x + a, v, assume_sorted=True)(2);"
+        " f(v, u, fill_value='extrapolate')(y)",
         "CubicSpline": "f(x, v, bc_type='natural')(z, nu=2); f(x, y, 0, ((1, a), 'clamped'))(z);"
         " f(x, M, 0, ('not-a-knot', (2, v[:3])))(z); f(x, v)(z, 4);"
         " (c := f(x, np.r_[v[1:], v[1]], bc_type='periodic'))(9 * v), c.integrate(-9 * a, 7)",
         "Akima1DInterpolator": "f(x, v, method='makima')(z); f(x, a * (x > 1))(z)",
-        "PchipInterpolator": "f(x, np.cumsum(u * k))(z)",
+        "PchipInterpolator": "f(x, np.cumsum(u * k))(z); f(np.cumsum(u), y)(z)",
         "CubicHermiteSpline": "f(x, v, u, extrapolate=True)(z); f(x, M.T, M.T**2, axis=1)(a)",
         "PPoly": "f(M.T[:, 1:], x, extrapolate='periodic')(9 * v); f([y[1:], k[1:]], x)(z, 1);"
         " f(np.stack([M.T[:, 1:]] * 2), x, axis=1)(z)",

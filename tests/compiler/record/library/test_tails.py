@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 from tracing import trace
-from users_file import check, slopes
+from users_file import check, python_log_density, slopes, traced_density
 
 from chainsweep.compiler.record.library.distributions import STAND_INS
+from chainsweep.usercode.compiling.lost_tails import is_lost_tail
 
 # Shapes, and points in the lower and in the upper tail.
 CASES = [
@@ -154,3 +155,22 @@ def filled(K):
     ]
     settings = [("1.3 + p[0]", 3, 0), ("0.4 + p[0]", 11, "p[3:14]"), (2.5, 11, 0), (2, 11, 0)]
     check(tmp_path, [(statements.format(*each), idioms) for each in settings], constants)
+
+
+def test_a_tail_that_scipy_loses_is_no_mismatch(tmp_path):
+    file = tmp_path / "censored.py"
+    file.write_text(
+        "from scipy import stats\nparameters = {'a': {'lower': 0}}\n"
+        "def log_density(a): return stats.gamma.logsf(900, a) - 7 * a"
+    )
+    target, density = traced_density(file)
+    states = np.linspace(-1, 3.6, 40)[:, None]  # SciPy's tail is zero, subnormal, and then whole
+    assert python_log_density(target, states[0]) == -np.inf < density.log_density(states[0])
+    assert target.model.compare(states, states) is None
+
+
+def test_no_other_difference_is_taken_for_a_lost_tail():
+    assert is_lost_tail(-np.inf, -900.0, lambda: stats.gamma.logsf(900, 2))
+    assert not is_lost_tail(-800.0, -900.0, lambda: stats.gamma.logsf(900, 2))
+    assert not is_lost_tail(-np.inf, -9.0, lambda: stats.gamma.logsf(9, 2))
+    assert not is_lost_tail(-np.inf, -9.0, lambda: stats.beta.logsf(1.5, 2, 2))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from chainsweep.compiler.graph.nodes import CURRENT, refuse
+from chainsweep.compiler.graph.tensors import Tensor, varies
 from chainsweep.compiler.operations import lookups
 from chainsweep.compiler.record.arrays import (
     Traced,
@@ -137,6 +138,16 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     falling = bins[-1] < bins[0]
     found = searchsorted(choose(falling, bins[::-1], bins), x, side)
     return choose(falling, len(bins) - found, found)
+
+
+@handles(np.argsort)
+def argsort(a: Any, axis: int | None = -1) -> Any:
+    tensor = as_tensor(a).reshape(-1) if axis is None else as_tensor(a)
+    return traced(np.apply_along_axis(_order, axis or 0, tensor))
+
+
+def _order(line: Tensor) -> Tensor:
+    return lookups.order(line) if varies(line) else 1.0 * np.argsort(line, kind="stable")
 
 
 def _place_of(extreme: Callable[..., Any]) -> Callable[..., Any]:

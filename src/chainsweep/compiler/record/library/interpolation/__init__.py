@@ -1,4 +1,4 @@
-"""`np.interp` and `scipy.interpolate`, on fixed knots, at traced points or with traced values.
+"""`np.interp` and `scipy.interpolate`, at traced points or with traced values.
 
 Every curve becomes a piecewise polynomial, which is evaluated by a search and a few lookups.
 `pieces` has that form and `grids` its like in several dimensions. `curves` makes the form from

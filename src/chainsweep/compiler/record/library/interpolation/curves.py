@@ -35,7 +35,7 @@ def _scipy() -> Any:
 
 def _fixed(knots: Any) -> np.ndarray:
     if is_traced(knots):
-        raise ValueError("its knots depend on the parameters, which only np.interp allows")
+        raise ValueError("its knots depend on the parameters, as those of PchipInterpolator may")
     return np.asarray(plain(knots), float)
 
 
@@ -142,12 +142,12 @@ def cubic_spline(
 
 def hermite(x: Any, y: Any, dydx: Any, axis: int = 0, extrapolate: Any = None) -> Pieces:
     (y, axis), slopes = _first(y, axis), _first(dydx, axis)[0]
-    return replace(cubics(asarray(_fixed(x)), y, slopes), axis=axis).extrapolating(extrapolate)
+    return replace(cubics(asarray(x), y, slopes), axis=axis).extrapolating(extrapolate)
 
 
 def _local(rule: Callable[..., Any], x: Any, y: Any, axis: int, extrapolate: Any) -> Pieces:
     """The cubics whose slopes follow by a rule from the widths and secants."""
-    widths, secant = secants(asarray(_fixed(x)), _first(y, axis)[0])
+    widths, secant = secants(asarray(x), _first(y, axis)[0])
     slopes = rule(widths, secant) if len(secant) > 1 else secant[[0, 0]]
     return hermite(x, y, dispatch(np.moveaxis, slopes, 0, axis), axis, extrapolate)
 
@@ -198,7 +198,7 @@ def interp1d(
 ) -> Pieces:
     x, (y, axis) = asarray(x), _first(y, axis)
     if not assume_sorted:
-        order = np.argsort(_fixed(x), kind="stable")
+        order = np.argsort(x, kind="stable")
         x, y = x[order], y[order]
     if kind == "linear":
         pieces = lines(x, y)

@@ -152,8 +152,8 @@ def interp(
     x, xp, fp = map(asarray, (x, xp, fp))
     if period is not None:
         period, left, right = abs(period), None, None
-        order = np.argsort((xp % period).unwrapped())
-        order = np.r_[order[-1], order, order[0]]
+        order = np.argsort(xp % period)
+        order = np.concatenate([order[-1:], order, order[:1]])
         x, xp, fp = x % period, (xp % period)[order], fp[order]
         xp = xp + period * np.r_[-1, np.zeros(len(xp) - 2), 1]
     fills = fp[0] if left is None else left, fp[-1] if right is None else right
