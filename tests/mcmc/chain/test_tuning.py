@@ -154,11 +154,33 @@ def test_no_direction_is_learnt_where_there_is_none(name):
 
 
 def test_a_few_directions_are_found_in_high_dimension():
-    """The inverse problem has one direction a hundred times as precise as most, and one twenty."""
+    """The inverse problem has one direction a hundred times as precise as most, and one twenty.
+
+    Among 2,000, the first allows leapfrogs 1.5 times as long. The second adds 5%, about its cost.
+    """
     run = build_run("inverse_problem", "nuts", dimension=2000, h="auto", burn_in=1000, draws=200)
     whole_trace(chain := Chain(run, probed=False))
-    assert 2 <= chain.state.metric.rank <= 10
-    assert chain.measures()["gradient_calls"] < 200 * 40
+    assert 1 <= chain.state.metric.rank <= 2
+    assert chain.state.metric.variances[0] < 0.03
+    assert chain.measures()["gradient_calls"] < 200 * 25  # with scales alone a path takes 31
+
+
+def after_burn_in(target, dimension):
+    run = build_run(target, "nuts", dimension=dimension, h="auto", burn_in=1000, draws=100)
+    whole_trace(chain := Chain(run, probed=False))
+    return chain
+
+
+def test_the_levels_of_a_long_random_walk_keep_no_direction():
+    chain = after_burn_in(lambda x: -5 * np.sum(np.diff(x) ** 2) - 0.5 * np.sum(x * x), 1500)
+    assert chain.state.metric.rank == 0
+
+
+def test_the_search_widens_to_find_forty_directions_that_pay_only_together():
+    design = np.random.default_rng(0).standard_normal((40, 600))
+    chain = after_burn_in(lambda x: -2 * np.sum((design @ x) ** 2) - 0.5 * np.sum(x * x), 600)
+    assert 40 <= chain.state.metric.rank <= 45
+    assert chain.measures()["mean_leapfrogs"] < 40  # with scales alone it is 255
 
 
 @pytest.mark.parametrize("name", ["nuts", "rwm"])

@@ -39,6 +39,8 @@ def prices_on(target: Target, diffuses: bool) -> Prices:
     d, work = target.dimension, target.work
     if target.compiled_by in (NUMBA, PYTHON):  # alike, since a run's name does not say which
         work = UNTRACED_FACTOR * work + UNTRACED_WORK
+    if target.cheaper_in_eigenbasis:  # which a learnt metric leaves, so each call turns the point
+        work += DIRECTION_WORK * target.transform(True).rotation.left.size
     direction = DIRECTION_WORK * d / (LOW_DISCOUNT if d <= LOW_DIMENSION else 1)
     return Prices(work + SAMPLER_WORK * d + FIXED_WORK, direction, diffuses)
 
