@@ -25,6 +25,7 @@ import numpy as np
 import scipy.integrate
 import scipy.interpolate
 import scipy.linalg
+import scipy.optimize
 import scipy.signal
 import scipy.spatial.distance
 from scipy import special, stats

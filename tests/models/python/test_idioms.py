@@ -219,8 +219,8 @@ def test_default_starts_differ_and_lie_in_a_box(lower, upper):
 
 def test_a_librarys_complaint_of_the_tracers_stand_ins_is_not_quoted(write):
     source = """
-        from scipy.optimize import toms748
-        def log_density(x): return -toms748(lambda u: u**3 + u - x[0], -99, 99) ** 2
+        from scipy.optimize import fminbound
+        def log_density(x): return -fminbound(lambda u: (u - x[0]) ** 2, -99, 99) ** 2
     """
     notice = load(write, source, 1).notice()
     assert "t.py, line 3" in notice and "ValueError" not in notice

@@ -4,7 +4,7 @@ It costs about as much as the solve, however many parameters there are. A parame
 sharp turn of the solution to another time, and error control moves the short steps with it. With
 fixed sizes, the gradient would be of a turn that slides off its steps, which is wrong by 90% on Van
 der Pol's oscillator. So each step is taken to shrink by as much as its start has moved on along the
-solution.
+solution. But a step that ends at an output or before a tiny step is *pinned*: its end stays put.
 """
 
 import math
@@ -20,6 +20,7 @@ FEW_STATES = (
     8  # up to this many, a Jacobian at each stage is cheaper than iterating with an old one
 )
 ITERATIONS, SETTLED = 6, 1e-7
+TINY = 1e-9  # of its time: a shorter step, like a hop, cannot be stretched accurately
 STILL = 1e-3  # a step that changes the state by much less than this share shows no direction
 
 
@@ -112,12 +113,6 @@ def _undo_step(
 
 
 @inline
-def _is_pinned(row: Pointer) -> bool:
-    """Whether a step ends at an output, so that it shrinks by as much as its start is later."""
-    return row[at.IS_IMPLICIT] > 0 and row[at.END_OUTPUT] > row[at.FIRST_OUTPUT]
-
-
-@inline
 def _follow(s: System, row: Pointer, out: Pointer, stretch: float) -> None:
     """Pass the cotangent of a step's size on to its start."""
     n, start = s.states, stage_of(row, 0, s.states)
@@ -148,8 +143,6 @@ def _take_outputs(
             bars[j * n + i] = 0.0
         bars[(STAGES - 2 + implicit) * n + i] = handed_on
     start, time_bar = stage_of(row, 0, n), shifted(bars, (STAGES + 1) * n)
-    if _is_pinned(row):
-        time_bar[0] = 0.0
     stretch = time_bar[0] * h
     for place in range(int(row[at.FIRST_OUTPUT]), int(row[at.END_OUTPUT])):
         output = int(s.order[place])
@@ -188,9 +181,10 @@ def undo(
     """
     s = System(*fields)
     n, left, is_new = s.states, int(s.left[0]), True
+    time_bar, before_tiny = shifted(bars, (STAGES + 1) * n), shifted(bars, (STAGES + 1) * n + 1)
     if not left:
         fill(out, 0.0, n + operands + margin_operands)
-        fill(bars, 0.0, (STAGES + 1) * n + 1)
+        fill(bars, 0.0, (STAGES + 1) * n + 2)
         if not solution[at.SUCCESS]:
             return
         left = int(solution[at.STEPS])
@@ -198,16 +192,22 @@ def undo(
     for _ in range(min(left, s.rows)):
         place = place - 1 if place else s.rows - 1
         row = shifted(s.tape, place * at.row_size(n))
+        is_tiny = row[at.SWITCH] >= 0 or abs(row[at.SIZE]) < TINY * abs(stage_of(row, 0, n)[0])
+        is_pinned = before_tiny[0] > 0 or (
+            row[at.IS_IMPLICIT] > 0 and row[at.END_OUTPUT] > row[at.FIRST_OUTPUT]
+        )
+        if is_pinned:
+            time_bar[0] = 0.0
         stretch = _take_outputs(s, row, out, bars, solution, given_bar)
         stretch += _undo_step(s, row, out, bars, operands, is_new)
-        if _is_pinned(row):
-            bars[(STAGES + 1) * n] -= stretch / row[at.SIZE]
-        elif row[at.SWITCH] < 0:
+        if is_pinned and not is_tiny:
+            time_bar[0] -= stretch / row[at.SIZE]
+        elif not is_tiny:
             _follow(s, row, out, stretch)
+        before_tiny[0] = is_tiny
         is_new = not row[at.IS_IMPLICIT]
         factor = _cross(s, row, margins, out) if row[at.SWITCH] >= 0 else 0.0
         if factor:
-            bars[(STAGES + 1) * n] += factor * s.pulled[0]
             for i in range(n + margin_operands):
                 out[i if i < n else i + operands] += factor * s.pulled[1 + i]
     if s.left[0]:

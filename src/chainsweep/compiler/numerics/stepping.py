@@ -255,7 +255,7 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
         size = min(usual, given[at.MAX_STEP], limit)
         end = goal if size >= abs(goal - time) else time + direction * size
         h, start = end - time, stage_of(row, 0, n)
-        if not abs(h) > 0.0:
+        if not (abs(h) > 0.0 and usual > 4 * EPSILON * abs(time)):
             s.memory[BLEW_UP] = 1.0
             break
         row[at.SIZE], row[at.IS_IMPLICIT], row[at.FIRST_OUTPUT] = h, implicit, done

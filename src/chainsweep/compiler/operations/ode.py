@@ -120,7 +120,7 @@ def _reverse_arguments(writer: EntryWriter, node: Node) -> list[Any]:
     call, ((_, back, crossing), _, n) = SolverCall(writer, node), node.value
     operands = [f"i64 {len(each.results) - n - 1}" for each in (back, crossing)]
     passed = [writer.address(node), _system(call, node), *map(writer.address, node.inputs[1:3])]
-    bars = call.scratch("bars", (STAGES + 1) * n + 1)
+    bars = call.scratch("bars", (STAGES + 1) * n + 2)
     return [*passed, bars, operands[0], call.function(crossing), operands[1]]
 
 

@@ -25,7 +25,7 @@ from chainsweep.errors import ChainError
 
 SOLVERS = {"ode", "integral", "bracketed_root", "iterated_root"}
 SHARP, LESS_SHARP = 1e-4, 3e-3  # the factors for tolerances
-MOST_CALLS = 500_000  # of Python's functions within one solve, which take about a second
+MOST_CALLS = 300_000  # of Python's functions within one solve, which take under a second
 LEAST_STEPS = 100  # so that none passes over a short dose
 
 Arguments = dict[str, Any]
