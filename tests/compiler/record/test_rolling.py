@@ -208,7 +208,7 @@ def test_a_refusal_names_the_loop_and_shows_its_scan(monkeypatch):
     with pytest.raises(TraceError) as refusal:
         trace(by_subject, 2)
     assert refusal.value.place.endswith(f"line {by_subject.__code__.co_firstlineno + 4}")
-    assert [line.strip() for line in refusal.value.cause.splitlines()[1:]] == [
+    assert [line.strip() for line in refusal.value.cause.splitlines()[1:-1]] == [
         "def step(carry, row):",
         "level, gain = carry",
         "(y, dose) = row",

@@ -7,6 +7,7 @@ from types import CodeType
 from typing import NamedTuple
 
 SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+RETURNS = "The step returns the next carry and an output, and the outputs are stacked"
 
 
 class Window(NamedTuple):
@@ -179,5 +180,5 @@ def long_loop(lines: Sequence[tuple[CodeType, int]]) -> tuple[str, str] | None:
         return None
     filename, loop = min(loops, key=lambda pair: _only_adds(pair[1]) and not written(pair[1]))
     head = ast.unparse(loop).partition(":\n")[0]
-    advice = f"the loop `{head}` is unrolled. A scan stays a loop:{_sketch(loop)}\n"
+    advice = f"the loop `{head}` is unrolled. A scan stays a loop:{_sketch(loop)}\n{RETURNS}"
     return f"{filename}, line {loop.lineno}", advice
