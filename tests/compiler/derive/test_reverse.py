@@ -123,3 +123,15 @@ def test_any_chain_of_links_from_a_zero(links, rows):
         return np.sum(x[3] / (1 + u))
 
     check(function)
+
+
+def test_a_stencil_on_long_runs_has_its_matrix_as_its_gradient():
+    def stencil(u):
+        padded = np.concatenate([u[-2:], [0.0], u[:100] * 2, u[100:]])
+        return np.roll(u, 7) - 3 * padded[3:] + padded[:-3] * np.arange(200)
+
+    x, weights = np.random.default_rng(0).normal(size=(2, 200))
+    gradient = np.empty(200)
+    value = trace(lambda u: stencil(u) @ weights, 200).value_and_grad(x, gradient)
+    assert value == pytest.approx(stencil(x) @ weights)
+    np.testing.assert_allclose(gradient, [stencil(unit) @ weights for unit in np.eye(200)])

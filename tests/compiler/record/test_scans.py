@@ -11,6 +11,7 @@ from tracing import trace
 
 import chainsweep
 from chainsweep import scan
+from chainsweep.compiler import scanning
 from chainsweep.compiler.emit import recursions
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.program import compile_density
@@ -305,3 +306,70 @@ def test_a_wrong_call_is_explained(call, words):
         call(np.ones(2))
     with pytest.raises(TraceError, match=words):
         trace(call, 2)
+
+
+def _unrolled(step, carry, inputs, reverse):
+    outputs = []
+    for row in zip(*(x[::-1] if reverse else x for x in inputs), strict=True):
+        carry, output = step(carry, row)
+        outputs.append(output)
+    return carry, [np.array(x[::-1] if reverse else x) for x in zip(*outputs, strict=True)]
+
+
+# Each takes two numbers, two vectors, the parameters and a whole number.
+NUMBERS = [
+    lambda a, b, u, v, x, k: a + b,
+    lambda a, b, u, v, x, k: a + 1,
+    lambda a, b, u, v, x, k: a - np.log1p(b * b),
+    lambda a, b, u, v, x, k: np.sin(a * b),
+    lambda a, b, u, v, x, k: a / (2 + np.cos(b)),
+    lambda a, b, u, v, x, k: np.where(b > 0.3, a + np.sqrt(b), a),
+    lambda a, b, u, v, x, k: np.logaddexp(a, b) / 2,
+    lambda a, b, u, v, x, k: np.tanh(u @ v),
+    lambda a, b, u, v, x, k: u[3] * x[k],
+    lambda a, b, u, v, x, k: v[k] + u.max(),
+]
+VECTORS = [
+    lambda a, b, u, v, x, k: np.tanh(u * a + v),
+    lambda a, b, u, v, x, k: (np.roll(u, 1) + np.roll(v, -2)) / 2,
+    lambda a, b, u, v, x, k: np.append(u[1:], a),
+    lambda a, b, u, v, x, k: u[::-1],
+    lambda a, b, u, v, x, k: np.full(len(u), b),
+    lambda a, b, u, v, x, k: np.where(u > 0.3, np.log(u), v),
+    lambda a, b, u, v, x, k: np.cumsum(u) / len(u),
+]
+
+
+def _random_model(seed, loop, x):
+    rng = np.random.default_rng(seed)
+    length, size, reverse = rng.choice([2, 9, 13]), rng.choice([7, 11, 40]), rng.random() < 0.5
+    plan, picks = rng.integers(0, 10**6, (12, 5)), rng.integers(1, 10**6, 8)
+    outer = np.sin(x[np.arange(size) % SIZE])
+
+    def step(carry, row):
+        numbers, vectors = [x[0], 0.5, *row[:2], *carry[:3]], [outer, row[2], *carry[3:]]
+        for kind, *at in plan.tolist():
+            given = [numbers[k % len(numbers)] for k in at[:2]]
+            given += [vectors[k % len(vectors)] for k in at[2:]]
+            made, table = (vectors, VECTORS) if kind % 3 == 0 else (numbers, NUMBERS)
+            made.append(table[kind // 3 % len(table)](*given, x, row[3]))
+        a, b, c, d = (numbers[k % len(numbers)] for k in picks[:4])
+        u, v, w = (vectors[k % len(vectors)] for k in picks[4:7])
+        return (a, b, NUMBERS[picks[7] % 6](carry[2], c, *[None] * 4), u, v), (d, w)
+
+    rows = Y[:length, 0], x[1 : 1 + length], np.outer(Y[:length, 1], outer), GROUPS[:length] % 7
+    carry, outputs = loop(step, (x[2], 0, 0.0, outer, np.ones(size)), rows, reverse=reverse)
+    used = [part for part in (*carry, *outputs) if rng.random() < 0.7]
+    return sum((np.sum(np.sin(part + rng.normal(size=np.shape(part)))) for part in used), x[0])
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 25))]
+)
+def test_a_random_step_gives_what_it_gives_unrolled(seed, monkeypatch):
+    monkeypatch.delattr(scanning, "_loop")  # so that the scan cannot be unrolled too
+    ours = record(lambda x: _random_model(seed, scan, x), SIZE, is_library)
+    unrolled = trace(lambda x: _random_model(seed, _unrolled, x), SIZE)
+    for x in _points(2):
+        found, expected = (_value_and_grad(f, x) for f in (compile_density(ours), unrolled))
+        np.testing.assert_allclose(np.append(*found), np.append(*expected), 1e-9, 1e-9, False)

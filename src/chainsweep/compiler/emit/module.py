@@ -206,9 +206,7 @@ class EntryWriter:
 
     def output(self, tensor: Tensor, out: str = "%out") -> None:
         """Write entries to an address: run by run if the runs are few, and otherwise by a table."""
-        words = tensor.view(np.int64)
-        follows = (words[1:] == words[:-1] + 1) & t.varying(tensor[1:])
-        starts = np.flatnonzero(np.append(True, ~follows)[: len(tensor)]).tolist()
+        starts = t.run_starts(tensor).tolist()
         if len(starts) > t.FEW:
             passed = [f"ptr {out}", "ptr %memory", self.table_of(tensor), f"i64 {len(tensor)}"]
             self.routine("pick", _pick, passed)

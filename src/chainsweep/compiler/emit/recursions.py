@@ -6,11 +6,14 @@ after each is run again when its turn comes; if those are many, the stretches ha
 A step gives the same bits each time that it is run, so none of this changes the gradient.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from chainsweep.compiler.emit.instructions import Instructions
+from chainsweep.compiler.emit.layout import LANES
+from chainsweep.compiler.emit.loops import VECTOR
 from chainsweep.compiler.emit.module import EntryWriter
 from chainsweep.compiler.emit.subprograms import BodyWriter
 from chainsweep.compiler.graph import tensors as t
@@ -64,9 +67,8 @@ def _row(writer: EntryWriter, offset: int, stride: int, counter: str = "%t") -> 
     return writer.block.put(f"getelementptr double, ptr {writer.pointer(offset)}, i64 {distance}")
 
 
-def _steps(caller: EntryWriter, node: Node, tape: _Tape | None = None) -> str:
+def _steps(caller: EntryWriter, node: Node, recursion: Recursion, tape: _Tape | None) -> str:
     """A function that runs a stretch of steps. Between calls the carry rests in its arguments."""
-    recursion: Recursion = node.value
     program, backward, taped = recursion.program, node.op != "scan", tape.places if tape else {}
     if backward:
         whole = program._replace(arguments=(*program.arguments, *taped))
@@ -135,7 +137,7 @@ def _tape(writer: EntryWriter, node: Node, reverses: list[Node]) -> _Tape:
     forward: Recursion = node.value
     known = [*forward.carried, *filter(_is_worth_keeping, forward.program.body())]
     read: set[Node] = set()
-    for program in (reverse.value.program for reverse in reverses):
+    for program in (each.program for reverse in reverses for each in reverse.value):
         read.update(program._replace(arguments=(*program.arguments, *known)).reads())
     kept = [x for x in known if x in read]
     width, state = sum(x.size for x in kept), len(forward.first)
@@ -148,7 +150,7 @@ def _tape(writer: EntryWriter, node: Node, reverses: list[Node]) -> _Tape:
     for x in kept:
         places[x], place = place, place + x.size
     levels = [(fan**at, writer.layout.reserve(fan * state)) for at in range(1, count + 1)]
-    return _Tape(places, width, levels, _steps(writer, node) if levels else "")
+    return _Tape(places, width, levels, _steps(writer, node, forward, None) if levels else "")
 
 
 def _stretches(
@@ -169,9 +171,8 @@ def _stretches(
     return _loop(writer, stride, backward)
 
 
-def _run(writer: EntryWriter, node: Node, function: str) -> None:
+def _run(writer: EntryWriter, node: Node, recursion: Recursion, function: str) -> None:
     """Call a function on all the steps, from the first carry, and keep the last."""
-    recursion: Recursion = node.value
     homes, start = {}, 0
     for argument in recursion.carried:
         homes[argument] = start, writer.pointer(writer.layout.offset(argument))
@@ -186,19 +187,45 @@ def write_forward(writer: EntryWriter, node: Node) -> None:
     reverses = [x for x in writer.scheduled if x.op == "scan_reverse" and x.inputs[0] is node]
     tape = writer.kept[node] = _tape(writer, node, reverses) if reverses else None
     if tape and tape.levels:
-        _run(writer, node, _stretches(writer, node, tape.levels[-1], False, tape.plain))
+        _run(writer, node, node.value, _stretches(writer, node, tape.levels[-1], False, tape.plain))
     else:
-        _run(writer, node, _steps(writer, node, tape))
+        _run(writer, node, node.value, _steps(writer, node, node.value, tape))
+
+
+def _undoing(writer: EntryWriter, node: Node, recursion: Recursion) -> str:
+    """A function that goes back through all the steps."""
+    forward = node.inputs[0]
+    tape: _Tape = writer.kept[forward]
+    undo = _steps(writer, node, recursion, tape)
+    for finer, level in itertools.pairwise([None, *tape.levels]):
+        if finer is None:
+            again = _steps(writer, forward, forward.value, tape)
+        else:
+            again = _stretches(writer, forward, finer, False, tape.plain)
+        undo = _stretches(writer, forward, level, True, again, undo)
+    return undo
 
 
 def write_backward(writer: EntryWriter, node: Node) -> None:
-    forward = node.inputs[0]
-    tape: _Tape = writer.kept[forward]
-    undo, finer = _steps(writer, node, tape), None
-    for level in tape.levels:
-        if finer is None:
-            again = _steps(writer, forward, tape)
-        else:
-            again = _stretches(writer, forward, finer, False, tape.plain)
-        undo, finer = _stretches(writer, forward, level, True, again, undo), level
-    _run(writer, node, undo)
+    first, *others = node.value
+    _run(writer, node, first, _undoing(writer, node, first))
+    for recursion in others:
+        retry = BodyWriter(writer, recursion.program)
+        _run(retry, node, recursion, _undoing(writer, node, recursion))
+        name = writer.module.function("ptr %memory, ptr %result", [
+            "entry:", "br label %search",
+            "search:", "%at = phi i64 [0, %entry], [%next, %search]",
+            f"%found = phi <{LANES} x i1> [zeroinitializer, %entry], [%any, %search]",
+            "%place = getelementptr double, ptr %result, i64 %at",
+            f"%entries = load {VECTOR}, ptr %place, align 8",
+            f"%nan = fcmp uno {VECTOR} %entries, %entries",
+            f"%any = or <{LANES} x i1> %found, %nan",
+            f"%next = add i64 %at, {LANES}",
+            f"%more = icmp ult i64 %next, {node.size}",
+            "br i1 %more, label %search, label %decide",
+            "decide:", f"%bits = bitcast <{LANES} x i1> %any to i{LANES}",
+            f"%failed = icmp ne i{LANES} %bits, 0",
+            "br i1 %failed, label %retry, label %done",
+            "retry:", *retry.block.lines, "br label %done", "done:",
+        ])  # fmt: skip
+        writer.call(name, ["ptr %memory", writer.address(node)])

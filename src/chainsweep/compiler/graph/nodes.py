@@ -130,7 +130,7 @@ class Graph:
         if found is None:
             if size > MAX_ENTRIES:
                 self.refuse(TOO_LARGE)
-            self.entries += 0 if op == "slice" else 8 * size if op == "gather" else size
+            self.entries += 0 if op == "slice" else 8 * size if op in ("gather", "runs") else size
             if len(self.nodes) >= self.budget.nodes:
                 self._overspent(f"it takes more than {self.budget.nodes:,} operations")
             if self.entries > self.budget.entries and len(self.nodes) > FEW_NODES:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import CURRENT, Node
+from chainsweep.compiler.graph.nodes import Node
 from chainsweep.compiler.graph.subprograms import Subprogram
 from chainsweep.compiler.graph.tensors import Tensor
 
@@ -39,11 +39,14 @@ class Recursion(NamedTuple):
     def read(self) -> dict[Node, Rows]:
         return dict(zip(self.program.arguments[len(self.carried) :], self.rows, strict=True))
 
-    def node(self, op: str, *inputs: Node) -> Node:
-        inputs += (*t.sources_of(self.first), *self.program.operands())
-        inputs += tuple(rows.source for rows in self.rows)
-        size = len(self.first) + self.length * sum(self.widths)
-        return CURRENT.get().node(op, tuple(dict.fromkeys(inputs)), max(size, 2), self)
+    @property
+    def size(self) -> int:
+        """That of its node, which is a vector."""
+        return max(2, len(self.first) + self.length * sum(self.widths))
+
+    def inputs(self) -> tuple[Node, ...]:
+        read = [*t.sources_of(self.first), *self.program.operands(), *(x.source for x in self.rows)]
+        return tuple(dict.fromkeys(read))
 
     def parts(self, flat: Tensor, length: int) -> tuple[list[Tensor], list[Tensor]]:
         """Cut entries into the carry of each argument, and a matrix of rows for each output."""

@@ -8,6 +8,7 @@ unrolled.
 """
 
 import functools
+import itertools
 import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +34,7 @@ Indices = NDArray[np.int64]
 SHORT = 8  # an axis no longer than this is unrolled
 FEW = 64  # and so is an array of short axes, up to this many entries
 MAX_STRIPS = 32  # lines along the longest axis that may each become a vector of their own
+LONG_RUN = 16  # entries, on average, that are better moved as runs than one by one
 
 # From the top, an entry's bits are 16 of a tag, 20 of a node's id and 28 of a place.
 TAG, ID_BITS, PLACE_BITS = 0x7FFD, 20, 28
@@ -120,9 +122,21 @@ def sources_of(tensor: Tensor) -> tuple[Node, ...]:
     return tuple(nodes[lowest + at] for at in np.flatnonzero(np.bincount(ids - lowest)).tolist())
 
 
+def run_starts(tensor: Tensor) -> Indices:
+    """Where flat entries do not just go on along one vector."""
+    words = tensor.view(np.int64)
+    follows = (words[1:] == words[:-1] + 1) & varying(tensor[1:])
+    return np.flatnonzero(np.append(True, ~follows)[: len(tensor)])
+
+
+def _are_long(starts: Indices, length: int) -> bool:
+    return 0 < len(starts) <= min(FEW, length // LONG_RUN)
+
+
 def gather(tensor: Tensor) -> Node:
     """A new vector that holds flat entries, whatever they are."""
-    return CURRENT.get().node("gather", sources_of(tensor), len(tensor), immutable(tensor))
+    op = "runs" if _are_long(run_starts(tensor), len(tensor)) else "gather"
+    return CURRENT.get().node(op, sources_of(tensor), len(tensor), immutable(tensor))
 
 
 def is_unrolled(shape: Sequence[int]) -> bool:
@@ -235,11 +249,25 @@ def _interleaved(groups: Indices, count: int) -> Indices:
     return np.argsort(blocks * 4096 + turns, kind="stable")
 
 
+def _accumulate_runs(tensor: Tensor, groups: Indices, starts: Indices, count: int) -> Tensor:
+    """Add up terms whose groups come in a few runs, as a stencil's do, by adding whole vectors."""
+    totals, ends = np.zeros(count), np.append(starts[1:], len(tensor))
+    lows, highs = groups[starts], groups[ends - 1] + 1
+    for low, high in itertools.pairwise(np.union1d(lows, highs)):
+        firsts = (starts + low - lows)[(lows <= low) & (high <= highs)]
+        if terms := [tensor[first : first + high - low] for first in firsts]:
+            totals[low:high] = functools.reduce(add, terms)
+    return totals
+
+
 def accumulate(tensor: Tensor, groups: Indices, count: int) -> Tensor:
     """Sum flat entries by group, as `np.bincount` does with weights."""
     nonzero = tensor.view(np.int64) != 0
     tensor, groups = tensor[nonzero], groups[nonzero]
     totals, sizes = np.zeros(count), np.bincount(groups, minlength=count)
+    starts = np.flatnonzero(np.diff(groups, prepend=-2) != 1)
+    if len(starts) <= MAX_STRIPS and _are_long(starts, len(tensor)):
+        return _accumulate_runs(tensor, groups, starts, count)
     alone = sizes[groups] == 1
     totals[groups[alone]] = tensor[alone]
     tensor, groups = tensor[~alone], groups[~alone]

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import Node, needed, with_slopes
+from chainsweep.compiler.graph.nodes import CURRENT, Node, needed, with_slopes
 from chainsweep.compiler.graph.operation import Elementwise
 from chainsweep.compiler.graph.recursions import Rows
 from chainsweep.compiler.graph.tensors import Tensor
@@ -180,7 +180,8 @@ class Fission:
         rows = {x: rows_of(self.rows[x]) for x in self._body(roots) if x in self.rows}
         rows |= {x: Rows(self.columns[x], 0, int(self.columns[x].size > 1)) for x in given}
         forward = recursion(self.depth, self.carries, rows, outputs, self.length)
-        last, stacked = forward.parts(t.tensor_of(forward.node("scan")), self.length)
+        node = CURRENT.get().node("scan", forward.inputs(), forward.size, forward)
+        last, stacked = forward.parts(t.tensor_of(node), self.length)
         self.last |= zip(self.carries, last, strict=True)
         return stacked
 
