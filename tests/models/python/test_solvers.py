@@ -1,5 +1,7 @@
 """Models with SciPy's solvers, by the user's route: their error is no fault, and hides none."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.integrate import odeint, quad, solve_ivp
@@ -54,7 +56,7 @@ def test_a_solve_that_would_not_end_is_cut_short():
 def test_loose_tolerances_pass_but_a_smaller_fault_does_not(write, monkeypatch, solver, error):
     tanh = FORMULAS["tanh"]
     monkeypatch.setitem(FORMULAS, "tanh", lambda x: tanh(x) * (1 + error))
-    model = user_target(write("t.py", MODEL.format(LOOSE[solver])), {}, None).model
+    model = user_target(Path(write("t.py", MODEL.format(LOOSE[solver]))), {}, None).model
     states = np.linspace(-1, 1, 9)[:, None]
     fallback = model.compare(states, states)
     assert (fallback and fallback.function) == ("log_density" if error else None)
