@@ -1,4 +1,4 @@
-"""The tails that have no elementary form. Each function gives the logarithms of both."""
+"""The tails that take more than a line. Each function gives the logarithms of both."""
 
 import contextvars
 import functools
@@ -53,6 +53,11 @@ def _average(integrand: Callable[[Any], Any], length: Any) -> Any:
     """Of a smooth function, between zero and each length."""
     points, weights = (x.reshape(-1, *[1] * np.ndim(length)) for x in _gauss_legendre())
     return np.sum(weights * integrand(points * length), axis=0)
+
+
+def by_log_hazard(u: Any) -> tuple[Any, Any]:
+    """Where the cumulative hazard is e^u, which may underflow."""
+    return np.where(u < -FALL, u, log1mexp(-exp(u))), -exp(u)
 
 
 def _mills(x: Any) -> Any:

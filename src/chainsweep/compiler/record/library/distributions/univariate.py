@@ -18,6 +18,7 @@ from chainsweep.compiler.record.library.distributions.family import (
     unless,
 )
 from chainsweep.compiler.record.library.distributions.tails import (
+    by_log_hazard,
     normal_pair,
     on_arrays,
     skew_normal,
@@ -149,15 +150,17 @@ CONTINUOUS = (
         logsf=lambda x: log_expit(-x.z),
         quantile=lambda q: log(q) - log1p(-q),
     ),
-    Continuous("gumbel_r", lambda x: (-x.z - exp(-x.z), 0), logcdf=lambda x: -exp(-x.z)),
-    Continuous("gumbel_l", lambda x: (x.z - exp(x.z), 0), logsf=lambda x: -exp(x.z)),
+    Continuous(
+        "gumbel_r", lambda x: (-x.z - exp(-x.z), 0), tails=lambda x: by_log_hazard(-x.z)[::-1]
+    ),
+    Continuous("gumbel_l", lambda x: (x.z - exp(x.z), 0), tails=lambda x: by_log_hazard(x.z)),
     Continuous(
         "genextreme",
         _extreme_value,
         lambda c: (np.where(c < 0, 1 / c, -inf), np.where(c > 0, 1 / c, inf)),
         closed=False,
         valid=_any,
-        logcdf=lambda x, c: -exp(-_pareto_log(x, -c)),
+        tails=lambda x, c: by_log_hazard(-_pareto_log(x, -c))[::-1],
     ),
     Circular(
         "vonmises",
@@ -244,7 +247,7 @@ CONTINUOUS = (
         "weibull_min",
         lambda x, c: (times_log(c - 1, x.log) - x.power(c), log(c)),
         HALF_LINE,
-        logsf=lambda x, c: -x.power(c),
+        tails=lambda x, c: by_log_hazard(c * x.log),
     ),
     Continuous(
         "gompertz",
