@@ -123,7 +123,8 @@ def _lookup_vjp(cotangents: Cotangents, node: Node) -> None:
     """The places that it hands on are traced, which only `_table_vjp` understands."""
     (table, places), bar = node.inputs, cotangents.as_tensor(node, guarded=False).tensor
     if table.op != "constant":
-        part = Scattered(bar[: places.size], t.tensor_of(places), node.graph.one, True)
+        traced: Any = t.tensor_of(places)
+        part = Scattered(bar[: places.size], traced, node.graph.one, True)
         cotangents.scattered[table].append(part)
 
 

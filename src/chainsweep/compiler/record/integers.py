@@ -39,7 +39,7 @@ class TypeOf(Float):
         return INTEGERS.get(id(kind), kind)
 
     def __getitem__(self, kind: Any) -> Any:
-        return type[plain(kind)]  # type: ignore[misc]
+        return type[plain(kind)]
 
 
 INTEGERS = {id(kind): Integer(kind) for kind in (int, np.int32, np.int64)}

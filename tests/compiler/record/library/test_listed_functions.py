@@ -114,6 +114,7 @@ CALLS = {
         "ravel transpose matrix_transpose squeeze atleast_1d atleast_2d atleast_3d flip fliplr"
         " flipud rot90 copy real diag diagonal diagflat tril triu unstack": "f(M); f(M > 0)",
         "diag diagflat tril triu rot90 diagonal roll repeat tile expand_dims": "f(M, 1)",
+        "rot90": "f(M, k=3, axes=(1, 0))",
         "reshape": "f(M, (3, -1)); f(M, -1, order='F')",
         "swapaxes moveaxis": "f(M, 0, 1)",
         "broadcast_to": "f(v, (2, n))",

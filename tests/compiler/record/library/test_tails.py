@@ -58,7 +58,7 @@ def test_a_tail_is_the_integral_of_the_density(name, shapes, lows, highs):
     theirs, ours = getattr(stats, name)(*shapes), STAND_INS[id(getattr(stats, name))](*shapes)
     ends = (-np.pi, np.pi) if name == "vonmises" else theirs.support()
     tails = ours.logcdf, ours.logsf
-    noise = 1e-11 + 1e-14 * max(shapes)  # SciPy's density cancels at a huge shape
+    noise = 1e-11 + 1e-14 * max(shapes, default=0)  # SciPy's density cancels at a huge shape
     for side, points in enumerate([lows, highs]):
         for x in points:
             expected = integrated(theirs.logpdf, x, ends[side])

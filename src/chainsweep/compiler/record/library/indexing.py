@@ -147,7 +147,7 @@ def argsort(a: Any, axis: int | None = -1) -> Any:
 
 
 def _order(line: Tensor) -> Tensor:
-    return lookups.order(line) if varies(line) else 1.0 * np.argsort(line, kind="stable")
+    return lookups.order(line) if varies(line) else np.argsort(line, kind="stable").astype(float)
 
 
 def _place_of(extreme: Callable[..., Any]) -> Callable[..., Any]:

@@ -69,7 +69,7 @@ _function: Any
 for _function in (
     *(np.reshape, np.ravel, np.transpose, np.matrix_transpose, np.swapaxes, np.moveaxis),
     *(np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_to),
-    *(np.flip, np.fliplr, np.flipud, np.roll, np.rot90, np.tile, np.repeat, np.copy, np.real),
+    *(np.flip, np.fliplr, np.flipud, np.roll, np.tile, np.repeat, np.copy, np.real),
     *(np.insert, np.delete, np.append, np.full, sliding_window_view),
     *(np.diag, np.diagonal, np.diagflat, np.tril, np.triu, np.shape, np.ndim, np.size),
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block),
@@ -85,6 +85,11 @@ for _function in np.isposinf, np.isneginf, np.i0:
 def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
     shape = np.broadcast_shapes(*(dispatch(np.shape, x) for x in args))
     return tuple(dispatch(np.broadcast_to, x, shape) for x in args)
+
+
+@handles(np.rot90)
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    return move(np.rot90, m, plain(k), axes)  # which would take a traced k for 3
 
 
 @handles(np.pad)

@@ -128,8 +128,7 @@ def _bessel_k(order: Node, x: Node, scaled: bool = False) -> Node:
     if order.is_number and order.value % 1 == 0.5 and order.value < MOST_HALVES:
         n = int(order.value)
         terms = [math.perm(n + k, 2 * k) / math.factorial(k) for k in range(n + 1)]
-        series = functools.reduce(lambda total, term: total * (0.5 / x) + term, terms[::-1])
-        return series * call("sqrt", (math.pi / 2) / x) * exp(-shift)
+        return polynomial(0.5 / x, terms) * call("sqrt", (math.pi / 2) / x) * exp(-shift)
     value, by_order, by_x = LOG_KVE(order, x)
     inside = exp(with_slopes(value, (order, by_order), (x, by_x)) - shift)
     return where(_is_extreme(x) & (order < math.inf), 1.0 / abs(x), inside)

@@ -173,7 +173,7 @@ class Continuous(Family):
             formulas["ppf"] = functools.partial(self._quantile, quantile)
         super().__init__(name, formulas)
 
-    def _tails(self, logcdf: Formula, logsf: Formula) -> dict[str, Formula]:
+    def _tails(self, logcdf: Formula, logsf: Formula, /) -> dict[str, Formula]:
         return _tail_methods(self._tail, logcdf, logsf)
 
     def _standardise(self, x: Any, arguments: Any, keywords: Any) -> Any:
@@ -206,7 +206,7 @@ class Continuous(Family):
 class Circular(Continuous):
     """Symmetric, with a cdf that may be negative. So `tails` gives the cdf and its logarithm."""
 
-    def _tails(self, cdf: Formula, logcdf: Formula) -> dict[str, Formula]:
+    def _tails(self, cdf: Formula, logcdf: Formula, /) -> dict[str, Formula]:
         def mirrored(formula: Formula) -> Formula:
             return lambda x, *shapes: formula(Standardised(-x.shifted, 0, x.scale), *shapes)
 

@@ -99,7 +99,7 @@ def interpolating(
     x: Any, y: Any, k: int = 3, t: Any = None, bc_type: Any = None, axis: int = 0
 ) -> tuple[Any, ...]:
     """The arguments of `BSpline`, from those of `make_interp_spline`."""
-    (y, axis), fits = _first(y, axis), []
+    (y, axis), fits = _first(y, axis), list[Any]()
 
     def fit(y: Any, ends: Any) -> Any:
         fits[:] = [_scipy().make_interp_spline(_fixed(x), y, k, plain(t), ends)]
@@ -218,4 +218,5 @@ def interp1d(
         return replace(pieces, axis=axis, outside="raise")
     is_pair = isinstance(fill_value, tuple) and len(fill_value) == 2
     fills = fill_value if is_pair else (fill_value,) * 2
-    return replace(pieces, axis=axis, fills=tuple(math.nan if x is None else x for x in fills))
+    below, above = (math.nan if fill is None else fill for fill in fills)
+    return replace(pieces, axis=axis, fills=(below, above))

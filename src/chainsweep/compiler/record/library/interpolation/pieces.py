@@ -89,7 +89,7 @@ class Pieces:
             return self.derivative(-nu)
         widths = along(self.breaks[1:] - self.breaks[:-1], self.terms[0].ndim - 1)
         terms = [term / (k + 1) for k, term in enumerate(self.terms)]
-        areas = sum(term * widths ** (k + 1) for k, term in enumerate(terms))
+        areas: Any = sum(term * widths ** (k + 1) for k, term in enumerate(terms))
         starts = dispatch(np.insert, areas.cumsum(0)[:-1], 0, 0.0, 0)
         once = replace(self, terms=[starts, *terms])
         return once.extrapolating(False if self.outside == "periodic" else None).antiderivative(
@@ -107,8 +107,8 @@ class Pieces:
 
     def integral(self, a: Any, b: Any) -> Any:
         """FITPACK's, for which the curve is zero beyond its breaks."""
-        ends = (dispatch(np.clip, end, self.breaks[0], self.breaks[-1]) for end in (a, b))
-        return self.integrate(*ends, extrapolate=True)
+        a, b = (dispatch(np.clip, end, self.breaks[0], self.breaks[-1]) for end in (a, b))
+        return self.integrate(a, b, extrapolate=True)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def _form_of(real: Any) -> Form:
     if "PPoly" in kinds:
         return replace(curves.polynomials(real.c, real.x, real.extrapolate), axis=real.axis)
     if "BSpline" in kinds:
-        return replace(curves.b_spline(*real.tck, real.extrapolate), axis=real.axis)
+        return replace(curves.b_spline(real.t, real.c, real.k, real.extrapolate), axis=real.axis)
     if "UnivariateSpline" in kinds:
         knots, c = real.get_knots(), real.get_coeffs()
         k = len(c) - len(knots) + 1
