@@ -17,6 +17,7 @@ from chainsweep.compiler.record.library import (
     reductions,
     scipy_functions,
     signatures,
+    sparse_functions,
 )
 from chainsweep.compiler.record.library.complex_functions import MAX_ELIMINATED
 from chainsweep.compiler.record.library.interpolation import curves
@@ -131,7 +132,7 @@ notice names it.
 - An angle beyond 10¹⁴ has under three digits left of its place in the circle, so its sine is NaN.
 - An FFT may have any length. It is quickest if that has only small prime factors.
 """  # noqa: E501
-MATRICES = """\
+MATRICES = f"""\
 ## Matrices
 
 - **Eigenvalues and singular values may repeat**, if the result is smooth there, as `V * f(w) @ V.T` is. Its gradient then has about
@@ -147,7 +148,8 @@ MATRICES = """\
 - **Sparse solves** pivot as the values require, and choose their own order. So of `splu`, use only `.solve` and the determinant, as
   `np.log(abs(lu.U.diagonal())).sum()`. The factors have room for at least 1.5 times the entries that random values give them, and
   past that the result is NaN.
-- A constant banded or sparse matrix is factorised only once.
+- A constant banded or sparse matrix is factorised only once. `eigh_tridiagonal` works on the dense matrix, and so do the sparse
+  `inv`, `expm` and `expm_multiply`, up to {sparse_functions.MAX_DENSE} rows.
 """  # noqa: E501
 COMPLEX = f"""\
 ## Complex numbers

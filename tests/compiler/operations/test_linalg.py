@@ -1,6 +1,9 @@
 """Hard cases of the factorisations. `test_listed_functions.py` tries each one's ordinary forms."""
 
+import inspect
+import json
 import math
+import runpy
 
 import numpy as np
 import pytest
@@ -8,11 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import linalg, sparse
 from scipy.sparse import linalg as sparse_linalg
+from support import ROOT
 from tracing import trace
 from users_file import python_log_density, slopes, traced_density
 
 import chainsweep
 from chainsweep.compiler.errors import TraceError
+from chainsweep.compiler.operations import sparse as sparse_operations
 from chainsweep.compiler.operations import spectral
 from chainsweep.mcmc.targets.user import user_target
 
@@ -186,6 +191,38 @@ def test_a_sparse_grid_with_and_without_pivoting(shift):
     check(function, values * np.random.default_rng(0).uniform(1, 1.5, len(values)), 1e-7)
 
 
+@slow
+def test_a_second_order_is_tried_when_the_first_overfills(monkeypatch):
+    arrow = np.eye(N) + np.add.outer(*[np.arange(N) == 0] * 2)  # full, if its first row goes first
+    forward = np.arange(N)
+
+    def solved(second):
+        plan = sparse_operations._Plan(np.r_[forward, second], 3 * N, 0)
+        monkeypatch.setattr(sparse_operations, "_plan", lambda *_: plan)
+        rows, columns = arrow.nonzero()
+
+        def function(x):
+            a = sparse.csc_array((x[0] * arrow[rows, columns], (rows, columns)))
+            return sparse_linalg.spsolve(a, Y)[0]
+
+        return trace(function, 1).log_density([1.0])
+
+    assert solved(forward[::-1]) == pytest.approx(np.linalg.solve(arrow, Y)[0])
+    assert math.isnan(solved(forward))
+
+
+@slow
+def test_a_matrix_that_is_left_out_of_a_stack_may_hold_nan():
+    def function(x):
+        stack = np.sqrt(x)[:, None, None] * KERNEL[:3, :3]
+        results = applied(np.exp, stack) + linalg.expm(stack) + np.linalg.pinv(stack + np.eye(3))
+        return np.where(x > 0, results[:, 0, 1], 0).sum()
+
+    compiled, x = trace(function, 12), np.linspace(-1, 1, 12)
+    expected = np.where(x > 0, gradient_of(compiled, abs(x)), 0)
+    assert gradient_of(compiled, x) == pytest.approx(expected)
+
+
 LINKS = sparse.csr_matrix((WEIGHTS + WEIGHTS.T > 1) * 1.0)
 DEGREES = sparse.diags(1 + np.ravel(LINKS.sum(1)))
 FACTORS = sparse_linalg.splu((DEGREES - LINKS + 9 * sparse.eye(N, k=3)).tocsc())
@@ -305,3 +342,18 @@ def test_a_model_that_depends_on_arbitrary_signs_is_left_to_lapack(tmp_path):
     for root in "V * np.sqrt(w) @ V.T", "V * np.sign(V[0]) * np.sqrt(w)", "np.linalg.qr(a).Q":
         file.write_text(SIGNS.format(f"({root})"))
         traced_density(file)
+
+
+@slow
+@pytest.mark.parametrize("name", ["soil_carbon", "kronecker_gp", "diffusion_pde"])
+def test_models_as_users_wrote_them(name):
+    if not (file := ROOT.parent / f"shared/models/{name}.py").exists():
+        pytest.skip("the reference data are absent")
+    keys = json.loads(file.with_suffix(".json").read_text())
+    used = inspect.signature(runpy.run_path(file)["log_density"]).parameters
+    target, density = traced_density(
+        file, {k: np.array(x)[()] for k, x in keys.items() if k in used}
+    )
+    x, direction = np.zeros(target.dimension), np.sin(1.0 + np.arange(target.dimension))
+    expected = slopes(lambda x: python_log_density(target, x), x, direction, 1e-4)
+    assert gradient_of(density, x) @ direction == pytest.approx(expected, rel=1e-5)

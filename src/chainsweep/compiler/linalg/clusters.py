@@ -9,7 +9,7 @@ from chainsweep.compiler.emit.native import native
 from chainsweep.compiler.jit import inline
 from chainsweep.compiler.linalg.addresses import EPSILON, Address, dot, past
 
-STEP = 2.0**-29  # of a difference, as a share of the distance over which the function changes
+STEP = 2.0**-28  # of a difference, as a share of the distance over which the function changes
 CANCELLED = 2.0**-24  # a difference this far below its terms has too few digits left
 
 

@@ -34,6 +34,10 @@ class Triplets(NamedTuple):
     def only(self, kept: Any) -> "Triplets":
         return Triplets(self.values[kept], self.rows[kept], self.columns[kept], self.shape)
 
+    def plus(self, other: "Triplets") -> "Triplets":
+        values, rows, columns = (np.append(self[at], other[at]) for at in range(3))
+        return Triplets(values, rows, columns, self.shape)
+
     def summed(self) -> "Triplets":
         """The same in the order of the rows, with one entry at a place."""
         places, groups = np.unique(self.places, return_inverse=True)

@@ -61,8 +61,9 @@ def _mixed(reversal: Reversal, count: int, n: int, length: int) -> tuple[Tensor,
     """The symmetric cotangent in the vectors' basis; the parted values, and cotangents there."""
     values, vectors = _parts(t.tensor_of(reversal.node), count, n, length)
     (slopes, bars), sizes = _parts(reversal.bar, count, n, length), (count, n, length)
+    own, (values, vectors) = _own_node(values), map(reversal.finite, (values, vectors))
     apart = _parted(values.size + 1, 0, values, slopes, bars, *sizes)
-    again = _recomputed(bars, _own_node(values), apart)
+    again = _recomputed(bars, own, apart)
     given = values, slopes, vectors, bars, products(vectors, bars.mT), apart, again
     mixed = _mixing(values.size * n + n, 0, *given, *sizes)
     return leading(mixed, count, n, n), leading(apart, count, n), again

@@ -231,6 +231,9 @@ CALLS = {
         " unsigned(f(A, S, type=2, subset_by_index=[1, 2])); unsigned(f(A, S, type=3))",
         "eigvalsh": "f(S, driver='ev'); f(A, b=S, lower=False, type=2, subset_by_index=[0, 1])",
         "svd": "unsigned(f(M.T, full_matrices=False)); f(M, compute_uv=False)",
+        "eigh_tridiagonal": "unsigned(f(v, u[1:])); f(y, v[1:], eigvals_only=True)",
+        "eigh_tridiagonal eigvalsh_tridiagonal": "f(v, u[1:])[0];"
+        " unsigned(f(v, y[1:], select='i', select_range=(0, 1)))",
         "svdvals": "f(M)",
         "qr": "f(M); f(M, mode='economic'); f(M, mode='r')",
         "lstsq": "f(M, y); f(M.T, M[:3], cond=1e-9); f(np.c_[y, k], M)",
@@ -269,6 +272,8 @@ CALLS = {
         " f(sparse.diags([1, 3, 1], [-1, 0, 1], (n, n), 'csr', float), M)",
         "splu": "f(sparse.csc_array(A), permc_spec='COLAMD').solve(M, 'T');"
         " np.log(f(sparse.csc_array(S), diag_pivot_thresh=0).U.diagonal()).sum()",
+        "expm inv": "f(sparse.csc_array(A) / n).toarray()",
+        "expm_multiply": "f(sparse.diags(v[1:], 1), M); f(A / n, y); f(sparse.eye(n, k=1), v)",
         "factorized": "f(sparse.csc_matrix(A))(y)",
         "spsolve_triangular": "f(sparse.csr_array(np.tril(A)), y);"
         " f(sparse.csr_array(np.triu(A)), M, lower=False, unit_diagonal=True)",

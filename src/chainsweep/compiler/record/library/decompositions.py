@@ -89,6 +89,21 @@ def scipys_eigh(
     return values if eigvals_only else (values, vectors)
 
 
+def eigh_tridiagonal(
+    d: Any, e: Any, *, eigvals_only: bool = False, select: str = "a", select_range: Any = None
+) -> Any:
+    if select not in ("a", "i"):
+        raise ValueError(f"it has select={select!r}")
+    dense_form = np.diag(as_tensor(e), -1)
+    np.fill_diagonal(dense_form, as_tensor(d).reshape(len(dense_form)))
+    subset = select_range if select == "i" else None
+    return scipys_eigh(traced(dense_form), eigvals_only=eigvals_only, subset_by_index=subset)
+
+
+def expm(a: Any) -> Any:
+    return traced(dense.expm(_matrices(traced(square(a)))))
+
+
 @handles(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     tensor = _matrices(a)
@@ -213,7 +228,9 @@ def sqrtm(a: Any) -> Any:
 IN_SCIPY = {
     "eigh": scipys_eigh,
     "eigvalsh": functools.partial(scipys_eigh, eigvals_only=True),
-    "expm": lambda a: traced(dense.expm(_matrices(traced(square(a))))),
+    "eigh_tridiagonal": eigh_tridiagonal,
+    "eigvalsh_tridiagonal": functools.partial(eigh_tridiagonal, eigvals_only=True),
+    "expm": expm,
     "lstsq": scipys_lstsq,
     "lu_factor": lu_factor,
     "lu_solve": lu_solve,

@@ -14,6 +14,8 @@ from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.operations.sparse import THRESHOLD, SparseLU, Triplets
 from chainsweep.compiler.record.arrays import as_tensor, is_traced, traced, wrapped
 from chainsweep.compiler.record.dispatch import FAILURES, fail_where, run_handler
+from chainsweep.compiler.record.library.decompositions import expm
+from chainsweep.compiler.record.library.linear_algebra import inv
 from chainsweep.compiler.record.library.scipy_functions import BY_MODULE
 from chainsweep.compiler.record.library.sparse_matrices import (
     FORMATS,
@@ -24,6 +26,8 @@ from chainsweep.compiler.record.library.sparse_matrices import (
 )
 from chainsweep.compiler.record.wrappers import BY_CLASS_NAME, Wrapper, plain
 
+MAX_DENSE = 500
+
 
 def _moving(name: str, *args: Any, **kwargs: Any) -> Any:
     return moved(getattr(sys.modules["scipy.sparse"], name), *args, **kwargs)
@@ -31,7 +35,7 @@ def _moving(name: str, *args: Any, **kwargs: Any) -> Any:
 
 def _made(name: str, given: Any, **options: Any) -> Any:
     """Entries at the same place go through a format that keeps them apart."""
-    if name[:3] != "coo" and isinstance(given, tuple) and len(given) == 2 and name[:3] != "dia":
+    if name[:3] in ("bsr", "csc", "csr") and isinstance(given, tuple) and len(given) == 2:
         given = _moving(f"coo{name[3:]}", given, shape=options.get("shape"))
     return _moving(name, given, **options)
 
@@ -80,15 +84,29 @@ def spsolve(a: Any, b: Any, permc_spec: Any = None) -> Any:
 def spsolve_triangular(a: Any, b: Any, lower: bool = True, *, unit_diagonal: bool = False) -> Any:
     entries = _square(a)
     depths = (entries.rows - entries.columns) * (1 if lower else -1)
-    if (depths < 0).any() and entries.values[depths < 0].view(np.int64).any():
+    if entries.values[depths < 0].view(np.int64).any():
         raise ValueError("its matrix has entries outside the triangle")
     if unit_diagonal:
-        n = entries.shape[0]
-        ones = np.ones(n), np.arange(n), np.arange(n)
-        values, rows, columns = map(np.append, entries.only(depths > 0)[:3], ones)
-        entries = Triplets(values, rows, columns, entries.shape)
+        places = np.arange(entries.shape[0])
+        ones = Triplets(np.ones(len(places)), places, places, entries.shape)
+        entries = entries.only(depths > 0).plus(ones)
     lu = SparseLU(entries)
     return _solved(lu.solve, lu.order, b)
+
+
+def _densely(function: Callable[[Any], Any], a: Any) -> Any:
+    """A function of a matrix whose result is full anyway."""
+    if not isinstance(a, TracedSparse):
+        return function(a)
+    if a.shape[0] > MAX_DENSE:
+        raise ValueError(f"its matrix has more than {MAX_DENSE} rows")
+    result = function(a.toarray())
+    return sparse_from(triplets(result), a, "csc")
+
+
+def expm_multiply(a: Any, b: Any) -> Any:
+    exponential = _densely(expm, a)
+    return (exponential.toarray() if isinstance(a, TracedSparse) else exponential) @ b
 
 
 def _not_covered(name: str) -> NoReturn:
@@ -178,6 +196,9 @@ BY_MODULE["scipy.sparse"] = {
     "kronsum": kronsum,
 }
 BY_MODULE["scipy.sparse.linalg"] = {
+    "expm": functools.partial(_densely, expm),
+    "expm_multiply": expm_multiply,
+    "inv": functools.partial(_densely, inv),
     "factorized": lambda a: splu(a).solve,
     "splu": splu,
     "spsolve": spsolve,

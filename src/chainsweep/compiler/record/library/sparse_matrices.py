@@ -34,8 +34,8 @@ def _scipy() -> Any:
 
 def triplets(value: Any) -> Triplets:
     """Of a sparse matrix, or of a dense one."""
-    real = value._real if isinstance(value, TracedSparse) else as_tensor(value)
-    entries = real.tocoo() if isinstance(value, TracedSparse) else _scipy().coo_matrix(real)
+    is_sparse = isinstance(value, TracedSparse)
+    entries = value._real.tocoo() if is_sparse else _scipy().coo_matrix(as_tensor(value))
     if entries.ndim != 2 or entries.dtype.kind not in "biuf":
         raise ValueError(f"it has a sparse array of {entries.dtype} and shape {entries.shape}")
     rows, columns = (x.astype(np.int64) for x in entries.coords)
@@ -85,8 +85,7 @@ def _added(a: Any, b: Any) -> Any:
         return a.toarray() + b
     if a.shape != b.shape:
         raise ValueError(f"the shapes {a.shape} and {b.shape} do not match")
-    values, rows, columns = map(np.concatenate, zip(triplets(a)[:3], triplets(b)[:3], strict=True))
-    return sparse_from(Triplets(values, rows, columns, a.shape), a, _compressed(a))
+    return sparse_from(triplets(a).plus(triplets(b)), a, _compressed(a))
 
 
 def _compressed(a: "TracedSparse") -> str:
@@ -175,7 +174,7 @@ class TracedSparse(TracedTable):
         return getattr(self._real, "format", None)  # a `LinearOperator` has none
 
     @property
-    def traced_values(self) -> Any:  # type: ignore[override]
+    def traced_values(self) -> Any:
         has_data = self._format not in ("lil", "dok", None)
         return self if (t.varies(self._real.data) if has_data else self._listed_varies) else None
 
