@@ -6,6 +6,8 @@ No error estimate holds across a jump, so steps close in on it, and cross it wit
 
 import math
 
+import numpy as np
+
 from chainsweep.compiler.emit.layout import BLEW_UP, SHARPENED
 from chainsweep.compiler.emit.native import native
 from chainsweep.compiler.jit import inline
@@ -16,6 +18,7 @@ from chainsweep.compiler.numerics.tableaux import DIAGONAL, ERRORS, NODES, STAGE
 from chainsweep.compiler.tolerances import sharpened
 
 EPSILON = 2.0**-52
+ONE = 1023 << 52  # the bits of 1.0
 MOST_STEPS = (
     100_000  # rejected ones included, beyond those that the times and the user's limits call for
 )
@@ -38,6 +41,18 @@ def _begin_stage(s: System, row: Pointer, implicit: int, stage: int, end: float)
             total += (h * WEIGHTS[implicit, stage, j]) * s.slopes[j * width + i]
         point[1 + i] = total
     return point
+
+
+@inline
+def _explicit_stages(s: System, row: Pointer, end: float) -> None:
+    """They are written out, so that each one's sum is unrolled and its weights are constants."""
+    width = s.states + s.switches
+    run(s.slope, _begin_stage(s, row, 0, 1, end), shifted(s.slopes, 1 * width), s.memory)
+    run(s.slope, _begin_stage(s, row, 0, 2, end), shifted(s.slopes, 2 * width), s.memory)
+    run(s.slope, _begin_stage(s, row, 0, 3, end), shifted(s.slopes, 3 * width), s.memory)
+    run(s.slope, _begin_stage(s, row, 0, 4, end), shifted(s.slopes, 4 * width), s.memory)
+    run(s.slope, _begin_stage(s, row, 0, 5, end), shifted(s.slopes, 5 * width), s.memory)
+    run(s.slope, _begin_stage(s, row, 0, 6, end), shifted(s.slopes, 6 * width), s.memory)
 
 
 @inline
@@ -103,11 +118,14 @@ def _squared_error(s: System, row: Pointer, implicit: int) -> float:
 
 @inline
 def _growth(squared_error: float) -> float:
-    """The factor for the next step's size: nearly the error to the power -1/5, by roots alone."""
+    """The factor for the next step's size: nearly 0.9 times the error to the power -1/5.
+
+    The next step waits for it, so it takes a float's bits for its logarithm, which is within 5%.
+    """
     if not squared_error < math.inf:
         return 0.2
-    root = math.sqrt(math.sqrt(math.sqrt(math.sqrt(squared_error))))
-    return max(0.2, min(10.0, 0.9 / (root * math.sqrt(root))))
+    bits = ONE + (ONE - np.float64(squared_error).view(np.int64)) // 10
+    return max(0.2, min(10.0, 0.88 * np.int64(bits).view(np.float64)))
 
 
 @inline
@@ -268,9 +286,7 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
                 usual, age = (usual, -1) if age else (0.25 * abs(h), 0)
                 continue
         else:
-            for stage in range(1, STAGES - 1):
-                point = _begin_stage(s, row, 0, stage, end)
-                run(s.slope, point, shifted(s.slopes, stage * width), s.memory)
+            _explicit_stages(s, row, end)
         last = STAGES - 2 + implicit
         slope = shifted(s.slopes, last * width)
 
