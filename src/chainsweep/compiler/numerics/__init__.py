@@ -5,3 +5,4 @@ the address of `f(arguments, results, memory)`.
 """
 
 FOUND, BAD_BRACKET, NOT_CONVERGED = 0.0, 1.0, 2.0  # how a search for a root ended
+EPSILON = 2.0**-52

@@ -24,7 +24,7 @@ TINY = 1e-9  # of its time: a shorter step, like a hop, cannot be stretched accu
 STILL = 1e-3  # a step that changes the state by much less than this share shows no direction
 
 
-@inline
+@at.apart
 def _implicit_pull(s: System, point: Pointer, bar: Pointer, scale: float, is_new: bool) -> None:
     """Solve u = bar + scale J'u, and pull u back through the right-hand side."""
     n, u = s.states, shifted(s.point, s.states + 1)
@@ -52,7 +52,7 @@ def _implicit_pull(s: System, point: Pointer, bar: Pointer, scale: float, is_new
                 s.spare[i] = bar[i] + scale * s.pulled[1 + i] - u[i]
 
 
-@inline
+@at.apart
 def _cross(s: System, row: Pointer, margins: Pointer, state_bar: Pointer) -> float:
     """Pull back through the margin of a hop's switch. Returns the factor for what that gives.
 
@@ -75,41 +75,81 @@ def _cross(s: System, row: Pointer, margins: Pointer, state_bar: Pointer) -> flo
 
 
 @inline
-def _undo_step(
-    s: System, row: Pointer, out: Pointer, bars: Pointer, operands: int, is_new: bool
-) -> float:
-    """Take the cotangent of a step's end, in `out`, to that of its start.
+def _gather(s: System, row: Pointer, bars: Pointer, width: int, implicit: int, stage: int) -> None:
+    """Put a stage and the cotangent of its slope in `point`, once the later stages are pulled."""
+    n, h, point = s.states, row[at.SIZE], stage_of(row, stage, s.states)
+    s.point[0] = point[0]
+    for i in range(n):
+        bar = bars[stage * n + i]
+        for later in range(STAGES - 2 + implicit, stage, -1):
+            bar += (h * WEIGHTS[implicit, later, stage]) * s.pulled[later * width + 1 + i]
+        s.point[1 + i], s.point[n + 1 + i] = point[1 + i], bar
 
-    `bars` has those of the stages' slopes, of the start from the step's outputs, and of the time.
-    Returns the stages' part in the cotangent of the step's size, times that size.
-    """
-    n, h, implicit = s.states, row[at.SIZE], int(row[at.IS_IMPLICIT])
-    last, start_bar = STAGES - 2 + implicit, shifted(bars, STAGES * s.states)
-    start, stretch = stage_of(row, 0, n), 0.0
-    if implicit:
-        add_scaled(shifted(bars, last * n), DIAGONAL * h, out, n)
-        if not is_new and n > FEW_STATES:
-            at.factorise(s, DIAGONAL * h)
+
+@inline
+def _explicit_stage(s: System, row: Pointer, bars: Pointer, width: int, stage: int) -> None:
+    _gather(s, row, bars, width, 0, stage)
+    run(s.pullback, s.point, shifted(s.pulled, stage * width), s.memory)
+
+
+@inline
+def _explicit_stages(s: System, row: Pointer, out: Pointer, bars: Pointer, width: int) -> None:
+    """Fill a row of `pulled` for each stage. They are written out, as in `stepping`."""
+    _explicit_stage(s, row, bars, width, 6)
+    add_scaled(shifted(s.pulled, 6 * width + 1), 1.0, out, s.states)
+    _explicit_stage(s, row, bars, width, 5)
+    _explicit_stage(s, row, bars, width, 4)
+    _explicit_stage(s, row, bars, width, 3)
+    _explicit_stage(s, row, bars, width, 2)
+    _explicit_stage(s, row, bars, width, 1)
+
+
+@at.apart
+def _implicit_stages(
+    s: System, row: Pointer, out: Pointer, bars: Pointer, width: int, is_new: bool
+) -> None:
+    n, scale, last = s.states, DIAGONAL * row[at.SIZE], STAGES - 1
+    add_scaled(shifted(bars, last * n), scale, out, n)
+    if not is_new and n > FEW_STATES:
+        at.factorise(s, scale)
     for stage in range(last, 0, -1):
-        point, bar = stage_of(row, stage, n), shifted(bars, stage * n)
-        if implicit:
-            _implicit_pull(s, point, bar, DIAGONAL * h, is_new and stage == last)
-        else:
-            s.point[0] = point[0]
-            for i in range(n):
-                s.point[1 + i], s.point[n + 1 + i] = point[1 + i], bar[i]
-            run(s.pullback, s.point, s.pulled, s.memory)
-        for i in range(n):
-            pulled = s.pulled[1 + i] + out[i] if stage == last else s.pulled[1 + i]
-            start_bar[i] += pulled
-            stretch += pulled * (point[1 + i] - start[1 + i])
-            for j in range(stage):
-                bars[j * n + i] += (h * WEIGHTS[implicit, stage, j]) * pulled
-        add_scaled(shifted(out, n), 1.0, shifted(s.pulled, n + 1), operands)
-        start_bar[n] += s.pulled[0]
-        stretch += s.pulled[0] * NODES[implicit, stage] * h
-    copy(out, start_bar, n)
-    return stretch
+        _gather(s, row, bars, width, 1, stage)
+        copy(shifted(bars, stage * n), shifted(s.point, n + 1), n)
+        _implicit_pull(
+            s, stage_of(row, stage, n), shifted(bars, stage * n), scale, is_new and stage == last
+        )
+        copy(shifted(s.pulled, stage * width), s.pulled, width)
+        if stage == last:
+            add_scaled(shifted(s.pulled, last * width + 1), 1.0, out, n)
+
+
+@inline
+def _collect(
+    s: System, row: Pointer, out: Pointer, bars: Pointer, width: int, implicit: int
+) -> float:
+    """Add up the stages' cotangents of a step's start, of its first slope and of the operands.
+
+    Returns their part in the cotangent of the step's size, times that size.
+    """
+    n, h, last, stretch = s.states, row[at.SIZE], STAGES - 2 + implicit, 0.0
+    for i in range(n):
+        total, slope_bar, first, part = bars[STAGES * n + i], 0.0, stage_of(row, 0, n)[1 + i], 0.0
+        for stage in range(last, 0, -1):
+            pulled = s.pulled[stage * width + 1 + i]
+            total, slope_bar = total + pulled, slope_bar + WEIGHTS[implicit, stage, 0] * pulled
+            part += pulled * (stage_of(row, stage, n)[1 + i] - first)
+        out[i], bars[i], stretch = total, bars[i] + h * slope_bar, stretch + part
+    for i in range(n, width - 1):
+        total = out[i]
+        for stage in range(last, 0, -1):
+            total += s.pulled[stage * width + 1 + i]
+        out[i] = total
+    total = part = 0.0
+    for stage in range(last, 0, -1):
+        total += s.pulled[stage * width]
+        part += s.pulled[stage * width] * NODES[implicit, stage]
+    bars[(STAGES + 1) * n] += total
+    return stretch + part * h
 
 
 @inline
@@ -178,6 +218,7 @@ def undo(
 
     `given_bar` is the cotangent of the states at the times. `out` gets those of the first state, of
     the slope's operands and of the margins' operands. They are zero if the solve failed.
+    `bars` has those of a step's slopes, of its start from its outputs and of the time, and a flag.
     """
     s = System(*fields)
     n, left, is_new = s.states, int(s.left[0]), True
@@ -199,7 +240,12 @@ def undo(
         if is_pinned:
             time_bar[0] = 0.0
         stretch = _take_outputs(s, row, out, bars, solution, given_bar)
-        stretch += _undo_step(s, row, out, bars, operands, is_new)
+        if row[at.IS_IMPLICIT]:
+            _implicit_stages(s, row, out, bars, 1 + n + operands, is_new)
+            stretch += _collect(s, row, out, bars, 1 + n + operands, 1)
+        else:
+            _explicit_stages(s, row, out, bars, 1 + n + operands)
+            stretch += _collect(s, row, out, bars, 1 + n + operands, 0)
         if is_pinned and not is_tiny:
             time_bar[0] -= stretch / row[at.SIZE]
         elif not is_tiny:

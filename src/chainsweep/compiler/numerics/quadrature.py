@@ -12,6 +12,7 @@ import numpy as np
 from chainsweep.compiler.emit.layout import SHARPENED
 from chainsweep.compiler.emit.native import native
 from chainsweep.compiler.jit import inline
+from chainsweep.compiler.numerics import EPSILON
 from chainsweep.compiler.numerics.pointers import (
     Pointer,
     add_scaled,
@@ -49,7 +50,6 @@ MOST_PANELS, MOST_PIECES, PROBES = 2000, 200, 16
 LOOSEST, USABLE = 1e-7, 1e-5  # errors as shares of the integral of |f|: to aim for, and to accept
 NARROW = 2.0**-22  # in a narrower panel at an end, rounding would spoil Aitken's sum
 EDGE = 1e-13  # the integrand may be undefined at the very ends
-EPSILON = 2.0**-52
 
 
 @inline

@@ -4,10 +4,8 @@ import math
 
 from chainsweep.compiler.emit.native import native
 from chainsweep.compiler.jit import inline
-from chainsweep.compiler.numerics import BAD_BRACKET, FOUND, NOT_CONVERGED
+from chainsweep.compiler.numerics import BAD_BRACKET, EPSILON, FOUND, NOT_CONVERGED
 from chainsweep.compiler.numerics.pointers import Pointer, copy, run, shifted
-
-EPSILON = 2.0**-52
 
 POLISH = 60  # iterations beyond the user's tolerance, at most
 

@@ -11,13 +11,13 @@ import numpy as np
 from chainsweep.compiler.emit.layout import BLEW_UP, SHARPENED
 from chainsweep.compiler.emit.native import native
 from chainsweep.compiler.jit import inline
+from chainsweep.compiler.numerics import EPSILON, stages
 from chainsweep.compiler.numerics import system as at
 from chainsweep.compiler.numerics.pointers import Pointer, copy, fill, first_change, run, shifted
 from chainsweep.compiler.numerics.system import System, stage_of, tolerance
-from chainsweep.compiler.numerics.tableaux import DIAGONAL, ERRORS, NODES, STAGES, WEIGHTS
+from chainsweep.compiler.numerics.tableaux import STAGES
 from chainsweep.compiler.tolerances import sharpened
 
-EPSILON = 2.0**-52
 ONE = 1023 << 52  # the bits of 1.0
 MOST_STEPS = (
     100_000  # rejected ones included, beyond those that the times and the user's limits call for
@@ -26,94 +26,7 @@ MOST_HOPS = 2000  # after which a switch is taken to chatter, and is left to the
 HOP = 1e-8  # as a share of a usual step
 PATIENCE = 10  # steps that must speak for the other kind of step
 WORTH_IMPLICIT = 100  # explicit steps: if fewer are left, or none were yet taken, they are cheaper
-NEWTON_ITERATIONS, QUICK_ITERATIONS = 8, 3
-
-
-@inline
-def _begin_stage(s: System, row: Pointer, implicit: int, stage: int, end: float) -> Pointer:
-    """Write a stage's time, and as much of its state as the earlier stages give."""
-    n, width, h = s.states, s.states + s.switches, row[at.SIZE]
-    start, point = stage_of(row, 0, n), stage_of(row, stage, n)
-    point[0] = end if NODES[implicit, stage] == 1.0 else start[0] + NODES[implicit, stage] * h
-    for i in range(n):
-        total = start[1 + i]
-        for j in range(stage):
-            total += (h * WEIGHTS[implicit, stage, j]) * s.slopes[j * width + i]
-        point[1 + i] = total
-    return point
-
-
-@inline
-def _explicit_stages(s: System, row: Pointer, end: float) -> None:
-    """They are written out, so that each one's sum is unrolled and its weights are constants."""
-    width = s.states + s.switches
-    run(s.slope, _begin_stage(s, row, 0, 1, end), shifted(s.slopes, 1 * width), s.memory)
-    run(s.slope, _begin_stage(s, row, 0, 2, end), shifted(s.slopes, 2 * width), s.memory)
-    run(s.slope, _begin_stage(s, row, 0, 3, end), shifted(s.slopes, 3 * width), s.memory)
-    run(s.slope, _begin_stage(s, row, 0, 4, end), shifted(s.slopes, 4 * width), s.memory)
-    run(s.slope, _begin_stage(s, row, 0, 5, end), shifted(s.slopes, 5 * width), s.memory)
-    run(s.slope, _begin_stage(s, row, 0, 6, end), shifted(s.slopes, 6 * width), s.memory)
-
-
-@inline
-def _converge(s: System, point: Pointer, slope: Pointer, scale: float) -> int:
-    """Finish an implicit stage by Newton's method. Returns the iterations, or 0 if it fails."""
-    n, before = s.states, math.nan
-    enough = max(2e-3, 10 * EPSILON / s.given[at.RTOL])
-    for i in range(n):
-        slope[i] = slope[i - n - s.switches]  # the last stage's
-        point[1 + i] += scale * slope[i]
-    for iteration in range(1, NEWTON_ITERATIONS + 1):
-        run(s.slope, point, s.spare, s.memory)
-        for i in range(n):
-            s.spare[i] -= slope[i]
-        at.substitute(s, s.spare)
-        squares = 0.0
-        for i in range(n):
-            slope[i] += s.spare[i]
-            point[1 + i] += scale * s.spare[i]
-            share = scale * s.spare[i] / tolerance(s.given, i, abs(point[1 + i]))
-            squares += share * share
-        change = math.sqrt(squares / n)
-        if change < enough or change * change < enough * (before - change):
-            return iteration
-        if change > before or not change < math.inf:
-            break
-        before = change
-    return 0
-
-
-@inline
-def _implicit_stages(s: System, row: Pointer, end: float) -> int:
-    """Returns the most iterations that a stage took, or 0 if one failed."""
-    n, most, scale = s.states, 0, DIAGONAL * row[at.SIZE]
-    at.factorise(s, scale)
-    for stage in range(1, STAGES):
-        point = _begin_stage(s, row, 1, stage, end)
-        slope = shifted(s.slopes, stage * (n + s.switches))
-        iterations = _converge(s, point, slope, scale)
-        if not iterations:
-            return 0
-        most = max(most, iterations)
-    if s.switches:
-        run(s.slope, point, s.spare, s.memory)
-        copy(shifted(slope, n), shifted(s.spare, n), s.switches)
-    return most
-
-
-@inline
-def _squared_error(s: System, row: Pointer, implicit: int) -> float:
-    """The mean square of a step's estimated error, in tolerances."""
-    n, width, last = s.states, s.states + s.switches, STAGES - 2 + implicit
-    start, end, squares = stage_of(row, 0, n), stage_of(row, last, n), 0.0
-    for i in range(n):
-        error = 0.0
-        for j in range(last + 1):
-            error += ERRORS[implicit, j] * s.slopes[j * width + i]
-        size = max(abs(start[1 + i]), abs(end[1 + i]))
-        error *= row[at.SIZE] / tolerance(s.given, i, size) + 0.0 * end[1 + i]  # inf is an error
-        squares += error * error
-    return squares / n
+QUICK_ITERATIONS = 3  # of Newton's method; more call for a new Jacobian
 
 
 @inline
@@ -129,19 +42,6 @@ def _growth(squared_error: float) -> float:
 
 
 @inline
-def _is_stiff(s: System, row: Pointer) -> bool:
-    """Whether stability limits an explicit step. Its last two stages give a difference quotient."""
-    n, width, rise, span = s.states, s.states + s.switches, 0.0, 0.0
-    one, other = stage_of(row, STAGES - 3, n), stage_of(row, STAGES - 2, n)
-    for i in range(n):
-        weight = 1.0 / tolerance(s.given, i, abs(other[1 + i]))
-        gap = s.slopes[(STAGES - 2) * width + i] - s.slopes[(STAGES - 3) * width + i]
-        rise += (weight * gap * row[at.SIZE]) ** 2
-        span += (weight * (other[1 + i] - one[1 + i])) ** 2
-    return rise > 2.0 * span
-
-
-@inline
 def _first_size(s: System, start: Pointer) -> float:
     """A step in which the state changes by a hundredth."""
     size, speed = 0.0, 0.0
@@ -153,7 +53,7 @@ def _first_size(s: System, start: Pointer) -> float:
     return max(min(guess, 0.01 * span), 1e-12 * abs(start[0]), 1e-100)
 
 
-@inline
+@at.apart
 def _short_of_switch(s: System, start: Pointer, h: float, hop: float) -> float:
     """The size of a step that should end just before the first switch, or else of the hop over it.
 
@@ -210,7 +110,7 @@ def _write_output(s: System, out: Pointer, row: Pointer, output: int, time: floa
     copy(shifted(state, s.times * n), slope, n)
 
 
-@inline
+@at.apart
 def _begin(s: System, out: Pointer, times: Pointer, direction: float) -> int:
     """Put the first point on the tape. Returns how many of the times are not beyond it."""
     n, start, done = s.states, stage_of(s.tape, 0, s.states), 0
@@ -281,12 +181,12 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
             if age < 0:
                 at.linearise(s, start, False)
                 age = 0
-            iterations = _implicit_stages(s, row, end)
+            iterations = stages.implicit_stages(s, row, end)
             if not iterations:
                 usual, age = (usual, -1) if age else (0.25 * abs(h), 0)
                 continue
         else:
-            _explicit_stages(s, row, end)
+            stages.explicit_stages(s, row, end)
         last = STAGES - 2 + implicit
         slope = shifted(s.slopes, last * width)
 
@@ -299,7 +199,7 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
                 limit = _short_of_switch(s, start, h, hop)
                 continue
 
-        error = _squared_error(s, row, implicit)
+        error = stages.squared_error(s, row, implicit)
         if not error <= 1.0:
             usual, is_retry = abs(h) * _growth(error), True
             continue
@@ -317,7 +217,11 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
             age = -1 if iterations > QUICK_ITERATIONS else age + 1
             votes = votes + 1 if abs(h) * s.shape[at.RADIUS] < 0.5 else 0
         elif steps > 2 * PATIENCE and abs(final - time) > WORTH_IMPLICIT * usual:
-            votes = votes + 1 if n <= at.MOST_IMPLICIT and _is_stiff(s, row) else max(votes - 1, 0)
+            votes = (
+                votes + 1
+                if n <= at.MOST_IMPLICIT and stages.is_stiff(s, row)
+                else max(votes - 1, 0)
+            )
         if votes >= PATIENCE:
             implicit, votes, age = 1 - implicit, 0, -1
         if done < s.times and steps != stop:

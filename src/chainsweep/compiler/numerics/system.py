@@ -3,7 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-from chainsweep.compiler.jit import inline
+from numba.extending import register_jitable
+
+from chainsweep.compiler.jit import INLINED, inline
 from chainsweep.compiler.numerics.pointers import Pointer, copy, fill, run, shifted
 from chainsweep.compiler.numerics.tableaux import STAGES, WITHIN
 from chainsweep.compiler.tolerances import allowed_error
@@ -18,6 +20,9 @@ SIZE, IS_IMPLICIT, SWITCH, FIRST_OUTPUT, END_OUTPUT, HEAD = range(6)
 BELOW, ABOVE, RADIUS = range(3)
 
 MOST_IMPLICIT = 2048  # states; a larger system has no room for a Jacobian, so it stays explicit
+
+# As `inline`, for a long function, which LLVM is slow to optimise again within each caller.
+apart: Any = register_jitable(error_model="numpy", **INLINED | {"forceinline": False})
 
 
 class System(NamedTuple):
@@ -36,7 +41,7 @@ class System(NamedTuple):
     order: Pointer  # of the times
     slopes: Pointer  # a row for each stage, and a spare one
     point: Pointer  # the arguments of a subprogram
-    pulled: Pointer
+    pulled: Pointer  # the results of the pullback, with a row for each stage
     spare: Pointer
     jacobian: Pointer
     shape: Pointer
@@ -65,7 +70,7 @@ def tolerance(given: Pointer, state: int, size: float) -> float:
     return allowed_error(given[RTOL], given[SETTINGS + state], size)
 
 
-@inline
+@apart
 def linearise(s: System, point: Pointer, transposed: bool) -> None:
     """Find the Jacobian, its bands, and a spectral radius that does not depend on any units."""
     n, matrix = s.states, s.jacobian
@@ -88,7 +93,7 @@ def linearise(s: System, point: Pointer, transposed: bool) -> None:
     s.shape[RADIUS] = math.sqrt(square)
 
 
-@inline
+@apart
 def factorise(s: System, scale: float) -> None:
     """Factorise 1 - scale * Jacobian, with row pivoting. Only its bands are touched."""
     n, a, below = s.states, s.factors, int(s.shape[BELOW])

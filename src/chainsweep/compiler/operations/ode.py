@@ -65,7 +65,10 @@ def _system(call: SolverCall, node: Node) -> tuple[str, ...]:
     words = min(max(TAPE_WORDS, TAPE_ROWS * at.row_size(n)), MOST_TAPE_WORDS)
     sizes = {"tape": max(words, at.row_size(n)), "serial": 1, "left": 1, "order": len(times)}
     sizes |= {"slopes": STAGES * width, "point": 1 + n + width, "spare": max(width, STAGES)}
-    sizes |= {"given": len(given), "pulled": max(width, *(len(each.results) for each in backward))}
+    sizes |= {
+        "given": len(given),
+        "pulled": STAGES * max(width, *(len(each.results) for each in backward)),
+    }
     sizes |= {"jacobian": order**2, "shape": 3, "factors": order**2, "pivots": order}
     return at.System(
         slope=call.function(program.giving(program.results[:n], switches)),

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.numerics import BAD_BRACKET, FOUND, NOT_CONVERGED
+from chainsweep.compiler.numerics import BAD_BRACKET, EPSILON, FOUND, NOT_CONVERGED
 from chainsweep.compiler.operations import roots
 from chainsweep.compiler.record.arrays import Number, as_python, as_tensor, asarray, traced
 from chainsweep.compiler.record.solvers.callers import Report, Solved, as_tuple, numbers, program_of
-
-EPSILON = 2.0**-52
 
 
 def _report(root: Any, status: Any) -> Report:
