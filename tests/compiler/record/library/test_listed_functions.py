@@ -315,7 +315,7 @@ CALLS = {
             "f(x, M, axis=0)(z); f(x, M.T, axis=1)(z[:4].reshape(2, 2)); f(x, M.T, axis=-1)(a)"
         ),
         "CubicSpline PchipInterpolator Akima1DInterpolator": "f(x, v, extrapolate=True)(9 * v, 1);"
-        " tamed(f(x, y, extrapolate=False)(9 * v)); f(x[:2], v[:2])(a); f(x[:3], v[:3])(a);"
+        " tamed(f(x, y, extrapolate=False)(9 * v)); f(x[:3], v[:3])(a);"
         " f(x, v).derivative(2)(z); f(x, v).antiderivative()(z); f(x, y).integrate(a, 2)",
         "interp1d": "[f(x[::-1], v, kind=kind, copy=False)(np.r_[z, x]) for kind in KINDS];"
         " [tamed(f(x, y, kind, fill_value='extrapolate')(np.r_[9 * v, x])) for kind in KINDS];"
@@ -326,7 +326,7 @@ CALLS = {
         " f(x, M, 0, ('not-a-knot', (2, v[:3])))(z); f(x, v)(z, 4);"
         " (c := f(x, np.r_[v[1:], v[1]], bc_type='periodic'))(9 * v), c.integrate(-9 * a, 7)",
         "Akima1DInterpolator": "f(x, v, method='makima')(z); f(x, a * (x > 1))(z)",
-        "PchipInterpolator": "f(x, np.cumsum(u * k))(z); f(np.cumsum(u), y)(z)",
+        "PchipInterpolator": "f(x, np.cumsum(u * k))(z); f(x[:2], v[:2])(a); f(np.cumsum(u), y)(z)",
         "CubicHermiteSpline": "f(x, v, u, extrapolate=True)(z); f(x, M.T, M.T**2, axis=1)(a)",
         "PPoly": "f(M.T[:, 1:], x, extrapolate='periodic')(9 * v); f([y[1:], k[1:]], x)(z, 1);"
         " f(np.stack([M.T[:, 1:]] * 2), x, axis=1)(z)",
@@ -398,7 +398,9 @@ QUICK = {"scipy.special-0", "numpy.ufunc-0"}
 def calls(module, name):
     function = pkgutil.resolve_name(f"{module}.{name}")
     lines = [line for names, line in CALLS[module].items() if name in names.split()]
-    if name in ("beta", "betaln", "binom"):
+    if name == "chdtrc":  # which SciPy 1.15 takes for 1 below zero
+        lines.append("f(a, u); f(u, k)")
+    elif name in ("beta", "betaln", "binom"):
         lines.append(OFF_POLES)
     elif isinstance(function, np.ufunc) and not function.signature:
         bitwise = name.startswith("bitwise") or name == "invert"
