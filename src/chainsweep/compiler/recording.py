@@ -105,7 +105,7 @@ def _record_loops(attempt: Callable[[], Recording]) -> Recording:
                 users = [(x.f_code, n) for x, n in budget.spent_at[::-1] if is_copied(x.f_globals)]
                 LOOP.set(long_loop(users))
 
-    short, full, roller = Budget(SHORT_NODES, SHORT_ENTRIES), Budget(), Roller()
+    short, full, roller = Budget(SHORT_NODES, SHORT_ENTRIES, True), Budget(), Roller()
     with _unless(lambda: short.spent_at):
         return within(short)
     with _unless(lambda: roller.has_tried and not full.spent_at):
@@ -130,7 +130,7 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
     try:
         outputs, raised = explore(function, size, is_library, rejections)
     except (Untraceable, Exception) as error:
-        if not rejections or (BUDGET.get().spent_at and BUDGET.get().nodes == SHORT_NODES):
+        if not rejections or (BUDGET.get().is_trial and BUDGET.get().spent_at):
             raise
         uncaught = _explained(error)  # which costs nothing if no chain ever meets that `except`
         outputs, raised = explore(function, size, is_library, None)

@@ -101,6 +101,34 @@ def caught(x):
     return level
 
 
+def returning(x):
+    level, total = 1.0, 0.0
+    for t in range(N):
+        for _ in range(2):
+            level += 0.001 * t * x[0]
+        if level <= 0.5:
+            return x[1] * 3
+        total += math.log(level) if level > 1.2 else level
+    return total
+
+
+def reading_the_end(x):
+    levels = [0.0, 1.0]
+    for y in Y[:, 0]:
+        levels.append(x[0] * levels[-1] - x[1] * levels[-2] + y)
+    return np.array(levels[2:]) @ Y[:, 1]
+
+
+def seen_half_done(x):
+    levels = np.ones(N)
+    try:
+        for t in range(1, N):
+            levels[t] = math.sqrt(levels[t - 1] + 0.02 * t * x[0])
+    except ValueError:
+        pass
+    return levels.sum()
+
+
 class Filter:
     def __init__(self):
         self.gain = 1.0
@@ -110,7 +138,7 @@ class Filter:
         return level + self.gain * x
 
 
-def hidden_state(x):
+def with_an_object(x):
     level, machine = 0.0, Filter()
     for y in Y[:, 0]:
         level = machine.update(level, x[0] * y)
@@ -173,7 +201,8 @@ def whole_past(x):
 
 
 ROLLED = [variables, filled, backward, appended, in_place, swapped, nested, caught]
-UNROLLED = [hidden_state, hidden_late, with_an_iterator, assigned_at_times, reading_what_it_writes]
+ROLLED += [returning, reading_the_end, with_an_object]
+UNROLLED = [hidden_late, with_an_iterator, assigned_at_times, reading_what_it_writes]
 UNROLLED += [sharing, with_blanks, whole_past]
 
 
@@ -187,6 +216,13 @@ def test_a_loop_is_rolled_only_if_that_keeps_its_meaning(model):
     assert function.value_and_grad(x, gradient) == pytest.approx(at, rel=1e-11)
     assert gradient @ direction == pytest.approx((above - below) / 2e-6, rel=1e-5)
     assert function.log_density(-x) == pytest.approx(model(-x), rel=1e-11)
+
+
+def test_an_array_that_a_failure_leaves_half_filled_is_never_guessed():
+    function, x = trace(seen_half_done, 1), np.array([0.5])
+    assert function.log_density(x) == pytest.approx(seen_half_done(x))
+    found = function.log_density(-x)
+    assert math.isnan(found) or found == pytest.approx(seen_half_done(-x))  # NaN asks Python
 
 
 def by_subject(x):

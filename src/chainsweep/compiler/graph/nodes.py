@@ -33,7 +33,11 @@ class Budget:
 
     nodes: int = field(default_factory=lambda: MAX_NODES)
     entries: int = 2**29
+    is_trial: bool = False  # whether long loops will be rolled once it is spent
     spent_at: list[tuple[FrameType, int]] | None = None  # the running lines, innermost first
+
+    def spend(self) -> None:
+        self.spent_at = list(traceback.walk_stack(sys._getframe()))
 
 
 BUDGET: ContextVar[Budget] = ContextVar("budget")
@@ -120,7 +124,7 @@ class Graph:
         raise self.failure
 
     def _overspent(self, cause: str) -> NoReturn:
-        self.budget.spent_at = list(traceback.walk_stack(sys._getframe()))
+        self.budget.spend()
         self.refuse(f"{cause}; {NOT_LOOPS}")
 
     def node(self, op: str, inputs: tuple[Node, ...], size: int, value: Any = None) -> Node:

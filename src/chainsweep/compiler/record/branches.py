@@ -92,7 +92,8 @@ class Paths:
             if self.count > self.limit or condition.graph.work > MAX_WORK:
                 condition.graph.refuse(
                     f"branches on the parameters make too many paths (at most {MAX_PATHS}); "
-                    "choose with np.where, or put the branch in a top-level helper function"
+                    "choose with np.where, or put the branch in a top-level helper function "
+                    "or in the step of a chainsweep.scan"
                 )
         return MET.get()[-1].setdefault(condition, self.taken.setdefault(condition, True))
 

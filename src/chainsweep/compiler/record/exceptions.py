@@ -42,6 +42,10 @@ NUMPYS_WORDS = {
 }
 
 
+class EarlyReturn(Exception):
+    """A `return` in a rolled loop, which ends it as a failure does, but is always a branch."""
+
+
 def _each(test: Callable[[Node], Node], operands: tuple[Node, ...]) -> Node:
     return functools.reduce(Node.__and__, map(test, operands))
 

@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType
 from typing import NamedTuple
@@ -91,11 +92,18 @@ def written(loop: ast.For | ast.While) -> list[str]:
     return [name for name in found if name not in assigned(loop.body)]
 
 
-def appended(loop: ast.For | ast.While) -> list[str]:
-    """The lists that a loop appends to, and does not otherwise use."""
+def appended(loop: ast.For | ast.While) -> dict[str, int]:
+    """The lists that a loop only appends to and reads the end of, and how far back it reads."""
     uses = [x.value for x in walk(loop.body) if isinstance(x, ast.Attribute) and x.attr == "append"]
-    lists, every = [x.id for x in uses if isinstance(x, ast.Name)], names(loop.body)
-    return [name for name in dict.fromkeys(lists) if lists.count(name) == every.count(name)]
+    lists, found = [x.id for x in uses if isinstance(x, ast.Name)], {}
+    for name in lists:
+        reads = [
+            ast.unparse(x.slice) for x in subscripts(loop.body, name) if type(x.ctx) is ast.Load
+        ]
+        backs = [int(x[1:]) for x in reads if re.fullmatch(r"-[1-9]\d*", x)]
+        if lists.count(name) + len(backs) == names(loop.body).count(name):
+            found[name] = max(backs, default=0)
+    return found
 
 
 def counter(loop: ast.For) -> str | None:
@@ -138,7 +146,8 @@ def _sketch(loop: ast.For | ast.While) -> str:
     """The `scan` to write in a loop's place."""
     filled = [x.name for x in windows(loop)] if isinstance(loop, ast.For) else []
     outputs = [*filled, *appended(loop)]
-    state = ", ".join([*carried(loop), *(x for x in written(loop) if x not in filled)])
+    ends = [f"{name}_last" for name, back in appended(loop).items() if back]
+    state = ", ".join([*carried(loop), *ends, *(x for x in written(loop) if x not in filled)])
     carry = f"({state})" if "," in state else state or "None"
     row, inputs = "_", "None, length=STEPS"
     if isinstance(loop, ast.For):

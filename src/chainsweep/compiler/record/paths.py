@@ -41,7 +41,13 @@ from chainsweep.compiler.record.branches import (
     join_outcomes,
 )
 from chainsweep.compiler.record.dispatch import THROUGH_SOURCE
-from chainsweep.compiler.record.exceptions import FAIL, as_body, catching_site, from_here
+from chainsweep.compiler.record.exceptions import (
+    FAIL,
+    EarlyReturn,
+    as_body,
+    catching_site,
+    from_here,
+)
 from chainsweep.compiler.record.loop_code import STEP
 from chainsweep.compiler.record.sandbox import (
     SANDBOX,
@@ -122,7 +128,7 @@ def _has_effects(code: CodeType) -> bool:
         changes = step.opname.startswith(("STORE_", "DELETE_")) and "FAST" not in step.opname
         if changes and not (step.opname == "STORE_DEREF" and step.argval in code.co_cellvars):
             return True
-    inner = [x for x in code.co_consts if isinstance(x, CodeType) and x.co_name != STEP]
+    inner = [x for x in code.co_consts if isinstance(x, CodeType) and STEP not in x.co_name]
     return not MUTATORS.isdisjoint(code.co_names) or any(map(_has_effects, inner))
 
 
@@ -161,7 +167,8 @@ class _Attempt:
     def _flag(self, condition: Node, error: Exception) -> None:
         """Set the error flag. Where the kind of error matters, it is the first one's number."""
         kinds = list(map(type, self.errors))
-        if not kinds or (self.is_caught and type(error) not in kinds):
+        matters = self.is_caught or EarlyReturn in (*kinds, type(error))
+        if not kinds or (matters and type(error) not in kinds):
             self.errors.append(error)
         if len(self.errors) == 1:
             self.error_flag = self.error_flag | condition
@@ -182,12 +189,12 @@ class _Attempt:
                     rejections.setdefault(key, 0) < FEW_REJECTIONS or condition in self.paths.taken
                 )
             )
-            if not is_branch:
+            if not is_branch and type(error) is not EarlyReturn:
                 self._flag(condition, error)
                 return
             if not DECIDE.get()(condition):
                 return
-            self.failed_at = key, condition
+            self.failed_at = (key, condition) if is_branch else None
         self.graph.failing = error
         raise error
 
@@ -200,7 +207,6 @@ class _Attempt:
             x = Traced(t.tensor_of(graph.input)[: self.size])
             values = _flattened(graph, from_here(sandbox.copy(self.function), x))
             result = np.append(values, t.entry_of(where(self.error_flag, math.nan, 0.0)))
-            _check_depth(graph, [result])
         except (Exception, SystemExit) as error:
             if graph.failure is None and not python_would_raise(error):
                 raise
@@ -292,6 +298,7 @@ class _Attempt:
         if (results := self.paths.explore({})) is None:
             assert self.raised is not None
             raise self.raised
+        _check_depth(self.graph, [results])
         return results, self.raised
 
 
@@ -316,6 +323,9 @@ def explore(
         return first.results()
     except Untraceable:
         if first.paths.count <= FEW_PATHS and not first.has_many_paths:
+            raise
+        if first.graph.budget.is_trial:  # the branches may be those of a loop that can be rolled
+            first.graph.budget.spend()
             raise
     unjoinable: set[CodeType] = set()
     while True:

@@ -1,8 +1,10 @@
 """Find what a user's code has changed, among all the objects that it can reach."""
 
+import functools
 import gc
+import itertools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -21,7 +23,13 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, type):
         return [item for name, item in vars(value).items() if name != "_abc_impl"]
     is_ours = type(value).__module__.startswith("chainsweep.") and type(value) is not ModuleStandIn
-    return [] if is_ours or isinstance(value, ModuleType | CodeType) else gc.get_referents(value)
+    if is_ours or isinstance(value, ModuleType | CodeType):
+        return []
+    if type(value) in (dict, list):
+        return list(value.values() if type(value) is dict else value)
+    if isinstance(value, Collection | functools.partial) or not type(value).__dictoffset__:
+        return gc.get_referents(value)
+    return [vars(value), type(value)]
 
 
 class Snapshot:
@@ -44,11 +52,20 @@ class Snapshot:
     def changed_arrays(self) -> list[Traced]:
         return [array for array, content in self.arrays if array.tensor.tobytes() != content]
 
-    def is_otherwise_changed(self) -> bool:
-        """An iterator counts as changed, since its state is hidden."""
+    def changed_items(self) -> list[tuple[Any, Any]] | None:
+        """Each list or dict with an item replaced, and its key. None if more than that changed.
+
+        An object's attributes are a dict. An iterator counts as changed, since its state is hidden.
+        """
+        items = []
         for value, before in self.holders:
             now = _parts(value)
             has_grown = len(now) != len(before) and not isinstance(value, Globals)  # which is lazy
-            if has_grown or any(map(operator.is_not, before, now)) or isinstance(value, Iterator):
-                return True
-        return False
+            if has_grown or isinstance(value, Iterator):
+                return None
+            if any(differs := list(map(operator.is_not, before, now))):
+                if type(value) not in (dict, list):
+                    return None
+                keys = value if type(value) is dict else range(len(value))
+                items += [(value, key) for key in itertools.compress(keys, differs)]
+        return items
