@@ -18,6 +18,7 @@ import numba
 import numpy as np
 from scipy import stats
 
+from chainsweep import scan
 from chainsweep.compiler.program import compile_density
 from chainsweep.compiler.recording import record
 from chainsweep.models.parameters.constraints import constrain
@@ -60,6 +61,35 @@ def moving_average(length):
     return log_density, 3
 
 
+def kalman_filter(length):
+    y, seen = rng.normal(size=(length, 2)), np.eye(2, 4)
+
+    def log_density(x):
+        moves, noises = 0.9 * np.eye(4) + x[0] * np.eye(4, k=2), np.exp(x[1:])
+
+        def step(state, row):
+            mean, spread = moves @ state[0], moves @ state[1] @ moves.T + noises[0] * np.eye(4)
+            total = seen @ spread @ seen.T + noises[1] * np.eye(2)
+            gain = spread @ seen.T @ np.linalg.inv(total)
+            state = mean + gain @ (row - seen @ mean), spread - gain @ total @ gain.T
+            return state, stats.multivariate_normal.logpdf(row, seen @ mean, total)
+
+        return scan(step, (np.zeros(4), np.eye(4)), y)[1].sum()
+
+    return log_density, 3
+
+
+def heat_steps(length):
+    def log_density(x):
+        def step(u, _):
+            return u + (0.25 + x[0] / 10) * (np.roll(u, 1) - 2 * u + np.roll(u, -1)), None
+
+        u, _ = scan(step, np.sin(np.linspace(0, 9, 2000)), length=length)
+        return -np.mean(u * u)
+
+    return log_density, 1
+
+
 def gaussian_process(points):
     t = np.linspace(0, 10, points)
 
@@ -98,6 +128,8 @@ SIZES = {
     logistic: [1_000, 10_000, 100_000, 1_000_000],
     hierarchical: [100, 1_000, 10_000],
     moving_average: [100, 1_000, 10_000],
+    kalman_filter: [1_000, 100_000],
+    heat_steps: [1_000, 20_000],
     gaussian_process: [25, 50, 100],
 }
 

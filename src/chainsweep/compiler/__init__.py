@@ -23,11 +23,16 @@ A call that raises at some points only (`math.log`, a factorisation) is a branch
 it runs. Where the function itself raises, a density is NaN, and any other function hands over to
 Python. The side of a branch that is not taken is computed too, but never reaches a result.
 
+A `scan` is recorded once, as a subprogram, and stays a loop. Python's loops are unrolled, unless
+that takes over 8,000 operations or 16 paths. Then the function is recorded again, and each long
+`for` that allows it is rolled into a scan (`record/rolling.py`).
+
 What is not covered raises a `TraceError` that names the line. So does passing a limit:
 
-- 256 paths. An early return adds one, but an `if` in a loop doubles them at each iteration, unless
-  it is in a helper function that changes nothing outside itself.
-- 150,000 operations. One on a whole array counts once, and one in a Python loop once for each
-  iteration. A loop whose iterations all differ is refused sooner, at five seconds of compiling.
+- 256 paths. An early return adds one, but an `if` in an unrolled loop doubles them at each turn,
+  unless it is in a helper function that changes nothing outside itself.
+- 150,000 operations, or 537 million entries in over 200 of them. One on a whole array counts once,
+  and one in an unrolled loop at each turn. A loop whose turns all differ is refused sooner, at five
+  seconds of compiling. These refusals name the loop, and sketch its scan.
 - 67 million entries in an array.
 """

@@ -13,7 +13,7 @@ import numpy as np
 
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
-from chainsweep.compiler.graph.nodes import BUDGET, NOT_LOOPS, Budget, Untraceable
+from chainsweep.compiler.graph.nodes import BUDGET, NOT_LOOPS, GraphBudget, Untraceable
 from chainsweep.compiler.operations.python import answer
 from chainsweep.compiler.record import integers, solvers  # noqa: F401, for their rows
 from chainsweep.compiler.record.loop_syntax import long_loop
@@ -95,7 +95,7 @@ def _record_scans(attempt: Callable[[], Recording]) -> Recording:
 def _record_loops(attempt: Callable[[], Recording]) -> Recording:
     """Unroll Python's loops if they are short. Else make scans of them, or failing that unroll."""
 
-    def within(budget: Budget, roller: Roller | None = None) -> Recording:
+    def within(budget: GraphBudget, roller: Roller | None = None) -> Recording:
         BUDGET.set(budget)
         RECODE.set(roller)
         try:
@@ -105,7 +105,7 @@ def _record_loops(attempt: Callable[[], Recording]) -> Recording:
                 users = [(x.f_code, n) for x, n in budget.spent_at[::-1] if is_copied(x.f_globals)]
                 LOOP.set(long_loop(users))
 
-    short, full, roller = Budget(SHORT_NODES, SHORT_ENTRIES, True), Budget(), Roller()
+    short, full, roller = GraphBudget(SHORT_NODES, SHORT_ENTRIES, True), GraphBudget(), Roller()
     with _unless(lambda: short.spent_at):
         return within(short)
     with _unless(lambda: roller.has_tried and not full.spent_at):

@@ -117,7 +117,7 @@ def _loop(step: Step, carry: Any, inputs: Any, length: int, reverse: bool) -> tu
         with np.errstate(all="ignore"):
             _, output = checked(step(mapped(_own, carry), row), carried)
         return carry, mapped(lambda _, x: np.zeros((0, *np.shape(x))), output)
-    outputs = []
+    outputs: list[Any] = []
     for row in rows_of(mapped(lambda _, x: x[::-1] if reverse else x, inputs), length):
         result = step(carry, row)
         carry, output = result if outputs else checked(result, carried)

@@ -154,7 +154,7 @@ def test_a_long_loop_in_a_try_is_never_finite_where_python_is_not():
 def test_an_except_that_cannot_be_traced_gives_nan_and_names_its_line():
     def function(x, levels):
         total = 0.0
-        for level in levels:
+        for level in (each for each in levels):  # a loop over a generator is never rolled
             try:
                 total += math.log(x[0] - level)
             except ValueError:

@@ -206,7 +206,13 @@ UNROLLED = [hidden_late, with_an_iterator, assigned_at_times, reading_what_it_wr
 UNROLLED += [sharing, with_blanks, whole_past]
 
 
-@pytest.mark.parametrize("model", ROLLED + UNROLLED)
+QUICK = [appended, returning, hidden_late, sharing]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in ROLLED + UNROLLED],
+)
 def test_a_loop_is_rolled_only_if_that_keeps_its_meaning(model):
     recorded = recording.record(model, 3, is_library)
     assert any(row[0] == "scan" for row in recorded.graph.rows) == (model in ROLLED)
@@ -261,6 +267,8 @@ def test_a_loop_over_large_arrays_is_refused_before_it_fills_the_memory(monkeypa
             u = u + x[0] * np.roll(u, 1)
         return u.sum()
 
-    monkeypatch.setattr(recording, "Budget", lambda *given: nodes.Budget(*given or (10**5, 10**6)))
+    monkeypatch.setattr(
+        recording, "GraphBudget", lambda *given: nodes.GraphBudget(*given or (10**5, 10**6))
+    )
     with pytest.raises(TraceError, match=r"(?s)too much memory; the loop `while.*scan\(step, u,"):
         trace(model, 1)

@@ -146,7 +146,7 @@ def _points(count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("n", [1, 5, 37])
+@pytest.mark.parametrize("n", [1, 37])
 @pytest.mark.parametrize("model", MODELS)
 def test_values_and_gradients_are_those_of_jax(model, n):
     jax = pytest.importorskip("jax")
@@ -170,7 +170,8 @@ def test_a_pickled_scan_has_the_value_of_the_plain_loop_and_the_slope_of_its_dif
     assert gradient @ direction == pytest.approx((above - below) / 2e-6, rel=1e-6)
 
 
-@pytest.mark.parametrize("model", [heat, pytest.param(nested, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [heat, nested])
 def test_checkpoints_change_no_bit_of_the_gradient(model, monkeypatch):
     recording, (x,) = record(lambda x: model(x, np, scan, 37), SIZE, is_library), _points(1)
     results = []

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import Budget, Graph, Node, call, needed, where
+from chainsweep.compiler.graph.nodes import Graph, GraphBudget, Node, call, needed, where
 from chainsweep.compiler.graph.tensors import Indices, Tensor
 
 
@@ -267,7 +267,7 @@ def chain_rule(slopes: Callable[..., list[Any]], flattens: bool = False) -> Call
 def gradient(output: Node) -> Tensor:
     """The derivative of a number by the graph's input."""
     graph = output.graph
-    graph.budget = Budget(2**t.ID_BITS, 3 * graph.budget.entries)
+    graph.budget = GraphBudget(2**t.ID_BITS, 3 * graph.budget.entries)
     cotangents = Cotangents(graph, unbounded_among(needed([output])))
     cotangents.terms[output].append(Term(graph.one, graph.one, graph.one))
     if not cotangents.sweep(lambda node: node is graph.input):

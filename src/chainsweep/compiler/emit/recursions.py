@@ -6,7 +6,6 @@ after each is run again when its turn comes; if those are many, the stretches ha
 A step gives the same bits each time that it is run, so none of this changes the gradient.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -197,7 +196,7 @@ def _undoing(writer: EntryWriter, node: Node, recursion: Recursion) -> str:
     forward = node.inputs[0]
     tape: _Tape = writer.kept[forward]
     undo = _steps(writer, node, recursion, tape)
-    for finer, level in itertools.pairwise([None, *tape.levels]):
+    for finer, level in zip([None, *tape.levels], tape.levels, strict=False):
         if finer is None:
             again = _steps(writer, forward, forward.value, tape)
         else:

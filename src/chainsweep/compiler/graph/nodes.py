@@ -28,7 +28,7 @@ class Untraceable(BaseException):
 
 
 @dataclass
-class Budget:
+class GraphBudget:
     """What the graphs of one recording may hold. A gather's entries count eight times."""
 
     nodes: int = field(default_factory=lambda: MAX_NODES)
@@ -40,7 +40,7 @@ class Budget:
         self.spent_at = list(traceback.walk_stack(sys._getframe()))
 
 
-BUDGET: ContextVar[Budget] = ContextVar("budget")
+BUDGET: ContextVar[GraphBudget] = ContextVar("budget")
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[..., "Node"]:
@@ -110,7 +110,7 @@ class Graph:
         self._known: dict[Hashable, Node] = {}
         self.failure: Untraceable | None = None
         self.failing: Exception | None = None  # the last error that we raised on Python's behalf
-        self.budget, self.entries = BUDGET.get(None) or Budget(), 0
+        self.budget, self.entries = BUDGET.get(GraphBudget()), 0
         self.work = 0  # nodes asked for, new or not, and weighted by their size
         self.in_handler = False  # whether the tracer's own code is computing, and not the user's
         self.depth = 0  # how many subprograms are being recorded, one within another

@@ -1,5 +1,7 @@
 """The operation behind `scan`. Its derivative is a second recursion, from the last row back."""
 
+from typing import Any
+
 import numpy as np
 
 from chainsweep.compiler.derive.reverse import Cotangents, Scattered, Term
@@ -59,7 +61,10 @@ class _Backward:
         read = [x for x, rows in forward.read.items() if x in bars and rows.source.op != "constant"]
         self.targets, self.read = joined([forward.first, *outer]), [self.rows[x] for x in read]
         self.tables = [table for table, _ in listed]
-        outputs = [*(bars[x] for x in read), *(x for _, part in listed for x in part[:2])]
+        outputs: list[Any] = [
+            *(bars[x] for x in read),
+            *(x for _, part in listed for x in part[:2]),
+        ]
         self.recursion = recursion(program.depth, self.carries, self.rows, outputs, forward.length)
 
     def _argument(self, size: int) -> tuple[Node, Tensor]:
@@ -106,7 +111,8 @@ def _vjp(cotangents: Cotangents, node: Node) -> None:
             cotangents.distribute(t.tensor_of(source)[places.ravel()], matrix.ravel(), guard, True)
     for table in backward.tables:
         terms = t.elementwise(lambda x: where(guard, x, 0.0), next(matrices).ravel())
-        cotangents.scattered[table].append(Scattered(terms, next(matrices).ravel(), one, True))
+        traced: Any = next(matrices).ravel()  # as a table's places are
+        cotangents.scattered[table].append(Scattered(terms, traced, one, True))
 
 
 def _cost(node: Node) -> int:

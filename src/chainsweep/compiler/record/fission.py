@@ -22,8 +22,12 @@ from chainsweep.compiler.operations.recursions import Carries, recursion, rows_o
 
 MAX_MOVED = 2**25  # entries of all the vectors that take the place of numbers in the loop
 # The operations that pass a running total on, and which of their operands hold it.
-ADDING = {("add", True, False), ("add", False, True), ("subtract", True, False)}
-ADDING |= {("where", False, True, True)}
+ADDING = (
+    ("add", True, False),
+    ("add", False, True),
+    ("subtract", True, False),
+    ("where", False, True, True),
+)
 
 
 def _roots(tensors: Sequence[Tensor]) -> list[Node]:
@@ -76,12 +80,9 @@ class Fission:
             bits[node] = functools.reduce(
                 operator.or_, [bits.get(x, 0) for x in node.inputs], bits.get(node, 0)
             )
-        seen = 0
-        for own, tensor in zip(
-            [*map(bits.get, self.carries), *[0] * len(outputs)],
-            [*self._following(), *outputs],
-            strict=True,
-        ):
+        seen = 0  # by an output, or by another carry
+        readers = [(bits[x], following) for x, (_, following) in self.carries.items()]
+        for own, tensor in readers + [(0, output) for output in outputs]:
             for node in _roots([tensor]):
                 seen |= bits.get(node, 0) & ~own
         sums = {}

@@ -11,7 +11,7 @@ SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, 
 RETURNS = "The step returns the next carry and an output, and the outputs are stacked"
 
 
-class Window(NamedTuple):
+class FilledArray(NamedTuple):
     """An array that a loop fills as it goes, and meets only as `name[t + k]` for some k."""
 
     name: str
@@ -41,7 +41,7 @@ def names(nodes: Iterable[ast.AST]) -> list[str]:
 
 def assigned(nodes: Iterable[ast.AST]) -> list[str]:
     """The variables that some statements bind."""
-    found = {}
+    found: dict[str, None] = {}
     for node in walk(nodes, SCOPES):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             found[node.id] = None
@@ -85,7 +85,7 @@ def carried(loop: ast.For | ast.While) -> list[str]:
 
 def written(loop: ast.For | ast.While) -> list[str]:
     """The arrays whose entries a loop assigns."""
-    found = {}
+    found: dict[str, None] = {}
     for node in walk(loop.body):
         if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
             found |= dict.fromkeys(names([node])[:1])
@@ -133,12 +133,12 @@ def offset(node: ast.Subscript, count: str | None) -> tuple[int, int] | None:
     return None
 
 
-def windows(loop: ast.For) -> list[Window]:
+def windows(loop: ast.For) -> list[FilledArray]:
     found = []
     for name in written(loop):
         places = [x for node in subscripts(loop.body, name) if (x := offset(node, counter(loop)))]
         if len(places) == names(loop.body).count(name) and len({axis for axis, _ in places}) == 1:
-            found.append(Window(name, places[0][0], range(min(places)[1], max(places)[1] + 1)))
+            found.append(FilledArray(name, places[0][0], range(min(places)[1], max(places)[1] + 1)))
     return found
 
 

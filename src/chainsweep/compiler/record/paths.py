@@ -239,7 +239,7 @@ class _Attempt:
 
         self.outer_flags.append(self.error_flag)
         outer = self.failed_at, self.errors, self.is_caught, graph.in_handler
-        self.errors = errors = []
+        self.errors = errors = list[Exception]()
         self.is_caught, graph.in_handler = bool(catching_site()), False
         paths, token = Paths(outcome, join_bodies, self.paths.limit), FAIL.set(self._fail)
         graph.depth += 1

@@ -123,7 +123,7 @@ class _Loop:
         windows: list[tuple[str, int, list[int]]],
     ) -> None:
         self.step, self.carried, self.passing = step, carried, passing
-        self.lists, self.windows = lists, {name: rest for name, *rest in windows}
+        self.lists, self.windows = lists, {name: (axis, offsets) for name, axis, offsets in windows}
         self.cells = dict(zip(step.__code__.co_freevars, step.__closure__ or (), strict=True))
         self.own = [*carried, *passing, *lists, *self.windows]
         self.now, self.effects, self.start = self._values(), CURRENT.get().effects, self._snapshot()

@@ -85,8 +85,10 @@ def _assembled(pieces: Iterator[Tensor], like: Tensor, *lead: int) -> Tensor:
 def _first_failure(numbers: Tensor, kinds: int) -> Node:
     """The first of some numbers from 0 to `kinds` that is not 0."""
     if kinds > 1:
-        ranks = (kinds + 1.0) * np.arange(len(numbers))[::-1]
-        numbers = t.elementwise(lambda x, rank: where(x, x + rank, 0.0), numbers, ranks)
+        ranks = np.arange(len(numbers), dtype=np.float64)[::-1]
+        numbers = t.elementwise(
+            lambda x, rank: where(x, x + (kinds + 1) * rank, 0.0), numbers, ranks
+        )
     top = t.number_at(t.reduce("max", numbers, [0]).item())
     return top - (kinds + 1) * call("floor", (top + 0.5) / (kinds + 1)) if kinds > 1 else top
 
