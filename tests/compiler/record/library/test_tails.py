@@ -118,6 +118,17 @@ def test_any_argument_ends_the_iteration_and_no_entry_depends_on_its_neighbours(
     assert not ((out < 0).any() or (out[:2] > 1).any())
 
 
+def test_the_ends_of_the_incomplete_functions():
+    x, out = np.array([0, np.inf, 2, 1, 0.5]), np.empty(8)
+
+    def at_ends(x):
+        gammas = special.gammainc(x[[2, 2, 0, 1]], x[[0, 1, 2, 2]])
+        return gammas, special.betainc(x[[2, 2, 0, 2]], x[[2, 2, 2, 0]], x[[0, 3, 4, 4]])
+
+    trace(at_ends, 5, False).values(x, out)
+    np.testing.assert_array_equal(out, [0, 1, 1, 0] * 2)
+
+
 def test_the_slope_of_bessels_k_by_its_order():
     function, gradient = trace(lambda v: special.kve(*v), 2), np.empty(2)
     for order, x in np.exp(np.random.default_rng(0).uniform(-4, 3, (20, 2))):

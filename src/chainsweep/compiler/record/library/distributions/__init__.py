@@ -34,5 +34,6 @@ def stand_in_for_frozen(frozen: Any) -> Any:
         return Frozen(family, frozen.args, frozen.kwds) if family else frozen
     for joint in MULTIVARIATE:
         if type(frozen).__name__ == f"{joint.name}_frozen":
-            return Frozen(joint, tuple(getattr(frozen, name) for name in joint.shapes), {})
+            # In SciPy 1.15.0 a frozen multivariate_t lacks `allow_singular`.
+            return Frozen(joint, tuple(getattr(frozen, name, False) for name in joint.shapes), {})
     return frozen
