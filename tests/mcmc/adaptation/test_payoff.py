@@ -14,7 +14,7 @@ from chainsweep.mcmc.targets.gaussian import Gaussian
 
 D, ROWS = 400, 300
 AXES = fft.dct(np.eye(D), norm="ortho", axis=0)  # rows that spread over all the coordinates
-CHEAP, FREE = Prices(8.0, 1.0, False), Prices(1.0, 0.0, False)
+CHEAP, FREE = Prices(8.0, 1.0, 2.0), Prices(1.0, 0.0, 2.0)
 
 FLAT = np.ones(D)
 SPIKED = np.r_[400, 1 / 900, FLAT[2:]]
@@ -67,9 +67,10 @@ def test_a_dearer_gradient_keeps_more_and_each_choice_is_the_best_at_its_own_pri
         assert np.argmin([true_work(FALLING, each, prices) for each in [*shapes, none]]) == chosen
 
 
-def test_many_equal_directions_pay_only_all_together():
-    plateau = np.r_[np.full(30, 1e-4), FLAT[30:]]
-    assert [len(fitted(plateau, CHEAP, searched).variances) for searched in (24, 72)] == [0, 30]
+@pytest.mark.parametrize(("room", "kept"), [(24, 0), (D, 30)])
+def test_many_equal_directions_pay_only_all_together_so_the_search_widens(room, kept):
+    points = points_of(np.r_[np.full(30, 1e-4), FLAT[30:]])
+    assert len(fit_directions(points, np.ones(D), 24, room, CHEAP).variances) == kept
 
 
 @pytest.mark.parametrize("variances", [FLAT, DENSE], ids=["flat", "dense"])
@@ -83,15 +84,26 @@ def test_the_sum_of_squared_variances_is_free_of_noise(variances):
     logs=st.lists(st.floats(-8, 8).filter(lambda x: abs(x) > 0.1), min_size=1, max_size=12),
     most=st.integers(1, 12),
     call=st.floats(1, 100),
+    reach=st.sampled_from([0.0, 2.0, np.inf]),
 )
-def test_no_more_are_kept_than_there_is_room_for_and_no_fewer_at_a_lower_price(logs, most, call):
+def test_no_more_are_kept_than_fit_and_no_fewer_at_a_lower_price(logs, most, call, reach):
     x, ranked = np.exp(logs), np.argsort(-np.abs(logs))
-    spectrum = Spectrum(x, 1 / x, np.full(len(x), 0.1), 100.0, 100.0, 100.0)
-    dear, cheap, diffusing = (
-        len(paying(spectrum, x, ranked, most, prices))
-        for prices in (Prices(call, 1, False), Prices(4 * call, 1, False), Prices(call, 1, True))
+    spectrum = Spectrum(x, 1 / x, np.full(len(x), 0.1), 1.0, 100.0, 100.0, 100.0)
+    dear, cheap = (
+        len(paying(spectrum, x, ranked, most, Prices(each, 1, reach))) for each in (call, 4 * call)
     )
-    assert dear <= min(cheap, diffusing) <= max(cheap, diffusing) <= most
+    assert dear <= cheap <= most
+
+
+@pytest.mark.parametrize(
+    ("stubborn", "reach", "kept"), [(1, 2.0, [1, 0]), (500, 2.0, [1]), (500, np.inf, [1, 0])]
+)
+def test_a_wide_direction_is_left_if_its_long_paths_carry_a_slower_coordinate(
+    stubborn, reach, kept
+):
+    x = np.array([100, 0.01])
+    spectrum = Spectrum(x, 1 / x, np.ones(2), stubborn, 20.0, 20.0, 20.0)
+    assert paying(spectrum, x, np.arange(2), 2, Prices(1e3, 1, reach)).tolist() == kept
 
 
 def test_code_that_cannot_be_counted_is_taken_to_be_dear():
@@ -101,7 +113,7 @@ def test_code_that_cannot_be_counted_is_taken_to_be_dear():
     def untraced(x):
         return -float(x.tobytes() != b"") * np.sum(x * x)
 
-    known, unknown = (prices_on(build_target(f, dimension=100), False) for f in (traced, untraced))
+    known, unknown = (prices_on(build_target(f, dimension=100), 2.0) for f in (traced, untraced))
     assert unknown.call > 10 * known.call
     assert unknown.direction == known.direction
 

@@ -14,7 +14,7 @@ from chainsweep.mcmc.metric import Shape, mean_variance_ratio
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # as `Adaptation.fit` does
 
-FREE = Prices(1.0, 0.0, False)  # test_payoff.py has directions that cost something
+FREE = Prices(1.0, 0.0, 2.0)  # test_payoff.py has directions that cost something
 
 
 def normal_points(covariance, rows, seed=0):

@@ -28,6 +28,7 @@ from chainsweep.settings import Floats
 FEWEST_POINTS = 8
 DISTINCT = 1.3  # a direction's variance must be this many times the usual one, or as much less
 STANDARD_ERRORS = 2.0  # by which it must pass that
+MILD = 4.0  # a coordinate within this factor of the usual variance holds no path back
 PAIRED = 32  # early points and as many late ones, whose products show how uneven a spectrum is
 
 
@@ -37,7 +38,7 @@ def fit_directions(
     """Return the shape that adds at most `most` directions to some fitted scales.
 
     `points` are draws in order, and any gradients: (kind, row, dimension). The directions are
-    sought in a subspace of dimension `searched`, and time grows with its cube.
+    sought in a subspace of dimension `searched` or more, and time grows with its cube.
     """
     kinds, rows, d = points.shape
     diagonal = Shape(scale, np.empty((0, d)), np.empty(0))
@@ -65,18 +66,27 @@ def fit_directions(
     agrees = (ratio > 1) == (expected > _median(expected))
     kept = np.flatnonzero((margin > DISTINCT) & (margin < 1e16) & agrees)
     kept = kept[np.argsort(-margin[kept], kind="stable")]
-    if len(kept) and not prices.are_negligible(len(kept)):
+    if len(kept) == 0:
+        return diagonal
+    wide = kept[ratio[kept] > 1]
+    stubborn = _widest_coordinate(held_out[DRAWS], along[DRAWS][:, wide], axes[wide], ratio[wide])
+    if stubborn > MILD * usual or not prices.are_negligible(len(kept)):
         # No variance is less than a normal's, however little the chain saw or the gradient shows.
         x, g = np.fmax(spreads[DRAWS], found), np.fmax(spreads[-1] * (kinds == 2), 1 / found)
         shares = np.fmin((axes * axes / variances[DRAWS]).max(axis=1) * spreads[DRAWS], 1.0)
-        other_x, squares = others * usual, others * np.array([usual * usual, 1 / (usual * usual)])
+        sums, squares = np.zeros((2, 2))
         if others:
-            other_x, even = (
-                max(other_x, rest[DRAWS]),
-                np.fmax(squares[:kinds], rest * rest / others),
-            )
-            squares[:kinds] = np.fmax(even, _other_squares(held_out, along))
-        kept = paying(Spectrum(x, g, shares, other_x, *squares), ratio, kept, most, prices)
+            sums = others * np.array([usual, 1 / usual])
+            sums[:kinds] = np.fmax(sums[:kinds], rest)
+            squares = sums * sums / others  # as if the others were all alike
+            squares[:kinds] = np.fmax(squares[:kinds], _other_squares(held_out, along))
+            # If the other gradients lie in few directions, those will pay only all together.
+            crowd = sums[GRADIENTS] * sums[GRADIENTS] / squares[GRADIENTS]
+            if searched < most and searched / 2 + crowd < min(rows / 2, others / 4):
+                wider = min(searched + 3 * int(crowd) + 8, most)
+                return fit_directions(points, scale, wider, most, prices)
+        spectrum = Spectrum(x, g, shares, stubborn, sums[DRAWS], *squares)
+        kept = paying(spectrum, ratio, kept, most, prices)
     if len(kept := kept[:most]) == 0:
         return diagonal
     return Shape(scale * np.sqrt(usual), axes[kept], ratio[kept])
@@ -125,6 +135,14 @@ def _measure(series: Floats, spreads: Floats) -> tuple[Floats, Floats]:
         shared = (draws * series[GRADIENTS]).sum(axis=0) / len(draws)
         noise *= 0.5 * np.fmax(1 - shared * shared / spreads.prod(axis=0), 0)
     return best_variance(spreads, worth), np.sqrt(noise)
+
+
+def _widest_coordinate(draws: Floats, along: Floats, axes: Floats, ratio: Floats) -> float:
+    """The largest variance of a coordinate, once the draws are shrunk along some axes."""
+    rest = combinations(along * (1 / np.sqrt(ratio) - 1), axes)
+    rest += draws
+    rest *= rest
+    return rest.sum(axis=0).max() / len(draws)
 
 
 def _other_squares(points: Floats, along: Floats) -> Floats:

@@ -122,10 +122,7 @@ class MetricTuner(Tuner):
         return self._with_directions(points, scale, len(old.variances), allowance)
 
     def _with_directions(self, points: Floats, scale: Floats, held: int, allowance: float) -> Shape:
-        """Search as widely as an allowance of work buys, or as the directions `held` call for.
-
-        A wide search matters where many directions are alike, since those pay only all together.
-        """
+        """Search as widely as an allowance of work buys, or as the directions `held` need."""
         _, rows, d = points.shape
         searched = SEARCHED_WHOLE if d <= SEARCHED_WHOLE else max(SMALLEST_SEARCH, 3 * held)
         while searched < min(d, HIGHEST_RANK) and search_work(rows, d, searched + 8) <= allowance:

@@ -23,26 +23,26 @@ DIRECTION_WORK = 2  # for each coordinate, in a call
 # one, which gains more than is reckoned here, since paths then cross the whole target in step.
 LOW_DIMENSION, LOW_DISCOUNT = 64, 5
 UNTRACED_FACTOR, UNTRACED_WORK = 10, 100_000  # code that cannot be counted is taken to be dear
-NEGLIGIBLE = 0.1  # of a call's work; a gain is not known so finely
+NEGLIGIBLE = 0.1  # as a share of the work, since a gain is not known so finely
 
 
 class Prices(NamedTuple):
     call: float  # of the density, with the sampler's own work under a diagonal metric
     direction: float  # what each adds to that
-    diffuses: bool
+    reach: float  # see `Sampler.reach`
 
     def are_negligible(self, rank: int) -> bool:
         return (rank + 1) * self.direction <= NEGLIGIBLE * self.call
 
 
-def prices_on(target: Target, diffuses: bool) -> Prices:
+def prices_on(target: Target, reach: float) -> Prices:
     d, work = target.dimension, target.work
     if target.compiled_by in (NUMBA, PYTHON):  # alike, since a run's name does not say which
         work = UNTRACED_FACTOR * work + UNTRACED_WORK
     if target.cheaper_in_eigenbasis:  # which a learnt metric leaves, so each call turns the point
         work += DIRECTION_WORK * target.transform(True).rotation.left.size
     direction = DIRECTION_WORK * d / (LOW_DISCOUNT if d <= LOW_DIMENSION else 1)
-    return Prices(work + SAMPLER_WORK * d + FIXED_WORK, direction, diffuses)
+    return Prices(work + SAMPLER_WORK * d + FIXED_WORK, direction, reach)
 
 
 def search_work(rows: int, dimension: int, searched: int) -> int:
@@ -57,6 +57,7 @@ class Spectrum(NamedTuple):
     draws: Floats
     gradients: Floats
     shares: Floats  # the most that each axis explains of any one coordinate's variance
+    stubborn: float  # the largest variance of a coordinate once all the wide axes are kept
     other_draws: float  # Σ variance
     other_draws_squared: float  # Σ variance²
     other_gradients_squared: float
@@ -83,17 +84,20 @@ def paying(
             sides.append(combine(combine.accumulate(first), combine.accumulate(last)[::-1]))
         return combine(combine.outer(*sides), combine.reduce(dropped[neither], initial=0.0))
 
-    x, g, shares, other_x, other_xx, other_gg = spectrum
+    x, g, shares, stubborn, other_x, other_xx, other_gg = spectrum
     new_x, new_g = x / ratio, g * ratio
     squared_stiffness = np.sqrt(over_choices(np.add, g * g, new_g * new_g) + other_gg)
     # A coordinate mixes as the mean of the variances that make it up, each weighted by its share.
     # The width is that of a usual coordinate, or of one that a single axis holds back.
     usual = (over_choices(np.add, x * x, x * new_x) + other_xx) / (x.sum() + other_x)
-    squared_width = np.maximum(usual, over_choices(np.maximum, shares * x, shares * new_x))
-    steps = squared_width * squared_stiffness
-    calls = steps if prices.diffuses else np.sqrt(steps)
+    slowest = np.maximum(usual, over_choices(np.maximum, shares * x, shares * new_x))
+    slowest = np.maximum(slowest, stubborn)
+    # Beyond the length of a path it moves by diffusion, so shorter paths can do harm.
+    squared_path = np.minimum(slowest, prices.reach * prices.reach * usual)
+    calls = slowest * np.sqrt(squared_stiffness / np.maximum(squared_path, 1 / squared_stiffness))
 
     rank = np.add.outer(np.arange(len(narrow) + 1), np.arange(len(wide) + 1))
     work = calls * (prices.call + prices.direction * (rank + (rank > 0)))  # the first costs double
+    work[-1, -1] *= 1 - NEGLIGIBLE  # so that all are kept unless fewer are clearly better
     i, j = divmod(np.argmin(np.where(rank <= most, work, np.inf)), len(wide) + 1)
     return np.concatenate([narrow[:i], wide[:j]])

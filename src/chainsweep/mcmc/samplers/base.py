@@ -93,7 +93,8 @@ class Sampler(Part):
     default_step: ClassVar[Literal["auto"] | None] = None
     steps_per_draw: ClassVar[int] = 4  # about how many steps give tuning one new point
     needs_few_steps: ClassVar[bool] = False  # about a thousand, to tune and to mix on most targets
-    diffuses: ClassVar[bool] = True  # whether it takes n² steps to go n times as far as in one
+    # How many of the target's usual widths its paths can cross. With 0 it moves as a random walk.
+    reach: ClassVar[float] = 0.0
     largest_step: ClassVar[float] = math.inf
     biased: ClassVar[bool] = False
     # What two coupled chains can share: a Gaussian proposal's noise, or a whole proposal.
@@ -169,7 +170,7 @@ class Sampler(Part):
         tuners: list[Tuner] = []
         if self.learns_metric:
             last_fit, rank = max(boundaries, default=0), self.learnt_rank(d)
-            prices = prices_on(target, self.diffuses)
+            prices = prices_on(target, self.reach)
             metric = MetricTuner(
                 target, burn_in, last_fit, rank, prices, self.keeps_grad, rate, fixed
             )

@@ -116,7 +116,6 @@ class SelfTuningHmc(Preconditionable):
     needs = (Feature.GRADIENT,)
     keeps_grad = True
     commutes_with_rotation = True
-    diffuses = False
     default_step = "auto"
 
     preconditioned: Preconditioning = "auto"

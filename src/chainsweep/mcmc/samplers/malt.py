@@ -92,6 +92,7 @@ class Malt(SelfTuningHmc):
 
     name = "malt"
     steps_per_draw = 2
+    reach = math.inf
     statistics = (DIVERGING, N_STEPS)
 
     steps: Annotated[

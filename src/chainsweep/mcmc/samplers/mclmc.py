@@ -109,7 +109,7 @@ class Mclmc(Unadjusted):
 
     name = "mclmc"
     steps_per_draw = 2
-    diffuses = False
+    reach = math.inf
 
     preconditioned: Preconditioning = "auto"
     decoherence: Annotated[float | Literal["auto"], or_auto(Positive, "a positive number")] = Field(

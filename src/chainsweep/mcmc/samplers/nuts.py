@@ -238,6 +238,7 @@ class Nuts(SelfTuningHmc):
 
     name = "nuts"
     steps_per_draw = 1
+    reach = 2.0  # a path ends when most coordinates turn, however far the slowest has yet to go
     needs_few_steps = True
     statistics = (
         DIVERGING,
