@@ -11,8 +11,16 @@ import typer
 from scipy import special
 
 from chainsweep.cli import app
-from chainsweep.compiler.record import dispatch
-from chainsweep.compiler.record.library import distributions, reductions, scipy_functions
+from chainsweep.compiler.record import complex_ufuncs, dispatch
+from chainsweep.compiler.record.library import (
+    distributions,
+    reductions,
+    scipy_functions,
+    signatures,
+    sparse_functions,
+)
+from chainsweep.compiler.record.library.complex_functions import MAX_ELIMINATED
+from chainsweep.compiler.record.library.interpolation import curves
 from chainsweep.compiler.record.stand_ins import BUILTINS
 from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS
 from chainsweep.experiment.schema import Budget, ExperimentFile, SamplerOptions, TargetOptions
@@ -30,9 +38,9 @@ TABLE_KEYS = {
 }
 # These have no handler, since NumPy's own source is traced. Listing them has them tested.
 THROUGH_SOURCE = {
-    "numpy": "diag_indices_from diff fill_diagonal isclose iscomplexobj isrealobj isscalar"
+    "numpy": "angle diag_indices_from diff fill_diagonal isclose iscomplexobj isrealobj isscalar"
     " iterable outer polyval tensordot tril_indices_from triu_indices_from",
-    "numpy.linalg": "matrix_power multi_dot",
+    "numpy.linalg": "cond matrix_power matrix_rank multi_dot",
 }
 RESULTS = {
     "Each run (`sampler`, `dimension`, `h`, `seed`)": words.PER_RUN | words.RUN_EFFICIENCY,
@@ -106,15 +114,54 @@ These may be given values that depend on [a model's parameters](models.md#what-c
 any function may be used. Other names for the same function, such as `np.abs`, are traced too. So is a function
 that NumPy writes in Python from those below, such as `np.average`, `np.ptp` or `np.meshgrid`.
 
-An option means what it does in NumPy or SciPy. If it cannot be traced, as `period` of `np.interp` cannot, the
+An option means what it does in NumPy or SciPy. If it cannot be traced, as `sorter` of `np.searchsorted` cannot, the
 notice names it.
 
-- `sort` and `median` take up to {reductions.MAX_SORTED} entries along their axis. `interp` takes up to \
-{reductions.MAX_KNOTS:,} knots, if they or the
-  points depend on the parameters.
+- `sort` and `median` take up to {reductions.MAX_SORTED} entries along their axis.
+- An array, but not a list or a Series, may be read by an index that depends on the parameters. Such an index has no slope, and
+  one that is out of range raises `IndexError`.
+- An interpolant's points and values may depend on the parameters, wherever it was built. So may its knots, except
+  in a grid, a B-spline, `CubicSpline`, or a quadratic or cubic `interp1d`. It has its call, `derivative`,
+  `antiderivative`, and `integrate` or `integral`. A spline may be fitted to up to {curves.MOST_VALUES:,} such values, with `s=0` or given
+  knots. A grid's method is `linear` or `nearest`.
 - The bitwise functions take only booleans, `cross` vectors of three entries, and `polygamma` the orders 0 and 1.
+- The incomplete gamma and beta functions, and the tails that are made of them, keep 11 digits for shapes from 10⁻³
+  to 10⁶, and their logarithms do not underflow where SciPy's do. Smaller shapes leave an absolute error of 10⁻¹⁴. Beyond 10¹⁰ they may be
+  NaN near the mean. A tail of `betabinom` adds up all `n` masses, and `n` must be data.
 - `allow_singular=True` costs a dozen products of matrices, so leave it out for a positive definite covariance.
 - An angle beyond 10¹⁴ has under three digits left of its place in the circle, so its sine is NaN.
+- An FFT may have any length. It is quickest if that has only small prime factors.
+"""  # noqa: E501
+MATRICES = f"""\
+## Matrices
+
+- **Eigenvalues and singular values may repeat**, if the result is smooth there, as `V * f(w) @ V.T` is. Its gradient then has about
+  seven digits, or fewer if `f` itself loses some: write `np.log1p(w)` for `np.log(1 + w)`. For this the gradient computes what depends
+  on `w` twice. Within a `scan`, use `w` and `V` in the step that finds them.
+- **The signs of eigenvectors and singular vectors are arbitrary**, so a model that depends on them, such as `V * np.sqrt(w) @ z`, is
+  not traced. Use a Cholesky factor, or fix them with `V * np.sign(V[0])`. `qr` and `lu_factor` follow LAPACK.
+- `sqrtm` takes symmetric matrices, and is NaN for others. Where a traced matrix lacks full rank, the residuals of `lstsq` are NaN,
+  and not empty.
+- **A sparse matrix** has a pattern from data, and any values. It takes `+`, `-`, `*`, `/`, `@`, `**`, `.T`, `.data`, indexing,
+  assignment, changes of format, and `copy`, `diagonal`, `dot`, `multiply`, `power`, `setdiag`, `sum`, `toarray` and `trace`.
+  What would be an `np.matrix` is an array.
+- **Sparse solves** pivot as the values require, and choose their own order. So of `splu`, use only `.solve` and the determinant, as
+  `np.log(abs(lu.U.diagonal())).sum()`. The factors have room for at least 1.5 times the entries that random values give them, and
+  past that the result is NaN.
+- A constant banded or sparse matrix is factorised only once. `eigh_tridiagonal` works on the dense matrix, and so do the sparse
+  `inv`, `expm` and `expm_multiply`, up to {sparse_functions.MAX_DENSE} rows.
+"""  # noqa: E501
+COMPLEX = f"""\
+## Complex numbers
+
+Write them as NumPy does: `a + 1j * b`, `complex(a, b)` or `np.zeros(n, complex)`. A model's `data` are real, so give
+measurements as two parts and join them in the function.
+
+- They must be complex128. A cast to float drops the imaginary part, as NumPy's does.
+- Where a part is infinite, the result may be NaN though NumPy's is not, or the reverse.
+- `det` and `slogdet` take up to {MAX_ELIMINATED} rows.
+
+All that only makes or moves entries takes them, as do the FFTs, `real`, `imag` and these functions. Any other is refused.
 """  # noqa: E501
 
 
@@ -213,6 +260,11 @@ def traced_functions() -> dict[str, list[str]]:
     return {module: sorted(found[module], key=str.lower) for module in sorted(found)}
 
 
+def complex_functions() -> list[str]:
+    names = complex_ufuncs.COMPLEX_VALUED | complex_ufuncs.REAL_VALUED | signatures.ON_COMPLEX
+    return sorted([*names, "angle", "diff", "outer", "polyval", "select", "tensordot", "where"])
+
+
 def traced_distributions() -> dict[str, list[str]]:
     return {family.name: list(family.methods) for family in distributions.STAND_INS.values()}
 
@@ -229,6 +281,8 @@ def traced() -> Iterator[str]:
     yield "| Distributions | Methods |\n|---|---|"
     for methods in sorted(by_methods, key=len, reverse=True):
         yield f"| {listed(by_methods[methods])} | {methods} |"
+    yield f"\n{MATRICES}".rstrip()
+    yield f"\n{COMPLEX}\n{textwrap.fill(listed(complex_functions()), 116)}"
     for module, names in traced_functions().items():
         yield f"\n## `{module}`\n\n{textwrap.fill(listed(names), 116)}"
     yield ""

@@ -23,7 +23,9 @@ import math
 import numpy
 import numpy as np
 import scipy.integrate
+import scipy.interpolate
 import scipy.linalg
+import scipy.optimize
 import scipy.signal
 import scipy.spatial.distance
 from scipy import special, stats

@@ -11,6 +11,7 @@ from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.frozen import thaw
+from chainsweep.compiler.operations import ode
 from chainsweep.compiler.recording import Recording, in_own_context
 
 Function = Callable[[Any], Any]
@@ -26,12 +27,13 @@ def compile_density(recording: Recording) -> CompiledFunction:
 
     def build() -> CompiledFunction:
         size, (value, alarm) = recording.size, map(t.number_at, thaw(recording.graph))
-        module = emit.density(size, value + alarm, reverse.gradient(value)[:size])
-        text = module.text()
+        module = emit.density(size, ode.rejecting(value + alarm), reverse.gradient(value)[:size])
+        text, workspace = module.text(), module.layout.memory()
+        callbacks.connect(workspace, recording.answer)
         addresses = machine.address(text, "value"), machine.address(text, "vector")
-        return CompiledFunction(*addresses, size, size, module.layout.memory())
+        return CompiledFunction(*addresses, size, size, workspace)
 
-    return in_own_context(build, recording.place)
+    return in_own_context(build, recording)
 
 
 def compile_values(recording: Recording, in_python: Function | None = None) -> CompiledFunction:
@@ -47,9 +49,10 @@ def compile_values(recording: Recording, in_python: Function | None = None) -> C
         outputs = thaw(recording.graph)
         module = emit.values(recording.size, outputs[:-1], t.number_at(outputs[-1]))
         text, workspace, entry = module.text(), module.layout.memory(), "vector"
+        callbacks.connect(workspace, recording.answer, in_python)
         if recording.may_raise and in_python:
-            text, entry = text + callbacks.guard(in_python, workspace), "guarded"
+            text, entry = text + callbacks.GUARD, "guarded"
         addresses = machine.address(text, "value"), machine.address(text, entry)
         return CompiledFunction(*addresses, recording.size, recording.outputs, workspace)
 
-    return in_own_context(build, recording.place)
+    return in_own_context(build, recording)

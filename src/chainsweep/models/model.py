@@ -37,6 +37,7 @@ class Extras(TypedDict, total=False):
     discrete: bool
     written_gradient: str  # the name of the user's function, which is then checked
     no_gradient: Callable[[], str]  # says why
+    work: Callable[[], float]  # counts the operations of one evaluation
 
 
 class Diagnosis(Protocol):

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import Node, refuse
+from chainsweep.compiler.graph.nodes import NOT_LOOPS, Node, refuse
 from chainsweep.compiler.graph.tensors import Indices, Tensor
 from chainsweep.compiler.simd.vectors import zeros
 
 LANES = 8
 HEADER = 8  # the first words are the caller's; see `function`
+SHARPENED, BLEW_UP = HEADER, HEADER + 1  # flags to and from the solvers; see `tolerances`
 MAX_WORDS = 2**29
 
 
@@ -23,7 +24,7 @@ class MemoryMap:
     """Hands out offsets, counted in words of 8 bytes."""
 
     def __init__(self) -> None:
-        self.size = HEADER
+        self.size = BLEW_UP + 1
         self._offsets: dict[Any, int] = {}
         self._contents: list[tuple[int, Any]] = []
 
@@ -37,8 +38,14 @@ class MemoryMap:
                 size += (LANES - size) % (2 * LANES)
         self.size = start + size
         if self.size > MAX_WORDS:
-            refuse(f"its arrays take more than {8 * MAX_WORDS // 2**30} GiB")
+            refuse(f"its arrays take more than {8 * MAX_WORDS // 2**30} GiB; {NOT_LOOPS}")
         return start
+
+    def scratch(self, size: int) -> int:
+        """Room that routines share, since each needs it only during its own call."""
+        if ("scratch", size) not in self._offsets:
+            self._offsets["scratch", size] = self.reserve(size)
+        return self._offsets["scratch", size]
 
     def _keep(self, words: Tensor) -> int:
         start = self.reserve(len(words))

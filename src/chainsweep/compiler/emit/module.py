@@ -17,7 +17,8 @@ from chainsweep.compiler.emit.layout import MemoryMap
 from chainsweep.compiler.emit.schedule import Loop, ScalarStep, Step, nodes_of, schedule
 from chainsweep.compiler.emit.segments import Segment
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import Node, refuse
+from chainsweep.compiler.graph.nodes import NOT_LOOPS, Node, refuse
+from chainsweep.compiler.graph.operation import Control
 from chainsweep.compiler.graph.tensors import Indices, Tensor
 
 CHUNK_LINES = 400
@@ -41,6 +42,7 @@ class ModuleWriter:
         self.called: set[str] = set()  # the text of each function and routine
         self.chunks: list[Instructions] = []
         self.entries: list[str] = []
+        self.bodies: dict[str, str] = {}  # the text of each subprogram, and its name
         self.shared: dict[str, int] = {}  # the text of each loop and segment, and its number
         self.segment_texts: dict[Hashable, str] = {}
         self.uses: Counter[int] = Counter()
@@ -59,10 +61,18 @@ class ModuleWriter:
         parameters = "ptr %x, i64 %n, ptr %out, i64 %m, ptr %memory"
         self.entries.append("\n".join([f"define double @{name}({parameters}) #0 {{", *lines, "}"]))
 
+    def function(self, parameters: str, lines: Sequence[str]) -> str:
+        """Name a function that returns nothing, and add it if it is new."""
+        text = "\n".join([f"({parameters}) #0 {{", *lines, "ret void\n}"])
+        if text not in self.bodies:
+            self.bodies[text] = f"body{len(self.bodies)}"
+            self.count(len(lines))
+        return self.bodies[text]
+
     def count(self, lines: int) -> None:
         self.lines += lines
         if self.lines > MAX_LINES:
-            refuse("its code would be too long to compile quickly; use arrays, not loops")
+            refuse(f"its code would be too long to compile quickly; {NOT_LOOPS}")
 
     def name_for(self, text: str) -> str:
         """The function with this text, which is about to be called."""
@@ -75,6 +85,7 @@ class ModuleWriter:
     def text(self) -> str:
         few = self.uses.total() <= FEW_LOOPS
         parts = ["\n".join(sorted(self.called)), *self.entries]
+        parts += [f"define internal void @{name}{text}" for text, name in self.bodies.items()]
         parts += [line for line in DECLARATIONS if line.split("@")[1].split("(")[0] not in parts[0]]
         for text, number in self.shared.items():
             inlining = "alwaysinline" if few and self.uses[number] <= 2 else "noinline"
@@ -90,12 +101,21 @@ class ModuleWriter:
 class EntryWriter:
     """Writes an entry point. A number is stored only once something asks for its address."""
 
-    def __init__(self, module: ModuleWriter) -> None:
+    def __init__(self, module: ModuleWriter, block: Instructions | None = None) -> None:
         self.module, self.layout = module, module.layout
         self.unstored: dict[Node, Instructions] = {}
         self.chunks: list[int] = []
         self.input_copied = False
-        self.start_chunk()
+        self.scheduled: set[Node] = set()  # all that this function computes
+        self.kept: dict[Node, Any] = {}  # what an operation has left for its derivative
+        if block is None:
+            self.start_chunk()
+        else:
+            self.block = block
+
+    def plan(self, steps: list[Step]) -> None:
+        """Say what is to come, so that an operation can keep what its derivative will need."""
+        self.scheduled.update(*map(nodes_of, steps))
 
     def start_chunk(self) -> None:
         self.block = Instructions(1, self.load, self.module.called)
@@ -152,7 +172,7 @@ class EntryWriter:
 
     def step(self, step: Step | Segment) -> None:
         if len(self.block.lines) > CHUNK_LINES:
-            self.module.count(len(self.block.lines))
+            self.module.count(len(self.block.lines) if self.chunks else 0)
             self.start_chunk()
         if isinstance(step, Loop):
             text = (loop := loops.LoopWriter(step, self.module.called)).text()
@@ -167,11 +187,14 @@ class EntryWriter:
         elif isinstance(step, ScalarStep):
             self.block.compute_all(step)
             self.unstored |= dict.fromkeys(step, self.block)
+        elif isinstance(step.operation, Control):
+            step.operation.code(self, step)
         else:
             self.routine(step.op, step.operation.code, step.operation.arguments(self, step))
 
     def run(self, steps: list[Step], outputs: Sequence[Node]) -> None:
         """Write steps, after which only `outputs` are read."""
+        self.plan(steps)
         for step in segments.share(steps, outputs):
             self.step(step)
 
@@ -181,17 +204,15 @@ class EntryWriter:
             self.offset(value)
         self.module.define(name, self.chunks, value)
 
-    def output(self, tensor: Tensor) -> None:
-        """Write entries to `out`: run by run if the runs are few, and otherwise by a table."""
-        words = tensor.view(np.int64)
-        follows = (words[1:] == words[:-1] + 1) & t.varying(tensor[1:])
-        starts = np.flatnonzero(np.append(True, ~follows)[: len(tensor)]).tolist()
+    def output(self, tensor: Tensor, out: str = "%out") -> None:
+        """Write entries to an address: run by run if the runs are few, and otherwise by a table."""
+        starts = t.run_starts(tensor).tolist()
         if len(starts) > t.FEW:
-            passed = ["ptr %out", "ptr %memory", self.table_of(tensor), f"i64 {len(tensor)}"]
+            passed = [f"ptr {out}", "ptr %memory", self.table_of(tensor), f"i64 {len(tensor)}"]
             self.routine("pick", _pick, passed)
             return
         for start, end in zip(starts, [*starts[1:], len(tensor)], strict=False):
-            first, target = t.number_at(tensor[start]), self.pointer(start, "%out")
+            first, target = t.number_at(tensor[start]), self.pointer(start, out)
             if end - start == 1:
                 self.block.lines.append(f"store double {self.block.number(first)}, ptr {target}")
             else:
@@ -212,6 +233,7 @@ def density(size: int, value: Node, gradient: Tensor) -> ModuleWriter:
         ready = next((at + 1 for at, step in enumerate(steps) if source in nodes_of(step)), 0)
         rest = steps[ready:]
         later = [x for step in rest for node in nodes_of(step) for x in node.inputs]
+        writer.plan(rest)
         writer.run(steps[:ready], outputs + later)
         writer.finish("value", value)
         writer.start_chunk()

@@ -4,8 +4,12 @@ Equal nodes are one node, so a function that is run once for each of its branche
 share only once. Arrays with shapes are built on this in `tensors.py`.
 """
 
+import sys
+import traceback
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,10 +19,28 @@ from chainsweep.compiler.graph.operation import OPERATIONS
 MAX_NODES = 150_000  # that a function may record; its gradient adds more
 MAX_ENTRIES = 2**26
 TOO_LARGE = f"an array has more than {MAX_ENTRIES:,} entries"
+NOT_LOOPS = "use arrays or chainsweep.scan, not long loops"
+FEW_NODES = 200  # so few may be of any size
 
 
 class Untraceable(BaseException):
     """Ends a trace. It is not an `Exception`, so that a user's `except` does not catch it."""
+
+
+@dataclass
+class GraphBudget:
+    """What the graphs of one recording may hold. A gather's entries count eight times."""
+
+    nodes: int = field(default_factory=lambda: MAX_NODES)
+    entries: int = 2**29
+    is_trial: bool = False  # whether long loops will be rolled once it is spent
+    spent_at: list[tuple[FrameType, int]] | None = None  # the running lines, innermost first
+
+    def spend(self) -> None:
+        self.spent_at = list(traceback.walk_stack(sys._getframe()))
+
+
+BUDGET: ContextVar[GraphBudget] = ContextVar("budget")
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[..., "Node"]:
@@ -30,7 +52,7 @@ def _operator(op: str, reflected: bool = False) -> Callable[..., "Node"]:
 class Node:
     """One step of a calculation, by the operation named `op`. Its operators record more steps."""
 
-    __slots__ = ("graph", "id", "inputs", "op", "operation", "size", "value")
+    __slots__ = ("depth", "graph", "id", "inputs", "op", "operation", "size", "value")
 
     def __init__(
         self, graph: "Graph", op: str, inputs: tuple["Node", ...], size: int, value: Any
@@ -38,6 +60,10 @@ class Node:
         self.graph, self.id = graph, len(graph.nodes)
         self.op, self.inputs, self.size, self.value = op, inputs, size, value
         self.operation: Any = OPERATIONS[op]
+        self.depth: int = value[0] if op == "argument" else 0  # see `subprograms.py`
+        for source in inputs:
+            if source.depth > self.depth:
+                self.depth = source.depth
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
@@ -84,9 +110,10 @@ class Graph:
         self._known: dict[Hashable, Node] = {}
         self.failure: Untraceable | None = None
         self.failing: Exception | None = None  # the last error that we raised on Python's behalf
-        self.limit = MAX_NODES
+        self.budget, self.entries = BUDGET.get(GraphBudget()), 0
         self.work = 0  # nodes asked for, new or not, and weighted by their size
         self.in_handler = False  # whether the tracer's own code is computing, and not the user's
+        self.depth = 0  # how many subprograms are being recorded, one within another
         self.effects = 0  # assignments so far, and calls that may have made some
         self.zero, self.one, self.minus_one = map(self.constant, (0.0, 1.0, -1.0))
         self.input = self.node("input", (), max(size, 2))  # size 1 would mean a number
@@ -96,15 +123,22 @@ class Graph:
         self.failure = self.failure or Untraceable(cause)
         raise self.failure
 
+    def _overspent(self, cause: str) -> NoReturn:
+        self.budget.spend()
+        self.refuse(f"{cause}; {NOT_LOOPS}")
+
     def node(self, op: str, inputs: tuple[Node, ...], size: int, value: Any = None) -> Node:
         """Find or add a node. Its `value` is a number, node or array, or nested tuples of those."""
         self.work += 1 + size // 2000
         found = self._known.get(name := (op, inputs, size, None if value is None else _key(value)))
         if found is None:
-            if len(self.nodes) >= self.limit:
-                self.refuse(f"it takes more than {MAX_NODES:,} operations; use arrays, not loops")
             if size > MAX_ENTRIES:
                 self.refuse(TOO_LARGE)
+            self.entries += 0 if op == "slice" else 8 * size if op in ("gather", "runs") else size
+            if len(self.nodes) >= self.budget.nodes:
+                self._overspent(f"it takes more than {self.budget.nodes:,} operations")
+            if self.entries > self.budget.entries and len(self.nodes) > FEW_NODES:
+                self._overspent("its arrays take too much memory")
             found = self._known[name] = Node(self, op, inputs, size, value)
             self.nodes.append(found)
         return found
@@ -174,11 +208,11 @@ def where(condition: Node, chosen: Any, otherwise: Any) -> Node:
     return condition.graph.apply("where", condition, chosen, otherwise)
 
 
-def needed(outputs: Iterable[Node]) -> list[Node]:
-    """Some nodes and all that they are computed from, in order."""
+def needed(outputs: Iterable[Node], is_given: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Some nodes and all that they are computed from, in order, back to any that are given."""
     found, waiting = set(), list(outputs)
     while waiting:
-        if (node := waiting.pop()) not in found:
+        if (node := waiting.pop()) not in found and not (is_given and is_given(node)):
             found.add(node)
             waiting += node.inputs
     return sorted(found, key=lambda node: node.id)

@@ -21,6 +21,7 @@ class Operation:
     unbounded: bool | Callable[..., Any] = False
     is_logical: bool = False  # it gives 1.0 for true and 0.0 for false
     is_call: bool = False  # it calls an elementary function, so four numbers cost as much as one
+    cost: Callable[..., float] | None = None  # of a node, if the default in `cost.py` is far off
 
     def __post_init__(self) -> None:
         OPERATIONS[self.name] = self
@@ -60,3 +61,10 @@ class Routine(Operation):
 
     code: Callable[..., None]  # writes its body, given LLVM's builder and its parameters
     arguments: Callable[..., list[Any]]  # those of a call, given the `EntryWriter` and a node
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control(Operation):
+    """It runs between loops as a routine does, but writes functions and calls for each node."""
+
+    code: Callable[..., None]  # of the `EntryWriter` and a node

@@ -4,6 +4,42 @@
 in `record/library/` that adds its node. For one on matrices, see `cumsum` in `matrices.py`.
 """
 
-from chainsweep.compiler.operations import elementwise, matrices, solvers, structural
+from chainsweep.compiler.operations import (
+    banded,
+    dense,
+    elementwise,
+    fourier,
+    iterated,
+    lookups,
+    matrices,
+    ode,
+    python,
+    quadrature,
+    recursions,
+    roots,
+    runs,
+    solvers,
+    sparse,
+    spectral,
+    structural,
+)
 
-__all__ = ["elementwise", "matrices", "solvers", "structural"]
+__all__ = [
+    "banded",
+    "dense",
+    "elementwise",
+    "fourier",
+    "iterated",
+    "lookups",
+    "matrices",
+    "ode",
+    "python",
+    "quadrature",
+    "recursions",
+    "roots",
+    "runs",
+    "solvers",
+    "sparse",
+    "spectral",
+    "structural",
+]

@@ -14,8 +14,10 @@ import traceback
 from abc import ABCMeta
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from types import (
     CellType,
+    CodeType,
     FunctionType,
     GetSetDescriptorType,
     MemberDescriptorType,
@@ -28,8 +30,8 @@ from typing import Any
 import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import CURRENT, Untraceable, refuse
-from chainsweep.compiler.record.arrays import wrapped
+from chainsweep.compiler.graph.nodes import BUDGET, CURRENT, Untraceable, refuse
+from chainsweep.compiler.record.arrays import Traced, is_traced, wrapped
 from chainsweep.compiler.record.dispatch import is_raised_on_purpose
 from chainsweep.compiler.record.stand_ins import (
     BUILTINS,
@@ -41,15 +43,26 @@ from chainsweep.compiler.record.stand_ins import (
     is_scipys,
     vectorised,
 )
-from chainsweep.compiler.record.wrappers import ATOMS, Wrapper, is_table, plain, stand_in_for
+from chainsweep.compiler.record.wrappers import (
+    ATOMS,
+    Wrapper,
+    deep,
+    is_table,
+    plain,
+    stand_in_for,
+    stood_in,
+)
 
-NUMERICAL = ("numpy", "scipy", "math", "random", "pylab", "pandas")
+NUMERICAL = ("numpy", "scipy", "math", "cmath", "random", "pylab", "pandas")
 HEAP_TYPE = 1 << 9  # CPython's flag for a class that was made at run time
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 # Uninitialised memory might hold the tensors of an earlier trace.
 SUBSTITUTES: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 
 IsLibrary = Callable[[Mapping[str, Any]], bool]
+# Takes the code of a user's function and its new globals, and gives the code to run in its place.
+RECODE: ContextVar[Callable[..., CodeType] | None] = ContextVar("recode", default=None)
+SANDBOX: ContextVar["Sandbox"] = ContextVar("sandbox")  # that of the path being run
 
 
 class Globals(dict[str, Any]):
@@ -120,6 +133,7 @@ class Sandbox:
         self.is_library = lambda names: not isinstance(names, Globals) and is_library(names)
         self.decorate = decorate
         self._copies: dict[int, tuple[Any, Any]] = {}  # with the original, whose id must last
+        self._originals: dict[int, Any] = {}  # by the id of each copy
         self._globals: dict[int, Globals] = {}
         self._unfilled: list[tuple[CellType, CellType]] = []
 
@@ -136,13 +150,49 @@ class Sandbox:
         try:
             return self.copy([self._function(function)])[0](*args, **kwargs)
         except (Untraceable, Exception) as error:  # whose cause lies in code the user never saw
-            if python_would_raise(error):
+            if python_would_raise(error) or BUDGET.get().spent_at:
                 raise
             CURRENT.get().failure = None
             refuse(f"the function {function.__name__} is not covered")
 
+    def original(self, value: Any, owner: str) -> Any:
+        """A value as it would be outside the trace, so that `owner` can use it after that ends."""
+
+        def restored(leaf: Any) -> Any:
+            if is_traced(leaf):
+                refuse(
+                    f"{owner} gets a value that depends on the parameters, but not as an argument"
+                )
+            if isinstance(leaf, Traced):
+                return leaf.unwrapped().copy()
+            if isinstance(leaf, FunctionType) and id(leaf) not in self._originals:
+                return made_outside(leaf) if isinstance(leaf.__globals__, Globals) else leaf
+            if isinstance(leaf, functools.partial):
+                function, *args = deep(restored, (leaf.func, *leaf.args))
+                return functools.partial(function, *args, **deep(restored, leaf.keywords))
+            if isinstance(leaf, MethodType):
+                return MethodType(restored(leaf.__func__), restored(leaf.__self__))
+            return self._originals.get(id(leaf), plain(leaf))
+
+        @functools.cache
+        def made_outside(function: Any) -> FunctionType:
+            cells = tuple(CellType() for _ in function.__closure__ or ())
+            result = FunctionType(function.__code__, function.__globals__.original, closure=cells)
+            unfilled.extend(zip(cells, function.__closure__ or (), strict=True))
+            result.__defaults__ = deep(restored, function.__defaults__)
+            result.__kwdefaults__ = deep(restored, function.__kwdefaults__)
+            return result
+
+        unfilled: list[tuple[CellType, CellType]] = []  # last, since a function may hold itself
+        result = deep(restored, value)
+        for cell, inside in unfilled:
+            cell.cell_contents = (
+                deep(restored, inside.cell_contents) if inside != CellType() else None
+            )
+        return result
+
     def _keep(self, original: Any, result: Any) -> Any:
-        self._copies[id(original)] = original, result
+        self._copies[id(original)], self._originals[id(result)] = (original, result), original
         return result
 
     def _copy(self, value: Any) -> Any:
@@ -160,6 +210,8 @@ class Sandbox:
                 return ModuleStandIn(value, self._names(vars(value)))
             return value
         if isinstance(value, type):
+            if value.__module__.startswith("scipy.interpolate"):
+                return FunctionStandIn(value)
             makes_tables = stand_in_for(value.__module__) and hasattr(value, "shape")
             return TableConstructor(value) if makes_tables else self._class(value)
         if isinstance(value, FunctionType) and self._is_users_function(value):
@@ -199,12 +251,13 @@ class Sandbox:
             return self._copy(value.__wrapped__)
         if callable(value) and _package(value) in NUMERICAL:
             return FunctionStandIn(SUBSTITUTES.get(value, value) if value.__hash__ else value)
-        return value
+        return stood_in(value)
 
     def _array(self, array: np.ndarray) -> Any:
         own = np.array(array) if isinstance(array, np.memmap) else array.copy()
-        if type(own) is np.ndarray and t.varies(own):
-            own[t.varying(own)] = np.nan
+        for part in (own.real, own.imag) if own.dtype.kind == "c" else [own]:
+            if type(part) is np.ndarray and t.varies(part):
+                part[t.varying(part)] = np.nan
         return wrapped(own)
 
     def _names(self, original: dict[str, Any]) -> Globals:
@@ -224,7 +277,9 @@ class Sandbox:
         users = self._is_users_function(function)
         decorator = users and self.is_library(function.__globals__)
         names = function.__globals__ if decorator else self._names(function.__globals__)
-        result = FunctionType(function.__code__, names, function.__name__, None, closure)
+        recode = RECODE.get() if users and not decorator else None
+        code = recode(function.__code__, names) if recode else function.__code__
+        result = FunctionType(code, names, function.__name__, None, closure)
         outer = self._keep(function, self.decorate(result)) if users else result
         vars(outer).update(self._copy(vars(function)) if users else {})
         result.__defaults__ = self._copy(function.__defaults__)

@@ -88,8 +88,10 @@ class UserTarget(UserPart, Target):
     def precision_is_diagonal(self) -> bool:
         return not self.model.extras.get("dense_precision")
 
-    @property
+    @cached_property
     def work(self) -> float:
+        if count := self.model.extras.get("work"):
+            return count()
         arrays = (value for value in self.source.keys.values() if isinstance(value, np.ndarray))
         return 300 + 10 * self.dimension + sum(array.size for array in arrays)
 

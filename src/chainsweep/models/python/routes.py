@@ -5,6 +5,7 @@ The tracer comes first, and gives a gradient too. Then comes Numba, and last a c
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ from chainsweep.errors import ChainError
 from chainsweep.models.density import JOINED, SEPARATE, UserDensity, user_density
 from chainsweep.models.parameters.constraints import constrain
 from chainsweep.models.python.comparing import Comparer, Mismatch
-from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT
+from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT, recorded
 from chainsweep.models.python.trials import is_finite
 from chainsweep.models.python.wrappers import chain_rule, compiled_entries, for_numba
 from chainsweep.settings import Floats
@@ -41,6 +42,7 @@ from chainsweep.usercode.compiling.fallback import (
 from chainsweep.usercode.compiling.mismatch import first_difference
 from chainsweep.usercode.compiling.numba_route import compiled
 from chainsweep.usercode.compiling.pointers import behind_pointer
+from chainsweep.usercode.compiling.solver_error import has_solver
 from chainsweep.usercode.inspection.syntax import quoted
 
 if TYPE_CHECKING:
@@ -51,7 +53,10 @@ class Routes:
     """Each function is compiled when first needed. The pointers serve one thread."""
 
     def __init__(self, model: "PythonModel") -> None:
-        self.model, self.comparer = model, Comparer(model)
+        self.model = model
+        self.comparer = Comparer(
+            model, frozenset(at for at, each in model.recordings.items() if has_solver(each))
+        )
         self._functions: dict[str, Routed[CompiledFunction]] = {}
 
     def __getitem__(self, name: str) -> Routed[CompiledFunction]:
@@ -77,6 +82,9 @@ class Routes:
         if isinstance(recording := self.model.recordings[name], str):
             raise CompileError(recording)
         try:
+            if recording.has_primitives and not recording.answer:  # they did not come with it
+                again = recorded(self.model.functions[name], self.model.dimension)
+                recording = replace(recording, answer=again.answer)
             if name == DENSITY:
                 return compile_density(recording)
             return compile_values(recording, partial(self._python_values, name))

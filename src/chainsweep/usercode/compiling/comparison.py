@@ -71,9 +71,17 @@ def gaps(one: Floats | None, other: Floats | None) -> Floats:
 
 @np.errstate(all="ignore")
 def compared(
-    python: Answer, compiled: Answer, x: Floats, sizes: Floats, tolerance: Tolerance = rounding
+    python: Answer,
+    compiled: Answer,
+    x: Floats,
+    sizes: Floats,
+    tolerance: Tolerance = rounding,
+    looser: tuple[Answer, Answer] | None = None,
 ) -> Comparison:
-    """Compare two functions at x. Each entry is nudged in the last bits of its `sizes`."""
+    """Compare two functions at x. Each entry is nudged in the last bits of its `sizes`.
+
+    `looser` are the same two with looser tolerances, which show their solvers' share of the noise.
+    """
 
     def beyond(noise: Floats | float, one: Floats | None, other: Floats | None) -> Any:
         return gaps(one, other) > MARGIN * noise + (0.0 if one is None else tolerance(one))
@@ -82,6 +90,12 @@ def compared(
     if not (wrong := beyond(0.0, plain, fast)).any():
         return Comparison(plain, fast, None, False)
     rng, noise = np.random.default_rng(0), np.zeros(1)
+    if looser and plain is not None:
+        noise = _solver_noise(
+            plain, np.maximum(gaps(plain, looser[0](x)), gaps(fast, looser[1](x)))
+        )
+        if not (wrong := beyond(noise, plain, fast)).any():
+            return Comparison(plain, fast, None, True)
     for nudge in NUDGES:
         near = x + nudge * sizes * rng.choice([-1, 1], len(x))
         noise = np.maximum(noise, gaps(plain, again := python(near)))
@@ -89,6 +103,13 @@ def compared(
         if not wrong.any():
             return Comparison(plain, fast, None, True)
     return Comparison(plain, fast, int(wrong.argmax()), False)
+
+
+def _solver_noise(values: Floats, errors: Floats) -> Floats:
+    """One entry's error may vanish by chance, so each is allowed a small share of the largest."""
+    sizes = np.where(np.isfinite(values), abs(values), 0.0)
+    shares = 1e-7 * sizes + 1e-9 * sizes.max(initial=0.0)
+    return np.maximum(errors, np.minimum(errors.max(initial=0.0), shares))
 
 
 def fractional(x: Floats) -> Floats:

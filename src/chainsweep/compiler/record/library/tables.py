@@ -1,4 +1,4 @@
-"""Stand-ins for the objects of pandas and xarray, and for sparse matrices.
+"""Stand-ins for the objects of pandas and xarray.
 
 A table that depends on the parameters is a traced array beside a real table that holds its labels.
 The library itself aligns and indexes: it is given a table of positions, which our entries follow.
@@ -13,15 +13,14 @@ import numpy as np
 
 from chainsweep.compiler.graph.nodes import Node, refuse
 from chainsweep.compiler.record.arrays import (
-    as_tensor,
     asarray,
     elementwise,
+    entries_of,
     is_traced,
     traced,
     wrapped,
 )
 from chainsweep.compiler.record.dispatch import OPERATORS, dispatch, run_handler
-from chainsweep.compiler.record.library.scipy_functions import sparse_matmul
 from chainsweep.compiler.record.ufuncs import isnan
 from chainsweep.compiler.record.wrappers import TABLES, Labelled, plain
 
@@ -119,7 +118,7 @@ class TracedTable(Labelled):
 
     def _filled(self, numbers: Any) -> Any:
         """A real table with these labels and other numbers."""
-        real, numbers = self._real, np.broadcast_to(numbers, self._real.shape).astype(float)
+        real, numbers = self._real, np.broadcast_to(numbers, self._real.shape) * np.ones(1)
         if self._kind == "DataArray":
             return real.copy(data=numbers)
         if self._kind == "Series":
@@ -133,7 +132,7 @@ class TracedTable(Labelled):
         """The entries at some positions. A missing one gives NaN."""
         values, places = self._array(), np.asarray(positions, float)
         missing = np.isnan(places)
-        tensor = np.append(as_tensor(values), np.nan)[np.where(missing, -1, places).astype(int)]
+        tensor = np.append(entries_of(values), np.nan)[np.where(missing, -1, places).astype(int)]
         if values.dtype == bool and missing.any():
             raise ValueError("a mask lacks some of the labels")
         return traced(tensor, values.dtype == bool)
@@ -171,19 +170,10 @@ class TracedTable(Labelled):
             return wrapped(getattr(self.unwrapped(), name)(*plain(args), **plain(kwargs)))
         if name in SYNONYMS and len(args) == 1 and not kwargs:
             name = SYNONYMS[name]
-        if hasattr(self._real, "tocoo"):
-            return run_handler(f"{self._kind}.{name}", self._sparse, name, *args)
         if name in OPERATORS:
             ufunc, reflected = OPERATORS[name]
             return dispatch(ufunc, *((*args, self) if reflected else (self, *args)))
         return run_handler(f"{self._kind}.{name}", self._method, name, *args, **kwargs)
-
-    def _sparse(self, name: str, other: Any) -> Any:
-        if name == "__matmul__":
-            return sparse_matmul(self._real, asarray(other))
-        if name == "__rmatmul__":
-            return sparse_matmul(self._real.T, asarray(other).T).T
-        raise TypeError("only a product with @ is")
 
     def _add(self, name: str, column: Any) -> None:
         index = self._real.index
@@ -324,7 +314,7 @@ def _product(a: Any, b: Any) -> Any:
     return _labelled(left @ right, dispatch(np.matmul, *arrays))
 
 
-TABLES |= dict.fromkeys(["pandas", "xarray", "scipy.sparse"], TracedTable)
+TABLES |= dict.fromkeys(["pandas", "xarray"], TracedTable)
 for _name in *OPERATORS, "__len__", "__bool__", "__contains__", "__setitem__":
     setattr(TracedTable, _name, functools.partialmethod(TracedTable._call, _name))
 for _name in "add", "sub", "mul", "truediv", "pow":

@@ -9,9 +9,10 @@ from typing import Any
 
 from scipy import stats
 
+from chainsweep.compiler.record.library.distributions.discrete import DISCRETE
 from chainsweep.compiler.record.library.distributions.family import Frozen
 from chainsweep.compiler.record.library.distributions.multivariate import MULTIVARIATE
-from chainsweep.compiler.record.library.distributions.univariate import CONTINUOUS, DISCRETE
+from chainsweep.compiler.record.library.distributions.univariate import CONTINUOUS
 
 
 def _kind(distribution: Any) -> tuple[type, float]:
@@ -33,5 +34,6 @@ def stand_in_for_frozen(frozen: Any) -> Any:
         return Frozen(family, frozen.args, frozen.kwds) if family else frozen
     for joint in MULTIVARIATE:
         if type(frozen).__name__ == f"{joint.name}_frozen":
-            return Frozen(joint, tuple(getattr(frozen, name) for name in joint.shapes), {})
+            # In SciPy 1.15.0 a frozen multivariate_t lacks `allow_singular`.
+            return Frozen(joint, tuple(getattr(frozen, name, False) for name in joint.shapes), {})
     return frozen
