@@ -119,7 +119,8 @@ def _tree(
         path: np.stack([each[path] for each in chains]) if chains[1:] else first[None]
         for path, first in chains[0].items()
     }
-    return as_tree(arrays, layout, seeds, setup.recorded.index, setup.recorded.names)
+    labels = setup.recorded.index, setup.recorded.names, setup.target.transform().origin
+    return as_tree(arrays, layout, seeds, *labels)
 
 
 def _compared_chains(grid: Grid) -> list[tuple[RecordingRunner, Trace]]:

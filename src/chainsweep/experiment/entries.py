@@ -15,6 +15,7 @@ from chainsweep.errors import InputError, within
 from chainsweep.experiment.data import Files
 from chainsweep.experiment.key_usage import takes
 from chainsweep.experiment.schema import SamplerOptions, TargetOptions
+from chainsweep.experiment.stan import StanFile
 from chainsweep.experiment.tables.memory import describe, is_array
 from chainsweep.experiment.tables.regression import regression
 from chainsweep.experiment.tables.source import path_in
@@ -97,10 +98,11 @@ def _resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
             _refuse_unknown(keys, list(TargetOptions.model_fields))
             return name
         raise InputError(f"expected a name, a .py file or a function, got {name!r:.60}")
-    if str(name).lower().endswith(".py"):
+    is_stan = role == "target" and str(name).lower().endswith(".stan")
+    if is_stan or str(name).lower().endswith(".py"):
         if not os.path.isfile(path := path_in(files.folder, name)):  # noqa: PTH113, which never raises
             raise InputError(f"{path}: there is no such file")
-        return path
+        return StanFile(path) if is_stan else path
     if canonical_name(str(name)) not in catalogue:
         raise InputError(unknown(role, name, catalogue))
     return catalogue[canonical_name(str(name))]
@@ -145,7 +147,7 @@ class TargetEntry:
         self.built_in = isinstance(self.kind, type)
         common = list(TargetOptions.model_fields) if listed else []
         if not listed and "reference" in keys:  # ours, unless the user's code has such a key
-            common = ["reference"] * (self.built_in or not takes(self.kind, "reference"))
+            common = ["reference"] * (not self._takes("reference"))
         given = {key: keys.pop(key) for key in common if key in keys}
         if "start" in given:
             given["start"] = files.array("start", given["start"])
@@ -155,13 +157,24 @@ class TargetEntry:
         if self.built_in:
             known = [key for key, field in self.kind.model_fields.items() if field.description]
             _refuse_unknown(keys, [*known, *common, *(TABLE_KEYS if self.kind is Lasso else ())])
-        self.sweep = SweptKeys(keys, self.kind.vector_keys if self.built_in else ())
+        vector_keys = self.kind.vector_keys if self.built_in else ()
+        if isinstance(self.kind, StanFile):
+            _refuse_unknown(keys, ["data", *self.kind.declared, *common])
+            vector_keys = self.kind.vector_keys(keys)
+        self.sweep = SweptKeys(keys, vector_keys)
+
+    def _takes(self, key: str) -> bool:
+        if isinstance(self.kind, StanFile):
+            return key in self.kind.declared
+        return not self.built_in and takes(self.kind, key)
 
     def label(self, place: Mapping[str, Any]) -> str:
         """Its name in a list of targets, at these values of its swept keys."""
         return _with_keys(self.options.label or _default_label(self.kind), place)
 
     def build(self, keys: dict[str, Any], dimension: int | None) -> Target:
+        if isinstance(self.kind, StanFile):
+            return self.kind.target(keys, dimension, self.files)
         if not self.built_in:
             from chainsweep.mcmc.targets.user import user_target
 

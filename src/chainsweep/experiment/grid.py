@@ -116,6 +116,7 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
         baseline=_baseline(spec, samplers),
         extend=spec.extend,
     )
+    notices: dict[str | None, None] = {}
     for problem in problems:
         for sampler in samplers:
             place = {"sampler": sampler.label, **problem.place}
@@ -125,6 +126,7 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
             with within(describe_setup(place)):
                 _add(grid, spec, sampler, problem)
             grid.places.append(place)
+            notices[grid.setups[-1].record.notice(problem.target)] = None
             columns = runs * grid.setups[-1].columns
             check_limit("runs times recorded coordinates", columns, "lower `record.coordinates`")
         problem.target.release()
@@ -136,6 +138,7 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
     places = [*grid.places, *(place for place, _ in grid.absent)]
     grid.axes["dimension"] = sorted({place["dimension"] for place in places})
     grid.readings = files.readings + [f"Left out {absence}" for absence in absences]
+    grid.readings += filter(None, notices)
     return grid
 
 

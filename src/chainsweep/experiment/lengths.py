@@ -6,6 +6,7 @@ lengths are the same on every machine.
 
 import math
 
+from chainsweep.mcmc.chain.options import usual_functions
 from chainsweep.mcmc.chain.run import Setup
 from chainsweep.mcmc.targets.base import Target
 
@@ -15,6 +16,7 @@ MOST_HALVINGS = 3  # which leaves about Stan's lengths
 CHEAP_LEAPFROG = 10_000  # so cheap that the full length takes seconds, however long the paths
 CHEAP_DRAWS = 1.5e10  # all those of one chain
 PYTHON_CALL = 500_000
+CHEAP_ENTRIES = 2.5e6  # of optional functions in one chain, which take 20 MB
 
 
 def _leapfrog_work(target: Target) -> float:
@@ -22,13 +24,19 @@ def _leapfrog_work(target: Target) -> float:
     return 2 * target.work + 16 * target.dimension + PYTHON_CALL * in_python
 
 
+def _storing(target: Target, draws: int) -> float:
+    """The share of what is cheap to store. It ignores `record`, which must change no draw."""
+    return draws * sum(usual_functions(target).values()) / CHEAP_ENTRIES
+
+
 def halvings(target: Target) -> int:
     """How often both lengths are halved at first, when the length of a path is not yet known."""
-    excess = math.log2(_leapfrog_work(target) / CHEAP_LEAPFROG)
+    excess = math.log2(max(_leapfrog_work(target) / CHEAP_LEAPFROG, _storing(target, FULL_LENGTH)))
     return min(max(math.ceil(excess), 0), MOST_HALVINGS)
 
 
 def cheap_doublings(setup: Setup, gradients_per_draw: float) -> int:
     """How often the draws can be doubled and still be cheap."""
     work = setup.draws * max(gradients_per_draw, 1) * _leapfrog_work(setup.target)
-    return max(math.floor(math.log2(CHEAP_DRAWS / work)), 0)
+    share = max(work / CHEAP_DRAWS, _storing(setup.target, setup.draws))
+    return max(math.floor(-math.log2(share)), 0)

@@ -156,6 +156,8 @@ def _split(name: str) -> tuple[str, tuple[int, ...]]:
 def _match(written: Sequence[str], wanted: Sequence[str]) -> tuple[dict[str, int], str]:
     """Where each wanted name lies among those written, if it does, and words for how."""
     ours = {_split(name): name for name in wanted}
+    origin = min((k for _, index in ours for k in index), default=0)  # 1 for a Stan program
+    ours = {(name, tuple(k - origin for k in index)): at for (name, index), at in ours.items()}
     ours |= {(f"x[{name}]", ()): name for name, index in ours if not index}  # as ArviZ shows them
     variables = {variable for variable, _ in ours}
     theirs: dict[str, dict[tuple[int, ...], int]] = defaultdict(dict)
@@ -177,10 +179,11 @@ def _match(written: Sequence[str], wanted: Sequence[str]) -> tuple[dict[str, int
             if (variable, tuple(k - first for k in index)) not in ours
         ]
 
-    first = int(len(strays(1)) < len(strays(0)))  # Stan and R count from 1
+    first = int(len(strays(1)) < len(strays(0)) + origin)  # Stan and R count from 1
     if unknown := strays(first):
         raise InputError(f"the target has no {unknown[0]!r:.40}; its names are {listed(wanted)}")
-    if not strays(1 - first) and any(index for entries in used.values() for index in entries):
+    has_indices = any(index for entries in used.values() for index in entries)
+    if has_indices and not (origin or strays(1 - first)):
         raise InputError("its indices may count from 0 or from 1; add a first entry, or a last")
     found = {
         ours[variable, tuple(k - first for k in index)]: at

@@ -34,7 +34,10 @@ class Rays(Protocol):
 
 class OwnFunctions(Protocol):
     def monitor(self, x: Floats, out: Floats) -> None:
-        """The values of the functions that the target offers for recording."""
+        """The values of the functions that the target offers for recording.
+
+        If some are random, `out[0]` comes holding a seed.
+        """
 
     def passes(self, x: Floats) -> bool:
         """The user's own test of convergence."""

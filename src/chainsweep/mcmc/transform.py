@@ -17,7 +17,7 @@ from chainsweep.compiler.jit import kernel
 from chainsweep.compiler.simd.rotation import Rotation, no_rotation, rotated
 from chainsweep.compiler.simd.vectors import aligned, zeros
 from chainsweep.errors import InputError
-from chainsweep.models.parameters.constraints import by_name, unconstrain
+from chainsweep.models.parameters.constraints import by_name, rounded_to_an_edge, unconstrain
 from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.settings import Floats
 
@@ -27,7 +27,8 @@ class Transform:
 
     `units` multiply each coordinate of the target's space to give the user's, and `names` name
     them. A target with named `parameters` has those instead, and `entries`, which is a fast
-    function from one point to all their entries.
+    function from one point to all their entries. `freeing` is as `unconstrain`, for parameters
+    whose constraints are another language's.
     """
 
     def __init__(
@@ -38,13 +39,19 @@ class Transform:
         names: tuple[str, ...] | None = None,
         parameters: Parameters | None = None,
         entries: Callable[[Floats], Floats] = np.asarray,
+        freeing: Callable[[Mapping[str, Any], Floats], Floats] | None = None,
     ) -> None:
         self.dimension, self._rotation, self.units, self.names = dimension, rotation, units, names
-        self.parameters, self._entries = parameters, entries
+        self.parameters, self._entries, self._freeing = parameters, entries, freeing
 
     @property
     def rotation(self) -> Rotation:
         return self._rotation or no_rotation(self.dimension)
+
+    @property
+    def origin(self) -> int:
+        """What printed indices count from."""
+        return self.parameters.origin if self.parameters else 0
 
     def name(self, index: int) -> str:
         if self.parameters:
@@ -77,19 +84,29 @@ class Transform:
         if isinstance(given, Mapping):
             if not parameters:
                 raise InputError("values by name need a target that declares its `parameters`")
-            return unconstrain(parameters, given, rest)
+            return (
+                self._freeing(given, rest)
+                if self._freeing
+                else unconstrain(parameters, given, rest)
+            )
         size = parameters.size if parameters else self.dimension
         if given.ndim and len(given) != size:
             wanted = f"the parameters have {size} entries" if parameters else f"dimension is {size}"
             raise InputError(f"has {len(given)} values, but {wanted}")
         point = np.broadcast_to(given, size)
         if parameters:
-            return unconstrain(parameters, by_name(parameters, point), rest)
+            return self.given_point(by_name(parameters, point), rest)
         return self.from_user(point)
 
     def as_given(self, point: Floats) -> Floats:
         """The inverse of `given_point`."""
         return self._entries(self.to_target(point)) if self.parameters else self.to_user(point)
+
+    def rounded_entry(self, point: Floats) -> str:
+        """Say which entry rounds to the edge of its range at a point, if one is known to."""
+        if self._freeing or not self.parameters:
+            return ""
+        return rounded_to_an_edge(self.parameters, self.to_target(point))
 
     def selection(self, indices: NDArray[np.int64]) -> "ChosenCoordinates":
         left, right = self.rotation

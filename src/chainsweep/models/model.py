@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Self, TypedDict
 
+from numpy.typing import NDArray
+
+from chainsweep.compiler.function import CompiledFunction
 from chainsweep.models.density import UserDensity
 from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.models.support import Draws
@@ -28,6 +31,11 @@ class Extras(TypedDict, total=False):
     parameters: tuple[Parameters, Callable[[Floats], Floats]]  # with a map from x to their entries
     # The shapes of what its kernel's `monitor` gives after those. Otherwise `expand` is recorded.
     monitor: dict[str, tuple[int, ...]]
+    # In place of its kernel's `monitor`, where each result is recorded only if it is wanted. Given
+    # the wanted positions, it gives a function, where that writes them, and if it takes a seed.
+    recorder: Callable[[NDArray[Any]], tuple[CompiledFunction, NDArray[Any], bool]]
+    unconstrain: Callable[[Mapping[str, Any], Floats], Floats]  # if its constraints are not ours
+    explain_nan: Callable[[Floats], str]  # says why there is no density at a point
     start: Draws
     draw: Draws  # exact ones
     precision: Callable[[], tuple[Floats, Floats]]  # gives its Gaussian part's precision and mean

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from chainsweep.models.parameters.declaration import Parameters
+from chainsweep.models.stan.parameters import StanParameters, is_stan
 from chainsweep.summary.bare import BareSummary, at_positions, largest_at
 
 Wording = str | Callable[..., str]
@@ -33,7 +34,7 @@ def joined(phrases: Iterable[xr.Variable]) -> xr.Variable:
 
 @functools.lru_cache(16)
 def _declared(outline: str) -> Parameters:
-    return Parameters(json.loads(outline))
+    return (StanParameters if is_stan(outline) else Parameters)(json.loads(outline))
 
 
 def unrecorded_name(index: float, outline: str) -> str:

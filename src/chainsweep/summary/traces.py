@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from chainsweep.errors import InputError, StoreError
+from chainsweep.models.stan.parameters import is_stan
 from chainsweep.settings import canonical_name, to_number, unknown
 from chainsweep.store.files import expanded, given_path
 from chainsweep.store.manifests import (
@@ -30,11 +31,12 @@ def as_tree(
     seeds: Sequence[int],
     indices: Any,
     names: Sequence[str],
+    origin: int = 0,
 ) -> xr.DataTree:
     """Arrange draws as ArviZ expects them, so that it shows `beta[2]`, `x[50]` or `x[age]`.
 
     `arrays` has them by their paths in a stored run, each as (chain, row, ...). `indices` and
-    `names` label the recorded columns.
+    `names` label the recorded columns. The axes of arrays are labelled from `origin`.
     """
     groups: dict[str, dict[str, Any]] = {"posterior": {}, "sample_stats": {}}
     warmup = {path: values for path, values in arrays.items() if path.startswith(WARMUP)}
@@ -46,7 +48,7 @@ def as_tree(
             groups[group][name] = dims, values.reshape(shape)
     shared = {"chain": list(seeds)} | {dim: pd.RangeIndex(n) for dim, n in layout.row_sizes.items()}
     labels: dict[str, Any] = {
-        dim: layout.entries.get(name, np.arange(size))
+        dim: origin + layout.entries.get(name, np.arange(size))
         for name, shape in layout.shapes.items()
         for dim, size in zip(layout.dims(f"posterior/{name}"), shape, strict=True)
     }
@@ -126,7 +128,8 @@ def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
     arrays |= {path: np.stack([each[path] for each in warmups]) for path in warmups[0]}
     facts = manifest["setups"][cell["setup"]]
     layout = run.layout._replace(draws=draws)
-    return as_tree(arrays, layout, seeds, facts["coordinate_index"], facts["coordinate_name"])
+    labels = facts["coordinate_index"], facts["coordinate_name"]
+    return as_tree(arrays, layout, seeds, *labels, origin=is_stan(facts.get("parameters", "")))
 
 
 def find_cell(manifest: Manifest, place: Mapping[str, Any]) -> CellRecord:

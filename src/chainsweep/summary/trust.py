@@ -10,6 +10,7 @@ import xarray as xr
 
 from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
 from chainsweep.diagnostics.moments import Z_LIMIT, z_limit
+from chainsweep.models.stan.parameters import is_stan
 from chainsweep.summary import accuracy, remedies
 from chainsweep.summary.agreement import ReadMoments, disputes
 from chainsweep.summary.bare import BareSummary, largest_at, numbered, renamed
@@ -292,10 +293,13 @@ def _disputed(summary: BareSummary, sound: xr.Variable, read: ReadMoments) -> It
 
 
 def _nonfinite_monitor(summary: BareSummary, _: xr.Variable) -> Iterator[Fault]:
+    """A Stan program's generated quantities may rightly be NaN, as for a missing value."""
+    outlines = summary["parameters"]
+    is_excused = outlines.copy(data=np.vectorize(is_stan, [bool])(outlines.values))
     counts = summary["nonfinite_draws"].sum("seed")
     name = column_named(summary, largest_at(counts, "coordinate"))
     yield Fault(
-        counts.max("coordinate") > 0,
+        (counts.max("coordinate") > 0) & ~is_excused,
         "the monitored value `{}` is NaN or infinite in {:,.0f} draws; the coordinates are sound",
         "make `monitor` give finite values at every x",
         (name, counts.max("coordinate")),

@@ -56,7 +56,7 @@ class Chain(RecordingRunner):
         self.burn_in_counts = np.zeros_like(self.state.counts)
 
         self._buffer = self.probes.buffer if self.probes else new_buffer(0, 0)
-        recorder = new_recorder(setup, density, target.transform(self.eigenbasis))
+        recorder = new_recorder(run, density, target.transform(self.eigenbasis))
         kernels = sampler.kernel(target), density, self.state, self.rng
         tuning = self.adaptation.search, self.adaptation.observer
         observers = self.counts, self.criteria, recorder, self._buffer, self.milestones

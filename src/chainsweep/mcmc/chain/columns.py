@@ -92,7 +92,8 @@ class Columns:
 
     @cached_property
     def names(self) -> list[str]:
-        named = (entry_name(v.name, v.shape, at) for v in self.variables for at in v.entries)
+        origin, variables = self._transform.origin, self.variables
+        named = (entry_name(v.name, v.shape, at, origin) for v in variables for at in v.entries)
         return [*map(self._transform.name, self.of_x), *named]
 
 

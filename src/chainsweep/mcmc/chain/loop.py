@@ -7,7 +7,7 @@ from chainsweep.compiler.simd.vectors import copy
 from chainsweep.mcmc.adaptation.base import Observer
 from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
 from chainsweep.mcmc.chain.criteria import CriterionTracker
-from chainsweep.mcmc.chain.observers import MoveCounts, Recorder, calls_made
+from chainsweep.mcmc.chain.observers import NO_SEED, MoveCounts, Recorder, calls_made
 from chainsweep.mcmc.chain.probes import NEVER, Milestones, ProbeBuffer
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.protocols import Density
@@ -64,8 +64,8 @@ def advance(
             counts.add_statistics(outcome)
             if time == next_row:
                 row = trace.values[rows]
-                if moved:
-                    recorder.write(x, row)
+                if moved or recorder.first_seed != NO_SEED:
+                    recorder.write(x, time, row)
                 else:
                     copy(row, trace.values[rows - 1])
                 write_statistics(outcome, row, len(row) - len(outcome.statistics))

@@ -16,7 +16,6 @@ from chainsweep.mcmc.pointwise import boundary
 from chainsweep.mcmc.protocols import Density
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.transform import Transform
-from chainsweep.models.parameters.constraints import rounded_to_an_edge
 from chainsweep.settings import Floats
 
 NAMED_COORDINATES = 4
@@ -39,8 +38,7 @@ def nan_measures(target: Target, eigenbasis: bool, moves: Floats, count: int) ->
 
 def named_place(transform: Transform, place: Floats, cause: str) -> str:
     """Where the arithmetic fails, and why."""
-    parameters = transform.parameters
-    if parameters and (edge := rounded_to_an_edge(parameters, transform.to_target(place))):
+    if edge := transform.rounded_entry(place):
         return edge
     values = transform.to_user(place)
     named = [f"{transform.name(k)} = {at:.4g}" for k, at in enumerate(values[:NAMED_COORDINATES])]

@@ -9,17 +9,18 @@ from numpy.typing import NDArray
 from chainsweep.compiler.jit import inline, kernel
 from chainsweep.compiler.simd.vectors import aligned, weighted_square, zeros
 from chainsweep.mcmc.chain.probes import NEVER
-from chainsweep.mcmc.chain.run import Setup
+from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.protocols import Density, OwnFunctions
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.state import DENSITY_CALLS, GRADIENT_CALLS, Outcome
 from chainsweep.mcmc.transform import ChosenCoordinates, Transform
-from chainsweep.settings import Floats
+from chainsweep.settings import Floats, digest
 
 MOST_TIMES = 1000
 WARMUP = "warmup_sample_stats"  # ArviZ's name for such a group
 ACCEPTED, SQUARED_JUMPS, SQUARED_STAYS, STAYING_SINCE = range(4)  # of `MoveCounts.totals`
+SEEDS, NO_SEED = 2**32, -1  # how many there are for random functions, and one for the others
 NORM2, FIRST_OWN = range(2)  # of `Recorder.values`
 
 
@@ -81,24 +82,31 @@ class Recorder(NamedTuple):
     values: Floats  # norm2, then the target's own functions
     weights: Floats  # of norm2
     source: OwnFunctions
+    first_seed: int  # each draw has its own, so that a checkpoint need hold no generator
 
-    def write(self, x: Floats, row: Floats) -> None:
+    def write(self, x: Floats, draw: int, row: Floats) -> None:
         self.coordinates.select(x, row)
         if len(self.functions):
             self.values[NORM2] = weighted_square(x, self.weights)
+            if self.first_seed != NO_SEED:
+                self.values[FIRST_OWN] = (self.first_seed + draw) % SEEDS
             self.source.monitor(x, self.values[FIRST_OWN:])
             for k in range(len(self.functions)):
                 row[len(self.coordinates.indices) + k] = self.values[self.functions[k]]
 
 
-def new_recorder(setup: Setup, density: Density, transform: Transform) -> Recorder:
-    recorded = setup.recorded
+def new_recorder(run: Run, density: Density, transform: Transform) -> Recorder:
+    recorded, source, is_random = run.setup.recorded, cast(Any, Absent()), False
+    if (positions := recorded.positions).any():
+        source, own, is_random = run.setup.target.recording(density, positions - FIRST_OWN)
+        positions = own + FIRST_OWN
     return Recorder(
         coordinates=transform.selection(recorded.of_x),
-        functions=recorded.positions,
+        functions=positions,
         values=zeros(recorded.offered),
         weights=aligned(transform.units * transform.units, transform.dimension),
-        source=cast(OwnFunctions, density) if recorded.positions.any() else Absent(),
+        source=source,
+        first_seed=int(digest(run.noise_key("functions")), 16) % SEEDS if is_random else NO_SEED,
     )
 
 

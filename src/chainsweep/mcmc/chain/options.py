@@ -30,6 +30,7 @@ from chainsweep.settings import (
 
 NAMED_STARTS = ("far", "stationary", "mode")
 USUAL_COORDINATES, USERS_COORDINATES, NAMED_COORDINATES = 16, 200, 1000
+OPTIONAL_ENTRIES = 3000  # of a Stan program's transformed parameters and generated quantities
 
 
 def is_word(value: object, word: str) -> bool:
@@ -114,6 +115,15 @@ def _of_names(parameters: Parameters | None, names: frozenset[str]) -> np.ndarra
     return np.r_[*(place for name, place in parameters.free.items() if name in names)]
 
 
+def usual_functions(target: Target) -> dict[str, int]:
+    """The sizes of the optional functions that are recorded unasked: the smallest that fit."""
+    sizes, room, kept = target.optional_functions(), OPTIONAL_ENTRIES, set()
+    for name in sorted(sizes, key=sizes.__getitem__):
+        if (room := room - sizes[name]) >= 0:
+            kept.add(name)
+    return {name: size for name, size in sizes.items() if name in kept}
+
+
 class Record(Settings):
     """What is stored of each draw."""
 
@@ -125,7 +135,10 @@ class Record(Settings):
     )
     thin: Count = Field(1, description="Store every so many steps.")
     functions: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field(
-        (), description="`norm2`, which is |x|², and those that the target offers."
+        (),
+        description="`norm2`, which is |x|², and those that the target offers. For Stan, the"
+        " transformed parameters and generated quantities; default: the smallest, up to 3,000"
+        " entries.",
     )
 
     def updated_by(self, other: "Record") -> "Record":
@@ -153,11 +166,25 @@ class Record(Settings):
     def function_names(self, target: Target) -> tuple[str, ...]:
         always = target.functions_always_recorded()
         # The length of the free coordinates would say nothing in the user's units.
-        offered = always if target.transform().parameters else ("norm2", *target.function_shapes())
+        offered = (*always, *target.optional_functions())
+        if not target.transform().parameters:
+            offered = ("norm2", *target.function_shapes())
         for name in self.functions:
             if name not in offered:
                 raise InputError(f"record.functions: {unknown('function', name, offered)}")
-        return tuple(dict.fromkeys([*self.functions, *always]))
+        chosen = self.functions if "functions" in self.model_fields_set else usual_functions(target)
+        return tuple(dict.fromkeys([*chosen, *always]))
+
+    def notice(self, target: Target) -> str | None:
+        """Tell of the functions that are left out, unless the user has chosen."""
+        usual, sizes = usual_functions(target), target.optional_functions()
+        if "functions" in self.model_fields_set or usual == sizes:
+            return None
+        large = (f"{name} ({size:,} entries)" for name, size in sizes.items() if name not in usual)
+        return (
+            f"{target.title}: too large to be stored unasked: {', '.join(large)}. To choose, list"
+            " those that you want, as `record: {functions: [...]}`"
+        )
 
 
 class Criterion(Settings):

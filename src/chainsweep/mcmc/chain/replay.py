@@ -61,7 +61,7 @@ class Replay(RecordingRunner):
         self.most_rows = len(self.points) // setup.record.thin * self.walkers
         self.moved = np.ones(self.points.shape[:2], bool)  # what came before the first is unknown
         self.moved[1:] = (self.points[1:] != self.points[:-1]).any(axis=-1)
-        self._recorder = new_recorder(setup, self.density, setup.target.transform())
+        self._recorder = new_recorder(run, self.density, setup.target.transform())
 
     @property
     def done(self) -> bool:
@@ -87,7 +87,7 @@ class Replay(RecordingRunner):
         if not np.isfinite(rows.lp).all():
             raise ChainError(f"{self.setup.sampler.title} gave draws outside the target's support")
         rows.accepted[:] = self.moved[steps][: len(points)].ravel()
-        call_compiled(_record, self._recorder, states, rows.values)
+        call_compiled(_record, self._recorder, states, self.time * self.walkers, rows.values)
         self.clock += len(points)
         return len(states)
 
@@ -195,9 +195,9 @@ class Replay(RecordingRunner):
         return cdf.T.ravel()
 
 
-def _record(recorder: Recorder, states: Floats, values: Floats) -> None:
+def _record(recorder: Recorder, states: Floats, first: int, values: Floats) -> None:
     for row in range(len(states)):
-        recorder.write(states[row], values[row])
+        recorder.write(states[row], first + row, values[row])
 
 
 def _judge(criteria: CriterionTracker, states: Floats, burn_in: int) -> None:

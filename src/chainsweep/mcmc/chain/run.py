@@ -90,7 +90,9 @@ class Setup:
 
     @property
     def notice(self) -> str | None:
-        notices = filter(None, [self.target.notice(), self.sampler.notice()])
+        notices = filter(
+            None, [self.target.notice(), self.sampler.notice(), self.record.notice(self.target)]
+        )
         return "\n".join(notices) or None
 
     @cached_property

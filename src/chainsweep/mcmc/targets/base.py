@@ -171,6 +171,16 @@ class Target(Part):
     def functions_always_recorded(self) -> tuple[str, ...]:
         return ()
 
+    def optional_functions(self) -> dict[str, int]:
+        """The sizes of those that are recorded by default only if they are small enough."""
+        return {}
+
+    def recording(
+        self, density: Density, positions: np.ndarray
+    ) -> tuple[Density, np.ndarray, bool]:
+        """A density whose `monitor` gives some of its values, their places, and if it is random."""
+        return density, positions, False
+
     @property
     def discrete(self) -> bool:
         """Whether some coordinates take separate values, so that only a user's moves suit it."""

@@ -116,7 +116,9 @@ class UserTarget(UserPart, Target):
         return f", since {explain()}" if explain else ""
 
     def explain_nan(self, x: Floats) -> str:
-        return self.model.python.explain_nan(x) if self.model.python else ""
+        if self.model.python:
+            return self.model.python.explain_nan(x)
+        return self.model.extras["explain_nan"](x) if "explain_nan" in self.model.extras else ""
 
     def check_integers(self, states: Floats) -> None:
         if self.model.python:
@@ -135,7 +137,17 @@ class UserTarget(UserPart, Target):
         return {at.name: at.shape for at in self.transform().parameters or ()} | self._monitored
 
     def functions_always_recorded(self) -> tuple[str, ...]:
-        return tuple(self._monitored)
+        return () if "recorder" in self.model.extras else tuple(self._monitored)
+
+    def optional_functions(self) -> dict[str, int]:
+        shapes = self._monitored if "recorder" in self.model.extras else {}
+        return {name: math.prod(shape) for name, shape in shapes.items()}
+
+    def recording(self, density: Any, positions: np.ndarray) -> tuple[Density, np.ndarray, bool]:
+        if "recorder" not in self.model.extras:
+            return super().recording(density, positions)
+        function, positions, is_random = self.model.extras["recorder"](positions)
+        return density._replace(monitor_function=function), positions, is_random
 
     @property
     def default_start(self) -> str:
@@ -215,7 +227,10 @@ class UserTarget(UserPart, Target):
         rotation = None
         if eigenbasis and not self.precision_is_diagonal:
             rotation = Rotation(aligned(self.solution["left"]), aligned(self.solution["right"]))
-        return Transform(self.dimension, rotation, parameters=parameters, entries=entries)
+        freeing = self.model.extras.get("unconstrain")
+        return Transform(
+            self.dimension, rotation, parameters=parameters, entries=entries, freeing=freeing
+        )
 
 
 def _is_inside(density: Density, x: Floats) -> bool:

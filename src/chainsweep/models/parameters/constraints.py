@@ -52,7 +52,7 @@ def unconstrain(parameters: Parameters, values: Mapping[Any, Any], rest: Floats)
         if name not in parameters.by_name:
             raise InputError(unknown("parameter", name, parameters.by_name))
         each = parameters.by_name[name]
-        value = _shaped(each, given)
+        value = shaped(each, given)
         lower, upper = (np.broadcast_to(bound, each.shape) for bound in (each.lower, each.upper))
         if (is_outside := ~((lower < value) & (value < upper))).any():
             at = int(is_outside.argmax())
@@ -100,7 +100,8 @@ def by_name(parameters: Parameters, entries: Floats) -> dict[str, Floats]:
     return {p.name: part.reshape(p.shape) for p, part in zip(parameters, parts, strict=False)}
 
 
-def _shaped(each: Parameter, given: Any) -> Floats:
+def shaped(each: Parameter, given: Any) -> Floats:
+    """A user's value for a parameter, where a number stands for all its entries."""
     try:
         value = np.asarray(given, float)
     except (TypeError, ValueError):

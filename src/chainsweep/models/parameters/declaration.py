@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,14 +25,18 @@ MOST_ENTRIES = 10_000_000
 ENDLESS = 1e150  # a bound beyond this, such as the largest float, stands for none
 
 
-def entry_name(name: str, shape: tuple[int, ...], entry: int) -> str:
+def entry_name(name: str, shape: tuple[int, ...], entry: int, origin: int = 0) -> str:
     """Such as `sigma`, `beta[0]` or `L[1, 0]`, for a position in the flattened array."""
-    return f"{name}[{', '.join(map(str, np.unravel_index(entry, shape)))}]" if shape else name
+    if not shape:
+        return name
+    return f"{name}[{', '.join(str(at + origin) for at in np.unravel_index(entry, shape))}]"
 
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
     """One entry of `parameters`. A bound is a number or has the parameter's shape."""
+
+    origin: ClassVar[int] = 0  # what its printed indices count from
 
     name: str
     shape: tuple[int, ...]
@@ -55,23 +59,29 @@ class Parameter:
         return entries.ravel()
 
     def entry(self, position: int) -> str:
-        return entry_name(self.name, self.shape, position)
+        return entry_name(self.name, self.shape, position, self.origin)
 
 
 class Parameters:
     """All of a model's parameters, in the order declared, from a dict of `KEYS` for each name."""
 
+    origin = Parameter.origin
+
     def __init__(self, declared: object) -> None:
         if not isinstance(declared, Mapping) or not declared:
             example = '{"beta": {"shape": 4}, "sigma": {"lower": 0}}'
             raise InputError(f"expected a dict such as {example}, got {declared!r:.60}")
-        self.by_name = {name: _parameter(name, keys) for name, keys in declared.items()}
+        self.by_name = {name: self._read(name, keys) for name, keys in declared.items()}
         self.size = sum(each.size for each in self)
         if self.size > MOST_ENTRIES:
             raise InputError(f"{self.size:,} entries are past the limit of {MOST_ENTRIES:,}")
         ends = np.cumsum([len(each.partners) for each in self]).tolist()
         self.dimension: int = ends[-1]
         self.free = dict(zip(self.by_name, map(slice, [0, *ends], ends), strict=False))
+
+    @staticmethod
+    def _read(name: Any, keys: Any) -> Parameter:
+        return _parameter(name, keys)
 
     def __iter__(self) -> Iterator[Parameter]:
         return iter(self.by_name.values())

@@ -9,7 +9,7 @@ from chainsweep.pipeline.bundle import paper_files
 from chainsweep.store.owners import read_owner, refuse_foreign
 from chainsweep.store.results import MANIFEST, Results
 
-CODE_AND_DATA = ".py", ".ipynb", ".csv", ".tsv", ".xlsx", ".npy", ".npz"
+CODE_AND_DATA = ".py", ".stan", ".ipynb", ".csv", ".tsv", ".xlsx", ".npy", ".npz"
 
 
 def refuse_code_and_data(files: Iterable[Path]) -> None:

@@ -24,6 +24,7 @@ STARTS = {
 ROUTES = {  # by the summary's `compiled_by`
     "tracer": "compiled by chainsweep's tracer",
     "numba": "compiled by Numba",
+    "stanli": "evaluated by stanli, an interpreter of Stan",
     "python": "run as plain Python",
 }
 

@@ -1,0 +1,1 @@
+"""A `Model` that is written in Stan. stanli gives a program its meaning."""

@@ -1,0 +1,59 @@
+"""stanli, which is imported only here, and only when a Stan program is first used."""
+
+import json
+import re
+import threading
+from functools import cache, lru_cache
+from importlib import import_module, metadata
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from chainsweep.errors import InputError
+
+PACKAGES = ("stanli", "bridgestan", "lark")  # those of the extra `stan`
+SEED = 1  # of the random numbers in transformed data
+KEPT = 32  # programs, each with its data
+
+
+@cache
+def stanli() -> Any:
+    if missing := [name for name in PACKAGES if not find_spec(name)]:
+        raise InputError(
+            f'a Stan program needs {missing[0]}, so give `pip install "chainsweep[stan]"`;'
+            ' in a clone, that is `pip install -e ".[stan]"`'
+        )
+    return import_module("stanli")
+
+
+@cache
+def version() -> str:
+    return metadata.version("stanli")
+
+
+def instance(code: str, data: str) -> Any:
+    """A `bridgestan.StanModel` for this thread. Stan's refusals are RuntimeErrors."""
+    return _instance(code, data, threading.get_ident())
+
+
+@lru_cache(KEPT)
+def _instance(code: str, data: str, thread: int) -> Any:
+    return stanli().bridgestan_model(
+        stan_code=code, data=data, seed=SEED, capture_stan_prints=False
+    )
+
+
+def as_json(data: dict[str, Any]) -> str:
+    """In Stan's form, where a number that is not finite is a string."""
+
+    def written(value: Any) -> str:
+        text = json.dumps(np.asarray(value).tolist())
+        return text if np.isfinite(value).all() else re.sub("-?Infinity|NaN", r'"\g<0>"', text)
+
+    return "{" + ", ".join(f'"{name}": {written(value)}' for name, value in data.items()) + "}"
+
+
+def message(error: Exception) -> str:
+    """Stan's own words, without the part of stanli that spoke or a dump of its insides."""
+    return re.sub(r"^stanli [\w ]+: | \| in: \(.*", "", str(error).strip(), flags=re.DOTALL)

@@ -1,0 +1,95 @@
+"""A `Model` that is written in Stan."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from chainsweep.compiler.function import CompiledFunction
+from chainsweep.compiler.graph.cost import work_of
+from chainsweep.models.library.model import LibraryModel
+from chainsweep.models.model import Compiled, Extras
+from chainsweep.models.parameters.constraints import by_name
+from chainsweep.models.stan.library import message, version
+from chainsweep.models.stan.pointers import density_pointer
+from chainsweep.models.stan.program import StanProgram
+from chainsweep.settings import Floats
+
+# stanli's operations cannot be counted, so they are guessed on the high side: a least number,
+# so many for each entry of the data and the outputs, and so many for a solver or a factorisation.
+LEAST_WORK, ENTRY_WORK, SOLVER_WORK = 50_000, 300, 3_000_000
+SOLVERS = (
+    r"\b(ode_|dae|integrate_|solve_|algebra_solver|cholesky_decompose|eigen|matrix_exp)\w*\s*\("
+)
+
+
+@dataclass(frozen=True, eq=False)
+class StanModel(LibraryModel):
+    """`loading.stan_model` builds it."""
+
+    library = "stanli"
+
+    program: StanProgram
+    printed: str  # a sample of what its `print` statements say
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return self.program.source.path.name
+
+    @property
+    def dimension(self) -> int:  # type: ignore[override]
+        return self.program.parameters.dimension
+
+    @property
+    def keys(self) -> Mapping[str, Any]:  # type: ignore[override]
+        return self.program.data
+
+    @property
+    def definition(self) -> Any:
+        return [self.program.source.hash, self.program.data, version()]
+
+    def by_library(self) -> CompiledFunction:
+        return density_pointer(self.program.whole)
+
+    def function(self) -> Compiled:
+        compiled = super().function()
+        notice = "\n".join(filter(None, [compiled.notice, self.printed]))
+        return compiled._replace(notice=notice or None)
+
+    def expand(self, x: Floats) -> dict[str, Any]:
+        return by_name(self.program.parameters, self.program.entries(x))
+
+    @cached_property
+    def extras(self) -> Extras:  # type: ignore[override]
+        program = self.program
+        derived = {k: v for k, v in program.shapes.items() if k not in program.parameters.by_name}
+        return Extras(
+            parameters=(program.parameters, program.entries),
+            unconstrain=program.unconstrain,
+            monitor=derived,
+            recorder=program.recorder,
+            explain_nan=self.explain_nan,
+            work=self._work,
+        )
+
+    def explain_nan(self, x: Floats) -> str:
+        causes = [f"{key} has a blank or a NaN" for key, at in self.keys.items() if _has_nan(at)]
+        try:
+            self.program.whole.log_density(np.ascontiguousarray(x))
+        except RuntimeError as error:
+            causes.insert(0, message(error))
+        return "; ".join(causes)
+
+    def _work(self) -> float:
+        if self.traced:
+            return work_of(self.traced.graph)
+        entries = sum(map(np.size, self.keys.values())) + self.program.ends[1]
+        solves = bool(re.search(SOLVERS, self.program.source.code))
+        return LEAST_WORK + ENTRY_WORK * entries + SOLVER_WORK * solves
+
+
+def _has_nan(value: Any) -> bool:
+    return bool(np.isnan(value).any())

@@ -1,0 +1,145 @@
+"""A Stan program with its data, as stanli runs it.
+
+Its *outputs* are its parameters, transformed parameters and generated quantities, end to end.
+stanli works out all of them whichever are asked for, so shorter programs give the first ones.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chainsweep.compiler.function import CompiledFunction
+from chainsweep.errors import InputError
+from chainsweep.models.parameters.constraints import by_name, shaped
+from chainsweep.models.stan.library import as_json, instance, message
+from chainsweep.models.stan.parameters import STAN_TYPE, StanParameters
+from chainsweep.models.stan.pointers import outputs_pointer
+from chainsweep.models.stan.source import GENERATED, PARAMETERS, TRANSFORMED, StanSource
+from chainsweep.settings import Floats, unknown
+
+TAKEN_NAMES = ("chain", "draw", "walker", "norm2")  # in a trace; they get a final underscore
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class StanProgram:
+    source: StanSource
+    data: dict[str, Any]
+    shapes: Shapes  # of the outputs that have any entries
+    ends: tuple[int, int]  # of the parameters among the outputs, and of the transformed ones
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "json"}
+
+    @cached_property
+    def json(self) -> str:
+        return as_json(self.data)
+
+    @property
+    def whole(self) -> Any:
+        return instance(self.source.code, self.json)
+
+    @cached_property
+    def parameters(self) -> StanParameters:
+        types = {_in_trace(at.name): at.type for at in self.source.declarations(PARAMETERS)}
+        named = ((name, shape) for name, shape in self.shapes.items() if name in types)
+        return StanParameters({at: {"shape": shape, STAN_TYPE: types[at]} for at, shape in named})
+
+    @cached_property
+    def order(self) -> NDArray[np.int64]:
+        """Where each entry lies among the outputs, since Stan lists an array by its first index."""
+        parts, first = [], 0
+        for shape in self.shapes.values():
+            parts.append(first + np.arange(math.prod(shape)).reshape(shape, order="F").ravel())
+            first += len(parts[-1])
+        return np.concatenate(parts)
+
+    def _giving(self, count: int) -> Any:
+        """The shortest program that gives so many outputs."""
+        if count > self.ends[1] or len(self.order) == self.ends[count > self.ends[0]]:
+            return self.whole
+        block = TRANSFORMED if count > self.ends[0] else PARAMETERS
+        return instance(self.source.through(block), self.json)
+
+    def recorder(self, positions: NDArray[np.int64]) -> tuple[CompiledFunction, Any, bool]:
+        """See `Extras`."""
+        count = int(self.order[positions].max()) + 1
+        generating = self.source.block(GENERATED) if count > self.ends[1] else ""
+        is_seeded = bool(re.search(r"_rng\b", generating))
+        function = outputs_pointer(self._giving(count), is_seeded, self._despite_failure)
+        return function, self.order[positions], is_seeded
+
+    def _despite_failure(self, x: Floats) -> Floats:
+        """The outputs where Stan refuses some. Those of the block at fault are NaN."""
+        out = np.full(len(self.order), math.nan)
+        for count in self.ends[::-1]:
+            try:
+                out[:count] = self._giving(count).param_constrain(x, include_tp=True)
+            except RuntimeError:
+                continue
+            break
+        return out
+
+    def entries(self, x: Floats) -> Floats:
+        """Those of the parameters alone."""
+        try:
+            values = self._giving(self.ends[0]).param_constrain(np.ascontiguousarray(x, float))
+        except RuntimeError:  # as at an infinite x
+            return np.full(self.ends[0], math.nan)
+        return values[self.order[: self.ends[0]]]
+
+    def unconstrain(self, values: Mapping[Any, Any], rest: Floats) -> Floats:
+        """As `constraints.unconstrain`. The rest go to 0 if their bounds exclude a given value."""
+        if strange := [name for name in values if name not in self.parameters.by_name]:
+            raise InputError(unknown("parameter", strange[0], self.parameters.by_name))
+        given = {name: shaped(self.parameters.by_name[name], at) for name, at in values.items()}
+        try:
+            return self._unconstrain(given, np.array(rest, float))
+        except InputError:
+            return self._unconstrain(given, np.zeros(len(rest)))
+
+    def _unconstrain(self, given: dict[str, Floats], x: Floats) -> Floats:
+        """A bound may depend on earlier parameters, so later ones are left out of each step."""
+        parameters = self.parameters
+        for is_given, group in groupby(parameters.by_name, given.__contains__):
+            if not is_given:
+                continue
+            names, values = list(group), by_name(parameters, self.entries(x)) | given
+            earlier = [*values][: [*values].index(names[-1]) + 1]
+            flat = np.concatenate([values[name].ravel("F") for name in earlier])
+            try:
+                free = self._declaring_through(names[-1]).param_unconstrain(flat)
+            except RuntimeError as error:
+                raise InputError(message(error)) from None
+            for name in names:
+                x[place] = free[place := parameters.free[name]]
+                if not np.isfinite(x[place]).all():
+                    raise InputError(f"{name} must lie strictly inside its bounds")
+        return x
+
+    def _declaring_through(self, name: str) -> Any:
+        declarations = self.source.declarations(PARAMETERS)
+        count = [_in_trace(each.name) for each in declarations].index(name) + 1
+        block = "".join(f"{each.text} {each.name};" for each in declarations[:count])
+        return instance(f"{self.source.up_to(PARAMETERS)} parameters {{{block}}}", self.json)
+
+
+def stan_program(source: StanSource, data: dict[str, Any]) -> StanProgram:
+    """Stan's refusals are RuntimeErrors."""
+    whole = instance(source.code, as_json(data))
+    names = map(partial(str.split, sep="."), whole.param_names(include_tp=True, include_gq=True))
+    last = {name: index for name, *index in filter(any, names)}  # a last index is a shape
+    shapes = {_in_trace(name): tuple(map(int, index)) for name, index in last.items()}
+    return StanProgram(source, data, shapes, (whole.param_num(), whole.param_num(include_tp=True)))
+
+
+def _in_trace(name: str) -> str:
+    return f"{name}_" if name in TAKEN_NAMES else name
