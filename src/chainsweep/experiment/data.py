@@ -21,7 +21,7 @@ from chainsweep.experiment.tables.memory import (
     numbers,
 )
 from chainsweep.experiment.tables.named import NamedData
-from chainsweep.experiment.tables.source import exists, has_an_ending, names_a_file
+from chainsweep.experiment.tables.source import JSON, exists, has_an_ending, names_a_file
 from chainsweep.settings import unknown
 from chainsweep.usercode.diagnosis.doubts import Entries
 
@@ -38,6 +38,7 @@ class Files:
         self._named: dict[NamedData, str] = {}  # with each file's path
         self._entries: dict[int, Entries] = {}  # by the id of an array that is kept here
         self._lines: dict[str, None] = {}
+        self.read_through: dict[Path, list[Path]] = {}  # see `companions`
         self._computes_with = functools.cache(computes_with)
 
     @property
@@ -45,6 +46,13 @@ class Files:
         """A line for each file, on what was read from it."""
         named = (f"{path}: {data.reading}" for data, path in self._named.items() if data.taken)
         return [*self._lines, *named]
+
+    def note(self, reading: str) -> None:
+        self._lines[reading] = None
+
+    def companions(self, named: Path) -> list[Path]:
+        """The list of files that are read by way of a file or a folder, for `export` to copy."""
+        return self.read_through.setdefault(named.absolute(), [])
 
     def _once(self, make: Callable[..., Any], value: Any, *options: Any) -> Any:
         """`make(value, *options)`, shared by all the targets of a sweep."""
@@ -55,7 +63,7 @@ class Files:
     def read(self, reader: Callable[..., Any], value: object, *options: Any) -> Any:
         """Return `reader(value, folder, *options)`, and note its `reading`."""
         found = self._once(reader, value, self.folder, *options)
-        self._lines[f"{_path(value)}: {found.reading}"] = None
+        self.note(f"{_path(value)}: {found.reading}")
         return found
 
     def array(self, key: str, value: Any) -> Any:
@@ -110,7 +118,7 @@ class Files:
             return False
         if not (is_table := self._computes_with(code, key)):
             hint = f"to have it read as a table, write `{key}: {{file: {value}}}`"
-            self._lines[f"{value}: not read, but passed as a path; {hint}"] = None
+            self.note(f"{value}: not read, but passed as a path; {hint}")
         return is_table
 
 
@@ -139,7 +147,7 @@ class _Data:
         if has_named_entries(self.value) and not is_frame(self.value):
             given = self.value.items()
             return {name: self.entry(str(name)) if is_array(at) else at for name, at in given}
-        if path.endswith(".npz") or (path.endswith(".json") and computes_with(self.code, "data")):
+        if path.endswith(".npz") or (path.endswith(JSON) and computes_with(self.code, "data")):
             return {name: self.entry(name) for name in self._named.names}
         return self.files.argument("data", self.value, self.code)
 

@@ -14,7 +14,7 @@ from chainsweep.experiment.entries import LabelledSampler, read_samplers
 from chainsweep.experiment.lattice import check_step, first_guess, step_at
 from chainsweep.experiment.lengths import FULL_LENGTH, halvings
 from chainsweep.experiment.limits import check_limit, run_bytes
-from chainsweep.experiment.problems import Problem, Problems, refuse_repeats
+from chainsweep.experiment.problems import Problem, Problems, Unloadable, refuse_repeats
 from chainsweep.experiment.reference import Reference
 from chainsweep.experiment.schema import ExperimentFile
 from chainsweep.experiment.tables.memory import with_plain_numbers
@@ -42,6 +42,7 @@ class Grid:
     places: list[dict[str, Any]] = field(default_factory=list)  # of each setup, on the axes
     cells: list[Cell] = field(default_factory=list)
     readings: list[str] = field(default_factory=list)  # a line for each data file that was read
+    companions: dict[Path, list[Path]] = field(default_factory=dict)  # see `Files.companions`
     absent: list[tuple[dict[str, Any], str]] = field(default_factory=list)  # places, and why
     references: dict[int, Reference] = field(default_factory=dict)  # by setup
     methods: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # and knobs, by sampler
@@ -117,11 +118,18 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
         extend=spec.extend,
     )
     notices: dict[str | None, None] = {}
+    absences = []
     for problem in problems:
+        if isinstance(problem, Unloadable):
+            reason = f"it cannot be loaded: {problem.reason}"
+            grid.absent += (({"sampler": label, **problem.place}, reason) for label in labels)
+            absences.append(f"{problem.place['target']}: {reason}")
+            continue
         for sampler in samplers:
             place = {"sampler": sampler.label, **problem.place}
-            if isinstance(spec.target, list) and (reason := _obstacle(sampler, problem.target)):
+            if problems.listed and (reason := _obstacle(sampler, problem.target)):
                 grid.absent.append((place, reason))
+                absences.append(f"{describe_setup(place)}: {reason}")
                 continue
             with within(describe_setup(place)):
                 _add(grid, spec, sampler, problem)
@@ -130,7 +138,6 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
             columns = runs * grid.setups[-1].columns
             check_limit("runs times recorded coordinates", columns, "lower `record.coordinates`")
         problem.target.release()
-    absences = [f"{describe_setup(place)}: {reason}" for place, reason in grid.absent]
     if not grid.setups:
         raise InputError(absences[0])
     grid.first_cells = grid.cells
@@ -139,6 +146,7 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
     grid.axes["dimension"] = sorted({place["dimension"] for place in places})
     grid.readings = files.readings + [f"Left out {absence}" for absence in absences]
     grid.readings += filter(None, notices)
+    grid.companions = files.read_through
     return grid
 
 

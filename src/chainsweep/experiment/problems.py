@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from chainsweep.errors import InputError, within
 from chainsweep.experiment.data import Files
 from chainsweep.experiment.entries import TargetEntry
+from chainsweep.experiment.posteriordb import Posterior, is_database, posteriors
 from chainsweep.experiment.reference import Reference, read_reference
-from chainsweep.experiment.schema import ExperimentFile
+from chainsweep.experiment.schema import ExperimentFile, TargetOptions
 from chainsweep.mcmc.chain.columns import columns_of
 from chainsweep.mcmc.chain.options import Record
 from chainsweep.mcmc.targets.base import Target
-from chainsweep.store.vocabulary import RESERVED_NAMES
+from chainsweep.store.vocabulary import RESERVED_NAMES, UNKNOWN_DIMENSION
 
 
 class Problem(NamedTuple):
@@ -26,40 +27,71 @@ class Problem(NamedTuple):
     reference: Reference | None
 
 
+class Unloadable(NamedTuple):
+    """A posterior of posteriordb that is left out."""
+
+    place: dict[str, Any]
+    reason: str
+
+
 class Problems:
     """Those of the key `target`. A target is built only when its turn comes."""
 
     def __init__(self, spec: ExperimentFile, files: Files) -> None:
-        self.spec, self.files, self.listed = spec, files, isinstance(spec.target, list)
-        if self.listed and spec.reference is not None and len(spec.target) > 1:
-            raise InputError("reference: with several targets, put it in the entry that it is for")
-        self.entries: dict[str, TargetEntry] = {}  # by what messages call each
-        for position, keys in enumerate(spec.target if self.listed else [spec.target]):
-            with within(name := f"target[{position}]" if self.listed else "target"):
+        self.spec, self.files, is_list = spec, files, isinstance(spec.target, list)
+        self.listed = is_list or is_database(spec.target)
+        self.entries: dict[str, TargetEntry | list[Posterior]] = {}  # by what messages call each
+        for position, keys in enumerate(spec.target if is_list else [spec.target]):
+            with within(name := f"target[{position}]" if is_list else "target"):
+                if is_database(keys):
+                    self.entries[name] = posteriors(keys, files)
+                    continue
                 self.entries[name] = entry = TargetEntry(keys, files, self.listed)
                 clashes = entry.sweep.axes.keys() & {*RESERVED_NAMES, "target"}
                 if not self.listed and (key := min(clashes, default=None)):
                     raise InputError(f"{key}: a swept key cannot share a result's name; rename it")
+        sizes = (len(each) if isinstance(each, list) else 1 for each in self.entries.values())
+        if spec.reference is not None and sum(sizes) > 1:
+            raise InputError("reference: with several targets, put it in the entry that it is for")
 
     def count(self) -> int:
-        return sum(each.sweep.size * len(self._dimensions(each)) for each in self.entries.values())
+        return sum(
+            len(each) if isinstance(each, list) else each.sweep.size * len(self._dimensions(each))
+            for each in self.entries.values()
+        )
 
     def axes(self) -> dict[str, Sequence[Any]]:
         """A single target has an axis for each swept key. In a list they are part of the labels."""
-        if not self.listed:
-            return {key: list(labels) for key, labels in self.entries["target"].sweep.axes.items()}
-        labels = [each.label(at) for each in self.entries.values() for at, _ in each.sweep.points()]
+        labels: list[str] = []
+        for each in self.entries.values():
+            if isinstance(each, list):
+                labels += (posterior.title for posterior in each)
+            elif self.listed:
+                labels += (each.label(place) for place, _ in each.sweep.points())
+            else:
+                return {key: list(values) for key, values in each.sweep.axes.items()}
         refuse_repeats("target", labels)
         return {"target": labels}
 
-    def __iter__(self) -> Iterator[Problem]:
+    def __iter__(self) -> Iterator[Problem | Unloadable]:
         for name, entry in self.entries.items():
+            if isinstance(entry, list):
+                yield from map(self._from_database, entry)
+                continue
             for place, keys in entry.sweep.points():
                 own = {"target": entry.label(place)} if self.listed else place
                 with within(name):
                     targets = self._at_each_dimension(entry, keys)
-                    found = [self._problem(entry, own, target) for target in targets]
+                    found = [self._problem(entry.options, own, target) for target in targets]
                 yield from found
+
+    def _from_database(self, posterior: Posterior) -> Problem | Unloadable:
+        place = {"target": posterior.title}
+        try:
+            target, draws = posterior.target(), posterior.reference()
+            return self._problem(TargetOptions(reference=draws), place, target, is_noted=False)
+        except InputError as error:
+            return Unloadable({"dimension": UNKNOWN_DIMENSION, **place}, posterior.obstacle(error))
 
     def _dimensions(self, entry: TargetEntry) -> Sequence[int | None]:
         return [*sorted(set(entry.options.dimension or self.spec.dimension or []))] or [None]
@@ -74,15 +106,19 @@ class Problems:
                     return [entry.build(keys, None)]
             raise
 
-    def _problem(self, entry: TargetEntry, place: dict[str, Any], target: Target) -> Problem:
-        spec, options, record, reference = self.spec, entry.options, self.spec.record, None
+    def _problem(
+        self, options: TargetOptions, place: dict[str, Any], target: Target, is_noted: bool = True
+    ) -> Problem:
+        """If it `is_noted`, the user is told how its reference was read."""
+        spec, record, reference = self.spec, self.spec.record, None
+        files = self.files if is_noted else Files(self.files.folder)
         start = spec.start if options.start is None else options.start
         start = target.default_start if start is None else start
         if (file := spec.reference if options.reference is None else options.reference) is not None:
             whole = record.updated_by(Record(coordinates="all"))
             wanted = columns_of(target, whole).names
             with within("reference"):
-                reference = self.files.read(read_reference, file, wanted)
+                reference = files.read(read_reference, file, wanted)
             names = set(reference.names)
             if record.coordinates is None and not names.issubset(columns_of(target, record).names):
                 record = whole

@@ -165,7 +165,7 @@ class ExperimentFile(Settings):
         None, description="The folder for its results. Default: the file's stem."
     )
     target: Targets = Field(
-        description="A name or a `.py` file; a mapping of `name` and keys; or a list of those."
+        description="A name, or a `.py` or `.stan` file; a mapping of `name` and keys; or a list."
     )
     samplers: Annotated[list[Entry], Field(min_length=1), BeforeValidator(as_list)] = Field(
         description="One entry, or a list. Each is written as the target is."

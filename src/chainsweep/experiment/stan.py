@@ -7,8 +7,10 @@ from typing import Any
 from chainsweep.errors import InputError, within
 from chainsweep.experiment.data import Files
 from chainsweep.experiment.tables.files import read_argument
-from chainsweep.experiment.tables.memory import copied, is_array
+from chainsweep.experiment.tables.memory import NamedArrays, copied, is_array
+from chainsweep.experiment.tables.named import NamedData
 from chainsweep.experiment.tables.source import exists, names_a_file
+from chainsweep.mcmc.targets.base import Target
 
 
 class StanFile:
@@ -30,16 +32,22 @@ class StanFile:
             if not any(names_a_file(item) or is_array(item) for item in value)
         ]
 
-    def target(self, keys: Mapping[str, Any], dimension: int | None, files: Files) -> Any:
+    def target(self, keys: Mapping[str, Any], dimension: int | None, files: Files) -> Target:
+        files.companions(self.source.path).extend(self.source.included)
+        with within("data"):
+            entries = files.named(keys["data"]) if "data" in keys else None
+        values = {key: _value(key, value, files) for key, value in keys.items() if key != "data"}
+        return self.given(entries, values, dimension)
+
+    def given(
+        self, entries: NamedData | NamedArrays | None, values: dict[str, Any], dimension: int | None
+    ) -> Target:
         from chainsweep.mcmc.targets.user import user_target
         from chainsweep.models.stan.loading import stan_model
 
-        with within("data"):
-            entries = files.named(keys["data"]) if "data" in keys else None
-        given = {key: _value(key, value, files) for key, value in keys.items() if key != "data"}
         if dimension and "dimension" in self.declared:  # it then need not count the coordinates
-            given, dimension = given | {"dimension": dimension}, None
-        return user_target(stan_model(self.source, given, entries), {}, dimension)
+            values, dimension = values | {"dimension": dimension}, None
+        return user_target(stan_model(self.source, values, entries), {}, dimension)
 
 
 def _value(key: str, value: Any, files: Files) -> Any:

@@ -9,6 +9,7 @@ import xarray as xr
 from chainsweep.prose import counted
 from chainsweep.report import ranking
 from chainsweep.report.figures import charts, draws, monitors
+from chainsweep.report.figures.sheets import pictured
 from chainsweep.report.formatting import clipped, listed, number, written
 from chainsweep.report.sentences.answer import reasons, sentences
 from chainsweep.report.sentences.methods import made_by, methods
@@ -33,28 +34,31 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
     manifest = read_manifest(folder)
     view = View(read_summary(folder) if summary is None else summary)
     results = results_around(folder, manifest)
-    posterior, lines = _posterior(view, manifest, results)
+    few, on_few = pictured(view)
+    posterior, lines = _posterior(view, few, manifest, results)
     has_parameters = bool(manifest["setups"][0]["parameters"])
     is_fit = bool(lines) and len({*view.methods.values()}) == 1 and not view.is_coupled
-    singles: list[Block] = [*charts.comparison(view), *comparison.in_answer(view)]
+    is_fit &= few is view
+    singles: list[Block] = [*charts.profile(view), on_few, *charts.comparison(few)]
+    singles += comparison.in_answer(view)
     singles += [*tables.absent(view), *tables.rankings(view)]
     if not (has_parameters and len(view.cells) == 1):  # a lone point shows nothing
-        singles += charts.overview(view)
-    errors: list[Block] = [*charts.errors(view), *comparison.beside_answer(view)]
-    pairs: list[Block] = [*tables.coupling(view), *charts.coupling(view)]
+        singles += charts.overview(few)
+    errors: list[Block] = [*charts.errors(few), *comparison.beside_answer(view)]
+    pairs: list[Block] = [*tables.coupling(view), *charts.coupling(few)]
     sections = [
         *[posterior] * is_fit,
         Section("The answer", [*sentences(view), *(pairs or singles)]),
         Section("What needs attention", [_warnings(view), *tables.untrusted(view)]),
         Section("Single chains", singles if pairs else []),
-        Section("Error against the truth", [*errors, *charts.biases(view)]),
+        Section("Error against the truth", [*errors, *charts.biases(few)]),
         *[posterior] * (not is_fit),
-        Section("Scaling with dimension", [*charts.scaling(view), *tables.slopes(view)]),
-        Section("Choice of step size", [*charts.tuning(view), *tables.admissible(view)]),
-        Section("Choice of other settings", [*charts.settings(view)]),
-        Section("Hit times", [*charts.hits(view), *tables.criteria(view)]),
-        Section("Inside the best cells", [*draws.best_cells(view, results)]),
-        Section("Samplers' own numbers", [*monitors.charts(view, results)]),
+        Section("Scaling with dimension", [*charts.scaling(few), *tables.slopes(view)]),
+        Section("Choice of step size", [*charts.tuning(few), *tables.admissible(view)]),
+        Section("Choice of other settings", [*charts.settings(few)]),
+        Section("Hit times", [*charts.hits(few), *tables.criteria(view)]),
+        Section("Inside the best cells", [*draws.best_cells(few, results)]),
+        Section("Samplers' own numbers", [*monitors.charts(few, results)]),
         Section("Swept parameters", [*charts.swept(view)]),
         Section("Failures", [*tables.failures(view, manifest)]),
         Section("All cells", [*tables.cells(view)]),
@@ -68,29 +72,34 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
     write_page(folder, manifest["name"], sections, text, _subtitle(view, manifest))
 
 
-def _posterior(view: View, manifest: Manifest, results: Results) -> tuple[Section, list[str]]:
-    """The estimates of users' models and regression data, as a section and as terminal lines."""
+def _posterior(
+    view: View, few: View, manifest: Manifest, results: Results
+) -> tuple[Section, list[str]]:
+    """The estimates of users' models and regression data, as a section and as terminal lines.
+
+    The page has those of the `few` targets that are pictured.
+    """
     targets = {at["place"].get("target"): at["target"] for at in manifest["setups"]}
     models = {at for at, keys in targets.items() if keys["name"] == "user"}
     fitted = models | {at for at, keys in targets.items() if keys.get("A") is not None}
     parts = view.targets.items()
-    named = [part for at, part in parts if at in fitted or estimates.has_column_names(part)]
+    named = {at: part for at, part in parts if at in fitted or estimates.has_column_names(part)}
     title = "Estimates" if models else "Coefficients"
     if not named:
         return Section(title, []), []
-    shown = view.keeping(pd.concat(part.cells for part in named))
+    shown = view.keeping(pd.concat(part.cells for part in named.values()))
     rows = estimates.by_problem(shown, results, bool(models))
     blocks: list[Block] = []
     if rows:  # ahead of the figures, which may be many
         leaders = pd.concat(part.head(1) for part in rows)
         doubts = " ".join(reasons(shown, leaders[~leaders["trusted"]]))
-        blocks += [estimates.table(shown, rows, bool(models)), doubts]
-    blocks += draws.posteriors(named, results)
+        blocks += [estimates.table(shown, rows, bool(models), few.targets), doubts]
+    blocks += draws.posteriors([named[at] for at in few.targets if at in named], results)
     return Section(title, blocks), estimates.terminal_lines(view, rows)
 
 
 def _subtitle(view: View, manifest: Manifest) -> str:
-    sizes = (counted(view.summary.sizes[dim], dim) for dim in ("sampler", "dimension", "seed"))
+    sizes = (counted(len(view.values(dim)), dim) for dim in ("sampler", "dimension", "seed"))
     count, title = view.summary.sizes.get("target", 1), manifest["setups"][0]["target_title"]
     return f"{listed(sizes)} on " + (f"{count:,} targets" if count > 1 else f"the target {title}")
 

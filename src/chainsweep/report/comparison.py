@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
-import xarray as xr
 
 from chainsweep.report.formatting import number, written
 from chainsweep.report.view import Row, View, records
@@ -26,6 +25,7 @@ class Yardstick(NamedTuple):
         return f"{prefix}_{self.infix}{part}"
 
 
+FEW_PROBLEMS = 8
 BY_ESS = Yardstick("ess", "effective draws per call", "", "method_ess_per_call")
 BY_ERROR = Yardstick("error", "calls to a low error", "error_", "method_calls_to_low_error")
 
@@ -54,6 +54,11 @@ class MethodComparison:
         has_baseline = summary.attrs["baseline"]
         return bool(self.view.has_target_list or self.has_knobs or has_baseline or has_budget)
 
+    @cached_property
+    def has_many_problems(self) -> bool:
+        """Whether they are too many to take in one by one, so that their spread is the answer."""
+        return self.leads and self.rows["problem title"].nunique() > FEW_PROBLEMS
+
     @property
     def measures(self) -> list[Yardstick]:
         """Those that apply. The first one ranks the methods."""
@@ -71,8 +76,7 @@ class MethodComparison:
             "truth_too_rough": summary["truth_too_rough"].any("sampler"),
         }
         variables = {name: array.variable for name, array in columns.items()}
-        table = xr.Dataset(variables, {key: summary[key].variable for key in keys})
-        rows = table.to_dataframe(keys).reset_index()
+        rows = self.view.flattened(variables, keys)
         rows = rows[rows["is posed"]]
         biased = set(summary["method"].values[(summary["biased"] == 1).any(keys[1:]).values])
         names = (" ".join(name.split()) + " (biased)" * (name in biased) for name in rows[METHOD])
@@ -87,13 +91,15 @@ class MethodComparison:
     def title(self, row: Row) -> str:
         """A problem's name."""
         swept = (self.view.describe(row, key) for key in self.view.swept_within)
-        return ", ".join(filter(None, [row.get("target"), *swept, f"d={row['dimension']}"]))
+        size = f"d={row['dimension']}" * (row["dimension"] != words.UNKNOWN_DIMENSION)
+        return ", ".join(filter(None, [row.get("target"), *swept, size]))
 
     def with_ratios(self, by: Yardstick) -> pd.DataFrame:
         """The rows, with how many times better each method is than the baseline.
 
         The column `the ratio` is only a bound where `at least` or `at most` is true: one of the two
-        ESSs is a lower bound, or one of the two costs is censored. If both are, it is NaN.
+        ESSs is a lower bound, or one of the two costs is censored. If both are, it is NaN. A
+        rival's ratio `is measured` if it is neither, and its truth is not too rough.
         """
         rows, titles = self.rows, self.rows["problem title"]
         baseline = rows[rows["is_baseline"]].set_index("problem title").reindex(titles)
@@ -107,7 +113,9 @@ class MethodComparison:
             up, down = (base == math.inf) & (own < math.inf), (own == math.inf) & (base < math.inf)
             ratio = rows["method_error_ratio"].mask(up, baseline["method_run_calls"] / own)
             ratio = ratio.mask(down, base / rows["method_run_calls"])
-        return rows.assign(**{"the ratio": ratio, "at least": up, "at most": down})
+        is_doubtful = up | down | rows["is_baseline"] | (rows["truth_too_rough"] & (by == BY_ERROR))
+        marks = {"at least": up, "at most": down, "is measured": ratio.notna() & ~is_doubtful}
+        return rows.assign(**{"the ratio": ratio}, **marks)
 
     def ordered(self, by: Yardstick) -> pd.DataFrame:
         return self.with_ratios(by).sort_values(by.name("rank", "overall"), kind="stable")

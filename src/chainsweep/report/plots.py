@@ -16,7 +16,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from chainsweep.errors import InputError
-from chainsweep.report.panels import accuracy, chains, curves, pairs, ratios
+from chainsweep.report.panels import accuracy, chains, curves, pairs, profiles, ratios
 from chainsweep.report.panels import knobs as knob_panels
 from chainsweep.report.typesetting.style import PAGE_WIDTH, WIDEST_PANEL, add_legend, journal_style
 from chainsweep.report.view import View, records
@@ -88,6 +88,8 @@ hit_times = _public(curves.hit_times)
 censored_share = _public(curves.censored_share)
 scaling = _public(curves.scaling)
 comparison = _public(ratios.comparison)
+profile = _public(profiles.profile)
+spread = _public(profiles.spread)
 error = _public(accuracy.error)
 bias = _public(accuracy.bias)
 knobs = _public(knob_panels.knobs)

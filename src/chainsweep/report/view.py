@@ -13,10 +13,10 @@ from chainsweep.errors import InputError, StoreError
 from chainsweep.report.formatting import listed, written
 from chainsweep.store.legacy import convert_summary
 from chainsweep.store.manifests import describe_place
-from chainsweep.store.packing import is_packed, packed
+from chainsweep.store.packing import labels_along, packed, packed_dims
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
-from chainsweep.store.vocabulary import AXES, OWN_H, PER_PAIR, RESERVED_NAMES
+from chainsweep.store.vocabulary import AXES, PER_PAIR, RESERVED_NAMES
 from chainsweep.summary.measures import slowest_hit
 
 Row = dict[Any, Any]
@@ -35,7 +35,7 @@ class View:
         scalars = [name for name, values in summary.coords.items() if values.ndim == 0]
         axes = [name for name in scalars if name in (*AXES, "target") or name not in RESERVED_NAMES]
         self.summary = convert_summary(packed(summary).expand_dims(axes))
-        self.is_packed = is_packed(self.summary)
+        self.packed_dims = packed_dims(self.summary)
         self.swept = [str(dim) for dim in self.summary["status"].dims if dim not in RUN_DIMS]
         self.has_target_list = "target" in self.swept
         self.swept_within = [key for key in self.swept if key != "target"]  # within each target
@@ -49,8 +49,8 @@ class View:
         self.cells = self._tabulate()
 
     def values(self, dim: str) -> list[Any]:
-        if dim == "h" and self.is_packed:
-            return sorted(self.cells["h"].dropna().unique().tolist())
+        if dim in self.packed_dims:
+            return sorted(self.cells[dim].dropna().unique().tolist())
         return list(self.summary.variables[dim].values.tolist())
 
     def where(self, **choice: Any) -> "View":
@@ -61,7 +61,7 @@ class View:
             if not wanted or any(value not in offered for value in wanted):
                 raise InputError(f"{dim}: choose among {listed(offered, 12)}, not {wanted}")
             if wanted != offered:
-                if not (dim == "h" and self.is_packed):
+                if dim not in self.packed_dims:
                     part.summary = part.summary.isel({dim: list(map(offered.index, wanted))})
                 part.cells = part.cells[part.cells[dim].isin(wanted) | part.cells[dim].isna()]
         if part.cells.empty:
@@ -122,9 +122,17 @@ class View:
     @property
     def absent(self) -> pd.DataFrame:
         """The samplers that cannot run on a problem, with `absent_reason`."""
-        reasons = self.summary["absent_reason"].reset_coords(drop=True)
-        rows = reasons.to_dataframe(dim_order=self.setup_keys).reset_index()
+        reasons = {"absent_reason": self.summary.variables["absent_reason"]}
+        rows = self.flattened(reasons, self.setup_keys)
         return rows[rows["absent_reason"] != ""]
+
+    def flattened(self, variables: dict[str, xr.Variable], dims: list[str]) -> pd.DataFrame:
+        """A row for each combination of some axes."""
+        sizes = {dim: self.summary.sizes[dim] for dim in dims}
+        columns = {dim: labels_along(self.summary, dim).to_base_variable() for dim in dims}
+        return pd.DataFrame(
+            {name: at.set_dims(sizes).values.ravel() for name, at in (columns | variables).items()}
+        )
 
     @cached_property
     def leading(self) -> pd.DataFrame:
@@ -181,11 +189,10 @@ class View:
     def runs(self, cell: Row, name: str) -> np.ndarray:
         """A variable's values in one cell, with the seed first if it has one."""
         variable = self.summary.variables[name]
-        at = {dim: self.values(dim).index(cell[dim]) for dim in self.setup_keys}
-        if "h" in variable.dims:
-            step_sizes = self.summary.variables[OWN_H if self.is_packed else "h"]
-            own = step_sizes.isel(at, missing_dims="ignore").values.tolist()
-            at["h"] = 0 if math.isnan(cell["h"]) else own.index(cell["h"])
+        at: dict[str, int] = {}
+        for dim in *self.setup_keys, *["h"] * ("h" in variable.dims):
+            own = labels_along(self.summary, dim).isel(at, missing_dims="ignore").values.tolist()
+            at[dim] = 0 if dim == "h" and math.isnan(cell["h"]) else own.index(cell[dim])
         variable = variable.isel(at, missing_dims="ignore")
         return variable.transpose("seed", ..., missing_dims="ignore").values
 
@@ -202,8 +209,7 @@ class View:
         in_grid = (variables["status"] != "absent").any("seed").transpose(*self.cell_keys).values
         places = dict(zip(self.cell_keys, np.nonzero(in_grid), strict=True))
         table = {key: variables[key].values[at] for key, at in places.items()}
-        if self.is_packed:
-            columns = columns | {"h": variables[OWN_H]}
+        columns = columns | {dim: labels_along(self.summary, dim) for dim in self.packed_dims}
         for name, column in columns.items():
             table[name] = column.values[tuple(places[str(dim)] for dim in column.dims)]
         problems = [places[key] for key in self.problem_keys]

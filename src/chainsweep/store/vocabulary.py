@@ -132,7 +132,7 @@ PER_SETUP = {
     "draws": "steps after burn-in, after `length_power`; under a `budget`, of the longest run;"
     " with `extend`, for each `h`",
     "budget": "the calls after burn-in at which a run ends; NaN if `draws` was given",
-    "absent_reason": "why the sampler cannot work on this target; otherwise empty",
+    "absent_reason": "why this target cannot be loaded, or the sampler cannot work on it; or empty",
     "target_title": "the built-in or the file behind the target",
     "compiled_by": "what compiled the density: `tracer`, `numba`, `stanli` or `python` for a model"
     " of yours, and otherwise `built-in`; empty if that was not recorded",
@@ -313,6 +313,8 @@ ANSWERS = RUN_EFFICIENCY | CELL_EFFICIENCY | TRUST | JUMPS | ERROR | BEST | BEST
 ANSWERS |= METHODS | SCALING
 LABELS = ("coordinate_index", "coordinate_name")
 OWN_H, POSITION = "own_h", "h_position"  # of a summary that is packed
+OWN_DIMENSION, DIMENSION_POSITION = "own_dimension", "dimension_position"  # likewise
+UNKNOWN_DIMENSION = 0  # of a target that cannot be loaded
 # The arrays that a run may hold beside its draws, and their dims.
 EXTRAS = {
     "probes/radial_cdf": ("probe",),

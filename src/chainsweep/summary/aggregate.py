@@ -11,7 +11,7 @@ import xarray as xr
 from chainsweep.diagnostics.moments import Moments, pooled_moments
 from chainsweep.store import vocabulary as words
 from chainsweep.store.manifests import Manifest
-from chainsweep.store.packing import is_packed, packed, unpacked
+from chainsweep.store.packing import labels_along, packed, unpacked
 from chainsweep.store.results import RUNS_TABLE, Results
 from chainsweep.store.runs import StoredRun
 from chainsweep.store.spreadsheets import write_csv
@@ -55,7 +55,7 @@ def with_answers(summary: xr.Dataset, read_moments: ReadMoments = lambda _: None
         {swept.get(dim, dim): size for dim, size in summary.sizes.items()},
     )
     for dim in "sampler", "dimension", "h", "criterion", "cost":
-        bare[f"{dim}_value"] = bare[words.OWN_H if dim == "h" and is_packed(summary) else dim]
+        bare[f"{dim}_value"] = renamed(labels_along(summary, dim), swept)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN and inf are meant
         judge = partial(trust, read_moments=read_moments)
         for step in _basics, efficiency, accuracy, judge, jumps, error:
@@ -94,9 +94,7 @@ def runs_table(summary: xr.Dataset) -> pd.DataFrame:
             suffix = f"[{label}]" if summary.sizes["criterion"] > 1 else ""
             columns[name + suffix] = arrays[name].isel(criterion=at)
     columns |= {name: arrays[name] for name in ("trusted", "biased", "runs_once")}
-    labels = {dim: arrays[dim] for dim in dims}
-    if is_packed(summary):
-        labels["h"] = arrays[words.OWN_H]
+    labels = {dim: labels_along(summary, dim) for dim in dims}
     sizes = arrays["status"].sizes
     table = pd.DataFrame(
         {name: array.set_dims(sizes).values.ravel() for name, array in (labels | columns).items()}

@@ -16,6 +16,7 @@ from chainsweep.store.manifests import CellRecord, Manifest, place_of, places_al
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
 
+MOST_UNPACKED_PROBLEMS = 400  # targets times dimensions
 CONTRACTION = {name for name in words.ACROSS_PAIRS if name.startswith(("contraction", "mean_"))}
 
 
@@ -52,10 +53,12 @@ class Arrays:
 
 
 def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
-    """The result is packed if few samplers share their step sizes (see `store.packing`)."""
+    """The result is packed if it would be mostly empty (see `store.packing`)."""
     axes, own = _all_axes(manifest), _own_step_sizes(manifest)
     if is_sparse := (length := places_along_h([*own.values()])) < len(axes["h"]):
         axes["h"] = range(length)
+    if dimensions := _sole_dimensions(manifest):
+        axes["dimension"] = range(2)
     cell_dims = [dim for dim in manifest["axes"] if dim != "seed"]
     setup_dims = [dim for dim in cell_dims if dim != "h"]
     per_pair, across_pairs = _coupling_names(manifest)
@@ -68,6 +71,8 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
     position = {
         dim: {value: at for at, value in enumerate(axes[dim])} for dim in [*cell_dims, "criterion"]
     }
+    if dimensions:
+        position["dimension"] = dict.fromkeys(dimensions, 0)
     versions, curves = defaultdict(set), []
     for cell in manifest["cells"]:
         facts, across = manifest["setups"][cell["setup"]], cell["across"] or {}
@@ -104,6 +109,8 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
     if is_sparse:
         rows = [[*steps, *[np.nan] * (length - len(steps))] for steps in own.values()]
         coords[words.OWN_H] = ("sampler", "h"), rows
+    if dimensions:
+        coords[words.OWN_DIMENSION] = ("target", "dimension"), [[d, np.nan] for d in dimensions]
     measured = runs.variables() | errors.variables() | cells.variables() | setups.variables()
     summary = xr.Dataset(measured | _methods(manifest), coords)
     longest = summary["draws_made"].max(["h", "seed"])
@@ -115,7 +122,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
     made_by = {library: sorted(found) for library, found in versions.items()}
     summary.attrs = {"experiment": manifest["name"], "versions": json.dumps(made_by)}
     summary.attrs["baseline"] = manifest["baseline"]
-    return _with_labels(summary, setup_dims[2:])
+    return _with_labels(summary, [] if dimensions else setup_dims[2:])
 
 
 def _own_step_sizes(manifest: Manifest) -> dict[str, dict[float, int]]:
@@ -125,6 +132,16 @@ def _own_step_sizes(manifest: Manifest) -> dict[str, dict[float, int]]:
         if cell["h"] is not None:
             own[manifest["setups"][cell["setup"]]["place"]["sampler"]].add(cell["h"])
     return {label: {h: at for at, h in enumerate(sorted(steps))} for label, steps in own.items()}
+
+
+def _sole_dimensions(manifest: Manifest) -> list[int]:
+    """Each target's, if each has only one and they are too many for a common axis."""
+    targets = manifest["axes"].get("target", [])
+    if len(targets) * len(manifest["axes"]["dimension"]) <= MOST_UNPACKED_PROBLEMS:
+        return []
+    places = [*(at["place"] for at in manifest["setups"]), *(at for at, _ in manifest["absent"])]
+    pairs = {(place["target"], place["dimension"]) for place in places}
+    return list(map(dict(pairs).__getitem__, targets)) if len(pairs) == len(targets) else []
 
 
 def _from_first_step(curve: list[Any], run: Mapping[str, Any]) -> np.ndarray:

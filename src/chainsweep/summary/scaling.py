@@ -46,9 +46,10 @@ def scaling(summary: BareSummary, held_out: dict[str, HeldOut]) -> dict[str, Any
 
 
 def _left_out(summary: BareSummary, why: str, where: xr.Variable) -> xr.Variable:
-    dimensions, where = summary["dimension_value"].values, where.transpose(..., "dimension")
-    rows = where.values.reshape(-1, len(dimensions))
-    lists = np.array([", ".join(map(str, dimensions[row])) for row in rows], object)
+    where = where.transpose(..., "dimension")
+    dimensions = summary["dimension_value"].set_dims(where.sizes)
+    rows = (each.values.reshape(-1, where.shape[-1]) for each in (dimensions, where))
+    lists = np.array([", ".join(map(str, row[at])) for row, at in zip(*rows, strict=True)], object)
     anywhere = where.any("dimension")
     listed = anywhere.copy(data=lists.reshape(anywhere.shape))
     return phrase(anywhere, why + " at dimension {}", listed)
@@ -69,7 +70,7 @@ def _fit(best: HeldOut, dimensions: xr.Variable, fitted: xr.Variable) -> dict[st
     slope = np.where(np.isnan(weights).all(-1), np.nan, held_out.sum(-1))
     low = high = np.full_like(slope, np.nan)
     if (seeds := values.shape[-2]) > 1 and fitted.any():
-        rng, rows = np.random.default_rng(SEED), np.arange(len(dimensions))[:, None]
+        rng, rows = np.random.default_rng(SEED), np.arange(x.shape[-1])[:, None]
         draws = (rng.integers(seeds, size=(len(rows), seeds)) for _ in range(REPLICATES))
         replicates = np.stack([terms(statistic(values[..., rows, drawn, :])) for drawn in draws])
         luck = choice_variance(terms(best.in_sample.transpose(*x.dims).values), held_out)

@@ -1,7 +1,9 @@
 """The file of a `data` key: named entries, each of which is read only if it is asked for."""
 
 import json
+import re
 import zipfile
+import zlib
 from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +20,7 @@ from chainsweep.experiment.tables.table import listed
 from chainsweep.usercode.diagnosis.doubts import Entries
 
 ARCHIVES = (".json", ".npz")
+JSON_MEMBER = r"(?i)(^|/)[^./][^/]*\.json$"
 TYPES = {"f": "floats", "b": "booleans", "U": "text"}
 # As Stan writes them in JSON.
 NOT_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
@@ -80,25 +83,44 @@ def _open_archive(source: Source) -> dict[str, Any]:
     allowed = {"file", "encoding"} if source.suffix == ".json" else {"file"}
     if keys := sorted(source.model_fields_set - allowed):
         raise InputError(f"`{keys[0]}` does not apply to a {source.suffix} file")
-    return _read_json(source) if source.suffix == ".json" else _open_npz(source)
+    entries = read_json(source) if source.suffix == ".json" else _open_npz(source)
+    if not isinstance(entries, dict):
+        raise InputError('expected named entries, as in {"N": 2, "y": [0.5, 1.5]}')
+    return entries
 
 
-def _read_json(source: Source) -> dict[str, Any]:
+def read_json(source: Source) -> Any:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if repeated := [name for name, n in Counter(name for name, _ in pairs).items() if n > 1]:
             raise InputError(f"the name {repeated[0]!r:.40} is used twice")
         return dict(pairs)
 
-    content: Any = source.file.read_bytes()  # whose Unicode encoding `json` finds for itself
+    content: Any = _unzipped(source.file)  # whose Unicode encoding `json` finds for itself
     try:
         if "encoding" in source.model_fields_set:
             content = content.decode(source.encoding)
-        entries = json.loads(content, object_pairs_hook=once_each)
+        return json.loads(content, object_pairs_hook=once_each)
     except (ValueError, LookupError, RecursionError) as error:
         raise InputError(f"not JSON that can be read: {error}") from None
-    if not isinstance(entries, dict):
-        raise InputError('expected named entries, as in {"N": 2, "y": [0.5, 1.5]}')
-    return entries
+
+
+def _unzipped(file: Path) -> bytes:
+    if file.suffix.lower() != ".zip":
+        return file.read_bytes()
+    try:
+        with zipfile.ZipFile(file) as archive:  # macOS adds a hidden twin of each file
+            members = [at for at in archive.infolist() if re.search(JSON_MEMBER, at.filename)]
+            if len(members) != 1:
+                raise InputError(f"expected one .json file in it, but it has {len(members)}")
+            _check_unpacked_size(members)
+            return archive.read(members[0])
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(f"not a zip file that can be read: {error}") from None
+
+
+def _check_unpacked_size(members: list[zipfile.ZipInfo]) -> None:
+    if sum(member.file_size for member in members) > MAX_BYTES:
+        raise InputError(f"it unpacks to more than the limit of {MAX_BYTES // 10**6} MB")
 
 
 def _from_json(value: Any) -> Any:
@@ -118,8 +140,7 @@ def _open_npz(source: Source) -> dict[str, None]:
             members = archive.infolist()
     except zipfile.BadZipFile:
         raise InputError("not a set of arrays as np.savez writes one") from None
-    if sum(member.file_size for member in members) > MAX_BYTES:
-        raise InputError(f"it unpacks to more than the limit of {MAX_BYTES // 10**6} MB")
+    _check_unpacked_size(members)
     return dict.fromkeys(member.filename.removesuffix(".npy") for member in members)
 
 

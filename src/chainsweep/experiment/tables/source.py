@@ -14,6 +14,7 @@ from chainsweep.settings import Index, Settings, validated
 from chainsweep.store.files import expanded
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".npy", ".xlsx")
+JSON = (".json", ".json.zip")  # posteriordb's are zipped
 REFUSED_SUFFIXES = (
     *(".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".npz", ".mat", ".rds", ".rdata", ".dta"),
     *(".sav", ".parquet", ".feather", ".pkl", ".pickle", ".csv.gz", ".tsv.gz", ".txt.gz"),
@@ -40,7 +41,7 @@ class Source(Settings):
 
     @property
     def suffix(self) -> str:
-        return self.file.suffix.lower()
+        return ".json" if self.file.name.lower().endswith(JSON) else self.file.suffix.lower()
 
     @field_validator("separator", mode="before")
     @classmethod

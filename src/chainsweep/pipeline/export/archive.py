@@ -132,7 +132,7 @@ def _entries(plan: Plan, copy: Copy, runs: bool, wheel: Path) -> Entries:
         yield at, bundled(f"workflow/study/{at}")
     yield "config/config.yaml", f"experiments: [{json.dumps(experiment, ensure_ascii=False)}]\n"
     yield (carried_wheel := f"{CARRIED}/{wheel.name}"), wheel
-    sources = (copy.root / at for at in copy.originals if at.suffix == ".py")
+    sources = (copy.root / at for at in copy.originals if at.suffix.lower() in (".py", ".stan"))
     yield "requirements.txt", (requirements := pins(sources, carried_wheel))
     for line in requirements.splitlines():
         if (package := line.removeprefix(NOT_FROM_AN_INDEX)) != line:

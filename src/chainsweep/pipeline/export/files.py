@@ -46,21 +46,26 @@ class StudyFiles:
         self.files: dict[Path, Path] = {self.file: experiment.file}
         self.candidates: dict[Path, Path] = {}
         self._external: dict[Path, int] = {}
-        users = users_code(experiment)
+        users, companions = users_code(experiment), experiment.grid.companions
         used = {file.resolve() for file in (*opened, *(user.path for user in users)) if file}
         nodes = {node.start_mark.index: node for node in _values(YAML().compose(self.text))}
         for _, node in sorted(nodes.items(), reverse=True):  # so that rewording moves no other
             typed = expanded(node.value.replace("\\", "/"))
             real = experiment.file.absolute().parent / typed
             if os.path.isfile(real) and (resolved := real.resolve()) in used:  # noqa: PTH113, which never raises
-                place = self._add_named(node, typed, real)
+                self.add(place := self._reworded(node, typed, real), real)
                 self._add_code([at for at in users if at.path == resolved], place.parent, opened)
+            elif real in companions:  # a folder
+                place = self._reworded(node, typed, real)
+            for file in companions.get(real, ()):
+                self.add(place / os.path.relpath(file, real), file)
 
     def add(self, place: Path, real: Path) -> None:
         if not (known := self.files.setdefault(_tidy(place), real)).samefile(real):
             raise InputError(f"{real} and {known} would lie in one place; rename one of them")
 
-    def _add_named(self, node: ScalarNode, typed: Path, real: Path) -> Path:
+    def _reworded(self, node: ScalarNode, typed: Path, real: Path) -> Path:
+        """The place of what the experiment names, which its text is made to name."""
         home = self.file.parent
         place = _tidy(real)
         if typed.is_absolute() and not place.is_relative_to(home):
@@ -71,7 +76,6 @@ class StudyFiles:
             anchor = f"&{node.anchor} " if node.anchor else ""
             path = json.dumps(relative.as_posix(), ensure_ascii=False)
             self.text = self.text[:start] + anchor + path + self.text[end:]
-        self.add(place, real)
         return place
 
     def _add_code(self, users: list[UserCode], folder: Path, opened: set[Path]) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from chainsweep.models.stan import library as stan
 from chainsweep.pipeline.bundle import PACKAGE, bundled
 from chainsweep.usercode.inspection.syntax import parsed
 
@@ -31,6 +32,8 @@ def pins(sources: Iterable[Path], wheel: str) -> str:
     sources = list(sources)
     own = {name for file in sources for name in (file.stem, file.parent.name)}
     imported = {name for file in sources for name in imports(file)} - own
+    if any(file.suffix.lower() == ".stan" for file in sources):
+        imported |= {*stan.PACKAGES}
     providers = metadata.packages_distributions() if imported else {}
     waiting = [
         ("chainsweep", ""),

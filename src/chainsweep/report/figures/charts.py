@@ -12,7 +12,7 @@ from chainsweep.report.comparison import BY_ERROR, BY_ESS, MethodComparison
 from chainsweep.report.figures import captions, sheets
 from chainsweep.report.figures.sheets import Panel, Quantity, panel_per_problem, shortlist
 from chainsweep.report.formatting import listed
-from chainsweep.report.panels import accuracy, curves, knobs, pairs, ratios
+from chainsweep.report.panels import accuracy, curves, knobs, pairs, profiles, ratios
 from chainsweep.report.panels.marks import is_categorical
 from chainsweep.report.typesetting.page import Chart
 from chainsweep.report.typesetting.style import widen
@@ -38,6 +38,24 @@ def overview(view: View) -> Iterator[Chart]:
     row = [partial(kind, against=view.problem_axis) for kind in kinds]
     caption += f" {rest} {captions.targets(view, part)}"
     yield from sheets.problems_on_x_axis(part, "overview", caption, row)
+
+
+def profile(view: View) -> Iterator[Chart]:
+    compared = MethodComparison(view)
+    if not compared.has_many_problems or view.cells["method"].nunique() < 2:
+        return
+    by = compared.measures[0]
+    leaders = compared.ordered(by)[METHOD].rename("method")
+    part, rest = shortlist(view, leaders, "error" if by == BY_ERROR else "comparison", None)
+    caption = (
+        "Left, a performance profile: the share of problems on which a method is within a factor"
+        " of the best, among those where any has a result. A curve starts at the share that its"
+        " method wins, and ends at the share that it solves. Right, each method's ratios to"
+        f" {compared.baseline} in order, where both have a result. Higher is better. {rest}"
+    )
+    kinds = profiles.profile, profiles.spread
+    grid = [(partial(kind, measure=at.key), part) for at in compared.measures for kind in kinds]
+    yield sheets.figure(part, "profile", caption, grid, ratios.method_rows(part, by), columns=2)
 
 
 def comparison(view: View) -> Iterator[Chart]:

@@ -21,18 +21,19 @@ MOST_DRAWN = 24  # with more samplers than this, a figure shows only as many as 
 Panel = Callable[[View, Axes], None]
 Item = TypeVar("Item")
 MOST_ROWS, SMALL_PANEL = 4, 1.35  # with a panel for each target: rows a figure, and their inches
+MOST_PICTURED = 24  # with more targets than this, only a few have figures of their own
 MOST_TARGETS, MOST_POINTS = 8, 64  # along one x axis
 
 
 def shortlist(
-    view: View, leaders: pd.Series, table: str = "cells", free: str = ""
+    view: View, leaders: pd.Series, table: str = "cells", free: str | None = ""
 ) -> tuple[View, str]:
     """The part of a view that a figure draws, and the caption's note on what it leaves out.
 
     `leaders` are the labels, best first, in a Series named `sampler` or `method`. `table` has them
-    all. The note also gives the value shown of each swept key, except `free`.
+    all. The note also gives the value shown of each swept key, except `free`; None frees all.
     """
-    note = held(view, *(key for key in view.swept_within if key != free))
+    note = held(view, *(key for key in view.swept_within if free not in (key, None)))
     kind = str(leaders.name)
     if (total := view.cells[kind].nunique()) <= MOST_DRAWN:
         return view, note
@@ -43,6 +44,19 @@ def shortlist(
     return part, (
         f"{note} Only the {len(chosen)} leading {kind}s are shown; the table `{table}` also"
         f" has the other {total - len(chosen):,}."
+    )
+
+
+def pictured(view: View) -> tuple[View, str]:
+    """The part that figures show target by target, and a sentence on it if it is not the whole."""
+    if len(view.targets) <= MOST_PICTURED:
+        return view, ""
+    sizes = view.cells.groupby("target")["dimension"].max().sort_values(kind="stable")
+    chosen = {*sizes.index[np.linspace(0, len(sizes) - 1, MOST_TARGETS).round().astype(int)]}
+    return view.where(target=[name for name in view.targets if name in chosen]), (
+        f"Figures and estimates of single targets show {len(chosen)} of the {len(sizes):,}, from"
+        " the smallest to the largest. The other tables have all, and so does every CSV;"
+        " `chainsweep.plots` draws any."
     )
 
 

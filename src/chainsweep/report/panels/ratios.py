@@ -21,10 +21,7 @@ def comparison(view: View, ax: Axes, measure: str | None = None) -> None:
     By `ess` per call, or by `error`: the baseline's calls to a low error over the method's. Above
     the line is better. A cross on the x axis is a method with no result.
     """
-    methods = MethodComparison(view)
-    if not methods.exists:
-        raise InputError("this needs a whole summary, whose samplers are then chosen by keyword")
-    by = MEASURES[marks.one_of("measure", measure or methods.measures[0].key, [*MEASURES])]
+    by = chosen_measure(view, measure)
     rows = method_rows(view.across(against := view.problem_axis), by)
     ratio = rows["the ratio"]
     if by == BY_ESS:
@@ -42,6 +39,13 @@ def comparison(view: View, ax: Axes, measure: str | None = None) -> None:
     if by == BY_ERROR:
         _open_ends(view, ax, rows.assign(x=x))
     _mark_gaps(view, ax, rows.assign(x=x), by)
+
+
+def chosen_measure(view: View, measure: str | None) -> Yardstick:
+    methods = MethodComparison(view)
+    if not methods.exists:
+        raise InputError("this needs a whole summary, whose samplers are then chosen by keyword")
+    return MEASURES[marks.one_of("measure", measure or methods.measures[0].key, [*MEASURES])]
 
 
 def method_rows(view: View, by: Yardstick) -> pd.DataFrame:

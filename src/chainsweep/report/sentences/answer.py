@@ -10,10 +10,12 @@ from chainsweep.report import ranking
 from chainsweep.report.comparison import BY_ERROR, MethodComparison
 from chainsweep.report.formatting import clipped, estimate, listed, number, slope, times, written
 from chainsweep.report.ranking import label
-from chainsweep.report.sentences.verdict import gaps, rough_references, verdict
+from chainsweep.report.sentences.verdict import gaps, rough_references, spreads, verdict
 from chainsweep.report.view import Row, View, records
+from chainsweep.store.vocabulary import UNKNOWN_DIMENSION
 
 MOST_REASONS = 2
+LEADING = spreads, verdict  # of a comparison of methods
 MISHAPS = {"divergences": ("step", "diverged"), "nan_count": ("proposal", "gave NaN")}
 
 
@@ -27,9 +29,9 @@ def sentences(view: View, brief: bool = False) -> list[str]:
         best = view.leading[view.leading["is_best_setting"]]
         untrusted = best[~best["is_best"] & (best["biased"] == 0)]
         if brief and comparison.measures[0] == BY_ERROR:
-            parts = [verdict(comparison, BY_ERROR), gaps(comparison)]
+            parts = [spreads(comparison, BY_ERROR), verdict(comparison, BY_ERROR), gaps(comparison)]
         else:
-            parts = [verdict(comparison, by) for by in comparison.measures]
+            parts = [each(comparison, by) for by in comparison.measures for each in LEADING]
             parts += [gaps(comparison), reasons(view, untrusted), _scaling(view)]
     elif view.is_coupled:
         parts = [_convergence(view), _winner(view) if view.cells["trusted"].any() else iter(())]
@@ -191,8 +193,15 @@ def reasons(view: View, untrusted: pd.DataFrame) -> Iterator[str]:
 
 
 def _absences(view: View) -> Iterator[str]:
-    """A few of the pairs that cannot work, each of another sampler."""
+    """A few targets that cannot be loaded; and pairs that cannot work, each of another sampler."""
     rows = view.absent
+    is_unloaded = rows["dimension"] == UNKNOWN_DIMENSION
+    rows, targets = rows[~is_unloaded], rows[is_unloaded].drop_duplicates(view.problem_keys)
+    for row in records(targets.head(MOST_REASONS)):
+        reason = clipped(row["absent_reason"].rstrip("."), 300)
+        yield f"{clipped(row['target'])} is absent, since {reason}."
+    if more := len(targets[MOST_REASONS:]):
+        yield f"The report gives the reason for {counted(more, 'more absent target')}."
     named = records(rows.drop_duplicates("sampler").head(MOST_REASONS))
     for row in named:
         where = clipped(view.describe(row, *view.problem_keys))

@@ -9,6 +9,7 @@ from chainsweep.diagnostics.meeting import CONTRACTING
 from chainsweep.diagnostics.moments import Z_LIMIT
 from chainsweep.prose import counted
 from chainsweep.report.comparison import BY_ERROR, MethodComparison
+from chainsweep.report.figures.sheets import MOST_PICTURED
 from chainsweep.report.formatting import clipped, is_odd_power_of_root_2, listed, written
 from chainsweep.report.view import View, open_run
 from chainsweep.store.manifests import Manifest
@@ -68,7 +69,7 @@ def _targets(view: View, title: str) -> str:
         f"{label or title} ({'; '.join(values(part, key) for key in keys)})"
         for label, part in view.targets.items()
     ]
-    return f"the target{'s' * (len(targets) > 1)} {listed(targets, len(targets))}"
+    return f"the target{'s' * (len(targets) > 1)} {listed(targets, MOST_PICTURED)}"
 
 
 def _design(view: View, manifest: Manifest) -> Iterator[str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 
 from chainsweep.diagnostics.error import LOW_ERROR
@@ -13,6 +14,7 @@ from chainsweep.report.formatting import clipped, estimate, listed, number, time
 from chainsweep.report.view import Row, records
 from chainsweep.summary.bare import METHOD
 
+QUARTERS = [0, 0.25, 0.5, 0.75, 1]
 MOST_NAMED = 8  # methods or problems in one sentence; the tables have all
 
 
@@ -40,6 +42,27 @@ def verdict(comparison: MethodComparison, by: Yardstick) -> Iterator[str]:
     if by == comparison.measures[0] and comparison.has_knobs:
         seeds = "on other seeds" if comparison.summary.sizes["seed"] > 1 else "on the only seed"
         yield f"Each method is at its best setting, its knobs and h chosen together {seeds}."
+
+
+def spreads(comparison: MethodComparison, by: Yardstick) -> Iterator[str]:
+    """Each method's ratios to the baseline, over many problems."""
+    if not comparison.has_many_problems:
+        return
+    rows, baseline = comparison.ordered(by), clipped(comparison.baseline)
+    rows = rows[~rows["truth_too_rough"] | (by == BY_ESS)]
+    solved = rows[rows[by.name("outcome")] == "ok"]
+    by_baseline = {*solved[solved["is_baseline"]]["problem title"]}
+    rivals = [*solved[~solved["is_baseline"]].groupby(METHOD, sort=False)]
+    for _, own in rivals[:MOST_NAMED]:
+        name, titles = _name(records(own)[0]), {*own["problem title"]}
+        if len(ratios := own["the ratio"][own["is measured"]]):
+            least, low, median, high, most = map(times, np.exp(np.log(ratios).quantile(QUARTERS)))
+            yield f"By {by.title}, {name} is {median} times as good as {baseline} in the median of"
+            yield f"{counted(len(ratios), 'problem')} (quartiles {low} and {high}, range {least} to"
+            yield f"{most}), and better on {(ratios > 1).sum():,}."
+        alone = {baseline: len(by_baseline - titles), name: len(titles - by_baseline)}
+        if counts := [f"only {who} has a result on {n:,}" for who, n in alone.items() if n]:
+            yield f"Of {name} and {baseline}, {listed(counts)}, which no such ratio counts."
 
 
 def _one_problem(comparison: MethodComparison, by: Yardstick, placed: list[Row]) -> Iterator[str]:

@@ -49,12 +49,15 @@ def beside_answer(view: View) -> Iterator[Table]:
 def full(comparison: MethodComparison, by: Yardstick) -> Table:
     """A group of lines for each method, and a column for each problem.
 
+    With many problems, each has a group of lines instead, with a line for each method.
+
     Unless the comparison leads, there is no rank. With no shared budget, runs end at different
     costs, so a rank by error would favour whichever ran longest.
     """
     name, results = ("comparison", _ess_lines) if by == BY_ESS else ("error", _error_lines)
     ordered = comparison.ordered(by) if comparison.leads else comparison.with_ratios(by)
     step_sizes, lines = comparison.view.cells.groupby("method")["h"].nunique(), []
+    by_problem: dict[str, list[Row]] = {title: [] for title in comparison.rows["problem title"]}
     for method, part in ordered.groupby(METHOD, sort=False):
         rows, columns, has_choice = records(part), {}, step_sizes.get(method, 0) > 1
         for row in rows:
@@ -62,6 +65,8 @@ def full(comparison: MethodComparison, by: Yardstick) -> Table:
             best = {f"best {key}": value for key, value in setting if key != "h" or has_choice}
             columns[row["problem title"]] = results(row, f"vs {comparison.baseline}") | best
         head = {"method": rows[0]["method label"]}
+        for title, texts in columns.items():
+            by_problem[title].append({"problem": "" if by_problem[title] else title} | head | texts)
         head |= {"rank": _rank(rows, by)} if comparison.leads else {}
         for quantity in dict.fromkeys(key for texts in columns.values() for key in texts):
             line = {title: texts.get(quantity, "") for title, texts in columns.items()}
@@ -70,6 +75,9 @@ def full(comparison: MethodComparison, by: Yardstick) -> Table:
                 head = dict.fromkeys(head, "")
     caption = " ".join([CAPTIONS[by], "A gradient costs two calls.", *_notes(comparison, by)])
     display, keys = pd.DataFrame(lines).fillna(""), 3 if comparison.leads else 2
+    if comparison.has_many_problems:
+        display = pd.DataFrame([line for group in by_problem.values() for line in group]).fillna("")
+        display, keys = display.loc[:, (display != "").any()], 2
     return Table(name, caption, _csv(comparison, by), display, keys, is_grouped=True)
 
 
@@ -103,7 +111,7 @@ def _notes(comparison: MethodComparison, by: Yardstick) -> Iterator[str]:
         yield "Each seed is measured at the setting that the other seeds find best."
     if not comparison.leads:
         return
-    if rows["problem title"].nunique() > 1:
+    if rows["problem title"].nunique() > 1 and not comparison.has_many_problems:
         yield "The rank is by mean place, in brackets; no result counts as last place."
     if by == BY_ERROR and (rows["last error"] * rows["method_error_rank"]).count():
         yield "Methods marked > are placed after the others, by their last errors."

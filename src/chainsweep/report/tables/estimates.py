@@ -1,8 +1,9 @@
 """A model's estimates, from the pooled draws of each problem's leading cell."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -98,7 +99,8 @@ def _heavy_tails(rows: pd.DataFrame) -> str:
     ) * bool(shapes)
 
 
-def table(view: View, parts: list[pd.DataFrame], of_model: bool) -> Table:
+def table(view: View, parts: list[pd.DataFrame], of_model: bool, shown: Collection[Any]) -> Table:
+    """The page has only the targets that are `shown`, and the CSV all."""
     name, key = ("estimates", "name") if of_model else ("coefficients", "coefficient")
     rows = pd.concat(parts).sort_values("is long", kind="stable")
     rows[key] = rows["name"]
@@ -109,12 +111,16 @@ def table(view: View, parts: list[pd.DataFrame], of_model: bool) -> Table:
         f" ± is the Monte Carlo standard error, and ESS the bulk ESS. {_heavy_tails(rows)}"
     )
     saved = [*PLAIN, *TAILS, "trusted"]
-    [whole] = tabulated(name, caption.strip(), rows, keys, saved, _columns)
+    on_page = rows[rows["target"].isin(shown)] if view.has_target_list else rows
+    on_page = on_page if len(on_page) else rows
+    [whole] = tabulated(name, caption.strip(), on_page, keys, saved, _columns)
     # To save width, the page omits keys that do not tell its rows apart.
     omitted = [key for key in sizes if key not in _distinguishing_keys(view)]
     omitted += ["sampler"] * (len(view.samplers) == 1)
     display = whole.printed().drop(columns=omitted)
-    return replace(whole, display=display, keys=whole.keys - len(omitted))
+    return replace(
+        whole, data=rows[whole.data.columns], display=display, keys=whole.keys - len(omitted)
+    )
 
 
 def _distinguishing_keys(view: View) -> list[str]:

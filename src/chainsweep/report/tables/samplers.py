@@ -43,6 +43,7 @@ def absent(view: View) -> Iterator[Table]:
     if len(rows := view.absent):
         caption = "Pairs that cannot work. They were not run, and no run of theirs failed."
         display = rows.map(written).rename(columns={"absent_reason": "reason"})
+        display.loc[rows["dimension"] == words.UNKNOWN_DIMENSION, "dimension"] = MISSING
         yield Table("absent", caption, rows, display, len(view.setup_keys))
 
 
