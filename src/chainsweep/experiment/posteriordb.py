@@ -1,5 +1,6 @@
 """The target `posteriordb`, which stands for the posteriors in a copy of that database."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,8 +33,10 @@ class Posterior:
 
     def __init__(self, title: str, root: Path, opened: list[Path]) -> None:
         self.title, self.root, self.opened = title, root, opened
+        self._entry_file = root / "posteriors" / f"{title}.json"
 
     def target(self) -> Target:
+        self.opened.append(self._entry_file)
         program = StanFile(self._file("models/stan/{}.stan", "model_name"))
         self.opened += program.source.included
         data = self._file("data/data/{}.json.zip", "data_name")
@@ -50,7 +53,9 @@ class Posterior:
         """The draws of each name, with a row for each chain."""
         if not (file := self._reference_file()):
             return None
-        chains = self._read(file)
+        self.opened.append(file)
+        with naming(source := locate(file, self.root)):
+            chains = read_json(source)
         try:
             return {name: np.array([chain[name] for chain in chains], float) for name in chains[0]}
         except (LookupError, TypeError, ValueError):
@@ -62,24 +67,19 @@ class Posterior:
         return _zipped_or_not(self.root / f"reference_posteriors/draws/draws/{name}.json.zip")
 
     def _entry(self) -> dict[str, Any]:
-        entry = self._read(file := self.root / f"posteriors/{self.title}.json", is_kept=False)
-        if not isinstance(entry, dict):
-            raise InputError(f"{file}: expected `model_name` and `data_name`")
-        return entry
+        """Some repeat a key, which a data file may not."""
+        try:
+            return {**json.loads(self._entry_file.read_bytes())}
+        except (OSError, TypeError, ValueError) as error:
+            raise InputError(f"{self._entry_file}: {error}") from None
 
     def _file(self, pattern: str, key: str) -> Path:
-        self.opened.append(self.root / f"posteriors/{self.title}.json")
         if not (name := self._entry().get(key)):
-            raise InputError(f"posteriors/{self.title}.json has no `{key}`")
+            raise InputError(f"{self._entry_file} has no `{key}`")
         if not (file := _zipped_or_not(self.root / pattern.format(name))):
             raise InputError(f"there is no file {pattern.format(name)}")
         self.opened.append(file)
         return file
-
-    def _read(self, file: Path, is_kept: bool = True) -> Any:
-        self.opened += [file] * is_kept
-        with naming(source := locate(file, self.root)):
-            return read_json(source)
 
     def obstacle(self, error: InputError) -> str:
         """Why it cannot be loaded, in words that hold wherever the database lies."""

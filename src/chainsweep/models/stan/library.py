@@ -2,6 +2,8 @@
 
 import json
 import re
+import shlex
+import sys
 import threading
 from functools import cache, lru_cache
 from importlib import import_module, metadata
@@ -20,10 +22,9 @@ KEPT = 32  # programs, each with its data
 @cache
 def stanli() -> Any:
     if missing := [name for name in PACKAGES if not find_spec(name)]:
-        raise InputError(
-            f'a Stan program needs {missing[0]}, so give `pip install "chainsweep[stan]"`;'
-            ' in a clone, that is `pip install -e ".[stan]"`'
-        )
+        # This Python's pip finds chainsweep installed. Another would seek it on an index.
+        command = f'{shlex.quote(sys.executable)} -m pip install "chainsweep[stan]"'
+        raise InputError(f"a Stan program needs {missing[0]}, so give: {command}")
     return import_module("stanli")
 
 

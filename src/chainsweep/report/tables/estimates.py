@@ -118,9 +118,8 @@ def table(view: View, parts: list[pd.DataFrame], of_model: bool, shown: Collecti
     omitted = [key for key in sizes if key not in _distinguishing_keys(view)]
     omitted += ["sampler"] * (len(view.samplers) == 1)
     display = whole.printed().drop(columns=omitted)
-    return replace(
-        whole, data=rows[whole.data.columns], display=display, keys=whole.keys - len(omitted)
-    )
+    data = rows[whole.data.columns]
+    return replace(whole, data=data, display=display, keys=whole.keys - len(omitted))
 
 
 def _distinguishing_keys(view: View) -> list[str]:

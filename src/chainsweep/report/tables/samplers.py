@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from chainsweep.report import ranking
-from chainsweep.report.formatting import clipped, listed, number, slope, written
+from chainsweep.report.formatting import MISSING, clipped, listed, number, slope, written
 from chainsweep.report.typesetting.table import Table
 from chainsweep.report.view import Row, View, records
 from chainsweep.store import vocabulary as words
