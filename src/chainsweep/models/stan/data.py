@@ -28,18 +28,24 @@ def gathered(
     given = {}
     for each in declarations:
         with within(f"{source.place(each.line)}: {each.name}"):
+            if each.type == "tuple":
+                raise InputError("stanli takes no tuples, so declare its parts one by one")
             if each.name in keys:
                 given[each.name] = _typed(keys[each.name], each)
             elif entries and each.name in names:
                 given[each.name] = _typed(entries.entry(each.name), each)
     data = {}
     for each in declarations:
-        with within(f"{source.place(each.line)}: {each.name}"):
-            if each.name in given:
-                value = _shaped(given[each.name], each, data)
-            elif (value := _implied(each, declarations, given, data)) is None:
-                has = f" It has {', '.join(names):.300}." if names else ""
-                raise InputError(f"give this as a key of the target, or in its `data`.{has}")
+        if each.name in given:
+            value = _shaped(given[each.name], each, data)
+        elif (value := _implied(each, declarations, given, data)) is None:
+            lacking = next((at for at in declarations if each.name in at.sizes), each)
+            lacking = each if lacking.name in given else lacking  # which would show its sizes
+            has = f" It has {', '.join(names):.300}." if names else ""
+            raise InputError(
+                f"{source.place(lacking.line)}: {lacking.name}: give this as a key of the target,"
+                f" or in its `data`.{has}"
+            )
         data[each.name] = value if value.ndim else value.item()
     return data
 

@@ -17,6 +17,8 @@ from chainsweep.errors import InputError
 PACKAGES = ("stanli", "bridgestan", "lark")  # those of the extra `stan`
 SEED = 1  # of the random numbers in transformed data
 KEPT = 32  # programs, each with its data
+# Words that show the fault to be stanli's. The last are about an empty array of integers.
+LACKING = r"\bunsupported |requires the MIR interpreter|must be int data"
 
 
 @cache
@@ -57,4 +59,8 @@ def as_json(data: dict[str, Any]) -> str:
 
 def message(error: Exception) -> str:
     """Stan's own words, without the part of stanli that spoke or a dump of its insides."""
-    return re.sub(r"^stanli [\w ]+: | \| in: \(.*", "", str(error).strip(), flags=re.DOTALL)
+    text = re.sub(r"\bstanli [\w ]+: ", "", str(error).strip())
+    if not re.search(LACKING, text):
+        return re.sub(r" \| in: .*", "", text, flags=re.DOTALL)
+    text = re.sub(r" \| in: \(*(\w+).*", r" (\1)", text, flags=re.DOTALL)
+    return f"it is valid Stan, but stanli {version()} cannot run it: {text}"
