@@ -211,9 +211,12 @@ def _free_of_rising(value: Floats, lower: Floats, upper: Floats) -> Floats:
 
 
 def _cholesky(each: Parameter, u: Any) -> tuple[Any, Any]:
+    return correlation_factor(np.reshape(u, (*each.shape[:-2], -1)), each.shape[-1])
+
+
+def correlation_factor(u: Any, size: int) -> tuple[Any, Any]:
     """tanh(u) are the partial correlations: each takes that share of what its row has left."""
-    rows, columns = np.tril_indices(size := each.shape[-1], -1)
-    u = np.reshape(u, (*each.shape[:-2], -1))
+    rows, columns = np.tril_indices(size, -1)
     place = np.full((size, size), len(rows))
     place[rows, columns] = np.arange(len(rows))
 

@@ -67,18 +67,13 @@ def _located(cause: str, source: StanSource) -> str:
 
 def _recorded(program: StanProgram) -> Recording | str:
     """Its log density as the tracer records it, or why it cannot be traced."""
+    from chainsweep.models.stan.translation import record_program  # it needs the extra
+
     try:
-        from chainsweep.models.stan.translation import record_program
-    except ImportError:
-        return "no translation"
-    try:
-        recording = record_program(program.source.code, program.data)
+        return record_program(program.source.code, program.data, program.parameters.dimension)
     except TraceError as error:
         line = re.search(r"line (\d+)$", error.place or "")
         return f"{program.source.place(int(line[1]))}: {error.cause}" if line else error.cause
-    if recording.size != program.parameters.dimension:
-        return f"it was read as having {recording.size} free coordinates"
-    return recording
 
 
 def _printed(program: StanProgram) -> str:
