@@ -39,16 +39,17 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
     has_parameters = bool(manifest["setups"][0]["parameters"])
     is_fit = bool(lines) and len({*view.methods.values()}) == 1 and not view.is_coupled
     is_fit &= few is view
-    singles: list[Block] = [*charts.profile(view), on_few, *charts.comparison(few)]
-    singles += comparison.in_answer(view)
+    singles: list[Block] = [on_few, *charts.comparison(few), *comparison.in_answer(view)]
     singles += [*tables.absent(view), *tables.rankings(view)]
     if not (has_parameters and len(view.cells) == 1):  # a lone point shows nothing
         singles += charts.overview(few)
     errors: list[Block] = [*charts.errors(few), *comparison.beside_answer(view)]
     pairs: list[Block] = [*tables.coupling(view), *charts.coupling(few)]
+    answer: list[Block] = [*sentences(view)]
+    answer[1:1] = [*comparison.over_many_problems(view), *charts.profile(view)]
     sections = [
         *[posterior] * is_fit,
-        Section("The answer", [*sentences(view), *(pairs or singles)]),
+        Section("The answer", [*answer, *(pairs or singles)]),
         Section("What needs attention", [_warnings(view), *tables.untrusted(view)]),
         Section("Single chains", singles if pairs else []),
         Section("Error against the truth", [*errors, *charts.biases(few)]),
@@ -99,7 +100,9 @@ def _posterior(
 
 
 def _subtitle(view: View, manifest: Manifest) -> str:
-    sizes = (counted(len(view.values(dim)), dim) for dim in ("sampler", "dimension", "seed"))
+    counts = {dim: view.summary.sizes[dim] for dim in ("sampler", "dimension", "seed")}
+    counts["dimension"] = view.cells["dimension"].nunique()
+    sizes = (counted(count, dim) for dim, count in counts.items())
     count, title = view.summary.sizes.get("target", 1), manifest["setups"][0]["target_title"]
     return f"{listed(sizes)} on " + (f"{count:,} targets" if count > 1 else f"the target {title}")
 

@@ -5,12 +5,14 @@ import math
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from chainsweep.report.formatting import number, written
 from chainsweep.report.view import Row, View, records
 from chainsweep.store import vocabulary as words
 from chainsweep.summary.bare import METHOD
+from chainsweep.summary.methods import FEW_PROBLEMS
 
 
 class Yardstick(NamedTuple):
@@ -25,7 +27,7 @@ class Yardstick(NamedTuple):
         return f"{prefix}_{self.infix}{part}"
 
 
-FEW_PROBLEMS = 8
+QUANTILES = {"least": 0, "lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75, "most": 1}
 BY_ESS = Yardstick("ess", "effective draws per call", "", "method_ess_per_call")
 BY_ERROR = Yardstick("error", "calls to a low error", "error_", "method_calls_to_low_error")
 
@@ -56,8 +58,13 @@ class MethodComparison:
 
     @cached_property
     def has_many_problems(self) -> bool:
-        """Whether they are too many to take in one by one, so that their spread is the answer."""
+        """Whether they are too many to take in one by one."""
         return self.leads and self.rows["problem title"].nunique() > FEW_PROBLEMS
+
+    @property
+    def spread_leads(self) -> bool:
+        """Whether the answer is the spread of the methods' ratios over the problems."""
+        return self.has_many_problems and self.summary.sizes[METHOD] > 1
 
     @property
     def measures(self) -> list[Yardstick]:
@@ -77,7 +84,7 @@ class MethodComparison:
         }
         variables = {name: array.variable for name, array in columns.items()}
         rows = self.view.flattened(variables, keys)
-        rows = rows[rows["is posed"]]
+        rows = rows[rows["is posed"] & (rows["dimension"] != words.UNKNOWN_DIMENSION)]
         biased = set(summary["method"].values[(summary["biased"] == 1).any(keys[1:]).values])
         names = (" ".join(name.split()) + " (biased)" * (name in biased) for name in rows[METHOD])
         added = {"method label": list(names), "problem title": list(map(self.title, records(rows)))}
@@ -91,8 +98,7 @@ class MethodComparison:
     def title(self, row: Row) -> str:
         """A problem's name."""
         swept = (self.view.describe(row, key) for key in self.view.swept_within)
-        size = f"d={row['dimension']}" * (row["dimension"] != words.UNKNOWN_DIMENSION)
-        return ", ".join(filter(None, [row.get("target"), *swept, size]))
+        return ", ".join(filter(None, [row.get("target"), *swept, f"d={row['dimension']}"]))
 
     def with_ratios(self, by: Yardstick) -> pd.DataFrame:
         """The rows, with how many times better each method is than the baseline.
@@ -119,6 +125,23 @@ class MethodComparison:
 
     def ordered(self, by: Yardstick) -> pd.DataFrame:
         return self.with_ratios(by).sort_values(by.name("rank", "overall"), kind="stable")
+
+    def spreads(self, by: Yardstick) -> pd.DataFrame:
+        """A row for each method, best first: the `QUANTILES` of its measured ratios, and counts."""
+        rows, found = self.ordered(by), []
+        is_rough = rows["truth_too_rough"] & (by == BY_ERROR)
+        solved = rows["problem title"][(rows[by.name("outcome")] == "ok") & ~is_rough]
+        by_baseline = {*solved[rows["is_baseline"]]}
+        for method, own in rows.groupby(METHOD, sort=False):
+            ratios, titles = own["the ratio"][own["is measured"]], {*solved[rows[METHOD] == method]}
+            quantiles = np.exp(np.log(ratios).quantile([*QUANTILES.values()]))
+            found.append(
+                {"method": own["method label"].iloc[0], "results": len(titles)}
+                | {"ratios": len(ratios), "better": (ratios > 1).sum()}
+                | dict(zip(QUANTILES, quantiles, strict=True))
+                | {"only_it": len(titles - by_baseline), "only_baseline": len(by_baseline - titles)}
+            )
+        return pd.DataFrame(found)
 
     def setting(self, row: Row, by: Yardstick) -> dict[str, str]:
         """The knobs and the h of a method's best cell."""

@@ -8,9 +8,10 @@ from chainsweep.report import ranking
 from chainsweep.report.comparison import BY_ERROR, MethodComparison
 from chainsweep.report.formatting import clipped, listed, number, written
 from chainsweep.report.sentences.answer import sentences
-from chainsweep.report.tables.comparison import full, headline
+from chainsweep.report.tables.comparison import full, headline, spread
 from chainsweep.report.typesetting.plain_text import aligned, in_parts, spare_width, wrapped
 from chainsweep.report.view import Row, View, records
+from chainsweep.summary.bare import METHOD
 
 MOST_ROWS, MOST_PROBLEMS, MOST_METHODS = 24, 12, 8
 
@@ -28,8 +29,11 @@ def terminal_text(view: View) -> str:
 
 
 def _method_lines(comparison: MethodComparison) -> tuple[list[str], list[str]]:
-    """The leading table if it is small, or else one line for each problem; and notes on it."""
+    """The spread over many problems, the leading table, or a line for each problem; and notes."""
     by = comparison.measures[0]
+    if comparison.spread_leads and comparison.summary.sizes[METHOD] <= MOST_METHODS:
+        table = spread(comparison)
+        return in_parts(table.printed(), 2), [table.caption, "The report has every problem."]
     table = full(comparison, by)
     if len(lines := in_parts(table.printed(), table.keys)) <= MOST_ROWS:
         return lines, [table.caption]

@@ -291,7 +291,8 @@ OVERALL_ERROR = {
 METHODS = {
     "method_name": "the distinct values of `method`",
     "is_baseline": "whether this is the `baseline`; by default `nuts` by any label, else the first",
-    "ranked_by_error": "whether error leads the answer, as it does with a `budget` and a truth",
+    "ranked_by_error": "whether error leads the answer, as it does with a `budget` and a truth; of"
+    " more than 8 problems, half must have one",
 } | (METHOD_ESS | METHOD_ERROR | OVERALL_ESS | OVERALL_ERROR)
 # sampler
 SCALING = {

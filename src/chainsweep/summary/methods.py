@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from chainsweep.store.vocabulary import UNKNOWN_DIMENSION
 from chainsweep.summary import measures
 from chainsweep.summary.bare import METHOD, BareSummary, largest_at, renamed
 from chainsweep.summary.best import places
@@ -17,6 +18,7 @@ from chainsweep.summary.error import at_least_error
 from chainsweep.summary.measures import Choice, held_out_mean
 
 DEFAULT_BASELINE = "nuts"
+FEW_PROBLEMS = 8  # which can be taken in one by one
 Answers = dict[str, Any]
 UNUSABLE = ("absent", "failed", "pending", "untrusted")  # the outcomes that have a reason
 
@@ -55,6 +57,7 @@ def methods(summary: BareSummary, named_baseline: str) -> Answers:
     baseline = _baseline(named_baseline, summary, grouped)
     is_run = summary["in_grid"]
     is_posed = (is_run.any("h") | (summary["absent_reason"] != "")).any("sampler")
+    is_posed = is_posed & (summary["dimension_value"] != UNKNOWN_DIMENSION)
     has_truth = (summary["truth"] != "").any("sampler")
     by_ess, efficiency = _by_ess(summary, grouped, baseline)
     by_error, error = _by_error(summary, grouped, baseline)
@@ -67,6 +70,7 @@ def methods(summary: BareSummary, named_baseline: str) -> Answers:
     budgets = summary["budget"].fillna(0).where(is_run.any("h"))
     error_ranks = _error_places(costs, error["method_last_error"], budgets).where(is_judged)
     error_leads = bool(summary["budget"].notnull().any() and (is_judged & costs.notnull()).any())
+    error_leads &= bool(is_posed.sum() <= max(FEW_PROBLEMS, 2 * has_truth.sum()))
 
     # The best setting by the leading measure; else by the other one; else that with the most ESS.
     setting = largest_at(grouped(summary["total_ess"].fillna(-1).where(is_run, -2)), "h")

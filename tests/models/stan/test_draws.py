@@ -128,8 +128,8 @@ def test_a_generated_quantity_that_stan_refuses_is_nan_in_that_draw(fit):
         model { mu ~ normal(0, 1); }
         generated quantities { real<lower=0> copy = mu; }
     """)
-    assert np.array_equal(draws["twice"], 2 * (mu := draws["mu"]))
-    np.testing.assert_array_equal(draws["copy"], np.where(mu < 0, np.nan, mu))
+    assert np.array_equal(draws["twice"], 2 * draws["mu"])
+    np.testing.assert_array_equal(draws["copy"], np.where(draws["mu"] < 0, np.nan, draws["mu"]))
 
 
 def test_large_outputs_are_stored_only_if_they_are_asked_for(fit, capfd):

@@ -144,7 +144,7 @@ def test_a_program_that_cannot_run_is_refused(program, code, said):
 
 
 def test_a_key_that_is_not_declared_is_refused(program):
-    with pytest.raises(InputError, match="unknown key 'sclae'.*scale"):
+    with pytest.raises(InputError, match=r"unknown key 'sclae'.*scale"):
         model_of(program(REGRESSION), data=DATA, sclae=1)
 
 

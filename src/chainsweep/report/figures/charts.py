@@ -42,7 +42,7 @@ def overview(view: View) -> Iterator[Chart]:
 
 def profile(view: View) -> Iterator[Chart]:
     compared = MethodComparison(view)
-    if not compared.has_many_problems or view.cells["method"].nunique() < 2:
+    if not compared.spread_leads or view.cells["method"].nunique() < 2:
         return
     by = compared.measures[0]
     leaders = compared.ordered(by)[METHOD].rename("method")

@@ -22,14 +22,14 @@ MISHAPS = {"divergences": ("step", "diverged"), "nan_count": ("proposal", "gave 
 def sentences(view: View, brief: bool = False) -> list[str]:
     """A few short paragraphs, however large the sweep.
 
-    If `brief`, a comparison that is ranked by error says nothing of ESS.
+    If `brief`, a comparison by error, or over many problems, speaks only of its leading measure.
     """
     comparison = MethodComparison(view)
     if comparison.leads and view.cells["acceptance"].notna().any():
         best = view.leading[view.leading["is_best_setting"]]
         untrusted = best[~best["is_best"] & (best["biased"] == 0)]
-        if brief and comparison.measures[0] == BY_ERROR:
-            parts = [spreads(comparison, BY_ERROR), verdict(comparison, BY_ERROR), gaps(comparison)]
+        if brief and ((by := comparison.measures[0]) == BY_ERROR or comparison.spread_leads):
+            parts = [spreads(comparison, by), verdict(comparison, by), gaps(comparison)]
         else:
             parts = [each(comparison, by) for by in comparison.measures for each in LEADING]
             parts += [gaps(comparison), reasons(view, untrusted), _scaling(view)]

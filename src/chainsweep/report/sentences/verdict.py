@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
-import numpy as np
 import pandas as pd
 
 from chainsweep.diagnostics.error import LOW_ERROR
@@ -14,8 +13,8 @@ from chainsweep.report.formatting import clipped, estimate, listed, number, time
 from chainsweep.report.view import Row, records
 from chainsweep.summary.bare import METHOD
 
-QUARTERS = [0, 0.25, 0.5, 0.75, 1]
 MOST_NAMED = 8  # methods or problems in one sentence; the tables have all
+EXAMPLES = 3  # of problems that are too many to name
 
 
 def _name(row: Row) -> str:
@@ -46,21 +45,16 @@ def verdict(comparison: MethodComparison, by: Yardstick) -> Iterator[str]:
 
 def spreads(comparison: MethodComparison, by: Yardstick) -> Iterator[str]:
     """Each method's ratios to the baseline, over many problems."""
-    if not comparison.has_many_problems:
+    if not comparison.spread_leads:
         return
-    rows, baseline = comparison.ordered(by), clipped(comparison.baseline)
-    rows = rows[~rows["truth_too_rough"] | (by == BY_ESS)]
-    solved = rows[rows[by.name("outcome")] == "ok"]
-    by_baseline = {*solved[solved["is_baseline"]]["problem title"]}
-    rivals = [*solved[~solved["is_baseline"]].groupby(METHOD, sort=False)]
-    for _, own in rivals[:MOST_NAMED]:
-        name, titles = _name(records(own)[0]), {*own["problem title"]}
-        if len(ratios := own["the ratio"][own["is measured"]]):
-            least, low, median, high, most = map(times, np.exp(np.log(ratios).quantile(QUARTERS)))
-            yield f"By {by.title}, {name} is {median} times as good as {baseline} in the median of"
-            yield f"{counted(len(ratios), 'problem')} (quartiles {low} and {high}, range {least} to"
-            yield f"{most}), and better on {(ratios > 1).sum():,}."
-        alone = {baseline: len(by_baseline - titles), name: len(titles - by_baseline)}
+    baseline, opening = clipped(comparison.baseline), f"By {by.title}, "
+    for row in records(comparison.spreads(by).head(MOST_NAMED)):
+        name = clipped(row["method"])
+        if row["ratios"]:
+            yield f"{opening}{name} is {times(row['median'])} times as good as {baseline} in the"
+            yield f"median of {counted(row['ratios'], 'problem')}, and better on {row['better']:,}."
+            opening = ""
+        alone = {baseline: row["only_baseline"], name: row["only_it"]}
         if counts := [f"only {who} has a result on {n:,}" for who, n in alone.items() if n]:
             yield f"Of {name} and {baseline}, {listed(counts)}, which no such ratio counts."
 
@@ -170,5 +164,5 @@ def rough_references(comparison: MethodComparison) -> Iterator[str]:
 
 
 def _titles(rows: pd.DataFrame) -> str:
-    titles = (clipped(title) for title in rows["problem title"].unique())
-    return listed((f"“{title}”" for title in titles), MOST_NAMED)
+    titles = [f"“{clipped(title)}”" for title in rows["problem title"].unique()]
+    return listed(titles, MOST_NAMED if len(titles) <= MOST_NAMED else EXAMPLES)

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 import pandas as pd
 
 from chainsweep.diagnostics.error import LOW_ERROR
-from chainsweep.report.comparison import BY_ERROR, BY_ESS, MethodComparison, Yardstick, cost
+from chainsweep.report.comparison import (
+    BY_ERROR,
+    BY_ESS,
+    QUANTILES,
+    MethodComparison,
+    Yardstick,
+    cost,
+)
 from chainsweep.report.formatting import MISSING, clipped, estimate, number, times
 from chainsweep.report.typesetting.table import Table
 from chainsweep.report.view import Row, View, records
@@ -29,6 +36,11 @@ CSV_COLUMNS = {
     BY_ESS: (*words.METHOD_ESS, *words.OVERALL_ESS),
     BY_ERROR: (*words.METHOD_ERROR, *words.OVERALL_ERROR, "truth_too_rough"),
 }
+
+
+def over_many_problems(view: View) -> Iterator[Table]:
+    if (comparison := MethodComparison(view)).spread_leads:
+        yield spread(comparison)
 
 
 def in_answer(view: View) -> Iterator[Table]:
@@ -95,6 +107,30 @@ def headline(comparison: MethodComparison, by: Yardstick) -> Table:
         caption += " The rank is by mean place, in brackets."
     display = pd.DataFrame(columns, ["", *problems])
     return Table("headline", caption, _csv(comparison, by), display, is_grouped=True)
+
+
+def spread(comparison: MethodComparison) -> Table:
+    """For each measure, a line for each method, however many the problems are."""
+    parts = [comparison.spreads(by).assign(measure=by.title) for by in comparison.measures]
+    lines = [
+        {"by": "" if at else row["measure"], "method": clipped(row["method"])}
+        | {"results": f"{row['results']:,}"}
+        | (_spread_of(row) if row["ratios"] else {})
+        for part in parts
+        for at, row in enumerate(records(part))
+    ]
+    caption = (
+        "The number of problems on which each method has a result, and how many times better it is"
+        f" than {clipped(comparison.baseline)} where both have one."
+    )
+    display = pd.DataFrame(lines).fillna("")
+    return Table("spread", caption, pd.concat(parts), display, keys=2, is_grouped=True)
+
+
+def _spread_of(row: Row) -> Row:
+    least, low, median, high, most = (times(row[name]) for name in QUANTILES)
+    ranges = {"quartiles": f"{low}–{high}", "range": f"{least}–{most}"}
+    return {"median": median, **ranges, "better on": f"{row['better']:,}/{row['ratios']:,}"}
 
 
 def _csv(comparison: MethodComparison, by: Yardstick) -> pd.DataFrame:
