@@ -52,7 +52,8 @@ truncation: "T" "[" [expression] "," [expression] "]"
 ?either: both | either OR both -> operation
 ?both: equality | both AND equality -> operation
 ?equality: order | equality EQUALS order -> operation
-?order: sum | order COMPARES sum -> operation
+?order: sum | order compares sum -> operation
+!compares: "<" | "<=" | ">" | ">="
 ?sum: product | sum SIGN product -> operation
 ?product: solution | product TIMES solution -> operation
 ?solution: unary | solution UNDER unary -> operation
@@ -72,7 +73,6 @@ OR: "||"
 AND: "&&"
 NOT: "!"
 EQUALS: "==" | "!="
-COMPARES: /[<>]=?/
 SIGN: /[-+]/
 TIMES: /\.?[*\/]|%(?!\/%)/
 UNDER: "\\" | "%/%"
@@ -199,6 +199,8 @@ class _Plainer:
 
     def kind(self, word: str) -> str:
         return word
+
+    compares = kind
 
     def arguments(self, *each: Syntax) -> list[Syntax]:
         return list(each)
