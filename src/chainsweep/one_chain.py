@@ -119,7 +119,8 @@ def _tree(
         path: np.stack([each[path] for each in chains]) if chains[1:] else first[None]
         for path, first in chains[0].items()
     }
-    labels = setup.recorded.index, setup.recorded.names, setup.target.transform().origin
+    parameters = setup.target.transform().parameters
+    labels = setup.recorded.index, setup.recorded.names, parameters.outline() if parameters else ""
     return as_tree(arrays, layout, seeds, *labels)
 
 

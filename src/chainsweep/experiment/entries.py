@@ -87,6 +87,11 @@ def _label(value: Any) -> str:
 
 def _resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
     """Take from an entry what it is: a built-in class, a user's file, its members, or a Model."""
+    is_object = role == "target" and not isinstance(keys.get("name"), str | PurePath)
+    if is_object and (
+        model := import_module("chainsweep.models.graphs.recognising").gathered(keys)
+    ):
+        return model
     if "name" not in keys or any(map(callable, keys.values())):
         home = {"target": "models.python.loading", "sampler": "mcmc.user_samplers.sampler"}[role]
         return import_module(f"chainsweep.{home}").CONTRACT.gather(keys)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from chainsweep.settings import Floats, Part, digest
 from chainsweep.usercode.compiling.fallback import Fallback
+from chainsweep.usercode.loading.code import CodeOnDisk
 
 
 class UserPart(Part):
@@ -40,6 +41,10 @@ class UserPart(Part):
     @property
     def title(self) -> str:
         return self.user.title
+
+    @property
+    def on_disk(self) -> CodeOnDisk | None:
+        return self.user and self.user.on_disk
 
     def compare(self, x: Floats, h: float, spread: Floats) -> Fallback | None:
         """Compare a sampler's compiled step with Python's. `spread` is the scale around x."""

@@ -13,7 +13,7 @@ from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.models.support import Draws
 from chainsweep.settings import Floats
 from chainsweep.usercode.compiling.fallback import Fallback
-from chainsweep.usercode.loading.code import UserCode
+from chainsweep.usercode.loading.code import CodeOnDisk, UserCode
 
 
 class Compiled(NamedTuple):
@@ -75,6 +75,7 @@ class Model(ABC):
     keys: Mapping[str, Any] = MappingProxyType({})  # with its data; they seed its runs
     extras: Extras = Extras()
     python: Diagnosis | None = None
+    on_disk: CodeOnDisk | None = None  # the Python that made it, if `python` does not have that
 
     @abstractmethod
     def function(self) -> Compiled:

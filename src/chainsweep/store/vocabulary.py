@@ -134,8 +134,8 @@ PER_SETUP = {
     "budget": "the calls after burn-in at which a run ends; NaN if `draws` was given",
     "absent_reason": "why this target cannot be loaded, or the sampler cannot work on it; or empty",
     "target_title": "the built-in or the file behind the target",
-    "compiled_by": "what compiled the density: `tracer`, `numba`, `stanli` or `python` for a model"
-    " of yours, and otherwise `built-in`; empty if that was not recorded",
+    "compiled_by": "what compiled the density: `tracer`, `numba`, `stanli`, `pytensor`, `jax` or"
+    " `python` for a model of yours, and otherwise `built-in`; empty if that was not recorded",
     "truth": "what errors are measured by: `exact moments`, `exact draws`, `reference`, or empty",
     "truth_error": "the `squared_error` that the exact answer would be given by that",
     "thin": "steps per stored draw",

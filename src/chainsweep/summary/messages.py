@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import xarray as xr
 
+from chainsweep.models.graphs.variables import GraphParameters, is_graphs
 from chainsweep.models.parameters.declaration import Parameters
 from chainsweep.models.stan.parameters import StanParameters, is_stan
 from chainsweep.summary.bare import BareSummary, at_positions, largest_at
@@ -34,6 +35,8 @@ def joined(phrases: Iterable[xr.Variable]) -> xr.Variable:
 
 @functools.lru_cache(16)
 def _declared(outline: str) -> Parameters:
+    if is_graphs(outline):
+        return GraphParameters(json.loads(outline))
     return (StanParameters if is_stan(outline) else Parameters)(json.loads(outline))
 
 

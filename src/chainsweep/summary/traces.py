@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from chainsweep.errors import InputError, StoreError
+from chainsweep.models.graphs.variables import with_dims
 from chainsweep.models.stan.parameters import is_stan
 from chainsweep.settings import canonical_name, to_number, unknown
 from chainsweep.store.files import expanded, given_path
@@ -31,12 +32,13 @@ def as_tree(
     seeds: Sequence[int],
     indices: Any,
     names: Sequence[str],
-    origin: int = 0,
+    outline: str = "",
 ) -> xr.DataTree:
     """Arrange draws as ArviZ expects them, so that it shows `beta[2]`, `x[50]` or `x[age]`.
 
     `arrays` has them by their paths in a stored run, each as (chain, row, ...). `indices` and
-    `names` label the recorded columns. The axes of arrays are labelled from `origin`.
+    `names` label the recorded columns. The `outline` of any parameters says how their language
+    labels the axes of arrays.
     """
     groups: dict[str, dict[str, Any]] = {"posterior": {}, "sample_stats": {}}
     warmup = {path: values for path, values in arrays.items() if path.startswith(WARMUP)}
@@ -48,7 +50,7 @@ def as_tree(
             groups[group][name] = dims, values.reshape(shape)
     shared = {"chain": list(seeds)} | {dim: pd.RangeIndex(n) for dim, n in layout.row_sizes.items()}
     labels: dict[str, Any] = {
-        dim: origin + layout.entries.get(name, np.arange(size))
+        dim: is_stan(outline) + layout.entries.get(name, np.arange(size))
         for name, shape in layout.shapes.items()
         for dim, size in zip(layout.dims(f"posterior/{name}"), shape, strict=True)
     }
@@ -59,7 +61,7 @@ def as_tree(
             labels[label] = (label_dim(label, bool(layout.functions)), values)
     return xr.DataTree.from_dict(
         {
-            "posterior": xr.Dataset(groups["posterior"], shared | labels),
+            "posterior": with_dims(xr.Dataset(groups["posterior"], shared | labels), outline),
             "sample_stats": xr.Dataset(groups["sample_stats"], shared),
             **({WARMUP.strip("/"): _warmup(warmup, seeds)} if warmup else {}),
         }
@@ -129,7 +131,7 @@ def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
     facts = manifest["setups"][cell["setup"]]
     layout = run.layout._replace(draws=draws)
     labels = facts["coordinate_index"], facts["coordinate_name"]
-    return as_tree(arrays, layout, seeds, *labels, origin=is_stan(facts.get("parameters", "")))
+    return as_tree(arrays, layout, seeds, *labels, facts.get("parameters", ""))
 
 
 def find_cell(manifest: Manifest, place: Mapping[str, Any]) -> CellRecord:

@@ -19,12 +19,12 @@ from chainsweep.mcmc.protocols import Density, Feature, GaussianPart
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.transform import Transform, rotated_density
 from chainsweep.mcmc.user_part import UserPart
+from chainsweep.models.graphs.loading import users_model
 from chainsweep.models.model import Model
-from chainsweep.models.python.loading import python_model
 from chainsweep.models.support import guesses, moved_inside
 from chainsweep.settings import Floats, plain, validated
 from chainsweep.usercode.compiling.fallback import FallbackError
-from chainsweep.usercode.loading.code import Origin
+from chainsweep.usercode.loading.code import CodeOnDisk, Origin
 
 EXTRAS: dict[Feature, str] = {  # what a model needs among its `extras`, for each feature
     Feature.GAUSSIAN_PART: "precision",
@@ -62,6 +62,10 @@ class UserTarget(UserPart, Target):
     @cached_property
     def source_hash(self) -> str:
         return self.source.python.source_hash if self.source.python else self.source.identity
+
+    @property
+    def on_disk(self) -> CodeOnDisk | None:
+        return super().on_disk or self.source.on_disk
 
     def release(self) -> None:
         super().release()
@@ -243,7 +247,7 @@ def user_target(
     source: Model | Origin, keys: Mapping[str, Any], dimension: int | None, reader: object = None
 ) -> UserTarget:
     """A target from a model, or from Python code with its keys. `reader` is as for `UserCode`."""
-    model = source if isinstance(source, Model) else python_model(source, keys, dimension, reader)
+    model = source if isinstance(source, Model) else users_model(source, keys, dimension, reader)
     user = model.python.user if model.python else None
     if user and "dimension" in user.keys:  # it only sizes the parameters
         dimension = None

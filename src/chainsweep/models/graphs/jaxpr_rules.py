@@ -1,4 +1,4 @@
-"""Evaluate a jaxpr on the tracer. A rule takes a primitive's operands, and its parameters by name."""
+"""Evaluate a jaxpr on the tracer. A rule takes a primitive's operands and parameters."""
 
 import math
 import operator
@@ -23,6 +23,7 @@ from chainsweep.models.graphs.values import (
     call,
     converted,
     item,
+    namesakes,
     not_covered,
     scattered,
     typed,
@@ -34,11 +35,21 @@ CALLS = ("jit", "eval_jaxpr", "closed_call", "remat2", "custom_jvp_call", "custo
 HOME = re.escape(str(Path(jax.__file__).parent))
 
 
+def in_64_bits(function: Callable[..., Any]) -> Callable[..., Any]:
+    """JAX's setting holds for this thread and this call alone."""
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        with jax.enable_x64(True):
+            return function(*args, **keywords)
+
+    return call
+
+
+@in_64_bits
 def evaluate(closed: Any, operands: Sequence[Any]) -> list[Any]:
     """The results of a whole jaxpr. Whatever they do not need, such as random keys, is left out."""
     jaxpr, _ = dce_jaxpr(closed.jaxpr, [True] * len(closed.jaxpr.outvars), instantiate=True)
-    with jax.enable_x64(True):
-        return _run(jaxpr, *operands, consts=closed.consts)
+    return _run(jaxpr, *operands, consts=closed.consts)
 
 
 def _run(closed: Any, *operands: Any, consts: Sequence[Any] = ()) -> list[Any]:
@@ -50,7 +61,9 @@ def _run(closed: Any, *operands: Any, consts: Sequence[Any] = ()) -> list[Any]:
         return _typed(atom.val, atom) if isinstance(atom, Literal) else values[atom]
 
     for equation in jaxpr.eqns:
-        results = applied(equation.primitive.name, _results, equation, [*map(read, equation.invars)])
+        results = applied(
+            equation.primitive.name, _results, equation, [*map(read, equation.invars)]
+        )
         for variable, value in zip(equation.outvars, results, strict=True):
             values[variable] = _typed(value, variable)
     return [*map(read, jaxpr.outvars)]
@@ -313,12 +326,10 @@ def _scan(*operands: Any, jaxpr: Any, length: int, reverse: bool, **options: Any
 
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    **{
-        name: getattr(np, name)
-        for name in "abs acos acosh add asin asinh atan atan2 atanh cbrt ceil conj cos cosh exp "
-        "exp2 expm1 floor imag log log1p log2 pow real sign sin sinh sqrt square tan tanh".split()
-    },
-    **{name: getattr(operator, name) for name in "eq ge gt le lt mul ne neg sub xor".split()},
+    **namesakes(np, "abs acos acosh add asin asinh atan atan2 atanh cbrt ceil conj cos cosh exp"),
+    **namesakes(np, "exp2 expm1 floor imag log log1p log2 pow real sign sin sinh sqrt square"),
+    **namesakes(np, "tan tanh"),
+    **namesakes(operator, "eq ge gt le lt mul ne neg sub xor"),
     **dict.fromkeys(["copy", "name", "reduce_precision", "sharding_constraint"], lambda x: x),
     "add_any": np.add,
     "and": np.bitwise_and,

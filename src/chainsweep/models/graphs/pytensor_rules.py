@@ -25,6 +25,7 @@ from chainsweep.models.graphs.values import (
     call,
     converted,
     item,
+    namesakes,
     not_covered,
     places_of,
     scattered,
@@ -71,18 +72,16 @@ def _rule_in(table: Mapping[str, Rule], op: Any) -> Rule | None:
 
 
 def _results(node: Any, *operands: Any) -> list[Any]:
-    op, results = node.op, None
-    if type(op).__name__ == "Blockwise":
+    op, kind = node.op, type(node.op).__name__
+    inner = op.scalar_op if kind == "Elemwise" else op
+    if kind == "Blockwise":
         results = _blockwise(node, operands)
-    elif scalar := _rule_in(SCALARS, inner := getattr(op, "scalar_op", op)):
-        if type(op).__name__ == "Elemwise" or inner is op:
-            results = _elementwise(scalar, inner, node.outputs[0].type.dtype, operands)
-    if results is None:
-        rule = _rule_in(RULES, op)
-        if rule and (is_traced(operands) or rule in (_inner, _check)):
-            results = rule(op, *operands)
-        else:
-            results = _performed(node, operands)
+    elif rule := _rule_in(SCALARS, inner):
+        results = _elementwise(rule, inner, node.outputs[0].type.dtype, operands)
+    elif (rule := _rule_in(RULES, op)) and (is_traced(operands) or rule in (_inner, _check)):
+        results = rule(op, *operands)
+    else:
+        results = _performed(node, operands)
     results = results if isinstance(results, list | tuple) else [results]
     return [_typed(value, at) for value, at in zip(results, node.outputs, strict=True)]
 
@@ -98,7 +97,7 @@ def _performed(node: Any, operands: Sequence[Any]) -> list[Any]:
 
 
 def _elementwise(rule: Rule, op: Any, dtype: str, operands: Sequence[Any]) -> Any:
-    """Operands first take the result's type, as they do in C. NumPy's `log` of an int8 is a half."""
+    """Operands first take the result's type, as in C. NumPy's `log` of an int8 is a half."""
     if type(op).__name__ == "Cast":
         return converted(operands[0], dtype)
     if dtype != "bool" and type(op).__name__ != "Switch":
@@ -140,7 +139,7 @@ def _argmax(op: Any, x: Any) -> Any:
 
 def _shuffle(op: Any, x: Any) -> Any:
     shape = [1 if axis == "x" else x.shape[axis] for axis in op.new_order]
-    return np.reshape(np.transpose(x, op.transposition), shape)
+    return np.reshape(np.transpose(x, [*op.shuffle, *op.drop]), shape)
 
 
 def _sizes(*lengths: Any) -> list[int]:
@@ -155,7 +154,7 @@ def _index(op: Any, array: Any, parts: Sequence[Any]) -> Any:
         if is_traced(part) and part.dtype != bool:
             size = array.shape[axis]
             fail_where((part < -size) | (part >= size), IndexError("an index is out of range"))
-        axis += part.ndim if getattr(part, "dtype", None) == bool else 1
+        axis += part.ndim if np.dtype(getattr(part, "dtype", int)).kind == "b" else 1
     return item(array, index)
 
 
@@ -201,7 +200,9 @@ def _scan(op: Any, steps: Any, *operands: Any) -> list[Any]:
     carry = tuple(map(tuple, firsts)), tuple(lasts)
     (_, lasts), columns = scan(step, carry, tuple(x[:length] for x in rows), length)
     states = [np.concatenate(pair) for pair in zip(firsts, columns, strict=False)]
-    wholes = zip([*states, *columns[len(taps) :]], [*map(len, buffers), *_sizes(*kept)], strict=True)
+    wholes = zip(
+        [*states, *columns[len(taps) :]], [*map(len, buffers), *_sizes(*kept)], strict=True
+    )
     return [*(_fitted(*pair) for pair in wholes), *lasts]
 
 
@@ -256,18 +257,12 @@ REDUCTIONS |= {"Maximum": np.maximum, "Minimum": np.minimum}
 REDUCTIONS |= {"AND": np.logical_and, "OR": np.logical_or}
 # These take only their operands.
 SCALARS: dict[str, Rule] = {
-    **{
-        name: getattr(np, name.lower())
-        for name in "Abs ArcCos ArcCosh ArcSin ArcSinh ArcTan ArcTan2 ArcTanh Ceil Conj Cos Cosh "
-        "Exp Exp2 Expm1 Floor Imag Invert IsInf IsNan Log Log10 Log1p Log2 Mod Real Reciprocal "
-        "Sign Sin Sinh Sqrt Tan Tanh Trunc".split()
-    },
-    **{
-        name: getattr(special, name.lower())
-        for name in "BetaInc Erf Erfc Erfcinv Erfcx Erfinv Gamma GammaInc GammaIncC GammaLn I0 I0e "
-        "I1 I1e Kve Psi".split()
-    },
-    **{name: getattr(operator, name.lower()) for name in "EQ GE GT LE LT Neg Pow Sub XOR".split()},
+    **namesakes(np, "Abs ArcCos ArcCosh ArcSin ArcSinh ArcTan ArcTan2 ArcTanh Ceil Conj Cos Cosh"),
+    **namesakes(np, "Exp Exp2 Expm1 Floor Imag Invert IsInf IsNan Log Log10 Log1p Log2 Mod Real"),
+    **namesakes(np, "Reciprocal Sign Sin Sinh Sqrt Tan Tanh Trunc"),
+    **namesakes(special, "BetaInc Erf Erfc Erfcinv Erfcx Erfinv Gamma GammaInc GammaIncC GammaLn"),
+    **namesakes(special, "I0 I0e I1 I1e Kve Psi"),
+    **namesakes(operator, "EQ GE GT LE LT Neg Pow Sub XOR"),
     **{name: _chained(REDUCTIONS[name]) for name in ("Add", "Mul", "Maximum", "Minimum")},
     **dict.fromkeys(["Cast", "Identity"], lambda x: x),
     "AND": _chained(np.bitwise_and),
@@ -307,8 +302,15 @@ MATRICES: dict[str, Rule] = {
 RULES: dict[str, Rule] = {
     **MATRICES,
     **dict.fromkeys(
-        "CpuContiguous DeepCopyOp ScalarFromTensor SpecifyAssumptions SpecifyShape "
-        "TensorFromScalar ViewOp".split(),
+        [
+            "CpuContiguous",
+            "DeepCopyOp",
+            "ScalarFromTensor",
+            "SpecifyAssumptions",
+            "SpecifyShape",
+            "TensorFromScalar",
+            "ViewOp",
+        ],
         lambda op, x, *_: x,
     ),
     **dict.fromkeys(["DisconnectedGrad", "ZeroGrad"], lambda op, x: without_slope(x)),

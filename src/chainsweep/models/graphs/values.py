@@ -38,6 +38,11 @@ def call(function: Rule, *args: Any, **options: Any) -> Any:
     return FunctionStandIn(function)(*args, **options)
 
 
+def namesakes(module: Any, names: str) -> dict[str, Rule]:
+    """For each of some words, the module's function of that name in lower case."""
+    return {name: getattr(module, name.lower()) for name in names.split()}
+
+
 def typed(value: Any, dtype: Any) -> Any:
     """A result in the type that its graph gives it. One that varies is never cut to 32 bits."""
     if not is_traced(value):

@@ -2,18 +2,25 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chainsweep.errors import InputError
 from chainsweep.models.parameters.declaration import Parameter, Parameters
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
 # The keys of a variable in an outline. One that has no free shape is a deterministic value.
-SHAPE, FREE_SHAPE, DIAGONAL_LAST, LABELS = "shape", "free_shape", "diagonal_last", "labels"
+SHAPE, FREE_SHAPE, DIAGONAL_LAST = "shape", "free_shape", "diagonal_last"
+DIMS, LABELS = "dims", "labels"  # only the first variable that has a dim holds its labels
+MOST_LABELS = 10_000  # of one dim, since each problem's outline is stored
 TAKEN_NAMES = ("chain", "draw", "walker", "norm2")  # in a trace; they get a final underscore
 
 Outline = dict[str, dict[str, Any]]
@@ -46,7 +53,9 @@ class GraphParameters(Parameters):
     """From the outline of all of a model's variables."""
 
     def __init__(self, variables: Outline) -> None:
-        super().__init__({name: keys for name, keys in variables.items() if FREE_SHAPE in keys})
+        if not (free := {name: keys for name, keys in variables.items() if FREE_SHAPE in keys}):
+            raise InputError("it has no latent variables, so there is nothing to sample")
+        super().__init__(free)
         self.variables = variables
 
     @staticmethod
@@ -58,12 +67,47 @@ class GraphParameters(Parameters):
         return json.dumps(self.variables)
 
 
-def name_in_trace(name: str) -> str:
-    """It will name a folder of a stored run."""
-    safe = name.replace("/", "_").replace("\\", "_").lstrip(".")
-    return f"{safe}_" if safe in ("", *TAKEN_NAMES) else safe
+def names_in_trace(names: Iterable[str]) -> dict[str, str]:
+    """Each name, by one that can also name a folder of a stored run."""
+    found: dict[str, str] = {}
+    for name in names:
+        safe = name.replace("/", "_").replace("\\", "_").lstrip(".")
+        while safe in ("", *TAKEN_NAMES, *found):
+            safe += "_"
+        found[safe] = name
+    return found
 
 
 def is_graphs(outline: str) -> bool:
     """Whether the `parameters` of a manifest or a summary are those of such a model."""
     return f'"{FREE_SHAPE}": [' in outline
+
+
+def stored_labels(labels: "pd.Index") -> tuple[str, list[Any]] | None:
+    """A dim's labels in JSON's types, after their own type. Any but numbers and times are text."""
+    if len(labels) > MOST_LABELS:
+        return None
+    if (values := labels.to_numpy()).dtype.kind in "biuf":
+        return values.dtype.str, values.tolist()
+    if values.dtype.kind in "mM":
+        return values.dtype.str, values.view(np.int64).tolist()
+    return "object", [*map(str, values)]
+
+
+def with_dims(posterior: "xr.Dataset", outline: str) -> "xr.Dataset":
+    """Give PyMC's dims and labels to the axes of a trace, which are labelled by position."""
+    variables: Outline = json.loads(outline) if is_graphs(outline) else {}
+    labels = {dim: at for keys in variables.values() for dim, at in keys.get(LABELS, {}).items()}
+    for name, keys in variables.items():
+        axes = [f"{name}_dim_{axis}" for axis in range(len(keys[SHAPE]))]
+        if name not in posterior or [posterior.sizes.get(axis) for axis in axes] != keys[SHAPE]:
+            continue  # it is recorded in part, if at all
+        for axis, dim, size in zip(axes, keys.get(DIMS, ()), keys[SHAPE], strict=False):
+            is_taken = dim in (*posterior[name].dims, *posterior.data_vars)
+            if dim is None or is_taken or posterior.sizes.get(dim, size) != size:
+                continue
+            kind, values = labels.get(dim) or (int, [])
+            along = np.array(values, kind) if len(values) == size else np.arange(size)
+            renamed = posterior[name].rename({axis: dim}).assign_coords({dim: along})
+            posterior = posterior.assign({name: renamed}).drop_vars(axis)
+    return posterior

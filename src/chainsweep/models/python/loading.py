@@ -53,7 +53,10 @@ def python_model(
     origin: Origin, keys: Mapping[str, Any], dimension: int | None, reader: object = None
 ) -> PythonModel:
     """`dimension` is the experiment's, if it has one. The rest are as for `UserCode.load`."""
-    user = UserCode.load(origin, CONTRACT, keys, reader)
+    return model_of_code(UserCode.load(origin, CONTRACT, keys, reader), dimension)
+
+
+def model_of_code(user: UserCode, dimension: int | None) -> PythonModel:
     defined = set(user.functions())
     if not defined & {DENSITY, JOINT}:
         raise InputError(f"{user.title} must define log_density(x)")

@@ -100,7 +100,7 @@ def _refuse_stale(plan: Plan) -> None:
     if census.failed:
         raise _stale(f"{census.failed} of its runs failed")
     if census.pending:
-        if notice := max((user.why_rerun() for user in users_code(plan.experiment)), default=""):
+        if notice := max((user.why_rerun for user in users_code(plan.experiment)), default=""):
             raise InputError(f"nothing was exported, since its results are not current. {notice}")
         raise _stale(f"{census.pending} runs are missing, or its keys, code or data have changed")
     if not plan.is_sampled:

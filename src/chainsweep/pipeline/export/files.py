@@ -24,7 +24,7 @@ from chainsweep.pipeline.export.requirements import imports
 from chainsweep.store.files import expanded
 from chainsweep.usercode.inspection.libraries import in_library, is_users
 from chainsweep.usercode.inspection.syntax import texts_in
-from chainsweep.usercode.loading.code import UserCode
+from chainsweep.usercode.loading.code import CodeOnDisk
 from chainsweep.usercode.loading.loader import LoadedFile
 
 EXTERNAL = "external"
@@ -78,7 +78,7 @@ class StudyFiles:
             self.text = self.text[:start] + anchor + path + self.text[end:]
         return place
 
-    def _add_code(self, users: list[UserCode], folder: Path, opened: set[Path]) -> None:
+    def _add_code(self, users: list[CodeOnDisk], folder: Path, opened: set[Path]) -> None:
         """Add what one Python file imports and reads, given the folder that it takes."""
         if not (users and (path := users[0].path)):
             return
@@ -90,7 +90,7 @@ class StudyFiles:
         for file in read - {path, *modules}:
             self.add(folder / os.path.relpath(file, path.parent), file)
 
-        keys = (value for user in users for value in user.keys.values() if isinstance(value, str))
+        keys = (text for user in users for text in user.texts)
         texts = (text for text in (*keys, *texts_in(sources.values())) if not os.path.isabs(text))  # noqa: PTH117
         named = filter(os.path.isfile, (path.parent / text for text in texts))
         beside = (file for file in opened if file.is_relative_to(path.parent))
@@ -98,8 +98,8 @@ class StudyFiles:
             self.candidates[_tidy(folder / os.path.relpath(file, path.parent))] = file
 
 
-def users_code(experiment: Experiment) -> list[UserCode]:
-    return [part.user for part in users_parts(*experiment.grid.setups) if part.user]
+def users_code(experiment: Experiment) -> list[CodeOnDisk]:
+    return [part.on_disk for part in users_parts(*experiment.grid.setups) if part.on_disk]
 
 
 def _tidy(path: Path) -> Path:

@@ -26,6 +26,8 @@ ROUTES = {  # by the summary's `compiled_by`
     "tracer": "compiled by chainsweep's tracer",
     "numba": "compiled by Numba",
     "stanli": "evaluated by stanli, an interpreter of Stan",
+    "pytensor": "compiled by PyTensor",
+    "jax": "compiled by JAX",
     "python": "run as plain Python",
 }
 

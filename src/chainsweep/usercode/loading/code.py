@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -63,6 +63,16 @@ class DataFile(Protocol):
 
     def lacks(self, name: str) -> str:
         """Say that there is no such entry."""
+
+
+class CodeOnDisk(NamedTuple):
+    """What `export` needs in order to find the files behind some code."""
+
+    path: Path | None
+    contract: Contract
+    texts: tuple[str, ...]  # its keys' values that may be paths
+    files_read: set[Path]
+    why_rerun: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +138,11 @@ class UserCode:
     @property
     def files_read(self) -> set[Path]:
         return {file for inputs in self.inputs.values() for file in inputs.files}
+
+    @property
+    def on_disk(self) -> CodeOnDisk:
+        texts = tuple(value for value in self.keys.values() if isinstance(value, str))
+        return CodeOnDisk(self.path, self.contract, texts, self.files_read, self.why_rerun())
 
     def hash_of(self, names: Iterable[str]) -> str:
         """Hash some members, with all that they reach or read but the keys. "" if it has none.

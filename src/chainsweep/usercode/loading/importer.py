@@ -9,7 +9,7 @@ import itertools
 import sys
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -43,15 +43,20 @@ class Importer:
         self.package.__path__ = [str(path.parent)]
         sys.modules[self.package.__name__] = self.package
         self._usual_path, self._is_loaded = list(sys.path), False
+        self._while_loading: ExitStack | None = None  # if it is a model
         self.namespaces: list[dict[str, Any]] = []  # each keeps this alive, through `import_`
         atexit.register(_empty, weakref.ref(self))
 
     @contextmanager
-    def installed(self) -> Iterator[None]:
+    def installed(self, is_model: bool) -> Iterator[None]:
+        """A model loads with JAX in 64 bits from its import on, or its data would be rounded."""
         sys.meta_path.insert(0, self)
         try:
-            yield
+            with ExitStack() as stack:
+                self._while_loading = stack if is_model else None
+                yield
         finally:
+            self._while_loading = None
             sys.meta_path.remove(self)
             sys.path[:], self._is_loaded = self._usual_path, True
 
@@ -78,7 +83,10 @@ class Importer:
         """The `import` statement of the user's modules."""
         top, package = name.partition(".")[0], self.package.__name__
         if level or not self._is_local(top, (globals or {}).get("__file__")):
-            return __import__(name, globals, locals, fromlist, level)
+            module = __import__(name, globals, locals, fromlist, level)
+            if self._while_loading and top in ("jax", "numpyro") and not level:
+                self._while_loading.enter_context(sys.modules["jax"].enable_x64(True))
+            return module
         module = __import__(f"{package}.{name}", fromlist=fromlist)
         return module if fromlist else sys.modules[f"{package}.{top}"]
 

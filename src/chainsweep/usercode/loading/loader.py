@@ -52,7 +52,7 @@ class LoadedFile:
         importer = Importer(path)
         weakref.finalize(self, unload, importer.package.__name__)
         try:
-            with chdir(path.parent), importer.installed():
+            with chdir(path.parent), importer.installed("log_density" in names):
                 importlib.invalidate_caches()
                 with naming_crashes(f"{path.name}, while loading,"):
                     with checking_integers(is_loading=True):
@@ -123,6 +123,8 @@ def _is_member(defined: dict[str, Any], name: str, names: Names) -> bool:
     A library's function of that name counts only if it names the inputs as the contract does.
     """
     if name == "value_and_grad" and "log_density" in defined:  # then it is only a helper
+        return False
+    if name == "model" and defined.keys() & {"log_density", "value_and_grad"}:  # likewise
         return False
     value = defined.get(name)
     module = sys.modules.get(getattr(value, "__module__", ""))

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
+import numpy as np
 
 from chainsweep.errors import InputError
 from chainsweep.settings import unknown
@@ -114,6 +115,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CACHED) and is_users(value.__wrapped__):  # it would go by name alone
             return _cached, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, getattr(sys.modules.get("jax"), "Array", ())) and _is_wide(value):
+            return _wide_jax_array, (np.asarray(value),)
         if is_users(value):
             home = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
             if home and (getattr(home, "__file__", None) or "").endswith(".py") and is_users(home):
@@ -125,6 +128,18 @@ class _Pickler(cloudpickle.Pickler):
         if is_new and module.__name__ in sys.modules:
             cloudpickle.register_pickle_by_value(module)
             self.undo.callback(cloudpickle.unregister_pickle_by_value, module)
+
+
+def _is_wide(array: Any) -> bool:
+    return str(array.dtype) in ("float64", "int64", "uint64", "complex128")
+
+
+def _wide_jax_array(values: np.ndarray) -> Any:
+    """JAX's own pickle would be cut to 32 bits in a worker, which lacks the user's settings."""
+    import jax
+
+    with jax.enable_x64(True):
+        return jax.numpy.asarray(values)
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:

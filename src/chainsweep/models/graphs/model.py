@@ -1,0 +1,189 @@
+"""The `Model` of a PyMC or NumPyro model."""
+
+import math
+import pickle
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chainsweep.compiler.callbacks import callback, vector_callback
+from chainsweep.compiler.errors import TraceError
+from chainsweep.compiler.function import CompiledFunction
+from chainsweep.compiler.graph.cost import work_of
+from chainsweep.compiler.program import compile_values
+from chainsweep.compiler.recording import record
+from chainsweep.compiler.simd.random import Random, variates
+from chainsweep.compiler.simd.ziggurat import UNIFORM
+from chainsweep.errors import InputError
+from chainsweep.models.graphs.graph import ModelGraph
+from chainsweep.models.graphs.variables import SHAPE, GraphParameters
+from chainsweep.models.library.comparing import trial_points
+from chainsweep.models.library.model import LibraryModel
+from chainsweep.models.model import Extras
+from chainsweep.models.parameters.constraints import by_name, shaped
+from chainsweep.settings import Floats, plain, unknown
+from chainsweep.usercode.calling.faults import NumericalError
+from chainsweep.usercode.calling.function import UserFunction
+from chainsweep.usercode.inspection.libraries import is_library
+from chainsweep.usercode.loading.code import CodeOnDisk
+
+LIBRARY_WORK = 200_000  # a guess at the operations that one call of a library is worth
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GraphModel(LibraryModel):
+    """`loading.graph_model` builds it."""
+
+    title: str
+    keys: Mapping[str, Any] = field()  # which has no default here
+    on_disk: CodeOnDisk
+    route: str  # its library
+    pickled: bytes  # its graph, so that no process imports the library before it has to
+    fingerprint: str
+    parameters: GraphParameters
+    names: Mapping[str, str]  # the library's, by those in the trace
+    centre: Floats | None
+    no_gradient: str
+
+    @property
+    def dimension(self) -> int:  # type: ignore[override]
+        return self.parameters.dimension
+
+    @property
+    def library(self) -> str:
+        return self.route
+
+    @property
+    def definition(self) -> Any:
+        return [self.fingerprint, self.parameters.outline(), plain(self.centre)]
+
+    @cached_property
+    def graph(self) -> ModelGraph:
+        return pickle.loads(self.pickled)
+
+    def _guarded(self, function: Callable[..., Any]) -> UserFunction:
+        folder = self.on_disk.path and str(Path(self.on_disk.path).parent)
+        return UserFunction(self.title, np.errstate(all="ignore")(function), {}, folder, True)
+
+    @cached_property
+    def _library_in(self) -> Callable[[int], UserFunction]:
+        """PyTensor's functions serve one thread."""
+        options = not self.no_gradient, not self.traced
+        return cache(lambda thread: self._guarded(self.graph.density(*options)))
+
+    def by_library(self) -> CompiledFunction:
+        function, gradient = self._library_in(threading.get_ident()), list[Any]()
+
+        def log_density(x: Floats) -> float:
+            try:
+                value, *gradient[:] = function(x)
+            except NumericalError:
+                return math.nan
+            return float(value)
+
+        pointer = callback(log_density, None if self.no_gradient else lambda x: gradient[0])
+        return pointer._replace(inputs=self.dimension, outputs=self.dimension)
+
+    @cached_property
+    def _values_in(self) -> Callable[[int, tuple[str, ...]], CompiledFunction]:
+        return cache(lambda thread, names: self._values(names))
+
+    def _values(self, names: Sequence[str]) -> CompiledFunction:
+        """Some variables' entries, end to end: by the tracer if it agrees, else by the library."""
+        names = [self.names[name] for name in names]
+        by_library = _flat(self._guarded(self.graph.values(names, is_hot=False)))
+        try:
+            recording = record(self.graph.on_tracer(names), self.dimension, is_library)
+            traced = compile_values(recording, by_library)
+        except TraceError:
+            pass
+        else:
+            if all(_agree(traced, by_library, x) for x in trial_points(self.dimension)):
+                return traced
+        return vector_callback(_flat(self._guarded(self.graph.values(names, is_hot=True))))
+
+    def entries(self, x: Floats) -> Floats:
+        function = self._values_in(threading.get_ident(), tuple(self.parameters.by_name))
+        function.values(x, out := np.empty(self.parameters.size))
+        return out
+
+    def expand(self, x: Floats) -> dict[str, Any]:
+        return by_name(self.parameters, self.entries(x))
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(keys[SHAPE]) for name, keys in self.parameters.variables.items()}
+
+    def _recorder(self, positions: NDArray[np.int64]) -> tuple[CompiledFunction, Any, bool]:
+        """See `Extras`. A deterministic value is worked out only if it is wanted."""
+        sizes = [*map(math.prod, self._shapes.values())]
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        is_kept = np.isin(np.arange(len(sizes)), owners[positions])
+        is_kept[: len(self.parameters.by_name)] = True
+        names = tuple(name for name, kept in zip(self._shapes, is_kept, strict=True) if kept)
+        places = np.cumsum(is_kept[owners]) - 1
+        return self._values_in(threading.get_ident(), names), places[positions], False
+
+    @np.errstate(all="ignore")
+    def _unconstrain(self, values: Mapping[Any, Any], rest: Floats) -> Floats:
+        declared = self.parameters.by_name
+        if strange := [name for name in values if name not in declared]:
+            raise InputError(unknown("parameter", strange[0], declared))
+        given = {name: shaped(declared[name], value) for name, value in values.items()}
+        x = self.graph.freed({self.names[name]: value for name, value in given.items()}, rest)
+        found = self.expand(x)
+        for name in filter(given.__contains__, declared):
+            is_free = np.isfinite(x[self.parameters.free[name]]).all()
+            if not (is_free and np.allclose(found[name], given[name], rtol=1e-4, atol=1e-6)):
+                raise InputError(f"{name} must lie strictly inside its support")
+        return x
+
+    def _start(self, rng: Random, count: int) -> Floats:
+        """As PyMC's: within 1 of the initial point in each free coordinate."""
+        uniform = variates(rng, UNIFORM, count * self.dimension).reshape(count, -1)
+        return self.centre + 2 * uniform - 1
+
+    def _work(self) -> float:
+        return work_of(self.traced.graph) if self.traced else LIBRARY_WORK
+
+    def explain_nan(self, x: Floats) -> str:
+        blank = (key for key, value in self.keys.items() if _has_nan(value))
+        return "; ".join(f"{key} has a blank or a NaN" for key in blank)
+
+    @cached_property
+    def extras(self) -> Extras:  # type: ignore[override]
+        derived = {k: at for k, at in self._shapes.items() if k not in self.parameters.by_name}
+        extras = Extras(
+            parameters=(self.parameters, self.entries),
+            unconstrain=self._unconstrain,
+            monitor=derived,
+            recorder=self._recorder,
+            explain_nan=self.explain_nan,
+            work=self._work,
+        )
+        if self.centre is not None:
+            extras["start"] = self._start
+        if self.no_gradient:
+            extras["no_gradient"] = lambda: self.no_gradient
+        return extras
+
+
+def _flat(function: UserFunction) -> Callable[[Floats], Floats]:
+    return lambda x: np.concatenate([[], *function(x)], axis=None)
+
+
+def _agree(traced: CompiledFunction, by_library: Callable[[Floats], Floats], x: Floats) -> bool:
+    traced.values(x, out := np.empty(traced.outputs))
+    wanted = by_library(x)
+    size = np.abs(wanted).max(where=np.isfinite(wanted), initial=0)
+    return np.allclose(out, wanted, rtol=1e-6, atol=1e-12 * size, equal_nan=True)
+
+
+def _has_nan(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and bool(np.isnan(value).any())
