@@ -95,11 +95,11 @@ class NumPyroGraph(ModelGraph):
 
     def density(self, has_gradient: bool, is_hot: bool) -> Callable[[Floats], Sequence[Any]]:
         if has_gradient:
-            return in_64_bits(jax.jit(jax.value_and_grad(self._log_density)))
-        return in_64_bits(jax.jit(lambda x: [self._log_density(x)]))
+            return _compiled(jax.value_and_grad(self._log_density), is_hot)
+        return _compiled(lambda x: [self._log_density(x)], is_hot)
 
     def values(self, names: Sequence[str], is_hot: bool) -> Callable[[Floats], Sequence[Any]]:
-        return in_64_bits(jax.jit(partial(self._values, names)))
+        return _compiled(partial(self._values, names), is_hot)
 
     @in_64_bits
     def freed(self, given: Mapping[str, Floats], rest: Floats) -> Floats:
@@ -110,6 +110,11 @@ class NumPyroGraph(ModelGraph):
             free[name] = biject_to(site["fn"].support).inv(jnp.asarray(given[name]))
             x = jnp.concatenate([jnp.ravel(part) for part in free.values()])
         return np.array(x)
+
+
+def _compiled(function: Callable[..., Any], is_hot: bool) -> Callable[..., Any]:
+    options = {} if is_hot else {"xla_backend_optimization_level": 0}
+    return in_64_bits(jax.jit(function, compiler_options=options))
 
 
 def _as_jax(value: Any) -> Any:

@@ -64,10 +64,11 @@ def _typed(value: Any, variable: Any) -> Any:
 def _rule_in(table: Mapping[str, Rule], op: Any) -> Rule | None:
     """By the nearest class of the libraries' own. A user's subclass may compute anything."""
     for kind in type(op).__mro__:
-        if kind.__module__.partition(".")[0] not in ("pytensor", "pymc"):
-            return _inner if isinstance(op, OpFromGraph) else None
-        if kind.__name__ in table:
+        is_own = kind.__module__.partition(".")[0] in ("pytensor", "pymc")
+        if is_own and kind.__name__ in table:
             return table[kind.__name__]
+        if not is_own and not isinstance(op, OpFromGraph):
+            break
     return None
 
 
