@@ -13,6 +13,7 @@ TITLES = {
     "kernel": "Kernel",
     "usercode": "Your own code",
     "posteriors": "Real posteriors",
+    "models": "Hard models",
     "metrics": "The default metric against the diagonal one",
     "gradients": "Gradients",
     "solvers": "Solvers",
