@@ -11,6 +11,7 @@ import typer
 from scipy import special
 
 from chainsweep.cli import app
+from chainsweep.compiler import recording  # noqa: F401, which fills the tables
 from chainsweep.compiler.record import complex_ufuncs, dispatch
 from chainsweep.compiler.record.library import (
     distributions,

@@ -13,7 +13,7 @@ from chainsweep.compiler.record.library.interpolation.pieces import along, piece
 
 
 @dataclass(frozen=True)
-class Grid:
+class GridInterpolant:
     """Its fields are those of SciPy's `RegularGridInterpolator`."""
 
     grid: list[Any]
@@ -69,9 +69,9 @@ def on_grid(
     method: str = "linear",
     bounds_error: bool = True,
     fill_value: Any = math.nan,
-) -> Grid:
+) -> GridInterpolant:
     grid, values = [asarray(asarray(axis).unwrapped()) for axis in points], asarray(values)
     for at, axis in enumerate(grid):
         if axis[0] > axis[-1]:
             grid[at], values = axis[::-1], dispatch(np.flip, values, at)
-    return Grid(grid, values, method, bounds_error, fill_value)
+    return GridInterpolant(grid, values, method, bounds_error, fill_value)

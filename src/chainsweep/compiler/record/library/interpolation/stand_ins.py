@@ -11,12 +11,12 @@ from chainsweep.compiler.graph.nodes import refuse
 from chainsweep.compiler.record.arrays import asarray, is_traced, wrapped
 from chainsweep.compiler.record.dispatch import HANDLERS, emulate, fail_where, run_handler
 from chainsweep.compiler.record.library.interpolation import curves
-from chainsweep.compiler.record.library.interpolation.grids import Grid, on_grid
+from chainsweep.compiler.record.library.interpolation.grids import GridInterpolant, on_grid
 from chainsweep.compiler.record.library.interpolation.pieces import Pieces
 from chainsweep.compiler.record.wrappers import TABLES, Labelled, plain
 
 METHODS = {"__call__", "derivative", "antiderivative", "integrate", "integral"}
-Form = Pieces | Grid
+Form = Pieces | GridInterpolant
 
 
 def _form_of(real: Any) -> Form:
