@@ -6,6 +6,7 @@ lengths are the same on every machine.
 
 import math
 
+from chainsweep.compiler.graph.cost import PYTHON_WORK
 from chainsweep.mcmc.chain.run import Setup
 from chainsweep.mcmc.targets.base import Target
 
@@ -14,12 +15,11 @@ MOST_HALVINGS = 3  # which leaves about Stan's lengths
 # In operations, of which a core does roughly 10¹⁰ a second:
 CHEAP_LEAPFROG = 10_000  # so cheap that the full length takes seconds, however long the paths
 CHEAP_DRAWS = 1.5e10  # all those of one chain
-PYTHON_CALL = 500_000
 
 
 def _leapfrog_work(target: Target) -> float:
     in_python = bool(target.obstacle_to_compiling())
-    return 2 * target.work + 16 * target.dimension + PYTHON_CALL * in_python
+    return 2 * (target.work + PYTHON_WORK * in_python) + 16 * target.dimension
 
 
 def halvings(target: Target) -> int:

@@ -14,6 +14,7 @@ from chainsweep.compiler.graph.operation import Gather, InMemory, Reduction, Rou
 
 SCALAR = 4  # an operation on a single number gains nothing from SIMD
 CALL = 10  # an elementary function, on one entry
+PYTHON_WORK = 250_000  # what a call of plain Python is counted as
 
 
 def cost_of(nodes: Iterable[Node]) -> int:

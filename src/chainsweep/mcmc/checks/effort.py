@@ -24,7 +24,8 @@ def cpu_seconds() -> float:
 
 def call_seconds(target: Target) -> float:
     """What a call of a target's density is charged."""
-    return 1e-7 + 1e-9 * target.work + PYTHON_SECONDS * bool(target.obstacle_to_compiling())
+    in_python = PYTHON_SECONDS * bool(target.obstacle_to_compiling())
+    return 1e-7 + 1e-9 * target.leading_work + in_python
 
 
 def seconds_each(work: Callable[[int], object], usual: float) -> float:

@@ -214,7 +214,7 @@ class Sampler(Part):
 
     def work(self, target: Target) -> float:
         """About how many multiplications a step takes."""
-        return target.work * (1 + self.keeps_grad) + 8 * target.dimension
+        return target.leading_work * (1 + self.keeps_grad) + 8 * target.dimension
 
 
 class Preconditionable(Sampler):

@@ -183,8 +183,13 @@ class Target(Part):
 
     @property
     def work(self) -> float:
-        """About how many multiplications an evaluation takes."""
+        """The operations in an evaluation: a count of them all, or a guess at the leading ones."""
         return self.dimension
+
+    @property
+    def leading_work(self) -> float:
+        """`work` on the scale of a guess, which is what estimates of time go by."""
+        return self.work
 
 
 def check_system(matrix: Floats, data: Floats | None) -> int:

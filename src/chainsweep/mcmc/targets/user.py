@@ -26,6 +26,7 @@ from chainsweep.settings import Floats, plain, validated
 from chainsweep.usercode.compiling.fallback import FallbackError
 from chainsweep.usercode.loading.code import Origin
 
+COUNTED_PER_LEADING = 6  # a traced model's operations that take as long as one guessed at
 EXTRAS: dict[Feature, str] = {  # what a model needs among its `extras`, for each feature
     Feature.GAUSSIAN_PART: "precision",
     Feature.EXACT_DRAWS: "draw",
@@ -94,6 +95,10 @@ class UserTarget(UserPart, Target):
             return count()
         arrays = (value for value in self.source.keys.values() if isinstance(value, np.ndarray))
         return 300 + 10 * self.dimension + sum(array.size for array in arrays)
+
+    @property
+    def leading_work(self) -> float:
+        return self.work / COUNTED_PER_LEADING if "work" in self.model.extras else self.work
 
     @property
     def drawing_work(self) -> float:
