@@ -1,31 +1,37 @@
 """`nuts` with its default metric beside the diagonal one: ESS per CPU second, with tuning.
 
-    python benchmarks/metrics.py            # every model
-    python benchmarks/metrics.py NAME ...   # some of them
+    python benchmarks/metrics.py            # every model, and the low-rank products
+    python benchmarks/metrics.py NAME ...   # some models, or `products`
 
-The two take turns to run chains, until a model has had its share of the time. Compiling is left
-out. Each pair has the same random numbers, so its draws are the same unless a direction is kept in
-some window. A column's bulk ESS is summed over the chains. The smallest is noisy where it is small,
-so the median column's is given too. Standard errors are by the jackknife over pairs.
+The two take turns to run chains, in pairs with the same random numbers, until their ratio is known
+well or a model has had its share of the time. Compiling is left out. A column's bulk ESS is summed
+over the chains. The smallest is noisy where it is small, so the median column's is given too.
+Standard errors are by the jackknife over pairs.
 """
 
 import sys
 import time
+import timeit
 import warnings
 from typing import NamedTuple
 
 import numpy as np
 from posteriors import DATA, SHARED
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
+from chainsweep.compiler.jit import specialise
+from chainsweep.compiler.simd.vectors import aligned
 from chainsweep.diagnostics import ess_bulk
-from chainsweep.errors import InputError
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.chain.chain import Chain, whole_trace
 from chainsweep.mcmc.chain.run import Run
+from chainsweep.mcmc.metric import Shape, low_rank, reshape
 
 BURN_IN, DRAWS = 1000, 1000
-SECONDS, FEWEST_PAIRS, MOST_PAIRS = 12, 3, 32  # for each model
+SECONDS, FEWEST_PAIRS = 25, 2  # for each model
+ENOUGH_PAIRS, SMALL_ERROR = 8, 0.04  # with so many pairs, and this relative error, it stops sooner
+SIZES = (400, 40), (1500, 12), (4000, 64), (65_536, 4)  # of a metric: dimension and directions
 LEVELS = 1500
 
 rng = np.random.default_rng(0)
@@ -76,7 +82,6 @@ class Outcome(NamedTuple):
     seconds: float
     gradients: int
     directions: int
-    last_draw: bytes
 
 
 def outcome_of(run):
@@ -85,10 +90,10 @@ def outcome_of(run):
     columns = trace.values[:, : run.setup.columns].T
     with warnings.catch_warnings(action="ignore"):  # that antithetic draws have a capped ESS
         ess = np.array([ess_bulk(column) if np.ptp(column) else np.nan for column in columns])
-    measures, state = chain.measures(), chain.state
+    measures = chain.measures()
     seconds = float(chain.seconds + chain.burn_in_seconds)
     gradients = measures["gradient_calls"] + measures["burn_in_gradients"]
-    return Outcome(ess, seconds, gradients, state.metric.rank[0], state.current.x.tobytes())
+    return Outcome(ess, seconds, gradients, chain.state.metric.rank[0])
 
 
 def rates(outcomes):
@@ -100,6 +105,11 @@ def rates(outcomes):
 def ratios(pairs):
     default, diagonal = zip(*pairs, strict=True)
     return rates(default) / rates(diagonal)
+
+
+def errors(pairs):
+    without_one = [ratios(pairs[:k] + pairs[k + 1 :]) for k in range(len(pairs))]
+    return np.std(without_one, axis=0) * np.sqrt(len(pairs) - 1)
 
 
 def microseconds(outcomes):
@@ -114,45 +124,73 @@ def pairs_on(keys):
     whole_trace(Chain(brief.run(0, 0), probed=False))  # loads the code that tuning calls
     grids = [build_grid({"samplers": sampler, **keys}, SHARED) for sampler in samplers]
     pairs, end = [], time.process_time() + SECONDS
-    while len(pairs) < (MOST_PAIRS if time.process_time() < end else FEWEST_PAIRS):
+    while len(pairs) < FEWEST_PAIRS or time.process_time() < end:
         pairs.append([outcome_of(grid.run(0, len(pairs))) for grid in grids])
+        if len(pairs) % ENOUGH_PAIRS == 0 and all(errors(pairs) < SMALL_ERROR * ratios(pairs)):
+            break
     return pairs
 
 
-def described(pairs):
-    count, (smallest, median) = len(pairs), ratios(pairs)
-    without_one = [ratios(pairs[:k] + pairs[k + 1 :]) for k in range(count)]
-    errors = np.std(without_one, axis=0) * np.sqrt(count - 1)
+def model_row(name, keys):
+    pairs = pairs_on(keys)
     default, diagonal = zip(*pairs, strict=True)
-    same = sum(a.last_draw == b.last_draw for a, b in pairs)
-    return (
-        f"{smallest:.2f} ± {errors[0]:.2f}× by the smallest ESS ({rates(default)[0]:,.1f} a"
-        f" second), {median:.2f} ± {errors[1]:.2f}× by the median;"
-        f" {np.mean([each.directions for each in default]):.1f} directions;"
-        f" {microseconds(default):.2f} µs a leapfrog against {microseconds(diagonal):.2f};"
-        f" the same draws in {same} of {count} pairs"
-    )
+    smallest, median = map("{:.2f} ± {:.2f}".format, ratios(pairs), errors(pairs))
+    return {
+        "Model": f"`{name}`",
+        "By the smallest ESS": smallest,
+        "By the median": median,
+        "Directions": f"{np.mean([each.directions for each in default]):.0f}",
+        "µs a leapfrog": f"{microseconds(default):.1f}",
+        "With `diagonal`": f"{microseconds(diagonal):.1f}",
+        "Pairs": str(len(pairs)),
+    }
 
 
-def compare(keys):
-    try:
-        return described(pairs_on(keys))
-    except InputError as error:
-        return f"refused: {error}"
+def stretch(metric, z, out, repeats):
+    for _ in range(repeats):
+        metric.stretched(z, out)
+
+
+@threadpool_limits.wrap(1)
+def product_row(dimension, rank):
+    """The metric's product with a vector, beside BLAS reading as many numbers once."""
+    rows = np.linalg.qr(rng.normal(size=(dimension, rank)))[0].T
+    metric, repeats = low_rank(dimension, rank), 10**8 // rows.size
+    reshape(metric, Shape(np.ones(dimension), rows, np.full(rank, 2.0)))
+    arguments = metric, aligned(rng.normal(size=dimension)), aligned(0.0, dimension), repeats
+    compiled, flat = specialise(stretch, *arguments), metric.directions.ravel()
+
+    def best(call, number):
+        return min(timeit.repeat(call, timer=time.process_time, number=number, repeat=7)) / repeats
+
+    ours, reading = best(lambda: compiled(*arguments), 1), best(lambda: flat.dot(flat), repeats)
+    return {
+        "Directions × dimension": f"{rank} × {dimension:,}",
+        "µs a product": f"{1e6 * ours:.1f}",
+        "GB/s": f"{rows.nbytes / ours / 1e9:.0f}",
+        "Against one reading": f"{ours / reading:.1f}×",
+    }
 
 
 def rows(names):
     known = problems()
-    if unknown := set(names) - set(known):
-        sys.exit(f"expected some of {', '.join(known)}; got {', '.join(unknown)}")
-    for name in names or known:
-        yield f"`{name}`", compare(known[name])
+    if unknown := set(names) - {*known, "products"}:
+        sys.exit(f"expected some of {', '.join(known)}, products; got {', '.join(unknown)}")
+    for name in names or [*known, "products"]:
+        if name == "products":
+            yield from (product_row(*size) for size in SIZES)
+        else:
+            yield model_row(name, known[name])
 
 
 def measure():
-    return list(rows([]))
+    cells = (list(row.items()) for row in rows([]))
+    return [(label, "; ".join(map(": ".join, rest))) for (_, label), *rest in cells]
 
 
 if __name__ == "__main__":
-    for label, result in rows(sys.argv[1:]):
-        print(f"{label}: {result}", flush=True)
+    headings = None
+    for row in rows(sys.argv[1:]):
+        if headings != (headings := list(row)):
+            print(f"\n| {' | '.join(row)} |\n|---|" + "--:|" * (len(row) - 1))
+        print(f"| {' | '.join(row.values())} |", flush=True)
