@@ -29,6 +29,7 @@ from chainsweep.compiler.record.primitives import CALLS
 from chainsweep.compiler.record.rolling import Roller
 from chainsweep.compiler.record.sandbox import RECODE, IsLibrary, python_would_raise
 from chainsweep.compiler.record.scans import record_scan
+from chainsweep.compiler.record.solvers.callers import LEFT_TO_SCIPY, Line
 from chainsweep.compiler.scanning import RECORDER
 
 Result = TypeVar("Result")
@@ -60,6 +61,8 @@ class Recording:
     written_vjps: tuple[str, ...] = ()  # the titles of those that have one
     answer: Callable[..., None] | None = field(default=None, compare=False, repr=False)
     loop: Advice | None = field(default=None, compare=False)  # if it is too long to compile
+    # The lines whose solvers involve only data, and so were run by SciPy at the user's tolerances.
+    left_to_scipy: frozenset[Line] = field(default=frozenset(), compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"answer": None}
@@ -127,6 +130,7 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
     rejections: Rejections = {}
     uncaught = None
     CALLS.set({})
+    LEFT_TO_SCIPY.set({})
     try:
         outputs, raised = explore(function, size, is_library, rejections)
     except (Untraceable, Exception) as error:
@@ -146,6 +150,7 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
         place=ENTRY.get(),
         graph=graph,
         loop=LOOP.get(),
+        left_to_scipy=frozenset(line for line, is_left in LEFT_TO_SCIPY.get().items() if is_left),
         has_primitives=bool(calls),
         written_vjps=tuple(dict.fromkeys(call.title for call in calls if call.vjp)),
         answer=partial(answer, calls) if calls else None,

@@ -15,13 +15,19 @@ from chainsweep.compiler.jit import inline
 
 LOOSEST_RTOL, TIGHTEST_RTOL = 1e-6, 1e-13
 DEFAULTS = {"solve_ivp": (LOOSEST_RTOL, 1e-9), "odeint": (1.49012e-8, 1.49012e-8)}
+# Error control cannot see a pulse that falls between two stages, so a slope that depends on the
+# time is followed in at least so many steps.
+LEAST_STEPS = 100
+# A solution that stays below `SMALL`, as concentrations in moles do, is found again with an `atol`
+# of at most this share of its size.
+SMALL, SHARE_OF_SMALL = 1e-3, 1e-9
 
 
 def ode_tolerances(function: str, rtol: Any, atol: Any) -> tuple[Any, Any]:
     """From those in a call, where None stands for one that is not given."""
     usual = DEFAULTS[function]
     rtol, atol = usual[0] if rtol is None else rtol, usual[1] if atol is None else atol
-    return np.clip(rtol, TIGHTEST_RTOL, LOOSEST_RTOL), np.maximum(atol, 1e-100)
+    return np.clip(np.min(rtol), TIGHTEST_RTOL, LOOSEST_RTOL), np.maximum(atol, 1e-100)
 
 
 @inline

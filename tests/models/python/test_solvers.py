@@ -22,6 +22,7 @@ MODEL = """
     from scipy.integrate import odeint, quad, solve_ivp
     from scipy.optimize import brentq
     parameters = {{"a": {{"lower": 0}}}}
+    def cooled(a): return solve_ivp(lambda t, y: -a * y**3, (0, 9), [9]).y[0, -1]
     def result(a): return {}
     def log_density(a): return -a - 30 * result(a)
     def monitor(a): return {{"result": result(a)}}
@@ -89,3 +90,23 @@ def test_a_chain_at_default_tolerances_is_right_up_to_where_the_solution_blows_u
     mean = quad(lambda a: a * density(a), -9, 1)[0] / quad(density, -9, 1)[0]
     assert abs(draws.mean() - mean) < 5 * (error := chainsweep.diagnostics.mcse_mean(draws))
     assert abs(0.5 - mean) > 10 * error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "result",
+    [
+        "odeint(lambda y, t: -a * y, solve_ivp(lambda t, y: -y**3, (0, 9), [9]).y[:, -1], [0, 1])",
+        "odeint(lambda y, t: [300 * a * y[1], -300 * y[0]], [1, 0], [0, 1, 2])",
+        "np.array([[cooled(1.0) +\n            cooled(a)]])",
+        "odeint(lambda y, t: -a * y, 1, [0, 1], printmessg=True)",
+        "1e15 * odeint(lambda y, t: -a * y, 1e-15, [0, 1])",
+        "a * odeint(lambda y, t: np.exp(-((t - 80) ** 2) * a), 0, [0, 99])",
+    ],
+    ids=["data alone", "odeint gives up", "one helper for both", "a message", "tiny", "a pulse"],
+)
+def test_what_scipy_gets_wrong_is_no_mismatch(write, result):
+    source = MODEL.format(f"{result}[-1, 0]")
+    model, states = user_target(Path(write("t.py", source)), {}, None).model, np.zeros((1, 1))
+    assert model.compare(states) is None
+    assert model.function().route == "tracer"

@@ -16,7 +16,7 @@ from chainsweep.compiler.numerics import system as at
 from chainsweep.compiler.numerics.pointers import Pointer, copy, fill, first_change, run, shifted
 from chainsweep.compiler.numerics.system import System, stage_of, tolerance
 from chainsweep.compiler.numerics.tableaux import STAGES
-from chainsweep.compiler.tolerances import sharpened
+from chainsweep.compiler.tolerances import SHARE_OF_SMALL, SMALL, sharpened
 
 ONE = 1023 << 52  # the bits of 1.0
 MOST_STEPS = (
@@ -131,31 +131,32 @@ def _begin(s: System, out: Pointer, times: Pointer, direction: float) -> int:
 
 
 @inline
-def _read_settings(s: System) -> float:
-    """Fill in `given`. Returns how many steps may be tried."""
+def _read_settings(s: System, scale: float) -> float:
+    """Fill in `given`, for a solution of some scale. Returns how many steps may be tried."""
     given = s.given
     copy(given, s.asked, at.SETTINGS + 2 * s.states + s.times)
     asked = abs(given[at.END] - given[at.START]) / given[at.MAX_STEP]
     asked += given[at.MAX_COUNT] if given[at.MAX_COUNT] < math.inf else 0.0
     allowed = MOST_STEPS + s.times + min(asked, 9 * MOST_STEPS)
+    for i in range(s.states if scale < 1.0 else 0):
+        given[at.SETTINGS + i] = min(given[at.SETTINGS + i], SHARE_OF_SMALL * scale)
     if not s.memory[SHARPENED]:
         return allowed
     for i in range(s.states):
-        rtol, atol = s.asked[at.RTOL], s.asked[at.SETTINGS + i]
+        rtol, atol = s.asked[at.RTOL], given[at.SETTINGS + i]
         given[at.RTOL], given[at.SETTINGS + i] = sharpened(rtol, atol, s.memory[SHARPENED])
     given[at.MAX_COUNT] *= 10
     return 10 * allowed
 
 
-@native
-def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
-    """Solve, or else make sure that the tape ends with the next steps to be undone."""
-    s, stop = System(*fields), -1
-    if is_replay:
-        if not out[at.SUCCESS] or (not s.left[0] and out[at.SERIAL] == s.serial[0]):
-            return
-        stop = int(s.left[0] or out[at.STEPS])
-    n, width, given, allowed = s.states, s.states + s.switches, s.given, _read_settings(s)
+@inline
+def _march(s: System, out: Pointer, stop: int) -> float:
+    """Take all the steps, or else repeat those before `stop`.
+
+    Returns the size of the largest state, or any size that shows it not to be small.
+    """
+    n, width, given, peak = s.states, s.states + s.switches, s.given, 0.0
+    allowed = _read_settings(s, out[at.SCALE])
     times, direction = shifted(given, at.SETTINGS + 2 * n), 1.0
     if given[at.END] < given[at.START]:
         direction = -1.0
@@ -200,6 +201,8 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
                 continue
 
         error = stages.squared_error(s, row, implicit)
+        if row[at.SWITCH] >= 0 and abs(h) <= 24 * EPSILON * abs(time) and error < math.inf:
+            error = 0.0  # no hop could be shorter
         if not error <= 1.0:
             usual, is_retry = abs(h) * _growth(error), True
             continue
@@ -212,6 +215,8 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
             _write_output(s, out, row, int(s.order[done]), times[int(s.order[done])])
             done, count = done + 1, 0
         row[at.END_OUTPUT] = done
+        for i in range(n if peak < SMALL else 0):
+            peak = max(peak, abs(start[1 + i]), abs(stage_of(row, last, n)[1 + i]))
 
         if implicit:
             age = -1 if iterations > QUICK_ITERATIONS else age + 1
@@ -230,7 +235,25 @@ def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
             copy(stage_of(row, 0, n), point, n + 1)
             copy(s.slopes, slope, width)
 
-    if not is_replay:
+    if stop < 0:
         out[at.SUCCESS], out[at.STEPS], out[at.SERIAL] = done == s.times, steps, s.serial[0]
         if done < s.times:
             fill(shifted(out, at.SUMMARY), math.nan, n + 2 * s.times * n)
+    return peak
+
+
+@native
+def solve(out: Pointer, fields: tuple[Pointer, ...], is_replay: int) -> None:
+    """Solve, or else make sure that the tape ends with the next steps to be undone."""
+    s, stop = System(*fields), -1
+    if is_replay:
+        if not out[at.SUCCESS] or (not s.left[0] and out[at.SERIAL] == s.serial[0]):
+            return
+        stop = int(s.left[0] or out[at.STEPS])
+    else:
+        out[at.SCALE] = 1.0
+    while True:
+        peak = _march(s, out, stop)
+        if is_replay or not (out[at.SUCCESS] and 1e-90 < peak < SMALL * out[at.SCALE]):
+            return
+        out[at.SCALE] = peak

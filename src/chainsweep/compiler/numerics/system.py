@@ -13,7 +13,7 @@ from chainsweep.compiler.tolerances import allowed_error
 # What `asked` holds, before each state's absolute tolerance, the first state and the times.
 START, END, RTOL, MAX_STEP, FIRST_STEP, MAX_COUNT, SETTINGS = range(7)
 # What the result holds, before the first slope, and the states and the slopes at the times.
-SUCCESS, STEPS, SERIAL, SUMMARY = range(4)
+SUCCESS, STEPS, SERIAL, SCALE, SUMMARY = range(5)
 # What a step's row of the tape holds, before the time and the state of each stage.
 SIZE, IS_IMPLICIT, SWITCH, FIRST_OUTPUT, END_OUTPUT, HEAD = range(6)
 # What `shape` holds of the Jacobian.
@@ -30,7 +30,7 @@ class System(NamedTuple):
     pullback: Pointer  # from [t, y, a cotangent of dy/dt] to those of [t, y, operands]
     memory: Pointer
     asked: Pointer
-    given: Pointer  # a copy of that, which may be sharpened
+    given: Pointer  # a copy of that, whose tolerances may be tighter
     states: Any
     switches: Any
     times: Any

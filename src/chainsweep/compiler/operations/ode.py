@@ -40,6 +40,11 @@ def solve(
     return _parts(result, n, len(times))[1], t.number_at(result[at.SUCCESS]) > 0.0
 
 
+def is_forced(program: Subprogram, states: int) -> bool:
+    """Whether the slope depends on the time."""
+    return program.arguments[0] in program.giving(program.results[:states]).reads()
+
+
 def rejecting(log_density: Node) -> Node:
     """A log density that is -inf, and not NaN, where the solution of an ODE has blown up."""
     graph = log_density.graph
@@ -104,7 +109,7 @@ def _vjp(cotangents: Cotangents, node: Node) -> None:
     crossing = iteration.backward(program, iteration.margins(program), masked=True)
     targets = joined([first, targets, crossing.targets])
     inputs, programs = (
-        [node.inputs[0], node, t.gather(joined([bar, [0.0]]))],
+        [node.inputs[0], node, t.gather(joined([bar, np.zeros(1)]))],
         [program, back, crossing.program],
     )
     bars = t.tensor_of(solver_node("ode_reverse", inputs, programs, len(targets), given, n))

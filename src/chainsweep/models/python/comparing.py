@@ -3,7 +3,7 @@
 import math
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chainsweep.compiler.function import CompiledFunction
+from chainsweep.compiler.recording import Recording
 from chainsweep.errors import ChainError
 from chainsweep.models.parameters.constraints import rounding_of_values
 from chainsweep.models.python.functions import DENSITY, entries
@@ -73,7 +74,7 @@ class Mismatch(NamedTuple):
 @dataclass
 class Comparer:
     trials: Trials
-    solving: frozenset[str] = frozenset()  # the functions whose recordings have a solver
+    solving: Mapping[str, Recording]  # those of its recordings that have a solver
 
     @cached_property
     def _highest(self) -> float:
@@ -184,8 +185,15 @@ class Comparer:
         return compared(python, compiled, x, self._sizes(x), tolerance, looser)
 
     def _python(self, name: str, factor: float = SHARP) -> Answer:
-        answer = partial(self.trials.answer, name)
-        return sharpened_python(factor)(answer) if name in self.solving else answer
+        def answer(x: Floats) -> Floats | None:
+            with self._sharpened(name, factor):
+                return self.trials.answer(name, x)
+
+        return answer
+
+    def _sharpened(self, name: str, factor: float = SHARP) -> AbstractContextManager[None]:
+        recording = self.solving.get(name)
+        return sharpened_python(factor, recording.left_to_scipy) if recording else nullcontext()
 
     def _answer(self, name: str, functions: Functions) -> Answer:
         function = functions[name].function
@@ -223,7 +231,7 @@ class Comparer:
         """Python's, with NaN where a number is refused. Any other exception is a bug."""
         plain = self.trials.functions[DENSITY]
         try:
-            with sharpened_python() if DENSITY in self.solving else nullcontext():
+            with self._sharpened(DENSITY):
                 return plain.keep(np.empty(1), plain(read_only(x.copy())))[0]
         except NoAnswer:
             return math.nan

@@ -42,7 +42,7 @@ from chainsweep.usercode.compiling.fallback import (
 from chainsweep.usercode.compiling.mismatch import first_difference
 from chainsweep.usercode.compiling.numba_route import compiled
 from chainsweep.usercode.compiling.pointers import behind_pointer
-from chainsweep.usercode.compiling.solver_error import has_solver
+from chainsweep.usercode.compiling.solver_error import with_solvers
 from chainsweep.usercode.inspection.syntax import quoted
 
 if TYPE_CHECKING:
@@ -54,9 +54,7 @@ class Routes:
 
     def __init__(self, model: "PythonModel") -> None:
         self.model = model
-        self.comparer = Comparer(
-            model, frozenset(at for at, each in model.recordings.items() if has_solver(each))
-        )
+        self.comparer = Comparer(model, with_solvers(model.recordings))
         self._functions: dict[str, Routed[CompiledFunction]] = {}
 
     def __getitem__(self, name: str) -> Routed[CompiledFunction]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice, product
@@ -38,6 +39,7 @@ from chainsweep.usercode.calling.function import (
 )
 from chainsweep.usercode.calling.marshalling import read_only
 from chainsweep.usercode.compiling.comparison import describe_point
+from chainsweep.usercode.compiling.solver_error import names_odeint, strict_python
 from chainsweep.usercode.diagnosis.accidents import accidents, has_guard
 from chainsweep.usercode.diagnosis.doubts import Doubt, harm, refuse_misread
 from chainsweep.usercode.diagnosis.penalties import penalty_places
@@ -113,7 +115,12 @@ class Trials:
 
     def answer(self, name: str, x: Floats) -> Floats | None:
         """None stands for an exception."""
-        return outcome_or_none(self.functions[name].into, self.example(name, x))
+        with self._guard():
+            return outcome_or_none(self.functions[name].into, self.example(name, x))
+
+    @cached_property
+    def _guard(self) -> Callable[[], AbstractContextManager[None]]:
+        return strict_python if names_odeint(self.user.members.values()) else nullcontext
 
     @np.errstate(all="ignore")
     def explain_nan(self, x: Floats) -> str:
@@ -204,7 +211,7 @@ class Trials:
         Return a copy that knows `monitored`, whether the precision is dense, and the answers.
         """
         monitored, dense, answers, doubts = Shapes(), False, Answers(), self.user.doubts()
-        with self.user.rehearsal():
+        with self.user.rehearsal(), self._guard():
             for name, draws in self.draws.items():
                 with on_trial(self.user.remark):
                     first, second = (draws(generator("trial"), 1) for _ in range(2))

@@ -290,10 +290,12 @@ CALLS = {
         " args=(a,), rtol=1e-13, atol=1e-14, max_step=0.1, first_step=0.01).y;"
         " f(lambda t, w: a * t + 0 * w, (1, 0), y, dense_output=True, vectorized=True).sol(0.5);"
         " f(lambda t, w: [a], (0, 1), [1], 'BDF', jac=[[0]], jac_sparsity=[[1]]).y[:, -1];"
-        " f(lambda t, w: [a], (0, 1), [1], 'LSODA', lband=0, uband=0).y[:, -1]",
+        " f(lambda t, w: [a], (0, 1), [1], 'LSODA', lband=0, uband=0, min_step=0).y[:, -1];"
+        " f(lambda t, w: [a], (0, 99), [0], events=lambda t, w: w[0] - 1).y[:, -1]",
         "odeint": "f(lambda t, w, c: c - w, v, [0, a], args=(a,), tfirst=True, rtol=1e-13,"
         " atol=1e-14, tcrit=[1], h0=1e-3, hmax=0.1, mxstep=9999, full_output=True)[0];"
-        " f(lambda w, t: a, 0, [0, 1], Dfun=lambda w, t: [[0]], col_deriv=True, ml=0, mu=0)",
+        " f(lambda w, t: a, 0, [0, 1], Dfun=lambda w, t: [[0]], col_deriv=True, ml=0, mu=0,"
+        " hmin=0, mxordn=4, mxords=4, mxhnil=1, ixpr=False, printmessg=False)",
         "quad": "f(lambda t, c: np.exp(c * t), 0, 1 + a, args=a, epsabs=0, epsrel=1e-9, limit=99,"
         " points=[a], full_output=True)[0]",
     },
@@ -301,6 +303,7 @@ CALLS = {
         "brentq brenth ridder toms748 bisect": "f(lambda z: np.exp(z) - a, -2, 1);"
         " f(lambda z, c: z**3 - c, 0, 1, args=(a,), xtol=1e-14, rtol=1e-14, maxiter=99,"
         " full_output=True, disp=False)[1].root",
+        "toms748": "f(lambda z: z**3 - a, 0, 1, k=2)",
         "newton": "f(lambda z: z * z - u, 1 + k, rtol=1e-9); f(lambda z: z * z - a, 1, x1=2);"
         " f(lambda z, c: z**3 - c, 1, fprime=lambda z, c: 3 * z * z, args=(a,), tol=1e-9,"
         " fprime2=lambda z, c: 6 * z, maxiter=20, full_output=True, disp=False)[0]",

@@ -148,6 +148,77 @@ def changepoints(x, **_):
     return odeint(lambda y, t: rates[np.searchsorted(edges, t)] * y, 1, [0, 12])[-1, 0]
 
 
+def late_pulses(x, **_):
+    """A smooth one, and one whose two edges are a single comparison. Before each, all is still."""
+    if type(x) is np.ndarray:
+        return x[0] * math.sqrt(math.pi) + 2 * x[1]
+    smooth = odeint(lambda y, t: x[0] * np.exp(-((t - 80) ** 2)), 0, [0, 99])[1, 0]
+    return smooth + solve_ivp(lambda t, y: 1.0 * (abs(t - 30) < x[1]), (0, 99), [0]).y[0, -1]
+
+
+def picomolar(x, **_):
+    if type(x) is np.ndarray:
+        return np.exp(-x[0] * TIMES).sum() * (x[1] - 1 / x[0]) + 10 / x[0]
+    return 1e12 * odeint(lambda y, t: 1e-12 - x[0] * y, 1e-12 * x[1], np.r_[0, TIMES])[1:].sum()
+
+
+def jump_from_zero_with_no_absolute_tolerance(x, **_):
+    if type(x) is np.ndarray:
+        return x[0] * (9 - x[1])
+    return solve_ivp(lambda t, y: x[0] * (t > x[1]), (0, 9), [0], atol=1e-30).y[0, -1]
+
+
+def event(function, direction=0, terminal=True):
+    function.direction, function.terminal = direction, terminal
+    return function
+
+
+def bounces(x, **_):
+    """Each flight starts on the ground, and the last has no end but its event."""
+    gravity, kept, speed = x
+    if type(x) is np.ndarray:
+        return 2 * speed / gravity * (1 + kept + kept**2)
+    time, state, ground = 0, [0, speed], event(lambda t, y, g: y[0], -1)
+    for end in 20, 20, np.inf:
+        flight = solve_ivp(
+            lambda t, y, g: [y[1], -g], (time, end), state, events=ground, args=x[:1]
+        )
+        time, state = flight.t[-1], flight.y[:, -1] * [1, -kept]
+    return time
+
+
+def second_crossing_of_a_stiff_wave(x, **_):
+    if type(x) is np.ndarray:
+        return (2 * math.pi - np.arccos(x[1])) / x[0] + x[1]
+
+    def slope(t, y):
+        return -1e6 * (y - np.cos(x[0] * t)) - x[0] * np.sin(x[0] * t)
+
+    found = solve_ivp(slope, (0, 9), [1], events=event(lambda t, y: y[0] - x[1], 1))
+    return found.t_events[0][0] + found.y_events[0][0, 0] if found.t_events[0].size else 0.0
+
+
+def events_of_each_kind_backwards(x, **_):
+    """Only the events depend on the parameters."""
+    if type(x) is np.ndarray:
+        return 1 - np.log(x[0]) + np.exp(x[1] / 2) + np.exp(x[1])
+    events = [
+        event(lambda t, y: y[0] - 99),
+        lambda t, y: y[0] - x[0],
+        event(lambda t, y: t + x[1]),
+    ]
+    found = solve_ivp(lambda t, y: -y, (0, -9), [1], events=events, dense_output=True)
+    ends = found.status + len(found.t_events[0]) + found.y[0, -1]
+    return ends + found.t_events[1][0] + found.sol(found.t[-1] / 2)[0]
+
+
+def event_that_does_not_happen(x, **_):
+    if type(x) is np.ndarray:
+        return 2 + np.exp(-2 * x[0])
+    found = solve_ivp(lambda t, y: -x[0] * y, (0, 2), [1], events=event(lambda t, y: y - 0.9, 1))
+    return found.status + found.t[-1] + found.y[0, -1]
+
+
 CASES = [
     (predator_prey, [0.55, 0.028, 0.8, 0.024, 33, 6]),
     (robertson, [0.04, 1e4, 3e7]),
@@ -162,6 +233,13 @@ CASES = [
     (switches_at_the_times, [0.3, 0.1]),
     (threshold, [1, 0.6, 0.2]),
     (changepoints, [1.05]),
+    (late_pulses, [0.7, 0.6]),
+    (picomolar, [0.6, 3]),
+    (jump_from_zero_with_no_absolute_tolerance, [0.7, 2.2]),
+    (bounces, [9.8, 0.7, 12]),
+    (second_crossing_of_a_stiff_wave, [1.3, 0.4]),
+    (events_of_each_kind_backwards, [1.5, 1.2]),
+    (event_that_does_not_happen, [0.4]),
 ]
 
 
@@ -257,13 +335,14 @@ def test_subjects_in_a_loop_share_their_compiled_bodies(monkeypatch):
 @pytest.mark.parametrize(
     ("use", "cause"),
     [
-        (lambda f: solve_ivp(f, (0, 1), [1], events=f).y[0, -1], "option events"),
-        (lambda f: solve_ivp(f, (0, 1), [1], "LSODA", min_step=0.1).y[0, -1], "option min_step"),
+        (lambda f: solve_ivp(f, (0, 1), [1], events=f).t_events[0][1], "first occurrence"),
+        (lambda f: solve_ivp(f, (0, 1), [1], events=f).t_events[0].size, "first occurrence"),
+        (lambda f: solve_ivp(f, (0, 1), [1], t_eval=[1], events=event(f)).y[0, 0], "dense_output"),
+        (lambda f: solve_ivp(f, (0, 1), [1], events=event(f, 0, 2)).t[-1], "when it recurs"),
         (lambda f: solve_ivp(f, (0, 1), [1]).y[0].max(), "without t_eval"),
         (lambda f: solve_ivp(f, (0, 1), [1]).y[0, 1], "without t_eval"),
         (lambda f: np.interp(0.5, (s := solve_ivp(f, (0, 1), [1])).t, s.y[0]), "without t_eval"),
         (lambda f: solve_ivp(f, (0, 1), [1]).nfev, "nfev of the result of solve_ivp"),
-        (lambda f: odeint(f, 1, [0, 1], hmin=0.1)[1, 0], "option hmin"),
     ],
 )
 def test_what_is_not_covered_is_refused_by_name(use, cause):
@@ -273,7 +352,7 @@ def test_what_is_not_covered_is_refused_by_name(use, cause):
 
 def test_a_solve_that_involves_only_data_is_left_to_scipy():
     def model(x):
-        crossing = solve_ivp(lambda t, y: -y, (0, 2), [1.0], events=lambda t, y: y[0] - 0.5)
+        crossing = solve_ivp(lambda t, y: -y, (0, 2), [1.0], events=event(lambda t, y: y[0] - 0.5))
         return x[0] * crossing.t_events[0][0] + odeint(lambda y, t: -y, 1, [0, 1])[1, 0]
 
     assert trace(model, 1).log_density(np.ones(1)) == model(np.ones(1))

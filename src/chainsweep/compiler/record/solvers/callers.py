@@ -4,8 +4,12 @@ So their handlers run even if no argument is traced. If the function turns out t
 SciPy is called after all.
 """
 
+import inspect
 import math
+import traceback
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +21,10 @@ from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.record import subprograms
 from chainsweep.compiler.record.arrays import as_tensor, is_traced
 from chainsweep.compiler.record.dispatch import HANDLERS, dispatch, fail_where, run_handler
+
+Line = tuple[str, str, int]  # a solver, and the function and the line that lead to it
+# Whether all the calls that a line has led to involved only data.
+LEFT_TO_SCIPY: ContextVar[dict[Line, bool]] = ContextVar("left_to_scipy")
 
 
 class Solved(NamedTuple):
@@ -69,6 +77,27 @@ def as_tuple(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
 
 
+def calling_lines(solver: str, frame: FrameType | None) -> set[Line]:
+    """The lines on the stack, any of which may tell one use of a helper function from another."""
+    return {
+        (solver, each.f_code.co_name, number)
+        for each, number in traceback.walk_stack(frame)
+        if not str(each.f_globals.get("__name__")).startswith("chainsweep.")
+    }
+
+
+def _note(function: Callable[..., Any], by_scipy: bool) -> None:
+    known = LEFT_TO_SCIPY.get()
+    for line in calling_lines(function.__name__, inspect.currentframe()):
+        known[line] = by_scipy and known.get(line, True)
+
+
+def _by_scipy(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    result = dispatch(function, *args, **kwargs)
+    _note(function, by_scipy=True)
+    return result
+
+
 def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if function not in HANDLERS:  # it only shares a name
         return dispatch(function, *args, **kwargs)
@@ -76,16 +105,17 @@ def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     try:
         solved = run_handler(function.__name__, HANDLERS[function], *args, **kwargs)
     except _OnlyData:
-        return dispatch(function, *args, **kwargs)
+        return _by_scipy(function, args, kwargs)
     except Untraceable as refusal:
         if not is_plain:
             raise
         graph.failure = None  # what cannot be traced may still involve only data
         try:
-            return dispatch(function, *args, **kwargs)
+            return _by_scipy(function, args, kwargs)
         except (Untraceable, Exception):
             graph.failure = refusal
             raise refusal from None
+    _note(function, by_scipy=False)
     with np.errstate(all="ignore"):
         for condition, error in solved.failures:
             fail_where(condition, error)

@@ -1,4 +1,6 @@
-"""`solve_ivp` and `odeint`. One solver stands for all their methods, so it needs no Jacobian."""
+"""`solve_ivp` and `odeint`. One solver stands for all their methods, so it ignores
+the options that only steer one of them, such as a Jacobian or a highest order.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,49 +9,69 @@ from typing import Any
 import numpy as np
 
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.nodes import CURRENT, refuse, where
+from chainsweep.compiler.graph.nodes import refuse, where
 from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.operations import ode
 from chainsweep.compiler.record.arrays import Number, as_python, as_tensor, asarray, traced
+from chainsweep.compiler.record.dispatch import dispatch
 from chainsweep.compiler.record.paths import reached
 from chainsweep.compiler.record.solvers.callers import Report, Solved, numbers, program_of
+from chainsweep.compiler.record.solvers.events import FirstOnly, Never, Stop, Stopping
 from chainsweep.compiler.record.wrappers import plain
-from chainsweep.compiler.tolerances import ode_tolerances
+from chainsweep.compiler.tolerances import LEAST_STEPS, ode_tolerances
 
 METHODS = {"RK45", "RK23", "DOP853", "Radau", "BDF", "LSODA"}
 OWN_STEPS = "without t_eval, only the first and the last of solve_ivp's steps are covered"
+CUT_SHORT = "a terminal event leaves an unknown number of t_eval's times; use dense_output instead"
+MESSAGES = {
+    -1: "Required step size is less than spacing between numbers.",
+    0: "The solver successfully reached the end of the integration interval.",
+    1: "A termination event occurred.",
+}
+FAR = 1e100  # stands for an infinite end, which an event is to cut short
+
+# From times to the states then, a row for each, and whether the solve succeeded.
+Solver = Callable[[Any], tuple[Tensor, Any]]
+
+
+def _first_state(y0: Any) -> Tensor:
+    first = np.atleast_1d(as_tensor(y0)).copy()
+    if first.ndim != 1 or not first.size:
+        raise ValueError(f"its y0 has the shape {first.shape}")
+    return first
 
 
 def _solver(
     slope: Callable[..., Any],
-    y0: Any,
+    first: Tensor,
     span: Any,
-    times: Any,
+    given: Any,
     tolerances: tuple[Any, Any],
     limits: tuple[Any, Any, Any],
+    has_events: bool = False,
     critical: Any = (),
-) -> Callable[[Any], tuple[Tensor, Any]]:
-    """A function from times to the states then, a row for each, and whether the solve succeeded.
+) -> Solver:
+    """The `limits` are the longest step, the first one, and the most steps between two times.
 
-    The `limits` are the longest step, the first one, and the most steps between two times.
+    If nothing else depends on the parameters and neither does `given`, it is left to SciPy.
     """
-    first, (rtol, atol) = np.atleast_1d(as_tensor(y0)).copy(), tolerances
-    if first.ndim != 1 or not first.size:
-        raise ValueError(f"its y0 has the shape {first.shape}")
-    if np.ptp(rtol) > 0:
-        raise ValueError("its rtol differs between the states")
+    rtol, atol = tolerances
 
     def with_switches(time: Any, y: Any) -> Any:
         rates = np.broadcast_to(as_tensor(slope(time, y)).reshape(-1), first.shape)
         return traced(np.append(rates, [as_tensor(time < each) for each in critical]))
 
     shapes = [(), first.shape]
-    recorded = program_of(with_switches, shapes, y0, span, times)
-    settings, atol = numbers(*span, np.max(rtol), *limits), np.broadcast_to(atol, first.shape)
+    program = program_of(with_switches, shapes, traced(first), span, given)
+    longest, first_step, most_steps = limits
+    if has_events or ode.is_forced(program, len(first)):
+        share = abs(span[1] - span[0]) / LEAST_STEPS
+        longest = dispatch(np.where, (share > 0) & (share < longest), share, longest)
+        most_steps += LEAST_STEPS
+    settings = numbers(*span, rtol, longest, first_step, most_steps)
+    atol = np.broadcast_to(atol, first.shape)
 
     def solve(at: Any) -> tuple[Tensor, Any]:
-        is_nested = CURRENT.get().depth >= recorded.depth  # as `sol.sol` is, in an integrand
-        program = program_of(with_switches, shapes, at) if is_nested else recorded
         # On a side of a branch that is not taken, it takes no step.
         most = t.entry_of(where(reached(), t.number_at(settings[-1]), 0.0))
         at = as_tensor(at).reshape(-1)
@@ -100,6 +122,7 @@ def solve_ivp(
     method: Any = "RK45",
     t_eval: Any = None,
     dense_output: bool = False,
+    events: Any = None,
     vectorized: bool = False,
     args: Any = (),
     rtol: Any = None,
@@ -110,41 +133,74 @@ def solve_ivp(
     jac_sparsity: Any = None,
     lband: Any = None,
     uband: Any = None,
+    min_step: Any = 0.0,
 ) -> Solved:
     if (name := getattr(method, "__name__", method)) not in METHODS:
         raise ValueError(f"it has the method {name}")
-    start, end = t_span
-    solve = _solver(
-        lambda time, y: fun(time, y[:, None] if vectorized else y, *args),
-        y0,
-        (start, end),
-        t_eval,
-        ode_tolerances("solve_ivp", plain(rtol), plain(atol)),
-        (max_step, 0.0 if first_step is None else first_step, math.inf),
-    )
-    times = numbers(start, end) if t_eval is None else as_tensor(t_eval).copy()
-    (states, success), failures = solve(traced(times)), []
-    entries: dict[str, Any] = {"t": _Ends(times, 0), "y": _Ends(states.T, 1)}
-    if t_eval is not None:
-        entries = {"t": (at := traced(times)), "y": traced(states.T)}
+    (start, end), first = t_span, _first_state(y0)
+    relative, absolute = ode_tolerances("solve_ivp", plain(rtol), plain(atol))
+    limits = max_step, 0.0 if first_step is None else first_step, math.inf
+    events = [events] if callable(events) else list(events or ())
+    ending = [each for each in events if getattr(each, "terminal", False)]
+    if any(each.terminal != 1 for each in ending):
+        raise ValueError("it has an event that is terminal only when it recurs")
+
+    def slope(time: Any, y: Any) -> Any:
+        return fun(time, y[:, None] if vectorized else y, *args)
+
+    def solver(given: Any) -> Solver:
+        return _solver(slope, first, (start, end), given, (relative, absolute), limits)
+
+    def until(these: list[Any], given: Any) -> Stop:
+        system, last = Stopping(slope, these, args, start, first), dispatch(np.clip, end, -FAR, FAR)
+        tolerances = relative, np.resize(absolute, len(system.first))
+        solve = _solver(system.slope, system.first, (start, last), given, tolerances, limits, True)
+        states, success = solve(last)
+        return system.stop(traced(states[0]), success)
+
+    def dense(time: Any) -> Any:
+        found = solver(success)(time)[0].T
+        return traced(found if as_tensor(time).ndim else found[:, 0])
+
+    def occurrences(event: Any, part: str) -> Any:
+        def found(stop: Stop, place: int) -> Any:
+            if not stop.by[place]:
+                return Never(0)
+            return traced(as_tensor(getattr(stop, part))[None].copy())
+
+        if event in ending:
+            return found(stop, ending.index(event))
+        return FirstOnly(lambda: found(until([event, *ending], success), 0))
+
+    if ending:
+        stop = until(ending, ())
+        times, states = numbers(start, stop.time), np.stack([first, as_tensor(stop.state)])
+        success, has_stopped = stop.success, stop.by.any()
+    else:
+        times = numbers(start, end) if t_eval is None else as_tensor(t_eval).copy()
+        (states, success), has_stopped = solver(t_eval)(traced(times)), False
+
+    entries: dict[str, Any] = {"sol": dense if dense_output else None, "success": success}
+    entries["status"] = as_python(Number(success.node - 1.0) + has_stopped)
+    lazy = {
+        "message": lambda: MESSAGES[(1 if has_stopped else 0) if success else -1],
+        "t_events": lambda: [occurrences(each, "time") for each in events] or None,
+        "y_events": lambda: [occurrences(each, "state") for each in events] or None,
+    }
+    failures = []
+    if t_eval is None:
+        entries |= {"t": _Ends(times, 0), "y": _Ends(states.T, 1)}
+    else:
+        at = asarray(traced(as_tensor(t_eval).copy()))
         outside = (at < np.minimum(start, end)) | (at > np.maximum(start, end))
         unsorted = ((at[1:] - at[:-1]) * (end - start) <= 0) & (end != start)
         failures.append((outside, ValueError("Values in `t_eval` are not within `t_span`.")))
         failures.append((unsorted, ValueError("Values in `t_eval` are not properly sorted.")))
-
-    def dense(time: Any) -> Any:
-        found = solve(time)[0].T
-        return traced(found if as_tensor(time).ndim else found[:, 0])
-
-    entries |= {"sol": dense if dense_output else None, "t_events": None, "y_events": None}
-    done = "The solver successfully reached the end of the integration interval."
-    lazy = {
-        "message": lambda: (
-            done if success else "Required step size is less than spacing between numbers."
-        )
-    }
-    status = as_python(Number(success.node - 1.0))
-    return Solved(Report("solve_ivp", lazy, success=success, status=status, **entries), failures)
+        if ending:
+            lazy |= dict.fromkeys("ty", lambda: refuse(CUT_SHORT))
+        else:
+            entries |= {"t": traced(times), "y": traced(states.T)}
+    return Solved(Report("solve_ivp", lazy, **entries), failures)
 
 
 def odeint(
@@ -164,18 +220,24 @@ def odeint(
     col_deriv: bool = False,
     ml: Any = None,
     mu: Any = None,
+    hmin: Any = 0.0,
+    mxordn: int = 12,
+    mxords: int = 5,
+    mxhnil: int = 0,
+    ixpr: bool = False,
+    printmessg: bool = False,
 ) -> Solved:
     if not isinstance(args, tuple):
         raise TypeError("its args are not a tuple")
     at = asarray(traced(np.atleast_1d(as_tensor(times))))
     solve = _solver(
         lambda time, y: func(time, y, *args) if tfirst else func(y, time, *args),
-        y0,
+        _first_state(y0),
         (at[0], at[-1]),
         at,
         ode_tolerances("odeint", plain(rtol), plain(atol)),
         (plain(hmax) or math.inf, abs(h0), plain(mxstep) or math.inf),
-        traced(np.atleast_1d(as_tensor(tcrit))),
+        critical=traced(np.atleast_1d(as_tensor(tcrit))),
     )
     (states, success), gaps = solve(at), at[1:] - at[:-1]
     unsorted = (gaps < 0).any() & (gaps > 0).any()

@@ -19,9 +19,10 @@ def _report(root: Any, status: Any) -> Report:
 
 
 def _solved(root: Any, status: Any, full_output: bool, disp: bool) -> Solved:
-    failures = [(status == BAD_BRACKET, ValueError("f(a) and f(b) must have different signs"))]
-    if disp:
-        failures.append((status == NOT_CONVERGED, RuntimeError("Failed to converge")))
+    failures = [
+        (status == BAD_BRACKET, ValueError("f(a) and f(b) must have different signs")),
+        (disp and status == NOT_CONVERGED, RuntimeError("Failed to converge")),
+    ]
     return Solved((root, _report(root, status)) if full_output else root, failures)
 
 
@@ -36,6 +37,7 @@ def in_bracket(
     full_output: bool = False,
     disp: bool = True,
     halves: bool = False,
+    k: int = 1,  # of `toms748`, which changes only its speed
 ) -> Solved:
     program = program_of(lambda x: asarray(f(as_python(x), *as_tuple(args))).item(), [()], a, b)
     root, status = roots.bracketed(program, numbers(a, b, xtol, rtol, maxiter), halves)
@@ -99,13 +101,11 @@ def root_scalar(
         if any(each is True for each in given):  # f gives its derivatives too
             parts = [lambda *x, k=k, whole=f: whole(*x)[k] for k in range(3)]
             f, given = parts[0], parts[1 : 2 + (given[-1] is True and len(given) > 1)]
-        derivatives = dict(
-            zip(["fprime", "fprime2"], [each or None for each in given], strict=False)
-        )
-        solved = newton(f, x0, x1=x1, **derivatives, **options)
+        options |= zip(["fprime", "fprime2"], [each or None for each in given], strict=False)
+        solved = newton(f, x0, x1=x1, **options)
     return solved._replace(result=solved.result[1])
 
 
 BRACKETING: dict[str, Any] = dict.fromkeys(["brentq", "brenth", "ridder", "toms748"], in_bracket)
 BRACKETING["bisect"] = functools.partial(in_bracket, halves=True)
-IN_SCIPY = BRACKETING | {"newton": newton, "root_scalar": root_scalar}
+IN_SCIPY: dict[str, Any] = BRACKETING | {"newton": newton, "root_scalar": root_scalar}
