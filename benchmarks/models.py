@@ -44,8 +44,11 @@ IN_POSTERIORDB = {
     "hierarchical_gp": "state_wide_presidential_votes-hierarchical_gp",
     "state_space": "uk_drivers-state_space_stochastic_level_stochastic_seasonal",
 }
-# The Stan program of `cholera` is given the tolerances of `odeint`.
-SAME_TOLERANCES = {"sir": ("theta, x_r, x_i);", "theta, x_r, x_i, 1.49012e-8, 1.49012e-8, 1e6);")}
+# The edits that give a Stan program the tolerances that our solver keeps on the same model.
+EQUAL_TOLERANCES = {
+    "cholera": ("theta, x_r, x_i);", "theta, x_r, x_i, 1.49012e-8, 1.49012e-8, 1e6);"),
+    "predator_prey": ("1e-5, 1e-3, 5e2);", "1e-6, 1e-3, 1e6);"),
+}
 
 
 def keys_of(name):
@@ -61,8 +64,13 @@ def stan_program(name):
     with zipfile.ZipFile(folder / "data/data" / f"{entry['data_name']}.json.zip") as archive:
         data = json.loads(archive.read(archive.namelist()[0]))
     code = (folder / "models/stan" / f"{entry['model_name']}.stan").read_text()
-    code = code.replace(*SAME_TOLERANCES.get(entry["model_name"], ("", "")))
     return {"stan_code": code, "data": data}
+
+
+def at_equal_tolerances(name):
+    program, (published, ours) = stan_program(name), EQUAL_TOLERANCES[name]
+    assert published in program["stan_code"]
+    return program | {"stan_code": program["stan_code"].replace(published, ours)}
 
 
 def timed(function, *arguments, **keys):
@@ -168,6 +176,9 @@ def row(name):
     else:
         theirs = stans_seconds(program := stan_program(name), draws[0, chosen])
         parts[0] += f", {theirs / ours:.1f}× as fast as stanli's"
+        if name in EQUAL_TOLERANCES:
+            equal = stans_seconds(at_equal_tolerances(name), draws[0, chosen])
+            parts[0] += f" ({equal / ours:.1f}× at equal tolerances)"
         gradients = 2000 * sum(fit.attrs["gradient_calls"]) / draws.shape[1]
         is_quick = gradients * theirs < STAN_SECONDS
         parts.append(against_stanli(program, draws) if is_quick else "stanli would take too long")
