@@ -129,6 +129,8 @@ def plain(value: Any) -> Any:
         return _plain_array(value)
     if isinstance(value, Settings):
         return value.identity
+    if isinstance(value, complex):
+        return {"real": value.real, "imag": value.imag}
     if isinstance(value, np.generic):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -144,7 +146,7 @@ def _plain_array(array: np.ndarray) -> Any:
     elif array.dtype != bool:
         array = np.asarray(array + 0)  # -0.0 is 0.0
     if array.size <= 64:
-        return array.tolist()
+        return plain(array.tolist()) if array.dtype.kind == "c" else array.tolist()
     return {"shape": array.shape, "sha256": hashlib.sha256(array.tobytes()).hexdigest()}
 
 

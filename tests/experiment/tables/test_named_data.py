@@ -33,6 +33,17 @@ def test_entries_arrive_by_name_and_whole_numbers_stay_whole(tmp_path, file):
     }
 
 
+@pytest.mark.parametrize("kind", [np.complex64, np.complex128])
+def test_complex_entries_keep_both_parts(tmp_path, kind):
+    z = np.array([1 + 2j, 0.5 - 1j], kind)
+    np.savez(tmp_path / "d.npz", z=z, gain=z[0])
+    np.save(tmp_path / "w.npy", z)
+    for data, w in ("d.npz", "w.npy"), ({"z": z, "gain": z[0]}, z):
+        keys = keys_of(tmp_path, data, "z, gain, w", w=w)
+        assert keys["z"].dtype == keys["w"].dtype == complex
+        assert [*keys["z"], *keys["w"], keys["gain"]] == [*z, *z, z[0]]
+
+
 def test_stans_numbers_and_a_typed_key_that_comes_first(tmp_path):
     (tmp_path / "d.json").write_text('{"N": 2, "s": 1.0, "X": [[1, "-Inf"], [2, 3]], "k": 1}')
     keys = keys_of(tmp_path, "d.json", "N, s, X, k", k=7)

@@ -54,7 +54,7 @@ def read_array(value: object, folder: Path) -> FileContents:
     """Read all of a file, given as for `read_table`. A .npy keeps its shape; a table is 2-D."""
     with naming(source := locate(value, folder)):
         if source.suffix == ".npy":
-            check_finite(array := _read_npy(source).astype(float))
+            check_finite(array := _read_npy(source, "fiub").astype(float))
             return FileContents(array, None, f"an array of shape {array.shape}")
         table = _table(source)
         return FileContents(table.numbers(), table.names, table.reading())
@@ -67,9 +67,9 @@ def read_argument(value: object, folder: Path) -> Argument:
     """
     with naming(source := locate(value, folder)):
         if source.suffix == ".npy":
-            array = _read_npy(source)
+            array = _read_npy(source, "fiubc")
             if array.dtype != bool and not has_long_integers(array):
-                array = array.astype(float)
+                array = array.astype(complex if array.dtype.kind == "c" else float)
             entries = entries_of_array(array, source.file.name)
             return Argument(array, entries, f"an array of shape {array.shape}")
         array = (table := _table(source)).array()
@@ -84,7 +84,7 @@ def _table(source: Source) -> DataTable:
     return DataTable(source, *without_warm_up(find_data(sheet, source)))
 
 
-def _read_npy(source: Source) -> np.ndarray:
+def _read_npy(source: Source, kinds: str) -> np.ndarray:
     if keys := sorted(source.model_fields_set - {"file"}):
         raise InputError(f"`{keys[0]}` does not apply to a .npy file")
     try:
@@ -92,6 +92,6 @@ def _read_npy(source: Source) -> np.ndarray:
         stored = np.lib.format.open_memmap(source.file, mode="r")
     except (ValueError, OverflowError, SyntaxError, TokenError) as error:
         raise InputError(f"not an array of numbers as np.save writes one: {error}") from None
-    if stored.dtype.kind not in "fiub" or not stored.size:
+    if stored.dtype.kind not in kinds or not stored.size:
         raise InputError(f"expected real numbers, got {stored.dtype} of shape {stored.shape}")
     return np.array(stored, dtype=stored.dtype.newbyteorder("="), order="C")

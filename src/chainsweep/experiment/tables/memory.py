@@ -68,8 +68,10 @@ def copied(value: Any) -> Any:
     except (TypeError, ValueError):
         raise InputError("expected numbers or text, in rows of one length") from None
     array = tidied(given.astype(object) if given.dtype.kind == "T" else given)
-    if array.dtype.kind in "cV":
-        raise InputError(f"expected real numbers, got {array.ravel()[:1].tolist()!r:.40}")
+    if array.dtype.kind == "V":
+        raise InputError(f"expected numbers or text, got {array.ravel()[:1].tolist()!r:.40}")
+    if array.dtype.kind == "c":
+        array = array.astype(complex)
     is_column = hasattr(value, "iloc")
     if array.dtype.kind == "f" and array.ndim == 1:
         written = value.astype(object) if is_column else value

@@ -66,7 +66,7 @@ def doubts_about(keys: Mapping[str, Any], reader: Reader) -> list[Doubt]:
 
 def _doubts(key: str, values: np.ndarray, source: Entries) -> Iterator[Doubt]:
     kind = values.dtype.kind
-    if (is_blank := ~np.isfinite(values) if kind == "f" else values != values).any():
+    if (is_blank := ~np.isfinite(values) if kind in "fc" else values != values).any():
         repaired = _filled(values, is_blank)
         yield Doubt(key, "blank", values, repaired, np.flatnonzero(is_blank).tolist(), source.fault)
     elif kind == "b" or (kind == "f" and _is_whole(values)):
@@ -91,10 +91,10 @@ def _filled(values: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
     first = np.take_along_axis(values, is_blank.argmin(axis=0, keepdims=True), axis=0)
     filled = np.where(is_blank, first, values)
     filled = np.array(filled.tolist()) if filled.dtype.hasobject else filled
-    if filled.dtype.kind != "f":
+    if filled.dtype.kind not in "fc":
         return filled
     filled = np.nan_to_num(filled, nan=1.0, posinf=1.0, neginf=1.0)
-    return filled.astype(int) if _is_whole(filled) else filled
+    return filled.astype(int) if filled.dtype.kind == "f" and _is_whole(filled) else filled
 
 
 def remarks(doubts: Sequence[Doubt]) -> str:
