@@ -37,7 +37,7 @@ def test_a_transform_and_its_adjoint(shape, axis):
 def test_lengths_of_every_kind():
     for n in 1, 2, 3, 4, 7, 12, 13, 17 * 19, 23 * 2, 11 * 11, 243, 1000, 1009, 2 * 37, 2**14, 10007:
         assert agrees((n,), 0), n
-    for shape, axis in ((16, 9), 0), ((9, 16), 1), ((2, 6, 3), 1), ((40, 2), 1):
+    for shape, axis in ((16, 9), 0), ((9, 16), 1), ((2, 6, 3), 1), ((40, 2), 1), ((191, 16), 0):
         assert agrees(shape, axis), shape
 
 

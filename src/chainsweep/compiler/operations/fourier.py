@@ -30,6 +30,7 @@ from chainsweep.compiler.simd import trigonometry
 from chainsweep.compiler.simd.lanes import WORD, Lanes
 
 MAX_UNROLLED = 13  # a butterfly's code grows as the square of its radix
+BLOCK = 4  # results of a larger butterfly that share each load
 MAX_RADIX = 24  # for each lane that is in use; beyond it, a convolution is quicker
 
 
@@ -160,17 +161,23 @@ def _looped_butterfly(
 ) -> None:
     """As `_butterfly` does for an odd radix, in code whose length does not depend on it."""
     zero, first, nothing = Index(b, WORD(0)), load(0), number(b, 0.0, lanes)
-    with counted(b, 0, radix // 2 + 1) as (k,):
-        with counted(b, 1, radix // 2 + 1, 1, k, first.real, first.imag, nothing, nothing) as state:
-            j, turns, *sums = state
+    with counted(b, 0, radix // 2 + 1, BLOCK) as (start,):
+        ks = [start + at for at in range(BLOCK)]  # any past the middle only repeat their mirrors
+        sums = [first.real, first.imag, nothing, nothing] * BLOCK
+        with counted(b, 1, radix // 2 + 1, 1, *ks, *sums) as state:
+            j, turns, sums = state[0], state[1 : BLOCK + 1], state[BLOCK + 1 :]
             x, y = load(j), load(zero + radix - j)
-            cos, sin = _twiddle(twiddles, turns * (n // radix), lanes)
-            shared, opposed = (x + y) * cos, (x - y) * sin
-            terms = shared.real, shared.imag, opposed.real, opposed.imag
-            state[1:] = _wrapped(turns + k, radix, turns + k - radix), *map(add, sums, terms)
-        shared, opposed = Parts(*state[2:4]), Parts(*state[4:]).quarter_turned()
-        store(k, shared + opposed)
-        store(_wrapped(zero + radix - k, radix, zero), shared - opposed)
+            total, gap, terms = x + y, x - y, []
+            for turn in turns:
+                cos, sin = _twiddle(twiddles, turn * (n // radix), lanes)
+                terms += total.real * cos, total.imag * cos, gap.real * sin, gap.imag * sin
+            turns = [_wrapped(at, radix, at - radix) for at in map(add, turns, ks)]
+            state[1:] = *turns, *map(add, sums, terms)
+        for at, k in enumerate(ks):
+            sums = state[BLOCK + 1 + 4 * at :]
+            shared, opposed = Parts(*sums[:2]), Parts(*sums[2:4]).quarter_turned()
+            store(k, shared + opposed)
+            store(_wrapped(zero + radix - k, radix, zero), shared - opposed)
 
 
 def _pass(
