@@ -5,7 +5,7 @@ Times are the CPU's, on one thread. Each side gets the same matrix, and gives it
 
 import numpy as np
 from gradients import repeat, seconds
-from scipy import fft, linalg, sparse
+from scipy import fft, interpolate, linalg, sparse
 from scipy.sparse.linalg import splu
 from threadpoolctl import threadpool_limits
 
@@ -108,6 +108,20 @@ def expm(count, n):
     return f"`expm`, {count} of {n} × {n}", log_density, by_hand, rng.normal(size=count * n * n)
 
 
+def cubic_spline(n):
+    knots, points = np.cumsum(rng.uniform(1, 2, n)), rng.uniform(2, n, n)
+    gradient = interpolate.CubicSpline(knots, np.eye(n))(points).sum(0)
+
+    def log_density(x):
+        return interpolate.CubicSpline(knots, x)(points).sum()
+
+    def by_hand(x):  # SciPy has no adjoint, so it is timed on the value alone
+        log_density(x)
+        return gradient
+
+    return f"`CubicSpline`, {n:,} values", log_density, by_hand, rng.normal(size=n)
+
+
 def rfft(*shape):
     counts = np.where(2 * np.arange(shape[-1] // 2 + 1) % shape[-1], 1.0, 0.5)
 
@@ -118,6 +132,16 @@ def rfft(*shape):
         return fft.irfftn(fft.rfftn(x.reshape(shape)), shape, norm="forward")
 
     return f"`rfftn`, {_sides(shape)}", log_density, by_hand, rng.normal(size=np.prod(shape))
+
+
+def dct(*shape):
+    def log_density(x):
+        return np.sum(fft.dctn(x.reshape(shape), norm="ortho") ** 2) / 2
+
+    def by_hand(x):
+        return fft.idctn(fft.dctn(x.reshape(shape), norm="ortho"), norm="ortho")
+
+    return f"`dctn`, {_sides(shape)}", log_density, by_hand, rng.normal(size=np.prod(shape))
 
 
 def complex_fft(*shape):
@@ -135,15 +159,17 @@ def _sides(shape):
 
 
 CASES = [
-    *((rfft, n) for n in (64, 1000, 4096, 10007, 65536)),
+    *((rfft, n) for n in (64, 1000, 4096, 10007, 191 * 256, 65536)),
     *((rfft, side, side) for side in (32, 256)),
     *((complex_fft, *shape) for shape in [(4096,), (65536,), (100, 100)]),
+    *((dct, *shape) for shape in [(4096,), (65536,), (256, 256)]),
     *((eigh, n) for n in (10, 30, 100, 300)),
     *((solve_banded, n, side) for n, side in [(200, 1), (16384, 1), (16384, 2), (200, 8)]),
     *((solve_banded, n, side) for n, side in [(16384, 8), (4096, 64)]),
     *((solveh_banded, n, side) for n, side in [(200, 1), (16384, 1), (16384, 8), (4096, 64)]),
     *((poisson, side) for side in (64, 128)),
     *((expm, count, n) for count, n in [(100, 3), (1, 50)]),
+    *((cubic_spline, n) for n in (20, 2000)),
 ]
 
 

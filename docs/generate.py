@@ -12,6 +12,7 @@ from scipy import special
 
 from chainsweep.cli import app
 from chainsweep.compiler import recording  # noqa: F401, which fills the tables
+from chainsweep.compiler.operations import sparse, spectral
 from chainsweep.compiler.record import complex_ufuncs, dispatch
 from chainsweep.compiler.record.library import (
     distributions,
@@ -21,7 +22,6 @@ from chainsweep.compiler.record.library import (
     sparse_functions,
 )
 from chainsweep.compiler.record.library.complex_functions import MAX_ELIMINATED
-from chainsweep.compiler.record.library.interpolation import curves
 from chainsweep.compiler.record.stand_ins import BUILTINS
 from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS
 from chainsweep.experiment.schema import Budget, ExperimentFile, SamplerOptions, TargetOptions
@@ -123,7 +123,7 @@ notice names it.
   one that is out of range raises `IndexError`.
 - An interpolant's points and values may depend on the parameters, wherever it was built. So may its knots, except
   in a grid, a B-spline, `CubicSpline`, or a quadratic or cubic `interp1d`. It has its call, `derivative`,
-  `antiderivative`, and `integrate` or `integral`. A spline may be fitted to up to {curves.MOST_VALUES:,} such values, with `s=0` or given
+  `antiderivative`, and `integrate` or `integral`. A spline that is fitted to such values needs `s=0` or given
   knots. A grid's method is `linear` or `nearest`.
 - The bitwise functions take only booleans, `cross` vectors of three entries, and `polygamma` the orders 0 and 1.
 - The incomplete gamma and beta functions, and the tails that are made of them, keep 11 digits for shapes from 10⁻³
@@ -137,8 +137,12 @@ MATRICES = f"""\
 ## Matrices
 
 - **Eigenvalues and singular values may repeat**, if the result is smooth there, as `V * f(w) @ V.T` is. Its gradient then has about
-  seven digits, or fewer if `f` itself loses some: write `np.log1p(w)` for `np.log(1 + w)`. For this the gradient computes what depends
-  on `w` twice. Within a `scan`, use `w` and `V` in the step that finds them.
+  seven digits. For this the gradient computes what depends on `w` three times. Within a `scan`, use `w` and `V` in the step that finds them.
+  - An `f` that cancels, as `np.log(1 + w)` does at a tiny `w`, is safe unless the model then magnifies its tiny result, as by inverting it.
+    Then write `np.log1p(w)` or `np.expm1(w)`.
+  - Where more than {spectral.MAX_COPIED:,} operations depend on `w`, as in an unrolled filter, the repeats stop at the next decomposition.
+    That is exact if `w` and `V` reach it only as a matrix such as `V * f(w) @ V.T`. If they reach it apart, the gradient may be wrong
+    where values repeat.
 - **The signs of eigenvectors and singular vectors are arbitrary**, so a model that depends on them, such as `V * np.sqrt(w) @ z`, is
   not traced. Use a Cholesky factor, or fix them with `V * np.sign(V[0])`. `qr` and `lu_factor` follow LAPACK.
 - `sqrtm` takes symmetric matrices, and is NaN for others. Where a traced matrix lacks full rank, the residuals of `lstsq` are NaN,
@@ -147,16 +151,16 @@ MATRICES = f"""\
   assignment, changes of format, and `copy`, `diagonal`, `dot`, `multiply`, `power`, `setdiag`, `sum`, `toarray` and `trace`.
   What would be an `np.matrix` is an array.
 - **Sparse solves** pivot as the values require, and choose their own order. So of `splu`, use only `.solve` and the determinant, as
-  `np.log(abs(lu.U.diagonal())).sum()`. The factors have room for at least 1.5 times the entries that random values give them, and
-  past that the result is NaN.
+  `np.log(abs(lu.U.diagonal())).sum()`. The factors have room for any choice of pivots, unless that could take over
+  {sparse.MOST_ROOM:,} entries. Then they get that many, or 1.5 times what random values need if that is more, and a matrix that overfills them gives NaN.
 - A constant banded or sparse matrix is factorised only once. `eigh_tridiagonal` works on the dense matrix, and so do the sparse
   `inv`, `expm` and `expm_multiply`, up to {sparse_functions.MAX_DENSE} rows.
 """  # noqa: E501
 COMPLEX = f"""\
 ## Complex numbers
 
-Write them as NumPy does: `a + 1j * b`, `complex(a, b)` or `np.zeros(n, complex)`. A model's `data` are real, so give
-measurements as two parts and join them in the function.
+Write them as NumPy does: `a + 1j * b`, `complex(a, b)` or `np.zeros(n, complex)`. Complex [data](data.md) may be
+arrays, or come from an `.npz` or `.npy` file.
 
 - They must be complex128. A cast to float drops the imaginary part, as NumPy's does.
 - Where a part is infinite, the result may be NaN though NumPy's is not, or the reverse.

@@ -83,6 +83,59 @@ def test_leaving_out_the_terms_of_repeated_eigenvalues_would_be_noticed(monkeypa
     assert worst_error_of_inverse(1) > 0.1
 
 
+# Functions that lose their digits near zero, each with its slope.
+CANCELLING = {
+    "log": (lambda w: np.log(1 + w), lambda w: 1 / (1 + w)),
+    "exp": (lambda w: 1 - np.exp(-w), lambda w: np.exp(-w)),
+    "root": (lambda w: np.sqrt(1 + w) - 1, lambda w: 0.5 / np.sqrt(1 + w)),
+    "scaled": (lambda w: np.log(1e-4 + w) - math.log(1e-4), lambda w: 1 / (1e-4 + w)),
+}
+TINY = [
+    size * (1 + gap * np.arange(N))
+    for size in (1e-18, 1e-15, 1e-12, 1e-9, 1e-6)
+    for gap in (0, 1e-6, 1e-3, 1)
+]
+
+
+@pytest.mark.parametrize("name", ["log", *(pytest.param(x, marks=slow) for x in [*CANCELLING][1:])])
+def test_tiny_clustered_eigenvalues_in_a_function_that_cancels(name):
+    f, slope = CANCELLING[name]
+    compiled = trace(lambda x: np.sum(WEIGHTS * applied(f, x.reshape(N, N))), N * N)
+    for w in [*TINY, *(np.r_[w[2:], 0.5, 3] for w in TINY)]:
+        # Daleckii and Krein's formula, with the slope at the middle for a pair that is close.
+        gaps, middles = w[:, None] - w, (w[:, None] + w) / 2
+        is_close = abs(gaps) < 1e-8
+        quotients = (f(w)[:, None] - f(w)) / np.where(is_close, 1, gaps)
+        inner = ROTATION.T @ (WEIGHTS + WEIGHTS.T) @ ROTATION / 2
+        expected = ROTATION @ (inner * np.where(is_close, slope(middles), quotients)) @ ROTATION.T
+        found = gradient_of(compiled, ROTATION * w @ ROTATION.T)
+        assert abs(found - expected).max() < 1e-5 * abs(expected).max(), w
+
+
+@slow
+def test_tiny_clustered_singular_values_in_a_function_that_cancels():
+    def function(x):
+        u, s, vh = np.linalg.svd(x.reshape(N, N)[:, :6], full_matrices=False)
+        return np.sum(WEIGHTS[:, :6] * (u * np.log(1 + s) @ vh))
+
+    compiled = trace(function, N * N)
+    for s in TINY:  # where the function is the identity, to five digits
+        assert abs(gradient_of(compiled, ROTATION * s) - WEIGHTS)[:, :6].max() < 1e-4, s
+
+
+@slow
+def test_tiny_eigenvalues_get_a_tiny_step_if_what_follows_needs_it():
+    def function(x):
+        return np.sum(WEIGHTS * np.linalg.inv(applied(lambda w: w + 1e-30, x.reshape(N, N))))
+
+    compiled = trace(function, N * N)
+    for w in TINY:
+        inverse = ROTATION / (w + 1e-30) @ ROTATION.T
+        expected = -inverse @ (WEIGHTS + WEIGHTS.T) @ inverse / 2
+        found = gradient_of(compiled, ROTATION * w @ ROTATION.T)
+        assert abs(found - expected).max() < 1e-5 * abs(expected).max(), w
+
+
 def _odd_function(a):
     u, s, vh = np.linalg.svd(a, full_matrices=False)
     return mixed(u * np.sin(s) @ vh)
@@ -189,6 +242,34 @@ def test_a_sparse_grid_with_and_without_pivoting(shift):
         return mixed(lu.solve(np.ones(24**2))) + np.log(abs(lu.U.diagonal())).sum()
 
     check(function, values * np.random.default_rng(0).uniform(1, 1.5, len(values)), 1e-7)
+
+
+def test_no_choice_of_pivots_passes_the_bound_on_fill():
+    rng = np.random.default_rng(0)
+    for n in rng.integers(2, 25, 200):
+        filled = (rng.random((n, n)) < 1.5 / n) | np.eye(n, dtype=bool)[rng.permutation(n)]
+        bound = sparse_operations._most_fill(*filled.nonzero(), n)
+        for k in range(n):
+            pivot = k + rng.choice(np.flatnonzero(filled[k:, k]))
+            filled[[k, pivot]] = filled[[pivot, k]]
+            filled[k + 1 :, k + 1 :] |= np.outer(filled[k + 1 :, k], filled[k, k + 1 :])
+        assert filled.sum() <= bound
+
+
+@slow
+def test_values_whose_pivots_fill_far_more_than_random_ones():
+    n = 400
+    arrow = np.eye(n) + np.add.outer(*[np.arange(n) == n - 1] * 2)
+    rows, columns = arrow.nonzero()
+
+    def function(x):
+        lu = sparse_linalg.splu(sparse.csc_array((x, (rows, columns))))
+        return np.log(abs(lu.U.diagonal())).sum()
+
+    # From either end, the pivot is in the full row or in one that it has filled.
+    x = np.ones(len(rows))
+    x[-n:-1] = 100 * 1.5 ** np.minimum(np.arange(n - 1), np.arange(n - 1)[::-1])
+    assert trace(function, len(x)).log_density(x) == pytest.approx(function(x))
 
 
 @slow

@@ -1,6 +1,7 @@
 """Sparse matrices, whose pattern is constant: sums, products and linear systems."""
 
 import functools
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from chainsweep.compiler.linalg import sparse
 from chainsweep.compiler.operations.flat import Reversal, flat_routine, leading
 
 THRESHOLD = 0.1  # the share of its column's largest entry that makes the diagonal the pivot
-LEAST_ROOM = 2**14
+MOST_ROOM = 2**22  # entries that are set aside for pivots that random values do not choose
 
 
 class Triplets(NamedTuple):
@@ -73,6 +74,34 @@ class _Plan(NamedTuple):
     cost: int
 
 
+def _most_fill(rows: Indices, columns: Indices, n: int) -> int:
+    """George and Ng's bound on the factors' entries under any row pivots, or else `MOST_ROOM`.
+
+    Any row that reaches a column may be its pivot, and so all of them get the union of their
+    patterns. A pattern is kept as the bits of an integer, from the column that it waits for.
+    """
+    firsts = np.full(n, n)
+    np.minimum.at(firsts, rows, columns)
+    order = np.argsort(firsts[rows], kind="stable")
+    starts = np.searchsorted(firsts[rows][order], np.arange(n + 1)).tolist()
+    offsets, counts = (
+        (columns - firsts[rows])[order].tolist(),
+        np.bincount(firsts, None, n).tolist(),
+    )
+    patterns, total = defaultdict[int, int](int), 0
+    for k in range(n):
+        pattern = patterns.pop(k, 0)
+        for offset in offsets[starts[k] : starts[k + 1]]:
+            pattern |= 1 << offset
+        if (total := total + pattern.bit_count() + counts[k]) >= MOST_ROOM:
+            return MOST_ROOM
+        if counts[k] > 1 and (rest := pattern & ~1):
+            step = (rest & -rest).bit_length() - 1
+            patterns[k + step] |= rest >> step
+            counts[k + step] += counts[k] - 1
+    return total
+
+
 @functools.lru_cache(maxsize=8)
 def _plan(places: bytes, n: int) -> _Plan:
     """Orders that keep the factors sparse, which SciPy finds for made-up values."""
@@ -86,7 +115,7 @@ def _plan(places: bytes, n: int) -> _Plan:
     usual = splu(dominant, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
     worst = splu((matrix + diags_array(1e-3 * noise[:n])).tocsc(), "COLAMD")
     fill = max(lu.L.nnz + lu.U.nnz for lu in (usual, worst))
-    room = min(n * n, max(LEAST_ROOM, 1 << (3 * fill // 2).bit_length()))
+    room = min(n * n, max(3 * fill // 2, _most_fill(rows, worst.perm_c[columns], n)))
     orders = np.argsort([usual.perm_c, worst.perm_c]).reshape(-1)
     return _Plan(orders, room, 400 * n + 2 * usual.nnz * (1 + usual.nnz // n))
 

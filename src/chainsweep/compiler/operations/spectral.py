@@ -4,7 +4,8 @@ The vectors' derivative divides a difference of cotangents by the gap between tw
 values repeat that is 0 / 0, and its limit is not zero: for V f(w) V' it holds the slope of f. No
 cotangent at that point shows it. So the vectors' cotangents are computed a second time, from values
 that are a small step apart. Only quotients that have lost their digits are taken from there, and
-those are right to about seven. The value itself is never changed.
+those are right to about seven. The step is as long as the model's curvature allows, which a third
+pass measures. The value itself is never changed.
 """
 
 import dataclasses
@@ -44,7 +45,7 @@ def _result(node: Node, count: int, n: int, length: int) -> tuple[Tensor, Tensor
 
 
 def _recomputed(bars: Tensor, old: Node, new: Node) -> Tensor:
-    """The vectors' cotangents at other values. Comparisons stand, so that no cut-off is crossed.
+    """Cotangents at other values. Comparisons stand, so that no cut-off is crossed.
 
     In a long chain of decompositions, each copy would hold all the later ones. There the next one
     ends it, which is right if by then the vectors have made a matrix such as a square root.
@@ -58,15 +59,17 @@ def _recomputed(bars: Tensor, old: Node, new: Node) -> Tensor:
 
 
 def _mixed(reversal: Reversal, count: int, n: int, length: int) -> tuple[Tensor, ...]:
-    """The symmetric cotangent in the vectors' basis; the parted values, and cotangents there."""
+    """The symmetric cotangent in the vectors' basis; the parted values; cotangents there; spans."""
     values, vectors = _parts(t.tensor_of(reversal.node), count, n, length)
     (slopes, bars), sizes = _parts(reversal.bar, count, n, length), (count, n, length)
     own, (values, vectors) = _own_node(values), map(reversal.finite, (values, vectors))
-    apart = _parted(values.size + 1, 0, values, slopes, bars, *sizes)
+    probed = _probed(values.size + 1, 0, values, count, n)
+    spans = _straight(count, 0, values, slopes, _recomputed(slopes, own, probed), count, n)
+    apart = _parted(values.size + 1, 0, values, slopes, bars, spans, *sizes)
     again = _recomputed(bars, own, apart)
-    given = values, slopes, vectors, bars, products(vectors, bars.mT), apart, again
+    given = values, slopes, vectors, bars, products(vectors, bars.mT), apart, again, spans
     mixed = _mixing(values.size * n + n, 0, *given, *sizes)
-    return leading(mixed, count, n, n), leading(apart, count, n), again
+    return leading(mixed, count, n, n), leading(apart, count, n), again, leading(spans, count, 1)
 
 
 def eigh(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,9 +115,14 @@ def _svd_vjp(reversal: Reversal, columns: Tensor) -> list[Tensor]:
     (slopes, bars), u, v = _parts(reversal.bar, count, n, m + n), vectors[..., :m], vectors[..., m:]
     if not bars.view(np.int64).any():
         return [products(t.multiply(slopes[..., None], v).mT, u)]
-    mixed, apart, again = _mixed(reversal, count, n, m + n)
+    mixed, apart, again, spans = _mixed(reversal, count, n, m + n)
     # The other terms divide by a value or by a sum of two, so they need care only near zero.
-    is_null = t.elementwise(lambda s, top: s <= clusters.STEP * top, values, values[:, -1:])
+    is_null = t.elementwise(
+        lambda s, top, span: s <= clusters.STEP * where(top < span, span, top),
+        values,
+        values[:, -1:],
+        spans,
+    )
     values = t.elementwise(where, is_null, apart, values)[..., None]
     bars = t.elementwise(where, is_null[..., None], again, bars)
     by_u, by_v = products(bars[..., :m], u.mT), products(bars[..., m:], v.mT)
@@ -141,5 +149,7 @@ def with_scrambled_signs(graph: FrozenGraph) -> FrozenGraph | None:
 
 _eigh = flat_routine("eigh", spectral.eigh, _eigh_vjp)
 _svd = flat_routine("svd", spectral.svd, _svd_vjp)
+_probed = flat_routine("probed_values", clusters.probed)
+_straight = flat_routine("straight_spans", clusters.straight)
 _parted = flat_routine("parted_values", clusters.parted)
 _mixing = flat_routine("mixing", clusters.mixing)

@@ -84,3 +84,32 @@ def test_interp_with_many_knots():
 def test_what_is_not_traced_is_named(call, cause):
     with pytest.raises(TraceError, match=f"line .*{cause}"):
         trace(call, 1)
+
+
+def _closed(y):
+    return np.concatenate([y[:-1], y[:1]])
+
+
+FITS = [
+    lambda x, y: interpolate.CubicSpline(x, y),
+    lambda x, y: interpolate.CubicSpline(x, _closed(y), bc_type="periodic"),
+    lambda x, y: interpolate.CubicSpline(x, y, bc_type=((2, y[0] / x[-1] ** 2), "not-a-knot")),
+    lambda x, y: interpolate.make_interp_spline(x, y, 3, bc_type=("natural", [(1, y[1] / x[-1])])),
+    lambda x, y: interpolate.make_interp_spline(x, _closed(y), bc_type="periodic"),
+    lambda x, y: interpolate.make_interp_spline(x, y, min(len(x) - 1, 5)),
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("n", "unit"), [(2, 1.0), (3, 1e6), (4, 1.0), (65, 1e-6), (3000, 1e6)])
+def test_splines_through_few_or_many_values_in_any_unit(n, unit):
+    rng = np.random.default_rng(n)
+    x = unit * np.cumsum(rng.uniform(0.05, 1, n))
+    points, weights = rng.uniform(x[0], x[-1], 50), rng.normal(size=(len(FITS), 50))
+    y, direction, gradient = rng.normal(size=n), rng.normal(size=n), np.empty(n)
+
+    def total(y):
+        return np.sum(weights * np.array([fit(x, y)(points) for fit in FITS]))
+
+    assert trace(total, n).value_and_grad(y, gradient) == pytest.approx(total(y), rel=1e-9)
+    assert gradient @ direction == pytest.approx(total(direction), rel=1e-9)  # as it is linear

@@ -1,8 +1,4 @@
-"""Piecewise polynomials, from the arguments of SciPy's constructors.
-
-A spline through traced values is linear in them. So SciPy fits one to each unit vector, and what is
-left to trace is a product with a matrix.
-"""
+"""Piecewise polynomials, from the arguments of SciPy's constructors."""
 
 import math
 from collections.abc import Callable
@@ -13,6 +9,7 @@ import numpy as np
 
 from chainsweep.compiler.record.arrays import asarray, is_traced
 from chainsweep.compiler.record.dispatch import dispatch
+from chainsweep.compiler.record.library.interpolation import fitting
 from chainsweep.compiler.record.library.interpolation.pieces import (
     BasisPieces,
     Pieces,
@@ -23,7 +20,6 @@ from chainsweep.compiler.record.library.interpolation.pieces import (
 )
 from chainsweep.compiler.record.wrappers import plain
 
-MOST_VALUES = 2000  # that a spline is fitted to, if they depend on the parameters
 DEGREES = {"zero": 0, "slinear": 1, "quadratic": 2, "cubic": 3}
 
 
@@ -45,32 +41,11 @@ def _first(values: Any, axis: int) -> tuple[Any, int]:
     return dispatch(np.moveaxis, values, axis, 0), axis % values.ndim
 
 
-def _fitted(fit: Callable[..., Any], y: Any, ends: Any = None) -> Any:
-    """`fit(y, ends)`, which is linear in y and in the derivatives that a `bc_type` sets."""
-    given: list[Any] = []
-
-    def with_values(part: Any, value: Callable[[Any], Any]) -> Any:
-        if part is None or isinstance(part, str):
-            return part
-        if isinstance(part[0], int | np.integer):
-            return part[0], value(part[1])
-        return [with_values(each, value) for each in part]
-
-    def column(at: int) -> Any:
-        unit = 1.0 * (np.arange(len(y) + len(given)) == at)
-        if ends == "periodic":
-            unit[-1] = unit[0]
-        derivatives = iter(unit[len(y) :])
-        return fit(unit[: len(y)], with_values(ends, lambda _: next(derivatives)))
-
-    if not is_traced((y, ends)):
-        return asarray(fit(plain(y), plain(ends)))
-    if len(y) > MOST_VALUES:
-        raise ValueError(f"it has more than {MOST_VALUES:,} values")
-    with_values(ends, lambda x: given.append(dispatch(np.broadcast_to, x, (1, *y.shape[1:]))))
-    values = dispatch(np.concatenate, [y, *given])
-    matrix = np.transpose([column(at) for at in range(len(values))])
-    return dispatch(np.matmul, matrix, values.reshape(len(values), -1)).reshape(-1, *y.shape[1:])
+def _derivatives(end: Any) -> Any:
+    """The orders and values that one side of `make_interp_spline`'s `bc_type` sets."""
+    if isinstance(end, str):
+        return [fitting.NAMED_ENDS[end]] if end in fitting.NAMED_ENDS else []
+    return end or []
 
 
 def polynomials(c: Any, x: Any, extrapolate: Any = None, axis: int = 0) -> Pieces:
@@ -99,14 +74,17 @@ def interpolating(
     x: Any, y: Any, k: int = 3, t: Any = None, bc_type: Any = None, axis: int = 0
 ) -> tuple[Any, ...]:
     """The arguments of `BSpline`, from those of `make_interp_spline`."""
-    (y, axis), fits = _first(y, axis), list[Any]()
-
-    def fit(y: Any, ends: Any) -> Any:
-        fits[:] = [_scipy().make_interp_spline(_fixed(x), y, k, plain(t), ends)]
-        return fits[0].c
-
-    c = dispatch(np.moveaxis, _fitted(fit, y, bc_type), 0, axis)
-    return fits[0].t, c, k, fits[0].extrapolate, axis
+    x, (y, axis), is_periodic = _fixed(x), _first(y, axis), bc_type == "periodic"
+    ends = [bc_type] * 2 if bc_type is None or isinstance(bc_type, str) else bc_type
+    derivatives = list(map(_derivatives, ends))
+    zeros = [[(order, 0.0) for order, _ in end] or None for end in derivatives]
+    # A fit to zeros gives the knots, and raises if SciPy would.
+    blank = _scipy().make_interp_spline(
+        x, np.zeros(len(y)), k, plain(t), zeros if any(zeros) else bc_type
+    )
+    if k > 1 or t is not None:
+        y = fitting.coefficients(x, y, blank.t, k, derivatives=derivatives, is_periodic=is_periodic)
+    return blank.t, dispatch(np.moveaxis, y.copy(), 0, axis), k, blank.extrapolate, axis
 
 
 def splrep(
@@ -122,19 +100,18 @@ def splrep(
 ) -> tuple[Any, Any, int]:
     if t is None and (s or (s is None and w is not None)):
         raise ValueError("its s is not 0, so its knots would depend on the parameters")
-
-    def fit(y: Any, ends: Any = None) -> Any:
-        return _scipy().splrep(_fixed(x), y, *plain([w, xb, xe, k, 0, s, t]), per=per)
-
-    knots = fit(np.zeros(len(y)))[0]
-    return asarray(knots), _fitted(lambda y, _: fit(y)[1][: len(knots)], asarray(y)), k
+    x, weights = _fixed(x), 1.0 if w is None else plain(w)
+    knots = _scipy().splrep(x, np.zeros(len(y)), *plain([w, xb, xe, k, 0, s, t]), per=per)[0]
+    c = fitting.coefficients(x, asarray(y), knots, k, weights=weights, is_periodic=bool(per))
+    return asarray(knots), dispatch(np.pad, c, (0, k + 1)), k
 
 
 def cubic_spline(
     x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
 ) -> Pieces:
     x, first = _fixed(x), _first(y, axis)[0]
-    slopes = _fitted(lambda y, ends: _scipy().CubicSpline(x, y, 0, ends)(x, 1), first, bc_type)
+    _scipy().CubicSpline(x, np.zeros(len(first)))  # which raises if the knots are unfit
+    slopes = fitting.cubic_slopes(x, first, bc_type)
     if extrapolate is None and bc_type == "periodic":
         extrapolate = "periodic"
     return hermite(x, y, dispatch(np.moveaxis, slopes, 0, axis), axis, extrapolate)
