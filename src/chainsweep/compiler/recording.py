@@ -4,9 +4,10 @@ import contextlib
 import contextvars
 import gc
 import traceback
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
+from types import FrameType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,8 @@ from chainsweep.compiler.graph.frozen import FrozenGraph, freeze
 from chainsweep.compiler.graph.nodes import BUDGET, NOT_LOOPS, GraphBudget, Untraceable
 from chainsweep.compiler.operations.python import answer
 from chainsweep.compiler.record import integers, solvers  # noqa: F401, for their rows
-from chainsweep.compiler.record.loop_syntax import long_loop
+from chainsweep.compiler.record.branches import TOO_MANY_PATHS
+from chainsweep.compiler.record.loop_advice import Advice, long_loop
 from chainsweep.compiler.record.paths import (
     ENTRY,
     Rejections,
@@ -33,7 +35,6 @@ from chainsweep.compiler.record.solvers.callers import LEFT_TO_SCIPY, Line
 from chainsweep.compiler.scanning import RECORDER
 
 Result = TypeVar("Result")
-Advice = tuple[str, str]  # the place of a long loop, and the scan to write for it
 
 SHORT_NODES, SHORT_ENTRIES = 8000, 2**24  # what is unrolled without a look at its loops
 LOOP: contextvars.ContextVar[Advice | None] = contextvars.ContextVar("loop")
@@ -98,21 +99,30 @@ def _record_scans(attempt: Callable[[], Recording]) -> Recording:
 def _record_loops(attempt: Callable[[], Recording]) -> Recording:
     """Unroll Python's loops if they are short. Else make scans of them, or failing that unroll."""
 
-    def within(budget: GraphBudget, roller: Roller | None = None) -> Recording:
+    def advise(frames: Iterable[tuple[FrameType, int]]) -> None:
+        users = [(x.f_code, line) for x, line in frames if is_copied(x.f_globals)]
+        LOOP.set(long_loop(users, roller.reasons))
+
+    def within(budget: GraphBudget, rolls: bool = False) -> Recording:
         BUDGET.set(budget)
-        RECODE.set(roller)
+        RECODE.set(roller if rolls else None)
         try:
-            return attempt()
-        finally:
+            found = attempt()
+        except (Untraceable, Exception) as error:
             if budget.spent_at:
-                users = [(x.f_code, n) for x, n in budget.spent_at[::-1] if is_copied(x.f_globals)]
-                LOOP.set(long_loop(users))
+                advise(budget.spent_at[::-1])
+            elif str(error) == TOO_MANY_PATHS:
+                advise(traceback.walk_tb(error.__traceback__))
+            raise
+        if short.spent_at:  # its code may yet prove too long
+            advise(short.spent_at[::-1])
+        return replace(found, loop=LOOP.get())
 
     short, full, roller = GraphBudget(SHORT_NODES, SHORT_ENTRIES, True), GraphBudget(), Roller()
     with _unless(lambda: short.spent_at):
         return within(short)
     with _unless(lambda: roller.has_tried and not full.spent_at):
-        return within(full, roller)
+        return within(full, rolls=True)
     return within(full)
 
 
@@ -149,7 +159,6 @@ def _record(function: Callable[[Any], Any], size: int, is_library: IsLibrary) ->
         uncaught=uncaught,
         place=ENTRY.get(),
         graph=graph,
-        loop=LOOP.get(),
         left_to_scipy=frozenset(line for line, is_left in LEFT_TO_SCIPY.get().items() if is_left),
         has_primitives=bool(calls),
         written_vjps=tuple(dict.fromkeys(call.title for call in calls if call.vjp)),
@@ -166,6 +175,8 @@ def _explained(error: BaseException) -> TraceError:
             place = loop[0]
             cause = cause.replace(NOT_LOOPS, loop[1])
         return TraceError(cause, place or ENTRY.get())
+    if cause == TOO_MANY_PATHS and (loop := LOOP.get()):
+        cause = f"{cause}; {loop[1]}"
     if not isinstance(error, Untraceable):
         cause = f"{type(error).__name__}: {cause}"
         if not (place and python_would_raise(error)):

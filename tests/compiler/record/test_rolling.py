@@ -200,13 +200,92 @@ def whole_past(x):
     return h.sum()
 
 
+def appending_at_times(x):
+    level, kept, pairs = 0.0, [], []
+    for t, y in enumerate(GAPS):
+        level = np.sin(level * x[0] + 1)
+        if np.isnan(y):
+            continue
+        kept.append(level * y)
+        if t % 7 == 3:
+            kept.append(x[1] * t)
+            pairs.append((level * x, t > 30))
+    return np.array(kept) @ np.arange(len(kept)) + sum(a @ a for a, is_late in pairs if is_late)
+
+
+def appending_by_a_parameter(x):
+    level, kept = 0.0, []
+    for t in range(N):
+        level = level * x[0] + 1
+        if t == 30 and x[1] > 0:
+            kept.append(level)
+    return level + sum(kept)
+
+
+def renewal(x):
+    cases, lag, weights = np.ones(N), 5, np.arange(5) / 10
+    for t in range(lag + 1, N):
+        past = cases[t - lag : t][::-1] @ weights + x[1] * cases[t - 1 : t - 4 : -2].sum()
+        for s in range(1, 3):
+            past += 0.01 * s * cases[t - s]
+        cases[t] = (
+            math.sqrt(1 + (x[0] * past) ** 2) + x[2] * GROUPS[t - 2 : t] @ Y[t - 3 : t - 1, 1]
+        )
+    return cases @ Y[:, 0]
+
+
+def reading_a_stretch_of_a_list(x):
+    cases = [1.0, 2.0, 3.0]
+    for y in Y[:, 0]:
+        cases.append(np.sin(np.array(cases[-3:]) @ x) + y)
+    return np.array(cases[3:]) @ Y[:, 1]
+
+
+def filling_ahead(x):
+    due = np.zeros((2, N + 3))
+    for t in range(N):
+        due[:, t + 1 : t + 4] += np.outer(np.cos(due[:, t]), x)
+    return (due[:, :N] * Y.T).sum()
+
+
+def with_a_clipped_slice(x):
+    level = 0.0
+    for t in range(N):
+        level = level * x[0] + Y[t : t + 5, 0].sum()
+    return level
+
+
+def with_a_wrapped_slice(x):
+    h = np.ones(N)
+    for t in range(N):
+        h[t] = x[0] + np.sin(h[t - 9 : t].sum())
+    return h.sum()
+
+
+def with_a_hidden_counter(x):
+    h = np.ones(N)
+    for t in range(1, N):
+        h[t] = x[0] * h[t - 1] + 0.1 * sum([h[t] for t in (0, 1)])
+    return h.sum()
+
+
+def writing_through_a_slice(x):
+    h = np.ones(N)
+    for t in range(2, N):
+        last = h[t - 2 : t]
+        last *= x[0] + 0.3
+    return h @ Y[:, 0]
+
+
 ROLLED = [variables, filled, backward, appended, in_place, swapped, nested, caught]
-ROLLED += [returning, reading_the_end, with_an_object]
+ROLLED += [returning, reading_the_end, with_an_object, appending_at_times, renewal]
+ROLLED += [reading_a_stretch_of_a_list, filling_ahead]
 UNROLLED = [hidden_late, with_an_iterator, assigned_at_times, reading_what_it_writes]
-UNROLLED += [sharing, with_blanks, whole_past]
+UNROLLED += [sharing, with_blanks, whole_past, appending_by_a_parameter, with_a_clipped_slice]
+UNROLLED += [with_a_wrapped_slice, with_a_hidden_counter, writing_through_a_slice]
 
 
-QUICK = [appended, returning, hidden_late, sharing]
+QUICK = [appended, returning, hidden_late, sharing, appending_at_times, renewal]
 
 
 @pytest.mark.parametrize(
@@ -258,6 +337,31 @@ def test_a_refusal_names_the_loop_and_shows_its_scan(monkeypatch):
         "return (level, gain), errors_now",
         "(level, gain), errors = chainsweep.scan(step, (level, gain), (Y[:, 0], GROUPS))",
     ]
+
+
+def branching_over_the_whole_past(x):
+    h = np.ones(N)
+    for t in range(1, N):
+        h[t] = x[0] * h[:t].mean() if h[t - 1] > x[1] else x[0] * t
+    return h.sum()
+
+
+@pytest.mark.parametrize(
+    ("model", "line", "reason"),
+    [
+        (by_subject, 4, "it has a `break`"),
+        (whole_past, 2, "at line .* changes from turn to turn is used as a whole number"),
+        (branching_over_the_whole_past, 2, "at line .* is used as a whole number"),
+        (with_a_clipped_slice, 2, "at line .* passes the end of its array"),
+        (with_an_iterator, 2, "it changes more than numbers"),
+    ],
+)
+def test_a_refusal_says_why_a_loop_is_unrolled(model, line, reason, monkeypatch):
+    if model is not branching_over_the_whole_past:  # which has too many paths
+        monkeypatch.setattr(nodes, "MAX_NODES", 150)
+    words = f"at line {model.__code__.co_firstlineno + line} is unrolled, since {reason}"
+    with pytest.raises(TraceError, match=f"(?s){words}.*chainsweep.scan\\(step"):
+        trace(model, 3)
 
 
 def test_a_loop_over_large_arrays_is_refused_before_it_fills_the_memory(monkeypatch):

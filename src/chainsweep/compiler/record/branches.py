@@ -25,6 +25,10 @@ from chainsweep.compiler.record.library.numpy_functions import choose
 FEW_PATHS, MAX_PATHS = 16, 256
 MAX_WORK = 600_000  # operations, over all paths
 MAX_REPEATS = 20_000
+TOO_MANY_PATHS = (
+    f"branches on the parameters make too many paths (at most {MAX_PATHS}); choose with np.where, "
+    "or put the branch in a top-level helper function or in the step of a chainsweep.scan"
+)
 
 # The branches that led here, and the way that each went: a dict for each call that is explored.
 MET: ContextVar[tuple[dict[Node, bool], ...]] = ContextVar("met", default=())
@@ -90,11 +94,7 @@ class Paths:
         if condition not in self.taken:
             self.count += 1
             if self.count > self.limit or condition.graph.work > MAX_WORK:
-                condition.graph.refuse(
-                    f"branches on the parameters make too many paths (at most {MAX_PATHS}); "
-                    "choose with np.where, or put the branch in a top-level helper function "
-                    "or in the step of a chainsweep.scan"
-                )
+                condition.graph.refuse(TOO_MANY_PATHS)
         return MET.get()[-1].setdefault(condition, self.taken.setdefault(condition, True))
 
     def explore(self, taken: dict[Node, bool]) -> Any:

@@ -1,6 +1,6 @@
 """Compile a user's functions again, so that each `for` loop may hand its turns to a `scan`.
 
-    for obs in y:                   def step(row):
+    for obs in y:                   def step(row, near):
         m = F @ m + obs     ->          nonlocal m, obs
                                         for obs in (row,):
                                             m = F @ m + obs
@@ -19,45 +19,48 @@ from typing import Any
 
 from chainsweep.compiler.record import loop_syntax as syntax
 
-ROLL, STEP, ROW = "_chainsweep_roll", "_chainsweep_step", "_chainsweep_row"
-UNMOVABLE: tuple[type, ...] = (ast.Yield, ast.YieldFrom, ast.Await, ast.AnnAssign, ast.NamedExpr)
-UNMOVABLE += (ast.Global, ast.Nonlocal, ast.Import, ast.ImportFrom, ast.ClassDef, ast.Match)
+ROLL, STEP = "_chainsweep_roll", "_chainsweep_step"
+ROW, NEAR = "_chainsweep_row", "_chainsweep_near"
 
 
-def _returns(body: list[ast.stmt]) -> list[ast.Return]:
-    return [x for x in syntax.walk(body, syntax.SCOPES) if isinstance(x, ast.Return)]
+def _offsets(part: ast.expr, count: str | None) -> str:
+    """An index that moves with the counter, as it would be if that were 0."""
+    if isinstance(part, ast.Slice):
+        bounds = part.lower, part.upper, part.step or ast.Constant(1)
+        return f"({', '.join(_offsets(x, count) for x in bounds if x)})"
+    for node in syntax.walk([part]):
+        if isinstance(node, ast.Name) and node.id == count:
+            node.id = "0"
+    return ast.unparse(part)
 
 
-def _can_roll(loop: ast.For) -> bool:
-    inner = syntax.walk(loop.body, (ast.FunctionDef, ast.Lambda))
-    own = syntax.walk(loop.body, (ast.For, ast.While))
-    if any(isinstance(x, UNMOVABLE) for x in inner):
-        return False
-    changed, returns = {*syntax.written(loop), *syntax.appended(loop)}, _returns(loop.body)
-    if len({*map(ast.unparse, returns)}) > 1 or (returns and loop.orelse):
-        return False
-    if {*syntax.names(returns)} & {*changed, *syntax.assigned([loop])}:
-        return False
-    counts = ast.unparse(loop.iter).startswith(("range(", "reversed(range("))
-    is_fixed = counts or changed.isdisjoint(syntax.names([loop.iter]))
-    return is_fixed and not any(isinstance(x, ast.Break) for x in own)
+def _expression(text: str, place: ast.AST) -> Any:
+    found = ast.parse(text, mode="eval").body
+    for node in ast.walk(found):
+        ast.copy_location(node, place)
+    return found
 
 
-def _step_body(loop: ast.For) -> list[ast.stmt]:
-    """The body, in which an array that the loop fills is only its rows near the present one.
+def _step_body(loop: ast.For, near: str) -> list[ast.stmt]:
+    """The body, which asks `near` for the rows near the counter. See `windows.py`.
 
     It returns True where the loop would return.
     """
-    body = copy.deepcopy(loop.body)
-    for leaving in _returns(body):
+    body, count, filled = copy.deepcopy(loop.body), syntax.counter(loop), syntax.windows(loop)
+    for leaving in syntax.returns(body):
         leaving.value = ast.Constant(True)
-    for name, axis, offsets in syntax.windows(loop):
-        for node in syntax.subscripts(body, name):
-            _, k = syntax.offset(node, syntax.counter(loop)) or (0, 0)
-            if isinstance(node.slice, ast.Tuple):
-                node.slice.elts[axis] = ast.Constant(k - offsets[0])
-            else:
-                node.slice = ast.Constant(k - offsets[0])
+    for node in [x for x in syntax.walk(body) if isinstance(x, ast.Subscript)][::-1]:
+        if (axis := syntax.moving_axis(node, count)) is None:
+            continue
+        parts, array = syntax.parts(node), ast.unparse(node.value)
+        if array in filled:
+            text = f"{near}.place({array!r}, {_offsets(parts[axis], count)})"
+            parts[axis] = _expression(text, node)
+        elif isinstance(parts[axis], ast.Slice) and isinstance(node.ctx, ast.Load):
+            text = f"{near}.stretch({array}, {axis}, {count}, {_offsets(parts[axis], count)})"
+            node.value, parts[axis] = _expression(text, node), ast.Slice()
+        if not isinstance(node.slice, ast.Tuple):
+            (node.slice,) = parts
     return body
 
 
@@ -77,23 +80,22 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_For(self, loop: ast.For) -> Any:
         variables = syntax.assigned([loop.target, *loop.body])
-        if self.shared is None or self.shared & {*variables} or not (variables and _can_roll(loop)):
+        is_local = self.shared is not None and self.shared.isdisjoint(variables)
+        if not (is_local and variables) or syntax.obstacle(loop):
             return self.generic_visit(loop)
-        carried, windows = syntax.carried(loop), [(*x[:2], [*x[2]]) for x in syntax.windows(loop)]
+        carried, windows = syntax.carried(loop), syntax.windows(loop)
         plan = carried, [x for x in variables if x not in carried], syntax.appended(loop), windows
-        name = f"{STEP}{loop.lineno}"  # which differs from those of the loops within
-        text = f"def {name}({ROW}):\n nonlocal {', '.join(variables)}\n for _ in {ROW},: pass"
-        step: Any = ast.parse(text).body[0]
-        call: Any = ast.parse(f"{ROLL}(0, {name}, *{plan!r})", mode="eval").body
-        for node in syntax.walk([step, call]):
+        name, near = f"{STEP}{loop.lineno}", f"{NEAR}{loop.lineno}"  # unlike those of inner loops
+        head = f"def {name}({ROW}, {near}):\n nonlocal {', '.join(variables)}"
+        step: Any = ast.parse(f"{head}\n for _ in {ROW},: pass").body[0]
+        call = _expression(f"{ROLL}(0, {name}, *{plan!r})", loop.iter)
+        for node in ast.walk(step):
             ast.copy_location(node, loop.iter)
-        step.body[1].target, step.body[1].body = loop.target, _step_body(loop)
+        step.body[1].target, step.body[1].body = loop.target, _step_body(loop, near)
         self.generic_visit(step.body[1])
         call.args[0], loop.iter = loop.iter, call
-        test = ast.parse(f"{name}.has_returned", mode="eval").body
-        for node in ast.walk(test):
-            ast.copy_location(node, call)
-        ending = [ast.copy_location(ast.If(test, [x], []), x) for x in _returns(loop.body)[:1]]
+        test, returns = _expression(f"{name}.has_returned", call), syntax.returns(loop.body)
+        ending = [ast.copy_location(ast.If(test, [x], []), x) for x in returns[:1]]
         return [step, self.generic_visit(loop), *ending]
 
 

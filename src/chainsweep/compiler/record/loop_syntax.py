@@ -1,22 +1,13 @@
-"""Read a Python loop from its source: what it carries, and the `scan` that it amounts to."""
+"""Read a Python loop from its source: what it carries, fills and appends to."""
 
 import ast
 import linecache
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from types import CodeType
-from typing import NamedTuple
 
 SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-RETURNS = "The step returns the next carry and an output, and the outputs are stacked"
-
-
-class FilledArray(NamedTuple):
-    """An array that a loop fills as it goes, and meets only as `name[t + k]` for some k."""
-
-    name: str
-    axis: int
-    offsets: range
+UNMOVABLE: tuple[type, ...] = (ast.Yield, ast.YieldFrom, ast.Await, ast.AnnAssign, ast.NamedExpr)
+UNMOVABLE += (ast.Global, ast.Nonlocal, ast.Import, ast.ImportFrom, ast.ClassDef, ast.Match)
 
 
 def parsed(filename: str) -> ast.Module | None:
@@ -100,7 +91,7 @@ def appended(loop: ast.For | ast.While) -> dict[str, int]:
         reads = [
             ast.unparse(x.slice) for x in subscripts(loop.body, name) if type(x.ctx) is ast.Load
         ]
-        backs = [int(x[1:]) for x in reads if re.fullmatch(r"-[1-9]\d*", x)]
+        backs = [int(x.strip("-:")) for x in reads if re.fullmatch(r"-[1-9]\d*:?", x)]
         if lists.count(name) + len(backs) == names(loop.body).count(name):
             found[name] = max(backs, default=0)
     return found
@@ -109,7 +100,10 @@ def appended(loop: ast.For | ast.While) -> dict[str, int]:
 def counter(loop: ast.For) -> str | None:
     """The variable that may count the turns: the loop's only one, or its first."""
     first = loop.target.elts[0] if isinstance(loop.target, ast.Tuple) else loop.target
-    return first.id if isinstance(first, ast.Name) and first.id not in assigned(loop.body) else None
+    nodes = list(walk(loop.body))
+    bound = [x.id for x in nodes if isinstance(x, ast.Name) and not isinstance(x.ctx, ast.Load)]
+    bound += [x.arg for x in nodes if isinstance(x, ast.arg)]
+    return first.id if isinstance(first, ast.Name) and first.id not in bound else None
 
 
 def subscripts(statements: Sequence[ast.stmt], name: str) -> list[ast.Subscript]:
@@ -117,77 +111,62 @@ def subscripts(statements: Sequence[ast.stmt], name: str) -> list[ast.Subscript]
     return [x for x in found if isinstance(x.value, ast.Name) and x.value.id == name]
 
 
-def offset(node: ast.Subscript, count: str | None) -> tuple[int, int] | None:
-    """The axis and the k of an index `count + k`."""
-    for axis, part in enumerate(
-        node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    ):
-        match part:
-            case ast.Name(name) if name == count:
-                return axis, 0
-            case ast.BinOp(ast.Name(name), ast.Add() | ast.Sub(), ast.Constant(int(k))):
-                if name == count:
-                    return axis, k if isinstance(part.op, ast.Add) else -k
-            case ast.Constant(value) if value in (None, ...):
-                break
+def parts(node: ast.Subscript) -> list[ast.expr]:
+    return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+
+
+def _follows(part: ast.expr | None, count: str | None) -> bool:
+    """Whether an index is the counter plus something, or a slice between two such."""
+    match part:
+        case ast.Slice(lower, upper, step):
+            has_fixed_step = step is None or count not in names([step])
+            return _follows(lower, count) and _follows(upper, count) and has_fixed_step
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right) if count not in names([right]):
+            return _follows(left, count)
+        case ast.BinOp(left, ast.Add(), right) if count not in names([left]):
+            return _follows(right, count)
+    return isinstance(part, ast.Name) and part.id == count
+
+
+def moving_axis(node: ast.Subscript, count: str | None) -> int | None:
+    """The axis along which an index moves with the counter."""
+    for axis, part in enumerate(parts(node)):
+        if _follows(part, count):
+            return axis
+        if ast.unparse(part).endswith(("None", "...", "newaxis")):
+            break
     return None
 
 
-def windows(loop: ast.For) -> list[FilledArray]:
-    found = []
+def windows(loop: ast.For) -> dict[str, int]:
+    """The arrays that a loop fills as it goes and meets only near its counter, with their axes."""
+    found = {}
     for name in written(loop):
-        places = [x for node in subscripts(loop.body, name) if (x := offset(node, counter(loop)))]
-        if len(places) == names(loop.body).count(name) and len({axis for axis, _ in places}) == 1:
-            found.append(FilledArray(name, places[0][0], range(min(places)[1], max(places)[1] + 1)))
+        axes = [moving_axis(node, counter(loop)) for node in subscripts(loop.body, name)]
+        if axes and axes[0] is not None and axes.count(axes[0]) == names(loop.body).count(name):
+            found[name] = axes[0]
     return found
 
 
-def _sketch(loop: ast.For | ast.While) -> str:
-    """The `scan` to write in a loop's place."""
-    filled = [x.name for x in windows(loop)] if isinstance(loop, ast.For) else []
-    outputs = [*filled, *appended(loop)]
-    ends = [f"{name}_last" for name, back in appended(loop).items() if back]
-    state = ", ".join([*carried(loop), *ends, *(x for x in written(loop) if x not in filled)])
-    carry = f"({state})" if "," in state else state or "None"
-    row, inputs = "_", "None, length=STEPS"
-    if isinstance(loop, ast.For):
-        row, inputs = ast.unparse(loop.target), ast.unparse(loop.iter)
-        match loop.iter:
-            case ast.Call(ast.Name("zip"), parts):
-                inputs = f"({', '.join(map(ast.unparse, parts))})"
-            case ast.Call(ast.Name("enumerate"), [rows]):
-                inputs = f"(range(len({ast.unparse(rows)})), {ast.unparse(rows)})"
-    output = ", ".join(f"{name}_now" for name in outputs)
-    output, kept = (f"({x})" if "," in x else x for x in (output, ", ".join(outputs)))
-    lines = [
-        f"def step({'carry' if ',' in state else state or '_'}, {'row' if ',' in row else row}):",
-        *[f"    {state} = carry"] * ("," in state),
-        *[f"    {row} = row"] * ("," in row),
-        "    ...  # the body of the loop",
-        f"    return {carry}, {output or None}",
-        f"{carry if state else '_'}, {kept or '_'} = chainsweep.scan(step, {carry}, {inputs})",
-    ]
-    return "".join(f"\n    {line}" for line in lines)
+def returns(body: list[ast.stmt]) -> list[ast.Return]:
+    return [x for x in walk(body, SCOPES) if isinstance(x, ast.Return)]
 
 
-def _only_adds(loop: ast.For | ast.While) -> bool:
-    """Whether a loop carries nothing but sums, as one over subjects does."""
-    added = [x.target for x in walk(loop.body) if isinstance(x, ast.AugAssign)]
-    return all(names(added).count(x) == names(loop.body).count(x) for x in carried(loop))
-
-
-def long_loop(lines: Sequence[tuple[CodeType, int]]) -> tuple[str, str] | None:
-    """The place of the loop around some running lines, outermost first, and what to write."""
-    loops = [
-        (code.co_filename, node)
-        for code, line in lines
-        for node in walk(filter(None, [parsed(code.co_filename)]))
-        if isinstance(node, ast.For | ast.While)
-        and code.co_firstlineno <= node.lineno <= line <= (node.end_lineno or 0)
-    ]
-    if not loops:
-        return None
-    filename, loop = min(loops, key=lambda pair: _only_adds(pair[1]) and not written(pair[1]))
-    head = ast.unparse(loop).partition(":\n")[0]
-    advice = f"the loop `{head}` is unrolled. A scan stays a loop:{_sketch(loop)}\n{RETURNS}"
-    return f"{filename}, line {loop.lineno}", advice
+def obstacle(loop: ast.For | ast.While) -> str | None:
+    """What in a loop's source keeps it from being rolled."""
+    if isinstance(loop, ast.While):
+        return "only a `for` loop can be recorded once"
+    if any(isinstance(x, ast.Break) for x in walk(loop.body, (ast.For, ast.While))):
+        return "it has a `break`"
+    for node in walk(loop.body, (ast.FunctionDef, ast.Lambda)):
+        if isinstance(node, UNMOVABLE):
+            return f"it has `{ast.unparse(node).splitlines()[0]:.40}`"
+    changed, ends = {*written(loop), *appended(loop)}, returns(loop.body)
+    if len({*map(ast.unparse, ends)}) > 1 or (ends and loop.orelse):
+        return "it can end in several ways"
+    if {*names(ends)} & {*changed, *assigned([loop])}:
+        return "it returns what it computes"
+    counts = ast.unparse(loop.iter).startswith(("range(", "reversed(range("))
+    if not (counts or changed.isdisjoint(names([loop.iter]))):
+        return "it changes what it runs over"
+    return None

@@ -16,31 +16,41 @@ from typing import Any, cast
 import numpy as np
 
 from chainsweep.compiler.graph.nodes import CURRENT, Untraceable, refuse
+from chainsweep.compiler.graph.tensors import ID_BITS
 from chainsweep.compiler.record.arrays import (
     Number,
     Traced,
     as_python,
     is_native,
+    is_traced,
 )
 from chainsweep.compiler.record.branches import MET
 from chainsweep.compiler.record.exceptions import EarlyReturn
+from chainsweep.compiler.record.loop_advice import Reasons
 from chainsweep.compiler.record.loop_code import ROLL, rewritten
+from chainsweep.compiler.record.paths import place_of
 from chainsweep.compiler.record.scans import record_scan
 from chainsweep.compiler.record.snapshots import Snapshot
-from chainsweep.compiler.record.windows import SlidingWindow
+from chainsweep.compiler.record.windows import Neighbourhood, SlidingWindow
 from chainsweep.compiler.scanning import leaves, mapped, rows_of, shapes, stacked
 
 FEWEST_TURNS = 16
 LEAST_WORK = 3000  # operations, were it unrolled
 NUMERIC = Traced | int | float | complex | np.number | np.bool_
+NOT_PLAIN = "it changes more than numbers and separate arrays that were there before it"
+
+
+class _RecordAgain(Exception):
+    """A turn has shown that it needs wider windows, or appends more, than was known."""
 
 
 class Roller:
-    """Gives a sandbox the code of each function, and notes whether it tried to roll a loop."""
+    """Gives a sandbox the code of each function, and notes how its loops fared."""
 
     def __init__(self) -> None:
         self.files: dict[str, dict[CodeType, CodeType]] = {}
         self.has_tried = False
+        self.reasons: Reasons = {}
 
     def __call__(self, code: CodeType, names: dict[str, Any]) -> CodeType:
         if code.co_filename not in self.files:
@@ -66,9 +76,12 @@ class Roller:
             yield rest[0]
             self.has_tried |= (is_plain := loop.is_plain())
             try:
-                rest = rest[-1:] if is_plain and loop.scan(rest[1:-1]) else rest[1:]
+                reason = loop.scan(rest[1:-1]) if is_plain else NOT_PLAIN
             except EarlyReturn:
-                vars(step)["has_returned"], rest = True, []
+                vars(step)["has_returned"] = True
+                return
+            self.reasons[step.__code__.co_filename, step.__code__.co_firstlineno] = reason
+            rest = rest[1:] if reason else rest[-1:]
         yield from rest
 
 
@@ -95,10 +108,22 @@ def _as_inputs(rows: Sequence[Any]) -> Any:
         return np.arange(rows.start, rows.stop, rows.step)
     if isinstance(rows, Traced):
         return rows
+    if (kinds := {*map(type, rows)}) == {tuple} and len({*map(len, rows)}) == 1:
+        return tuple(map(_as_inputs, zip(*rows, strict=True)))
+    if all(issubclass(kind, int | float | np.number) for kind in kinds):
+        return np.array(rows)
     form = shapes(rows[0])
     if not all(_is_numeric(row) and shapes(row) == form for row in rows):
-        raise TypeError("the rows are not numbers or arrays of one shape")
+        raise TypeError("it does not run over numbers, or arrays of one shape")
     return stacked(list(rows))
+
+
+def _reason(failure: BaseException) -> str:
+    """To the user, a row or a counter does not depend on the parameters."""
+    cause = str(failure).partition("; ")[0]
+    cause = cause.replace("depends on the parameters", "changes from turn to turn")
+    place = (place_of(failure) or "").rpartition(", ")[2]
+    return f"at {place} {cause}" if place else cause or type(failure).__name__
 
 
 def _share_memory(copied: list[Any], others: list[Traced]) -> bool:
@@ -120,10 +145,11 @@ class _Loop:
         carried: list[str],
         passing: list[str],
         lists: dict[str, int],
-        windows: list[tuple[str, int, list[int]]],
+        windows: dict[str, int],
     ) -> None:
         self.step, self.carried, self.passing = step, carried, passing
-        self.lists, self.windows = lists, {name: (axis, offsets) for name, axis, offsets in windows}
+        self.lists, self.windows = lists, windows
+        self.longest: dict[str, list[Any]] = {}  # the most that a turn adds to each list
         self.cells = dict(zip(step.__code__.co_freevars, step.__closure__ or (), strict=True))
         self.own = [*carried, *passing, *lists, *self.windows]
         self.now, self.effects, self.start = self._values(), CURRENT.get().effects, self._snapshot()
@@ -176,32 +202,44 @@ class _Loop:
         for array, content in zip(self.in_place, contents, strict=True):
             array[...] = content
 
-    def scan(self, rows: Sequence[Any]) -> bool:
-        """Do these turns, if the step can be recorded for all of them at once."""
+    def scan(self, rows: Sequence[Any], near: Neighbourhood | None = None) -> str:
+        """Do these turns, if the step can be recorded for all of them at once. Else say why not."""
         graph, first, snapshot = CURRENT.get(), self._state(self.now), self._snapshot()
         failure = None
         try:
-            inputs = _as_inputs(rows)
-            sliding = [SlidingWindow(self.now[x], *at, inputs) for x, at in self.windows.items()]
-            turn = functools.partial(self._turn, first, rows[0], sliding)
+            near = near or Neighbourhood(_as_inputs(rows))
+            near.windows = dict(near.reaches)
+            sliding = [
+                SlidingWindow(self.now[name], axis, near.windows.get(name), near.counts)
+                for name, axis in self.windows.items()
+            ]
+            turn = functools.partial(self._turn, first, rows[0], sliding, near)
             carry, entering = (first, [x.first for x in sliding]), [x.rows for x in sliding]
-            last, outputs = record_scan(turn, carry, (inputs, entering), len(rows), False)
+            last, outputs = record_scan(turn, carry, (near.inputs, entering), len(rows), False)
+            added, counts, left = outputs
+            if is_traced(counts):
+                raise TypeError("whether it appends to a list depends on more than the data")
         except (Untraceable, Exception) as error:
             graph.failure, failure = None, error
         self._enter(first, self.now)
         if snapshot.changed_arrays() or snapshot.changed_items() != []:
             refuse("a loop changes an object at some turns only")
+        if isinstance(failure, _RecordAgain):
+            return self.scan(rows, near)
         if failure and failure is graph.failing:  # on this path the loop raises or returns
             self._forget(first)
             raise failure
         if failure:
-            return False
+            return _reason(failure)
         self._enter(_like(last[0], first), {})
-        for name, added in zip(self.lists, outputs[0], strict=True):
-            self.now[name] += itertools.chain.from_iterable(rows_of(added, len(rows)))
-        for window, left, behind in zip(sliding, outputs[1], last[1], strict=True):
-            window.finish(left, behind)
-        return True
+        pointers = len(rows) * len(leaves(added))  # nodes that only stand for an entry of an output
+        graph.budget.nodes = min(graph.budget.nodes + pointers, 2**ID_BITS)
+        for name, items, count in zip(self.lists, added, counts, strict=True):
+            turns = zip(rows_of(items, len(rows)), np.asarray(count, int).tolist(), strict=True)
+            self.now[name] += [item for padded, n in turns for item in padded[:n]]
+        for window, gone, behind in zip(sliding, left, last[1], strict=True):
+            window.finish(gone, behind)
+        return ""
 
     def _forget(self, state: tuple[Any, ...]) -> None:
         """How far the loop got is not known, so any use of what it changes must be refused."""
@@ -213,7 +251,13 @@ class _Loop:
             self.now[name][...] = unknown
 
     def _turn(
-        self, first: Any, example: Any, sliding: list[SlidingWindow], carry: Any, row: Any
+        self,
+        first: Any,
+        example: Any,
+        sliding: list[SlidingWindow],
+        near: Neighbourhood,
+        carry: Any,
+        row: Any,
     ) -> tuple[Any, Any]:
         """The step of the scan."""
         state, arrays = (
@@ -222,7 +266,12 @@ class _Loop:
         )
         lists = dict(zip(self.lists, map(list, state[-1]), strict=True))
         self._enter(state, lists | dict(zip(self.windows, arrays, strict=True)))
-        if self.step(_like(row[0], example)):
+        try:
+            has_returned = self.step(_like(row[0], example), near)
+        finally:
+            if near.reaches != near.windows:
+                raise _RecordAgain
+        if has_returned:
             CURRENT.get().failing = leaving = EarlyReturn()
             raise leaving
         after = self._values()
@@ -230,4 +279,13 @@ class _Loop:
             raise TypeError("an array is replaced at some turns, and changed in place at others")
         slid = list(map(SlidingWindow.rows_in, sliding, arrays))
         added = [lists[name][len(end) :] for name, end in zip(lists, state[-1], strict=True)]
-        return (self._state(after), [x[1:] for x in slid]), (added, [x[0] for x in slid])
+        outputs = [*map(self._padded, lists, added)], [*map(len, added)], [x[0] for x in slid]
+        return (self._state(after), [x[1:] for x in slid]), outputs
+
+    def _padded(self, name: str, added: list[Any]) -> list[Any]:
+        """A turn that appends less than another makes up the difference with blanks."""
+        if len(added) > len(self.longest.setdefault(name, added)):
+            self.longest[name] = added
+            raise _RecordAgain
+        rest = self.longest[name][len(added) :]
+        return added + mapped(lambda _, x: np.zeros(np.shape(x), bool), rest)
