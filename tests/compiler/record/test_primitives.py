@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import integrate, special
 from tracing import trace
 
 import chainsweep
@@ -45,6 +45,13 @@ def after_a_branch(x):
     return first * bessel(0, x[1]) if x[0] > 1 else first + bessel(2, x[2])
 
 
+def in_a_scan(x):
+    def step(level, y):
+        return bessel(0, level * x[0]) + y * x[1], level
+
+    return chainsweep.scan(step, x[2], np.tile(DATA, 3) / 9)[1].sum()
+
+
 MODELS = {
     "elementwise": lambda x: DATA @ bessel(1.5, np.exp(x)),
     "a number": lambda x: bessel(0, x[0]) * x[1] + x[2],
@@ -66,6 +73,7 @@ MODELS = {
     "one in another": lambda x: primitive(lambda z: bessel(1, z) ** 2)(x).sum(),
     "made inside": made_inside,
     "in a loop": lambda x: sum(bessel(order, x[0] + x[1]) for order in range(40)),
+    "in a scan": in_a_scan,
     "after a branch": after_a_branch,
     "partly used": lambda x: np.where(
         x > 1, primitive(np.sqrt, lambda b, z: b / 2 / np.sqrt(z))(x - 1), 0
@@ -82,6 +90,21 @@ def test_values_and_gradients_are_pythons(name):
         assert function.value_and_grad(x, gradient) == pytest.approx(model(x), rel=1e-12)
         slopes = [(model(x + step) - model(x - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
         np.testing.assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("vjp", [None, lambda bar, z: 2 * z * bar])
+def test_it_may_be_an_odes_right_hand_side(vjp):
+    square, gradient = primitive(np.square, vjp), np.empty(3)
+
+    def model(x):
+        found = integrate.solve_ivp(lambda _, y: -x[0] * square(y), (0, x[2]), x[1:2], rtol=1e-9)
+        return found.y[0, -1]
+
+    rate, first, time = X
+    last = 1 / (1 / first + rate * time)
+    assert trace(model, 3).value_and_grad(X, gradient) == pytest.approx(last, rel=1e-7)
+    np.testing.assert_allclose(gradient, last**2 * np.array([-time, first**-2, -rate]), rtol=1e-6)
 
 
 def test_it_is_called_once_and_only_where_python_would_call_it():

@@ -1,16 +1,18 @@
 """Long Python loops, which become scans where that changes nothing."""
 
+import ast
 import math
 
 import numpy as np
 import pytest
 from tracing import trace
 
+from chainsweep import scan
 from chainsweep.compiler import recording
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.graph import nodes
 from chainsweep.compiler.program import compile_density
-from chainsweep.compiler.record import rolling
+from chainsweep.compiler.record import loop_advice, paths, rolling
 from chainsweep.usercode.inspection.libraries import is_library
 
 N = 60
@@ -277,15 +279,44 @@ def writing_through_a_slice(x):
     return h @ Y[:, 0]
 
 
+def learning(x):
+    values, total = np.zeros((3, 2)), 0.0
+    for t, (state, y) in enumerate(zip(GROUPS, Y[:, 0], strict=True)):
+        row, action = values[state], t % 2
+        error = y - row[action]
+        values[state, action] += (x[0] if error > 0 else x[1]) * error
+        values[state - 2] = x[2] * values[state - 2]
+        total += np.sin(row).sum()  # a view, which sees those writes
+    return total
+
+
+def rating(x):
+    skill = np.zeros(3)
+    for home, away, y in zip(GROUPS, GROUPS[::-1], Y[:, 0], strict=True):
+        change = x[0] * (y - np.tanh(skill[home] - skill[away] + x[1]))
+        skill[np.array([home, away])] += np.array([change, -change])  # the last of equals wins
+    return skill @ x
+
+
+def reading_a_view_after_a_write(x):
+    h, total = np.ones(N), 0.0
+    for t in range(3, N):
+        last = h[t - 3 : t]
+        h *= 1 + x[0] / 50
+        total += last @ x
+    return total
+
+
 ROLLED = [variables, filled, backward, appended, in_place, swapped, nested, caught]
 ROLLED += [returning, reading_the_end, with_an_object, appending_at_times, renewal]
-ROLLED += [reading_a_stretch_of_a_list, filling_ahead]
+ROLLED += [reading_a_stretch_of_a_list, filling_ahead, learning, rating]
+ROLLED += [reading_a_view_after_a_write, with_a_hidden_counter]
 UNROLLED = [hidden_late, with_an_iterator, assigned_at_times, reading_what_it_writes]
 UNROLLED += [sharing, with_blanks, whole_past, appending_by_a_parameter, with_a_clipped_slice]
-UNROLLED += [with_a_wrapped_slice, with_a_hidden_counter, writing_through_a_slice]
+UNROLLED += [with_a_wrapped_slice, writing_through_a_slice]
 
 
-QUICK = [appended, returning, hidden_late, sharing, appending_at_times, renewal]
+QUICK = [appended, returning, hidden_late, sharing, appending_at_times, renewal, learning]
 
 
 @pytest.mark.parametrize(
@@ -339,6 +370,27 @@ def test_a_refusal_names_the_loop_and_shows_its_scan(monkeypatch):
     ]
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "enumerate(zip(GROUPS, Y[:, 0]))",
+        "enumerate(GROUPS[1:], start=1)",
+        "zip(range(N), enumerate(GROUPS, 2))",
+        "reversed(range(N))",
+    ],
+)
+def test_a_sketch_scans_the_rows_of_its_loop(rows):
+    inputs, _ = loop_advice._inputs(ast.parse(rows, mode="eval").body)
+    seen = []
+    scan(lambda _, row: (seen.append(row), None), None, eval(inputs))
+    assert seen == list(eval(rows))
+
+
+def test_the_sketch_of_a_while_loop_stacks_what_it_fills():
+    (loop,) = ast.parse("while t < n:\n store += y[t]\n out[t] = store\n t += 1").body
+    assert "(store, t), out = chainsweep.scan(" in loop_advice._sketch(loop)
+
+
 def branching_over_the_whole_past(x):
     h = np.ones(N)
     for t in range(1, N):
@@ -357,7 +409,9 @@ def branching_over_the_whole_past(x):
     ],
 )
 def test_a_refusal_says_why_a_loop_is_unrolled(model, line, reason, monkeypatch):
-    if model is not branching_over_the_whole_past:  # which has too many paths
+    if model is branching_over_the_whole_past:
+        monkeypatch.setattr(paths, "MAX_PATHS", 20)
+    else:
         monkeypatch.setattr(nodes, "MAX_NODES", 150)
     words = f"at line {model.__code__.co_firstlineno + line} is unrolled, since {reason}"
     with pytest.raises(TraceError, match=f"(?s){words}.*chainsweep.scan\\(step"):

@@ -17,6 +17,7 @@ import numpy as np
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import CURRENT, Node, refuse, where
 from chainsweep.compiler.graph.tensors import Tensor
+from chainsweep.compiler.record.views import refresh
 from chainsweep.compiler.record.wrappers import (
     ATOMS,
     NUMBERS,
@@ -276,17 +277,21 @@ class Traced(Wrapper):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         CURRENT.get().effects += 1
+        self._assign(index, value)
+        refresh(self.tensor)
+
+    def _assign(self, index: Any, value: Any) -> None:
         if type(index) is not int and is_traced(index):
             if is_complex(self):
                 self.real[index], self.imag[index] = parts_of(value)
                 return
-            mask = self._checked(index)
-            index, value = (
-                ...,
-                elementwise(
-                    where, mask, _unselected(value, mask), self, logical=self.dtype == bool
-                ),
-            )
+            if isinstance(index, tuple) or not is_logical(index):
+                value = self._replaced(index, value)  # which `library/indexing.py` adds
+            else:
+                mask = self._checked(index)
+                value = _unselected(value, mask)
+                value = elementwise(where, mask, value, self, logical=self.dtype == bool)
+            index = ...
         if not is_traced(value):
             self.tensor[plain(index)] = (
                 np.asarray(plain(value), bool) if self.logical else plain(value)

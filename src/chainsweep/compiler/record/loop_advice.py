@@ -7,6 +7,7 @@ from types import CodeType
 from chainsweep.compiler.record.loop_syntax import (
     appended,
     carried,
+    counter,
     names,
     obstacle,
     parsed,
@@ -26,21 +27,31 @@ def _reads(loop: ast.For | ast.While, name: str) -> bool:
     return any(isinstance(x.ctx, ast.Load) for x in subscripts(loop.body, name))
 
 
+def _inputs(rows: ast.expr) -> tuple[str, str]:
+    """What a loop runs over, as a scan takes it, and a sequence of the same length."""
+    match rows:
+        case ast.Call(ast.Name("zip"), [_, *_] as parts):
+            return f"({', '.join(_inputs(x)[0] for x in parts)})", _inputs(parts[0])[1]
+        case ast.Call(ast.Name("enumerate"), [part, *first], keywords):
+            inputs, like = _inputs(part)
+            starts = [ast.unparse(x) for x in (*first, *(x.value for x in keywords))]
+            return f"({' + '.join([*starts, f'np.arange(len({like}))'])}, {inputs})", like
+        case ast.Call(ast.Name("reversed"), [part]):
+            return f"{ast.unparse(part)}[::-1]", ast.unparse(part)
+    return ast.unparse(rows), ast.unparse(rows)
+
+
 def _sketch(loop: ast.For | ast.While) -> str:
     """The `scan` to write in a loop's place."""
-    filled = [*windows(loop)] if isinstance(loop, ast.For) else []
+    counts = [counter(loop)] if isinstance(loop, ast.For) else names([loop.test])
+    filled = [name for count in dict.fromkeys(counts) for name in windows(loop, count)]
     outputs = [*filled, *appended(loop)]
     ends = [f"{name}_last" for name in outputs if _reads(loop, name)]
     state = ", ".join([*carried(loop), *ends, *(x for x in written(loop) if x not in filled)])
     carry = f"({state})" if "," in state else state or "None"
     row, inputs = "_", "None, length=STEPS"
     if isinstance(loop, ast.For):
-        row, inputs = ast.unparse(loop.target), ast.unparse(loop.iter)
-        match loop.iter:
-            case ast.Call(ast.Name("zip"), parts):
-                inputs = f"({', '.join(map(ast.unparse, parts))})"
-            case ast.Call(ast.Name("enumerate"), [rows]):
-                inputs = f"(range(len({ast.unparse(rows)})), {ast.unparse(rows)})"
+        row, inputs = ast.unparse(loop.target), _inputs(loop.iter)[0]
     output = ", ".join(f"{name}_now" for name in outputs)
     output, kept = (f"({x})" if "," in x else x for x in (output, ", ".join(outputs)))
     lines = [
@@ -73,7 +84,7 @@ def long_loop(lines: Sequence[tuple[CodeType, int]], reasons: Reasons) -> Advice
         return None
     filename, loop = min(loops, key=lambda pair: _only_adds(pair[1]) and not written(pair[1]))
     head = ast.unparse(loop).partition(":\n")[0]
-    reason = obstacle(loop) or reasons.get((filename, loop.iter.lineno))  # type: ignore[union-attr]
+    reason = obstacle(loop) or reasons.get((filename, getattr(loop, "iter", loop).lineno))
     advice = f"the loop `{head}` at line {loop.lineno} is unrolled"
     advice += f", since {reason}" if reason else ""
     advice += f". A scan stays a loop:{_sketch(loop)}\n{RETURNS}"

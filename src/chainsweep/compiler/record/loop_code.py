@@ -46,7 +46,8 @@ def _step_body(loop: ast.For, near: str) -> list[ast.stmt]:
 
     It returns True where the loop would return.
     """
-    body, count, filled = copy.deepcopy(loop.body), syntax.counter(loop), syntax.windows(loop)
+    body, count = copy.deepcopy(loop.body), syntax.counter(loop)
+    filled = syntax.windows(loop, count)
     for leaving in syntax.returns(body):
         leaving.value = ast.Constant(True)
     for node in [x for x in syntax.walk(body) if isinstance(x, ast.Subscript)][::-1]:
@@ -83,7 +84,7 @@ class _Rewriter(ast.NodeTransformer):
         is_local = self.shared is not None and self.shared.isdisjoint(variables)
         if not (is_local and variables) or syntax.obstacle(loop):
             return self.generic_visit(loop)
-        carried, windows = syntax.carried(loop), syntax.windows(loop)
+        carried, windows = syntax.carried(loop), syntax.windows(loop, syntax.counter(loop))
         plan = carried, [x for x in variables if x not in carried], syntax.appended(loop), windows
         name, near = f"{STEP}{loop.lineno}", f"{NEAR}{loop.lineno}"  # unlike those of inner loops
         head = f"def {name}({ROW}, {near}):\n nonlocal {', '.join(variables)}"

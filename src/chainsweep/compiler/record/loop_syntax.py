@@ -138,11 +138,11 @@ def moving_axis(node: ast.Subscript, count: str | None) -> int | None:
     return None
 
 
-def windows(loop: ast.For) -> dict[str, int]:
+def windows(loop: ast.For | ast.While, count: str | None) -> dict[str, int]:
     """The arrays that a loop fills as it goes and meets only near its counter, with their axes."""
     found = {}
     for name in written(loop):
-        axes = [moving_axis(node, counter(loop)) for node in subscripts(loop.body, name)]
+        axes = [moving_axis(node, count) for node in subscripts(loop.body, name)]
         if axes and axes[0] is not None and axes.count(axes[0]) == names(loop.body).count(name):
             found[name] = axes[0]
     return found

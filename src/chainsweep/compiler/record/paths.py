@@ -18,7 +18,7 @@ import traceback
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, TracebackType
 from typing import Any, cast
 
 import numpy as np
@@ -83,7 +83,7 @@ def place_of(error: BaseException) -> str | None:
 
 def callee_of(error: BaseException) -> str:
     """The function that the user's code was calling at an error, as it is written there, or ""."""
-    levels, level = [], error.__traceback__
+    levels, level = list[TracebackType](), error.__traceback__
     while level:
         levels, level = [level] if is_copied(level.tb_frame.f_globals) else levels, level.tb_next
     with suppress(IndexError, SyntaxError, TypeError):  # it has no source, or no positions

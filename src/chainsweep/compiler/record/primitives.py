@@ -41,7 +41,7 @@ def record_call(
         call = PythonCall(title, function, vjp, fixed, keywords, kinds)
         calls[key] = len(calls), _with_shapes(call, original(shape))
     number, call = calls[key]
-    message = [[number, 0.0, t.entry_of(reached())], *map(as_tensor, varying.values())]
+    message = [np.array([number, 0.0, t.entry_of(reached())]), *map(as_tensor, varying.values())]
     found = send(np.concatenate(message, axis=None), sum(map(math.prod, call.results)))
     FAIL.get()(t.number_at(found[-1]), RuntimeError(f"{title} has raised an exception"))
     results = tuple(traced(part.copy()) for part in split(found, call.results))
@@ -69,7 +69,7 @@ def _key(value: Any, original: Callable[[Any], Any], outer: tuple[Any, ...] = ()
     if isinstance(value := original(value), np.ndarray):
         return value.shape, value.dtype, value.tobytes()
     if type(value) in ATOMS or isinstance(value, np.generic):
-        return type(value), value
+        return type(value).__name__, value
     return id(value)  # the call holds the object, so that no other gets its id
 
 

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.record.arrays import Traced, entries_of, traced
+from chainsweep.compiler.record.arrays import Traced, entries_of, is_logical, traced
+from chainsweep.compiler.record.library.indexing import gathered
+from chainsweep.compiler.record.views import following
 
 Offsets = int | tuple[int, int, int]  # from the counter: one, or a slice's start, stop and step
 
@@ -57,9 +59,9 @@ class Neighbourhood:
             raise TypeError(f"a {type(array).__name__} is sliced by the counter")
         each, ends = _reach(offsets)
         _places(self.counts, ends, array.shape[axis])
-        taken = np.take(array, count + np.array(each, int), axis)
-        taken.tensor.flags.writeable = False  # NumPy's would be a view, and this is a copy
-        return taken
+        parts = *[slice(None)] * axis, count + np.array(each, int)
+        tensor = following(array.tensor, lambda: gathered(array, *parts).tensor)
+        return Traced(tensor, is_logical(array))
 
 
 class SlidingWindow:

@@ -33,6 +33,42 @@ def test_lookups_in_data_and_in_parameters(tmp_path):
     check(tmp_path, [(VALUES.format(n + (n < 4), table), LOOKUPS) for n, table in tables])
 
 
+@pytest.mark.parametrize(
+    "index",
+    [
+        lambda i, j: (i, j),
+        lambda i, j: (..., j),
+        lambda i, j: (i, slice(None, None, -2)),
+        lambda i, j: ([i, j, i], [0, 1, 0]),
+    ],
+)
+def test_an_assignment_is_numpys_and_reaches_earlier_views(index):
+    def model(x):
+        table = np.outer(TABLE[1:], [1.0, x[2], 3.0])
+        i, j = int(x[0]), int(x[1])
+        row, where = table[i][::-1], index(i, j)
+        table[where] = x[2] * (
+            table[where] + np.arange(table[where].size).reshape(table[where].shape)
+        )
+        return TABLE[1:] @ table @ TABLE[2:] + row @ TABLE[:3]
+
+    function, gradient, step = trace(model, 3), np.empty(3), np.array([0, 0, 1.0])
+    for x in np.random.default_rng(0).uniform(-2.9, 2.9, (20, 3)):
+        assert function.value_and_grad(x, gradient) == pytest.approx(model(x))
+        assert gradient == pytest.approx(step * (model(x + step) - model(x - step)) / 2)
+    assert np.isnan(function.log_density(np.array([4.0, 0, 1])))
+
+
+def test_a_large_array_is_not_assigned_to():
+    def model(x):
+        table = np.zeros(257)
+        table[int(x[0])] = 1
+        return table[3]
+
+    with pytest.raises(TraceError, match="over 256 entries is assigned"):
+        trace(model, 1)
+
+
 def test_an_index_out_of_range_raises_as_in_python():
     def caught(x):
         try:

@@ -1,4 +1,4 @@
-"""Indices that depend on the parameters: how they are made, and how arrays are read by them.
+"""Indices that depend on the parameters: how they are made, and how they read and set arrays.
 
 Such an index is an ordinary traced value whose entries are whole numbers. It has no slope.
 """
@@ -28,7 +28,10 @@ from chainsweep.compiler.record.dispatch import FAILURES, apply_ufunc, fail_wher
 from chainsweep.compiler.record.library.numpy_functions import choose, clip, move
 from chainsweep.compiler.record.library.reductions import largest, smallest
 from chainsweep.compiler.record.library.signatures import handles, takes_complex
+from chainsweep.compiler.record.views import following
 from chainsweep.compiler.record.wrappers import plain
+
+MOST_ASSIGNED = 256
 
 
 def _axes_of(parts: tuple[Any, ...], ndim: int) -> list[int]:
@@ -81,13 +84,33 @@ def item(array: Traced, index: Any) -> Any:
     masked = any(type(x) is TracedSelection for x in parts)
     if masked and len(parts) != array.ndim:
         refuse("rows are picked by indices that a mask on the parameters has cut")
-    result = run_handler("an index", entrywise, functools.partial(gathered, array), *parts)
+
+    def read() -> Any:
+        return run_handler("an index", entrywise, functools.partial(gathered, array), *parts)
+
+    result = read()
     if type(result) is Traced and not any(isinstance(x, Traced) and x.ndim for x in parts):
-        result.tensor.flags.writeable = False  # NumPy's would be a view, and this is a copy
+        result.tensor = following(array.tensor, lambda: read().tensor)
     return result
 
 
+def replaced(array: Traced, index: Any, value: Any) -> Any:
+    """What `array[index] = value` leaves. Each entry that it sets costs a pass over the array."""
+    if array.size > MOST_ASSIGNED:
+        refuse(
+            f"an array of over {MOST_ASSIGNED} entries is assigned to "
+            "by an index that depends on the parameters"
+        )
+    every = np.arange(float(array.size)).reshape(array.shape)
+    places = as_tensor(item(Traced(every), index))
+    entries = as_tensor(asarray(value) != 0 if is_logical(array) else value)
+    for place, entry in np.broadcast(places, np.broadcast_to(entries, places.shape)):
+        array = choose(traced(place) == every, traced(entry, is_logical(array)), array)
+    return array
+
+
 setattr(Traced, "_looked_up", item)  # noqa: B010
+setattr(Traced, "_replaced", replaced)  # noqa: B010
 
 
 @handles(np.take)
