@@ -64,3 +64,18 @@ def test_a_recording_does_not_grow_with_the_length():
 
     short, long = (record(filtered, n, is_library).graph.rows for n in (256, 4096))
     assert len(short) == len(long)
+
+
+@pytest.mark.parametrize("name", ["dct", "idct", "dst", "idst"])
+@pytest.mark.parametrize("kind", [1, 2, 3, 4])
+@pytest.mark.slow
+def test_cosine_and_sine_transforms_of_odd_and_even_lengths(name, kind):
+    x, f = np.random.default_rng(0).normal(size=53), getattr(scipy.fft, name)
+    cases = [(n, norm) for n in (1, 2, 3, 8, 53) for norm in (None, "ortho") if n > 1 or kind > 1]
+
+    def transforms(x):
+        return np.concatenate([f(x, kind, n, norm=norm) for n, norm in cases])
+
+    found = np.empty_like(expected := transforms(x))
+    trace(transforms, len(x), False).values(x, found)
+    np.testing.assert_allclose(found, expected, 0, 1e-13)

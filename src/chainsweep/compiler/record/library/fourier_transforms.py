@@ -128,21 +128,32 @@ def _cosine_or_sine(
     norm: Any = None,
     orthogonalize: Any = None,
 ) -> Any:
-    """`dctn`, `dstn` or an inverse: a part of a shifted transform over the whole period."""
-    x, inverse = asarray(x), name.startswith("i")
+    """`dctn`, `dstn` or an inverse: a part of a shifted Fourier transform.
+
+    Its angles are 2π u v / (4 period), with u = 2j + a and v = 2k + b. Where one of these is odd,
+    every other value and its mirror image cover them all, which halves the length (Makhoul).
+    """
+    x, inverse, is_sine = asarray(x), name.startswith("i"), "dst" in name
     a, b, excess = SHIFTS[name[-3:]][type]
     a, b = (b, a) if inverse else (a, b)
+    strides = (4, 2) if a == 1 else (2, 4) if b == 1 else (2, 2)
     # A point on an axis of symmetry counts by half. Orthogonal types share that between the sides.
     is_orthogonal = norm == "ortho" if orthogonalize is None else orthogonalize
     before, after = (math.sqrt(0.5),) * 2 if is_orthogonal else (0.5, 1.0)
     for axis, n in _lengths(x.shape, s, axes).items():
-        period, j = 2 * (n + excess), np.arange(n)
-        weights = np.where((2 * j + a) % period, 1.0, before) * 2 * _scale(norm, inverse, period)
-        weights = apply_ufunc("multiply", weights, _clockwise(j * b, 2 * period))
-        z = _resized(_dft(_weighted(_resized(x, n, axis), weights, axis), period, axis), n, axis)
-        turns = a * (2 * j + b) - (period if "dst" in name else 0)  # a sine lags by a quarter turn
-        weights = np.where((2 * j + b) % period, 1.0, after)
-        x = _weighted(z, apply_ufunc("multiply", weights, _clockwise(turns, 4 * period)), axis).real
+        period, j, front = 2 * (n + excess), np.arange(n), (slice(None),) * axis
+        u, v = strides[0] * j + a, strides[1] * j + b
+        # The places past the period's end stand for their mirror images, up to a sign.
+        signs = (np.where(w > period, (-1.0) ** (c + is_sine), 1) for w, c in ((u, b), (v, a)))
+        taken, given = (np.minimum(w, 2 * period - w) // 2 - c // 2 for w, c in ((u, a), (v, b)))
+        weights = np.where(u % period, next(signs), before) * 2 * _scale(norm, inverse, period)
+        weights = apply_ufunc("multiply", weights, _clockwise((u - a) * b, 4 * period))
+        z = _weighted(_resized(x, n, axis)[*front, taken], weights, axis)
+        z = _resized(_dft(z, 4 * period // math.prod(strides), axis), n, axis)
+        turns = a * v - period * is_sine  # a sine lags by a quarter turn
+        weights = np.where(v % period, next(signs), after)
+        z = _weighted(z, apply_ufunc("multiply", weights, _clockwise(turns, 4 * period)), axis)
+        x = z.real[*front, np.argsort(given)]
     return x
 
 
