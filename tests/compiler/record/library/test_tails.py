@@ -13,6 +13,7 @@ from chainsweep.usercode.compiling.lost_tails import is_lost_tail
 CASES = [
     ("gamma", (2.3,), [1e-200, 0.5], [4, 2e3]),
     ("gamma", (1e-3,), [], [0.3, 1.6, 900]),
+    ("gamma", (100.5,), [80.3, 80.5, 100.5], [102.1, 120.5, 120.7]),
     ("gamma", (1e6,), [9e5, 999_000], [1e6, 1_000_002, 1.1e6]),
     ("invgamma", (3.0,), [1e-3], [50]),
     ("chi2", (7.0,), [1e-9], [3e3]),
