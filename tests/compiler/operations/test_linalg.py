@@ -268,7 +268,7 @@ def test_values_whose_pivots_fill_far_more_than_random_ones():
 
     # From either end, the pivot is in the full row or in one that it has filled.
     x = np.ones(len(rows))
-    x[-n:-1] = 100 * 1.5 ** np.minimum(np.arange(n - 1), np.arange(n - 1)[::-1])
+    x[-n:-1] = 100 * 11.0 ** np.minimum(np.arange(n - 1), np.arange(n - 1)[::-1])
     assert trace(function, len(x)).log_density(x) == pytest.approx(function(x))
 
 
@@ -278,7 +278,7 @@ def test_a_second_order_is_tried_when_the_first_overfills(monkeypatch):
     forward = np.arange(N)
 
     def solved(second):
-        plan = sparse_operations._Plan(np.r_[forward, second], 3 * N, 0)
+        plan = sparse_operations._Plan(np.r_[forward, second], 3 * N, 0, 0)
         monkeypatch.setattr(sparse_operations, "_plan", lambda *_: plan)
         rows, columns = arrow.nonzero()
 

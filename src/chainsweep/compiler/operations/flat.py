@@ -25,6 +25,7 @@ class Reversal(NamedTuple):
     arguments: tuple[Any, ...]  # with a node in place of each tensor
     finite: Callable[[Tensor], Tensor]  # as for `matrix_routine`
     cotangents: Cotangents
+    cost: int
 
 
 def flat_routine(
@@ -47,9 +48,12 @@ def flat_routine(
 
     def pass_on(cotangents: Cotangents, node: Node) -> None:
         assert vjp is not None
-        (bar, _, guard, masked), (operands, arguments, _) = cotangents.as_tensor(node), node.value
+        (bar, _, guard, masked), (operands, arguments, cost) = (
+            cotangents.as_tensor(node),
+            node.value,
+        )
         finite = cotangents.finite if masked else np.asarray
-        bars = vjp(Reversal(bar, node, arguments, finite, cotangents), *operands)
+        bars = vjp(Reversal(bar, node, arguments, finite, cotangents, cost), *operands)
         for operand, result in zip(operands, bars, strict=True):
             if result is not None:
                 cotangents.distribute(operand.reshape(-1), result.reshape(-1), guard, masked)

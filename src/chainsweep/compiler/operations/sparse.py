@@ -72,6 +72,7 @@ class _Plan(NamedTuple):
     orders: Indices  # of the columns: one for pivots on the diagonal, and one for any pivots
     room: int
     cost: int
+    fill: int  # the factors' entries without pivoting, by which a solve is priced
 
 
 def _most_fill(rows: Indices, columns: Indices, n: int) -> int:
@@ -117,7 +118,7 @@ def _plan(places: bytes, n: int) -> _Plan:
     fill = max(lu.L.nnz + lu.U.nnz for lu in (usual, worst))
     room = min(n * n, max(3 * fill // 2, _most_fill(rows, worst.perm_c[columns], n)))
     orders = np.argsort([usual.perm_c, worst.perm_c]).reshape(-1)
-    return _Plan(orders, room, 400 * n + 2 * usual.nnz * (1 + usual.nnz // n))
+    return _Plan(orders, room, 400 * n + 2 * usual.nnz * (1 + usual.nnz // n), usual.nnz)
 
 
 class SparseLU:
@@ -130,10 +131,11 @@ class SparseLU:
         if not len(values):
             raise ValueError("the matrix is zero")
         if (rows <= columns).all() or (rows >= columns).all():
-            plan, threshold = _Plan(np.arange(2 * n) % n, len(values), 40 * len(values)), 0.0
+            plan = _Plan(np.arange(2 * n) % n, len(values), 40 * len(values), len(values))
+            threshold = 0.0
         else:
             plan = _plan(self.matrix.T.places.tobytes(), n)
-        pattern = np.searchsorted(columns, np.arange(n + 1)), rows
+        pattern, self.fill = (np.searchsorted(columns, np.arange(n + 1)), rows), plan.fill
         # A constant's factors are kept with the program, so they get no more room than they need.
         self.room = plan.room if t.varies(values) else min(plan.room, 4 * len(values))
         while True:
@@ -149,11 +151,14 @@ class SparseLU:
     def solve(self, b: Tensor, transposed: bool = False) -> Tensor:
         """For a matrix."""
         values, rows, columns, _ = self.matrix.T if transposed else self.matrix
-        return _solved(b.T, self.node, self.room, transposed, values, rows, columns).T
+        cost = 4 * b.shape[1] * self.fill
+        return _solved(b.T, self.node, self.room, cost, transposed, values, rows, columns).T
 
 
-def _solved(right: Tensor, factors: Node, room: int, transposed: int, *matrix: Any) -> Tensor:
-    size, cost, values = right.size + right.shape[1], 2 * len(right) * room, matrix[0]
+def _solved(
+    right: Tensor, factors: Node, room: int, cost: int, transposed: int, *matrix: Any
+) -> Tensor:
+    size, values = right.size + right.shape[1], matrix[0]
     # Only the entries that vary need a cotangent.
     kept = [part[t.varying(values)] for part in matrix]
     given = right, factors, *right.shape, room, transposed
@@ -165,7 +170,7 @@ def _lu_solve_vjp(
 ) -> list[Tensor | None]:
     _, factors, *_, room, transposed = reversal.arguments
     bar = reversal.bar[: right.size].reshape(right.shape)
-    bar = _solved(bar, factors, room, not transposed, values, columns, rows)
+    bar = _solved(bar, factors, room, reversal.cost, not transposed, values, columns, rows)
     x = t.negative(reversal.finite(leading(reversal.node, *right.shape)))
     return [bar, t.reduce("sum", t.multiply(bar[:, rows], x[:, columns]), [0]), None, None]
 
