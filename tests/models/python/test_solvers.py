@@ -17,10 +17,11 @@ LOOSE = {
     "odeint": "odeint(lambda y, t: np.tanh(a * y), 1, [0, 3], rtol=0.01, atol=0.1)[1, 0]",
     "quad": "quad(lambda t: np.tanh(a + abs(t - 0.3) ** 0.5), 0, 3, epsabs=0.1)[0]",
     "brentq": "brentq(lambda z: z + 3 * np.tanh(z - a) - 1, -99, 99, xtol=0.5)",
+    "fsolve": "fsolve(lambda z: z + 3 * np.tanh(z - a) - 1, 0, xtol=0.5)[0]",
 }
 MODEL = """
     from scipy.integrate import odeint, quad, solve_ivp
-    from scipy.optimize import brentq
+    from scipy.optimize import brentq, fsolve, root
     parameters = {{"a": {{"lower": 0}}}}
     def cooled(a): return solve_ivp(lambda t, y: -a * y**3, (0, 9), [9]).y[0, -1]
     def result(a): return {}
@@ -102,8 +103,10 @@ def test_a_chain_at_default_tolerances_is_right_up_to_where_the_solution_blows_u
         "odeint(lambda y, t: -a * y, 1, [0, 1], printmessg=True)",
         "1e15 * odeint(lambda y, t: -a * y, 1e-15, [0, 1])",
         "a * odeint(lambda y, t: np.exp(-((t - 80) ** 2) * a), 0, [0, 99])",
+        "fsolve(lambda z: z * z + a, 1)[None]",
+        "root(lambda z: z * z + a, 1).x[None]",
     ],
-    ids=["data alone", "odeint gives up", "one helper for both", "a message", "tiny", "a pulse"],
+    ids=["data", "gives up", "one helper", "a message", "tiny", "a pulse", "fsolve", "root"],
 )
 def test_what_scipy_gets_wrong_is_no_mismatch(write, result):
     source = MODEL.format(f"{result}[-1, 0]")

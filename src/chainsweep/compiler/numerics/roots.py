@@ -1,13 +1,14 @@
-"""Roots of a function of one number. Both methods go on to the last bits, so a root is smooth."""
+"""Roots of equations. Each method goes on to the last bits, so that a root is smooth."""
 
 import math
 
 from chainsweep.compiler.emit.native import native
 from chainsweep.compiler.jit import inline
 from chainsweep.compiler.numerics import BAD_BRACKET, EPSILON, FOUND, NOT_CONVERGED
-from chainsweep.compiler.numerics.pointers import Pointer, copy, run, shifted
+from chainsweep.compiler.numerics.pointers import Pointer, add_scaled, copy, fill, run, shifted
 
 POLISH = 60  # iterations beyond the user's tolerance, at most
+MOST_DOGLEGS = 300
 
 
 @inline
@@ -107,3 +108,92 @@ def iterated(
         if not steps[i] <= given[0] + given[1] * abs(last[i]):
             out[i] = math.nan
     out[size] = FOUND if converged else NOT_CONVERGED
+
+
+@inline
+def _length(x: Pointer, scales: Pointer, size: int) -> float:
+    squares = 0.0
+    for i in range(size):
+        squares += (scales[i] * x[i]) ** 2
+    return math.sqrt(squares)
+
+
+@inline
+def _dot(a: Pointer, b: Pointer, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += a[i] * b[i]
+    return total
+
+
+@inline
+def _dogleg(step: Pointer, here: Pointer, scales: Pointer, radius: float, n: int) -> None:
+    """Go as far as `radius` allows: down the steepest slope, and then towards Newton's step."""
+    newton, jacobian = shifted(here, n), shifted(here, 2 * n)
+    full = _length(newton, scales, n)
+    if full <= radius:
+        copy(step, newton, n)
+        return
+    fill(step, 0.0, n)
+    for i in range(n):
+        add_scaled(step, -here[i], shifted(jacobian, i * n), n)
+    for j in range(n):
+        step[j] /= scales[j] ** 2
+    slope, bend, overlap = _length(step, scales, n), 0.0, 0.0
+    for i in range(n):
+        bend += _dot(shifted(jacobian, i * n), step, n) ** 2
+    first = min(slope**3 / bend, radius)
+    for j in range(n):
+        step[j] *= first / slope
+        overlap += scales[j] ** 2 * step[j] * (newton[j] - step[j])
+    if first < radius and full < math.inf:
+        room, second = radius**2 - first**2, full**2 - first**2 - 2 * overlap
+        share = room / (overlap + math.sqrt(overlap**2 + second * room))
+        for j in range(n):
+            step[j] += share * (newton[j] - step[j])
+
+
+@native
+def coupled(out: Pointer, function: Pointer, memory: Pointer, start: Pointer, n: int) -> None:
+    """Powell's dogleg method, as in `fsolve`, for n equations in n unknowns.
+
+    `function` gives their values, Newton's step and the Jacobian. `out` gets the root, the status
+    and those three, and has room for them again and for three more vectors.
+    """
+    width, here = n * (n + 2), shifted(out, n + 1)
+    there, scales = shifted(here, width), shifted(here, 2 * width)
+    step, trial = shifted(scales, n), shifted(scales, 2 * n)
+    copy(out, start, n)
+    run(function, out, here, memory)
+    radius = error = math.inf
+    for iteration in range(MOST_DOGLEGS):
+        for j in range(n):  # the longest that each column has been, which makes it free of units
+            squares = 0.0
+            for i in range(n):
+                squares += here[(2 + i) * n + j] ** 2
+            length = math.sqrt(squares)
+            scales[j] = max(scales[j], length) if iteration else length or 1.0
+        size = _length(out, scales, n) + 1e-6 * _length(start, scales, n)
+        radius = radius if iteration else 100 * (size or 1.0)
+        squares = _dot(here, here, n)
+        if squares == 0.0:
+            error = 0.0
+            break
+        error = _length(shifted(here, n), scales, n) / size
+        _dogleg(step, here, scales, radius, n)
+        for j in range(n):
+            trial[j] = out[j] + step[j]
+        run(function, trial, there, memory)
+        gain, hope = squares - _dot(there, there, n), squares
+        for i in range(n):
+            hope -= (here[i] + _dot(shifted(here, (2 + i) * n), step, n)) ** 2
+        length = _length(step, scales, n)
+        radius = 2 * length if gain > 0.5 * hope else radius if gain > 0.1 * hope else 0.5 * length
+        if gain > 0.0:
+            copy(out, trial, n)
+            copy(here, there, width)
+        if not length > 1e-11 * size:
+            break
+    out[n] = FOUND if error < 1e-6 else NOT_CONVERGED
+    if out[n] != FOUND:
+        fill(out, math.nan, n)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from chainsweep.compiler.derive import subprograms
 from chainsweep.compiler.derive.reverse import Cotangents
 from chainsweep.compiler.emit.module import EntryWriter
 from chainsweep.compiler.graph import tensors as t
@@ -14,22 +15,34 @@ from chainsweep.compiler.graph.subprograms import Subprogram, joined
 from chainsweep.compiler.graph.tensors import Tensor
 from chainsweep.compiler.operations import iteration
 from chainsweep.compiler.operations.iteration import SolverCall, solver_node
+from chainsweep.compiler.operations.solvers import solve
 
 
 def bracketed(program: Subprogram, given: Tensor, halves: bool) -> tuple[Tensor, Node]:
     """The root and the status. `given` is as for the routine of this name."""
-    return _root("bracketed_root", program, given, 1, int(halves))
+    return _root("bracketed_root", program, given, 1, 6, int(halves))
 
 
 def iterated(program: Subprogram, given: Tensor, size: int) -> tuple[Tensor, Node]:
     """The same for each entry of a vector. After its values, `program` may give derivatives."""
-    return _root("iterated_root", program, given, size, size, len(program.results) // size - 1)
+    derivatives = len(program.results) // size - 1
+    return _root("iterated_root", program, given, size, 6 * size, size, derivatives)
+
+
+def coupled(program: Subprogram, start: Tensor) -> tuple[Tensor, Node]:
+    """The same for equations that each involve all the unknowns."""
+    n, values = len(start), program.results
+    jacobian = subprograms.jacobian(program).arguments
+    newton = solve(jacobian, t.negative(values)[:, None])
+    program = program.giving(values, newton.ravel(), jacobian.ravel())
+    given = joined([start, np.zeros(1)])  # since a lone number would have no address
+    return _root("coupled_root", program, given, n, 2 * len(program.results) + 3 * n, n)
 
 
 def _root(
-    op: str, program: Subprogram, given: Tensor, size: int, *options: int
+    op: str, program: Subprogram, given: Tensor, size: int, room: int, *options: int
 ) -> tuple[Tensor, Node]:
-    result = t.tensor_of(solver_node(op, [t.gather(given)], [program], 7 * size + 1, *options))
+    result = t.tensor_of(solver_node(op, [t.gather(given)], [program], size + 1 + room, *options))
     return result[:size], t.number_at(result[size])
 
 
@@ -60,23 +73,30 @@ def _called(program: Subprogram, *arguments: Tensor) -> Tensor:
 
 
 def _vjp(cotangents: Cotangents, node: Node) -> None:
-    """Where f(x, p) = 0, dx/dp = -(df/dp) / (df/dx), entry by entry."""
-    program, size = node.value[0][0], node.size // 7
+    """Where f(x, p) = 0, dx/dp = -(df/dx)⁻¹ df/dp."""
+    program = node.value[0][0]
+    size = 1 if node.op == "bracketed_root" else node.value[1]
     (bar, _, guard, masked), roots = cotangents.as_tensor(node), t.tensor_of(node)[:size]
     back = iteration.backward(program, program.results[:size], masked)
     by_root, by_operands = np.split(back.program.results, [size])
     if not len(by_operands):
         return
-    slopes = _called(back.program.giving(by_root), roots, np.ones(size))
-    weights = t.elementwise(
-        lambda w, slope: where(abs(w) <= 0.0, 0.0, -w / slope), bar[:size], slopes
-    )
+    if node.op == "coupled_root":
+        jacobian = t.tensor_of(node)[3 * size + 1 :][: size**2].reshape(size, size)
+        weights = solve(jacobian.T, t.negative(bar[:size, None])).ravel()
+        if masked:  # a root that was not found, and is not used, adds nothing
+            weights = cotangents.finite(weights)
+    else:
+        slopes = _called(back.program.giving(by_root), roots, np.ones(size))
+        weights = t.elementwise(
+            lambda w, slope: where(abs(w) <= 0.0, 0.0, -w / slope), bar[:size], slopes
+        )
     bars = _called(back.program.giving(by_operands), roots, weights)
     cotangents.distribute(back.targets, bars, guard, masked)
 
 
 Routine("call", code=_call_code, arguments=_arguments, unbounded=True)
-for _name in "bracketed", "iterated":
+for _name in "bracketed", "iterated", "coupled":
     Routine(
         f"{_name}_root",
         vjp=_vjp,

@@ -26,9 +26,10 @@ from chainsweep.errors import ChainError
 from chainsweep.usercode.inspection.introspection import names_in, reached
 
 PACKAGES = ("scipy.integrate", "scipy.optimize")
-SOLVERS = {"ode", "integral", "bracketed_root", "iterated_root"}
+SOLVERS = {"ode", "integral", "bracketed_root", "iterated_root", "coupled_root"}
 SHARP, LESS_SHARP = 1e-4, 3e-3  # the factors for tolerances
 MOST_CALLS = 300_000  # of Python's functions within one solve, which take under a second
+NO_ROOT = "The iteration is not making|The number of calls to function|xtol="  # from `fsolve`
 
 Arguments = dict[str, Any]
 
@@ -89,6 +90,8 @@ CHANGES: dict[str, Callable[[Arguments, float], Arguments]] = {
     "odeint": _odeint,
     "quad": _quad,
     "newton": _newton,
+    "fsolve": lambda given, factor: {"xtol": factor * 1e-6, "maxfev": 0},
+    "root": lambda given, factor: {"tol": factor * 1e-6},
     **dict.fromkeys(["brentq", "brenth", "bisect", "ridder", "toms748"], _in_bracket),
 }
 
@@ -122,6 +125,8 @@ def sharpened_python(
 
     def on_return(frame: FrameType, event: str, result: Any) -> None:
         successes.append(getattr(result, "success", True))
+        if frame.f_code.co_name == "root" and not successes[-1]:
+            raise NoAnswer
 
     def watch(frame: FrameType, event: str, _: Any) -> Any:
         nonlocal calls
@@ -136,6 +141,7 @@ def sharpened_python(
         return None
 
     with strict_python():
+        warnings.filterwarnings("error", NO_ROOT, RuntimeWarning)
         sys.settrace(watch)
         try:
             yield

@@ -303,6 +303,11 @@ CALLS = {
         "brentq brenth ridder toms748 bisect": "f(lambda z: np.exp(z) - a, -2, 1);"
         " f(lambda z, c: z**3 - c, 0, 1, args=(a,), xtol=1e-14, rtol=1e-14, maxiter=99,"
         " full_output=True, disp=False)[1].root",
+        "fsolve": "f(lambda z: z**3 + z + z[::-1] / 2 - v, k, xtol=1e-13);"
+        " f(lambda z, c: z**3 - c, 1, args=a, fprime=lambda z, c: [3 * z * z], col_deriv=True,"
+        " xtol=1e-13, maxfev=99, full_output=True)[0]",
+        "root": "f(lambda z, c: (z**3 - c, [3 * z * z]), 1, args=(a,), method='hybr', jac=True,"
+        " tol=1e-13).x",
         "toms748": "f(lambda z: z**3 - a, 0, 1, k=2)",
         "newton": "f(lambda z: z * z - u, 1 + k, rtol=1e-9); f(lambda z: z * z - a, 1, x1=2);"
         " f(lambda z, c: z**3 - c, 1, fprime=lambda z, c: 3 * z * z, args=(a,), tol=1e-9,"

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 from scipy.integrate import quad
-from scipy.optimize import brentq, newton
+from scipy.optimize import brentq, fsolve, newton, root
 from tracing import trace
 
 from chainsweep.compiler.errors import TraceError
@@ -72,6 +72,20 @@ CASES = [
         lambda a, b: brentq(lambda z: _area(lambda t: t**b, 0, z) - a, 0, 9),
         lambda a, b: (a * (b + 1)) ** (1 / (b + 1)),
     ),
+    (  # the Jacobian is singular at the start
+        lambda a, b: fsolve(lambda z: [z[0] * z[1] - a * z[2], z[0] - b, z[2] - 1], np.zeros(3))[1],
+        lambda a, b: a / b,
+    ),
+    (  # Newton's method diverges, and the unknowns have very different units
+        lambda a, b: (
+            root(lambda z: np.arctan([z[0] - b, 1e9 * z[1] - a * z[0]]), [9, 0]).x[1] * 1e9
+        ),
+        lambda a, b: a * b,
+    ),
+    (
+        lambda a, b: fsolve(lambda z: _area(lambda t: t**b, 0, z[0]) - a, 1).item(),
+        lambda a, b: (a * (b + 1)) ** (1 / (b + 1)),
+    ),
 ]
 
 
@@ -111,6 +125,16 @@ def test_a_search_that_does_not_converge_raises_as_in_scipy():
 
     function = trace(model, 1)
     assert [function.log_density(np.array([x])) for x in (-4.0, 4.0)] == [2, -1]
+
+
+def test_a_system_with_no_root_says_so_and_spoils_no_gradient():
+    def model(x):
+        z, _, status, _ = fsolve(lambda z: [z @ z - x[0], z[0] - z[1]], [1, 2], full_output=True)
+        return z[0] if status == 1 else x[0]
+
+    function, gradient = trace(model, 1), np.empty(1)
+    for x, exact in (8.0, [2, 1 / 8]), (-3.0, [-3, 1]):
+        assert [function.value_and_grad(np.array([x]), gradient), *gradient] == pytest.approx(exact)
 
 
 def test_an_integral_that_diverges_is_nan():

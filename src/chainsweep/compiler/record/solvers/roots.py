@@ -1,4 +1,4 @@
-"""SciPy's roots of a function of one number."""
+"""SciPy's roots of equations."""
 
 import functools
 import itertools
@@ -106,6 +106,44 @@ def root_scalar(
     return solved._replace(result=solved.result[1])
 
 
+def root(
+    fun: Any, x0: Any, args: Any = (), method: str = "hybr", jac: Any = None, tol: Any = None
+) -> Solved:
+    """It needs no Jacobian or tolerance, since it derives the one and finds all the digits."""
+    if method.lower() != "hybr":
+        raise ValueError(f"it has the method {method}")
+    start, gives_both = as_tensor(x0).flatten(), bool(jac) and not callable(jac)
+
+    def values(x: Any) -> Any:
+        given = fun(x, *as_tuple(args))
+        return traced(as_tensor(given[0] if gives_both else given).reshape(start.shape))
+
+    found, status = roots.coupled(program_of(values, [start.shape], x0), start)
+    success = as_python(Number(status) == FOUND)
+    lazy = {
+        "status": lambda: 1 if success else 5,
+        "message": lambda: "The solution converged." if success else "It has made no progress.",
+    }
+    return Solved(Report("root", lazy, x=traced(found.copy()), success=success))
+
+
+def fsolve(
+    func: Any,
+    x0: Any,
+    args: Any = (),
+    fprime: Any = None,
+    full_output: bool = False,
+    col_deriv: bool = False,
+    xtol: Any = None,
+    maxfev: int = 0,
+) -> Solved:
+    found = root(func, x0, args).result
+    if not full_output:
+        return Solved(found.x)
+    return Solved((found.x, Report("fsolve", {}), found.status, found.message))
+
+
 BRACKETING: dict[str, Any] = dict.fromkeys(["brentq", "brenth", "ridder", "toms748"], in_bracket)
 BRACKETING["bisect"] = functools.partial(in_bracket, halves=True)
 IN_SCIPY: dict[str, Any] = BRACKETING | {"newton": newton, "root_scalar": root_scalar}
+IN_SCIPY |= {"root": root, "fsolve": fsolve}
