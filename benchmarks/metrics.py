@@ -3,8 +3,8 @@
     python benchmarks/metrics.py            # every model, and the low-rank products
     python benchmarks/metrics.py NAME ...   # some models, or `products`
 
-The two take turns to run chains, in pairs with the same random numbers, until their ratio is known
-well or a model has had its share of the time. Compiling is left out. A column's bulk ESS is summed
+The two take turns to run chains, in pairs with the same random numbers, until their ratio is clear
+or a model has had its share of the time. Compiling is left out. A column's bulk ESS is summed
 over the chains. The smallest is noisy where it is small, so the median column's is given too.
 Standard errors are by the jackknife over pairs.
 """
@@ -28,9 +28,10 @@ from chainsweep.mcmc.chain.chain import Chain, whole_trace
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.metric import Shape, low_rank, reshape
 
-BURN_IN, DRAWS = 1000, 1000
-SECONDS, FEWEST_PAIRS = 25, 2  # for each model
-ENOUGH_PAIRS, SMALL_ERROR = 8, 0.04  # with so many pairs, and this relative error, it stops sooner
+LENGTH = 1000  # of burn-in, and of the draws
+DEAR = "epidemic_renewal", "kalman", "kronecker_gp"  # these get half of it
+LEAST_SECONDS, MOST_SECONDS = 3, 35  # for each model
+AIM, CLEAR = 0.8, 4  # a ratio so many standard errors from the aim needs no more chains
 SIZES = (400, 40), (1500, 12), (4000, 64), (65_536, 4)  # of a metric: dimension and directions
 LEVELS = 1500
 
@@ -65,8 +66,8 @@ def problems():
         found[file.stem] = {"target": {"name": str(file), **keys}} | (
             {} if keys else {"dimension": 256}
         )
-    for name, data in DATA.items() if SHARED.exists() else ():
-        found[name] = {"target": {"name": f"posteriors/{name}.py", "data": f"data/{data}"}}
+    for name in ("kidiq", "diamonds", "eight_schools") if SHARED.exists() else ():
+        found[name] = {"target": {"name": f"posteriors/{name}.py", "data": f"data/{DATA[name]}"}}
     return found
 
 
@@ -117,22 +118,28 @@ def microseconds(outcomes):
     return 1e6 * sum(each.seconds for each in outcomes) / sum(each.gradients for each in outcomes)
 
 
-def pairs_on(keys):
+def is_enough(pairs, seconds):
+    if seconds > MOST_SECONDS:
+        return len(pairs) >= 2
+    if seconds < LEAST_SECONDS or len(pairs) < 5:
+        return False
+    return all(abs(ratios(pairs) - AIM) > CLEAR * errors(pairs))
+
+
+def pairs_on(keys, length):
     samplers = [{"name": "nuts", "preconditioned": each} for each in ("auto", "diagonal")]
-    keys = {"burn_in": BURN_IN, "draws": DRAWS, "record": {"coordinates": "all"}, **keys}
+    keys = {"burn_in": length, "draws": length, "record": {"coordinates": "all"}, **keys}
     brief = build_grid({"samplers": samplers[0], **keys, "burn_in": 200, "draws": 10}, SHARED)
     whole_trace(Chain(brief.run(0, 0), probed=False))  # loads the code that tuning calls
     grids = [build_grid({"samplers": sampler, **keys}, SHARED) for sampler in samplers]
-    pairs, end = [], time.process_time() + SECONDS
-    while len(pairs) < FEWEST_PAIRS or time.process_time() < end:
+    pairs, start = [], time.process_time()
+    while not is_enough(pairs, time.process_time() - start):
         pairs.append([outcome_of(grid.run(0, len(pairs))) for grid in grids])
-        if len(pairs) % ENOUGH_PAIRS == 0 and all(errors(pairs) < SMALL_ERROR * ratios(pairs)):
-            break
     return pairs
 
 
 def model_row(name, keys):
-    pairs = pairs_on(keys)
+    pairs = pairs_on(keys, LENGTH // 2 if name in DEAR else LENGTH)
     default, diagonal = zip(*pairs, strict=True)
     smallest, median = map("{:.2f} ± {:.2f}".format, ratios(pairs), errors(pairs))
     return {
@@ -140,8 +147,8 @@ def model_row(name, keys):
         "By the smallest ESS": smallest,
         "By the median": median,
         "Directions": f"{np.mean([each.directions for each in default]):.0f}",
-        "µs a leapfrog": f"{microseconds(default):.1f}",
-        "With `diagonal`": f"{microseconds(diagonal):.1f}",
+        "µs a leapfrog": f"{microseconds(default):.2f}",
+        "With `diagonal`": f"{microseconds(diagonal):.2f}",
         "Pairs": str(len(pairs)),
     }
 
