@@ -35,6 +35,7 @@ from chainsweep.compiler.record.dispatch import (
 from chainsweep.compiler.record.exceptions import FAIL
 from chainsweep.compiler.record.library import (  # noqa: F401, for their rows
     complex_functions,
+    convolutions,
     failures,
     fourier_transforms,
     scipy_functions,

@@ -387,6 +387,19 @@ CALLS["scipy.signal"]["freqz"] = (
     "parts(f(v, worN=5, include_nyquist=True)[1]); parts(f(1, a=[1, -a], worN=y, fs=3)[1]);"
     " parts(f([1j, a], u, 6, whole=True))"
 )
+MODES = "for mode in ('full', 'same', 'valid')"
+CALLS["numpy"]["correlate"] = (
+    f"[(f(v, u[:2], mode=mode), f(k[:2], v, mode), f(v[:3], u, mode)) {MODES}]; f(v, y);"
+    " parts(f(v + 1j * u, a + 1j * y[:3], 'same'))"
+)
+CALLS["scipy.signal"]["convolve correlate"] = (
+    f"[(f(v, y[:2], mode=mode), f(k[:2], v, mode), f(A, M[:2], mode)) {MODES}];"
+    " f(v, u[:2], 'same', method='fft'); parts(f(v, a + 1j * u[:3], 'same', 'direct'))"
+)
+CALLS["scipy.signal"]["convolve2d"] = (
+    f"[(f(A, M[:2], mode=mode), f(M[:2], A, mode)) {MODES}]; parts(f(A, a + 1j * M));"
+    f" [(f(A, M[:2], mode, boundary='wrap'), f(A, M[:2], mode, 'symm')) {MODES}]"
+)
 CALLS["scipy.signal"]["fftconvolve oaconvolve"] = (
     "f(v, y); f(k[:2], v, mode='same'); f(M, M[:2, :2], 'same'); f(M[:2], A, 'valid');"
     " f(M, M[:1], axes=1); parts(f(v, 1j * u[:3] + a, 'valid'))"
