@@ -284,8 +284,8 @@ def learning(x):
     for t, (state, y) in enumerate(zip(GROUPS, Y[:, 0], strict=True)):
         row, action = values[state], t % 2
         error = y - row[action]
-        values[state, action] += (x[0] if error > 0 else x[1]) * error
-        values[state - 2] = x[2] * values[state - 2]
+        values[state][action] += (x[0] if error > 0 else x[1]) * error
+        values[state - 2] *= x[2]
         total += np.sin(row).sum()  # a view, which sees those writes
     return total
 
@@ -307,13 +307,61 @@ def reading_a_view_after_a_write(x):
     return total
 
 
+def writing_through_an_earlier_view(x):
+    table, total = np.ones((2, 3)), 0.0
+    row = table[int(x[0])]
+    for y in Y[:, 0]:
+        row += y * x / 9
+        table *= 0.9
+        total += np.sin(table).sum() * row[0]
+    return total
+
+
+def appending_a_new_array(x):
+    u, seen = np.ones(3), []
+    for y in Y[:, 0]:
+        u = u * x
+        u[0] += y
+        seen.append(u)
+    return Y[:, 1] @ np.array(seen) @ x
+
+
+def appending_what_changes(x):
+    u, seen = np.ones(3), []
+    for t in range(N):
+        u *= x + 0.4
+        if t % 20 == 9:
+            seen.append(u[:2])
+    return np.sum(seen)
+
+
+def appending_a_row_that_changes(x):
+    h, seen = np.ones((N, 3)), []
+    for t in range(1, N):
+        h[t] = h[t - 1] * x + Y[t, 0]
+        seen.append(h[t])
+        h[t - 1] *= x[1]
+    return np.sum(np.square(seen))
+
+
+def appending_what_the_next_turn_changes(x):
+    u, seen = np.ones(3), []
+    for y in Y[:, 0]:
+        u[0] += y
+        u = u * x
+        seen.append(u)
+    return Y[:, 1] @ np.array(seen) @ x
+
+
 ROLLED = [variables, filled, backward, appended, in_place, swapped, nested, caught]
 ROLLED += [returning, reading_the_end, with_an_object, appending_at_times, renewal]
 ROLLED += [reading_a_stretch_of_a_list, filling_ahead, learning, rating]
-ROLLED += [reading_a_view_after_a_write, with_a_hidden_counter]
+ROLLED += [reading_a_view_after_a_write, with_a_hidden_counter, writing_through_an_earlier_view]
+ROLLED += [appending_a_new_array]
 UNROLLED = [hidden_late, with_an_iterator, assigned_at_times, reading_what_it_writes]
 UNROLLED += [sharing, with_blanks, whole_past, appending_by_a_parameter, with_a_clipped_slice]
-UNROLLED += [with_a_wrapped_slice, writing_through_a_slice]
+UNROLLED += [with_a_wrapped_slice, appending_what_changes, appending_a_row_that_changes]
+UNROLLED += [appending_what_the_next_turn_changes, writing_through_a_slice]
 
 
 QUICK = [appended, returning, hidden_late, sharing, appending_at_times, renewal, learning]

@@ -115,7 +115,7 @@ class Graph:
         self.in_handler = False  # whether the tracer's own code is computing, and not the user's
         self.depth = 0  # how many subprograms are being recorded, one within another
         self.effects = 0  # assignments so far, and calls that may have made some
-        self.views: dict[Hashable, list[Any]] = {}  # see `record/views.py`
+        self.views: dict[int, list[Any]] = {}  # see `record/views.py`
         self.zero, self.one, self.minus_one = map(self.constant, (0.0, 1.0, -1.0))
         self.input = self.node("input", (), max(size, 2))  # size 1 would mean a number
 

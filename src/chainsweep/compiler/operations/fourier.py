@@ -167,7 +167,8 @@ def _looped_butterfly(
         with counted(b, 1, radix // 2 + 1, 1, *ks, *sums) as state:
             j, turns, sums = state[0], state[1 : BLOCK + 1], state[BLOCK + 1 :]
             x, y = load(j), load(zero + radix - j)
-            total, gap, terms = x + y, x - y, []
+            total, gap = x + y, x - y
+            terms: list[Any] = []
             for turn in turns:
                 cos, sin = _twiddle(twiddles, turn * (n // radix), lanes)
                 terms += total.real * cos, total.imag * cos, gap.real * sin, gap.imag * sin

@@ -17,7 +17,7 @@ import numpy as np
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import CURRENT, Node, refuse, where
 from chainsweep.compiler.graph.tensors import Tensor
-from chainsweep.compiler.record.views import refresh
+from chainsweep.compiler.record.views import pass_on
 from chainsweep.compiler.record.wrappers import (
     ATOMS,
     NUMBERS,
@@ -278,7 +278,7 @@ class Traced(Wrapper):
     def __setitem__(self, index: Any, value: Any) -> None:
         CURRENT.get().effects += 1
         self._assign(index, value)
-        refresh(self.tensor)
+        pass_on(self.tensor)
 
     def _assign(self, index: Any, value: Any) -> None:
         if type(index) is not int and is_traced(index):

@@ -126,10 +126,18 @@ def _reason(failure: BaseException) -> str:
     return f"at {place} {cause}" if place else cause or type(failure).__name__
 
 
+def _tensors(tree: Any) -> list[np.ndarray]:
+    return [x.tensor for x in leaves(tree).values() if type(x) is Traced]
+
+
+def _overlap(one: Any, other: Any) -> bool:
+    pairs = itertools.product(_tensors(one), _tensors(other))
+    return any(itertools.starmap(np.may_share_memory, pairs))
+
+
 def _share_memory(copied: list[Any], others: list[Traced]) -> bool:
-    own = [x.tensor for x in leaves(copied).values() if type(x) is Traced]
-    pairs = *itertools.combinations(own, 2), *itertools.product(own, [x.tensor for x in others])
-    return any(np.may_share_memory(*pair) for pair in pairs)
+    pairs = itertools.combinations(_tensors(copied), 2)
+    return any(itertools.starmap(np.may_share_memory, pairs)) or _overlap(copied, others)
 
 
 class _Loop:
@@ -150,6 +158,7 @@ class _Loop:
         self.step, self.carried, self.passing = step, carried, passing
         self.lists, self.windows = lists, windows
         self.longest: dict[str, list[Any]] = {}  # the most that a turn adds to each list
+        self.appends_carry = self.overwrites_carry = False  # on any path through a turn
         self.cells = dict(zip(step.__code__.co_freevars, step.__closure__ or (), strict=True))
         self.own = [*carried, *passing, *lists, *self.windows]
         self.now, self.effects, self.start = self._values(), CURRENT.get().effects, self._snapshot()
@@ -266,6 +275,7 @@ class _Loop:
         )
         lists = dict(zip(self.lists, map(list, state[-1]), strict=True))
         self._enter(state, lists | dict(zip(self.windows, arrays, strict=True)))
+        before = [x.tobytes() for x in _tensors(state)]
         try:
             has_returned = self.step(_like(row[0], example), near)
         finally:
@@ -279,8 +289,13 @@ class _Loop:
             raise TypeError("an array is replaced at some turns, and changed in place at others")
         slid = list(map(SlidingWindow.rows_in, sliding, arrays))
         added = [lists[name][len(end) :] for name, end in zip(lists, state[-1], strict=True)]
+        following = self._state(after)
+        self.appends_carry |= _overlap(added, following)
+        self.overwrites_carry |= before != [x.tobytes() for x in _tensors(state)]
+        if _overlap(added, [self.in_place, arrays]) or self.appends_carry & self.overwrites_carry:
+            raise TypeError("it appends an array that it goes on to change, and not a copy")
         outputs = [*map(self._padded, lists, added)], [*map(len, added)], [x[0] for x in slid]
-        return (self._state(after), [x[1:] for x in slid]), outputs
+        return (following, [x[1:] for x in slid]), outputs
 
     def _padded(self, name: str, added: list[Any]) -> list[Any]:
         """A turn that appends less than another makes up the difference with blanks."""

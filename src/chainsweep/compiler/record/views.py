@@ -1,32 +1,56 @@
-"""NumPy's `table[i]` is a view. If `i` is traced it is a copy, which is kept up to date."""
+"""NumPy's `table[i]` is a view. If `i` is traced it is a copy, which is kept in step with it."""
 
 import weakref
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from chainsweep.compiler.graph.nodes import CURRENT
 
+Read = Callable[[], np.ndarray]
+Write = Callable[[np.ndarray], None]
 
-def _key(tensor: np.ndarray) -> tuple[int, int]:
-    return CURRENT.get().depth, id(tensor if tensor.base is None else tensor.base)
+
+class _View(NamedTuple):
+    copy: weakref.ref[np.ndarray]
+    source: np.ndarray
+    read: Read
+    write: Write
 
 
-def following(source: np.ndarray, read: Callable[[], np.ndarray]) -> np.ndarray:
-    """What `read` takes from a source. It is read-only, since a write would not reach that."""
+def _owner(tensor: np.ndarray) -> np.ndarray:
+    return tensor if tensor.base is None else tensor.base
+
+
+def _views(owner: np.ndarray) -> list[tuple[_View, np.ndarray]]:
+    """Those still in use that have this memory as their source or their copy."""
+    views = CURRENT.get().views.get(id(owner), [])
+    alive = [(view, copy) for view in views if (copy := view.copy()) is not None]
+    views[:] = [view for view, _ in alive]
+    return alive
+
+
+def following(source: np.ndarray, read: Read, write: Write) -> np.ndarray:
+    """A copy of what `read` takes from a source, and `write` puts back."""
     copy = read().copy()
-    copy.flags.writeable = False
-    CURRENT.get().views.setdefault(_key(source), []).append((weakref.ref(copy), source, read))
+    view = _View(weakref.ref(copy), source, read, write)
+    for owner in copy, _owner(source):
+        CURRENT.get().views.setdefault(id(owner), []).append(view)
     return copy
 
 
-def refresh(written: np.ndarray) -> None:
-    """Read again those that are still in use."""
-    views = CURRENT.get().views.get(_key(written), [])
-    views[:] = [view for view in views if view[0]() is not None]
-    for reference, _, read in views:
-        copy = reference()
-        copy.flags.writeable = True
-        copy[...] = read()
-        copy.flags.writeable = False
-        refresh(copy)
+def pass_on(written: np.ndarray) -> None:
+    """Take a write up to the array that it was meant for, and from there to all of its views."""
+    owner = _owner(written)
+    for view, copy in _views(owner):
+        if copy is owner:
+            return view.write(copy)
+    return _refresh(owner)
+
+
+def _refresh(owner: np.ndarray) -> None:
+    for view, copy in _views(owner):
+        if copy is not owner:
+            copy[...] = view.read()
+            _refresh(copy)

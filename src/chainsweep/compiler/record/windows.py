@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.record.arrays import Traced, entries_of, is_logical, traced
-from chainsweep.compiler.record.library.indexing import gathered
-from chainsweep.compiler.record.views import following
+from chainsweep.compiler.record.arrays import Traced, entries_of, traced
+from chainsweep.compiler.record.library.indexing import viewed
 
 Offsets = int | tuple[int, int, int]  # from the counter: one, or a slice's start, stop and step
 
@@ -59,9 +58,7 @@ class Neighbourhood:
             raise TypeError(f"a {type(array).__name__} is sliced by the counter")
         each, ends = _reach(offsets)
         _places(self.counts, ends, array.shape[axis])
-        parts = *[slice(None)] * axis, count + np.array(each, int)
-        tensor = following(array.tensor, lambda: gathered(array, *parts).tensor)
-        return Traced(tensor, is_logical(array))
+        return viewed(array, *[slice(None)] * axis, count + np.array(each, int))
 
 
 class SlidingWindow:

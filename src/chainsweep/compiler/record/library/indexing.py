@@ -85,13 +85,19 @@ def item(array: Traced, index: Any) -> Any:
     if masked and len(parts) != array.ndim:
         refuse("rows are picked by indices that a mask on the parameters has cut")
 
-    def read() -> Any:
-        return run_handler("an index", entrywise, functools.partial(gathered, array), *parts)
+    result = run_handler("an index", entrywise, functools.partial(gathered, array), *parts)
+    is_view = type(result) is Traced and not any(isinstance(x, Traced) and x.ndim for x in parts)
+    return viewed(array, *parts) if is_view else result
 
-    result = read()
-    if type(result) is Traced and not any(isinstance(x, Traced) and x.ndim for x in parts):
-        result.tensor = following(array.tensor, lambda: read().tensor)
-    return result
+
+def viewed(array: Traced, *parts: Any) -> Traced:
+    """As `gathered`, but a write to the array or to the result reaches the other."""
+
+    def write(copy: Tensor) -> None:
+        array[parts] = Traced(copy, is_logical(array))
+
+    tensor = following(array.tensor, lambda: gathered(array, *parts).tensor, write)
+    return Traced(tensor, is_logical(array))
 
 
 def replaced(array: Traced, index: Any, value: Any) -> Any:

@@ -25,7 +25,8 @@ def _solved(matrix: Any, right: Any) -> Any:
         x = dispatch(np.matmul, np.linalg.inv(matrix.toarray()), columns)
     else:
         entries = matrix.tocoo()
-        lu = SparseLU(Triplets(entries.data, *np.array(entries.coords, np.int64), matrix.shape))
+        row, column = np.array(entries.coords, np.int64)
+        lu = SparseLU(Triplets(entries.data, row, column, matrix.shape))
         x = traced(lu.solve(as_tensor(columns)))
     return x.reshape(unknowns, *right.shape[1:])
 
