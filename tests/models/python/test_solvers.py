@@ -17,11 +17,13 @@ LOOSE = {
     "odeint": "odeint(lambda y, t: np.tanh(a * y), 1, [0, 3], rtol=0.01, atol=0.1)[1, 0]",
     "quad": "quad(lambda t: np.tanh(a + abs(t - 0.3) ** 0.5), 0, 3, epsabs=0.1)[0]",
     "brentq": "brentq(lambda z: z + 3 * np.tanh(z - a) - 1, -99, 99, xtol=0.5)",
+    "fsolve": "fsolve(lambda z: z + 3 * np.tanh(z - a) - 1, 0, xtol=0.5)[0]",
 }
 MODEL = """
     from scipy.integrate import odeint, quad, solve_ivp
-    from scipy.optimize import brentq
+    from scipy.optimize import brentq, fsolve, root
     parameters = {{"a": {{"lower": 0}}}}
+    def cooled(a): return solve_ivp(lambda t, y: -a * y**3, (0, 9), [9]).y[0, -1]
     def result(a): return {}
     def log_density(a): return -a - 30 * result(a)
     def monitor(a): return {{"result": result(a)}}
@@ -89,3 +91,25 @@ def test_a_chain_at_default_tolerances_is_right_up_to_where_the_solution_blows_u
     mean = quad(lambda a: a * density(a), -9, 1)[0] / quad(density, -9, 1)[0]
     assert abs(draws.mean() - mean) < 5 * (error := chainsweep.diagnostics.mcse_mean(draws))
     assert abs(0.5 - mean) > 10 * error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "result",
+    [
+        "odeint(lambda y, t: -a * y, solve_ivp(lambda t, y: -y**3, (0, 9), [9]).y[:, -1], [0, 1])",
+        "odeint(lambda y, t: [300 * a * y[1], -300 * y[0]], [1, 0], [0, 1, 2])",
+        "np.array([[cooled(1.0) +\n            cooled(a)]])",
+        "odeint(lambda y, t: -a * y, 1, [0, 1], printmessg=True)",
+        "1e15 * odeint(lambda y, t: -a * y, 1e-15, [0, 1])",
+        "a * odeint(lambda y, t: np.exp(-((t - 80) ** 2) * a), 0, [0, 99])",
+        "fsolve(lambda z: z * z + a, 1)[None]",
+        "root(lambda z: z * z + a, 1).x[None]",
+    ],
+    ids=["data", "gives up", "one helper", "a message", "tiny", "a pulse", "fsolve", "root"],
+)
+def test_what_scipy_gets_wrong_is_no_mismatch(write, result):
+    source = MODEL.format(f"{result}[-1, 0]")
+    model, states = user_target(Path(write("t.py", source)), {}, None).model, np.zeros((1, 1))
+    assert model.compare(states) is None
+    assert model.function().route == "tracer"

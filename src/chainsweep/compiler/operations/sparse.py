@@ -1,6 +1,7 @@
 """Sparse matrices, whose pattern is constant: sums, products and linear systems."""
 
 import functools
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from chainsweep.compiler.linalg import sparse
 from chainsweep.compiler.operations.flat import Reversal, flat_routine, leading
 
 THRESHOLD = 0.1  # the share of its column's largest entry that makes the diagonal the pivot
-LEAST_ROOM = 2**14
+MOST_ROOM = 2**22  # entries that are set aside for pivots that random values do not choose
 
 
 class Triplets(NamedTuple):
@@ -71,6 +72,35 @@ class _Plan(NamedTuple):
     orders: Indices  # of the columns: one for pivots on the diagonal, and one for any pivots
     room: int
     cost: int
+    fill: int  # the factors' entries without pivoting, by which a solve is priced
+
+
+def _most_fill(rows: Indices, columns: Indices, n: int) -> int:
+    """George and Ng's bound on the factors' entries under any row pivots, or else `MOST_ROOM`.
+
+    Any row that reaches a column may be its pivot, and so all of them get the union of their
+    patterns. A pattern is kept as the bits of an integer, from the column that it waits for.
+    """
+    firsts = np.full(n, n)
+    np.minimum.at(firsts, rows, columns)
+    order = np.argsort(firsts[rows], kind="stable")
+    starts = np.searchsorted(firsts[rows][order], np.arange(n + 1)).tolist()
+    offsets, counts = (
+        (columns - firsts[rows])[order].tolist(),
+        np.bincount(firsts, None, n).tolist(),
+    )
+    patterns, total = defaultdict[int, int](int), 0
+    for k in range(n):
+        pattern = patterns.pop(k, 0)
+        for offset in offsets[starts[k] : starts[k + 1]]:
+            pattern |= 1 << offset
+        if (total := total + pattern.bit_count() + counts[k]) >= MOST_ROOM:
+            return MOST_ROOM
+        if counts[k] > 1 and (rest := pattern & ~1):
+            step = (rest & -rest).bit_length() - 1
+            patterns[k + step] |= rest >> step
+            counts[k + step] += counts[k] - 1
+    return total
 
 
 @functools.lru_cache(maxsize=8)
@@ -86,9 +116,9 @@ def _plan(places: bytes, n: int) -> _Plan:
     usual = splu(dominant, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
     worst = splu((matrix + diags_array(1e-3 * noise[:n])).tocsc(), "COLAMD")
     fill = max(lu.L.nnz + lu.U.nnz for lu in (usual, worst))
-    room = min(n * n, max(LEAST_ROOM, 1 << (3 * fill // 2).bit_length()))
+    room = min(n * n, max(3 * fill // 2, _most_fill(rows, worst.perm_c[columns], n)))
     orders = np.argsort([usual.perm_c, worst.perm_c]).reshape(-1)
-    return _Plan(orders, room, 400 * n + 2 * usual.nnz * (1 + usual.nnz // n))
+    return _Plan(orders, room, 400 * n + 2 * usual.nnz * (1 + usual.nnz // n), usual.nnz)
 
 
 class SparseLU:
@@ -101,10 +131,11 @@ class SparseLU:
         if not len(values):
             raise ValueError("the matrix is zero")
         if (rows <= columns).all() or (rows >= columns).all():
-            plan, threshold = _Plan(np.arange(2 * n) % n, len(values), 40 * len(values)), 0.0
+            plan = _Plan(np.arange(2 * n) % n, len(values), 40 * len(values), len(values))
+            threshold = 0.0
         else:
             plan = _plan(self.matrix.T.places.tobytes(), n)
-        pattern = np.searchsorted(columns, np.arange(n + 1)), rows
+        pattern, self.fill = (np.searchsorted(columns, np.arange(n + 1)), rows), plan.fill
         # A constant's factors are kept with the program, so they get no more room than they need.
         self.room = plan.room if t.varies(values) else min(plan.room, 4 * len(values))
         while True:
@@ -120,11 +151,14 @@ class SparseLU:
     def solve(self, b: Tensor, transposed: bool = False) -> Tensor:
         """For a matrix."""
         values, rows, columns, _ = self.matrix.T if transposed else self.matrix
-        return _solved(b.T, self.node, self.room, transposed, values, rows, columns).T
+        cost = 4 * b.shape[1] * self.fill
+        return _solved(b.T, self.node, self.room, cost, transposed, values, rows, columns).T
 
 
-def _solved(right: Tensor, factors: Node, room: int, transposed: int, *matrix: Any) -> Tensor:
-    size, cost, values = right.size + right.shape[1], 2 * len(right) * room, matrix[0]
+def _solved(
+    right: Tensor, factors: Node, room: int, cost: int, transposed: int, *matrix: Any
+) -> Tensor:
+    size, values = right.size + right.shape[1], matrix[0]
     # Only the entries that vary need a cotangent.
     kept = [part[t.varying(values)] for part in matrix]
     given = right, factors, *right.shape, room, transposed
@@ -136,7 +170,7 @@ def _lu_solve_vjp(
 ) -> list[Tensor | None]:
     _, factors, *_, room, transposed = reversal.arguments
     bar = reversal.bar[: right.size].reshape(right.shape)
-    bar = _solved(bar, factors, room, not transposed, values, columns, rows)
+    bar = _solved(bar, factors, room, reversal.cost, not transposed, values, columns, rows)
     x = t.negative(reversal.finite(leading(reversal.node, *right.shape)))
     return [bar, t.reduce("sum", t.multiply(bar[:, rows], x[:, columns]), [0]), None, None]
 

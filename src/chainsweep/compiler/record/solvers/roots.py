@@ -1,4 +1,4 @@
-"""SciPy's roots of a function of one number."""
+"""SciPy's roots of equations."""
 
 import functools
 import itertools
@@ -19,9 +19,10 @@ def _report(root: Any, status: Any) -> Report:
 
 
 def _solved(root: Any, status: Any, full_output: bool, disp: bool) -> Solved:
-    failures = [(status == BAD_BRACKET, ValueError("f(a) and f(b) must have different signs"))]
-    if disp:
-        failures.append((status == NOT_CONVERGED, RuntimeError("Failed to converge")))
+    failures = [
+        (status == BAD_BRACKET, ValueError("f(a) and f(b) must have different signs")),
+        (disp and status == NOT_CONVERGED, RuntimeError("Failed to converge")),
+    ]
     return Solved((root, _report(root, status)) if full_output else root, failures)
 
 
@@ -36,6 +37,7 @@ def in_bracket(
     full_output: bool = False,
     disp: bool = True,
     halves: bool = False,
+    k: int = 1,  # of `toms748`, which changes only its speed
 ) -> Solved:
     program = program_of(lambda x: asarray(f(as_python(x), *as_tuple(args))).item(), [()], a, b)
     root, status = roots.bracketed(program, numbers(a, b, xtol, rtol, maxiter), halves)
@@ -99,13 +101,49 @@ def root_scalar(
         if any(each is True for each in given):  # f gives its derivatives too
             parts = [lambda *x, k=k, whole=f: whole(*x)[k] for k in range(3)]
             f, given = parts[0], parts[1 : 2 + (given[-1] is True and len(given) > 1)]
-        derivatives = dict(
-            zip(["fprime", "fprime2"], [each or None for each in given], strict=False)
-        )
-        solved = newton(f, x0, x1=x1, **derivatives, **options)
+        options |= zip(["fprime", "fprime2"], [each or None for each in given], strict=False)
+        solved = newton(f, x0, x1=x1, **options)
     return solved._replace(result=solved.result[1])
+
+
+def root(
+    fun: Any, x0: Any, args: Any = (), method: str = "hybr", jac: Any = None, tol: Any = None
+) -> Solved:
+    """It needs no Jacobian or tolerance, since it derives the one and finds all the digits."""
+    if method.lower() != "hybr":
+        raise ValueError(f"it has the method {method}")
+    start, gives_both = as_tensor(x0).flatten(), bool(jac) and not callable(jac)
+
+    def values(x: Any) -> Any:
+        given = fun(x, *as_tuple(args))
+        return traced(as_tensor(given[0] if gives_both else given).reshape(start.shape))
+
+    found, status = roots.coupled(program_of(values, [start.shape], x0), start)
+    success = as_python(Number(status) == FOUND)
+    lazy = {
+        "status": lambda: 1 if success else 5,
+        "message": lambda: "The solution converged." if success else "It has made no progress.",
+    }
+    return Solved(Report("root", lazy, x=traced(found.copy()), success=success))
+
+
+def fsolve(
+    func: Any,
+    x0: Any,
+    args: Any = (),
+    fprime: Any = None,
+    full_output: bool = False,
+    col_deriv: bool = False,
+    xtol: Any = None,
+    maxfev: int = 0,
+) -> Solved:
+    found = root(func, x0, args).result
+    if not full_output:
+        return Solved(found.x)
+    return Solved((found.x, Report("fsolve", {}), found.status, found.message))
 
 
 BRACKETING: dict[str, Any] = dict.fromkeys(["brentq", "brenth", "ridder", "toms748"], in_bracket)
 BRACKETING["bisect"] = functools.partial(in_bracket, halves=True)
-IN_SCIPY = BRACKETING | {"newton": newton, "root_scalar": root_scalar}
+IN_SCIPY: dict[str, Any] = BRACKETING | {"newton": newton, "root_scalar": root_scalar}
+IN_SCIPY |= {"root": root, "fsolve": fsolve}
