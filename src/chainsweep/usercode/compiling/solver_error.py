@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -38,12 +38,13 @@ class NoAnswer(BaseException):
     """SciPy takes too long, or has failed. It is not an `Exception`, which a model might catch."""
 
 
+def has_solver(recording: Recording | str) -> bool:
+    rows = recording.graph.rows if isinstance(recording, Recording) else []
+    return any(row[0] in SOLVERS for row in rows)
+
+
 def with_solvers(recordings: Mapping[str, Recording | str]) -> dict[str, Recording]:
-    return {
-        name: each
-        for name, each in recordings.items()
-        if isinstance(each, Recording) and any(row[0] in SOLVERS for row in each.graph.rows)
-    }
+    return {name: cast(Recording, each) for name, each in recordings.items() if has_solver(each)}
 
 
 def _tolerances(function: str, given: Arguments, first: Any, factor: float) -> Arguments:
