@@ -23,7 +23,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench $(if $(wildcard ../shared/posteriors),$(VENV)/.nutpie)
+bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/run.py
 
 docs: $(VENV)/.run
@@ -33,8 +33,6 @@ lock: $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements.lock
-	$(BIN)/uv pip compile benchmarks/nutpie.in --universal --python-version 3.11 \
-		--no-header --no-annotate --quiet --output-file benchmarks/nutpie.lock
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -47,10 +45,4 @@ $(VENV)/.run: pyproject.toml requirements.lock | $(BIN)/python
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
 	$(PIP) --editable ".[$*]"
 	$(BIN)/python -m compileall -q src
-	touch $@
-
-# PyMC needs an older Numba than ours, so nutpie has an environment inside this one.
-$(VENV)/.nutpie: benchmarks/nutpie.lock | $(BIN)/python
-	$(PYTHON) -m venv $(VENV)/nutpie
-	$(VENV)/nutpie/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@

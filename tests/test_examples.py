@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from needs import need_library
+from scipy import special, stats
 from support import ROOT, sweep_file
 
+from chainsweep import open_trace
 from chainsweep.experiment.load import load_experiment
 from chainsweep.mcmc.checks.suite import examine_target
 
@@ -131,3 +134,31 @@ def test_logistic_regression_matches_the_published_german_credit_means(examples,
     means, errors = (part.values for part in pooled(run(examples, "logistic")))
     assert (errors < 0.05 * reference.sd.values).all()
     assert (abs(means - reference["mean"].values) < 5 * errors).all()
+
+
+def pumps_by_quadrature(hours, failures):
+    """The posterior means of mu and tau, with each rate summed out on a grid."""
+    mu, tau = np.meshgrid(np.linspace(-5, 3, 65), np.linspace(0.2, 5, 49))
+    log_rates = np.linspace(-9, 4, 261)
+    prior = stats.norm.pdf(log_rates, mu[..., None], tau[..., None])
+    likelihood = stats.poisson.pmf(failures, np.exp(log_rates)[:, None] * hours)
+    weights = special.softmax(np.log(prior @ likelihood).sum(-1) - (mu**2 + tau**2) / 8)
+    return (weights * mu).sum(), (weights * tau).sum()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["", "pymc", "numpyro"])
+def test_the_pumps_are_traced_trusted_and_right_in_each_language(examples, library):
+    import arviz
+
+    if library:
+        need_library(library)
+    summary = run(examples, name := f"pumps_{library}".strip("_")).squeeze()
+    assert summary.trusted and summary.compiled_by == "tracer"
+    first = "log_rate[0]" if library else "log_rate[1]"
+    assert summary.coordinate_name.values[:3].tolist() == ["mu", "tau", first]
+    table = np.loadtxt(examples / "pumps.csv", delimiter=",", skiprows=1)
+    posterior = open_trace(examples / "results" / name)["posterior"].to_dataset()
+    assert np.allclose(posterior["rate"], np.exp(posterior["log_rate"].values))
+    rows = arviz.summary(posterior.thin(draw=5), round_to="none").loc[["mu", "tau"]]
+    assert (abs(rows["mean"] - pumps_by_quadrature(*table.T)) < 5 * rows["mcse_mean"]).all()

@@ -121,9 +121,9 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
     absences = []
     for problem in problems:
         if isinstance(problem, Unloadable):
-            reason = f"it cannot be loaded: {problem.reason}"
-            grid.absent += (({"sampler": label, **problem.place}, reason) for label in labels)
-            absences.append(f"{problem.place['target']}: {reason}")
+            cause = f"it cannot be loaded: {problem.reason}"
+            grid.absent += (({"sampler": label, **problem.place}, cause) for label in labels)
+            absences.append(f"{problem.place['target']}: {cause}")
             continue
         for sampler in samplers:
             place = {"sampler": sampler.label, **problem.place}

@@ -70,7 +70,8 @@ def packed(summary: xr.Dataset) -> xr.Dataset:
         if used := {dim: at for dim, at in chosen.items() if dim in values.dims}:
             arrays[name] = values.isel(used).load().transpose(*values.dims)
     for dim, places in chosen.items():
-        arrays[own] = xr.Variable(places.dims, summary[own := PACKINGS[dim].own].values)
+        own = PACKINGS[dim].own
+        arrays[own] = xr.Variable(places.dims, summary[own].values)
     axes = {dim: xr.Variable(dim, np.arange(places.shape[1])) for dim, places in chosen.items()}
     return _like(summary, arrays, axes)
 
@@ -142,7 +143,7 @@ class _Spread(BackendArray):
             values.get_axis_num([PACKINGS[dim].owner, dim]): each for dim, each in lookups.items()
         }
         lengths = {dim: len(each.labels) for dim, each in lookups.items()}
-        self.shape = tuple({**values.sizes, **lengths}.values())
+        self.shape = tuple(lengths.get(str(dim), size) for dim, size in values.sizes.items())
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
         places = [np.arange(size)[at] for size, at in zip(self.shape, key.tuple, strict=True)]

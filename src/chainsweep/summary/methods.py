@@ -70,7 +70,7 @@ def methods(summary: BareSummary, named_baseline: str) -> Answers:
     budgets = summary["budget"].fillna(0).where(is_run.any("h"))
     error_ranks = _error_places(costs, error["method_last_error"], budgets).where(is_judged)
     error_leads = bool(summary["budget"].notnull().any() and (is_judged & costs.notnull()).any())
-    error_leads &= bool(is_posed.sum() <= max(FEW_PROBLEMS, 2 * has_truth.sum()))
+    error_leads &= int(is_posed.sum()) <= max(FEW_PROBLEMS, 2 * int(has_truth.sum()))
 
     # The best setting by the leading measure; else by the other one; else that with the most ESS.
     setting = largest_at(grouped(summary["total_ess"].fillna(-1).where(is_run, -2)), "h")

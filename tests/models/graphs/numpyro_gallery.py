@@ -17,7 +17,10 @@ group, counts = np.arange(N) % 4, rng.poisson(3, N)
 
 def hierarchical():
     mu, tau = sample("mu", dist.Normal(0, 5)), sample("tau", dist.HalfCauchy(2))
-    with numpyro.handlers.reparam(config={"a": LocScaleReparam(0)}), plate("groups", group.max() + 1):
+    with (
+        numpyro.handlers.reparam(config={"a": LocScaleReparam(0)}),
+        plate("groups", group.max() + 1),
+    ):
         a = sample("a", dist.Normal(mu, tau))
     mean = a[group] + jnp.dot(X, sample("beta", dist.Laplace().expand([3])))
     with plate("rows", N):

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import special, stats
 from support import ROOT, chainsweep, stored, sweep, sweep_file, write_experiment
 
 from chainsweep import open_summary, open_trace
@@ -23,32 +22,6 @@ NORMAL = """
     generated quantities { real z = normal_rng(v[1], 1); }
 """
 SHORT = {"samplers": "nuts", "seeds": 2, "burn_in": 300, "draws": 1000}
-
-
-def pumps_by_quadrature(hours, failures):
-    """The posterior means of mu and tau, with each rate summed out on a grid."""
-    mu, tau = np.meshgrid(np.linspace(-5, 3, 65), np.linspace(0.2, 5, 49))
-    log_rates = np.linspace(-9, 4, 261)
-    prior = stats.norm.pdf(log_rates, mu[..., None], tau[..., None])
-    likelihood = stats.poisson.pmf(failures, np.exp(log_rates)[:, None] * hours)
-    weights = special.softmax(np.log(prior @ likelihood).sum(-1) - (mu**2 + tau**2) / 8)
-    return (weights * mu).sum(), (weights * tau).sum()
-
-
-def test_the_example_is_traced_trusted_and_right(tmp_path):
-    """To 5 standard errors."""
-    import arviz
-
-    summary = sweep_file(ROOT / "config/examples/pumps.yaml", tmp_path).squeeze()
-    assert summary.trusted and summary.compiled_by == "tracer"
-    assert summary.coordinate_name.values[:3].tolist() == ["mu", "tau", "log_rate[1]"]
-    table = np.loadtxt(ROOT / "config/examples/pumps.csv", delimiter=",", skiprows=1)
-    posterior = open_trace(tmp_path / "pumps")["posterior"].to_dataset()
-    assert np.allclose(posterior["rate"], np.exp(posterior["log_rate"].values))
-    shown = arviz.summary(posterior.thin(draw=5), round_to="none")
-    assert {"rate[1]", "rate[10]", "new_rate"} <= {*shown.index}
-    rows = shown.loc[["mu", "tau"]]
-    assert (abs(rows["mean"] - pumps_by_quadrature(*table.T)) < 5 * rows["mcse_mean"]).all()
 
 
 def test_a_users_sampler_runs_on_stanli_with_no_python_in_a_step(program, untraced, tmp_path):

@@ -173,7 +173,7 @@ def _window(shape: Sequence[int], starts: Sequence[Any], sizes: Sequence[int]) -
 
     A start has the axes of a batch, and the places have those and then the window's.
     """
-    first, offsets, fits = 0, np.zeros((), int), np.True_
+    first, offsets, fits = 0, np.zeros((), int), np.ones((), bool)
     for length, start, size in zip(shape, starts, sizes, strict=True):
         start = start if is_traced(start) else np.asarray(plain(start), np.int64)
         first = first * length + np.clip(start, 0, length - size)

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,7 @@ LIBRARY_WORK = 200_000  # a guess at the operations that one call of a library i
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GraphModel(LibraryModel):
-    """`loading.graph_model` builds it."""
+    """`loading.users_model` builds it."""
 
     title: str
     keys: Mapping[str, Any] = field()  # which has no default here
@@ -68,7 +67,7 @@ class GraphModel(LibraryModel):
         return pickle.loads(self.pickled)
 
     def _guarded(self, function: Callable[..., Any]) -> UserFunction:
-        folder = self.on_disk.path and str(Path(self.on_disk.path).parent)
+        folder = str(self.on_disk.path.parent) if self.on_disk.path else None
         return UserFunction(self.title, np.errstate(all="ignore")(function), {}, folder, True)
 
     @cached_property
@@ -147,7 +146,7 @@ class GraphModel(LibraryModel):
     def _start(self, rng: Random, count: int) -> Floats:
         """As PyMC's: within 1 of the initial point in each free coordinate."""
         uniform = variates(rng, UNIFORM, count * self.dimension).reshape(count, -1)
-        return self.centre + 2 * uniform - 1
+        return np.asarray(self.centre) + 2 * uniform - 1
 
     def _work(self) -> float:
         return work_of(self.traced.graph) if self.traced else LIBRARY_WORK

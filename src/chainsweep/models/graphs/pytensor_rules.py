@@ -147,6 +147,10 @@ def _sizes(*lengths: Any) -> list[int]:
     return [int(length) for each in plain(lengths) for length in np.ravel(each)]
 
 
+def _sorted_axis(op: Any, *given: Any) -> int:
+    return _sizes(*given)[0] if given else op.axis
+
+
 def _index(op: Any, array: Any, parts: Sequence[Any]) -> Any:
     """`array[parts]`. An index that varies is checked, since the tracer would not."""
     index = indices_from_subtensor(parts, op.idx_list)
@@ -300,7 +304,7 @@ MATRICES: dict[str, Rule] = {
         )
     ),
 }
-RULES: dict[str, Rule] = {
+RULES: dict[str, Any] = {
     **MATRICES,
     **dict.fromkeys(
         [
@@ -316,7 +320,7 @@ RULES: dict[str, Rule] = {
     ),
     **dict.fromkeys(["DisconnectedGrad", "ZeroGrad"], lambda op, x: without_slope(x)),
     # Reductions
-    "ArgSortOp": lambda op, x, *axis: np.argsort(x, *_sizes(*axis) or [op.axis]),
+    "ArgSortOp": lambda op, x, *axis: np.argsort(x, _sorted_axis(op, *axis)),
     "Argmax": _argmax,
     "CAReduce": _reduction,
     "CumOp": lambda op, x: (np.cumsum if op.mode == "add" else np.cumprod)(x, op.axis),
@@ -325,7 +329,7 @@ RULES: dict[str, Rule] = {
     "LogSumExp": lambda op, x: call(special.logsumexp, x, op.axis),
     "SearchsortedOp": lambda op, table, x: call(np.searchsorted, table, x, op.side),
     "Softmax": lambda op, x: call(special.softmax, x, op.axis),
-    "SortOp": lambda op, x, *axis: np.sort(x, *_sizes(*axis) or [op.axis]),
+    "SortOp": lambda op, x, *axis: np.sort(x, _sorted_axis(op, *axis)),
     "XLog1PY": lambda op, x, y: special.xlog1py(x, y),
     "XLogY": lambda op, x, y: special.xlogy(x, y),
     # Moves

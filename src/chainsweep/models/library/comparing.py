@@ -92,9 +92,10 @@ class LibraryComparer:
         self, x: Floats, anchor: tuple[float, float], is_anywhere: bool = False
     ) -> Mismatch | None:
         progress()
-        sides = map(partial, [_answer] * 2, (self.library, self.traced), anchor)
+        library = partial(_answer, self.library, anchor[0])
+        traced = partial(_answer, self.traced, anchor[1])
         sizes = np.where(x == 0, 1.0, abs(x))
-        found = compared(*sides, x, sizes, partial(self._tolerance, anchor))
+        found = compared(library, traced, x, sizes, partial(self._tolerance, anchor))
         if found.wrong is None:
             return None
         depth = np.fmax(found.python, found.compiled)[0]  # type: ignore[arg-type]

@@ -34,8 +34,9 @@ def gathered(
                 given[each.name] = _typed(keys[each.name], each)
             elif entries and each.name in names:
                 given[each.name] = _typed(entries.entry(each.name), each)
-    data = {}
+    data: dict[str, Any] = {}
     for each in declarations:
+        value: np.ndarray | None
         if each.name in given:
             value = _shaped(given[each.name], each, data)
         elif (value := _implied(each, declarations, given, data)) is None:

@@ -120,7 +120,8 @@ class StanProgram:
             except RuntimeError as error:
                 raise InputError(message(error)) from None
             for name in names:
-                x[place] = free[place := parameters.free[name]]
+                place = parameters.free[name]
+                x[place] = free[place]
                 if not np.isfinite(x[place]).all():
                     raise InputError(f"{name} must lie strictly inside its bounds")
         return x

@@ -79,7 +79,7 @@ class StanSource:
 
     def declarations(self, block: str) -> list[Declaration]:
         """Those of the data or of the parameters."""
-        found = []
+        found: list[Declaration] = []
         for statement in re.finditer(r"[^;\s][^;]*", self.block(block)):
             if names := _NAMES.search(statement[0]):
                 text = statement[0][: names.start()].strip()

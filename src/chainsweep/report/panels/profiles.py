@@ -46,7 +46,8 @@ def spread(view: View, ax: Axes, measure: str | None = None) -> None:
     ratios = rows["the ratio"].where(rows["is measured"])
     for at, style in marks.by_sampler(view, rows[~rows["is_baseline"]]):
         own = np.sort(ratios[at].dropna().to_numpy())
-        ax.plot((np.arange(len(own)) + 0.5) / len(own), own, **style | {"markersize": 2.5})
+        style["markersize"] = 2.5
+        ax.plot((np.arange(len(own)) + 0.5) / len(own), own, **style)
     ax.set(xlim=(0, 1), xticks=[0, 0.25, 0.5, 0.75, 1], xlabel="quantile over problems")
     marks.finish_log(ax, "relative ESS per call" if by == BY_ESS else "speed-up", "no ratio")
     if ratios.count():

@@ -7,7 +7,9 @@ from chainsweep.models.stan.loading import checked_source, stan_model
 
 def _answers(function, points):
     grads = np.empty_like(points)
-    values = np.array([function.value_and_grad(x, out) for x, out in zip(points, grads, strict=True)])
+    values = np.array(
+        [function.value_and_grad(x, out) for x, out in zip(points, grads, strict=True)]
+    )
     return values, grads
 
 

@@ -34,7 +34,7 @@ def product(a: Any, b: Any) -> Any:
 
 
 def whitened(factor: Any, x: Any) -> Any:
-    """The solutions z of `factor` z = x. The vectors lie along the last axis, and stacks broadcast."""
+    """Solve `factor` z = x. The vectors lie along the last axis, and stacks broadcast."""
     size = x.shape[-1]
     if factor.size == size * size and size > SMALL:
         z = solve_triangular(factor.reshape(size, size), x.reshape(-1, size).T, lower=True)
@@ -51,7 +51,7 @@ def diagonal(x: Any) -> Any:
 
 
 def as_matrix(x: StanValue) -> Any:
-    axis = {"vector": 2, "row_vector": 1, "matrix": ()}[x.kind]
+    axis: Any = {"vector": 2, "row_vector": 1, "matrix": ()}[x.kind]
     return np.expand_dims(x.entries, axis)
 
 

@@ -145,12 +145,12 @@ def _between(u: Any, lower: Any, upper: Any) -> Any:
 
 def _bounded(u: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
     """As `_between`, where an infinite bound is none."""
-    maps: dict[int, Callable[..., Any]] = {
-        0: lambda u, *_: np.stack([u, np.zeros(len(u))]),
-        1: lambda u, lower, _: np.stack([lower + np.exp(u), u]),
-        2: lambda u, _, upper: np.stack([upper - np.exp(u), u]),
-        3: _between,
-    }
+    maps: list[Any] = [
+        lambda u, *_: np.stack([u, np.zeros(len(u))]),
+        lambda u, lower, _: np.stack([lower + np.exp(u), u]),
+        lambda u, _, upper: np.stack([upper - np.exp(u), u]),
+        _between,
+    ]
     both = np.empty((2, len(u)))
     sides = np.broadcast_to((lower != -math.inf) + 2 * (upper != math.inf), len(u))
     for side in np.unique(sides):

@@ -112,9 +112,17 @@ WHOLE: dict[str, Formula] = {
 }
 # Anything gives an integer.
 COUNTS: dict[str, Formula] = {
-    "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
-    "==": np.equal, "!=": np.not_equal, "!": np.logical_not,
-    "is_nan": np.isnan, "is_inf": np.isinf, "to_int": np.trunc, "int_step": lambda x: x > 0,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "!": np.logical_not,
+    "is_nan": np.isnan,
+    "is_inf": np.isinf,
+    "to_int": np.trunc,
+    "int_step": lambda x: x > 0,
 }
 
 
@@ -217,7 +225,7 @@ def _to_matrix(x: StanValue, *options: StanValue) -> StanValue:
 
 
 def _diag_matrix(x: StanValue) -> StanValue:
-    return StanValue("matrix", np.where(np.eye(*x.shape, dtype=bool), x.entries[:, None], 0.0))
+    return StanValue("matrix", np.where(np.eye(x.shape[0], dtype=bool), x.entries[:, None], 0.0))
 
 
 def _filled(kind: str, make: Callable[..., Any]) -> Function:
@@ -251,7 +259,7 @@ def _order(sign: int) -> Function:
     def order(x: StanValue) -> StanValue:
         if not is_known(x.entries):
             raise Untranslatable("an index depends on the parameters")
-        return StanValue("int", np.argsort(sign * x.entries, axis=1, kind="stable") + 1.0)
+        return StanValue("int", np.argsort(sign * x.entries, 1, kind="stable").astype(float) + 1)
 
     return order
 

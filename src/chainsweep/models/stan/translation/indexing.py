@@ -57,8 +57,8 @@ def indexed(value: StanValue, indices: Indices, rows: Any = None) -> StanValue:
         x.entries.item() for x in indices if isinstance(x, StanValue) and x.entries.shape == (1,)
     ]
     if len(plain) == len(indices) and all(0 < x <= n for x, n in zip(plain, value.shape)):  # noqa: B905
-        picked = entries[(slice(None), *[int(x) - 1 for x in plain])]
-        return StanValue(kind, taken(picked, rows).copy())
+        at: Any = (slice(None), *[int(x) - 1 for x in plain])
+        return StanValue(kind, taken(entries[at], rows).copy())
     places = [_places(index, length) for index, length in zip(indices, value.shape, strict=False)]
     rows = np.arange(len(entries)) if rows is None or len(entries) == 1 else rows
     axes, axis, grid = sum(x.ndim - 1 for x in places), 0, []

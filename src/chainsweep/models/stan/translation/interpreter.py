@@ -169,8 +169,8 @@ class Interpreter:
         return [turns.where(entries != 0), turns.where(entries == 0)]
 
     def _loop(self, name: str, first: Syntax, last: Syntax, body: Syntax) -> None:
-        ends = [whole_numbers(self.value(x), "the end of a loop") for x in (first, last)]
-        self._turned(*ends, body, lambda index: self.bind(name, index))
+        start, end = (whole_numbers(self.value(x), "the end of a loop") for x in (first, last))
+        self._turned(start, end, body, lambda index: self.bind(name, index))
 
     def _each(self, name: str, container: Syntax, body: Syntax) -> None:
         items, home = self.value(container), self.turns
@@ -209,7 +209,7 @@ class Interpreter:
         return self.scope[name].whole(self.turns)
 
     def _span(self, first: Syntax | None, last: Syntax | None) -> IndexSpan:
-        return IndexSpan(first and self.value(first), last and self.value(last))
+        return IndexSpan(*(self.value(x) if x else None for x in (first, last)))
 
     def _array(self, *items: Syntax) -> StanValue:
         return array_of(list(map(self.value, items)))

@@ -42,7 +42,7 @@ class StanLoop:
         self.earlier = len(density.summands)
 
     def take(self) -> None:
-        counts = spread(self.counts, self.outer.count)
+        counts: Any = spread(self.counts, self.outer.count)
         if counts.max() > 1 and counts.sum() <= MOST_ENTRIES:
             # A failure may come of entries that were read too soon. If not, it comes again below.
             with suppress(Untranslatable):

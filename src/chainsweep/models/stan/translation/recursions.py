@@ -6,7 +6,7 @@ in its turn. All else, such as each observation's likelihood, is thus done at on
 scan. Afterwards each promise is traced to its source, and those that pass from one step to a later
 one make up the carry.
 
-A *track* is one run of the loop. There are several if it lies in a loop whose turns are independent.
+A *track* is one run of the loop. There are several within a loop whose turns are independent.
 """
 
 import math
@@ -79,7 +79,8 @@ def _picker(positions: Any, given: Tensor, rows: list[Tensor]) -> Callable[..., 
 
         return of_step
 
-    outside, is_set, choices = row(given), (positions == GIVEN).any(0), []
+    outside, is_set = row(given), (positions == GIVEN).any(0)
+    choices: list[tuple[Any, ...]] = []
     left = positions.copy()
     while len(columns := np.flatnonzero(left.max(0) >= 0)):
         if len(choices) == MOST_CHOICES:

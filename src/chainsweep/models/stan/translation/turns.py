@@ -49,7 +49,7 @@ class Turns:
     @property
     def mask(self) -> Tensor | None:
         """Where Stan would come here, or None if it always would."""
-        return self.guard and taken(self.guard.condition, self.rows_in(self.guard))
+        return taken(self.guard.condition, self.rows_in(self.guard)) if self.guard else None
 
     def rows_in(self, outer: "Turns", rows: Any = None) -> Any:
         """Which turn of `outer` each of these belongs to, or each of some `rows`."""

@@ -1,0 +1,3 @@
+# A NumPyro model, with its data in a table.
+target: {name: pumps_numpyro.py, data: pumps.csv}
+samplers: nuts
