@@ -143,7 +143,7 @@ def pumps_by_quadrature(hours, failures):
     prior = stats.norm.pdf(log_rates, mu[..., None], tau[..., None])
     likelihood = stats.poisson.pmf(failures, np.exp(log_rates)[:, None] * hours)
     weights = special.softmax(np.log(prior @ likelihood).sum(-1) - (mu**2 + tau**2) / 8)
-    return (weights * mu).sum(), (weights * tau).sum()
+    return np.array([(weights * mu).sum(), (weights * tau).sum()])
 
 
 @pytest.mark.slow

@@ -88,7 +88,9 @@ def _record_scans(attempt: Callable[[], Recording]) -> Recording:
         frames = traceback.walk_tb(error.__traceback__)
         if all(frame.f_code is not record_scan.__code__ for frame, _ in frames):
             raise
-        refusal = _explained(error)
+        found = _explained(error)
+        cause = found.cause.replace("depends on the parameters", "changes from step to step")
+        refusal = TraceError(cause, found.place)
     RECORDER.set(None)
     try:
         return _record_loops(attempt)

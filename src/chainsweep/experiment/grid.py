@@ -20,6 +20,7 @@ from chainsweep.experiment.schema import ExperimentFile
 from chainsweep.experiment.tables.memory import with_plain_numbers
 from chainsweep.mcmc.chain.options import criterion_labels, default_criteria
 from chainsweep.mcmc.chain.run import Run, Setup
+from chainsweep.mcmc.chain.tries import TRIES
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import canonical_name, unknown, validated
@@ -225,10 +226,13 @@ def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Prob
         criteria=default_criteria(target) if spec.criteria is None else spec.criteria,
         coupling=spec.coupling,
         budget=draws if spec.budget else None,
+        tries=spec.tries or 1,
     )
     if _chooses_lengths(spec, entry, setup) and (times := halvings(target)):
         setup = replace(setup, burn_in=FULL_LENGTH >> times, draws=FULL_LENGTH >> times)
         grid.halved[len(grid.setups)] = times
+        if setup.sampler.learns_metric and not target.is_built_in:
+            setup = replace(setup, tries=spec.tries or TRIES)
     if problem.reference:
         if missing := {*problem.reference.names} - {*setup.recorded.names}:
             raise InputError(f"record: it leaves out {min(missing)}, which `reference` is to judge")

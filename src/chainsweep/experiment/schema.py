@@ -186,6 +186,9 @@ class ExperimentFile(Settings):
     extend: Index = Field(
         0, le=30, description="Double the cells that lack only draws, up to so many times."
     )
+    tries: Count | None = Field(
+        None, le=100, description="Starts that a chain tries. Default: 1, or 6 if `nuts` stops early."
+    )
     reference: File = Field(
         None, description="The truth: a table of `name`, `mean` and `sd`, or draws by name."
     )

@@ -125,7 +125,7 @@ def _for_wrong_place(cell: Symptoms) -> str:
         crossing = "lower `hottest` and add `rungs`"
     return (
         f"{what}, so the target may have several modes: {crossing}, or if one mode holds all the"
-        " mass, start there"
+        " mass, start there or raise `tries`"
     )
 
 

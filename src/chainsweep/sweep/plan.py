@@ -298,6 +298,7 @@ def _facts(setup: Setup) -> dict[str, Any]:
     return {
         **{key: setup.settings[key] for key in copied},
         "budget": setup.budget,
+        "tries": setup.tries,
         "target_title": target.title,
         "sampler_title": sampler.title,
         "compiled_by": target.compiled_by,

@@ -9,7 +9,7 @@ from chainsweep.experiment.grid import build_grid
 @pytest.fixture
 def target_of():
     def build(model, **keys):
-        experiment = {"target": {"name": model, **keys}, "samplers": "rwm"}
+        experiment = {"target": {"name": model, **keys}, "samplers": "nuts"}
         return build_grid(experiment, Path.cwd()).setups[0].target
 
     return build
@@ -27,7 +27,8 @@ def assert_agrees():
         for x in points + (0 if centre is None else centre):
             value, gradient = truth(x)
             assert np.isfinite(value)
-            assert density.value_and_grad(x, out := np.empty(len(x))) == pytest.approx(value, 1e-7)
+            found = density.value_and_grad(x, out := np.empty(len(x)))
+            assert found == pytest.approx(value, 1e-7)
             np.testing.assert_allclose(out, gradient, 0, 1e-6 * (1 + abs(gradient).max()))
 
     return check

@@ -42,7 +42,7 @@ def test_what_is_not_covered_is_left_to_jax_with_its_gradient(write, target_of, 
 def test_a_model_in_numpy_imports_no_other_library():
     script = """if True:
         import sys, chainsweep
-        chainsweep.sample(target=lambda x: -x @ x, dimension=2, sampler="rwm", draws=10)
+        chainsweep.sample(target=lambda x: -x @ x, dimension=2, sampler="nuts", draws=10)
         print(*{"jax", "lark", "numpyro", "pymc", "pytensor", "stanli"} & sys.modules.keys())
     """
     assert not subprocess.check_output([sys.executable, "-c", script], text=True).strip()

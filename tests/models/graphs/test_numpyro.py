@@ -62,7 +62,8 @@ def test_an_operation_that_is_not_covered_is_left_to_jax(target_of, assert_agree
         size = numpyro.sample("size", dist.LogNormal())
         numpyro.factor("sum", -jax.scipy.special.zeta(3.0, size))
 
-    assert "zeta is not covered" in (target := target_of(model)).notice()
+    target = target_of(model)
+    assert "zeta is not covered" in target.notice()
     assert_agrees(target, by_numpyro(model), "jax")
 
 

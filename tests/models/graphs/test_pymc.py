@@ -58,7 +58,8 @@ def test_names_constraints_deterministics_and_dims_reach_the_trace():
 def test_an_operation_that_is_not_covered_is_left_to_pytensor(target_of, assert_agrees):
     with pm.Model() as model:
         pm.Potential("wave", pt.jv(2, pm.Normal("x", shape=2)).sum())
-    assert "Jv is not covered" in (target := target_of(model)).notice()
+    target = target_of(model)
+    assert "Jv is not covered" in target.notice()
     assert_agrees(target, by_pymc(model), "pytensor")
 
 

@@ -412,7 +412,8 @@ class Number(Traced):
         if not self.logical:
             refuse(
                 "a value that depends on the parameters is used as a whole number, as in a slice, "
-                "a range or a list's index; only an array takes such an index"
+                "a range or a list's index; make the list an array, or in place of x[:i] write "
+                "np.where(np.arange(len(x)) < i, x, 0)"
             )
         return int(bool(self))
 

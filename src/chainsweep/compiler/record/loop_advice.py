@@ -17,7 +17,10 @@ from chainsweep.compiler.record.loop_syntax import (
     written,
 )
 
-RETURNS = "The step returns the next carry and an output, and the outputs are stacked"
+RETURNS = (
+    "The inputs are arrays with a row for each step. The step returns the next carry and an output,"
+    " and the outputs are stacked"
+)
 
 Advice = tuple[str, str]  # the place of a long loop, and the scan to write for it
 Reasons = dict[tuple[str, int], str]  # why each loop could not be rolled, by its file and line

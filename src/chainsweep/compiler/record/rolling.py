@@ -120,8 +120,7 @@ def _as_inputs(rows: Sequence[Any]) -> Any:
 
 def _reason(failure: BaseException) -> str:
     """To the user, a row or a counter does not depend on the parameters."""
-    cause = str(failure).partition("; ")[0]
-    cause = cause.replace("depends on the parameters", "changes from turn to turn")
+    cause = str(failure).replace("depends on the parameters", "changes from turn to turn")
     place = (place_of(failure) or "").rpartition(", ")[2]
     return f"at {place} {cause}" if place else cause or type(failure).__name__
 

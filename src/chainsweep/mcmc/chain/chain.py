@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -31,21 +31,26 @@ from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.runner import RecordingRunner
 from chainsweep.mcmc.chain.start import initial_state
 from chainsweep.mcmc.chain.trace import Trace, empty_trace
+from chainsweep.mcmc.chain.tries import Prospect, first_hopeful, length_of_a_try, prospect
 from chainsweep.mcmc.state import DENSITY_CALLS, GRADIENT_CALLS, NANS, checkpoint_arrays
 from chainsweep.settings import Floats
+from chainsweep.usercode.calling.hangs import progress
 
 
 class Chain(RecordingRunner):
     """If `probed`, it watches every coordinate, and measures its error against any `truth`."""
 
-    def __init__(self, run: Run, probed: bool, truth: Truth | None = None) -> None:
+    def __init__(
+        self, run: Run, probed: bool, truth: Truth | None = None, purpose: str = "chain"
+    ) -> None:
         super().__init__(setup := run.setup)
+        self.run = run
         target, sampler = setup.target, setup.sampler
         self.most_rows, self.eigenbasis = setup.stored_draws, sampler.works_in_eigenbasis(target)
         density = target.density(self.eigenbasis)
         self.adaptation = sampler.adaptation(target, run.step, setup.burn_in)
-        self.state = initial_state(run, density, self.adaptation.search.step_size(), "chain")
-        self.rng = generator(run.noise_key("chain"), target.dimension)
+        self.state = initial_state(run, density, self.adaptation.search.step_size(), purpose)
+        self.rng = generator(run.noise_key(purpose), target.dimension)
         self.counts = MoveCounts(np.zeros(4), np.zeros(len(sampler.statistics)))
         self.criteria = new_tracker(setup, density)
         self.criteria.enqueue(self.state.current.x, 0)
@@ -93,18 +98,26 @@ class Chain(RecordingRunner):
 
     def untimed_arrays(self) -> list[Any]:
         """The checkpoint's arrays but for the timings, which differ from one try to the next."""
+        return self._arrays(
+            *(self.probes.checkpoint_arrays() if self.probes else ()),
+            *self.milestones.checkpoint_arrays(),
+        )
+
+    def _arrays(self, *of_the_draws: Any) -> list[Any]:
         return [
             *(self.clock, self.burn_in_counts, *self.counts),
             *(self.criteria.hits.table, self.criteria.queued, self.history.values),
-            *(self.probes.checkpoint_arrays() if self.probes else ()),
-            *self.milestones.checkpoint_arrays(),
+            *of_the_draws,
             *checkpoint_arrays(self.state, self.rng),
             *self.adaptation.checkpoint_arrays(),
         ]
 
     def advance(self, room: Trace) -> int:
+        if self.time == 0 and self.setup.tries > 1:
+            self._choose_among_tries(room)
+            return 0
         if self.time < self.setup.burn_in:
-            self._burn_in(room)
+            self._burn_in(room, self.block_steps)
             return 0
         if self.time == self.setup.burn_in:
             self.counts.totals[:] = self.counts.statistics[:] = 0
@@ -114,12 +127,36 @@ class Chain(RecordingRunner):
                 self.probes.begin(self.state.current.x, self.time)
         return self._sample(room)
 
-    def _burn_in(self, room: Trace) -> None:
+    def _choose_among_tries(self, room: Trace) -> None:
+        """Go on as the first try that is not in a trap, and pay for them all."""
+        chains, prospects = [self], [self._try(room)]
+        for number in range(1, self.setup.tries):
+            with suppress(ChainError):  # it might have been dropped anyway
+                other = Chain(self.run, False, purpose=f"try {number}")
+                prospects.append(other._try(room))
+                chains.append(other)
+        chosen = chains[first_hopeful(prospects, self.setup.target.dimension)]
+        calls = [DENSITY_CALLS, GRADIENT_CALLS]
+        spent = sum(each.state.counts[calls] for each in chains)
+        self.burn_in_seconds[...] = sum(each.burn_in_seconds for each in chains)
+        for own, its in zip(self._arrays(), chosen._arrays(), strict=True):
+            own[...] = its
+        self.state.counts[calls] = spent
+
+    def _try(self, room: Trace) -> Prospect:
+        lp = []
+        for _ in range(length_of_a_try(self.adaptation.boundaries)):
+            self._burn_in(room, 1)
+            lp.append(self.state.current.lp[0])
+            progress()
+        return prospect(lp, self.state.metric)
+
+    def _burn_in(self, room: Trace, most_steps: int) -> None:
         """`room` serves as scratch, for the rows that go into the history."""
         start, spacing = self.time, self.history.spacing
         next_fit, next_row = self.adaptation.next_fit(start), self.history.next_row(start)
         stop = min(
-            start + self.block_steps,
+            start + most_steps,
             next_fit or self.setup.burn_in,
             next_row + len(room.lp) * spacing - 1,
         )

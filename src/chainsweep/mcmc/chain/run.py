@@ -35,6 +35,7 @@ class Setup:
     coupling: Coupling | None
     # The calls after burn-in that end a run. A step counts as one at least, so `draws` equals it.
     budget: int | None = None
+    tries: int = 1  # see `tries.py`
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sampler", self.sampler.on(self.target))
@@ -110,6 +111,7 @@ class Setup:
             "criteria": [[q, c.window] for q, c in zip(self.levels, self.criteria, strict=True)],
             "coupling": plain(self.coupling),
             **({"budget": self.budget} if self.budget else {}),
+            **({"tries": self.tries} if self.tries > 1 else {}),
         }
 
     def with_length(self, length: int) -> "Setup":
@@ -147,6 +149,10 @@ class Setup:
         if (step == "auto" or sampler.learns_metric) and self.burn_in < SHORTEST_TUNING:
             raise InputError(
                 f"burn_in: `auto` tunes during burn-in, so give {SHORTEST_TUNING} or more"
+            )
+        if self.tries > 1 and not (sampler.is_built_in and sampler.learns_metric):
+            raise InputError(
+                f"tries: they are judged by a built-in's learnt metric, which {sampler.title} lacks"
             )
         if self.burn_in + self.draws > LONGEST_CHAIN:
             raise InputError(f"{self.length_key}: a chain is limited to {LONGEST_CHAIN:,} steps")

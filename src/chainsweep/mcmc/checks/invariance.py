@@ -145,13 +145,13 @@ def check_invariance(
         valid, x = RandomWalk(target, setup.indices, found), found.points[-1]
     else:
         return Finding("skipped", "log_density is not finite at the start")
-    setup = replace(setup, start=target.transform().as_given(x))
+    setup = replace(setup, start=target.transform().as_given(x), tries=1)
 
     written = [step for step in steps if isinstance(step, float)]
     first = _first_trial(setup, written, x)
     cost = first.seconds_per_step(x)
     if seconds / (ROUNDS * cost) < FEW_CHAINS * SHORTEST_TURN:
-        return Finding("skipped", f"a step takes {SLACK * cost * 1e3:.2g} ms, which is too slow")
+        return Finding("skipped", f"a step takes {SLACK * cost:.2g} s, which is too slow")
     if not (valid := valid or _learnt_move(first, x, seconds / cost)):
         return Finding("skipped", f"no moves are known to suit its states; {DEFINE_DRAW}")
     costs = cost, valid.seconds_per_step()

@@ -76,7 +76,7 @@ def seconds_per_step(run: Run) -> float:
     if isinstance(sampler := run.setup.sampler, WholeSampler):
         returned = _short_run(run, sampler)
         return returned.sampling.seconds / len(returned.points)
-    setup = replace(run.setup, burn_in=0, draws=LONGEST_CHAIN, budget=None)
+    setup = replace(run.setup, burn_in=0, draws=LONGEST_CHAIN, budget=None, tries=1)
     chain = Chain(run._replace(setup=setup), probed=False)
     room = empty_trace(setup, ROOM // setup.columns + 1)
     while chain.seconds < TIMED_SECONDS and chain.time < run.setup.burn_in + run.setup.draws:

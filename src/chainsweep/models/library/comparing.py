@@ -46,15 +46,15 @@ class LibraryComparer:
     def at(self, points: Iterable[Floats], states: Floats | None = None) -> Mismatch | None:
         """The first mismatch that matters. See `Model.compare`.
 
-        Far out, a library may reject a point only because a number has overflowed. So where it
-        alone gives no density, a chain's own states decide.
+        Far out, a library may reject a point only because a number has overflowed, and so may a
+        solver. So where that is all, a chain's own states decide.
         """
         trials = trial_points(self.library.inputs)
         anchor = self._anchor([*trials, *([] if states is None else states[-1:])])
         is_doubtful = False
         for x in points:
             if found := self._mismatch(x, anchor):
-                if not _is_rejected(found[1]):
+                if not self._is_rejected(found[1]):
                     return found
                 is_doubtful = True
         if states is None:
@@ -72,8 +72,13 @@ class LibraryComparer:
         """Those far below the anchor count only if none agrees, which is no accident."""
         anchor = self._anchor(trials := trial_points(self.library.inputs))
         found = [self._mismatch(x, anchor, is_anywhere=True) for x in trials]
-        firm = [each for each in found if each and not _is_rejected(each[1])]
+        firm = [each for each in found if each and not self._is_rejected(each[1])]
         return firm[0] if len(firm) >= len(trials) - 1 else self.at(x for x, _ in firm)
+
+    def _is_rejected(self, found: Comparison) -> bool:
+        """Whether the library has no number for what differs, or our solver may have given up."""
+        sides = [found.python, *[found.compiled] * self.has_solver]
+        return any(at is not None and not math.isfinite(at[found.wrong or 0]) for at in sides)
 
     def _anchor(self, points: Iterable[Floats]) -> tuple[float, float]:
         """The log density there by the library, and by traced code."""
@@ -117,8 +122,3 @@ def _answer(function: CompiledFunction, anchor: float, x: Floats) -> Floats:
     if not math.isfinite(lp):
         return np.r_[-math.inf, np.zeros(len(x))]
     return np.r_[0.0 if math.isnan(anchor) else lp - anchor, grad]
-
-
-def _is_rejected(found: Comparison) -> bool:
-    """Whether the library has no number for what differs."""
-    return found.python is not None and not math.isfinite(found.python[found.wrong or 0])

@@ -93,6 +93,11 @@ def _design(view: View, manifest: Manifest) -> Iterator[str]:
         f"Each chain began at {start}{shared} and took {_span(cells['burn_in'])} steps of burn-in"
         f" and then {length}."
     )
+    if (tries := max(setup.get("tries", 1) for setup in manifest["setups"])) > 1:
+        yield (
+            f"Early in burn-in a chain tried up to {tries} starts, and went on from the first"
+            " unless another had reached a region of far greater mass."
+        )
     if (cells["thin"] > 1).any():
         yield f"One draw was stored for every {_span(cells['thin'])} steps."
     if tuned := list(cells[cells["h"].isna() & cells["step"].notna()]["sampler"].unique()):

@@ -23,6 +23,7 @@ from chainsweep.models.stan.translation.values import (
 odeint = FunctionStandIn(integrate.odeint)
 TOLERANCES = {"rk45": 1e-6, "ckrk": 1e-6, "bdf": 1e-10, "adams": 1e-10}  # Stan's defaults
 MOST_STEPS = 1e6
+SPARE = 10  # times the steps that a program allows, since our tolerances may be tighter
 
 
 def _reduce_sum(program: Any, name: str, items: StanValue, _: StanValue, *rest: Any) -> StanValue:
@@ -56,8 +57,8 @@ def _ode(tolerance: float, limits: slice, program: Any, name: str, *values: Stan
             program.density = outer
         return traced(computed(lambda x, bad: np.where(bad > 0, np.nan, x), rates, failures))
 
-    at = traced(np.append(start.entries, times.entries))
-    states = odeint(slope, traced(first.entries[0]), at, rtol=rtol, atol=atol, mxstep=int(steps))
+    at, most = traced(np.append(start.entries, times.entries)), min(SPARE * steps, MOST_STEPS)
+    states = odeint(slope, traced(first.entries[0]), at, rtol=rtol, atol=atol, mxstep=int(most))
     return StanValue(first.kind, as_tensor(states)[None, 1:])
 
 
