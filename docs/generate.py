@@ -131,6 +131,8 @@ notice names it.
   NaN near the mean. A tail of `betabinom` adds up all `n` masses, and `n` must be data.
 - `allow_singular=True` costs a dozen products of matrices, so leave it out for a positive definite covariance.
 - An angle beyond 10¹⁴ has under three digits left of its place in the circle, so its sine is NaN.
+- `simpson`, `savgol_filter`, `detrend` and the filters of `scipy.ndimage` take up to 4,096 entries along their axis, and only
+  their first argument may depend on the parameters.
 - An FFT may have any length. It is quickest if that has only small prime factors.
 """  # noqa: E501
 MATRICES = f"""\

@@ -187,7 +187,9 @@ class ExperimentFile(Settings):
         0, le=30, description="Double the cells that lack only draws, up to so many times."
     )
     tries: Count | None = Field(
-        None, le=100, description="Starts that a chain tries. Default: 1, or 6 if `nuts` stops early."
+        None,
+        le=100,
+        description="Starts that a chain tries. Default: 1, or 6 in a short `nuts`.",
     )
     reference: File = Field(
         None, description="The truth: a table of `name`, `mean` and `sd`, or draws by name."

@@ -14,11 +14,13 @@ from chainsweep.mcmc.checks.agreement import verify
 from chainsweep.settings import Floats
 from chainsweep.store.runs import CellFiles
 from chainsweep.sweep import coordinates
+from chainsweep.sweep.dask.heartbeat import beat
 from chainsweep.sweep.errors import cell_errors
 from chainsweep.sweep.job import Work
 from chainsweep.sweep.pooling import pooled_columns, pooled_unrecorded
 from chainsweep.sweep.problems import exact_answers, solve
 from chainsweep.sweep.statistics import ess_of_coordinates
+from chainsweep.usercode.calling.hangs import reporting_progress
 
 COMPARED = {"probes/mean", "probes/variance", "probes/moments", "probes/state", "coupling/distance"}
 
@@ -62,6 +64,8 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
     against_exact = coordinates.against_reference(found, exact)
     if errors.get("reference_mean_z", 0) < against_exact.get("reference_mean_z", 0):
         errors |= against_exact
+    with reporting_progress(beat):
+        against_density = coordinates.against_density(found, setup.target, states)
     return {
         **result,
         **answers,
@@ -69,7 +73,7 @@ def across_seeds(work: Work, item: tuple[int, list[str]]) -> dict[str, Any] | No
         **pooled_unrecorded(ess, tables, setup.indices),
         **coordinates.uneven_scales(ess, np.mean([table[VARIANCE] for table in tables], axis=0)),
         **against_exact | errors,
-        **coordinates.against_density(found, setup.target, states),
+        **against_density,
         "shared_start": shared_start,
     }
 

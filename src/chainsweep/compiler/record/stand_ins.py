@@ -38,6 +38,7 @@ from chainsweep.compiler.record.library import (  # noqa: F401, for their rows
     convolutions,
     failures,
     fourier_transforms,
+    linear_filters,
     scipy_functions,
     sparse_functions,
 )

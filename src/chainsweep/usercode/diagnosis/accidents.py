@@ -17,6 +17,7 @@ import numpy as np
 from chainsweep.errors import ChainError
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import is_numerical
+from chainsweep.usercode.calling.hangs import progress
 from chainsweep.usercode.calling.marshalling import read_only
 from chainsweep.usercode.inspection.libraries import in_library, users_place
 from chainsweep.usercode.inspection.syntax import parsed_file
@@ -57,6 +58,7 @@ def accidents(function: Callable[[Floats], Any], x: Floats) -> list[str]:
 
 def watched(function: Callable[[Floats], Any], x: Floats, watch: Callable[..., Any]) -> None:
     """Call a function of x with a trace function, which Python tells of each line."""
+    progress()
     previous = sys.gettrace()
     with np.errstate(all="ignore"), suppress(ChainError):
         sys.settrace(watch)

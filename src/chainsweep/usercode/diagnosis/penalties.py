@@ -10,8 +10,9 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ HIGHEST_FLOOR = 1e-30
 TINY = {"tiny", "smallest_normal", "smallest_subnormal", "float_info"}
 LIMITERS = {"max", "maximum", "fmax", "min", "minimum", "fmin", "clip", "nan_to_num"}
 ZERO = ast.Constant(0)
+KEPT = 1024  # expressions, which a long loop meets at every turn
 
 
 class Branch(NamedTuple):
@@ -167,16 +169,26 @@ def _size(expression: ast.expr, frame: FrameType) -> float:
 
 def _constant(expression: ast.expr, frame: FrameType) -> float | None:
     """Its value, if that is one number and takes no call of the user's."""
-    calls = {_name(node.func) for node in ast.walk(expression) if isinstance(node, ast.Call)}
-    value = _evaluated(expression, frame) if calls <= {"float", "finfo"} else None
+    value = _evaluated(expression, frame) if _may_be_constant(expression) else None
     return value if isinstance(value, int | float) else None
 
 
 def _evaluated(expression: ast.expr, frame: FrameType) -> Any:
     """None if it has no value there, as when it uses a name that is yet to be set."""
     with suppress(Exception):
-        return eval(ast.unparse(expression), frame.f_globals | dict(frame.f_locals))
+        return eval(_compiled(expression), frame.f_globals | dict(frame.f_locals))
     return None
+
+
+@lru_cache(KEPT)
+def _compiled(expression: ast.expr) -> CodeType:
+    return compile(ast.unparse(expression), "<penalty>", "eval")
+
+
+@lru_cache(KEPT)
+def _may_be_constant(expression: ast.expr) -> bool:
+    calls = {_name(node.func) for node in ast.walk(expression) if isinstance(node, ast.Call)}
+    return calls <= {"float", "finfo"}
 
 
 def _equal(one: ast.expr, other: ast.expr) -> ast.expr:

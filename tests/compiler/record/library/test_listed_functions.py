@@ -404,6 +404,14 @@ CALLS["scipy.signal"]["fftconvolve oaconvolve"] = (
     "f(v, y); f(k[:2], v, mode='same'); f(M, M[:2, :2], 'same'); f(M[:2], A, 'valid');"
     " f(M, M[:1], axes=1); parts(f(v, 1j * u[:3] + a, 'valid'))"
 )
+CALLS["scipy.linalg"]["solve_discrete_lyapunov"] = "f(A / 20, S); f(np.eye(2) / 2, S[:2, :2])"
+CALLS["scipy.integrate"]["simpson cumulative_simpson"] = "f(v, dx=0.5); f(M, x=x, axis=0)"
+CALLS["scipy.signal"]["detrend"] = "f(v); f(M, axis=0, type='constant')"
+CALLS["scipy.signal"]["savgol_filter"] = "f(v, 3, 1); f(M, 3, 2, deriv=1, axis=0)"
+CALLS["scipy.ndimage"] = {
+    "convolve1d correlate1d": "f(v, y[:3]); f(M, [1, 2], axis=0, mode='constant', cval=2)",
+    "gaussian_filter1d uniform_filter1d": "f(v, 3); f(M, 2, axis=0, mode='wrap')",
+}
 ELEMENTWISE = {
     1: "tamed(f(a)); tamed(f(1 + a)); tamed(f(v)); tamed(f(u * b))",
     2: "tamed(f(a, u[1])); tamed(f(v, u)); tamed(f(k, u)); tamed(f(v, k)); tamed(f(b * 1, a));"

@@ -74,6 +74,12 @@ def solve(a: Any, b: Any, lower: bool = False, *, assume_a: str | None = None) -
     return la.solve(a, b)
 
 
+def solve_discrete_lyapunov(a: Any, q: Any) -> Any:
+    """The x for which x = a x a' + q, such as the stationary covariance of a state."""
+    a, q = asarray(a), asarray(q)
+    return la.solve(np.eye(a.size) - dispatch(np.kron, a, a), q.ravel()).reshape(q.shape)
+
+
 def cdist(xa: Any, xb: Any, metric: str = "euclidean") -> Any:
     gaps = asarray(xa)[:, None, :] - asarray(xb)
     if metric == "cityblock":
@@ -161,6 +167,7 @@ BY_MODULE: dict[str, dict[str, Callable[..., Any] | None]] = {
         "cho_solve": cho_solve,
         "solve_triangular": solve_triangular,
         "solve": solve,
+        "solve_discrete_lyapunov": solve_discrete_lyapunov,
         "inv": la.inv,
         "det": la.det,
         "norm": la.norm,
