@@ -16,7 +16,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from posteriors import DATA, SHARED
+from languages import DATA, SHARED
 from scipy import stats
 from threadpoolctl import threadpool_limits
 

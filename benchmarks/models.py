@@ -10,19 +10,18 @@ are then timed from compiled code, at the same draws.
 import ctypes
 import json
 import sys
-import time
 import zipfile
 from pathlib import Path
 
 import numba
 import numpy as np
 import stanli
+from fits import SHARED, timed
 
 import chainsweep
 from chainsweep.diagnostics import ess_bulk, mcse_mean, rhat
 from chainsweep.experiment.grid import build_grid
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 SEEDS, TIMED_DRAWS, MIXED = 4, 20, 1.05
 STAN_SECONDS = 300  # stanli's own chains are left out if they would take longer
 
@@ -71,12 +70,6 @@ def at_equal_tolerances(name):
     program, (published, ours) = stan_program(name), EQUAL_TOLERANCES[name]
     assert published in program["stan_code"]
     return program | {"stan_code": program["stan_code"].replace(published, ours)}
-
-
-def timed(function, *arguments, **keys):
-    start = time.process_time()
-    result = function(*arguments, **keys)
-    return time.process_time() - start, result
 
 
 @numba.njit

@@ -1,94 +1,114 @@
-"""`nuts` beside nutpie on nine real posteriors: the smallest bulk ESS for its cost, with tuning.
+"""Stan programs from posteriordb, beside the best of stanli's NUTS and nutpie, by ESS a second.
 
-Both run four chains on one core. Compiling is left out. On each measure nutpie is given the
-better of its two adaptations. PyMC needs an older Numba, so nutpie runs in the environment that
-`make bench` makes for it, or in the Python that NUTPIE_PYTHON names.
+    python benchmarks/posteriors.py [NAME ...]
+
+Each peer runs with a diagonal metric and, in low dimension, with its richer one. The list has one
+posterior from each family of data on which chains mix and the peers take a minute or two at most.
 """
 
-import os
-import subprocess
+import json
 import sys
-import tempfile
 import time
-from pathlib import Path
-from statistics import geometric_mean
-from typing import NamedTuple
+from functools import partial
+from importlib.metadata import version
+from statistics import geometric_mean, median
 
 import numpy as np
+import stanli
+from fits import (
+    CHAINS,
+    LARGEST_DENSE,
+    Fit,
+    by_chainsweep,
+    by_nutpie,
+    grid_of,
+    lacking,
+    least_ess,
+    timed,
+)
 
-from chainsweep.diagnostics import ess_bulk
-from chainsweep.experiment.grid import build_grid
-from chainsweep.mcmc.chain.chain import Chain, whole_trace
+from chainsweep.mcmc.chain.chain import Chain, growing_trace
 
-HERE = Path(__file__).resolve().parent
-SHARED = HERE.parents[1] / "shared"
-PEER_PYTHON = Path(os.environ.get("NUTPIE_PYTHON") or Path(sys.prefix, "nutpie/bin/python"))
-BURN_IN, DRAWS, SEEDS = 1000, 4000, 4
-DATA = {
-    "eight_schools": "posteriordb/eight_schools.json",
-    "kidiq": "posteriordb/kidiq.json",
-    "sblrc": "posteriordb/sblrc.json",
-    "garch": "posteriordb/garch.json",
-    "mixture": "posteriordb/low_dim_gauss_mix.json",
-    "gp_counts": "posteriordb/gp_pois_regr.json",
-    "hidden_markov": "posteriordb/hmm_example.json",
-    "german_credit": "german_credit/german_numeric.csv",
-    "diamonds": "posteriordb/diamonds.json",
-}
-
-
-class Efficiency(NamedTuple):
-    per_second: float
-    per_gradient: float
-
-
-def efficiency(draws, seconds, gradients):
-    """`draws` is (seed, draw, parameter)."""
-    ess = min(ess_bulk(draws[..., k]) for k in range(draws.shape[-1]))
-    return Efficiency(ess / seconds, ess / gradients)
+LENGTH = 1000  # of burn-in, and of the draws
+NAMES = """
+    Rate_1_data-Rate_1_model Survey_data-Survey_model M0_data-M0_model
+    nes_logit_data-nes_logit_model GLM_Binomial_data-GLM_Binomial_model dogs-dogs
+    earnings-earn_height sesame_data-sesame_one_pred_a dugongs_data-dugongs_model garch-garch11
+    hmm_example-hmm_example kidiq-kidscore_interaction low_dim_gauss_mix-low_dim_gauss_mix
+    bball_drive_event_1-hmm_drive_1 sblrc-blr wells_data-wells_daae_c_model mesquite-logmesquite
+    hudson_lynx_hare-lotka_volterra eight_schools-eight_schools_noncentered nes1972-nes
+    gp_pois_regr-gp_pois_regr surgical_data-surgical_model diamonds-diamonds
+    seeds_data-seeds_stanified_model mcycle_gp-accel_gp radon_mn-radon_county_intercept
+    irt_2pl-irt_2pl GLMM_data-GLMM1_model Mh_data-Mh_model radon_all-radon_county_intercept
+    fims_Aus_Jpn_irt-2pl_latent_reg_irt state_wide_presidential_votes-hierarchical_gp
+    traffic_accident_nyc-bym2_offset_only
+"""
 
 
-def ours(name):
-    """Timed from the finding of a start to the last draw. Functions of the draws count too."""
-    target = {"name": f"posteriors/{name}.py", "data": f"data/{DATA[name]}"}
-    keys = {"burn_in": BURN_IN, "draws": DRAWS, "record": {"coordinates": "all"}}
-    grid = build_grid({"target": target, "samplers": "nuts", **keys}, SHARED)
-    runs = [grid.run(0, seed) for seed in range(SEEDS)]
-    for _ in range(2):  # the first time compiles
-        began = time.process_time()
-        chains = [Chain(run, probed=False) for run in runs]
-        traces = list(map(whole_trace, chains))
-        seconds = time.process_time() - began
-    measures = [chain.measures() for chain in chains]
-    gradients = sum(each["burn_in_gradients"] + each["gradient_calls"] for each in measures)
-    draws = np.array([trace.values[:, : runs[0].setup.columns] for trace in traces])
-    return efficiency(draws, seconds, gradients)
+def by_stanli(program, metric):
+    model = stanli.Model(stan_code=program.source.code, data=json.loads(program.json))
+    lengths = {"chains": CHAINS, "warmup": LENGTH, "samples": LENGTH}
+    seconds, fit = timed(model.sample, **lengths, parallel_chains=1, refresh=0, metric=metric)
+    return Fit(seconds, least_ess(np.asarray(fit.draws())[..., : program.ends[0]]), 0)
 
 
-def theirs(name):
-    arguments = name, SHARED / "data" / DATA[name], BURN_IN, DRAWS, SEEDS
-    with tempfile.TemporaryDirectory() as folder:
-        settings = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-        settings["PYTENSOR_FLAGS"] = "cxx="  # nutpie compiles through Numba
-        command = [PEER_PYTHON, "-W", "ignore", HERE / "nutpie_peer.py", *arguments, folder]
-        subprocess.run(list(map(str, command)), env=os.environ | settings, check=True)
-        each = [efficiency(**np.load(file)) for file in Path(folder).glob("*.npz")]
-    return Efficiency(*np.max(each, axis=0))
+def for_nutpie(program):
+    """nutpie 0.16 has no public call for stanli's library, which it can load all the same."""
+    from nutpie import _lib
+    from nutpie.compile_stan import CompiledStanModel
+
+    own = {"build_id": stanli.build_id(), "mir": stanli.stan_to_mir(program.source.code)}
+    data = json.dumps(json.loads(program.json) | {"__stanli": own | {"name": "model"}})
+    library = _lib.StanLibrary(str(program.whole.lib_path))
+    model = _lib.StanModel(library, {}, {}, {}, 1, data, None)
+    return CompiledStanModel(code="", library=library, model=model, dims={}, data={}, _coords={})
+
+
+def peers(program):
+    names = list(program.parameters.by_name)
+    nutpie = partial(by_nutpie, for_nutpie(program), names, LENGTH, LENGTH)
+    found = {"stanli": by_stanli(program, "diag_e"), "nutpie": nutpie("diag")}
+    if program.parameters.dimension <= LARGEST_DENSE:
+        found["stanli, dense"] = by_stanli(program, "dense_e")
+        found["nutpie, low rank"] = nutpie("low_rank")
+    return found
+
+
+def first_draw(name):
+    """Its grid, and the wall time from its file, through burn-in, to its first draw."""
+    start = time.perf_counter()
+    target = {"name": "posteriordb", "folder": "posterior_database", "posteriors": name}
+    grid = grid_of(target, LENGTH, LENGTH)
+    next(growing_trace(Chain(grid.run(0, 0), probed=False), [1]))
+    return grid, time.perf_counter() - start
+
+
+def outcomes(names):
+    first_draw("Rate_2_data-Rate_2_model")  # as in a live Python, which has its imports
+    for name in names:
+        grid, waited = first_draw(name)
+        own, target = by_chainsweep(grid), grid.setups[0].target
+        peer, best = max(peers(target.model.program).items(), key=lambda each: each[1].rate)
+        ratio = own.rate / best.rate
+        text = (
+            f"d = {target.dimension:,}; ESS {own.rate:,.0f} a second, {ratio:.1f}× {peer};"
+            f" first draw in {waited:.2f} s"
+        )
+        yield f"`{name}`", text, ratio, waited
 
 
 def measure():
-    for needed in SHARED / "posteriors", PEER_PYTHON:
-        if not needed.exists():
-            return [("Left out", f"{needed} is absent")]
-    rows, ratios = [], []
-    for name in DATA:
-        own, peer = ours(name), theirs(name)
-        ratios.append(ratio := Efficiency(*np.divide(own, peer)))
-        result = (
-            f"ESS {own.per_second:,.0f} a second, {ratio.per_second:.1f}× nutpie's"
-            f" {peer.per_second:,.0f}; {own.per_gradient:.2g} a gradient,"
-            f" {ratio.per_gradient:.2f}× its {peer.per_gradient:.2g}"
-        )
-        rows.append((f"`{name}`", result))
-    seconds, gradients = map(geometric_mean, zip(*ratios, strict=True))
-    return [*rows, ("Geometric mean", f"{seconds:.1f}× a second, {gradients:.2f}× a gradient")]
+    if rows := lacking("posterior_database"):
+        return rows
+    names, texts, ratios, waits = zip(*outcomes(NAMES.split()), strict=True)
+    return [
+        *zip(names, texts, strict=True),
+        ("Geometric mean", f"{geometric_mean(ratios):.1f}×; the least is {min(ratios):.1f}×"),
+        ("To the first draw", f"{median(waits):.2f} s in the median"),
+        ("Peers", ", ".join(f"{peer} {version(peer)}" for peer in ("stanli", "nutpie"))),
+    ]
+
+
+if __name__ == "__main__":
+    for row in outcomes(sys.argv[1:] or NAMES.split()):
+        print(*row[:2], sep=": ", flush=True)

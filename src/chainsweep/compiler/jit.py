@@ -92,6 +92,8 @@ def _kind(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         flags = value.flags
         return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
+    if type(value) is int:  # which is unsigned only if it must be
+        return int, value >> 63 > 0
     return float if isinstance(value, float) else numba.typeof(value)
 
 

@@ -12,17 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.compiler.callbacks import callback, vector_callback
-from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph.cost import work_of
-from chainsweep.compiler.program import compile_values
-from chainsweep.compiler.recording import record
+from chainsweep.compiler.recording import Recording, record
 from chainsweep.compiler.simd.random import Random, variates
 from chainsweep.compiler.simd.ziggurat import UNIFORM
 from chainsweep.errors import InputError
 from chainsweep.models.graphs.graph import ModelGraph
 from chainsweep.models.graphs.variables import SHAPE, GraphParameters
-from chainsweep.models.library.comparing import trial_points
 from chainsweep.models.library.model import LibraryModel
 from chainsweep.models.model import Extras
 from chainsweep.models.parameters.constraints import by_name, shaped
@@ -91,21 +88,21 @@ class GraphModel(LibraryModel):
 
     @cached_property
     def _values_in(self) -> Callable[[int, tuple[str, ...]], CompiledFunction]:
-        return cache(lambda thread, names: self._values(names))
+        return cache(lambda thread, names: self._compiled_values(names))
 
-    def _values(self, names: Sequence[str]) -> CompiledFunction:
+    def _compiled_values(self, names: Sequence[str]) -> CompiledFunction:
         """Some variables' entries, end to end: by the tracer if it agrees, else by the library."""
-        names = [self.names[name] for name in names]
-        by_library = _flat(self._guarded(self.graph.values(names, is_hot=False)))
-        try:
-            recording = record(self.graph.on_tracer(names), self.dimension, is_library)
-            traced = compile_values(recording, by_library)
-        except TraceError:
-            pass
-        else:
-            if all(_agree(traced, by_library, x) for x in trial_points(self.dimension)):
-                return traced
-        return vector_callback(_flat(self._guarded(self.graph.values(names, is_hot=True))))
+        own = [self.names[name] for name in names]
+
+        def by_library(is_hot: bool) -> Callable[[Floats], Floats]:
+            function = self._guarded(self.graph.values(own, is_hot))
+            return lambda x: np.concatenate([[], *function(x)], axis=None)
+
+        def recording() -> Recording:
+            return record(self.graph.on_tracer(own), self.dimension, is_library)
+
+        traced = self.traced_values(names, recording, by_library(is_hot=False))
+        return traced or vector_callback(by_library(is_hot=True))
 
     def entries(self, x: Floats) -> Floats:
         function = self._values_in(threading.get_ident(), tuple(self.parameters.by_name))
@@ -171,17 +168,6 @@ class GraphModel(LibraryModel):
         if self.no_gradient:
             extras["no_gradient"] = lambda: self.no_gradient
         return extras
-
-
-def _flat(function: UserFunction) -> Callable[[Floats], Floats]:
-    return lambda x: np.concatenate([[], *function(x)], axis=None)
-
-
-def _agree(traced: CompiledFunction, by_library: Callable[[Floats], Floats], x: Floats) -> bool:
-    traced.values(x, out := np.empty(traced.outputs))
-    wanted = by_library(x)
-    size = np.abs(wanted).max(where=np.isfinite(wanted), initial=0)
-    return np.allclose(out, wanted, rtol=1e-6, atol=1e-12 * size, equal_nan=True)
 
 
 def _has_nan(value: Any) -> bool:

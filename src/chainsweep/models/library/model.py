@@ -3,7 +3,7 @@
 import math
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property, partial
 from typing import Any, Self
@@ -17,6 +17,7 @@ from chainsweep.compiler.recording import Recording
 from chainsweep.errors import ChainError
 from chainsweep.models.density import UserDensity, user_density
 from chainsweep.models.library.comparing import LibraryComparer, Mismatch, is_negligible
+from chainsweep.models.library.derived import TracedValues, Values, traced_values
 from chainsweep.models.model import Compiled, Model
 from chainsweep.settings import Floats, digest
 from chainsweep.usercode.compiling.comparison import describe_point, distinct
@@ -55,7 +56,7 @@ class LibraryModel(Model):
 
     @abstractmethod
     def by_library(self) -> CompiledFunction:
-        """The library's own log density and gradient, for this thread. It is asked for often."""
+        """The library's own log density and gradient, for this thread."""
 
     def explain_nan(self, x: Floats) -> str:
         """Why the library gives no density at a point, if that is known."""
@@ -89,7 +90,31 @@ class LibraryModel(Model):
         function, _, fallbacks = self._routed
         if fallbacks:  # the recording is in its identity, so it cannot be dropped unsaid
             return fallbacks[0]._replace(owner=self.identity)
-        return self._fallback(self._comparer(function).at(points, states))
+        mismatch = self._comparer(function).at(points, states)
+        return self._fallback(mismatch) or self._compare_values(states)
+
+    @cached_property
+    def _values(self) -> dict[tuple[int, Hashable], TracedValues | None]:
+        """By thread and by name."""
+        return {}
+
+    def traced_values(
+        self, name: Hashable, record: Callable[[], Recording], by_library: Values
+    ) -> CompiledFunction | None:
+        """Compile some of what is stored with a draw, if it can be traced and the library agrees.
+
+        The library answers wherever the recording raises.
+        """
+        if (key := (threading.get_ident(), name)) not in self._values:
+            self._values[key] = traced_values(record, by_library) if self.traced else None
+        return found.function if (found := self._values[key]) else None
+
+    def _compare_values(self, states: Floats | None) -> Fallback | None:
+        own = (at for (thread, _), at in self._values.items() if thread == threading.get_ident())
+        if states is None or all(each.agree_among(states) for each in own if each):
+            return None
+        reason = f"its derived quantities differ between {self.library} and traced code"
+        return Fallback(DENSITY, TRACER, reason, owner=self.identity)
 
     @cached_property
     def _routed_in(self) -> Callable[[int], Routed[CompiledFunction]]:
@@ -118,12 +143,12 @@ class LibraryModel(Model):
 
     def _density(self) -> UserDensity:
         density = user_density(self.dimension, self._routed.function)
-        ask = partial(self._second_opinion, self.by_library(), density.highest)
+        ask = partial(self._second_opinion, density.highest)
         return density._replace(second_opinion=callback(ask))
 
-    def _second_opinion(self, by_library: CompiledFunction, highest: Floats, x: Floats) -> float:
+    def _second_opinion(self, highest: Floats, x: Floats) -> float:
         """The library's log density where the route's own is +inf or NaN."""
-        lp = by_library.log_density(x) if np.isfinite(x).all() else math.nan
+        lp = self.by_library().log_density(x) if np.isfinite(x).all() else math.nan
         if lp == math.inf:
             point = describe_point(self.expand(x))
             raise ChainError(f"{self.title} gave +inf at {point}, which no chain could ever leave")

@@ -15,7 +15,7 @@ from chainsweep.models.stan.data import NamedEntries, gathered
 from chainsweep.models.stan.library import SEED, message, stanli
 from chainsweep.models.stan.model import StanModel
 from chainsweep.models.stan.program import StanProgram, stan_program
-from chainsweep.models.stan.source import DATA, StanSource, read_source, read_text
+from chainsweep.models.stan.source import DATA, GENERATED, StanSource, read_source, read_text
 
 PRINTED_LINES, PRINTED_WIDTH = 5, 200
 
@@ -67,10 +67,11 @@ def _located(cause: str, source: StanSource) -> str:
 
 def _recorded(program: StanProgram) -> Recording | str:
     """Its log density as the tracer records it, or why it cannot be traced."""
-    from chainsweep.models.stan.translation import record_program  # it needs the extra
+    from chainsweep.models.stan.translation import record_density  # it needs the extra
 
     try:
-        return record_program(program.source.code, program.data, program.parameters.dimension)
+        code = program.source.up_to(GENERATED)
+        return record_density(code, program.data, program.parameters.dimension)
     except TraceError as error:
         line = re.search(r"line (\d+)$", error.place or "")
         return f"{program.source.place(int(line[1]))}: {error.cause}" if line else error.cause

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph.cost import work_of
@@ -54,6 +55,24 @@ class StanModel(LibraryModel):
     def by_library(self) -> CompiledFunction:
         return density_pointer(self.program.whole)
 
+    def _recorder(self, positions: NDArray[np.int64]) -> tuple[CompiledFunction, Any, bool]:
+        """See `Extras`."""
+        from chainsweep.models.stan.translation import record_outputs  # it needs the extra
+
+        program, count = self.program, int(positions.max()) + 1
+        code, by_stanli = program.code_giving(count), program.outputs(count)
+
+        def in_c_order(x: Floats) -> Floats:
+            by_stanli.values(x, out := np.empty(by_stanli.outputs))
+            return out[program.order[: len(out)]]
+
+        recording = partial(record_outputs, code, program.data, self.dimension)
+        if not program.is_random(count) and (
+            own := self.traced_values(code, recording, in_c_order)
+        ):
+            return own, positions, False
+        return by_stanli, program.order[positions], program.is_random(count)
+
     def function(self) -> Compiled:
         compiled = super().function()
         notice = "\n".join(filter(None, [compiled.notice, self.printed]))
@@ -70,7 +89,7 @@ class StanModel(LibraryModel):
             parameters=(program.parameters, program.entries),
             unconstrain=program.unconstrain,
             monitor=derived,
-            recorder=program.recorder,
+            recorder=self._recorder,
             explain_nan=self.explain_nan,
             work=self._work,
         )

@@ -62,20 +62,22 @@ class StanProgram:
             first += len(parts[-1])
         return np.concatenate(parts)
 
-    def _giving(self, count: int) -> Any:
+    def code_giving(self, count: int) -> str:
         """The shortest program that gives so many outputs."""
         if count > self.ends[1] or len(self.order) == self.ends[count > self.ends[0]]:
-            return self.whole
-        block = TRANSFORMED if count > self.ends[0] else PARAMETERS
-        return instance(self.source.through(block), self.json)
+            return self.source.code
+        return self.source.through(TRANSFORMED if count > self.ends[0] else PARAMETERS)
 
-    def recorder(self, positions: NDArray[np.int64]) -> tuple[CompiledFunction, Any, bool]:
-        """See `Extras`."""
-        count = int(self.order[positions].max()) + 1
-        generating = self.source.block(GENERATED) if count > self.ends[1] else ""
-        is_seeded = bool(re.search(r"_rng\b", generating))
-        function = outputs_pointer(self._giving(count), is_seeded, self._despite_failure)
-        return function, self.order[positions], is_seeded
+    def _giving(self, count: int) -> Any:
+        return instance(self.code_giving(count), self.json)
+
+    def is_random(self, count: int) -> bool:
+        """Whether so many outputs take random numbers."""
+        return count > self.ends[1] and bool(re.search(r"_rng\b", self.source.block(GENERATED)))
+
+    def outputs(self, count: int) -> CompiledFunction:
+        """It writes at least so many, in Stan's order."""
+        return outputs_pointer(self._giving(count), self.is_random(count), self._despite_failure)
 
     def _despite_failure(self, x: Floats) -> Floats:
         """The outputs where Stan refuses some. Those of the block at fault are NaN."""

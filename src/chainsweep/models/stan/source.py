@@ -70,7 +70,9 @@ class StanSource:
         return self._bare[self._blocks.get(name, slice(0))]
 
     def up_to(self, name: str) -> str:
-        """A program of the blocks that come before that one."""
+        """A program of the blocks that come before that one, which is the last if it is absent."""
+        if name not in self._blocks:
+            return self.code
         last = [*self._blocks].index(name)
         return self.code[: [*self._blocks.values()][last - 1].stop + 1] if last else ""
 

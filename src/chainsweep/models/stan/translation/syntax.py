@@ -66,7 +66,7 @@ truncation: "T" "[" [expression] "," [expression] "]"
 arguments: (expression (("," | "|") expression?)*)?
 
 FUNCTIONS: "functions"
-SECTION: /(transformed\s+)?(data|parameters)|model/
+SECTION: /(transformed\s+)?(data|parameters)|model|generated\s+quantities/
 RANK.2: /array\s*\[[\s,]*\]/
 ASSIGN.2: /([-+*\/]|\.[*\/])?=(?!=)/
 OR: "||"
@@ -83,7 +83,6 @@ STRING: "\"\""
 %ignore /\s+/
 """
 UNREAD = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
-GENERATED = re.compile(r"\bgenerated\s+quantities\b")
 # Stan reserves these words, so they can name variables of our own.
 RESULT, RETURNED, BROKEN, CONTINUED = "return", "void", "break", "continue"
 
@@ -290,9 +289,8 @@ def _parser() -> lark.Lark:
 
 
 def parse(code: str) -> dict[str, tuple[Syntax, ...]]:
-    """The statements of each block, by its name. Generated quantities are not read."""
+    """The statements of each block, by its name."""
     code = UNREAD.sub(lambda x: '""' if x[0][0] == '"' else " " + "\n" * x[0].count("\n"), code)
-    code = GENERATED.split(code)[0]
     try:
         tree = _parser().parse(code)
     except lark.UnexpectedInput as error:

@@ -1,17 +1,6 @@
-"""The posteriors of posteriors.py in PyMC, sampled by nutpie. It has an environment of its own.
-
-    python nutpie_peer.py NAME DATA_FILE BURN_IN DRAWS SEEDS FOLDER
-
-For each of nutpie's adaptations it leaves in the folder the draws, and what they cost.
-"""
-
-import json
-import sys
-import time
-from pathlib import Path
+"""The posteriors of languages.py, in PyMC. Each function fills the model that is open around it."""
 
 import numpy as np
-import nutpie
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -91,36 +80,3 @@ def german_credit(table):
     predictors = np.hstack([standard, np.ones((len(table), 1))])
     weights = pm.Normal("weights", shape=predictors.shape[1])
     pm.Bernoulli("observed", logit_p=predictors @ weights, observed=bad)
-
-
-def read(file):
-    if file.suffix == ".csv":
-        return {"table": np.loadtxt(file, delimiter=",", skiprows=1)}
-    return {key: np.array(value, float) for key, value in json.loads(file.read_text()).items()}
-
-
-def main(name, file, burn_in, draws, seeds, folder):
-    with pm.Model() as model:
-        globals()[name](**read(Path(file)))
-    compiled = nutpie.compile_pymc_model(model)
-    lengths = {"tune": int(burn_in), "draws": int(draws), "chains": int(seeds)}
-    # On diamonds a diagonal metric takes many minutes, and is far behind.
-    for adaptation in ["low rank", "diagonal"][: 1 if name == "diamonds" else 2]:
-        options = {**lengths, "cores": 1, "seed": 1, "progress_bar": False}
-        options["low_rank_modified_mass_matrix"] = adaptation == "low rank"
-        began = time.process_time()
-        nutpie.sample(compiled, return_raw_trace=True, **options)  # so ArviZ's work is not timed
-        seconds = time.process_time() - began
-        trace = nutpie.sample(compiled, **options)
-        values = [trace.posterior[variable.name].values for variable in model.free_RVs]
-        stages = trace.warmup_sample_stats, trace.sample_stats
-        np.savez(
-            Path(folder, adaptation),
-            draws=np.dstack([each.reshape(int(seeds), int(draws), -1) for each in values]),
-            seconds=seconds,
-            gradients=sum(int(stage["n_steps"].sum()) for stage in stages),
-        )
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
