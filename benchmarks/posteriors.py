@@ -64,10 +64,11 @@ def for_nutpie(program):
     return CompiledStanModel(code="", library=library, model=model, dims={}, data={}, _coords={})
 
 
-def peers(program):
-    names = list(program.parameters.by_name)
-    nutpie = partial(by_nutpie, for_nutpie(program), names, LENGTH, LENGTH)
-    found = {"stanli": by_stanli(program, "diag_e"), "nutpie": nutpie("diag")}
+def peers(name, program):
+    nutpie = partial(by_nutpie, for_nutpie(program), [*program.parameters.by_name], LENGTH, LENGTH)
+    found = {}
+    if name != "diamonds-diamonds":  # where a diagonal metric takes many minutes, and is far behind
+        found |= {"stanli": by_stanli(program, "diag_e"), "nutpie": nutpie("diag")}
     if program.parameters.dimension <= LARGEST_DENSE:
         found["stanli, dense"] = by_stanli(program, "dense_e")
         found["nutpie, low rank"] = nutpie("low_rank")
@@ -88,7 +89,7 @@ def outcomes(names):
     for name in names:
         grid, waited = first_draw(name)
         own, target = by_chainsweep(grid), grid.setups[0].target
-        peer, best = max(peers(target.model.program).items(), key=lambda each: each[1].rate)
+        peer, best = max(peers(name, target.model.program).items(), key=lambda each: each[1].rate)
         ratio = own.rate / best.rate
         text = (
             f"d = {target.dimension:,}; ESS {own.rate:,.0f} a second, {ratio:.1f}× {peer};"

@@ -231,8 +231,10 @@ def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Prob
     if _chooses_lengths(spec, entry, setup) and (times := halvings(target)):
         setup = replace(setup, burn_in=FULL_LENGTH >> times, draws=FULL_LENGTH >> times)
         grid.halved[len(grid.setups)] = times
-        if setup.sampler.learns_metric and not target.is_built_in:
-            setup = replace(setup, tries=spec.tries or TRIES)
+    is_at_risk = len(grid.setups) in grid.halved or target.has_solver
+    can_try = setup.sampler.needs_few_steps and setup.sampler.learns_metric
+    if is_at_risk and can_try and not target.is_built_in:
+        setup = replace(setup, tries=spec.tries or TRIES)
     if problem.reference:
         if missing := {*problem.reference.names} - {*setup.recorded.names}:
             raise InputError(f"record: it leaves out {min(missing)}, which `reference` is to judge")

@@ -189,7 +189,7 @@ class ExperimentFile(Settings):
     tries: Count | None = Field(
         None,
         le=100,
-        description="Starts that a chain tries. Default: 1, or 6 in a short `nuts`.",
+        description="Starts that a chain tries. Default: 1; at times 6 in `nuts`.",
     )
     reference: File = Field(
         None, description="The truth: a table of `name`, `mean` and `sd`, or draws by name."

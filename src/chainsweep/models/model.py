@@ -43,6 +43,7 @@ class Extras(TypedDict, total=False):
     criterion: bool  # whether its kernel has one
     log_concave: bool
     discrete: bool
+    has_solver: bool  # such as of an ODE, which often leaves local modes
     written_gradient: str  # the name of the user's function, which is then checked
     no_gradient: Callable[[], str]  # says why
     work: Callable[[], float]  # counts the operations of one evaluation

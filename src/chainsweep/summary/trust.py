@@ -198,7 +198,7 @@ def _unmixed(summary: BareSummary, _: xr.Variable, apart: xr.Variable) -> Iterat
     factor = MARGIN * reduce(xr.ufuncs.fmax, shortfalls)
     seeds = (summary.sizes["seed"] * factor).where((rhat < limit) & (rhat_all < limit_all))
     fault = _faults_for(remedies.for_unmixed, factor, seeds)
-    reason = f"ESS over all seeds is {{:.0f}}, under {LEAST_ESS}, for {{}}"
+    reason = f"ESS over all seeds is {{:.0f}}, under {LEAST_ESS}, for {{}}, counting squares too"
     yield fault(ess < LEAST_ESS, reason, ess // 1, slowest_name)
     name = column_named(summary, summary["rhat_column"])
     yield fault(rhat >= limit, "R-hat is {:#.4g}, not under {:.3g}, for {}", rhat, limit, name)

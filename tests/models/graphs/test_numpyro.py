@@ -84,3 +84,14 @@ def test_a_subsample_is_refused(target_of):
 
     with pytest.raises(InputError, match="the plate rows makes the log density random"):
         target_of(model)
+
+
+def test_a_decorated_model_takes_its_data_and_never_gives_its_prior_unasked(target_of):
+    @numpyro.handlers.reparam(config={"mu": numpyro.infer.reparam.LocScaleReparam(0)})
+    def model(scale, obs=None):
+        numpyro.sample("y", dist.Normal(numpyro.sample("mu", dist.Normal(1, 2)), scale), obs=obs)
+
+    assert target_of(model, data={"scale": 1.0, "obs": 3.0}).dimension == 1
+    assert target_of(model, scale=1.0, obs=None).dimension == 2
+    with pytest.raises(InputError, match="observes nothing, and its argument obs is None"):
+        target_of(model, data={"scale": 1.0, "y": 3.0})

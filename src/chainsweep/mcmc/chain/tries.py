@@ -11,7 +11,7 @@ import numpy as np
 
 from chainsweep.mcmc.metric import LowRank, Metric, shape_of
 
-TRIES = 6  # for a fit whose burn-in is shortened, and so gives it little time to escape
+TRIES = 6  # if a solver makes traps likely, or a shortened burn-in leaves little time to escape
 FEWEST_STEPS = 75  # of a try
 # In units of log mass. Each coordinate adds to the error of a normal approximation.
 MARGIN, MARGIN_BY_COORDINATE = 10.0, 0.5
@@ -30,7 +30,7 @@ def length_of_a_try(boundaries: Sequence[int]) -> int:
 
 def prospect(lp: Sequence[float], metric: Metric) -> Prospect:
     """From the log density at each step. The metric's determinant gives the region's volume."""
-    *_, earlier, later = map(np.mean, np.array_split(lp, 8))
+    *_, earlier, later = (float(part.mean()) for part in np.array_split(lp, 8))
     scale, _, variances = shape_of(cast(LowRank, metric))
     return Prospect(later + np.log(scale).sum() + np.log(variances).sum() / 2, later - earlier)
 

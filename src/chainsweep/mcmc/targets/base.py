@@ -182,6 +182,10 @@ class Target(Part):
         return density, positions, False
 
     @property
+    def has_solver(self) -> bool:
+        return False
+
+    @property
     def discrete(self) -> bool:
         """Whether some coordinates take separate values, so that only a user's moves suit it."""
         return False

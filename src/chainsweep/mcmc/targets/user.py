@@ -90,6 +90,10 @@ class UserTarget(UserPart, Target):
         return self.model.extras.get("discrete", False)
 
     @property
+    def has_solver(self) -> bool:
+        return self.model.extras.get("has_solver", False)
+
+    @property
     def precision_is_diagonal(self) -> bool:
         return not self.model.extras.get("dense_precision")
 

@@ -14,6 +14,7 @@ class ModelGraph(ABC):
 
     library: str  # as `compiled_by` names it
     variables: Outline  # the parameters, and then the deterministic values
+    has_observations: bool  # or any other factor beside its priors
     centre: Floats | None = None  # of the library's own starts, if it has one
 
     @abstractmethod

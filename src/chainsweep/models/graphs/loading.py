@@ -51,15 +51,21 @@ def _graph_model(user: UserCode, dimension: int | None) -> GraphModel:
                 f"{given[0]}: {user.title} is a finished PyMC model, which takes no keys; make"
                 " `model` a function that takes them and returns it"
             )
-        arguments = {}
+        arguments, unset = {}, []
     else:
         user = user.with_checked_keys()
         if "dimension" in user.arguments(MODEL) and dimension:
             user = user.with_keys({"dimension": dimension})
         arguments = {key: user.keys[key] for key in user.arguments(MODEL) if key in user.keys}
+        unset = [k for k, at in user.arguments(MODEL).items() if at is None and k not in arguments]
     with within(user.title), chdir(user.code.folder), naming_crashes(user.title):
         try:
             graph = read(model, arguments)
+            if unset and not graph.has_observations:
+                raise InputError(
+                    f"it observes nothing, and its argument {unset[0]} is None; give that as a key"
+                    f" or under that name in `data`, or for the prior give `{unset[0]}: null`"
+                )
             variables = {k: at for k, at in graph.variables.items() if math.prod(at[SHAPE])}
             names = names_in_trace(variables)
             parameters = GraphParameters({new: variables[old] for new, old in names.items()})

@@ -47,6 +47,7 @@ class NumPyroGraph(ModelGraph):
     def _read_sites(self) -> None:
         sites = self._sites(_any_value)
         latent = {name: site for name, site in sites.items() if _is_latent(site)}
+        self.has_observations = any(site.get("is_observed") for site in sites.values())
         refuse_discrete(name for name, site in latent.items() if site["fn"].support.is_discrete)
         for name, site in latent.items():
             shape, transform = jnp.shape(site["value"]), biject_to(site["fn"].support)

@@ -33,6 +33,7 @@ class PyMCGraph(ModelGraph):
 
     def __init__(self, model: Any) -> None:
         refuse_discrete(model.values_to_rvs[value].name for value in model.discrete_value_vars)
+        self.has_observations = bool(model.observed_RVs or model.potentials)
         point = model.initial_point(random_seed=0)
         firsts = {rv.name: point[model.rvs_to_values[rv].name] for rv in model.free_RVs}
         self.centre = np.concatenate([[], *firsts.values()], axis=None)

@@ -21,7 +21,7 @@ TRIAL_SCALES = (0.1, 0.5, 1.0, 2.0)
 DEEP, DEEPER_BY_COORDINATE = 700.0, 10.0
 PROBES, STRETCH = 3, 4.0  # states that are moved outwards, both ways, and by what factor
 MOST_STATES = 1000
-ROUGH_GRADIENT = 1e-4  # since Stan approximates the gradients of some distribution functions
+ROUGH_GRADIENT, NUDGE = 1e-4, 1e-5  # relative: a tolerance, and the step of a difference quotient
 SOLVER_VALUE, SOLVER_GRADIENT = 1e-3, 2e-2  # relative; a library's solvers cannot be made sharper
 
 Mismatch = tuple[Floats, Comparison]
@@ -101,10 +101,19 @@ class LibraryComparer:
         traced = partial(_answer, self.traced, anchor[1])
         sizes = np.where(x == 0, 1.0, abs(x))
         found = compared(library, traced, x, sizes, partial(self._tolerance, anchor))
-        if found.wrong is None:
+        if found.wrong is None or self._is_library_rough(x, found):
             return None
         depth = np.fmax(found.python, found.compiled)[0]  # type: ignore[arg-type]
         return (x, found) if is_anywhere or not is_negligible(depth, 0, len(x)) else None
+
+    def _is_library_rough(self, x: Floats, found: Comparison) -> bool:
+        """Whether its own values side with our slope. Stan's of `normal_lcdf` is approximate."""
+        if not found.wrong or found.python is None or found.compiled is None:
+            return False
+        step = np.where(np.arange(len(x)) == found.wrong - 1, NUDGE * np.fmax(abs(x), 1), 0.0)
+        rise = self.library.log_density(x + step) - self.library.log_density(x - step)
+        slope = rise / 2 / step.sum()
+        return abs(found.compiled[found.wrong] - slope) < abs(found.python[found.wrong] - slope)
 
     def _tolerance(self, anchor: tuple[float, float], answer: Floats) -> Floats:
         sizes = np.where(np.isfinite(answer), abs(answer), 0.0)

@@ -19,6 +19,7 @@ from chainsweep.models.python.trials import Answers, Trials
 from chainsweep.models.support import spaced
 from chainsweep.settings import Floats, digest
 from chainsweep.usercode.compiling.fallback import NUMBA, PYTHON, TRACER, Fallback, Routed
+from chainsweep.usercode.compiling.solver_error import has_solver
 from chainsweep.usercode.loading.code import DRAWING
 
 NEVER_TRACED = (*DRAWING, "precision", "mean")
@@ -115,6 +116,7 @@ class PythonModel(Trials, Model):
         stated["precision"] = partial(stated_gaussian, self.user, self.dimension)
         extras: Any = {name: stated.get(name, True) for name in self.stated}
         extras |= {"monitor": self.monitored, "discrete": self.discrete}
+        extras["has_solver"] = has_solver(self.recordings[DENSITY])
         if self.parameters:
             extras["parameters"] = self.parameters, self.entries
         if self.written_gradient:

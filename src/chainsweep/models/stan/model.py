@@ -18,6 +18,7 @@ from chainsweep.models.stan.library import message, version
 from chainsweep.models.stan.pointers import density_pointer
 from chainsweep.models.stan.program import StanProgram
 from chainsweep.settings import Floats
+from chainsweep.usercode.compiling.solver_error import has_solver
 
 # stanli's operations cannot be counted, so they are guessed on the high side: a least number,
 # so many for each entry of the data and the outputs, and so many for a solver or a factorisation.
@@ -67,11 +68,10 @@ class StanModel(LibraryModel):
             return out[program.order[: len(out)]]
 
         recording = partial(record_outputs, code, program.data, self.dimension)
-        if not program.is_random(count) and (
-            own := self.traced_values(code, recording, in_c_order)
-        ):
+        is_random = program.is_random(count)
+        if not is_random and (own := self.traced_values(code, recording, in_c_order)):
             return own, positions, False
-        return by_stanli, program.order[positions], program.is_random(count)
+        return by_stanli, program.order[positions], is_random
 
     def function(self) -> Compiled:
         compiled = super().function()
@@ -92,6 +92,7 @@ class StanModel(LibraryModel):
             recorder=self._recorder,
             explain_nan=self.explain_nan,
             work=self._work,
+            has_solver=has_solver(self.recording),
         )
 
     def explain_nan(self, x: Floats) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chainsweep.errors import InputError
+from chainsweep.models.stan.supplements import supplemented
 from chainsweep.settings import digest
 
 DATA, PARAMETERS, GENERATED = "data", "parameters", "generated quantities"
@@ -34,7 +35,7 @@ class Declaration(NamedTuple):
 
 @dataclass(frozen=True)
 class StanSource:
-    """`text` has the included files in their places, and blanks in place of comments."""
+    """`text` has the included files and any supplements, and blanks in place of comments."""
 
     path: Path
     text: str
@@ -97,7 +98,7 @@ class StanSource:
 def read_source(path: Path) -> StanSource:
     files: dict[Path, None] = {}
     texts, places = zip(*_lines([path], files), strict=True)
-    return StanSource(path, "\n".join(texts), places, (*files,))
+    return StanSource(path, supplemented("\n".join(texts)), places, (*files,))
 
 
 def read_text(path: Path) -> str:

@@ -36,7 +36,7 @@ def has_column_names(view: View) -> bool:
 def by_problem(view: View, results: Results, of_model: bool) -> list[pd.DataFrame]:
     """For each problem, a row for each recorded quantity of a model, or else for each coefficient.
 
-    Long arrays come last, so that they do not push the other rows out of sight.
+    Long arrays and constants come last, so that they do not push the other rows out of sight.
     """
     leaders = ranking.ranked(view).dropna(subset="acceptance").drop_duplicates(view.problem_keys)
     parts = []
@@ -46,6 +46,7 @@ def by_problem(view: View, results: Results, of_model: bool) -> list[pd.DataFram
         variables = rows["name"].str.partition("[")[0]
         is_long = variables.map(variables.value_counts()) > LONG_ARRAY
         is_long |= (variables == "x") & (len(rows) > MOST_ROWS)  # monitored values go first
+        is_long |= (rows["posterior_sd"] == 0) & rows["coordinate_index"].isna()
         parts.append(rows.assign(**{"is long": is_long}).sort_values("is long", kind="stable"))
     return parts
 

@@ -215,7 +215,7 @@ class UserCode:
         by_name |= bool(self.named) and name not in POSITIONAL
         inputs = () if by_name else self.contract.functions.get(name, ())
         try:
-            signature = inspect.signature(self.members[name])
+            signature = inspect.signature(_undecorated(self.members[name]))
             given = signature.bind_partial(*inputs).arguments
         except (TypeError, ValueError):
             raise InputError(
@@ -336,6 +336,12 @@ class UserCode:
 
 def _global_generators() -> bytes:
     return pickle.dumps((np.random.get_state(), random.getstate()))
+
+
+def _undecorated(function: Any) -> Any:
+    """NumPyro's handlers hide the signature of a model that they decorate."""
+    is_handler = type(function).__module__.startswith("numpyro.") and hasattr(function, "fn")
+    return _undecorated(function.fn) if is_handler else function
 
 
 def _refuse_object(key: str, value: Any) -> None:

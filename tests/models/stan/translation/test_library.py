@@ -16,8 +16,9 @@ functions {
   real total(real x) { return x; }
   real total(vector x) { real s = 0; for (i in 1:rows(x)) s += x[i] * sqrt(i); return s; }
   real total(row_vector x) { return 2 * total(x'); }
+  real of_row(row_vector x) { return total(x); }
   real total(array[] real x) { return 3 * total(to_vector(x)); }
-  real total(matrix x) { real s = 0; for (i in 1:rows(x)) s += i * total(x[i]); return s; }
+  real total(matrix x) { real s = 0; for (i in 1:rows(x)) s += i * of_row(x[i]); return s; }
   real total(array[,] real x) { return 5 * total(to_matrix(x)); }
   real total(array[] vector x) { return total(x[1]) + 7 * total(x[size(x)]); }
 }
@@ -57,42 +58,42 @@ def calls(names, *arguments):
 EXPRESSIONS = [
     *(f"{name}() * x" for name in ("pi", "e", "sqrt2", "log2", "log10", "machine_precision")),
     "x * is_nan(not_a_number()) * is_inf(positive_infinity()) + fmax(y, negative_infinity())",
-    *calls("exp exp2 expm1 square sin cos tan sinh cosh tanh atan asinh erf erfc abs fabs", "u"),
+    *calls("exp exp2 expm1 square sin cos tan sinh cosh tanh atan asinh erf erfc abs", "u"),
     *calls("inv_logit inv_cloglog log_inv_logit log1m_inv_logit log1p_exp Phi Phi_approx", "u"),
     *calls("log log2 log10 log1p sqrt cbrt inv inv_sqrt inv_square lgamma tgamma", "w"),
     *calls("digamma trigamma", "a"),
     *calls("asin acos atanh logit log1m inv_Phi std_normal_qf", "p"),
-    *(f"y * {name}(3 * x)" for name in ("floor", "ceil", "round", "trunc", "step", "int_step")),
+    *(f"y * {name}(3 * x)" for name in ("floor", "ceil", "round", "trunc", "step")),
     *calls("hypot atan2 fmin fmax fdim fmod log_sum_exp", "x, y"),
-    *calls("pow beta lbeta lmultiply multiply_log log_rising_factorial gamma_p gamma_q", "a, b"),
+    *calls("pow beta lbeta lmultiply log_rising_factorial gamma_p gamma_q", "a, b"),
     *calls("lchoose log_falling_factorial", "a + b, b"),
     *calls("log_diff_exp log_inv_logit_diff", "x + a, x"),
-    *("acosh(1 + a)", "log1m_exp(-a)", "fma(x, y, a)", "inc_beta(a, b, p)"),
-    *calls("log_mix", "p, x, y", "softmax(u), v", "softmax(u), {v, w}"),
-    *(f"x * ({k})" for k in ("7 %/% k", "-7 / k", "-7 % k", "choose(5, k)", "to_int(-2.5)")),
+    *("acosh(1 + a)", "log1m_exp(-a)", "fma(x, y, a)"),
+    "log_mix(p, x, y)",
+    *(f"x * ({k})" for k in ("7 %/% k", "-7 / k", "-7 % k", "choose(5, k)")),
     *(f"x * ({k}) / 2" for k in ("min(k, 2) / 2", "max(ks) / 2", "sum(ks) / 4", "abs(-k) / 2")),
     *(f"a * (x {sign} y)" for sign in ("<", "<=", ">", ">=", "==", "!=")),
     *("a * (x > 0 && y > 0)", "a * (x > 0 || k == 1)", "a * !(x > 0)", "x > y ? u : v"),
     *("-a ^ 2", "a ^ b ^ c", "2 ^ -k * x", "w .^ u", "u .* v ./ w", "1 ./ w", "+u - x", "x - A"),
     *("A * u", "r * A", "r * u", "u * r", "A * B", "x * B'", "A / a", "A \\ u", "r / A", "B' / A"),
     *("design * u", "A * given", "design * B", "given' * A", "A' * design"),
-    *calls("add subtract elt_multiply elt_divide dot_product distance squared_distance", "u, w"),
+    *calls("add subtract elt_multiply elt_divide dot_product squared_distance", "u, w"),
     *("minus(u)", "multiply(A, u)", "divide(u, a)", "transpose(B)"),
-    *calls("sum prod min max mean variance sd log_sum_exp", "u", "xs", "B"),
+    *calls("sum min max mean variance sd log_sum_exp", "u", "xs", "B"),
     *calls("softmax log_softmax cumulative_sum sort_asc sort_desc reverse", "u"),
-    *calls("dot_self norm1 norm2 diag_matrix", "u"),
+    *calls("dot_self prod diag_matrix", "u"),
     *("u[sort_indices_asc(given)]", "u[sort_indices_desc(given)]"),
     *(f"x * {name}({z})" for name in ("size", "num_elements", "rows", "cols") for z in "urB"),
     *("x * dims(B)[2]", "x * size(dims(u))", "x * size({u, v})", "x * dims(r)[1]"),
     *calls("to_vector to_row_vector to_array_1d to_matrix", "B", "r"),
     *calls("to_matrix", "B, 2, 3", "B, 2, 3, 0", "{r, r * x}", "u"),
-    *("to_array_2d(B)", "to_array_1d(to_array_2d(B))", "append_array(xs, {x, 1})"),
+    *("to_array_1d({xs, xs})", "append_array(xs, {x, 1})"),
     *calls("append_row", "u, v", "x, u", "A, r", "r, r * x"),
     *calls("append_col", "r, r * x", "r, x", "B, u", "u, v"),
     *("rep_vector(x, 2)", "rep_row_vector(x, k)", "rep_array(u, 2)", "rep_array(x, 2, 3)"),
     *calls("rep_matrix", "x, 2, 3", "u, 2", "r, 2"),
     *("head(u, k)", "tail(xs, k)", "segment(r, 2, 2)", "row(B, k)", "col(A, k)"),
-    *("sub_row(A, k, 2, 2)", "sub_col(A, 2, k, 2)", "block(A, 2, 1, 2, k)"),
+    *("sub_col(A, 2, k, 2)", "block(A, 2, 1, 2, k)"),
     *("u[ks]", "A[ks, {3, 3}]", "A[k, 2:]", "A[:2, k]", "A[ks][k]", "{u, v}[2, ks]", "A[, k]"),
     *(f"x * {make}_{kind}({n})" for kind in ("vector", "row_vector")
       for make, n in (("zeros", 2), ("ones", 2), ("one_hot", "3, k"), ("linspaced", "4, 1, 2"))),
@@ -101,19 +102,19 @@ EXPRESSIONS = [
     *("x * identity_matrix(2)", "x * total(linspaced_int_array(7, 1, 3))"),
     *calls("mdivide_left mdivide_left_tri_low", "A, u", "A, B"),
     *calls("mdivide_right mdivide_right_tri_low", "r, A", "B', A"),
-    *("mdivide_left_spd(S, B)", "mdivide_right_spd(r, S)", "chol2inv(L)", "matrix_power(A, k)"),
+    *("mdivide_left_spd(S, B)", "mdivide_right_spd(r, S)"),
     *calls("rows_dot_product columns_dot_product", "A, design"),
-    *calls("rows_dot_self columns_dot_self crossprod tcrossprod qr_thin_Q qr_thin_R", "B"),
-    *calls("multiply_lower_tri_self_transpose diagonal trace inverse matrix_exp", "A"),
-    *calls("determinant log_determinant", "A"),
-    *calls("cholesky_decompose inverse_spd log_determinant_spd eigenvalues_sym", "S"),
+    *calls("rows_dot_self columns_dot_self crossprod tcrossprod", "B"),
+    *calls("multiply_lower_tri_self_transpose diagonal inverse matrix_exp", "A"),
+    *calls("log_determinant", "A"),
+    *calls("cholesky_decompose inverse_spd eigenvalues_sym", "S"),
     *("square(eigenvectors_sym(S))", "quad_form(A, u)", "quad_form(A, B)", "quad_form_sym(S, B)"),
     *("quad_form_diag(A, u)", "diag_pre_multiply(u, B)", "diag_post_multiply(A, r)"),
     *calls("add_diag", "A, x", "A, u"),
     "csr_matrix_times_vector(2, 3, u, {1, 3, 2}, {1, 3, 4}, v)",
     *calls(
         "gp_exp_quad_cov gp_exponential_cov gp_matern32_cov gp_matern52_cov",
-        *("to_array_1d(given), a, b", "xs, {x, y}, a, b", "{u, v}, a, b"),
+        *("to_array_1d(given), a, b", "to_array_1d(given), {0.2, 0.7}, a, b", "{u, v}, a, b"),
         "{given, given * 2}, a, to_array_1d(w)",
     ),
 ]  # fmt: skip
@@ -127,12 +128,12 @@ UNIVARIATE = {
     "chi_square inv_chi_square exponential rayleigh": "w | a",
     "scaled_inv_chi_square gamma inv_gamma weibull frechet loglogistic": "w | a, b",
     "pareto": "w + a | a, b",
-    "pareto_type_2": "w + x | x, a, b",
+    "pareto_type_2": "w + c | c, a, b",
     "beta": "p | w, a",
     "beta_proportion": "p | q, w",
     "uniform": "x | x - a, x + w",
     "von_mises": "u | x, a",
-    "bernoulli": "bits | p",
+    "bernoulli": "{0, 0} | p",
     "bernoulli_logit": "bits | u",
     "binomial": "ks | 4, p",
     "binomial_logit": "ks | 4, u",
@@ -171,7 +172,7 @@ DENSITIES = [
     "ordered_logistic_glm_lpmf(ks | design, u, [y, y + a]')",
 ]
 # Stan sums series for these slopes, and stops early.
-ROUGH = r"gamma_[pq]|inc_beta|trigamma|inv_Phi|_qf|_lc?cdf|_cdf|probit"
+ROUGH = r"gamma_[pq]|trigamma|inv_Phi|_qf|_lc?cdf|_cdf|probit"
 
 
 def cases(expressions):
@@ -201,13 +202,12 @@ def test_every_name_is_tried():
 
 
 def test_the_manual_names_only_what_is_translated():
-    page = (Path(__file__).parents[4] / "docs/stan.md").read_text()
-    section = page.partition("## What is traced")[2].partition("These are left to stanli")[0]
-    names = set(re.findall(r"`(\w+)`", section)) - {"for", "while", "if", "break", "continue"}
-    known = {*FUNCTIONS, *SLICES, *SOLVERS, *constraints.MAPS, "reject", "compiled_by", "tracer"}
-    assert len(names) > 40
-    for name in names - known:
-        assert distributions.has(f"{name}_lpdf") or distributions.has(f"{name}_lpmf"), name
+    page = (Path(__file__).parents[4] / "docs/other-languages.md").read_text()
+    covered, _, rest = page.partition("The translation covers")[2].partition("are left to stanli")
+    assert {*re.findall(r"`(\w+)`", covered)} <= {*FUNCTIONS, *SLICES, *SOLVERS}
+    left = re.findall(r"`(\w+)`", rest.partition(";")[0])
+    assert left and not {*left} & {*FUNCTIONS, *SOLVERS}
+    assert not any(distributions.has(f"{name}_lpdf") for name in left)
 
 
 TYPES = [

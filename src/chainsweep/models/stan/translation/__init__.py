@@ -22,6 +22,7 @@ from chainsweep.models.stan.translation.syntax import Syntax, parse
 from chainsweep.models.stan.translation.target import LogDensity, itself
 from chainsweep.models.stan.translation.values import StanValue, Untranslatable
 
+STORED = PARAMETERS, TRANSFORMED, GENERATED
 MOST_NODES = 20_000  # more would take longer to compile than stanli takes to sample
 
 Blocks = Mapping[str, tuple[Syntax, ...]]
@@ -43,9 +44,7 @@ def record_outputs(code: str, data: Mapping[str, Any], size: int) -> Recording:
     def finish(program: Interpreter, blocks: Blocks) -> Any:
         _run_checked(program, blocks.get(GENERATED, ()))
         fail_where(traced(program.density.totals()[1])[0] > 0, ValueError("Stan refuses it"))
-        statements = (
-            x for name in (PARAMETERS, TRANSFORMED, GENERATED) for x in blocks.get(name, ())
-        )
+        statements = (x for name in STORED for x in blocks.get(name, ()))
         outputs = (program.scope[name].held for name, _ in program.declarations(statements))
         return traced(np.concatenate([each.entries for each in outputs], axis=None))
 

@@ -148,18 +148,6 @@ def _squared_distance(a: Any, b: Any) -> Any:
     return (gaps * gaps).reshape(len(gaps), -1).sum(1)
 
 
-def _thin_qr(x: Any) -> tuple[Any, Any]:
-    """Stan's R has a positive diagonal."""
-    q, r = np.linalg.qr(x)
-    signs = np.where(diagonal(r) < 0, -1.0, 1.0)
-    return q * signs[:, None], r * signs[..., None]
-
-
-def _matrix_power(x: StanValue, n: StanValue) -> StanValue:
-    identity = StanValue("matrix", _identity(x.entries))
-    return functools.reduce(multiply, [x] * size_of(n), identity)
-
-
 def _csr_times(m: StanValue, _: StanValue, w: StanValue, *rest: StanValue) -> StanValue:
     columns, starts = (whole_numbers(x, "an index") - 1 for x in rest[:2])
     if max(len(columns), len(starts)) > 1:
@@ -213,9 +201,6 @@ ALGEBRA: dict[str, Callable[..., StanValue]] = {
     "dot_product": _on("real", lambda a, b: product(a[:, None], b[..., None])[:, 0, 0]),
     "dot_self": _on("real", lambda x: (x * x).sum(1)),
     "squared_distance": _on("real", _squared_distance),
-    "distance": _on("real", lambda a, b: _squared_distance(a, b) ** 0.5),
-    "norm1": _on("real", lambda x: abs(x).sum(1)),
-    "norm2": _on("real", lambda x: (x * x).sum(1) ** 0.5),
     **dict.fromkeys(["rows_dot_product", "rows_dot_self"], _dots("vector", 2)),
     **dict.fromkeys(["columns_dot_product", "columns_dot_self"], _dots("row_vector", 1)),
     "tcrossprod": _on("matrix", _gram),
@@ -226,22 +211,13 @@ ALGEBRA: dict[str, Callable[..., StanValue]] = {
     "diag_pre_multiply": _on("matrix", lambda d, x: d[..., None] * x),
     "diag_post_multiply": _on("matrix", lambda x, d: x * d[:, None]),
     "add_diag": _on("matrix", _add_diag),
-    "trace": _on("real", lambda x: diagonal(x).sum(1)),
     "cholesky_decompose": _on("matrix", np.linalg.cholesky),
     "inverse": _on("matrix", np.linalg.inv),
     "inverse_spd": _on("matrix", lambda x: _definite_solve(x, _identity(x))),
-    "chol2inv": _on("matrix", lambda x: _gram(_lower_solve(x, _identity(x)).mT)),
-    "determinant": _on("real", np.linalg.det),
     "log_determinant": _on("real", lambda x: np.linalg.slogdet(x)[1]),
-    "log_determinant_spd": _on(
-        "real", lambda x: 2 * np.log(diagonal(np.linalg.cholesky(x))).sum(1)
-    ),
     "eigenvalues_sym": _on("vector", lambda x: np.linalg.eigh(x)[0]),
     "eigenvectors_sym": _on("matrix", lambda x: np.linalg.eigh(x)[1]),
-    "qr_thin_Q": _on("matrix", lambda x: _thin_qr(x)[0]),
-    "qr_thin_R": _on("matrix", lambda x: _thin_qr(x)[1]),
     "matrix_exp": _on("matrix", expm),
-    "matrix_power": _matrix_power,
     "csr_matrix_times_vector": _csr_times,
     "gp_exp_quad_cov": _covariance(lambda _, square: np.exp(-0.5 * square)),
     "gp_exponential_cov": _covariance(lambda distance, _: np.exp(-distance)),

@@ -88,6 +88,7 @@ DISCRETE: dict[str, tuple[str, Formula]] = {
     "neg_binomial_2": ("nbinom", lambda mu, phi: (phi, phi / (mu + phi))),
 }
 TAILS = {"lcdf": "logcdf", "lccdf": "logsf"}
+WITHOUT_TAILS = ("loglogistic", "von_mises")  # Stan has none, or cuts the circle elsewhere
 
 
 def _method(name: str, arguments: Formula, method: str) -> Formula:
@@ -98,7 +99,7 @@ UNIVARIATE: dict[str, Formula] = {
     f"{name}_{suffix}": _method(*family, method)
     for families, own in ((CONTINUOUS, {"lpdf": "logpdf"}), (DISCRETE, {"lpmf": "logpmf"}))
     for name, family in families.items()
-    for suffix, method in (own | TAILS).items()
+    for suffix, method in (own if name in WITHOUT_TAILS else own | TAILS).items()
 }
 _normal = UNIVARIATE["normal_lpdf"]
 

@@ -66,10 +66,9 @@ ENTRYWISE: dict[str, Formula] = {
     **{name: getattr(special, name) for name in ("erf", "erfc", "logit", "digamma", "beta")},
     **dict.fromkeys(["^", ".^", "pow"], np.power),
     **dict.fromkeys(["./", "elt_divide"], np.divide),
-    **dict.fromkeys(["lmultiply", "multiply_log"], special.xlogy),
+    "lmultiply": special.xlogy,
     **dict.fromkeys(["inv_Phi", "std_normal_qf"], special.ndtri),
     "log": log,
-    "fabs": np.abs,
     "round": lambda x: np.trunc(x + np.where(x < 0, -0.5, 0.5)),
     "step": lambda x: x >= 0,
     "fdim": lambda a, b: np.maximum(a - b, 0.0),
@@ -99,7 +98,6 @@ ENTRYWISE: dict[str, Formula] = {
     "log_falling_factorial": lambda x, n: special.gammaln(x + 1) - special.gammaln(x - n + 1),
     "gamma_p": special.gammainc,
     "gamma_q": special.gammaincc,
-    "inc_beta": special.betainc,
 }
 # Integers give an integer.
 WHOLE: dict[str, Formula] = {
@@ -121,8 +119,6 @@ COUNTS: dict[str, Formula] = {
     "!": np.logical_not,
     "is_nan": np.isnan,
     "is_inf": np.isinf,
-    "to_int": np.trunc,
-    "int_step": lambda x: x > 0,
 }
 
 
@@ -152,17 +148,6 @@ def _reduction(
 
 def _variance(x: Any) -> Any:
     return x.var(1, ddof=1) if x.shape[1] > 1 else np.zeros(len(x))
-
-
-def _mixture(*values: StanValue) -> StanValue:
-    if len(values) == 3:
-        return entrywise(_log_mix, *values)
-
-    def formula(shares: Any, terms: Any) -> Any:
-        terms = terms.reshape(len(terms), -1, shares.shape[1])
-        return log_sum_exp(log(shares)[:, None] + terms).sum(1)
-
-    return applied("real", formula, *values)
 
 
 def _along(formula: Formula) -> Function:
@@ -287,7 +272,7 @@ FUNCTIONS: dict[str, Function] = {
     "variance": _reduction(_variance, math.nan, whole=False),
     "sd": _reduction(lambda x: np.sqrt(_variance(x)), math.nan, whole=False),
     "log_sum_exp": _reduction(log_sum_exp, -math.inf, np.logaddexp, whole=False),
-    "log_mix": _mixture,
+    "log_mix": functools.partial(entrywise, _log_mix),
     "softmax": _along(lambda x: exp(_log_softmax(x))),
     "log_softmax": _along(_log_softmax),
     "cumulative_sum": _along(lambda x: np.cumsum(x, axis=1)),
@@ -304,7 +289,6 @@ FUNCTIONS: dict[str, Function] = {
     "to_vector": lambda x: StanValue("vector", flat(x)),
     "to_row_vector": lambda x: StanValue("row_vector", flat(x)),
     "to_array_1d": lambda x: StanValue(_element(x), flat(x)),
-    "to_array_2d": lambda x: StanValue("real", x.entries),
     "to_matrix": _to_matrix,
     "append_row": _append("vector", 1),
     "append_col": _append("row_vector", 2),

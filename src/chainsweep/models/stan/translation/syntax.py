@@ -138,7 +138,6 @@ SLICES: dict[str, Callable[..., list[Syntax]]] = {
     "segment": lambda x, i, n: [_run(i, n)],
     "row": lambda x, i: [i],
     "col": lambda x, j: [WHOLE, j],
-    "sub_row": lambda x, i, j, n: [i, _run(j, n)],
     "sub_col": lambda x, i, j, n: [_run(i, n), j],
     "block": lambda x, i, j, m, n: [_run(i, m), _run(j, n)],
 }
@@ -241,6 +240,11 @@ class _Plainer:
         if sign == "=" and (added := _added_to(place, value)):
             return _tree("assign", place, "+", added)
         return _tree("assign", place, sign[:-1], value)
+
+    def branch(self, condition: Syntax, *sides: Syntax | None) -> Syntax:
+        """One that only guarded a `print` is dropped, with whatever its condition needs."""
+        is_idle = all(x.form == "block" for side in sides if side for x in side.walk())
+        return _tree("block") if is_idle else _tree("branch", condition, *sides)
 
     def profile(self, _: str, block: Syntax) -> Syntax:
         return block
