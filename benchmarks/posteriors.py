@@ -46,7 +46,7 @@ NAMES = """
 
 
 def by_stanli(program, metric):
-    model = stanli.Model(stan_code=program.source.code, data=json.loads(program.json))
+    model = stanli.Model(stan_code=program.source.path.read_text(), data=json.loads(program.json))
     lengths = {"chains": CHAINS, "warmup": LENGTH, "samples": LENGTH}
     seconds, fit = timed(model.sample, **lengths, parallel_chains=1, refresh=0, metric=metric)
     return Fit(seconds, least_ess(np.asarray(fit.draws())[..., : program.ends[0]]), 0)
@@ -57,7 +57,10 @@ def for_nutpie(program):
     from nutpie import _lib
     from nutpie.compile_stan import CompiledStanModel
 
-    own = {"build_id": stanli.build_id(), "mir": stanli.stan_to_mir(program.source.code)}
+    own = {
+        "build_id": stanli.build_id(),
+        "mir": stanli.stan_to_mir(program.source.path.read_text()),
+    }
     data = json.dumps(json.loads(program.json) | {"__stanli": own | {"name": "model"}})
     library = _lib.StanLibrary(str(program.whole.lib_path))
     model = _lib.StanModel(library, {}, {}, {}, 1, data, None)

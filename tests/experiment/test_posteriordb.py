@@ -133,7 +133,7 @@ def test_the_answer_leads_with_the_spread_of_ratios(summary):
     ratios = (rates(summary)["rwm"] / rates(summary)["nuts"]).dropna()
     answer = " ".join((text := plain_answer(summary)).split())
     assert answer.startswith(
-        f"By effective draws per call, rwm is {ratios.median():.2f} times as good as nuts in the"
+        f"By effective draws per call, rwm is {ratios.median():.2g} times as good as nuts in the"
         f" median of 9 problems, and better on {(ratios > 1).sum()}."
     )
     assert "ranks first over 10 problems" in answer
@@ -180,7 +180,8 @@ def test_packing_the_dimensions_changes_no_answer_and_no_row(summary, folder, mo
     expected, found = read_summary(whole), read_summary(packed)
     xr.testing.assert_identical(found.drop_vars("own_dimension"), expected)
     assert plain_answer(found) == plain_answer(expected)
-    assert (packed / "runs.csv").read_text() == (whole / "runs.csv").read_text()
+    rows = [sorted((each / "runs.csv").read_text().splitlines()) for each in (packed, whole)]
+    assert rows[0] == rows[1]
 
 
 @pytest.mark.slow

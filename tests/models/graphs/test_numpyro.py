@@ -1,4 +1,7 @@
+import os
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import jax
@@ -13,7 +16,8 @@ from chainsweep.errors import InputError
 
 numpyro = need_library("numpyro")
 dist, util = need_library("numpyro.distributions"), need_library("numpyro.infer.util")
-GALLERY = runpy.run_path(str(Path(__file__).with_name("numpyro_gallery.py")))["MODELS"]
+GALLERY_FILE = Path(__file__).with_name("numpyro_gallery.py")
+GALLERY = runpy.run_path(str(GALLERY_FILE))["MODELS"]
 
 
 def by_numpyro(model):
@@ -95,3 +99,15 @@ def test_a_decorated_model_takes_its_data_and_never_gives_its_prior_unasked(targ
     assert target_of(model, scale=1.0, obs=None).dimension == 2
     with pytest.raises(InputError, match="observes nothing, and its argument obs is None"):
         target_of(model, data={"scale": 1.0, "y": 3.0})
+
+
+def test_a_scans_identity_is_the_same_in_every_process():
+    script = f"""if True:
+        import runpy
+        from chainsweep.experiment.grid import build_grid
+        model = runpy.run_path({str(GALLERY_FILE)!r})["time_series"]
+        grid = build_grid({{"target": model, "samplers": "nuts"}}, None)
+        print(grid.run(0, 0).run_id)
+    """
+    command, seeds = [sys.executable, "-c", script], ({"PYTHONHASHSEED": at} for at in "136")
+    assert len({subprocess.check_output(command, env=os.environ | seed) for seed in seeds}) == 1

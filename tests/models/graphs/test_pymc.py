@@ -1,11 +1,12 @@
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from needs import need_library
 from scipy import stats
-from support import sweep
+from support import sweep, write_experiment
 
 import chainsweep
 from chainsweep.errors import InputError
@@ -113,3 +114,21 @@ def test_a_files_function_takes_data_and_swept_keys(write, tmp_path):
     target = {"name": write("m.py", source), "data": "y.csv", "sd": [0.5, 2]}
     summary = sweep(tmp_path, target=target, samplers="nuts", seeds=1, draws=2000).squeeze()
     assert (abs(summary.posterior_mean - 4 / (2 + summary.sd**-2)) < 5 * summary.mcse).all()
+
+
+def test_a_finished_model_in_a_file_is_exported(write, tmp_path, command):
+    source = """
+        import pymc as pm
+
+        with pm.Model() as model:
+            pm.LKJCholeskyCov("chol", n=2, eta=2.0, sd_dist=pm.Exponential.dist(1.0, shape=2))
+    """
+    write("m.py", source)
+    write_experiment(tmp_path, target="m.py", samplers="nuts", seeds=1, burn_in=200, draws=200)
+    command("run", "trial.yaml", "--workers=0")
+    command("export", "trial.yaml", "--output=sent.zip")
+    shutil.unpack_archive("sent.zip")
+    assert "pymc==" in Path("sent/requirements.txt").read_text()
+    assert "match the exported" in command(
+        "run", "sent/trial.yaml", "--workers=0", "--results=sent/results"
+    )

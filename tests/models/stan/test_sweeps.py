@@ -45,11 +45,12 @@ def test_a_resumed_chain_has_the_same_generated_quantities(program, tmp_path, mo
     expected = stored("results")
     shutil.rmtree("results")
     with monkeypatch.context() as patch:
-        patch.setattr(runner, "FIRST_SECONDS", 0)
+        patch.setattr(runner, "BLOCK_SECONDS", 1e-3)
         patch.setattr(job, "CHECKPOINT_SECONDS", 0)
         patch.setattr(job, "CHECKPOINT_SHARE", np.inf)
         patch.setattr(Checkpoints, "save", save_and_stop)
-        while not any(Path("results").glob("partial/*/draws-*")):
+        folders = Path("results/partial")
+        while all(Checkpoints(each).position() <= 300 for each in folders.glob("*")):
             with pytest.raises(KeyboardInterrupt):
                 sweep(tmp_path, **keys)
     sweep(tmp_path, **keys)

@@ -10,7 +10,7 @@ import numpy as np
 
 from chainsweep.mcmc.chain.chain import Chain
 from chainsweep.mcmc.chain.replay import request_for
-from chainsweep.mcmc.chain.run import LONGEST_CHAIN, Run
+from chainsweep.mcmc.chain.run import LONGEST_CHAIN, SHORTEST_TUNING, Run
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.chain.trace import empty_trace
 from chainsweep.mcmc.chain.whole import Returned, WholeSampler
@@ -29,6 +29,7 @@ from chainsweep.usercode.compiling.solver_error import sharpened_code
 
 SHORT_BURN_IN, SHORT_DRAWS = 100, 50
 TIMED_SECONDS = 0.05
+TUNING_SECONDS = 1.0  # after which the steps of tuning stand for the rest
 ROOM = 100_000  # numbers, in the trace of a chain that is timed
 
 
@@ -76,12 +77,16 @@ def seconds_per_step(run: Run) -> float:
     if isinstance(sampler := run.setup.sampler, WholeSampler):
         returned = _short_run(run, sampler)
         return returned.sampling.seconds / len(returned.points)
-    setup = replace(run.setup, burn_in=0, draws=LONGEST_CHAIN, budget=None, tries=1)
+    # The length of a path, and so the cost of a step, shows only once the metric is learnt.
+    burn_in = SHORTEST_TUNING * run.setup.sampler.needs_few_steps * run.setup.sampler.learns_metric
+    setup = replace(run.setup, burn_in=burn_in, draws=LONGEST_CHAIN, budget=None, tries=1)
     chain = Chain(run._replace(setup=setup), probed=False)
     room = empty_trace(setup, ROOM // setup.columns + 1)
     while chain.seconds < TIMED_SECONDS and chain.time < run.setup.burn_in + run.setup.draws:
+        if chain.burn_in_seconds > TUNING_SECONDS and chain.draws <= 0:
+            return float(chain.burn_in_seconds) / chain.time
         chain.advance(room)
-    return float(chain.seconds) / chain.time
+    return float(chain.seconds) / chain.draws
 
 
 def _short_run(run: Run, sampler: WholeSampler) -> Returned:

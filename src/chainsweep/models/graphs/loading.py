@@ -69,17 +69,26 @@ def _graph_model(user: UserCode, dimension: int | None) -> GraphModel:
             variables = {k: at for k, at in graph.variables.items() if math.prod(at[SHAPE])}
             names = names_in_trace(variables)
             parameters = GraphParameters({new: variables[old] for new, old in names.items()})
-            pickled, fingerprint = pickled_by_value(graph), graph.fingerprint()
-            recording = _recorded(graph, parameters.dimension)
+            pickled = pickled_by_value(graph)
+            recording, values = (
+                _recorded(graph, wanted, parameters.dimension) for wanted in (None, [*variables])
+            )
+            # A recording is preferred, since the order of NumPyro's graph varies between processes.
+            if isinstance(recording, str) or isinstance(values, str):
+                fingerprint = graph.fingerprint()
+            else:
+                fingerprint = recording.hash + values.hash
             no_gradient = graph.why_no_gradient()
         except ChainsweepError:
             raise
         except Exception as error:
             raise InputError(describe(error) + user.remark) from None
+    # PyTensor's graphs name the source files that built them, which are no data.
+    files_read = {file for file in user.files_read if file.suffix != ".py"}
     return GraphModel(
         title=user.title,
         keys=user.keys,
-        on_disk=user.on_disk._replace(contract=EITHER, why_rerun=""),
+        on_disk=user.on_disk._replace(contract=EITHER, files_read=files_read, why_rerun=""),
         route=graph.library,
         pickled=pickled,
         fingerprint=fingerprint,
@@ -115,9 +124,9 @@ def _from_pymc(model: Any, arguments: dict[str, Any]) -> ModelGraph:
     return PyMCGraph(model)
 
 
-def _recorded(graph: ModelGraph, dimension: int) -> Recording | str:
-    """Its log density as the tracer records it, or why it cannot be traced."""
+def _recorded(graph: ModelGraph, names: list[str] | None, dimension: int) -> Recording | str:
+    """As `ModelGraph.on_tracer`. Text says why it cannot be traced."""
     try:
-        return record(graph.on_tracer(None), dimension, is_library)
+        return record(graph.on_tracer(names), dimension, is_library)
     except TraceError as error:
         return error.cause

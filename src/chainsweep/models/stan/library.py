@@ -18,7 +18,10 @@ PACKAGES = ("stanli", "bridgestan", "lark")  # those of the extra `stan`
 SEED = 1  # of the random numbers in transformed data
 KEPT = 32  # programs, each with its data
 # Words that show the fault to be stanli's. The last are about an empty array of integers.
-LACKING = r"\bunsupported |requires the MIR interpreter|must be int data"
+LACKING = (
+    r"\bunsupported |requires the MIR interpreter|runtime-control region|must be a known data"
+    r"|needs a nonempty vector|must be int data"
+)
 
 
 @cache

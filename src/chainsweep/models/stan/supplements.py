@@ -1,4 +1,4 @@
-"""Stan's own functions that stanli lacks, written in Stan. A program gets those that it calls."""
+"""Stan's own functions that stanli lacks or gets wrong, written in Stan."""
 
 import re
 
@@ -9,12 +9,35 @@ _OF_VECTORS = {
     "distance": """real distance(TYPE a, TYPE b) {
         return sqrt(dot_self(to_vector(a) - to_vector(b))); }""",
 }
+# stanli takes one set of points, and of several length scales it would use only the first.
+_OF_POINTS = """
+    matrix NAME(array[] POINT x, real s, real l) { return BUILT_IN(x, s, l); }
+    matrix NAME(array[] POINT x, array[] POINT z, real s, real l) {
+        return BUILT_IN(append_array(x, z), s, l)[:size(x), size(x) + 1:]; }"""
+_WITH_SCALES = """
+    matrix NAME(array[] vector x, real s, array[] real l) {
+        array[size(x)] vector[size(l)] u;
+        for (i in 1:size(x)) u[i] = x[i] ./ to_vector(l);
+        return BUILT_IN(u, s, 1.0); }
+    matrix NAME(array[] vector x, array[] vector z, real s, array[] real l) {
+        array[size(x) + size(z)] vector[size(l)] u = append_array(x, z);
+        for (i in 1:size(u)) u[i] = u[i] ./ to_vector(l);
+        return BUILT_IN(u, s, 1.0)[:size(x), size(x) + 1:]; }"""
+_COVARIANCE = "".join(_OF_POINTS.replace("POINT", x) for x in ("real", "vector")) + _WITH_SCALES
+_KERNELS = "gp_exp_quad_cov", "gp_exponential_cov", "gp_matern32_cov", "gp_matern52_cov"
+
 SUPPLEMENTS = {
-    name: " ".join(text.replace("TYPE", kind) for kind in ("vector", "row_vector", "array[] real"))
-    for name, text in _OF_VECTORS.items()
-} | {
+    **{
+        name: " ".join(text.replace("TYPE", x) for x in ("vector", "row_vector", "array[] real"))
+        for name, text in _OF_VECTORS.items()
+    },
+    # Between @ signs, a name stays that of stanli's function.
+    **{
+        name: _COVARIANCE.replace("NAME", name).replace("BUILT_IN", f"@{name}@")
+        for name in _KERNELS
+    },
     "chol2inv": """matrix chol2inv(matrix L) {
-        return crossprod(mdivide_left_tri_low(L, identity_matrix(rows(L)))); }""",
+        return crossprod(mdivide_left_tri_low(L, diag_matrix(rep_vector(1, rows(L))))); }""",
     # Bird's algorithm, which needs no pivots, and so no branch on a parameter.
     "determinant": """real determinant(matrix A) {
         int n = rows(A); matrix[n, n] X = A;
@@ -65,7 +88,7 @@ SUPPLEMENTS = {
         return R; }""",
     "scale_matrix_exp_multiply": """matrix scale_matrix_exp_multiply(real t, matrix A, matrix B) {
         return matrix_exp(t * A) * B; }""",
-    "sub_row": """row_vector sub_row(matrix A, int i, int j, int n) { return A[i, j:j + n - 1]; }""",
+    "sub_row": "row_vector sub_row(matrix A, int i, int j, int n) { return A[i, j:j + n - 1]; }",
     "symmetrize_from_lower_tri": """matrix symmetrize_from_lower_tri(matrix A) {
         matrix[rows(A), rows(A)] S = A;
         for (i in 2:rows(A)) for (j in 1:i - 1) S[j, i] = A[i, j];
@@ -90,4 +113,5 @@ def supplemented(code: str) -> str:
     added = " ".join(" ".join(SUPPLEMENTS[name].split()) for name in sorted(called))
     code, found = re.subn(r"^\s*functions\s*{", lambda start: start[0] + added, code)
     code = code if found else f"functions {{{added}}}{code}"
-    return call.sub(lambda at: PREFIX + at[1] if at[1] else at[0], code)
+    code = call.sub(lambda at: PREFIX + at[1] if at[1] else at[0], code)
+    return re.sub(r"@(gp_\w+)@", r"\1", code)

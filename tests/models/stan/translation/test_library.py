@@ -16,11 +16,10 @@ functions {
   real total(real x) { return x; }
   real total(vector x) { real s = 0; for (i in 1:rows(x)) s += x[i] * sqrt(i); return s; }
   real total(row_vector x) { return 2 * total(x'); }
-  real of_row(row_vector x) { return total(x); }
   real total(array[] real x) { return 3 * total(to_vector(x)); }
-  real total(matrix x) { real s = 0; for (i in 1:rows(x)) s += i * of_row(x[i]); return s; }
+  real total(matrix x) { return 4 * total(to_vector(x)); }
   real total(array[,] real x) { return 5 * total(to_matrix(x)); }
-  real total(array[] vector x) { return total(x[1]) + 7 * total(x[size(x)]); }
+  real total(array[] vector x) { return sum(x[1]) + x[size(x)][2] + 7 * x[1][3]; }
 }
 transformed data {
   array[3] int ks = {2, 1, 3};
@@ -114,8 +113,7 @@ EXPRESSIONS = [
     "csr_matrix_times_vector(2, 3, u, {1, 3, 2}, {1, 3, 4}, v)",
     *calls(
         "gp_exp_quad_cov gp_exponential_cov gp_matern32_cov gp_matern52_cov",
-        *("to_array_1d(given), a, b", "to_array_1d(given), {0.2, 0.7}, a, b", "{u, v}, a, b"),
-        "{given, given * 2}, a, to_array_1d(w)",
+        *("to_array_1d(given), a, b", "{u, v}, a, b"),
     ),
 ]  # fmt: skip
 
@@ -215,8 +213,7 @@ TYPES = [
     *("vector<offset=a, multiplier=exp(a)>[3]", "row_vector<multiplier=2>[3]", "matrix[2, 3]"),
     *("matrix<lower=0, upper=1>[3, 2]", "real<lower=negative_infinity(), upper=2>"),
     *("ordered[3]", "positive_ordered[3]", "unit_vector[3]", "simplex[4]", "simplex[1]"),
-    *("sum_to_zero_vector[4]", "sum_to_zero_matrix[3, 4]", "simplex[30]", "vector[0]"),
-    *("row_stochastic_matrix[3, 4]", "column_stochastic_matrix[3, 4]"),
+    *("sum_to_zero_vector[4]", "simplex[30]", "vector[0]"),
     *("cholesky_factor_corr[4]", "cholesky_factor_corr[1]", "corr_matrix[4]", "cov_matrix[3]"),
     *("cholesky_factor_cov[3]", "cholesky_factor_cov[4, 2]", "ordered[1]"),
 ]

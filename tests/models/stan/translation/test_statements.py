@@ -13,7 +13,6 @@ N = 40
 DATA = {"y": np.sin(np.arange(N)), "g": np.arange(N) % 3 + 1, "sizes": [25, 1, 14]}
 TEMPLATE = """
 functions {
-  real first_over(vector y, real level) { for (v in y) if (v > level) return v; return 0; }
   real halved(real x, int n) { return n == 0 ? x : halved(x / 2, n - 1); }
   real own_lpdf(real y, real mu) { if (y > mu) return mu - y; return 2 * (y - mu); }
   void prior_lp(real x) { x ~ normal(0, 3); }
@@ -31,7 +30,7 @@ AT_ONCE = [
     "int at = 1; for (k in 1:3) { segment(y, at, sizes[k]) ~ normal(b[k], 1); at += sizes[k]; }",
     "for (n in 1:N - 1) h[n] = h[n + 1] + a * y[n];",
     "int n = 1; while (y[n] < 0.95) { s += a * y[n]; n += 1; }",
-    "prior_lp(a); s = halved(b[1], 3) * first_over(y, 0.9);",
+    "prior_lp(a); s = halved(b[1], 3);",
     'if (is_nan(target())) print("lost"); s = a;',
 ]
 RECURSIONS = [
@@ -92,7 +91,7 @@ def test_a_loop_may_read_and_write_anywhere_near_its_counter(
 def test_what_is_left_to_stanli_is_named_with_its_line(load, body, cause):
     compiled = load(program_of(body), **DATA).function()
     assert compiled.route == "stanli"
-    assert f"m.stan, line 9: {cause}" in compiled.notice
+    assert f"m.stan, line 8: {cause}" in compiled.notice
 
 
 def test_stans_approximate_slope_is_no_mismatch_but_a_wrong_one_is(load):

@@ -165,19 +165,13 @@ def _csr_times(m: StanValue, _: StanValue, w: StanValue, *rest: StanValue) -> St
 def _covariance(kernel: Formula) -> Callable[..., StanValue]:
     """`kernel` takes a distance in length scales, and its square."""
 
-    def formula(a: Any, b: Any, size: Any, length: Any) -> Any:
-        a, b = (x.reshape(*x.shape[:2], -1) for x in (a, b))
-        gaps, rate = a[:, :, None] - b[:, None], 1 / length.reshape(len(length), 1, 1, -1)
-        if rate.shape[-1] > 1:
-            squares = (gaps * gaps * (rate * rate)).sum(-1)
-            distances = squares**0.5
-        else:
-            squares, rate = (gaps * gaps).sum(-1), rate[..., 0]
-            distances, squares = squares**0.5 * rate, squares * (rate * rate)
-        valid = (size > 0) & (length.reshape(len(length), -1).min(1) > 0)
-        return np.where(valid, size * size, np.nan)[:, None, None] * kernel(distances, squares)
+    def formula(x: Any, size: Any, length: Any) -> Any:
+        x, rate = x.reshape(*x.shape[:2], -1), 1 / length[:, None, None]
+        squares = np.square(x[:, :, None] - x[:, None]).sum(-1)
+        variance = np.where((size > 0) & (length > 0), size * size, np.nan)[:, None, None]
+        return variance * kernel(squares**0.5 * rate, squares * (rate * rate))
 
-    return lambda *x: applied("matrix", formula, *(x if len(x) == 4 else (x[0], *x)))
+    return _on("matrix", formula)
 
 
 def _matern(order: int) -> Formula:

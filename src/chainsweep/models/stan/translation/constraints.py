@@ -67,11 +67,6 @@ def _simplex(u: Any, *_: int) -> tuple[Any, Any]:
     return np.exp(logs), logs
 
 
-def _stochastic_columns(u: Any, rows: int, columns: int) -> tuple[Any, Any]:
-    value, logs = _simplex(_by_column(u, rows - 1, columns).mT)
-    return value.mT, logs
-
-
 def _unit_vector(u: Any, _: int) -> tuple[Any, Any]:
     squares = np.sum(u * u, axis=1, keepdims=True)
     return u / np.sqrt(squares), -0.5 * squares
@@ -118,15 +113,6 @@ MAPS: dict[str, tuple[Callable[..., int], Callable[..., tuple[Any, Any]]]] = {
     "unit_vector": (_all, _unit_vector),
     "simplex": (_but_one, _simplex),
     "sum_to_zero_vector": (_but_one, lambda u, _: (_centred(u), 0.0)),
-    "sum_to_zero_matrix": (
-        _but_one,
-        lambda u, m, n: (_centred(_centred(_by_column(u, m - 1, n - 1)).mT).mT, 0.0),
-    ),
-    "row_stochastic_matrix": (
-        lambda m, n: m * (n - 1),
-        lambda u, m, n: _simplex(_by_column(u, m, n - 1)),
-    ),
-    "column_stochastic_matrix": (lambda m, n: (m - 1) * n, _stochastic_columns),
     "cholesky_factor_corr": (
         lambda n, _: math.comb(n, 2),
         lambda u, n, _: correlation_factor(u, n),
@@ -172,6 +158,8 @@ def constrained(declared: Declared, x: Tensor) -> tuple[StanValue, Tensor, Tenso
     """A parameter, the terms of its log Jacobian, and the free coordinates that it leaves."""
     if not math.prod(declared.shape):
         return StanValue(declared.kind, np.empty((1, *declared.shape))), np.zeros(1), x
+    if declared.type not in MAPS:
+        raise Untranslatable(f"{declared.type} is not covered")
     (free, forward), elements = MAPS[declared.type], math.prod(declared.outer)
     if (count := elements * free(*declared.own)) > len(x):
         raise Untranslatable("the parameters were read as having too many free coordinates")
@@ -213,8 +201,6 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "simplex": _is_simplex,
     "sum_to_zero_vector": lambda x: _is_near(x.sum(-1), 0),
     "sum_to_zero_matrix": lambda x: _is_near(x.sum(-1), 0).all(-1) & _is_near(x.sum(-2), 0).all(-1),
-    "row_stochastic_matrix": lambda x: _is_simplex(x).all(-1),
-    "column_stochastic_matrix": lambda x: _is_simplex(x.mT).all(-1),
     "cholesky_factor_corr": lambda x: _is_factor(x) & _is_near((x * x).sum(-1), 1).all(-1),
     "corr_matrix": lambda x: _is_covariance(x) & _is_near(np.diagonal(x, 0, -2, -1), 1).all(-1),
     "cholesky_factor_cov": _is_factor,
