@@ -21,7 +21,7 @@ from chainsweep.models.python.loading import CONTRACT, model_of_code
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.faults import describe
 from chainsweep.usercode.inspection.libraries import is_library
-from chainsweep.usercode.loading.code import Origin, UserCode
+from chainsweep.usercode.loading.code import CodeOnDisk, Origin, UserCode
 from chainsweep.usercode.loading.members import Contract, pickled_by_value
 
 EITHER = Contract(CONTRACT.functions, (*CONTRACT.constants, MODEL))
@@ -83,12 +83,11 @@ def _graph_model(user: UserCode, dimension: int | None) -> GraphModel:
             raise
         except Exception as error:
             raise InputError(describe(error) + user.remark) from None
-    # PyTensor's graphs name the source files that built them, which are no data.
-    files_read = {file for file in user.files_read if file.suffix != ".py"}
+    texts = tuple(value for value in user.keys.values() if isinstance(value, str))
     return GraphModel(
         title=user.title,
         keys=user.keys,
-        on_disk=user.on_disk._replace(contract=EITHER, files_read=files_read, why_rerun=""),
+        on_disk=CodeOnDisk(user.path, EITHER, texts, set(), ""),  # it reads nothing once built
         route=graph.library,
         pickled=pickled,
         fingerprint=fingerprint,

@@ -148,7 +148,9 @@ class LibraryModel(Model):
 
     def _second_opinion(self, highest: Floats, x: Floats) -> float:
         """The library's log density where the route's own is +inf or NaN."""
-        lp = self.by_library().log_density(x) if np.isfinite(x).all() else math.nan
+        # Where our solver gives up, the library's may take seconds to do the same.
+        is_asked = np.isfinite(x).all() and not (self.traced and has_solver(self.traced))
+        lp = self.by_library().log_density(x) if is_asked else math.nan
         if lp == math.inf:
             point = describe_point(self.expand(x))
             raise ChainError(f"{self.title} gave +inf at {point}, which no chain could ever leave")
