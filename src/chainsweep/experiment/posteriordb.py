@@ -28,7 +28,7 @@ class DatabaseKeys(Settings):
     )
 
 
-class Posterior:
+class DatabaseEntry:
     """One of them. Nothing is read until it is asked for."""
 
     def __init__(self, title: str, root: Path, opened: list[Path]) -> None:
@@ -94,7 +94,7 @@ def is_database(entry: Mapping[str, Any]) -> bool:
     return isinstance(name := entry.get("name"), str) and canonical_name(name) == NAME
 
 
-def posteriors(entry: Mapping[str, Any], files: Files) -> list[Posterior]:
+def posteriors(entry: Mapping[str, Any], files: Files) -> list[DatabaseEntry]:
     """Those that an entry of `target` stands for."""
     from chainsweep.models.stan.library import stanli
 
@@ -108,7 +108,7 @@ def posteriors(entry: Mapping[str, Any], files: Files) -> list[Posterior]:
     chosen = names if keys.posteriors in (None, [ALL]) else keys.posteriors
     if strange := [name for name in chosen if name not in names]:
         raise InputError(f"posteriors: {unknown('posterior', strange[0], names):.400}")
-    found = [Posterior(name, root, opened) for name in chosen]
+    found = [DatabaseEntry(name, root, opened) for name in chosen]
     if keys.posteriors is None and not (found := [at for at in found if at.has_reference()]):
         raise InputError("posteriors: none has reference draws, so name some, or write `all`")
     files.note(f"{keys.folder}: took {len(found):,} of {counted(len(names), 'posterior')}")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from chainsweep.errors import InputError, within
 from chainsweep.experiment.data import Files
 from chainsweep.experiment.entries import TargetEntry
-from chainsweep.experiment.posteriordb import Posterior, is_database, posteriors
+from chainsweep.experiment.posteriordb import DatabaseEntry, is_database, posteriors
 from chainsweep.experiment.reference import Reference, read_reference
 from chainsweep.experiment.schema import ExperimentFile, TargetOptions
 from chainsweep.mcmc.chain.columns import columns_of
@@ -40,7 +40,9 @@ class Problems:
     def __init__(self, spec: ExperimentFile, files: Files) -> None:
         self.spec, self.files, is_list = spec, files, isinstance(spec.target, list)
         self.listed = is_list or is_database(spec.target)
-        self.entries: dict[str, TargetEntry | list[Posterior]] = {}  # by what messages call each
+        self.entries: dict[
+            str, TargetEntry | list[DatabaseEntry]
+        ] = {}  # by what messages call each
         for position, keys in enumerate(spec.target if is_list else [spec.target]):
             with within(name := f"target[{position}]" if is_list else "target"):
                 if is_database(keys):
@@ -85,7 +87,7 @@ class Problems:
                     found = [self._problem(entry.options, own, target) for target in targets]
                 yield from found
 
-    def _from_database(self, posterior: Posterior) -> Problem | Unloadable:
+    def _from_database(self, posterior: DatabaseEntry) -> Problem | Unloadable:
         place = {"target": posterior.title}
         try:
             target, draws = posterior.target(), posterior.reference()

@@ -328,3 +328,11 @@ def test_checking_a_criterion_is_no_part_of_the_seconds(write, line):
     assert chain.measures()["acceptance"] > 0
     assert chain.criteria.nanoseconds[0] > 0  # which is taken off
     assert chain.measures()["seconds"] > 0
+
+
+def test_an_infinity_that_comes_of_underflow_is_only_rejected():
+    def log_density(x):
+        return -np.log(np.exp(-x[0])) - x[0] - x[0] ** 2 / 2
+
+    target = user_target(CONTRACT.gather({"log_density": log_density}), {}, 1)
+    assert np.isnan(target.density().log_density(np.array([800.0])))

@@ -12,6 +12,7 @@ import chainsweep
 from chainsweep.diagnostics import ess_bulk
 from chainsweep.errors import InputError
 from chainsweep.experiment.grid import build_grid
+from chainsweep.models.stan.loading import checked_source, stan_model
 
 NORMAL = "parameters { real mu; } model { mu ~ normal(0, 1); }"
 # The posterior is Gamma(5, 3). Without its Jacobian it would be Gamma(4, 3).
@@ -159,3 +160,9 @@ def test_indices_count_from_one(program, untraced):
     name = program("parameters { vector[2] v; } model { v ~ normal([10, 20], 0.01); }")
     v = chainsweep.sample(target=name, sampler="nuts", burn_in=200, draws=5).posterior["v"]
     assert v.sel({v.dims[-1]: 1}).values == pytest.approx(10, abs=0.1)
+
+
+def test_an_infinite_density_at_a_bound_is_only_rejected(program, tmp_path):
+    file = program("parameters { real<lower=0, upper=1> p; } model { p ~ beta(0.5, 0.5); }")
+    model = stan_model(checked_source(tmp_path / file), {}, None)
+    assert not model.function().density().log_density(np.array([50.0])) > -np.inf

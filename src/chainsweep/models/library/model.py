@@ -14,7 +14,6 @@ from chainsweep.compiler.callbacks import callback
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.program import compile_density
 from chainsweep.compiler.recording import Recording
-from chainsweep.errors import ChainError
 from chainsweep.models.density import UserDensity, user_density
 from chainsweep.models.library.comparing import LibraryComparer, Mismatch, is_negligible
 from chainsweep.models.library.derived import TracedValues, Values, traced_values
@@ -151,11 +150,8 @@ class LibraryModel(Model):
         # Where our solver gives up, the library's may take seconds to do the same.
         is_asked = np.isfinite(x).all() and not (self.traced and has_solver(self.traced))
         lp = self.by_library().log_density(x) if is_asked else math.nan
-        if lp == math.inf:
-            point = describe_point(self.expand(x))
-            raise ChainError(f"{self.title} gave +inf at {point}, which no chain could ever leave")
-        if not math.isfinite(lp):
-            return lp
+        if not math.isfinite(lp):  # +inf comes of a parameter that has rounded onto its bound
+            return math.nan if lp == math.inf else lp
         if is_negligible(lp, highest[0], len(x)):
             return -math.inf  # no chain would go there, so the NaN costs nothing
         if fallback := self.compare([x]):

@@ -43,6 +43,7 @@ from chainsweep.usercode.compiling.mismatch import first_difference
 from chainsweep.usercode.compiling.numba_route import compiled
 from chainsweep.usercode.compiling.pointers import behind_pointer
 from chainsweep.usercode.compiling.solver_error import with_solvers
+from chainsweep.usercode.diagnosis.accidents import accidents
 from chainsweep.usercode.inspection.syntax import quoted
 
 if TYPE_CHECKING:
@@ -168,8 +169,14 @@ class Routes:
         """Python's log density where the compiled one is +inf or NaN."""
         lp = self.comparer.density_or_nan(x) if np.isfinite(x).all() else math.nan
         if lp == math.inf:
-            title, point = self.model.functions[DENSITY].title, self.model.describe(x)
-            raise ChainError(f"{title} gave +inf at {point}, which no chain could ever leave")
+            faults = accidents(function := self.model.functions[DENSITY], x)
+            if any(fault.startswith(("overflow", "underflow")) for fault in faults):
+                return math.nan  # as far out, where a path flies in burn-in
+            cause = f", after {faults[0]}" if faults else ""
+            raise ChainError(
+                f"{function.title} gave +inf at {self.model.describe(x)}{cause}, which no chain"
+                " could ever leave"
+            )
         if self.comparer.is_negligible(lp, highest[0]):
             return -math.inf  # no chain would go there, so the NaN costs nothing
         if not math.isfinite(lp):

@@ -98,11 +98,12 @@ def test_a_search_agrees_at_ties_and_beyond_the_ends(size):
     np.testing.assert_array_equal(out, np.concatenate(both(x)))
 
 
-def test_a_row_that_numpy_would_give_as_a_view_cannot_be_changed():
+def test_a_write_to_a_row_that_numpy_would_give_as_a_view_reaches_its_table():
     def changing(x):
         table = np.outer(x, x)
         table[int(x[0])][0] = 1.0
         return table.sum()
 
-    with pytest.raises(TraceError, match="read-only"):
-        trace(changing, 2)
+    compiled = trace(changing, 2)
+    for x in np.array([[0.5, 3.0], [1.5, 3.0]]):
+        assert compiled.log_density(x) == pytest.approx(changing(x))
