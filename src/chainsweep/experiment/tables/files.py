@@ -80,6 +80,10 @@ def read_argument(value: object, folder: Path) -> Argument:
 def _table(source: Source) -> DataTable:
     if source.suffix == ".npy":
         raise InputError("its columns have no names; give a table with a header")
+    if source.suffix in (".r", ".rdump"):
+        raise InputError(
+            "this is R's own format; write it as JSON, as by cmdstanr's write_stan_json"
+        )
     sheet = read_workbook(source) if source.suffix == ".xlsx" else read_text(source)
     return DataTable(source, *without_warm_up(find_data(sheet, source)))
 

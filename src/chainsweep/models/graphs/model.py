@@ -148,10 +148,6 @@ class GraphModel(LibraryModel):
     def _work(self) -> float:
         return work_of(self.traced.graph) if self.traced else LIBRARY_WORK
 
-    def explain_nan(self, x: Floats) -> str:
-        blank = (key for key, value in self.keys.items() if _has_nan(value))
-        return "; ".join(f"{key} has a blank or a NaN" for key in blank)
-
     @cached_property
     def extras(self) -> Extras:  # type: ignore[override]
         derived = {k: at for k, at in self._shapes.items() if k not in self.parameters.by_name}
@@ -168,7 +164,3 @@ class GraphModel(LibraryModel):
         if self.no_gradient:
             extras["no_gradient"] = lambda: self.no_gradient
         return extras
-
-
-def _has_nan(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and bool(np.isnan(value).any())

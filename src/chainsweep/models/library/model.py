@@ -31,6 +31,7 @@ from chainsweep.usercode.compiling.fallback import (
 from chainsweep.usercode.compiling.solver_error import has_solver
 
 DENSITY = "log_density"
+NUMBERS = np.ndarray, float
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,7 +60,9 @@ class LibraryModel(Model):
 
     def explain_nan(self, x: Floats) -> str:
         """Why the library gives no density at a point, if that is known."""
-        return ""
+        arrays = {key: np.asarray(at) for key, at in self.keys.items() if isinstance(at, NUMBERS)}
+        blank = (key for key, at in arrays.items() if at.dtype.kind == "f" and np.isnan(at).any())
+        return "; ".join(f"{key} has a blank or a NaN" for key in blank)
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}

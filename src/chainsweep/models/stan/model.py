@@ -96,12 +96,12 @@ class StanModel(LibraryModel):
         )
 
     def explain_nan(self, x: Floats) -> str:
-        causes = [f"{key} has a blank or a NaN" for key, at in self.keys.items() if _has_nan(at)]
+        causes = [super().explain_nan(x)]
         try:
             self.program.whole.log_density(np.ascontiguousarray(x))
         except RuntimeError as error:
             causes.insert(0, message(error))
-        return "; ".join(causes)
+        return "; ".join(filter(None, causes))
 
     def _work(self) -> float:
         if self.traced:
@@ -109,7 +109,3 @@ class StanModel(LibraryModel):
         entries = sum(map(np.size, self.keys.values())) + self.program.ends[1]
         solves = bool(re.search(SOLVERS, self.program.source.code))
         return LEAST_WORK + ENTRY_WORK * entries + SOLVER_WORK * solves
-
-
-def _has_nan(value: Any) -> bool:
-    return bool(np.isnan(value).any())

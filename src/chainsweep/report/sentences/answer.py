@@ -30,6 +30,7 @@ def sentences(view: View, brief: bool = False) -> list[str]:
         untrusted = best[~best["is_best"] & (best["biased"] == 0)]
         if brief and ((by := comparison.measures[0]) == BY_ERROR or comparison.spread_leads):
             parts = [spreads(comparison, by), verdict(comparison, by), gaps(comparison)]
+            parts += [_untrusted(view, untrusted)] * comparison.spread_leads
         else:
             parts = [each(comparison, by) for by in comparison.measures for each in LEADING]
             parts += [gaps(comparison), reasons(view, untrusted), _scaling(view)]
@@ -190,6 +191,12 @@ def reasons(view: View, untrusted: pd.DataFrame) -> Iterator[str]:
         yield f"{label(row)} at {where} is not trusted: {clipped(row['trust_reason'], 600)}."
         if row["trust_remedy"]:
             yield f"Remedy: {clipped(row['trust_remedy'], 600)}."
+
+
+def _untrusted(view: View, cells: pd.DataFrame) -> Iterator[str]:
+    if rows := records(cells[cells["pending_seeds"] == 0]):
+        names = (f"{label(row)} at {clipped(view.describe(row, *view.swept))}" for row in rows)
+        yield f"Not trusted: {listed(names, MOST_REASONS + 1)}. The report says why."
 
 
 def _absences(view: View) -> Iterator[str]:

@@ -55,8 +55,8 @@ def spreads(comparison: MethodComparison, by: Yardstick) -> Iterator[str]:
             yield f"median of {counted(row['ratios'], 'problem')}, and better on {row['better']:,}."
             opening = ""
         alone = {baseline: row["only_baseline"], name: row["only_it"]}
-        if counts := [f"only {who} has a result on {n:,}" for who, n in alone.items() if n]:
-            yield f"Of {name} and {baseline}, {listed(counts)}, which no such ratio counts."
+        if counts := [f"{n:,} where only {who} has a result" for who, n in alone.items() if n]:
+            yield f"The ratios of {name} leave out {listed(counts)}."
 
 
 def _one_problem(comparison: MethodComparison, by: Yardstick, placed: list[Row]) -> Iterator[str]:
