@@ -99,6 +99,11 @@ def _results(equation: Any, operands: list[Any]) -> Sequence[Any]:
 def _called(closed: Any, operands: list[Any]) -> Sequence[Any]:
     jaxpr = getattr(closed, "jaxpr", closed)
     own = re.match(rf"(\w+) at {HOME}", jaxpr.debug_info.func_src_info)
+    if own and "logsumexp" in own[1] and len(operands) == len(jaxpr.outvars) == 1:
+        options = {each.primitive.name: each.params for each in jaxpr.eqns}
+        if "reduce_sum" in options and "mul" not in options:  # as weights would need
+            total = call(special.logsumexp, *operands, options["reduce_sum"]["axes"])
+            return [np.reshape(total, jaxpr.outvars[0].aval.shape)]
     if own and is_traced(operands) and (rule := FUNCTIONS.get((own[1], len(operands)))):
         results = rule(*operands)
         results = [*results] if isinstance(results, tuple) else [results]
