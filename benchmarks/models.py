@@ -23,7 +23,7 @@ from chainsweep.diagnostics import ess_bulk, mcse_mean, rhat
 from chainsweep.experiment.grid import build_grid
 
 SEEDS, TIMED_DRAWS, MIXED = 4, 20, 1.05
-STAN_SECONDS = 300  # stanli's own chains are left out if they would take longer
+TOO_SLOW = "kronecker_gp", "epidemic_renewal"  # for stanli's own sampler
 
 SIMULATED = {
     "kalman": {"q": [0.3, 0.2], "r": [1, 0.7], "damp": 0.9},
@@ -125,21 +125,28 @@ def against_truth(posterior, truth):
     return f"the truth is within {max(misses):.1f} sd" if misses else "no truth is known"
 
 
-def against_stanli(program, draws):
-    model = stanli.Model(**program)
-    seconds, fit = timed(model.sample, chains=SEEDS, parallel_chains=1, refresh=0)
-    theirs = columns_of(np.asarray(fit.draws())[..., : draws.shape[-1]])
-    if (worst := max(map(rhat, theirs))) > MIXED:
-        return f"stanli's chains do not mix in {seconds:.0f} s (R-hat {worst:.2f})"
+def stans_draws(name, entries):
+    """Who sampled the Stan program, the CPU time, and (chain, draw, entry)."""
+    if name not in TOO_SLOW:
+        model = stanli.Model(**stan_program(name))
+        seconds, fit = timed(model.sample, chains=SEEDS, parallel_chains=1, refresh=0)
+        return "stanli", seconds, np.asarray(fit.draws())[..., :entries]
+    file = SHARED / "posterior_database/models/stan" / f"{IN_POSTERIORDB[name].split('-')[1]}.stan"
+    target = {"name": str(file), "data": stan_program(name)["data"]}
+    keys = {"target": target, "record": {"coordinates": "all", "functions": []}}
+    seconds, fit = timed(chainsweep.sample, keys_of(name) | keys)
+    return "our `nuts` on the Stan program", seconds, end_to_end(fit["posterior"].values(), "F")
+
+
+def against_stan(name, draws):
+    sampler, seconds, theirs = stans_draws(name, draws.shape[-1])
+    if (worst := max(map(rhat, theirs := columns_of(theirs)))) > MIXED:
+        return f"{sampler} does not mix in {seconds:.0f} s (R-hat {worst:.2f})"
     scores = [
         abs(a.mean() - b.mean()) / np.hypot(mcse_mean(a), mcse_mean(b))
         for a, b in zip(columns_of(draws), theirs, strict=True)
     ]
-    rate = min(map(ess_bulk, theirs)) / seconds
-    return (
-        f"{len(scores):,} means are within {max(scores):.1f} standard errors of stanli's,"
-        f" whose ESS is {rate:,.3g} a second"
-    )
+    return f"{len(scores):,} means are within {max(scores):.1f} standard errors of {sampler}"
 
 
 def row(name):
@@ -167,14 +174,12 @@ def row(name):
     if name in SIMULATED:
         parts.append(against_truth(posterior, SIMULATED[name]))
     else:
-        theirs = stans_seconds(program := stan_program(name), draws[0, chosen])
+        theirs = stans_seconds(stan_program(name), draws[0, chosen])
         parts[0] += f", {theirs / ours:.1f}× as fast as stanli's"
         if name in EQUAL_TOLERANCES:
             equal = stans_seconds(at_equal_tolerances(name), draws[0, chosen])
             parts[0] += f" ({equal / ours:.1f}× at equal tolerances)"
-        gradients = 2000 * sum(fit.attrs["gradient_calls"]) / draws.shape[1]
-        is_quick = gradients * theirs < STAN_SECONDS
-        parts.append(against_stanli(program, draws) if is_quick else "stanli would take too long")
+        parts.append(against_stan(name, draws))
     return f"`{name}`", "; ".join(parts)
 
 
