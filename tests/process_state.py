@@ -16,6 +16,8 @@ from pathlib import Path
 
 # These run only in processes that chainsweep itself starts.
 OWN_PROCESSES = {"chainsweep.__main__", "chainsweep.sweep.warm"}
+# These import a library, and only once a user's model has done so.
+AFTER_A_LIBRARY = "jax_numpy", "jaxpr_rules", "numpyro", "pymc", "pytensor_rules"
 PACKAGE = Path(importlib.util.find_spec("chainsweep").origin).parent
 SOURCES = [file for file in sorted(PACKAGE.rglob("*.py")) if "bundle" not in file.parent.parts]
 MODEL = "import numpy as np\ndef log_density(x): return -0.5 * np.sum(x**2)\n"
@@ -94,7 +96,8 @@ if __name__ == "__main__":
     before = state()
     for file in SOURCES:
         parts = file.relative_to(PACKAGE.parent).with_suffix("").parts
-        if (name := ".".join(parts).removesuffix(".__init__")) not in OWN_PROCESSES:
+        name = ".".join(parts).removesuffix(".__init__")
+        if name not in OWN_PROCESSES and file.stem not in AFTER_A_LIBRARY:
             importlib.import_module(name)
     found = {"import": changes(before)}
 

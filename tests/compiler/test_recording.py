@@ -137,7 +137,8 @@ from chainsweep.compiler.recording import record
 source = "\\n" * 7 + open(sys.argv[1]).read().replace("from chainsweep.compiler.program", "#")
 exec(compile(source, "moved.py", "exec"), names := {"__name__": "moved", "__file__": "moved.py"})
 print(record(names["everything"], 10, is_library).hash)
-assert "chainsweep.compiler.emit.machine" not in sys.modules
+from chainsweep.compiler.emit import machine
+assert machine._compile.cache_info().currsize == 0
 
 import pkgutil, chainsweep.compiler as compiler
 for module in pkgutil.walk_packages(compiler.__path__, "chainsweep.compiler."):

@@ -29,9 +29,10 @@ def test_the_iterations_of_a_long_loop_share_their_code(monkeypatch):
             total += np.logaddexp(level, x[3])
         return total
 
-    lines = []
+    lines, longest = [], []
     monkeypatch.setattr(machine, "address", lambda text, _: lines.append(text.count("\n")))
     for length in 600, 3000:
         series = abs(np.random.default_rng(0).normal(size=length))
         trace(functools.partial(function, series=series), 4)
-    assert lines[-1] < 2 * lines[0]
+        longest.append(max(lines))
+    assert longest[1] < 2 * longest[0]

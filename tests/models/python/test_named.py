@@ -145,7 +145,7 @@ def test_a_gradient_by_hand_is_in_the_users_units_and_is_checked(write, tmp_path
 
 @pytest.mark.slow
 def test_what_cannot_be_traced_runs_but_gives_no_gradient(write, capsys):
-    source = SCALE.replace("- sigma", "- np.linalg.eigvalsh(sigma * np.eye(2))[0]")
+    source = SCALE.replace("- sigma", "- np.linalg.eigvals(sigma * np.eye(2))[0].real")
     with pytest.raises(InputError, match=r"nuts needs a gradient.*t\.py, line 4"):
         grid_of(write("t.py", source))
     tree = chainsweep.sample(target=write("t.py", source), sampler="rwm", h=1, **SHORT)
