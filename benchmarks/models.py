@@ -125,28 +125,29 @@ def against_truth(posterior, truth):
     return f"the truth is within {max(misses):.1f} sd" if misses else "no truth is known"
 
 
-def stans_draws(name, entries):
-    """Who sampled the Stan program, the CPU time, and (chain, draw, entry)."""
-    if name not in TOO_SLOW:
-        model = stanli.Model(**stan_program(name))
-        seconds, fit = timed(model.sample, chains=SEEDS, parallel_chains=1, refresh=0)
-        return "stanli", seconds, np.asarray(fit.draws())[..., :entries]
-    file = SHARED / "posterior_database/models/stan" / f"{IN_POSTERIORDB[name].split('-')[1]}.stan"
-    target = {"name": str(file), "data": stan_program(name)["data"]}
-    keys = {"target": target, "record": {"coordinates": "all", "functions": []}}
-    seconds, fit = timed(chainsweep.sample, keys_of(name) | keys)
-    return "our `nuts` on the Stan program", seconds, end_to_end(fit["posterior"].values(), "F")
-
-
-def against_stan(name, draws):
-    sampler, seconds, theirs = stans_draws(name, draws.shape[-1])
-    if (worst := max(map(rhat, theirs := columns_of(theirs)))) > MIXED:
-        return f"{sampler} does not mix in {seconds:.0f} s (R-hat {worst:.2f})"
+def against_stanli(name, draws):
+    model = stanli.Model(**stan_program(name))
+    seconds, fit = timed(model.sample, chains=SEEDS, parallel_chains=1, refresh=0)
+    theirs = columns_of(np.asarray(fit.draws())[..., : draws.shape[-1]])
+    if (worst := max(map(rhat, theirs))) > MIXED:
+        return f"stanli's chains do not mix in {seconds:.0f} s (R-hat {worst:.2f})"
     scores = [
         abs(a.mean() - b.mean()) / np.hypot(mcse_mean(a), mcse_mean(b))
         for a, b in zip(columns_of(draws), theirs, strict=True)
     ]
-    return f"{len(scores):,} means are within {max(scores):.1f} standard errors of {sampler}"
+    return f"{len(scores):,} means are within {max(scores):.1f} standard errors of stanli's"
+
+
+def against_stanlis_density(name, target, values, rows):
+    """At our draws, which `values` has by name and `rows` in Stan's order."""
+    model, user = stanli.bridgestan_model(**stan_program(name)), target.model.python.user
+    data = {key: user.keys[key] for key in user.arguments("log_density") if key in user.keys}
+    gaps = [
+        user.members["log_density"](**at, **data)
+        - model.log_density(model.param_unconstrain(np.ascontiguousarray(row)), jacobian=False)
+        for at, row in zip(values, rows, strict=True)
+    ]
+    return f"its log density is stanli's to {np.ptp(gaps):.1g}, but for a constant"
 
 
 def row(name):
@@ -161,9 +162,9 @@ def row(name):
     draws = end_to_end((posterior[key] for key in names), "F")
     chosen = np.linspace(0, draws.shape[1] - 1, TIMED_DRAWS, dtype=int)
     origin = np.zeros(target.dimension)
+    values = [{key: posterior[key].values[0, at] for key in names} for at in chosen]
     points = [
-        target.transform().given_point(values if parameters else values["x"], origin)
-        for values in ({key: posterior[key].values[0, at] for key in names} for at in chosen)
+        target.transform().given_point(at if parameters else at["x"], origin) for at in values
     ]
     ours, columns = seconds_each(our_gradients, density, np.array(points)), columns_of(draws)
     parts = [
@@ -179,7 +180,10 @@ def row(name):
         if name in EQUAL_TOLERANCES:
             equal = stans_seconds(at_equal_tolerances(name), draws[0, chosen])
             parts[0] += f" ({equal / ours:.1f}× at equal tolerances)"
-        parts.append(against_stan(name, draws))
+        if name in TOO_SLOW:
+            parts.append(against_stanlis_density(name, target, values, draws[0, chosen]))
+        else:
+            parts.append(against_stanli(name, draws))
     return f"`{name}`", "; ".join(parts)
 
 
