@@ -138,16 +138,11 @@ def against_stanli(name, draws):
     return f"{len(scores):,} means are within {max(scores):.1f} standard errors of stanli's"
 
 
-def against_stanlis_density(name, target, values, rows):
-    """At our draws, which `values` has by name and `rows` in Stan's order."""
-    model, user = stanli.bridgestan_model(**stan_program(name)), target.model.python.user
-    data = {key: user.keys[key] for key in user.arguments("log_density") if key in user.keys}
-    gaps = [
-        user.members["log_density"](**at, **data)
-        - model.log_density(model.param_unconstrain(np.ascontiguousarray(row)), jacobian=False)
-        for at, row in zip(values, rows, strict=True)
-    ]
-    return f"its log density is stanli's to {np.ptp(gaps):.1g}, but for a constant"
+def against_stanlis_density(name, draws, lp):
+    """Both densities include a Jacobian, and on these models the two maps are the same."""
+    model = stanli.bridgestan_model(**stan_program(name))
+    theirs = [model.log_density(model.param_unconstrain(np.array(row))) for row in draws]
+    return f"its log density is stanli's to {np.ptp(lp - theirs):.1g}, but for a constant"
 
 
 def row(name):
@@ -181,7 +176,8 @@ def row(name):
             equal = stans_seconds(at_equal_tolerances(name), draws[0, chosen])
             parts[0] += f" ({equal / ours:.1f}× at equal tolerances)"
         if name in TOO_SLOW:
-            parts.append(against_stanlis_density(name, target, values, draws[0, chosen]))
+            lp = fit["sample_stats"]["lp"].values[0, chosen]
+            parts.append(against_stanlis_density(name, draws[0, chosen], lp))
         else:
             parts.append(against_stanli(name, draws))
     return f"`{name}`", "; ".join(parts)
