@@ -21,6 +21,7 @@ TRIAL_SCALES = (0.1, 0.5, 1.0, 2.0)
 DEEP, DEEPER_BY_COORDINATE = 700.0, 10.0
 PROBES, STRETCH = 3, 4.0  # states that are moved outwards, both ways, and by what factor
 MOST_STATES = 1000
+OF_DEPTH = 1e-4  # an error of this share of the way below the anchor may be a singular matrix's
 ROUGH_GRADIENT, NUDGE = 1e-4, 1e-5  # relative: a tolerance, and the step of a difference quotient
 SOLVER_VALUE, SOLVER_GRADIENT = 1e-3, 2e-2  # relative; a library's solvers cannot be made sharper
 
@@ -121,7 +122,7 @@ class LibraryComparer:
         if self.has_solver:
             value = SOLVER_VALUE * (20 + sizes[0] + level)
             return np.r_[value, np.full(len(answer) - 1, SOLVER_GRADIENT * (steepest + 10))]
-        value = 1e-4 + 1e-9 * sizes[0] + 1e-11 * level
+        value = 1e-4 + OF_DEPTH * sizes[0] + 1e-11 * level
         return np.r_[value, ROUGH_GRADIENT * (sizes[1:] + 0.1) + 1e-9 * steepest]
 
 

@@ -9,6 +9,7 @@ from chainsweep.compiler.program import compile_density
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.chain.chain import Chain
 from chainsweep.mcmc.chain.trace import empty_trace
+from chainsweep.mcmc.checks.agreement import compare_at_start
 from chainsweep.usercode.compiling.solver_error import has_solver
 
 DATABASE = Path(__file__).resolve().parents[5] / "shared/posterior_database"
@@ -36,6 +37,8 @@ def test_a_program_is_traced_and_agrees_with_stanli(name, assert_agrees):
     keys = {"samplers": {"name": "nuts", "max_depth": 5}, "burn_in": 200, "draws": 30}
     run = build_grid({"target": target, "record": {"functions": []}, **keys}, Path()).run(0, 0)
     model, chain, bulk = run.setup.target.model, Chain(run, probed=False), []
+    for seed in range(4):
+        compare_at_start(run._replace(seed=seed))  # which raises if it would be left to stanli
     while not chain.done:
         if chain.advance(empty_trace(run.setup, 10)):
             bulk.append(chain.state.current.x.copy())
