@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 from pipeline.sweeps import ROUNDS, assert_same_rounds
-from support import SMALL, stored, sweep, write_experiment
+from support import ROOT, SMALL, stored, sweep, write_experiment
 from sweep.dask.test_slurm import output, queued, slurm_answers  # noqa: F401
 from sweep.dask.toys import alive
 
@@ -122,3 +122,11 @@ def test_runs_leave_a_frozen_node_and_one_that_is_cut_off(start, tmp_path, clust
         run.ends_with(0)
     assert draws(tmp_path / "results") == draws(tmp_path / "local/results")
     assert (len(stored(tmp_path / "results")), positions()) == (3, {})
+
+
+def test_a_stan_program_has_the_same_draws_and_generated_quantities(tmp_path, cluster, command):
+    examples = ROOT / "config/examples"
+    target = {"name": str(examples / "pumps.stan"), "data": str(examples / "pumps.csv")}
+    sweep(tmp_path, target=target, samplers="nuts", seeds=2, burn_in=300, draws=500)
+    command("run", "trial.yaml", "--results=there", cluster(jobs=1))
+    assert stored(tmp_path / "there") == stored(tmp_path / "results")
