@@ -22,8 +22,8 @@ from chainsweep.models.graphs.graph import ModelGraph
 from chainsweep.models.graphs.variables import SHAPE, GraphParameters
 from chainsweep.models.library.model import LibraryModel
 from chainsweep.models.model import Extras
-from chainsweep.models.parameters.constraints import by_name, shaped
-from chainsweep.settings import Floats, plain, unknown
+from chainsweep.models.parameters.constraints import by_name, shaped_values
+from chainsweep.settings import Floats, plain
 from chainsweep.usercode.calling.faults import NumericalError
 from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.inspection.libraries import is_library
@@ -128,13 +128,10 @@ class GraphModel(LibraryModel):
 
     @np.errstate(all="ignore")
     def _unconstrain(self, values: Mapping[Any, Any], rest: Floats) -> Floats:
-        declared = self.parameters.by_name
-        if strange := [name for name in values if name not in declared]:
-            raise InputError(unknown("parameter", strange[0], declared))
-        given = {name: shaped(declared[name], value) for name, value in values.items()}
+        given = shaped_values(self.parameters, values)
         x = self.graph.freed({self.names[name]: value for name, value in given.items()}, rest)
         found = self.expand(x)
-        for name in filter(given.__contains__, declared):
+        for name in filter(given.__contains__, self.parameters.by_name):
             is_free = np.isfinite(x[self.parameters.free[name]]).all()
             if not (is_free and np.allclose(found[name], given[name], rtol=1e-4, atol=1e-6)):
                 raise InputError(f"{name} must lie strictly inside its support")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chainsweep.errors import InputError
-from chainsweep.models.parameters.declaration import Parameter, Parameters
+from chainsweep.models.parameters.declaration import TAKEN_IN_A_TRACE, Parameter, Parameters
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 SHAPE, FREE_SHAPE, DIAGONAL_LAST = "shape", "free_shape", "diagonal_last"
 DIMS, LABELS = "dims", "labels"  # only the first variable that has a dim holds its labels
 MOST_LABELS = 10_000  # of one dim, since each problem's outline is stored
-TAKEN_NAMES = ("chain", "draw", "walker", "norm2")  # in a trace; they get a final underscore
 
 Outline = dict[str, dict[str, Any]]
 
@@ -72,7 +71,7 @@ def names_in_trace(names: Iterable[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for name in names:
         safe = name.replace("/", "_").replace("\\", "_").lstrip(".")
-        while safe in ("", *TAKEN_NAMES, *found):
+        while safe in ("", *TAKEN_IN_A_TRACE, *found):
             safe += "_"
         found[safe] = name
     return found

@@ -48,11 +48,8 @@ def unconstrain(parameters: Parameters, values: Mapping[Any, Any], rest: Floats)
     coordinates in `rest`.
     """
     x = np.array(rest, float)
-    for name, given in values.items():
-        if name not in parameters.by_name:
-            raise InputError(unknown("parameter", name, parameters.by_name))
+    for name, value in shaped_values(parameters, values).items():
         each = parameters.by_name[name]
-        value = shaped(each, given)
         lower, upper = (np.broadcast_to(bound, each.shape) for bound in (each.lower, each.upper))
         if (is_outside := ~((lower < value) & (value < upper))).any():
             at = int(is_outside.argmax())
@@ -249,3 +246,10 @@ _MAPS = {  # from free coordinates, and back
     "ordered": (_ordered, _free_of_order),
     "correlation_cholesky": (_cholesky, _free_of_cholesky),
 }
+
+
+def shaped_values(parameters: Parameters, values: Mapping[Any, Any]) -> dict[str, Floats]:
+    """What a user gives for some parameters, in their shapes. An unknown name is refused."""
+    if strange := [name for name in values if name not in parameters.by_name]:
+        raise InputError(unknown("parameter", strange[0], parameters.by_name))
+    return {name: shaped(parameters.by_name[name], value) for name, value in values.items()}

@@ -21,6 +21,8 @@ from chainsweep.settings import Floats, as_list, canonical_name, to_whole, unkno
 KEYS = ("shape", "lower", "upper", "constraint")
 CONSTRAINTS = ("ordered", "simplex", "correlation_cholesky")
 TAKEN_NAMES = ("chain", "draw", "dimension", "rng", "lp")
+# Another language's variable cannot be refused for its name, so it gets a final underscore.
+TAKEN_IN_A_TRACE = ("chain", "draw", "walker", "norm2")
 MOST_ENTRIES = 10_000_000
 ENDLESS = 1e150  # a bound beyond this, such as the largest float, stands for none
 

@@ -17,14 +17,13 @@ from numpy.typing import NDArray
 
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.errors import InputError
-from chainsweep.models.parameters.constraints import by_name, shaped
+from chainsweep.models.parameters.constraints import by_name, shaped_values
+from chainsweep.models.parameters.declaration import TAKEN_IN_A_TRACE
 from chainsweep.models.stan.library import as_json, instance, message
 from chainsweep.models.stan.parameters import STAN_TYPE, StanParameters
 from chainsweep.models.stan.pointers import outputs_pointer
 from chainsweep.models.stan.source import GENERATED, PARAMETERS, TRANSFORMED, StanSource
-from chainsweep.settings import Floats, unknown
-
-TAKEN_NAMES = ("chain", "draw", "walker", "norm2")  # in a trace; they get a final underscore
+from chainsweep.settings import Floats
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -100,9 +99,7 @@ class StanProgram:
 
     def unconstrain(self, values: Mapping[Any, Any], rest: Floats) -> Floats:
         """As `constraints.unconstrain`. The rest go to 0 if their bounds exclude a given value."""
-        if strange := [name for name in values if name not in self.parameters.by_name]:
-            raise InputError(unknown("parameter", strange[0], self.parameters.by_name))
-        given = {name: shaped(self.parameters.by_name[name], at) for name, at in values.items()}
+        given = shaped_values(self.parameters, values)
         try:
             return self._unconstrain(given, np.array(rest, float))
         except InputError:
@@ -145,4 +142,4 @@ def stan_program(source: StanSource, data: dict[str, Any]) -> StanProgram:
 
 
 def _in_trace(name: str) -> str:
-    return f"{name}_" if name in TAKEN_NAMES else name
+    return f"{name}_" if name in TAKEN_IN_A_TRACE else name
