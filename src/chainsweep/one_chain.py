@@ -10,6 +10,7 @@ import psutil
 import xarray as xr
 
 from chainsweep import diagnostics
+from chainsweep.diagnostics.limits import LEAST_ESS
 from chainsweep.errors import InputError
 from chainsweep.experiment.grid import Grid, build_grid
 from chainsweep.experiment.lengths import cheap_doublings
@@ -23,10 +24,9 @@ from chainsweep.mcmc.chain.trace import Trace
 from chainsweep.mcmc.checks import agreement
 from chainsweep.pipeline.display.terminal import say
 from chainsweep.settings import as_list
-from chainsweep.summary.traces import as_tree
-from chainsweep.summary.trust import LEAST_ESS
+from chainsweep.summary.remaking import replicate_tree, tree_of_chains
+from chainsweep.summary.trees import add_predictions
 from chainsweep.sweep.dask.heartbeat import if_compiling
-from chainsweep.sweep.job import layout_of
 
 
 def sample(experiment: Mapping[str, Any] | None = None, /, **keys: Any) -> xr.DataTree:
@@ -40,7 +40,8 @@ def sample(experiment: Mapping[str, Any] | None = None, /, **keys: Any) -> xr.Da
         `target`, and `sampler`, which is one entry of `samplers`; functions and arrays may stand
         in them as for `run`. Then `seed`, which is 0 by default, or `seeds`, a count or a list.
         Then other keys of an experiment file, with single values: `dimension`, `h`, `burn_in`,
-        `draws`, `start`, `record` and `criteria`.
+        `draws`, `start`, `record` and `criteria`. `replicate` gives that one fit of a simulation
+        study, with the study's seeds and lengths.
 
     Returns
     -------
@@ -56,9 +57,15 @@ def sample(experiment: Mapping[str, Any] | None = None, /, **keys: Any) -> xr.Da
     """
     if not isinstance(experiment, Mapping | None):
         raise InputError(f"expected a dict, or `target=` and `sampler=`, got {experiment!r:.60}")
-    given = {"criteria": [], "seeds": [0], **_as_in_a_file(experiment or {}), **_as_in_a_file(keys)}
-    grid = build_grid(given, Path.cwd())
+    given = {"criteria": [], **_as_in_a_file(experiment or {}), **_as_in_a_file(keys)}
+    if (replicate := given.pop("replicate", None)) is not None:
+        given["replicates"] = [replicate]
+    elif "replicates" in given:
+        raise InputError("replicates: `sample` makes one fit, so give its number as `replicate`")
+    grid = build_grid(given if "replicates" in given else {"seeds": [0], **given}, Path.cwd())
     _refuse_sweep(grid)
+    if grid.study:
+        return replicate_tree(grid, 0, grid.study.replicates[0])
     setup, seeds = _longest(grid), grid.axes["seed"]
     check_length(setup)
     _check_memory(setup, len(seeds))
@@ -69,7 +76,9 @@ def sample(experiment: Mapping[str, Any] | None = None, /, **keys: Any) -> xr.Da
     setup = _longest(grid)
     if (found := setup.notice) and found != foreseen:
         say(found)
-    tree = _tree(setup, seeds, made)
+    tree = tree_of_chains(setup, seeds, made)
+    if grid.simulations:
+        _predict(grid, setup, made, tree)
     measures = [chain.measures() for chain, _ in made]
     for name, first in ChainMap(*measures).items():
         tree.attrs[name] = first if len(seeds) == 1 else [each.get(name) for each in measures]
@@ -104,24 +113,20 @@ def _as_in_a_file(keys: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _tree(
-    setup: Setup, seeds: Sequence[int], made: list[tuple[RecordingRunner, Trace]]
-) -> xr.DataTree:
-    """Under a budget chains differ in length, and all are cut to the shortest."""
-    draws = min(len(trace.lp) for _, trace in made)
-    layout = layout_of(made[0][0])._replace(width=setup.columns, draws=draws)
-    chains = [
-        {strip.array: part for strip, part in layout.split(*trace.part(0, draws)).items()}
-        | chain.warmup()
-        for chain, trace in made
-    ]
-    arrays = {
-        path: np.stack([each[path] for each in chains]) if chains[1:] else first[None]
-        for path, first in chains[0].items()
-    }
+def _predict(
+    grid: Grid, setup: Setup, made: list[tuple[RecordingRunner, Trace]], tree: xr.DataTree
+) -> None:
+    from chainsweep.sweep.predicting import Predictions, spacing_of  # it needs the tracer
+
+    draws, walkers = min(len(trace.lp) for _, trace in made), made[0][0].walkers
+    spacing = spacing_of(setup, len(made) * draws // walkers)
+    rows = np.stack([at.values[: draws : spacing * walkers, : setup.columns] for _, at in made])
+    found = Predictions(setup, grid.simulations[0], rows, spacing, grid.most_predicted)
     parameters = setup.target.transform().parameters
-    labels = setup.recorded.index, setup.recorded.names, parameters.outline() if parameters else ""
-    return as_tree(arrays, layout, seeds, *labels)
+    arrays = dict(found.arrays(r_eff=None))
+    add_predictions(tree, arrays, grid.axes["seed"], parameters.outline() if parameters else "")
+    for note in found.facts["notes"]:
+        say(note)
 
 
 def _compared_chains(grid: Grid) -> list[tuple[RecordingRunner, Trace]]:

@@ -8,9 +8,9 @@ from chainsweep.compiler.derive import reverse
 from chainsweep.compiler.emit import machine
 from chainsweep.compiler.emit import module as emit
 from chainsweep.compiler.errors import TraceError
-from chainsweep.compiler.function import CompiledFunction
+from chainsweep.compiler.function import CompiledFunction, keep_alive
 from chainsweep.compiler.graph import tensors as t
-from chainsweep.compiler.graph.frozen import thaw
+from chainsweep.compiler.graph.frozen import FrozenGraph, thaw
 from chainsweep.compiler.operations import ode
 from chainsweep.compiler.recording import Recording, in_own_context
 
@@ -24,16 +24,7 @@ def compile_density(recording: Recording) -> CompiledFunction:
     """
     if recording.outputs != 1:
         raise TraceError(f"it returns {recording.outputs} numbers, not one", recording.place)
-
-    def build() -> CompiledFunction:
-        size, (value, alarm) = recording.size, map(t.number_at, thaw(recording.graph))
-        module = emit.density(size, ode.rejecting(value + alarm), reverse.gradient(value)[:size])
-        text, workspace = module.text(), module.layout.memory()
-        callbacks.connect(workspace, recording.answer)
-        addresses = machine.address(text, "value"), machine.address(text, "vector")
-        return CompiledFunction(*addresses, size, size, workspace)
-
-    return in_own_context(build, recording)
+    return in_own_context(lambda: loaded(density_module(recording.graph), recording), recording)
 
 
 def compile_values(recording: Recording, in_python: Function | None = None) -> CompiledFunction:
@@ -46,13 +37,29 @@ def compile_values(recording: Recording, in_python: Function | None = None) -> C
         raise TraceError(recording.raised.cause, recording.raised.place)
 
     def build() -> CompiledFunction:
-        outputs = thaw(recording.graph)
-        module = emit.values(recording.size, outputs[:-1], t.number_at(outputs[-1]))
-        text, workspace, entry = module.text(), module.layout.memory(), "vector"
-        callbacks.connect(workspace, recording.answer, in_python)
-        if recording.may_raise and in_python:
-            text, entry = text + callbacks.GUARD, "guarded"
-        addresses = machine.address(text, "value"), machine.address(text, entry)
-        return CompiledFunction(*addresses, recording.size, recording.outputs, workspace)
+        return loaded(values_module(recording.graph), recording, in_python)
 
     return in_own_context(build, recording)
+
+
+def density_module(graph: FrozenGraph) -> emit.ModuleWriter:
+    size, (value, alarm) = graph.size, map(t.number_at, thaw(graph))
+    return emit.density(size, ode.rejecting(value + alarm), reverse.gradient(value)[:size])
+
+
+def values_module(graph: FrozenGraph) -> emit.ModuleWriter:
+    outputs = thaw(graph)
+    return emit.values(graph.size, outputs[:-1], t.number_at(outputs[-1]))
+
+
+def loaded(
+    module: emit.ModuleWriter, recording: Recording, in_python: Function | None = None
+) -> CompiledFunction:
+    """Its machine code lasts as long as its workspace does."""
+    text, workspace, entry = module.text(), module.layout.memory(), "vector"
+    callbacks.connect(workspace, recording.answer, in_python)
+    if recording.may_raise and in_python:
+        text, entry = text + callbacks.GUARD, "guarded"
+    code, (value, vector) = machine.load(text, "value", entry)
+    keep_alive(workspace, code)
+    return CompiledFunction(value, vector, recording.size, module.outputs, workspace)

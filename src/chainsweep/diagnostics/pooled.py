@@ -6,7 +6,7 @@ places have only a few effective draws, however well each one mixes.
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from chainsweep.diagnostics import ranks
 from chainsweep.diagnostics.ensembles import ensemble_ess
@@ -17,7 +17,7 @@ from chainsweep.diagnostics.estimates import (
     rhat_of_sorted,
     split_ess,
 )
-from chainsweep.diagnostics.run_lengths import sorted_run_lengths
+from chainsweep.diagnostics.run_lengths import RunLengths, sorted_run_lengths
 from chainsweep.diagnostics.squares import ess_of_squares
 from chainsweep.diagnostics.tails import heavier_tail
 from chainsweep.settings import Floats
@@ -48,12 +48,33 @@ def ess_in_turns(chains: Floats, walkers: int) -> float:
     return ensemble_ess(by_walker.reshape(len(chains) * walkers, -1))
 
 
-def pooled_statistics(chains: Floats, walkers: int = 1, squares: bool = True) -> Pooled:
-    """From rows as for `ess_in_turns`. For R-hat, an ensemble's walkers make one chain."""
+class Mixed(NamedTuple):
+    """What judging one replicate takes."""
+
+    mean: Any = math.nan
+    sd: Any = math.nan
+    q05: Any = math.nan
+    q50: Any = math.nan
+    q95: Any = math.nan
+    ess: Any = math.nan  # the smaller of the bulk's and the tails'
+    rhat: Any = math.inf
+
+
+def mixed_statistics(chains: Floats, walkers: int) -> Mixed:
+    """From rows as for `ess_in_turns`."""
     size = partial(ess_in_turns, walkers=walkers)
-    mean, sd, mcse = mean_sd_mcse(chains, size)
+    mean, sd, _ = mean_sd_mcse(chains, lambda _: 1)
     if math.isnan(mean):
-        return Pooled()
+        return Mixed()
+    whole, bulk, rhat = _by_ranks(chains, walkers)
+    low, _, high = quantiles = quantiles_of(whole, chains.size)
+    # On few states, a tail may be all of the draws or none.
+    tails = (size(1.0 * at) for at in (chains <= low, chains <= high) if at.any() and not at.all())
+    return Mixed(mean, sd, *quantiles, min([bulk, *tails]), rhat)  # type: ignore[misc]
+
+
+def _by_ranks(chains: Floats, walkers: int) -> tuple[RunLengths, float, float]:
+    """The sorted draws, the bulk ESS and R-hat."""
     halves = halves_of(chains)
     encoded = sorted_run_lengths(halves)
     scores = ranks.normal_scores(encoded, halves.size)
@@ -63,7 +84,17 @@ def pooled_statistics(chains: Floats, walkers: int = 1, squares: bool = True) ->
     drawn = halves.size
     if walkers > 1 and whole is not encoded:
         encoded, scores, drawn = whole, ranks.normal_scores(whole, chains.size), chains.size
-    bulk = size(ranks.in_draw_order(scores, encoded.starts, drawn).reshape(len(chains), -1))
+    in_order = ranks.in_draw_order(scores, encoded.starts, drawn).reshape(len(chains), -1)
+    return whole, ess_in_turns(in_order, walkers), rhat
+
+
+def pooled_statistics(chains: Floats, walkers: int = 1, squares: bool = True) -> Pooled:
+    """From rows as for `ess_in_turns`. For R-hat, an ensemble's walkers make one chain."""
+    size = partial(ess_in_turns, walkers=walkers)
+    mean, sd, mcse = mean_sd_mcse(chains, size)
+    if math.isnan(mean):
+        return Pooled()
+    whole, bulk, rhat = _by_ranks(chains, walkers)
     low, median, high = quantiles_of(whole, chains.size)
     return Pooled(
         mean,

@@ -13,22 +13,17 @@ from typing import Any, NamedTuple
 
 from chainsweep.errors import InputError, within
 from chainsweep.experiment.data import Files
-from chainsweep.experiment.key_usage import takes
 from chainsweep.experiment.schema import SamplerOptions, TargetOptions
 from chainsweep.experiment.stan import StanFile
 from chainsweep.experiment.tables.memory import describe, is_array
-from chainsweep.experiment.tables.regression import regression
 from chainsweep.experiment.tables.source import path_in
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
-from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.targets.catalogue import TARGETS
-from chainsweep.mcmc.targets.lasso import Lasso
 from chainsweep.settings import (
     as_list,
     canonical_name,
     digest,
-    keys_of,
     to_number,
     unknown,
     validated,
@@ -36,8 +31,6 @@ from chainsweep.settings import (
 
 CATALOGUES: dict[str, Mapping[str, Any]] = {"target": TARGETS, "sampler": SAMPLERS}
 MOST_SAMPLERS = 1000
-REQUIRED_WITH_DATA = {"y": "the response's column", "noise": "the errors' standard deviation"}
-TABLE_KEYS = ("data", "y", "A", "standardize")
 
 
 class SweptKeys:
@@ -85,7 +78,7 @@ def _label(value: Any) -> str:
     return str(value).lower() if type(value) is bool else str(value)
 
 
-def _resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
+def resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
     """Take from an entry what it is: a built-in class, a user's file, its members, or a Model."""
     is_object = role == "target" and not isinstance(keys.get("name"), str | PurePath)
     if is_object and (
@@ -100,7 +93,7 @@ def _resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
         from chainsweep.models.model import Model  # slow to import, and built-in targets need none
 
         if role == "target" and isinstance(name, Model):
-            _refuse_unknown(keys, list(TargetOptions.model_fields))
+            refuse_unknown(keys, list(TargetOptions.model_fields))
             return name
         raise InputError(f"expected a name, a .py file or a function, got {name!r:.60}")
     is_stan = role == "target" and str(name).lower().endswith(".stan")
@@ -113,7 +106,7 @@ def _resolve(role: str, keys: dict[str, Any], files: Files) -> Any:
     return catalogue[canonical_name(str(name))]
 
 
-def _one_thread() -> AbstractContextManager[Any]:
+def one_thread() -> AbstractContextManager[Any]:
     """Limit BLAS, whose last bits depend on its threads, while users' code works out its data.
 
     Those data name the runs, and so must not change with the number of cores.
@@ -127,87 +120,20 @@ def _thread_pools(modules: int) -> Any:
     return import_module("threadpoolctl").ThreadpoolController()
 
 
-def _default_label(kind: Any) -> str:
+def default_label(kind: Any) -> str:
     if isinstance(kind, type):
         return kind.name  # type: ignore[attr-defined]
     return kind.stem if isinstance(kind, Path) else kind.title
 
 
-def _with_keys(label: str, place: Mapping[str, Any]) -> str:
+def with_keys(label: str, place: Mapping[str, Any]) -> str:
     keys = ", ".join(f"{key}={value}" for key, value in place.items())
     return f"{label}({keys})" if place else label
 
 
-def _refuse_unknown(keys: Mapping[str, Any], known: list[str]) -> None:
+def refuse_unknown(keys: Mapping[str, Any], known: list[str]) -> None:
     if strange := [key for key in keys if key not in known]:
         raise InputError(unknown("key", strange[0], known))
-
-
-class TargetEntry:
-    """One target, at every value of its swept keys. It is `listed` if `target` is a list."""
-
-    def __init__(self, entry: Mapping[str, Any], files: Files, listed: bool) -> None:
-        self.files, keys = files, dict(entry)
-        self.kind = _resolve("target", keys, files)
-        self.built_in = isinstance(self.kind, type)
-        common = list(TargetOptions.model_fields) if listed else []
-        if not listed and "reference" in keys:  # ours, unless the user's code has such a key
-            common = ["reference"] * (not self._takes("reference"))
-        given = {key: keys.pop(key) for key in common if key in keys}
-        if "start" in given:
-            given["start"] = files.array("start", given["start"])
-        self.options = validated(TargetOptions, given)
-        if "dimension" in keys:
-            raise InputError("dimension: this key belongs at the top of the file")
-        if self.built_in:
-            known = [key for key, field in self.kind.model_fields.items() if field.description]
-            _refuse_unknown(keys, [*known, *common, *(TABLE_KEYS if self.kind is Lasso else ())])
-        vector_keys = self.kind.vector_keys if self.built_in else ()
-        if isinstance(self.kind, StanFile):
-            _refuse_unknown(keys, ["data", *self.kind.declared, *common])
-            vector_keys = self.kind.vector_keys(keys)
-        self.sweep = SweptKeys(keys, vector_keys)
-
-    def _takes(self, key: str) -> bool:
-        if isinstance(self.kind, StanFile):
-            return key in self.kind.declared
-        return not self.built_in and takes(self.kind, key)
-
-    def label(self, place: Mapping[str, Any]) -> str:
-        """Its name in a list of targets, at these values of its swept keys."""
-        return _with_keys(self.options.label or _default_label(self.kind), place)
-
-    def build(self, keys: dict[str, Any], dimension: int | None) -> Target:
-        if isinstance(self.kind, StanFile):
-            return self.kind.target(keys, dimension, self.files)
-        if not self.built_in:
-            from chainsweep.mcmc.targets.user import user_target
-
-            with _one_thread():
-                arguments = self.files.arguments(keys, self.kind)
-                return user_target(self.kind, arguments, dimension, self.files)
-        given = self._regression(keys) if "data" in keys else self._with_arrays(keys)
-        return validated(self.kind, given | ({"dimension": dimension} if dimension else {}))
-
-    def _with_arrays(self, keys: dict[str, Any]) -> dict[str, Any]:
-        if "standardize" in keys:
-            raise InputError("standardize: this key needs a table, given as `data`")
-        given = {key: self.files.array(key, value) for key, value in keys.items()}
-        if "names" in keys_of(self.kind) and (names := self.files.column_names(keys.get("A"))):
-            given["names"] = names
-        return given
-
-    def _regression(self, keys: dict[str, Any]) -> dict[str, Any]:
-        for key, meaning in REQUIRED_WITH_DATA.items():
-            if key not in keys:
-                raise InputError(f"{key}: with `data` this key is required: {meaning}")
-        if not isinstance(standardize := keys.get("standardize", True), bool):
-            raise InputError(f"standardize: expected true or false, got {standardize!r}")
-        predictors = as_list(keys["A"]) if "A" in keys else None
-        with within("data"):
-            table = self.files.read(regression, keys["data"], keys["y"], predictors, standardize)
-        others = {key: value for key, value in keys.items() if key not in TABLE_KEYS}
-        return others | {key: getattr(table, key) for key in ("A", "y", "names", "scales")}
 
 
 class LabelledSampler(NamedTuple):
@@ -235,19 +161,19 @@ def read_samplers(entries: list[dict[str, Any]], files: Files) -> list[LabelledS
 
 
 def _expand(keys: dict[str, Any], files: Files) -> Iterator[LabelledSampler]:
-    kind = _resolve("sampler", keys, files)
+    kind = resolve("sampler", keys, files)
     common = SamplerOptions.model_fields
     options = validated(SamplerOptions, {key: keys.pop(key) for key in common if key in keys})
     for place, values in SweptKeys(keys, ()).points():
         if isinstance(kind, type):
-            _refuse_unknown(values, [*kind.model_fields, *common])  # type: ignore[attr-defined]
+            refuse_unknown(values, [*kind.model_fields, *common])  # type: ignore[attr-defined]
             sampler: Sampler = validated(kind, values)
         else:
             from chainsweep.mcmc.user_samplers.sampler import user_sampler
 
-            with _one_thread():
+            with one_thread():
                 sampler = user_sampler(kind, files.arguments(values, kind), common, files)
         if options.h is not None and not sampler.has_step:
             raise InputError(f"h: {sampler.title} has no step size")
-        method = options.label or _default_label(kind)
-        yield LabelledSampler(_with_keys(method, place), sampler, options, method, place)
+        method = options.label or default_label(kind)
+        yield LabelledSampler(with_keys(method, place), sampler, options, method, place)

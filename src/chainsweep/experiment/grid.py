@@ -17,14 +17,20 @@ from chainsweep.experiment.limits import check_limit, run_bytes
 from chainsweep.experiment.problems import Problem, Problems, Unloadable, refuse_repeats
 from chainsweep.experiment.reference import Reference
 from chainsweep.experiment.schema import ExperimentFile
+from chainsweep.experiment.simulation import Simulation
+from chainsweep.experiment.study import Study, check_sampler, first_lengths, study_of
 from chainsweep.experiment.tables.memory import with_plain_numbers
 from chainsweep.mcmc.chain.options import criterion_labels, default_criteria
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.tries import TRIES
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.targets.base import Target
-from chainsweep.settings import canonical_name, unknown, validated
+from chainsweep.settings import canonical_name, digest, unknown, validated
+from chainsweep.store.fits import BLOCK, block_id
 from chainsweep.store.manifests import places_along_h
+
+SIMULATION_VERSION = 1  # raise it when a study's fits, or a cell's predictions, come out otherwise
+PREDICTED, ALL_PREDICTED = (2**20, 2**25), 2**27  # entries: a cell's least and most, and the grid's
 
 
 class Cell(NamedTuple):
@@ -52,6 +58,8 @@ class Grid:
     extend: int = 0
     halved: dict[int, int] = field(default_factory=dict)  # how often, by setup; see `lengths`
     first_cells: list[Cell] = field(default_factory=list)  # before any search or doubling
+    simulations: dict[int, Simulation] = field(default_factory=dict)  # by setup
+    study: Study | None = None
 
     @property
     def finishes_itself(self) -> bool:
@@ -91,6 +99,37 @@ class Grid:
     def run(self, cell: int, seed: int) -> Run:
         return Run(self.setup_of(self.cells[cell]), self.cells[cell].step, seed)
 
+    def run_ids(self, cell: int) -> list[str]:
+        """The names of a cell's files: a run for each seed, or a study's blocks of fits."""
+        if not self.study:
+            return [self.run(cell, seed).run_id for seed in self.axes["seed"]]
+        blocks = dict.fromkeys(number // BLOCK for number in self.study.replicates)
+        return [block_id(self.fit_key(cell), block) for block in blocks]
+
+    def fit_key(self, cell: int) -> str:
+        """A hash of all that decides the fits of a study's cell, but not how many there are."""
+        assert self.study
+        run, simulation = self.run(cell, 0), self.simulations[self.cells[cell].setup]
+        seeds = tuple(self.axes["seed"])
+        return _fit_key(run.run_id, seeds, self.study.doublings, simulation.identity)
+
+    @property
+    def most_predicted(self) -> int:
+        """How many entries a cell may store in each group of its predictions."""
+        share = ALL_PREDICTED >> (max(len(self.first_cells), 1) - 1).bit_length()
+        return min(max(share, PREDICTED[0]), PREDICTED[1])
+
+    def predictions_id(self, cell: int, runs: list[str]) -> str | None:
+        """The name of the file of a cell's predictions, if it makes any."""
+        if self.study or not (simulation := self.simulations.get(self.cells[cell].setup)):
+            return None
+        return digest([runs, simulation.identity, self.most_predicted, SIMULATION_VERSION])
+
+
+@functools.lru_cache(1024)
+def _fit_key(*parts: Any) -> str:
+    return digest([*parts, SIMULATION_VERSION])
+
 
 def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
     """Check an experiment's keys, read its data relative to `folder`, and lay out its cells."""
@@ -100,6 +139,7 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
         raise InputError("a dict or a list among the keys contains itself") from None
     start = {"start": files.array("start", keys["start"])} if "start" in keys else {}
     spec = validated(ExperimentFile, {**keys, **start})
+    study = study_of(spec)
     problems = Problems(spec, files)
     samplers = read_samplers(spec.samplers, files)
     refuse_repeats("criteria", criterion_labels(spec.criteria or ()))
@@ -107,8 +147,9 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
 
     own_h = [{h for h in _written_h(spec, each) if isinstance(h, float)} for each in samplers]
     setups = len(samplers) * problems.count()
-    runs = setups * places_along_h(own_h) * len(spec.seeds)
-    check_limit("runs in the grid", runs, "use fewer `seeds`, or fewer values of another key")
+    runs = setups * places_along_h(own_h) * len(study.replicates if study else spec.seeds)
+    what, key = ("fits in the study", "replicates") if study else ("runs in the grid", "seeds")
+    check_limit(what, runs, f"use fewer `{key}`, or fewer values of another key")
     check_limit("pairs of a sampler and a target", setups, "split the experiment")
 
     labels, swept = [sampler.label for sampler in samplers], problems.axes()
@@ -116,7 +157,8 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
         {"sampler": labels, "dimension": [], "h": [], **swept, "seed": spec.seeds},
         methods=[(sampler.method, sampler.knobs) for sampler in samplers],
         baseline=_baseline(spec, samplers),
-        extend=spec.extend,
+        extend=0 if study else spec.extend,
+        study=study,
     )
     notices: dict[str | None, None] = {}
     absences = []
@@ -136,7 +178,7 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
                 _add(grid, spec, sampler, problem)
             grid.places.append(place)
             notices[grid.setups[-1].record.notice(problem.target)] = None
-            columns = runs * grid.setups[-1].columns
+            columns = 0 if study else runs * grid.setups[-1].columns
             check_limit("runs times recorded coordinates", columns, "lower `record.coordinates`")
         problem.target.release()
     if not grid.setups:
@@ -145,6 +187,10 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
     grid.set_cells(grid.cells)
     places = [*grid.places, *(place for place, _ in grid.absent)]
     grid.axes["dimension"] = sorted({place["dimension"] for place in places})
+    if study:  # its summary is not packed
+        size = math.prod(len(at) for name, at in grid.axes.items() if name != "seed")
+        columns = size * len(study.replicates) * max(setup.columns for setup in grid.setups)
+        check_limit("fits times recorded coordinates", columns, "lower `record.coordinates`")
     grid.readings = files.readings + [f"Left out {absence}" for absence in absences]
     grid.readings += filter(None, notices)
     grid.companions = files.read_through
@@ -212,23 +258,27 @@ def _written_h(spec: ExperimentFile, entry: LabelledSampler) -> Sequence[Any]:
 def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Problem) -> None:
     options, target = entry.options, problem.target
     stretch = _power(target.dimension, options.length_power)
-    draws = round(stretch * (spec.budget.in_calls if spec.budget else options.draws or spec.draws))
+    burn_in, draws = first_lengths(spec, entry.sampler)
+    draws = round(stretch * (spec.budget.in_calls if spec.budget else options.draws or draws))
     factor = _power(target.dimension, options.h_power)
     step_sizes = _written_h(spec, entry)
     trial_step = step_sizes[0] * float(factor) if isinstance(step_sizes[0], float) else None
     setup = Setup(
         target=target,
         sampler=entry.sampler.on(target, trial_step),
-        burn_in=round(stretch * (spec.burn_in if options.burn_in is None else options.burn_in)),
+        burn_in=round(stretch * (burn_in if options.burn_in is None else options.burn_in)),
         draws=draws,
         start=problem.start,
         record=problem.record.updated_by(options.record),
-        criteria=default_criteria(target) if spec.criteria is None else spec.criteria,
+        criteria=spec.criteria
+        or (() if spec.criteria == () or grid.study else default_criteria(target)),
         coupling=spec.coupling,
         budget=draws if spec.budget else None,
         tries=spec.tries or 1,
     )
-    if _chooses_lengths(spec, entry, setup) and (times := halvings(target)):
+    if grid.study:
+        check_sampler(setup, step_sizes)
+    elif _chooses_lengths(spec, entry, setup) and (times := halvings(target)):
         setup = replace(setup, burn_in=FULL_LENGTH >> times, draws=FULL_LENGTH >> times)
         grid.halved[len(grid.setups)] = times
     is_at_risk = len(grid.setups) in grid.halved or target.has_solver
@@ -239,6 +289,8 @@ def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Prob
         if missing := {*problem.reference.names} - {*setup.recorded.names}:
             raise InputError(f"record: it leaves out {min(missing)}, which `reference` is to judge")
         grid.references[len(grid.setups)] = problem.reference
+    if problem.simulation:
+        grid.simulations[len(grid.setups)] = problem.simulation
     if step_sizes == ["search"]:
         step_sizes = [step_at(first_guess(setup))]  # for the checks, until the pilots have run
         grid.searched.add(len(grid.setups))

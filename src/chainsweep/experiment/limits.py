@@ -6,11 +6,13 @@ from chainsweep.mcmc.chain.run import Setup
 
 LIMITS = {
     "runs in the grid": 2_000_000,
+    "fits in the study": 5_000_000,
     "pairs of a sampler and a target": 200_000,
     "stored draws in one run": 100_000_000,
     "bytes in one run": 20 * 10**9,
     "bytes in all runs": 100 * 10**12,
     "runs times recorded coordinates": 40_000_000,
+    "fits times recorded coordinates": 40_000_000,
 }
 RUN_OVERHEAD = 18_000  # bytes of metadata
 

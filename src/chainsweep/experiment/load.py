@@ -22,6 +22,9 @@ from chainsweep.usercode.calling.hangs import trial_timeout
 Source = Path | Mapping[str, Any]
 DICT = Path("<dict>")  # stands for the file of an experiment that has none
 LONGEST_ARRAY = 20  # entries; a longer one is shown by its shape
+KEPT_STUDIES = 8
+
+_studies: dict[Path, "Experiment"] = {}
 
 
 @dataclass
@@ -54,8 +57,22 @@ def _from_dict(keys: Mapping[str, Any]) -> Experiment:
     """With no `name`, the folder is named by a hash of the keys, so no two studies share one."""
     grid, text = _checked_grid(keys, Path.cwd()), _description(keys)
     references = [reference._replace(reading="") for reference in grid.references.values()]
-    content = digest([sorted(text.splitlines()), [setup.key for setup in grid.setups], references])
+    parts = [sorted(text.splitlines()), [setup.key for setup in grid.setups], references]
+    content = digest(parts + [each.identity for each in grid.simulations.values() if each.identity])
     return Experiment(keys.get("name") or f"study-{content[:10]}", DICT, text, grid, _timeout(keys))
+
+
+def remember(folder: Path, experiment: Experiment) -> None:
+    """Keep a study that has no file, so that this process can make its replicates again."""
+    if experiment.file == DICT and experiment.grid.study:
+        _studies.pop(folder.resolve(), None)
+        _studies[folder.resolve()] = experiment
+        if len(_studies) > KEPT_STUDIES:
+            del _studies[next(iter(_studies))]
+
+
+def remembered(folder: Path) -> Experiment | None:
+    return _studies.get(folder.resolve())
 
 
 def _timeout(keys: Mapping[str, Any]) -> int | None:

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -61,17 +62,21 @@ def _to_step_sizes(value: object) -> str | tuple[float, ...]:
     return sizes
 
 
-def _to_seeds(value: object) -> Sequence[int]:
+def _to_numbers(noun: str, value: object) -> Sequence[int]:
     if isinstance(value, str) or not hasattr(value, "__len__"):
         if not 1 <= (count := to_whole(value)) < 2**63:
-            raise ValueError(f"expected how many seeds, or a list of them, got {value!r}")
+            raise ValueError(f"expected how many {noun}s, or a list of them, got {value!r}")
         return range(count)
-    seeds = sorted(map(to_whole, as_list(value)))  # type: ignore[call-overload]
-    if not seeds or not 0 <= seeds[0] <= seeds[-1] < 2**63:
+    numbers = sorted(map(to_whole, as_list(value)))  # type: ignore[call-overload]
+    if not numbers or not 0 <= numbers[0] <= numbers[-1] < 2**63:
         raise ValueError("expected whole numbers from 0 up to 2^63")
-    if repeated := [a for a, b in pairwise(seeds) if a == b]:
-        raise ValueError(f"seed {repeated[0]} is repeated")
-    return seeds
+    if repeated := [a for a, b in pairwise(numbers) if a == b]:
+        raise ValueError(f"{noun} {repeated[0]} is repeated")
+    return numbers
+
+
+def _numbers(noun: str) -> tuple[PlainValidator, WithJsonSchema]:
+    return PlainValidator(partial(_to_numbers, noun)), WithJsonSchema({"type": ["number", "array"]})
 
 
 def _to_entry(value: object) -> dict[str, Any]:
@@ -109,7 +114,8 @@ Targets = Annotated[
 Dimensions = Annotated[list[Count], Field(min_length=1), BeforeValidator(as_list)]
 File = Annotated[Any, WithJsonSchema({"type": ["string", "object"]})]
 Label = Annotated[str, AfterValidator(_check_label)]
-Seeds = Annotated[Any, PlainValidator(_to_seeds), WithJsonSchema({"type": ["number", "array"]})]
+Seeds = Annotated[Any, *_numbers("seed")]
+Replicates = Annotated[Any, *_numbers("replicate")]
 Time = Annotated[int, PlainValidator(to_seconds), WithJsonSchema({"type": ["number", "string"]})]
 
 
@@ -177,6 +183,12 @@ class ExperimentFile(Settings):
         None, description="A step size, a list of them, `auto` or `search`."
     )
     seeds: Seeds = Field(4, validate_default=True, description="How many, from 0; or a list.")
+    replicates: Replicates | None = Field(
+        None, description="Simulated data sets to fit in each cell: how many, from 0; or a list."
+    )
+    true_values: dict[str, Any] | None = Field(
+        None, description="Values by name that replicates take, and do not draw from the prior."
+    )
     burn_in: Index = Field(
         FULL_LENGTH,
         description="Steps before the first draw. With no length given, `nuts` may take fewer.",
@@ -184,7 +196,10 @@ class ExperimentFile(Settings):
     draws: Count = Field(FULL_LENGTH, description="Steps after burn-in, before thinning. Likewise.")
     budget: Budget | None = Field(None, description="One cost for every run, in place of `draws`.")
     extend: Index = Field(
-        0, le=30, description="Double the cells that lack only draws, up to so many times."
+        0,
+        le=30,
+        description="Double the cells that lack only draws so many times at most."
+        " With `replicates`, each fit; default 5.",
     )
     tries: Count | None = Field(
         None,
@@ -207,6 +222,11 @@ class ExperimentFile(Settings):
         None, description="Tests of convergence; `[]` for none. Default: all that apply."
     )
     coupling: Coupling | None = Field(None, description="Also run a coupled pair with each run.")
+    predictive: bool | None = Field(
+        None,
+        description="Whether a fit gives new data and LOO, where its model can. Default: yes for"
+        " your own models.",
+    )
     timeout: Time | None = Field(
         None, description="Fail a run that makes no progress for so long: `90s`, `10m`, `2h`."
     )

@@ -47,7 +47,7 @@ class StanFile:
 
         if dimension and "dimension" in self.declared:  # it then need not count the coordinates
             values, dimension = values | {"dimension": dimension}, None
-        return user_target(stan_model(self.source, values, entries), {}, dimension)
+        return user_target(stan_model(self.source, values, entries), dimension)
 
 
 def _value(key: str, value: Any, files: Files) -> Any:

@@ -1,19 +1,25 @@
 """`Model`: all that the rest of the program knows of a user's target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol, Self, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypedDict
 
 from numpy.typing import NDArray
 
+from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.models.density import UserDensity
 from chainsweep.models.parameters.declaration import Parameters
+from chainsweep.models.simulator import Simulator, Values
 from chainsweep.models.support import Draws
 from chainsweep.settings import Floats
 from chainsweep.usercode.compiling.fallback import Fallback
 from chainsweep.usercode.loading.code import CodeOnDisk, UserCode
+
+if TYPE_CHECKING:
+    from chainsweep.compiler.any_data import Packing
+    from chainsweep.compiler.recording import Recording
 
 
 class Compiled(NamedTuple):
@@ -47,6 +53,17 @@ class Extras(TypedDict, total=False):
     written_gradient: str  # the name of the user's function, which is then checked
     no_gradient: Callable[[], str]  # says why
     work: Callable[[], float]  # counts the operations of one evaluation
+    simulator: Simulator  # what it can do without the user's help
+    not_estimands: Collection[str]  # monitored values that a simulation study leaves out unasked
+
+
+class OnAnyData(NamedTuple):
+    """A model, recorded with stand-ins for some of its data."""
+
+    density: "Recording"
+    values: "Recording | None"  # its parameters' entries, then the monitored values asked for
+    restated: Callable[[Values], Extras] = lambda data: {}  # those that depend on the data
+    in_python: Callable[[Values, Floats], float] | None = None  # its log density, if that is quick
 
 
 class Diagnosis(Protocol):
@@ -96,3 +113,18 @@ class Model(ABC):
     def after(self, fallback: Fallback) -> Self:
         """A new model, with a new identity, on the next route. Needed only if `compare` is."""
         raise NotImplementedError
+
+    # A simulation study needs the rest.
+
+    @property
+    def data_names(self) -> Collection[str]:
+        """What `with_data` can replace."""
+        return ()
+
+    def with_data(self, data: Values) -> "Model":
+        """A new model, built and checked afresh, with these in place of some of its data."""
+        raise NotImplementedError
+
+    def on_any_data(self, data: "Packing", monitored: Sequence[str]) -> OnAnyData:
+        """Raises a `TraceError` unless one recording can serve all data of these shapes."""
+        raise TraceError("it is not traced", None)

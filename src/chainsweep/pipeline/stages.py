@@ -30,11 +30,15 @@ def sample(plan: "Plan", workers: "Workers", display: Progress) -> None:
     changed = changed_outputs(plan.folder)
     if not plan.is_settled:
         from chainsweep.sweep.driver import run_sweep
+        from chainsweep.sweep.study.plan import StudyPlan
 
         parts = (part for at in plan.experiment.grid.setups for part in (at.target, at.sampler))
         for notice in filter(None, dict.fromkeys(part.notice() for part in parts)):
             display.notify(notice)
-        run_sweep(plan, workers, display, choose_cells)
+        if isinstance(plan, StudyPlan):
+            import_module("chainsweep.sweep.study.driver").run_study(plan, workers, display)
+        else:
+            run_sweep(plan, workers, display, choose_cells)
     if changed:
         # Save edited outputs now, since Snakemake deletes a rule's outputs before it runs the rule.
         for record in output_records(plan.folder):

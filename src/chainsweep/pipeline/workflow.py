@@ -25,7 +25,7 @@ from chainsweep.store.files import expanded, is_writable
 from chainsweep.store.ledger import AGGREGATE, REPORTING
 from chainsweep.store.results import FIGURES_LINK, MANIFEST, REPORT, SUMMARY, Results
 from chainsweep.sweep.dask.settings import choose_cluster
-from chainsweep.sweep.plan import Plan
+from chainsweep.sweep.study.plan import plan_of
 
 DEFAULT_CONFIG = Path("config/config.yaml")
 # Snakemake reads {x} in a path as a wildcard and <x> as a path variable, and has no escape.
@@ -114,7 +114,7 @@ class ConfiguredExperiments:
         results = Results(Path(folder))
         with _exit_on_bad_input():
             experiment = self._loaded.get(name) or load_experiment(self.files[name])
-            plan = Plan(experiment, results).refresh()
+            plan = plan_of(experiment, results).refresh()
             check_folder(plan)
             check_can_run([plan], results)
         if plan.is_read_only:

@@ -7,23 +7,24 @@ import pandas as pd
 import xarray as xr
 
 from chainsweep.prose import counted
-from chainsweep.report import ranking
+from chainsweep.report import predictive, ranking
 from chainsweep.report.figures import charts, draws, monitors
 from chainsweep.report.figures.sheets import pictured
 from chainsweep.report.formatting import clipped, listed, number, written
 from chainsweep.report.sentences.answer import reasons, sentences
 from chainsweep.report.sentences.methods import made_by, methods
+from chainsweep.report.study.build import write_study_report
 from chainsweep.report.tables import comparison, estimates
 from chainsweep.report.tables import samplers as tables
 from chainsweep.report.terminal import terminal_text
-from chainsweep.report.typesetting.page import Block, Listing, Section, write_page
+from chainsweep.report.typesetting.page import LONGEST_FILE, Block, Listing, Section, write_page
 from chainsweep.report.typesetting.table import Table
 from chainsweep.report.view import View, records
 from chainsweep.store.manifests import Manifest, read_manifest, results_around
 from chainsweep.store.results import Results
 from chainsweep.store.summaries import read_summary
 
-MOST_WARNINGS, LONGEST_FILE = 8, 20_000
+MOST_WARNINGS = 8
 
 
 def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
@@ -32,7 +33,12 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
     Give the stored `summary` if it is at hand, since reading it is a third of a small report.
     """
     manifest = read_manifest(folder)
-    view = View(read_summary(folder) if summary is None else summary)
+    summary = read_summary(folder) if summary is None else summary
+    if "study" in manifest:
+        write_study_report(folder, manifest, summary)
+        return
+    view = View(summary)
+    predicted, verdicts = predictive.sections(view, manifest, results_around(folder, manifest))
     results = results_around(folder, manifest)
     few, on_few = pictured(view)
     posterior, lines = _posterior(view, few, manifest, results)
@@ -49,11 +55,12 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
     answer[1:1] = [*comparison.over_many_problems(view), *charts.profile(view)]
     sections = [
         *[posterior] * is_fit,
+        *predicted * is_fit,
         Section("The answer", [*answer, *(pairs or singles)]),
         Section("What needs attention", [_warnings(view), *tables.untrusted(view)]),
         Section("Single chains", singles if pairs else []),
         Section("Error against the truth", [*errors, *charts.biases(few)]),
-        *[posterior] * (not is_fit),
+        *[posterior, *predicted] * (not is_fit),
         Section("Scaling with dimension", [*charts.scaling(few), *tables.slopes(view)]),
         Section("Choice of step size", [*charts.tuning(few), *tables.admissible(view)]),
         Section("Choice of other settings", [*charts.settings(few)]),
@@ -70,6 +77,7 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
         text = "\n".join([*lines, text])
     elif has_parameters and view.cells["problem order"].nunique() == 1:
         text = "\n".join([text, *lines])
+    text = "\n".join([text, *verdicts]) + "\n" * bool(verdicts)
     write_page(folder, manifest["name"], sections, text, _subtitle(view, manifest))
 
 

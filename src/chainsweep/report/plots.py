@@ -18,11 +18,15 @@ from matplotlib.axes import Axes
 from chainsweep.errors import InputError
 from chainsweep.report.panels import accuracy, chains, curves, pairs, profiles, ratios
 from chainsweep.report.panels import knobs as knob_panels
+from chainsweep.report.study import panels as study
+from chainsweep.report.study.view import StudyView
 from chainsweep.report.typesetting.style import PAGE_WIDTH, WIDEST_PANEL, add_legend, journal_style
 from chainsweep.report.view import View, records
 from chainsweep.settings import unknown
 from chainsweep.store.results import Results
+from chainsweep.store.vocabulary import is_study
 
+OF_A_STUDY = "`calibration`, `coverage`, `estimates` and `performance`"
 _PARAMETERS = {
     "summary": "An experiment's summary, as `chainsweep.run` returns it.",
     "ax": "The axis to draw on, which is returned. Default: that of a new figure.",
@@ -44,29 +48,51 @@ def _public(panel: Callable[..., None], draw: Callable[..., None] | None = None)
 
     def plot(summary: xr.Dataset, ax: Axes | None = None, **where: Any) -> Axes:
         settings = {option.name: where.pop(option.name, option.default) for option in options}
+        if is_study(summary):
+            raise InputError(f"this is a simulation study's summary; its plots are {OF_A_STUDY}")
         view = View(summary)
         if wrong := [key for key in where if key not in view.cell_keys]:
             raise InputError(unknown("keyword", wrong[0], [*settings, *view.cell_keys]))
         view = view.where(**where)
-        if ax is not None:
-            draw(view, ax, **settings)
-            add_legend(ax, may_grow=False)
-            return ax
-        from matplotlib import pyplot  # so that a notebook shows it; reports never pay for this
-
         across = settings.get("against") == "target" or panel is ratios.comparison
         page = min(max(WIDEST_PANEL, len(view.targets) if across else 0), PAGE_WIDTH)
-        # Made outside the style, which would undo what pyplot sets to show figures in a notebook.
-        figure = pyplot.figure(figsize=(page, 2.6), dpi=150, facecolor="w", layout="constrained")
-        with journal_style():
-            ax = figure.add_subplot()
-            draw(view, ax, **settings)
-            add_legend(ax, may_grow=True)
-        return ax
+        return _drawn(lambda ax: draw(view, ax, **settings), ax, page)
 
+    return _documented(plot, panel, options)
+
+
+def _of_a_study(panel: Callable[..., None]) -> Any:
+    _, _, *options = inspect.signature(panel).parameters.values()
+
+    def plot(summary: xr.Dataset, ax: Axes | None = None, **where: Any) -> Axes:
+        if not is_study(summary):
+            raise InputError("this needs an experiment with `replicates`")
+        settings = {option.name: where.pop(option.name, option.default) for option in options}
+        view = StudyView(summary).where(**where)
+        return _drawn(lambda ax: panel(view, ax, **settings), ax, WIDEST_PANEL)
+
+    return _documented(plot, panel, options)
+
+
+def _drawn(draw: Callable[[Axes], None], ax: Axes | None, page: float) -> Axes:
+    if ax is not None:
+        draw(ax)
+        add_legend(ax, may_grow=False)
+        return ax
+    from matplotlib import pyplot  # so that a notebook shows it; reports never pay for this
+
+    # Made outside the style, which would undo what pyplot sets to show figures in a notebook.
+    figure = pyplot.figure(figsize=(page, 2.6), dpi=150, facecolor="w", layout="constrained")
+    with journal_style():
+        draw(ax := figure.add_subplot())
+        add_legend(ax, may_grow=True)
+    return ax
+
+
+def _documented(plot: Any, panel: Callable[..., None], options: list[inspect.Parameter]) -> Any:
     *fixed, rest = (signature := inspect.signature(plot)).parameters.values()
     keywords = [option.replace(kind=option.KEYWORD_ONLY) for option in options]
-    plot.__signature__ = signature.replace(parameters=[*fixed, *keywords, rest])  # type: ignore[attr-defined]
+    plot.__signature__ = signature.replace(parameters=[*fixed, *keywords, rest])
     plot.__name__ = plot.__qualname__ = panel.__name__
     entries = (f"{each.name}\n    {_PARAMETERS[each.name]}" for each in (*fixed, *keywords, rest))
     plot.__doc__ = "\n".join([inspect.getdoc(panel) or "", "\nParameters\n----------", *entries])
@@ -101,3 +127,7 @@ trace = _from_runs(chains.trace)
 autocorrelation = _from_runs(chains.autocorrelation)
 ranks = _from_runs(chains.ranks)
 radial = _from_runs(chains.radial)
+calibration = _of_a_study(study.calibration)
+coverage = _of_a_study(study.coverage)
+estimates = _of_a_study(study.estimates)
+performance = _of_a_study(study.performance)

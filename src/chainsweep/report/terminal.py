@@ -8,16 +8,19 @@ from chainsweep.report import ranking
 from chainsweep.report.comparison import BY_ERROR, MethodComparison
 from chainsweep.report.formatting import clipped, listed, number, written
 from chainsweep.report.sentences.answer import sentences
+from chainsweep.report.study.answer import study_text
+from chainsweep.report.study.view import StudyView
 from chainsweep.report.tables.comparison import full, headline, spread
 from chainsweep.report.typesetting.plain_text import aligned, in_parts, spare_width, wrapped
 from chainsweep.report.view import Row, View, records
+from chainsweep.store.vocabulary import is_study
 from chainsweep.summary.bare import METHOD
 
 MOST_ROWS, MOST_PROBLEMS, MOST_METHODS = 24, 12, 8
 
 
 def plain_answer(summary: xr.Dataset) -> str:
-    return terminal_text(View(summary))
+    return study_text(StudyView(summary)) if is_study(summary) else terminal_text(View(summary))
 
 
 def terminal_text(view: View) -> str:

@@ -57,23 +57,28 @@ def unpack(content: np.ndarray, parts: Sequence[Any]) -> None:
 class Checkpoints:
     """One run's checkpoint. Any two workers would write the same bits, so it needs no lock."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, fit: str = "") -> None:
+        """The fits of a study's block share a folder, in which each has its own name."""
+        self.folder, self.is_shared = folder, bool(fit)
+        self.path = folder / (f"fit-{fit}.npz" if fit else STATE)
+
+    def first_part(self) -> np.ndarray:
+        return load_arrays(self.path, ["0"])["0"]
 
     def position(self) -> int:
         """How many steps are safe on disk."""
         try:
-            return int(load_arrays(self.folder / STATE, ["position"])["position"])
+            return int(load_arrays(self.path, ["position"])["position"])
         except (FileNotFoundError, StoreError):
             return 0
 
     def save(self, position: int, parts: Sequence[Any]) -> None:
         """Keep arrays and NumPy generators."""
-        save_arrays(self.folder / STATE, {"position": position, **_numbered(parts)})
+        save_arrays(self.path, {"position": position, **_numbered(parts)})
 
     def restore(self, parts: Sequence[Any]) -> bool:
         """Overwrite the parts with what was saved, and tell whether anything was."""
-        if not (path := self.folder / STATE).exists():
+        if not (path := self.path).exists():
             return False
         saved = load_arrays(path)
         del saved["position"]
@@ -82,7 +87,9 @@ class Checkpoints:
         return True
 
     def discard(self) -> None:
-        if os.path.lexists(self.folder):  # most runs are too short to have one
+        if self.is_shared:
+            self.path.unlink(missing_ok=True)
+        elif os.path.lexists(self.folder):  # most runs are too short to have one
             shutil.rmtree(self.folder, ignore_errors=True)
 
 

@@ -14,13 +14,13 @@ from chainsweep.store.ledger import claimed_runs
 from chainsweep.store.manifests import read_manifest, run_ids
 from chainsweep.store.owners import is_ours
 from chainsweep.store.results import ID, MANIFEST, RESERVED_INSIDE, RUN_SUFFIX, SUPERSEDED, Results
-from chainsweep.store.runs import StoredRun
 from chainsweep.store.sharing import is_linked, sharers
+from chainsweep.store.zipped import ZipReader
 
 # Patterns for the paths of our files, each inside its own folder.
 RUN_FILE = ID + re.escape(RUN_SUFFIX)
 RUN = rf"([0-9a-f]{{2}})/(?=\1){RUN_FILE}"
-PARTIAL = rf"{RUN_FILE}{UNFINISHED}|{ID}/(state|draws-\d+)\.npz({UNFINISHED})?"
+PARTIAL = rf"{RUN_FILE}{UNFINISHED}|{ID}/(state|draws-\d+|fit-\d+-\d)\.npz({UNFINISHED})?"
 DAMAGED = f"{RUN_FILE}|{cache.FILE_NAME}|{legacy.OBSOLETE_CACHE_FILE}"
 
 
@@ -90,7 +90,7 @@ def _run_of(path: Path) -> str:
 def _may_delete(path: Path, is_shared: bool) -> bool:
     """Another tool's archive may have a name like ours. A broken one is taken to be ours."""
     try:
-        with StoredRun(path) as run:
+        with ZipReader(path) as run:
             return not (is_shared and legacy.may_have_unknown_users(run.attributes))
     except (DamagedRunError, KeyError):
         return not zipfile.is_zipfile(path)

@@ -74,7 +74,7 @@ def convert_manifest(stored: dict[str, Any]) -> dict[str, Any]:
 
 def convert_summary(stored: "xr.Dataset") -> "xr.Dataset":
     """Add the variables that it lacks, mostly as blanks. Methods' ranks and errors stay absent."""
-    if "status" not in stored.variables:  # it is only a part of a summary
+    if "status" not in stored.variables or words.is_study(stored):  # the first is only a part
         return stored
     run_dims = stored["status"].dims
     cell_dims = [dim for dim in run_dims if dim != "seed"]

@@ -32,6 +32,9 @@ class CellRecord(TypedDict):
     across: dict[str, Any] | None
     reference: NotRequired[str]  # a hash of the reference that `across` was judged by
     doublings: NotRequired[int]  # of its setup's draws, in an experiment that may double them
+    replicates: NotRequired[str]  # a hash of a study's, all of which `across` says are stored
+    predictions_id: NotRequired[str]  # the name of their file
+    predictions: NotRequired[dict[str, Any] | None]  # what they show, and that file's `stamp`
 
 
 class Failure(TypedDict):
@@ -57,6 +60,7 @@ class Manifest(TypedDict):
     # By the hash of a user's code, the ways of compiling it that chains have ruled out.
     fallbacks: NotRequired[dict[str, list[list[Any]]]]
     outline: NotRequired[str]  # a hash of the settings that decide a search's cells
+    study: NotRequired[dict[str, Any]]  # its `replicates`, as a count or a list, and `doublings`
 
 
 def new_manifest(**fields: Any) -> Manifest:
@@ -106,7 +110,14 @@ def is_from_another_release(manifest: Manifest) -> bool:
 
 
 def run_ids(manifest: Manifest) -> set[str]:
-    return {run for cell in manifest["cells"] for run in cell["runs"]}
+    """The names of all its files among the runs."""
+    predicted = {cell["predictions_id"] for cell in manifest["cells"] if "predictions_id" in cell}
+    return predicted.union(*(cell["runs"] for cell in manifest["cells"]))
+
+
+def replicates_of(manifest: Manifest) -> Sequence[int]:
+    given = manifest["study"]["replicates"]
+    return range(given) if isinstance(given, int) else given
 
 
 def results_around(folder: Path, manifest: Manifest) -> Results:
@@ -128,13 +139,26 @@ def places_along_h(own: Sequence[Collection[float]]) -> int:
 
 
 def placed_runs(manifest: Manifest) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each run's id, and its place with the seed."""
+    """The name of each of its files among the runs, and its place, with any seed."""
     for cell in manifest["cells"]:
+        place = place_of(manifest, cell)
+        if "study" in manifest:
+            yield from ((block, place) for block in cell["runs"])
+            continue
         for seed, run_id in zip(manifest["axes"]["seed"], cell["runs"], strict=True):
-            yield run_id, {**place_of(manifest, cell), "seed": seed}
+            yield run_id, {**place, "seed": seed}
+        if "predictions_id" in cell:
+            yield cell["predictions_id"], place
 
 
 def failed_runs(manifest: Manifest) -> Iterator[tuple[dict[str, Any], Failure]]:
+    """Of a study, the first few failed fits of each cell."""
+    if "study" in manifest:
+        return (
+            (place_of(manifest, cell) | {"replicate": number}, Failure(cause=cause, details=""))
+            for cell in manifest["cells"]
+            for number, cause in (cell["across"] or {}).get("examples", ())
+        )
     failures = manifest["failures"]
     runs = placed_runs(manifest) if failures else ()
     return ((place, failures[run]) for run, place in runs if run in failures)

@@ -243,13 +243,6 @@ class StoredRun(ZipReader):
             draws, coordinates, functions, statistics, shapes, entries, walkers, rows, width
         )
 
-    def verify(self) -> None:
-        """Check every checksum, and that this is the run that its name promises."""
-        if not self.path.name.startswith(run_id := self.attributes["id"]):
-            raise DamagedRunError(f"{self.path} is damaged: it holds run {run_id}", self.path)
-        for _ in self.entries():
-            pass
-
     def pieces(self, strip: Strip) -> Iterator[np.ndarray]:
         for number in range(math.ceil(self.layout.draws / self.layout.rows)):
             chunk = self.read_chunk(strip.array, _position(self.layout, strip, number))
@@ -304,8 +297,8 @@ def damaged_runs(results: Results, runs: Iterable[str]) -> Iterator[tuple[str, s
     for run_id in runs:
         path = results.run_path(run_id)
         try:
-            with StoredRun(path) as run:
-                run.verify()
+            with ZipReader(path) as file:
+                file.verify()
         except FileNotFoundError:
             continue
         except DamagedRunError as error:

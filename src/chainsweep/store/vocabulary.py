@@ -1,6 +1,7 @@
 """The names of results, and what each means."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -345,6 +346,105 @@ BY_DIM = {
 }
 AXES = ("sampler", "dimension", "h", "seed", *BY_DIM, "method_name")
 RESERVED_NAMES = {*MEANINGS, *AXES, *LABELS, OWN_H, POSITION}
+
+# Of a fit whose model gives each observation's log likelihood.
+LOO = {
+    "elpd_loo": "the expected log predictive density, by leave-one-out cross-validation",
+    "elpd_loo_se": "its standard error, over the observations",
+    "p_loo": "the effective number of parameters",
+    "pareto_k": "the largest Pareto k of any observation",
+    "high_pareto_k": "how many observations have a k too high for their estimate to be reliable",
+    "loo_observations": "how many observations there are",
+    "loo_draws": "how many draws LOO used",
+    "elpd_difference": "`elpd_loo` less that of the best model on the same data",
+    "elpd_difference_se": "its standard error, from the paired observations",
+    "loo_data": "a number that the cells on the same data share",
+}
+
+# Of a simulation study.
+PER_FIT = {
+    "ess": "the least bulk or tail ESS over its seeds, of any recorded quantity or `lp`",
+    "rhat": "the largest R-hat of those",
+    "draws_made": "the steps of a chain after burn-in, once it was lengthened",
+    "step": "the mean step size of its chains",
+    "acceptance": "their mean acceptance rate",
+    "divergences": "the steps that diverged after burn-in, in all its chains",
+    "density_calls": "the densities charged after burn-in, likewise",
+    "gradient_calls": "the gradients among them",
+    "burn_in_calls": "the calls charged in burn-in",
+    "seconds": "the CPU time of its chains after burn-in",
+    "burn_in_seconds": "and in burn-in",
+    "log_likelihood_rank": "as `calibration_rank`, for the log likelihood of all its data",
+}
+PER_ESTIMATE = {
+    "true_value": "what was simulated; NaN if the simulator has no such quantity",
+    "calibration_rank": "how many of 99 thinned draws are below it, with ties split at random",
+    "posterior_mean": "over all its draws",
+    "posterior_sd": "likewise",
+    "q05": "the 5% quantile",
+    "q50": "the median",
+    "q95": "the 95% quantile",
+    "truth_tail": "the share of draws on the nearer side of the true value, ties included",
+    "zero_tail": "the same for 0",
+}
+FIT_TEXTS = {
+    "status": "`ok`, `failed`, `pending`, or `absent` (not in the grid, or unfit)",
+    "trusted": "whether the fit finished and passed every check",
+    "trust_reason": "why it did not",
+}
+CALIBRATION = {
+    "calibrated": "whether the ranks are uniform. The test is at 5% for all the quantities and"
+    " cells together; NaN if the true values are not from the prior",
+    "calibration_p": "its p-value, adjusted likewise",
+    "calibration_reason": "what is off and which way, or why calibration is not judged",
+    "critical_gamma": "the tail probability at which a count of ranks fails, which sets the band",
+    "untrusted_replicates": "the fits that failed or were not trusted",
+    "failed_replicates": "those that failed",
+}
+PERFORMANCE = {
+    "bias": "the mean error of the posterior mean",
+    "rmse": "its root mean squared error",
+    "coverage": "the share of central intervals that hold the true value",
+    "power": "the share that exclude 0",
+}
+EFFICIENCY = {
+    "mean_ess_per_call": "the geometric mean of the fits' ESS for each call after burn-in",
+    "mean_ess_per_second": "the same for each CPU second",
+}
+STUDY_ANSWERS = CALIBRATION | {
+    "calibrated_if_trusted": "`calibrated`, from the trusted fits alone",
+    **{
+        name + end: meaning
+        for name, own in (PERFORMANCE | EFFICIENCY).items()
+        for end, meaning in (("", own), ("_se", "its Monte Carlo standard error"))
+    },
+    **{f"{name}_if_trusted": f"`{name}`, from the trusted fits alone" for name in PERFORMANCE},
+    **{
+        f"{name}_difference{end}": meaning
+        for name in PERFORMANCE
+        for end, meaning in (
+            ("", f"`{name}` less the baseline sampler's, on the replicates that both finished"),
+            ("_se", "its Monte Carlo standard error, from the pairs"),
+        )
+    },
+    "ess_ratio": "the ESS for each call over the baseline's, as a geometric mean of the pairs",
+    "ess_ratio_se": "its Monte Carlo standard error",
+    "is_baseline": "whether this is the baseline's cell: that of its most efficient h",
+    "absent_reason": "why a sampler cannot run on a problem",
+    "runs_once": "whether the sampler has no h of the grid's, so that one cell serves every h",
+}
+EXPONENTS = {  # each ends with a swept number, as `rmse_exponent_n` and `rmse_exponent_se_n` do
+    "rmse_exponent": "the log-log slope of `rmse` against it",
+    "scaling_exponent": "that of `mean_ess_per_call`",
+}
+STUDY_MEANINGS = PER_FIT | PER_ESTIMATE | FIT_TEXTS | STUDY_ANSWERS
+STUDY_AXES = ("sampler", "dimension", "h", "replicate", "coordinate", "level")
+STUDY_NAMES = {*STUDY_MEANINGS, *STUDY_AXES, *LABELS, "seed"}
+
+
+def is_study(summary: Any) -> bool:
+    """A sweep's summary may have a swept key called `replicate`."""
+    return "calibration_rank" in summary.variables and "run_id" not in summary.variables
 
 
 def own_dims(name: str) -> list[str]:

@@ -172,6 +172,13 @@ class ZipReader:
         """An array that is stored as one chunk."""
         return self.read_chunk(path, [0] * len(self.nodes[path]["shape"]))
 
+    def verify(self) -> None:
+        """Check every checksum, and that this is the run that its name promises."""
+        if not self.path.name.startswith(run_id := self.attributes["id"]):
+            raise DamagedRunError(f"{self.path} is damaged: it holds run {run_id}", self.path)
+        for _ in self.entries():
+            pass
+
     def entries(self) -> Iterator[tuple[str, bytes]]:
         """Every entry that the metadata lists. One that the zip has lost raises an error."""
         for path, node in self.nodes.items():

@@ -22,18 +22,25 @@ from chainsweep.summary.assemble import assemble
 from chainsweep.summary.bare import METHOD, BareSummary, renamed
 from chainsweep.summary.best import best
 from chainsweep.summary.error import error
+from chainsweep.summary.loo import compared_by_loo, has_loo
 from chainsweep.summary.measures import efficiency
 from chainsweep.summary.methods import methods
 from chainsweep.summary.scaling import scaling
+from chainsweep.summary.study.aggregate import fits_table, summarise_study
 from chainsweep.summary.trust import trust
 
 
 def summarise(manifest: Manifest, results: Results) -> xr.Dataset:
+    if "study" in manifest:
+        return summarise_study(manifest, results)
     summary = _with_admissible_steps(assemble(manifest, results))
     summary = with_answers(summary, partial(_read_moments, results))
+    if has_loo(manifest):
+        summary = compared_by_loo(summary, manifest, results)
+    meanings = words.MEANINGS | (words.LOO if has_loo(manifest) else {})
     for name in summary.data_vars:
         attrs = summary.variables[name].attrs
-        attrs["description"] = words.MEANINGS.get(str(name)) or attrs["description"]
+        attrs["description"] = meanings.get(str(name)) or attrs["description"]
     return unpacked(summary)
 
 
@@ -81,7 +88,7 @@ def _basics(summary: BareSummary) -> dict[str, xr.Variable]:
 
 def save(summary: xr.Dataset, folder: Path) -> None:
     summary = packed(summary)
-    write_csv(folder / RUNS_TABLE, runs_table(summary))
+    write_csv(folder / RUNS_TABLE, (fits_table if words.is_study(summary) else runs_table)(summary))
     write_summary(folder, summary)
 
 

@@ -15,6 +15,7 @@ from chainsweep.store import vocabulary as words
 from chainsweep.store.manifests import CellRecord, Manifest, place_of, places_along_h
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
+from chainsweep.summary.loo import has_loo
 
 MOST_UNPACKED_PROBLEMS = 400  # targets times dimensions
 CONTRACTION = {name for name in words.ACROSS_PAIRS if name.startswith(("contraction", "mean_"))}
@@ -64,8 +65,9 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
     per_pair, across_pairs = _coupling_names(manifest)
     declared = dict(pair for setup in manifest["setups"] for pair in setup["statistics"])
     per_run = [*words.PER_RUN | declared, *words.PER_COORDINATE, *words.PER_CRITERION, *per_pair]
+    loo = words.LOO if has_loo(manifest) else {}
     runs = Arrays(axes, [*cell_dims, "seed"], per_run)
-    cells = Arrays(axes, cell_dims, [*words.POOLED, *words.ACROSS_SEEDS, *across_pairs])
+    cells = Arrays(axes, cell_dims, [*words.POOLED, *words.ACROSS_SEEDS, *across_pairs, *loo])
     setups = Arrays(axes, setup_dims, [*words.PER_SETUP, *words.LABELS])
 
     position = {
@@ -74,7 +76,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
     if dimensions:
         position["dimension"] = dict.fromkeys(dimensions, 0)
     versions, curves = defaultdict(set), []
-    for cell in manifest["cells"]:
+    for number, cell in enumerate(manifest["cells"]):
         facts, across = manifest["setups"][cell["setup"]], cell["across"] or {}
         place = place_of(manifest, cell)
         if is_sparse and "h" in place:
@@ -84,7 +86,8 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
         criteria = [position["criterion"][label] for label in facts["criterion"]]
         derived = {"runs_once": "h" not in at}
         setups.put(tuple(map(at.get, setup_dims)), derived | facts | across, criteria)
-        cells.put(where, across | {"doublings": cell.get("doublings", 0)}, criteria)
+        own_facts = {"doublings": cell.get("doublings", 0), "loo_data": number}
+        cells.put(where, across | own_facts | (cell.get("predictions") or {}), criteria)
         for seed in range(len(cell["runs"])):
             run = _read_run(manifest, results, cell, seed)
             run["ess_unrecorded"] = across.get("ess_unrecorded", {}).get(run["run_id"])

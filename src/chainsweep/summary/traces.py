@@ -1,17 +1,14 @@
-"""Draws as an `xarray.DataTree` in ArviZ's layout."""
+"""`chainsweep.open_trace`: one cell's draws."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from chainsweep.errors import InputError, StoreError
-from chainsweep.models.graphs.variables import with_dims
-from chainsweep.models.stan.parameters import is_stan
 from chainsweep.settings import canonical_name, to_number, unknown
 from chainsweep.store.files import expanded, given_path
 from chainsweep.store.manifests import (
@@ -20,65 +17,12 @@ from chainsweep.store.manifests import (
     describe_place,
     place_of,
     read_manifest,
+    replicates_of,
     results_around,
 )
-from chainsweep.store.runs import LP, WARMUP, WARMUP_DRAW, Layout, StoredRun, label_dim
-from chainsweep.store.vocabulary import LABELS
-
-
-def as_tree(
-    arrays: Mapping[str, np.ndarray],
-    layout: Layout,
-    seeds: Sequence[int],
-    indices: Any,
-    names: Sequence[str],
-    outline: str = "",
-) -> xr.DataTree:
-    """Arrange draws as ArviZ expects them, so that it shows `beta[2]`, `x[50]` or `x[age]`.
-
-    `arrays` has them by their paths in a stored run, each as (chain, row, ...). `indices` and
-    `names` label the recorded columns. The `outline` of any parameters says how their language
-    labels the axes of arrays.
-    """
-    groups: dict[str, dict[str, Any]] = {"posterior": {}, "sample_stats": {}}
-    warmup = {path: values for path, values in arrays.items() if path.startswith(WARMUP)}
-    for path, values in arrays.items():
-        if path not in warmup:
-            group, name = path.split("/")
-            dims = "chain", *layout.row_sizes, *layout.dims(path)
-            shape = len(values), *layout.row_sizes.values(), *values.shape[2:]
-            groups[group][name] = dims, values.reshape(shape)
-    shared = {"chain": list(seeds)} | {dim: pd.RangeIndex(n) for dim, n in layout.row_sizes.items()}
-    labels: dict[str, Any] = {
-        dim: is_stan(outline) + layout.entries.get(name, np.arange(size))
-        for name, shape in layout.shapes.items()
-        for dim, size in zip(layout.dims(f"posterior/{name}"), shape, strict=True)
-    }
-    if count := layout.coordinates:
-        indices, names = np.asarray(indices[:count], np.int64), names[:count]
-        labels["coordinate"] = _coordinate_labels(indices, names)
-        for label, values in zip(LABELS, (indices, np.array(names, object)), strict=True):
-            labels[label] = (label_dim(label, bool(layout.functions)), values)
-    return xr.DataTree.from_dict(
-        {
-            "posterior": with_dims(xr.Dataset(groups["posterior"], shared | labels), outline),
-            "sample_stats": xr.Dataset(groups["sample_stats"], shared),
-            **({WARMUP.strip("/"): _warmup(warmup, seeds)} if warmup else {}),
-        }
-    )
-
-
-def _warmup(arrays: dict[str, np.ndarray], seeds: Sequence[int]) -> xr.Dataset:
-    labels = {"chain": list(seeds), "draw": arrays.pop(WARMUP_DRAW)[0]}
-    named = {path.removeprefix(WARMUP): (("chain", "draw"), arrays[path]) for path in arrays}
-    return xr.Dataset(named, labels)
-
-
-def _coordinate_labels(indices: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Return the names if they are the user's own and tell the coordinates apart, else indices."""
-    numbered = all(name == f"x[{index}]" for index, name in zip(indices, names, strict=True))
-    distinct = all(names) and len(set(names)) == len(names)
-    return np.array(names, object) if distinct and not numbered else indices
+from chainsweep.store.predictions import GROUPS, read_predictions
+from chainsweep.store.runs import LP, StoredRun
+from chainsweep.summary.trees import add_predictions, as_tree
 
 
 def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
@@ -90,7 +34,8 @@ def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
         The experiment's folder in the results, such as `results/quickstart`.
     **place
         The cell's `sampler`, `target`, `dimension`, `h` and swept keys; a key with a single
-        value may be left out. `seed` picks one seed or a list of them.
+        value may be left out. `seed` picks one seed or a list of them. In a simulation study,
+        `replicate` picks a fit, which is made again from the experiment's file.
 
     Returns
     -------
@@ -99,13 +44,17 @@ def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
         targets have `x`, whose `coordinate` is labelled by its index in the target, or by its
         column's name if the data have a header. Under a budget, runs may differ in length, and are
         cut to the shortest; a single `seed` gives a whole one. An ensemble has the dim `walker`
-        after `draw`. What a sampler monitors in burn-in is in `warmup_sample_stats`.
+        after `draw`. What a sampler monitors in burn-in is in `warmup_sample_stats`. A model that
+        can simulate adds `posterior_predictive`, `observed_data` and `log_likelihood`, and a
+        replicate has `observed_data` and `true_values`.
     """
     if isinstance(experiment, xr.Dataset):
         name = experiment.attrs.get("experiment", "NAME")
         raise InputError(f"a summary has no draws; give its folder, such as 'results/{name}'")
     folder = expanded(given_path("experiment", experiment, "a folder such as results/NAME"))
     manifest, seeds = read_manifest(folder), place.pop("seed", None)
+    if "study" in manifest:
+        return _replicate(folder, manifest, place, seeds)
     cell = find_cell(manifest, place)
     run_ids = dict(zip(manifest["axes"]["seed"], cell["runs"], strict=True))
     seeds = list(run_ids) if seeds is None else np.atleast_1d(seeds).tolist()
@@ -131,7 +80,28 @@ def open_trace(experiment: str | Path, **place: Any) -> xr.DataTree:
     facts = manifest["setups"][cell["setup"]]
     layout = run.layout._replace(draws=draws)
     labels = facts["coordinate_index"], facts["coordinate_name"]
-    return as_tree(arrays, layout, seeds, *labels, facts.get("parameters", ""))
+    tree = as_tree(arrays, layout, seeds, *labels, outline := facts.get("parameters", ""))
+    if (cell.get("predictions") or {}).get("stamp"):
+        try:
+            predicted = read_predictions(results, cell["predictions_id"], *GROUPS)
+        except FileNotFoundError:
+            raise StoreError(
+                f"its predictions are not stored in {results.runs}; run the experiment"
+            ) from None
+        add_predictions(tree, predicted, manifest["axes"]["seed"], outline)
+    return tree
+
+
+def _replicate(folder: Path, manifest: Manifest, place: dict[str, Any], seeds: Any) -> xr.DataTree:
+    from chainsweep.summary.remaking import stored_replicate  # it needs all that a worker does
+
+    number = np.asarray(place.pop("replicate", None)).tolist()
+    if number not in replicates_of(manifest):
+        raise InputError(
+            f"replicate: give the number of one of this study's fits, not {number!r:.40}"
+        )
+    tree = stored_replicate(folder, manifest, find_cell(manifest, place), int(number))
+    return tree if seeds is None else tree.sel(chain=np.atleast_1d(seeds))
 
 
 def find_cell(manifest: Manifest, place: Mapping[str, Any]) -> CellRecord:

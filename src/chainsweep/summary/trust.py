@@ -9,6 +9,14 @@ import numpy as np
 import xarray as xr
 
 from chainsweep.diagnostics.concentration import FEWEST_RADIAL_DRAWS
+from chainsweep.diagnostics.limits import (
+    DIVERGENT_SHARE,
+    LEAST_BFMI,
+    LEAST_ESS,
+    LOST_MOVES,
+    RHAT_ALL_LIMIT,
+    RHAT_LIMIT,
+)
 from chainsweep.diagnostics.moments import Z_LIMIT, z_limit
 from chainsweep.models.stan.parameters import is_stan
 from chainsweep.summary import accuracy, remedies
@@ -17,13 +25,10 @@ from chainsweep.summary.bare import BareSummary, largest_at, numbered, renamed
 from chainsweep.summary.messages import Wording, column_named, coordinate_named, joined, phrase
 from chainsweep.summary.remedies import FUNNEL_SLOPE, MARGIN
 
-RHAT_LIMIT, RHAT_ALL_LIMIT, LEAST_ESS = 1.05, 1.1, 400
-DIVERGENT_SHARE, AT_AN_EDGE = 0.01, 0.1  # of the steps after burn-in: as a rule, and at most
+AT_AN_EDGE = 0.1  # the most of the steps that may diverge
 # Paths diverge harmlessly at the support's edge. So the allowed share grows by this factor times
 # the mass that a normal fitted to the draws has outside the support.
 PER_EDGE = 5.0
-LEAST_BFMI = 0.5  # below it no step may diverge; a normal has 1
-LOST_MOVES = 0.01  # the moves that NaN densities may cost, for each effective draw
 
 
 class Fault(NamedTuple):

@@ -6,15 +6,17 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import cast
 
+import numpy as np
+
 from chainsweep.errors import StoreError, within
-from chainsweep.experiment.grid import Cell, describe_setup
+from chainsweep.experiment.grid import Cell, Grid, describe_setup
 from chainsweep.experiment.lattice import allows, first_guess, step_at
 from chainsweep.mcmc.chain.run import Setup
 from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.store.checkpoints import Checkpoints
 from chainsweep.store.garbage import clear_leftovers
 from chainsweep.store.ledger import retire_outputs
-from chainsweep.store.manifests import Failure, describe_place, place_of, write_manifest
+from chainsweep.store.manifests import CellRecord, Failure, describe_place, place_of, write_manifest
 from chainsweep.sweep.cross_seed import across_seeds
 from chainsweep.sweep.dask.calls import AnyPool, ItemFailure
 from chainsweep.sweep.job import Work, ensure_run
@@ -36,10 +38,10 @@ def run_sweep(
 
     In a sweep that finishes itself, `choose` gives the next round's cells from those now finished.
     """
-    grid, results = plan.experiment.grid, plan.results
+    grid = plan.experiment.grid
     plan.describe_setups()
     with workers.serving(plan, display) as pool:
-        sweep = _Sweep(plan, pool, display)
+        sweep = Sweep(plan, pool, display)
         sweep.vet()
         retried = set(plan.known_failures)
         if plan.needs_pilots:
@@ -61,14 +63,11 @@ def run_sweep(
             if not news:  # it only drops cells, which another round would bring back
                 break
             display.notify(news)
-    clear_leftovers(results)
-    retire_outputs(plan.folder)
-    plan.manifest["finished"] = True
-    write_manifest(results, plan.manifest)
-    plan.claim_runs()
+        sweep.predict()
+    sweep.finish()
 
 
-class _Sweep:
+class Sweep:
     """The steps of a sweep. Each gives work to the pool, and notes the outcomes in the plan."""
 
     def __init__(self, plan: Plan, pool: AnyPool, display: Display) -> None:
@@ -96,13 +95,46 @@ class _Sweep:
         write_manifest(self.plan.results, self.plan.manifest)
         self.plan.refresh()
 
+    def finish(self) -> None:
+        plan = self.plan
+        clear_leftovers(plan.results)
+        retire_outputs(plan.folder)
+        plan.manifest["finished"] = True
+        write_manifest(plan.results, plan.manifest)
+        plan.claim_runs()
+
+    def predict(self) -> None:
+        """Make the predictions of the cells that have all their runs."""
+        cells, failures = self.plan.manifest["cells"], self.plan.manifest["failures"]
+        items = [
+            (number, cell["predictions_id"], _relative_ess(cell, self.grid))
+            for number in self.plan.unpredicted()
+            if failures.keys().isdisjoint((cell := cells[number])["runs"])
+        ]
+        if not items:
+            return
+        from chainsweep.sweep.predicting import predict  # it needs the tracer
+
+        def describe(item: tuple[int, str, float]) -> str:
+            return f"Predicting from {self.name(item[0])}"
+
+        outcomes = self.pool.map(predict, self.work, items, [1.0] * len(items), describe=describe)
+        for index, found in self.display.track(outcomes, len(items), "predictions"):
+            number, name, _ = items[index]
+            if isinstance(found, ItemFailure):
+                note = f"There is no predictive check or LOO: {found.cause}."
+                cells[number]["predictions"] = {"notes": [note], "is_lost": found.accidental}
+            else:
+                self.plan.results.has_runs([name])
+                cells[number]["predictions"] = found | {"stamp": self.plan.results.stamp(name)}
+
     def first_round(self) -> list[Cell]:
         """The grid's cells, with three step sizes about the pilots' choice for each search."""
         grid = self.grid
         items = grid.families(sorted(grid.searched, key=lambda n: grid.places[n]["dimension"]))
         if not items:
             return grid.first_cells
-        costs = [sum(_sampling_seconds(grid.setups[number]) for number in item) for item in items]
+        costs = [sum(sampling_seconds(grid.setups[number]) for number in item) for item in items]
 
         def describe(family: list[int]) -> str:
             return f"The search for the step size of {grid.places[family[0]]['sampler']}"
@@ -145,7 +177,7 @@ class _Sweep:
         new = {run for run, stamp in self.plan.stamps.items() if stamp is None}
         return self.plan.results.has_runs(new - self.plan.manifest["failures"].keys())
 
-    def _name(self, cell: int, **more: int) -> str:
+    def name(self, cell: int, **more: int) -> str:
         manifest = self.plan.manifest
         return describe_place(place_of(manifest, manifest["cells"][cell]) | more)
 
@@ -158,7 +190,7 @@ class _Sweep:
                 places[run].append((cell, seed))
         runs = list(places)
         items = [(cell, grid.axes["seed"][seed]) for (cell, seed), *_ in places.values()]
-        by_setup = [_sampling_seconds(setup) for setup in grid.setups]
+        by_setup = [sampling_seconds(setup) for setup in grid.setups]
         by_cell = [by_setup[cell.setup] * 2**cell.doublings for cell in grid.cells]
         costs = [by_cell[places[run][0][0]] * (0.1 if plan.stamps[run] else 1) for run in runs]
 
@@ -166,7 +198,7 @@ class _Sweep:
             return Checkpoints(plan.results.checkpoint_folder(grid.run(*item).run_id)).position()
 
         def describe(item: tuple[int, int]) -> str:
-            return f"The run {self._name(item[0], seed=item[1])}"
+            return f"The run {self.name(item[0], seed=item[1])}"
 
         fallbacks = {}
         outcomes = self.pool.map(ensure_run, self.work, items, costs, checkpointed, describe)
@@ -192,7 +224,7 @@ class _Sweep:
         costs = [len(runs) * _reading_seconds(grid.setup_of(grid.cells[n])) for n, runs in items]
 
         def describe(item: tuple[int, list[str]]) -> str:
-            return f"Comparing the seeds of {self._name(item[0])}"
+            return f"Comparing the seeds of {self.name(item[0])}"
 
         outcomes = self.pool.map(across_seeds, self.work, items, costs, describe=describe)
         for index, outcome in self.display.track(outcomes, len(items), "across seeds"):
@@ -203,6 +235,17 @@ class _Sweep:
             else:
                 cells[number]["across"] = outcome
         return all(cells[number]["across"] or runs[0] in failures for number, runs in items)
+
+
+def _relative_ess(cell: CellRecord, grid: Grid) -> float:
+    """The mean ESS of its recorded quantities for each stored draw, as ArviZ takes it for LOO."""
+    setup, across = grid.setups[cell["setup"]], cell["across"] or {}
+    sd, mcse = (np.array(across.get(f"pooled_{at}", []), float) for at in ("posterior_sd", "mcse"))
+    sizes = (sd[mcse > 0] / mcse[mcse > 0]) ** 2
+    draws = len(cell["runs"]) * (
+        setup.likely_draws // setup.record.thin << cell.get("doublings", 0)
+    )
+    return float(np.clip(sizes.mean() / draws, 1e-4, 10)) if len(sizes) else 1.0
 
 
 def _describe_round(cells: list[Cell], next_cells: list[Cell]) -> str:
@@ -216,7 +259,7 @@ def _reading_seconds(setup: Setup) -> float:
     return 1e-3 + 3e-8 * setup.likely_draws / setup.record.thin * (setup.columns + 1)
 
 
-def _sampling_seconds(setup: Setup) -> float:
+def sampling_seconds(setup: Setup) -> float:
     in_python = 5e-5 if setup.obstacle_to_compiling else 0.0
     stepping = (in_python + setup.step_seconds) * setup.likely_steps
     return 5e-3 + stepping + 2 * _reading_seconds(setup)

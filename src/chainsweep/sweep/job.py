@@ -1,7 +1,7 @@
 """One run's job on a worker: see that the run is on disk, whole, with current statistics."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,19 @@ from chainsweep.usercode.compiling.fallback import Fallback, FallbackError
 
 CHECKPOINT_SECONDS = 2.0
 CHECKPOINT_SHARE = 0.05  # of the time, at most, where the disk is slow
+
+
+class CheckpointTimer:
+    """Says when a checkpoint is due."""
+
+    def __init__(self) -> None:
+        self.due = time.monotonic() + CHECKPOINT_SECONDS
+
+    def run(self, save: Callable[[], None]) -> None:
+        began = time.monotonic()
+        save()
+        ended = time.monotonic()
+        self.due = ended + max(CHECKPOINT_SECONDS, (ended - began) / CHECKPOINT_SHARE)
 
 
 class Work(NamedTuple):
@@ -134,14 +147,12 @@ def _advance_to_end(
             filled += (count := room().fill_from(rows))
             rows = rows.part(count)
         beat()
-    due = time.monotonic() + CHECKPOINT_SECONDS
+    timer = CheckpointTimer()
     for runner in runners:
         while not runner.done:
             filled += runner.advance(room())
-            if (began := time.monotonic()) >= due:
-                save()
-                ended = time.monotonic()
-                due = ended + max(CHECKPOINT_SECONDS, (ended - began) / CHECKPOINT_SHARE)
+            if time.monotonic() >= timer.due:
+                timer.run(save)
             beat()
     if (stored := int(draws.spilled * layout.rows + filled)) < MIN_DRAWS * layout.walkers:
         raise ChainError(

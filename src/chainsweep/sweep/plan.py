@@ -51,6 +51,8 @@ class Census(NamedTuple):
 class Plan:
     """An experiment's next manifest, and the state of each of its runs. Planning writes nothing."""
 
+    noun = "runs"  # what its census counts
+
     def __init__(self, experiment: Experiment, results: Results) -> None:
         self.experiment, self.results = experiment, results
         self.folder = results.folder(experiment.name)
@@ -133,6 +135,10 @@ class Plan:
                 cell["stamps"][seed], cell["across"] = None, None
                 if self.stamps[run] and not self.results.is_complete(run):
                     self.stamps[run] = None
+            if (then := (cell.get("predictions") or {}).get("stamp")) and not (
+                self._is_unchanged(then, self.results.stamp(cell["predictions_id"]))
+            ):
+                cell["predictions"] = None
         return self
 
     def _is_unchanged(self, then: str | None, now: str | None) -> bool:
@@ -144,11 +150,24 @@ class Plan:
     def refreshed(self) -> "Plan":
         """Plan again if another command has run the experiment meanwhile."""
         unchanged = self._written == manifest_time(self.folder)
-        return self if unchanged else Plan(self.experiment, self.results).refresh()
+        return self if unchanged else type(self)(self.experiment, self.results).refresh()
 
     def unfinished(self) -> list[int]:
         """The cells whose seeds have yet to be compared."""
         return [number for number, cell in enumerate(self.manifest["cells"]) if not cell["across"]]
+
+    def unpredicted(self) -> list[int]:
+        """The cells whose predictions are yet to be made."""
+        cells = enumerate(self.manifest["cells"])
+        return [number for number, cell in cells if cell.get("predictions", {}) is None]
+
+    def most_tasks(self) -> int:
+        """The most workers that it can keep busy."""
+        grid = self.experiment.grid
+        if grid.finishes_itself:
+            return (len(grid.cells) + 2 * len(grid.searched)) * len(grid.axes["seed"])
+        counts = sum(1 for _ in self.unverified()), len(self.unfinished()), len(self.unpredicted())
+        return max(*counts, 1)
 
     def unverified(self) -> Iterator[tuple[int, int, str]]:
         """The cell's number, the seed's position and the id of each run to make or to verify."""
@@ -164,7 +183,7 @@ class Plan:
             self.previous
             and self.previous["finished"]
             and _essentials(self.previous) == _essentials(self.manifest)
-            and not self.unfinished()
+            and not (self.unfinished() or self.unpredicted())
         )
 
     @property
@@ -204,7 +223,8 @@ def _essentials(manifest: Manifest) -> list[Any]:
 
 
 def _layout(manifest: Manifest) -> list[Any]:
-    return [(place_of(manifest, cell), cell["runs"]) for cell in manifest["cells"]]
+    cells = manifest["cells"]
+    return [(place_of(manifest, cell), cell["runs"], cell.get("replicates")) for cell in cells]
 
 
 def _checks_by_run(manifest: Manifest) -> dict[str, dict[str, str]]:
@@ -252,17 +272,28 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
     stamps = {
         run: stamp for old in earlier for run, stamp in zip(old["runs"], old["stamps"], strict=True)
     }
-    across = {(old.get("reference"), *old["runs"]): old["across"] for old in earlier}
+    across = {
+        (old.get("reference"), old.get("replicates"), *old["runs"]): old["across"]
+        for old in earlier
+    }
+    predictions = {old.get("predictions_id"): old.get("predictions") for old in earlier}
 
     grid = experiment.grid
     cells: list[Any] = []
     references = _reference_digests(grid)
+    study = grid.study and grid.study.outline()
+    replicates = study and digest(study)
     for number, cell in enumerate(grid.cells):
-        runs = [grid.run(number, seed).run_id for seed in grid.axes["seed"]]
-        reference = references.get(cell.setup)
-        known = {"stamps": list(map(stamps.get, runs)), "across": across.get((reference, *runs))}
+        runs, reference = grid.run_ids(number), references.get(cell.setup)
+        known = {"stamps": list(map(stamps.get, runs))}
         cells.append({"setup": cell.setup, "h": cell.h, "runs": runs, **known})
+        cells[-1]["across"] = across.get((reference, replicates, *runs))
         cells[-1] |= {"reference": reference} if reference else {}
+        cells[-1] |= {"replicates": replicates} if study else {}
+        if name := grid.predictions_id(number, runs):
+            found = predictions.get(name)
+            cells[-1] |= {"predictions_id": name}
+            cells[-1] |= {"predictions": None if not found or found.get("is_lost") else found}
         cells[-1] |= {"doublings": cell.doublings} if grid.may_double else {}
     changed = (part for part in users_parts(*grid.setups) if part.fallbacks)
     fallbacks = {part.source_hash: list(map(list, part.fallbacks)) for part in changed}
@@ -282,6 +313,7 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
         methods=grid.methods,
         baseline=grid.baseline,
         **({"fallbacks": fallbacks} if fallbacks else {}),
+        **({"study": study} if study else {}),
     )
 
 

@@ -32,14 +32,6 @@ class Display(Protocol):
     def track(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]: ...
 
 
-def most_tasks(plan: "Plan") -> int:
-    """The most workers that a plan can keep busy."""
-    grid = plan.experiment.grid
-    if grid.finishes_itself:
-        return (len(grid.cells) + 2 * len(grid.searched)) * len(grid.axes["seed"])
-    return max(sum(1 for _ in plan.unverified()), len(plan.unfinished()), 1)
-
-
 class Workers(ExitStack):
     """Leaving its block, or `close`, ends all that it has started.
 

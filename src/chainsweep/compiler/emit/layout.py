@@ -61,6 +61,10 @@ class MemoryMap:
                 self._contents.append((start, _padded(node.value) if node.size > 1 else node.value))
         return self._offsets[node]
 
+    def placed(self, op: str) -> dict[Node, int]:
+        """The offsets of the nodes of one operation that the code reads or writes."""
+        return {at: start for at, start in self._offsets.items() if getattr(at, "op", "") == op}
+
     def locate(self, tensor: Tensor, offset: Callable[[Node], int]) -> Indices:
         """The offset of each entry, given those of nodes. Constant entries are given a place."""
         offsets, varying = np.empty(len(tensor), np.int64), t.varying(tensor)

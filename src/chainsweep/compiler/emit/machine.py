@@ -1,7 +1,4 @@
-"""Compile LLVM's text to machine code, for the CPU that Numba compiles for.
-
-Code is never unloaded, so its addresses hold for as long as the process lives.
-"""
+"""Compile LLVM's text to machine code, for the CPU that Numba compiles for."""
 
 import functools
 import threading
@@ -9,6 +6,8 @@ import threading
 from llvmlite import binding as llvm
 from numba.core import config
 from numba.core.codegen import get_host_cpu_features
+
+KEPT = 64  # modules that nothing uses, in case the same text comes again
 
 _lock = threading.Lock()
 
@@ -22,9 +21,10 @@ def _target() -> llvm.TargetMachine:
     )
 
 
-@functools.cache
+@functools.lru_cache(KEPT)
 def _compile(text: str) -> llvm.ExecutionEngine:
-    machine, module = _target(), llvm.parse_assembly(text)
+    # LLVM's global context would keep every module's constants and types for good.
+    machine, module = _target(), llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
@@ -35,7 +35,16 @@ def _compile(text: str) -> llvm.ExecutionEngine:
     return engine
 
 
-def address(text: str, name: str) -> int:
-    """Where a function of a module lies. The same text is compiled only once."""
+def load(text: str, *names: str) -> tuple[object, list[int]]:
+    """A module's code, and where some of its functions lie for as long as that is kept."""
     with _lock:
-        return _compile(text).get_function_address(name)
+        engine = _compile(text)
+        return engine, list(map(engine.get_function_address, names))
+
+
+_lasting = functools.cache(load)
+
+
+def address(text: str, name: str) -> int:
+    """Where a function of a module lies, for as long as the process lives."""
+    return _lasting(text, name)[1][0]

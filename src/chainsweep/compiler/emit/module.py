@@ -37,8 +37,8 @@ DECLARATIONS = [
 class ModuleWriter:
     """The entry points of one program, which share their memory and their loops."""
 
-    def __init__(self, size: int) -> None:
-        self.size, self.layout = size, MemoryMap()
+    def __init__(self, size: int, outputs: int) -> None:
+        self.size, self.outputs, self.layout = size, outputs, MemoryMap()
         self.called: set[str] = set()  # the text of each function and routine
         self.chunks: list[Instructions] = []
         self.entries: list[str] = []
@@ -226,7 +226,7 @@ def _pick(b: Any, out: Any, memory: Any, table: Any, size: Any) -> None:
 
 def density(size: int, value: Node, gradient: Tensor) -> ModuleWriter:
     """A module with the entry points `value` and `vector`, which also writes the gradient."""
-    module, outputs = ModuleWriter(size), [value, *t.sources_of(gradient)]
+    module, outputs = ModuleWriter(size, size), [value, *t.sources_of(gradient)]
     steps, writer = schedule(outputs), EntryWriter(module)
     if len(steps) > LONG_PROGRAM:
         source = value.inputs[0] if value.op == "slice" else value
@@ -249,7 +249,7 @@ def density(size: int, value: Node, gradient: Tensor) -> ModuleWriter:
 
 def values(size: int, results: Tensor, returned: Node) -> ModuleWriter:
     """A module whose `vector` writes the results and returns a number. Its `value` is NaN."""
-    module, outputs = ModuleWriter(size), [returned, *t.sources_of(results)]
+    module, outputs = ModuleWriter(size, len(results)), [returned, *t.sources_of(results)]
     writer = EntryWriter(module)
     writer.finish("value", None)
     writer.start_chunk()

@@ -18,6 +18,8 @@ from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.nodes import CURRENT, Graph, Node, content_of
 from chainsweep.compiler.graph.tensors import Tensor
 
+FIRST_ROW = 4  # the id of its first row, since every graph starts with three numbers and the input
+
 
 @dataclass(frozen=True)
 class NodeId:
@@ -59,11 +61,17 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
+def named_in(value: Any) -> list[int]:
+    """The ids of the nodes in a row's value."""
+    if isinstance(value, tuple):
+        return [at for item in value for at in named_in(item)]
+    return [value.id] if isinstance(value, NodeId) else []
+
+
 def freeze(size: int, outputs: Tensor) -> FrozenGraph:
     """The part of the current graph that some outputs, or their derivatives, depend on."""
     graph = CURRENT.get()
-    first = graph.input.id + 1  # every graph starts with the same nodes
-    kept = {*graph.nodes[:first], *t.sources_of(outputs)}
+    kept = {*graph.nodes[:FIRST_ROW], *t.sources_of(outputs)}
 
     def keep(leaf: Any) -> None:
         if isinstance(leaf, Node):
@@ -102,7 +110,7 @@ def freeze(size: int, outputs: Tensor) -> FrozenGraph:
             int(node.size),
             _mapped(frozen, node.value),
         )
-        for node in nodes[first:]
+        for node in nodes[FIRST_ROW:]
     ]
     return FrozenGraph(int(size), tuple(rows), frozen(outputs))
 

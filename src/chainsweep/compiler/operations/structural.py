@@ -19,6 +19,7 @@ def _is_not_finite(node: Node) -> bool:
 
 
 InMemory("input")
+InMemory("given", unbounded=True)  # see `any_data.py`
 InMemory("constant", unbounded=_is_not_finite)  # its value is the number or the vector
 
 

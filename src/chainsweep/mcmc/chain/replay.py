@@ -195,6 +195,15 @@ class Replay(RecordingRunner):
         return cdf.T.ravel()
 
 
+@np.errstate(all="ignore")
+def recorded_at(run: Run, states: Floats) -> Floats:
+    """The rows that a run would record at some points of the target's space."""
+    target, rows = run.setup.target, np.empty((len(states), run.setup.columns))
+    recorder = new_recorder(run, target.density(), target.transform())
+    call_compiled(_record, recorder, np.ascontiguousarray(states), 0, rows)
+    return rows
+
+
 def _record(recorder: Recorder, states: Floats, first: int, values: Floats) -> None:
     for row in range(len(states)):
         recorder.write(states[row], first + row, values[row])

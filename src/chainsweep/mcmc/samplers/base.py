@@ -1,6 +1,7 @@
 """The base class of samplers: settings that build a kernel, a metric and an adaptation."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self, cast
 
 import numpy as np
@@ -130,6 +131,10 @@ class Sampler(Part):
 
         `step` is a step size that it will run at, if one is known, for any trial of it.
         """
+        return self
+
+    def with_data(self, target: Target, data: Mapping[str, Any], step: float | None) -> Self:
+        """What `on` gives for a target that has these in place of some of its keys."""
         return self
 
     def check(self, target: Target, step: float | None) -> None:

@@ -1,5 +1,6 @@
 """What every target is: settings that build a density and a transform, and a list of features."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,7 +13,8 @@ from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
 from chainsweep.mcmc.protocols import Density, Feature, GaussianPart, KnownMoments, Minorant
 from chainsweep.mcmc.transform import Transform
-from chainsweep.settings import Count, Floats, Index, Number, Part, keys_of
+from chainsweep.models.simulator import Simulator, Values
+from chainsweep.settings import Count, Floats, Index, Number, Part, keys_of, validated
 
 if TYPE_CHECKING:
     from chainsweep.models.model import Model
@@ -132,6 +134,19 @@ class Target(Part):
 
     def obstacle_to_drawing(self) -> str | None:
         return None if self.offers(Feature.EXACT_DRAWS) else f"{self.title} has no exact draws"
+
+    def simulator(self) -> Simulator:
+        """How it draws true values and data without a user's help."""
+        return Simulator()
+
+    @property
+    def data_names(self) -> Collection[str]:
+        """What `with_data` can replace."""
+        return {"A", "y"} & type(self).model_fields.keys()
+
+    def with_data(self, data: Values) -> "Target":
+        given = {key: getattr(self, key) for key in self.model_fields_set}
+        return validated(type(self), given | data)
 
     def solve(self) -> dict[str, Floats]:
         """What is costly to work out, such as a basis. A sweep does it once and stores it."""

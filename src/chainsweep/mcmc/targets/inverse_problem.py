@@ -20,8 +20,10 @@ from chainsweep.compiler.simd.vectors import aligned, multiply, squared_norm
 from chainsweep.compiler.simd.ziggurat import NORMAL, UNIFORM
 from chainsweep.mcmc.protocols import Density, Feature, GaussianPart, KnownMoments, Minorant
 from chainsweep.mcmc.targets.base import LOG_CONCAVITY, Target, check_system
+from chainsweep.mcmc.targets.linear import LinearData
 from chainsweep.mcmc.targets.stable_mixture import Posterior
 from chainsweep.mcmc.transform import Transform, rotated_density
+from chainsweep.models.simulator import Simulator, Values
 from chainsweep.settings import Array, Floats, NonNegative, Number, Positive
 
 PRESET_OBSERVATIONS = 10
@@ -180,6 +182,14 @@ class InverseProblem(Target):
         precision, mean = self.gaussian_part()
         noise = variates(rng, NORMAL, count, self.dimension) * np.sqrt(precision + chosen)
         return rotated(self._to_user, (precision * mean + noise) / (precision + chosen))
+
+    def simulator(self) -> Simulator:
+        """The prior is the posterior of data that say nothing."""
+        prior = self.with_data({"A": np.zeros((1, self.dimension)), "y": np.zeros(1)})
+        return LinearData(*self.system(), 1.0).simulator(lambda rng: prior.draw(rng, 1)[0])
+
+    def with_data(self, data: Values) -> Target:
+        return super().with_data({"A": self.system()[0]} | data)
 
     def known_moments(self) -> KnownMoments:
         added, weights = self.posterior.mixture

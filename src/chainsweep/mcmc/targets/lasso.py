@@ -19,7 +19,9 @@ from chainsweep.errors import ChainError
 from chainsweep.mcmc.protocols import Feature, KnownMoments, Minorant
 from chainsweep.mcmc.targets.base import LARGEST_MATRIX, LOG_CONCAVITY, Target, check_system
 from chainsweep.mcmc.targets.fista import fista
+from chainsweep.mcmc.targets.linear import LinearData
 from chainsweep.mcmc.transform import Transform
+from chainsweep.models.simulator import Simulator
 from chainsweep.settings import Array, Count, Floats, Index, Positive
 
 SMALLEST_YIELD = 1e-4  # of rejection from the prior
@@ -199,6 +201,12 @@ class Lasso(Target):
             draws, chances = self._from_prior(rng, size)
             kept.extend(draws[variates(rng, UNIFORM, size) < chances])
         return np.array(kept[:count])
+
+    def simulator(self) -> Simulator:
+        (matrix, y), units = self.system(), self.transform().units
+        return LinearData(matrix / units, y, self.noise).simulator(
+            lambda rng: variates(rng, LAPLACE, self.dimension) / self.penalty * units
+        )
 
     def known_moments(self) -> KnownMoments:
         symmetric = self.y is None or not self.y.any()

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -19,12 +19,12 @@ from chainsweep.mcmc.protocols import Density, Feature, GaussianPart
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.transform import Transform, rotated_density
 from chainsweep.mcmc.user_part import UserPart
-from chainsweep.models.graphs.loading import users_model
 from chainsweep.models.model import Model
+from chainsweep.models.simulator import Simulator, Values
 from chainsweep.models.support import guesses, moved_inside
 from chainsweep.settings import Floats, plain, validated
 from chainsweep.usercode.compiling.fallback import FallbackError
-from chainsweep.usercode.loading.code import CodeOnDisk, Origin
+from chainsweep.usercode.loading.code import CodeOnDisk
 
 COUNTED_PER_LEADING = 6  # a traced model's operations that take as long as one guessed at
 EXTRAS: dict[Feature, str] = {  # what a model needs among its `extras`, for each feature
@@ -174,6 +174,16 @@ class UserTarget(UserPart, Target):
     def draw(self, rng: Random, count: int) -> Floats:
         return self.model.extras["draw"](rng, count)
 
+    def simulator(self) -> Simulator:
+        return self.model.extras.get("simulator", Simulator())
+
+    @property
+    def data_names(self) -> Collection[str]:
+        return self.source.data_names
+
+    def with_data(self, data: Values) -> "UserTarget":
+        return user_target(self.source.with_data(data), None)
+
     def guesses(self) -> Iterator[Floats]:
         own = self.model.extras.get("start"), self.model.extras.get("draw")
         return guesses(self.dimension, filter(None, own))
@@ -252,11 +262,8 @@ def _is_inside(density: Density, x: Floats) -> bool:
     return False
 
 
-def user_target(
-    source: Model | Origin, keys: Mapping[str, Any], dimension: int | None, reader: object = None
-) -> UserTarget:
-    """A target from a model, or from Python code with its keys. `reader` is as for `UserCode`."""
-    model = source if isinstance(source, Model) else users_model(source, keys, dimension, reader)
+def user_target(model: Model, dimension: int | None) -> UserTarget:
+    """`dimension` is the experiment's, if it has one."""
     user = model.python.user if model.python else None
     if user and "dimension" in user.keys:  # it only sizes the parameters
         dimension = None

@@ -130,6 +130,17 @@ class SamplerPart(UserPart, Sampler):
             self._fitted[name] = type(self)(**self._fields() | fields)
         return self._fitted[name]
 
+    def with_data(self, target: Target, data: Mapping[str, Any], step: float | None) -> Self:
+        if not (keys := {key: data[key] for key in self.keys_of_target & data.keys()}):
+            return self
+        user = self.user.with_keys(keys)
+        return type(self)(**self._fields() | {"user": user, **self._fields_for(user, target, step)})
+
+    @property
+    def keys_of_target(self) -> set[str]:
+        """Those that `on` has filled in."""
+        return self.user.keys.keys() - self.user.typed_keys
+
     def _fields_for(self, user: UserCode, target: Target, step: float | None) -> dict[str, Any]:
         """Any other fields that depend on the target."""
         return {}

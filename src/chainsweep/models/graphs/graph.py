@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from chainsweep.errors import InputError
 from chainsweep.models.graphs.variables import Outline
+from chainsweep.models.simulator import Values
 from chainsweep.settings import Floats
 
 
@@ -14,7 +17,10 @@ class ModelGraph(ABC):
 
     library: str  # as `compiled_by` names it
     variables: Outline  # the parameters, and then the deterministic values
-    has_observations: bool  # or any other factor beside its priors
+    observed_names: list[str]
+    observed: Values  # their data
+    simulated: set[str]  # those of its arguments that a user's simulator replaces
+    factors: list[str]  # the terms of its density that are no variable's
     centre: Floats | None = None  # of the library's own starts, if it has one
 
     @abstractmethod
@@ -26,8 +32,11 @@ class ModelGraph(ABC):
         """Why the library cannot differentiate it, or "" if it can."""
 
     @abstractmethod
-    def on_tracer(self, names: Sequence[str] | None) -> Callable[[Any], Any]:
-        """A function for the tracer, which gives these variables, or with None the log density."""
+    def on_tracer(self, names: Sequence[str] | None, data: Values) -> Callable[..., Any]:
+        """A function for the tracer, which gives these variables, or with None the log density.
+
+        It takes x, and then other data in place of each of these examples.
+        """
 
     @abstractmethod
     def density(self, has_gradient: bool, is_hot: bool) -> Callable[[Floats], Sequence[Any]]:
@@ -40,6 +49,22 @@ class ModelGraph(ABC):
     @abstractmethod
     def freed(self, given: Mapping[str, Floats], rest: Floats) -> Floats:
         """The point at which some parameters have these values. The others keep their `rest`."""
+
+    @abstractmethod
+    def with_data(self, data: Values) -> Self:
+        """With other values of some observed variables."""
+
+    @abstractmethod
+    def simulate(self, rng: np.random.Generator, given: Values, names: Sequence[str]) -> Values:
+        """Draw these variables, latent or observed, when some latent ones are given."""
+
+    @abstractmethod
+    def pointwise(self, values: Values) -> Values:
+        """The log likelihood of each observation, when the parameters have these values."""
+
+    @abstractmethod
+    def pointwise_on_tracer(self, values: Values, data: Values) -> Callable[..., Any]:
+        """The same for the tracer. It takes others in place of all these examples, in order."""
 
 
 def refuse_discrete(names: Iterable[str]) -> None:

@@ -148,7 +148,8 @@ def _fields(value: Any) -> dict[str, Any]:
 
 
 def _built(user: JaxCode, dimension: int | None) -> JaxModel:
-    return JaxModel(**_fields(model_of_code(user, dimension)))
+    again = partial(_built, dimension=dimension)
+    return JaxModel(**_fields(model_of_code(user, dimension)) | {"again": again})
 
 
 def jax_model(user: UserCode, dimension: int | None) -> JaxModel:

@@ -1,12 +1,13 @@
 """Tell which kind of model a user's Python is, and build it."""
 
 import math
-from collections.abc import Callable, Mapping
-from contextlib import chdir
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.recording import Recording, record
@@ -18,6 +19,7 @@ from chainsweep.models.graphs.variables import SHAPE, GraphParameters, names_in_
 from chainsweep.models.model import Model
 from chainsweep.models.python.functions import DENSITY, source_of
 from chainsweep.models.python.loading import CONTRACT, model_of_code
+from chainsweep.models.simulator import Values
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.faults import describe
 from chainsweep.usercode.inspection.libraries import is_library
@@ -27,15 +29,22 @@ from chainsweep.usercode.loading.members import Contract, pickled_by_value
 EITHER = Contract(CONTRACT.functions, (*CONTRACT.constants, MODEL))
 
 
-def users_model(
-    origin: Origin, keys: Mapping[str, Any], dimension: int | None, reader: object = None
-) -> Model:
-    """The arguments are as for `python_model`."""
+def load_code(origin: Origin, keys: Mapping[str, Any], reader: object = None) -> UserCode:
+    """The code of any kind of model. The arguments are as for `UserCode.load`."""
     user = UserCode.load(origin, EITHER, keys, reader)
+    if MODEL not in user.members:
+        return user
+    functions = {} if is_pymcs(user.members[MODEL]) else {MODEL: ()}
+    return replace(user, contract=Contract(functions, EITHER.constants))  # type: ignore[arg-type]
+
+
+def users_model(user: UserCode, dimension: int | None, simulated: Values | None = None) -> Model:
+    """`dimension` is the experiment's, if it has one.
+
+    In a simulation study, `simulated` has those of the keys that the user's simulator gave.
+    """
     if MODEL in user.members:
-        return _graph_model(
-            replace(user, contract=Contract({MODEL: ()}, EITHER.constants)), dimension
-        )
+        return _graph_model(user, dimension, simulated)
     if uses_jax(user.members.get(source_of(user, DENSITY))):
         from chainsweep.models.graphs.jax_numpy import jax_model
 
@@ -43,8 +52,8 @@ def users_model(
     return model_of_code(user, dimension)
 
 
-def _graph_model(user: UserCode, dimension: int | None) -> GraphModel:
-    read = _reader(user)
+def _graph_model(user: UserCode, dimension: int | None, simulated: Values | None) -> GraphModel:
+    library = _library(user)
     if is_pymcs(model := user.members[MODEL]):
         if given := [*user.typed_keys, *["data"] * bool(user.data)]:
             raise InputError(
@@ -58,74 +67,107 @@ def _graph_model(user: UserCode, dimension: int | None) -> GraphModel:
             user = user.with_keys({"dimension": dimension})
         arguments = {key: user.keys[key] for key in user.arguments(MODEL) if key in user.keys}
         unset = [k for k, at in user.arguments(MODEL).items() if at is None and k not in arguments]
-    with within(user.title), chdir(user.code.folder), naming_crashes(user.title):
-        try:
-            graph = read(model, arguments)
-            if unset and not graph.has_observations:
-                raise InputError(
-                    f"it observes nothing, and its argument {unset[0]} is None; give that as a key"
-                    f" or under that name in `data`, or for the prior give `{unset[0]}: null`"
-                )
-            variables = {k: at for k, at in graph.variables.items() if math.prod(at[SHAPE])}
-            names = names_in_trace(variables)
-            parameters = GraphParameters({new: variables[old] for new, old in names.items()})
-            pickled = pickled_by_value(graph)
-            recording, values = (
-                _recorded(graph, wanted, parameters.dimension) for wanted in (None, [*variables])
+    with _reading(user.title, user.code.folder, user.remark):
+        if unset and simulated == {}:
+            arguments |= _placeholders(library, model, arguments, unset)
+        graph = library.read(model, arguments)
+        graph.simulated = arguments.keys() & set(simulated or ())
+        if unset and not (graph.observed_names or graph.factors):
+            raise InputError(
+                f"it observes nothing, and its argument {unset[0]} is None; give that as a key"
+                f" or under that name in `data`, or for the prior give `{unset[0]}: null`"
             )
-            # A recording is preferred, since the order of NumPyro's graph varies between processes.
-            if isinstance(recording, str) or isinstance(values, str):
-                fingerprint = graph.fingerprint()
-            else:
-                fingerprint = recording.hash + values.hash
-            no_gradient = graph.why_no_gradient()
-        except ChainsweepError:
-            raise
-        except Exception as error:
-            raise InputError(describe(error) + user.remark) from None
+        found = _described(graph)
     texts = tuple(value for value in user.keys.values() if isinstance(value, str))
     return GraphModel(
         title=user.title,
         keys=user.keys,
         on_disk=CodeOnDisk(user.path, EITHER, texts, set(), ""),  # it reads nothing once built
-        route=graph.library,
-        pickled=pickled,
-        fingerprint=fingerprint,
-        parameters=parameters,
-        names=names,
-        centre=graph.centre,
-        no_gradient=no_gradient,
-        recording=recording,
+        again=partial(_with_data, dimension),
+        user=user if graph.simulated else None,
+        **found,
     )
 
 
-def _reader(user: UserCode) -> Callable[[Any, dict[str, Any]], ModelGraph]:
+def _with_data(dimension: int | None, model: GraphModel, data: Values) -> GraphModel:
+    """Some may be its arguments, and the others are its observed variables."""
+    if arguments := {name: at for name, at in data.items() if name in model.graph.simulated}:
+        assert model.user
+        model = _graph_model(model.user.with_keys(arguments), dimension, arguments)
+    if observed := {name: at for name, at in data.items() if name not in arguments}:
+        path = model.on_disk.path
+        with _reading(model.title, path.parent if path else Path()):
+            model = replace(model, ruled_out=(), **_described(model.graph.with_data(observed)))
+    return model
+
+
+@contextmanager
+def _reading(title: str, folder: Path, remark: str = "") -> Iterator[None]:
+    with within(title), chdir(folder), naming_crashes(title):
+        try:
+            yield
+        except ChainsweepError:
+            raise
+        except Exception as error:
+            raise InputError(describe(error) + remark) from None
+
+
+def _described(graph: ModelGraph) -> dict[str, Any]:
+    """The fields of a `GraphModel` that its graph decides."""
+    variables = {k: at for k, at in graph.variables.items() if math.prod(at[SHAPE])}
+    names = names_in_trace(variables)
+    parameters = GraphParameters({new: variables[old] for new, old in names.items()})
+    pickled = pickled_by_value(graph)
+    recording, values = (
+        _recorded(graph, wanted, parameters.dimension) for wanted in (None, [*variables])
+    )
+    # A recording is preferred, since the order of NumPyro's graph varies between processes.
+    if isinstance(recording, str) or isinstance(values, str):
+        fingerprint = graph.fingerprint()
+    else:
+        fingerprint = recording.hash + values.hash
+    return {
+        "route": graph.library,
+        "pickled": pickled,
+        "fingerprint": fingerprint,
+        "parameters": parameters,
+        "names": names,
+        "centre": graph.centre,
+        "no_gradient": graph.why_no_gradient(),
+        "observed": tuple(graph.observed_names),
+        "factors": tuple(graph.factors),
+        "recording": recording,
+    }
+
+
+def _placeholders(library: Any, model: Any, arguments: Values, unset: list[str]) -> Values:
+    """For `def model(x, y=None)`: a value of each such argument that a variable observes."""
+    found: Values = {}
+    values, observed = library.prior_sites(model, arguments)
+    for key in unset:
+        for name in reversed([name for name in values if name not in observed]):
+            with suppress(Exception):  # as a value of the wrong shape may raise
+                _, now = library.prior_sites(model, arguments | found | {key: values[name]})
+                if name in now:
+                    found[key], observed = values[name], now
+                    break
+    return found
+
+
+def _library(user: UserCode) -> Any:
+    """Our module for the model's library, which has `read` and `prior_sites`."""
     model = user.members[MODEL]
     packages = {"pymc"} if is_pymcs(model) else packages_of(model) if callable(model) else set()
-    if "pymc" in packages:
-        return _from_pymc
-    if "numpyro" in packages:
-        from chainsweep.models.graphs.numpyro import NumPyroGraph
-
-        return NumPyroGraph
+    for name in filter(packages.__contains__, ("pymc", "numpyro")):
+        return import_module(f"{__package__}.{name}")
     raise InputError(
         f"{user.title} must define log_density(x), or a `model` that is PyMC's or NumPyro's"
     )
 
 
-def _from_pymc(model: Any, arguments: dict[str, Any]) -> ModelGraph:
-    from chainsweep.models.graphs.pymc import PyMCGraph
-
-    if not is_pymcs(model):  # it may fill in its arrays, which other targets share
-        copies = {k: at.copy() if isinstance(at, np.ndarray) else at for k, at in arguments.items()}
-        if not is_pymcs(model := model(**copies)):
-            raise InputError(f"`model` must return a PyMC model, but gave {model!r:.40}")
-    return PyMCGraph(model)
-
-
 def _recorded(graph: ModelGraph, names: list[str] | None, dimension: int) -> Recording | str:
     """As `ModelGraph.on_tracer`. Text says why it cannot be traced."""
     try:
-        return record(graph.on_tracer(names), dimension, is_library)
+        return record(graph.on_tracer(names, {}), dimension, is_library)
     except TraceError as error:
         return error.cause

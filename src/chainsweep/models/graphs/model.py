@@ -3,7 +3,7 @@
 import math
 import pickle
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chainsweep.compiler.any_data import Packing
 from chainsweep.compiler.callbacks import callback, vector_callback
+from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph.cost import work_of
 from chainsweep.compiler.recording import Recording, record
@@ -19,15 +21,17 @@ from chainsweep.compiler.simd.random import Random, variates
 from chainsweep.compiler.simd.ziggurat import UNIFORM
 from chainsweep.errors import InputError
 from chainsweep.models.graphs.graph import ModelGraph
+from chainsweep.models.graphs.simulator import GraphSimulator
 from chainsweep.models.graphs.variables import SHAPE, GraphParameters
 from chainsweep.models.library.model import LibraryModel
-from chainsweep.models.model import Extras
+from chainsweep.models.model import Extras, Model, OnAnyData
 from chainsweep.models.parameters.constraints import by_name, shaped_values
+from chainsweep.models.simulator import Values
 from chainsweep.settings import Floats, plain
 from chainsweep.usercode.calling.faults import NumericalError
 from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.inspection.libraries import is_library
-from chainsweep.usercode.loading.code import CodeOnDisk
+from chainsweep.usercode.loading.code import CodeOnDisk, UserCode
 
 LIBRARY_WORK = 200_000  # a guess at the operations that one call of a library is worth
 
@@ -46,6 +50,10 @@ class GraphModel(LibraryModel):
     names: Mapping[str, str]  # the library's, by those in the trace
     centre: Floats | None
     no_gradient: str
+    observed: tuple[str, ...]  # the names of its observed variables
+    factors: tuple[str, ...]  # as `ModelGraph` has them
+    again: Callable[["GraphModel", Values], Model]  # builds it with other data
+    user: UserCode | None = None  # only if a user's simulator replaces some of its arguments
 
     @property
     def dimension(self) -> int:  # type: ignore[override]
@@ -99,7 +107,7 @@ class GraphModel(LibraryModel):
             return lambda x: np.concatenate([[], *function(x)], axis=None)
 
         def recording() -> Recording:
-            return record(self.graph.on_tracer(own), self.dimension, is_library)
+            return record(self.graph.on_tracer(own, {}), self.dimension, is_library)
 
         traced = self.traced_values(names, recording, by_library(is_hot=False))
         return traced or vector_callback(by_library(is_hot=True))
@@ -156,8 +164,32 @@ class GraphModel(LibraryModel):
             explain_nan=self.explain_nan,
             work=self._work,
         )
+        if self.observed:
+            parameters = {name: self.names[name] for name in self.parameters.by_name}
+            own = GraphSimulator(lambda: self.graph, self._guarded, parameters, self.parameters)
+            extras["simulator"] = own.simulator(self.observed, self.factors)
         if self.centre is not None:
             extras["start"] = self._start
         if self.no_gradient:
             extras["no_gradient"] = lambda: self.no_gradient
         return extras
+
+    @property
+    def data_names(self) -> Collection[str]:
+        return {*self.observed, *(self.graph.simulated if self.user else ())}
+
+    def with_data(self, data: Values) -> Model:
+        return self.again(self, data)
+
+    def on_any_data(self, data: Packing, monitored: Sequence[str]) -> OnAnyData:
+        def recording(names: list[str] | None) -> Recording:
+            try:
+                function = self.graph.on_tracer(names, data.examples())
+            except Exception as error:  # as when NumPy is given what JAX does not yet know
+                raise TraceError(str(error).partition("\n")[0], None) from error
+            return record(
+                lambda x: function(x, *data.stand_ins().values()), self.dimension, is_library
+            )
+
+        names = [self.names[name] for name in (*self.parameters.by_name, *monitored)]
+        return OnAnyData(recording(None), recording(names))

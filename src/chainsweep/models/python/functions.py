@@ -12,10 +12,12 @@ from collections.abc import Callable, Mapping
 from contextlib import chdir, nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from chainsweep.compiler.record.sandbox import SANDBOX
 from chainsweep.compiler.recording import Recording, record
 from chainsweep.compiler.simd.vectors import aligned, zeros
 from chainsweep.errors import InputError
@@ -78,6 +80,19 @@ def recorded(plain: UserFunction, dimension: int) -> Recording:
         found = record(partial(plain.function, **plain.keywords), dimension, is_library)
     answer = found.answer and replace(plain, function=found.answer, keywords={})
     return replace(found, answer=answer)
+
+
+def recorded_later(
+    make: Callable[[Any], tuple[UserFunction, tuple[Any, ...]]], size: int, folder: Path
+) -> Recording:
+    """Record a function whose keys are stand-ins too. Given x, `make` gives it, and its inputs."""
+
+    def function(x: Any) -> Any:
+        plain, inputs = make(x)
+        return SANDBOX.get().copy(partial(plain.function, **plain.keywords))(*inputs)
+
+    with chdir(folder):
+        return record(function, size, is_library)
 
 
 def _call_by_name(function: Any, keys: dict[str, Any], taken: list[str], given: Any) -> Any:

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -27,6 +28,7 @@ from chainsweep.models.python.functions import (
     takes_any_keyword,
 )
 from chainsweep.models.python.model import PythonModel
+from chainsweep.models.python.simulator import SIMULATOR
 from chainsweep.models.python.trials import Trials
 from chainsweep.settings import unknown
 from chainsweep.usercode.calling.crashes import naming_crashes
@@ -35,7 +37,7 @@ from chainsweep.usercode.diagnosis.doubts import remarks
 from chainsweep.usercode.inspection.bytecode import mentions
 from chainsweep.usercode.inspection.introspection import reached, users_functions
 from chainsweep.usercode.inspection.syntax import declares
-from chainsweep.usercode.loading.code import REQUIRED, Origin, UserCode
+from chainsweep.usercode.loading.code import REQUIRED, UserCode
 from chainsweep.usercode.loading.members import Contract
 
 CONTRACT = Contract(
@@ -43,20 +45,15 @@ CONTRACT = Contract(
     | dict.fromkeys(("precision", "mean"), ("dimension",))
     | dict.fromkeys(("start", "draw"), ("dimension", "rng"))
     | {"dimension": ()},
-    constants=("log_concave", "parameters"),
+    constants=("log_concave", "parameters", *SIMULATOR.functions),
 )
 # Tracing would make these calls even on a branch that no chain takes, and then never again.
 ACTIONS = (os.kill, os._exit, os.abort, os.system, subprocess.run, subprocess.call, time.sleep)
 
 
-def python_model(
-    origin: Origin, keys: Mapping[str, Any], dimension: int | None, reader: object = None
-) -> PythonModel:
-    """`dimension` is the experiment's, if it has one. The rest are as for `UserCode.load`."""
-    return model_of_code(UserCode.load(origin, CONTRACT, keys, reader), dimension)
-
-
 def model_of_code(user: UserCode, dimension: int | None) -> PythonModel:
+    """`dimension` is the experiment's, if it has one."""
+    again = partial(model_of_code, dimension=dimension)
     defined = set(user.functions())
     if not defined & {DENSITY, JOINT}:
         raise InputError(f"{user.title} must define log_density(x)")
@@ -74,7 +71,8 @@ def model_of_code(user: UserCode, dimension: int | None) -> PythonModel:
     flags = {"log_concave": user.flag("log_concave"), "dense_precision": is_dense}
     flags |= dict.fromkeys(defined & {"start", "draw", "criterion", "precision"}, True)
     stated, monitored = frozenset(filter(flags.get, flags)), trials.monitored
-    return PythonModel(user, parameters, dimension, discrete, monitored, stated, traced, answers)
+    fields = user, parameters, dimension, discrete, monitored, stated, traced, answers
+    return PythonModel(*fields, again)
 
 
 def _parameters(user: UserCode, dimension: int | None) -> tuple[UserCode, Parameters | None]:

@@ -1,26 +1,40 @@
 """A `Model` that is written in Python, with NumPy and SciPy."""
 
+import math
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from functools import cache, cached_property, partial
 from typing import Any, Self, cast
 
 import numpy as np
 
+from chainsweep.compiler.any_data import Packing
+from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph.cost import work_of
 from chainsweep.compiler.recording import Recording
-from chainsweep.models.model import Compiled, Extras, Model
+from chainsweep.models.model import Compiled, Extras, Model, OnAnyData
 from chainsweep.models.parameters.constraints import by_name
-from chainsweep.models.python.functions import DENSITY, GRADIENT, JOINT, stated_gaussian
+from chainsweep.models.python.functions import (
+    DENSITY,
+    GRADIENT,
+    JOINT,
+    entries,
+    function_of_x,
+    recorded_later,
+    stated_gaussian,
+)
 from chainsweep.models.python.routes import Routes
+from chainsweep.models.python.simulator import with_simulated
 from chainsweep.models.python.trials import Answers, Trials
+from chainsweep.models.simulator import Values
 from chainsweep.models.support import spaced
 from chainsweep.settings import Floats, digest
+from chainsweep.usercode.calling.function import UserFunction
 from chainsweep.usercode.compiling.fallback import NUMBA, PYTHON, TRACER, Fallback, Routed
 from chainsweep.usercode.compiling.solver_error import has_solver
-from chainsweep.usercode.loading.code import DRAWING
+from chainsweep.usercode.loading.code import DRAWING, UserCode
 
 NEVER_TRACED = (*DRAWING, "precision", "mean")
 WAY_OUT = "wrap what cannot be traced in chainsweep.primitive(function, vjp=derivative)"
@@ -33,11 +47,12 @@ def _rounded(answer: Floats | None) -> list[str] | None:
 
 @dataclass(frozen=True, eq=False)
 class PythonModel(Trials, Model):
-    """`loading.python_model` builds it. Workers are sent its recordings, with their constants."""
+    """`loading.model_of_code` builds it. Workers are sent its recordings, with their constants."""
 
     stated: frozenset[str]  # the names of its `Extras` that only its code can tell
     recordings: dict[str, Recording | str]  # by function; text says why it cannot be traced
     answers: Answers  # as the driver found them
+    again: Callable[[UserCode], Model]  # builds it from its code with other keys
     ruled_out: tuple[Fallback, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,11 +125,14 @@ class PythonModel(Trials, Model):
     def written_gradient(self) -> str:
         return next((name for name in (GRADIENT, JOINT) if name in self.recordings), "")
 
+    def _stated_by(self, trials: Trials) -> Any:
+        stated: Any = {name: partial(trials.vectors, name) for name in DRAWING}
+        stated["precision"] = partial(stated_gaussian, trials.user, self.dimension)
+        return {name: stated.get(name, True) for name in self.stated}
+
     @cached_property
     def extras(self) -> Extras:  # type: ignore[override]
-        stated: Any = {name: partial(self.vectors, name) for name in DRAWING}
-        stated["precision"] = partial(stated_gaussian, self.user, self.dimension)
-        extras: Any = {name: stated.get(name, True) for name in self.stated}
+        extras = self._stated_by(self)
         extras |= {"monitor": self.monitored, "discrete": self.discrete}
         extras["has_solver"] = has_solver(self.recordings[DENSITY])
         if self.parameters:
@@ -180,6 +198,43 @@ class PythonModel(Trials, Model):
     def compare(self, points: Iterable[Floats], states: Floats | None = None) -> Fallback | None:
         self._routes.comparer.insist_on(self.answers)
         return self._routes.compare(points, states)
+
+    @property
+    def data_names(self) -> Collection[str]:
+        whole = self.keys.get("data")
+        return {*self.user.all_arguments(), *(whole if isinstance(whole, dict) else ())}
+
+    def with_data(self, data: Values) -> Model:
+        return self.again(replace(with_simulated(self.user, data), named=()))
+
+    def on_any_data(self, data: Packing, monitored: Sequence[str]) -> OnAnyData:
+        for name in filter(self.has, ("parameters", "dimension")):
+            if taken := self.user.arguments(name).keys() & {*data.forms, "data"}:
+                raise TraceError(f"{name} takes {min(taken)}", None)
+
+        def trials(values: Values) -> Trials:
+            user = with_simulated(self.user, values)
+            return Trials(user, self.parameters, self.dimension, self.discrete, self.monitored)
+
+        def function(name: str, x: Any) -> tuple[UserFunction, tuple[Any, ...]]:
+            user = with_simulated(self.user, data.stand_ins())
+            if name != "entries":
+                return function_of_x(user, name, self.parameters, self.dimension), (x,)
+            return UserFunction(name, partial(entries, self.parameters), {}, None, False), (x,)  # type: ignore[arg-type]
+
+        def recording(name: str) -> Recording:
+            return recorded_later(partial(function, name), self.dimension, self.user.code.folder)
+
+        def in_python(values: Values, x: Floats) -> float:
+            return math.nan if (lp := trials(values).answer(DENSITY, x)) is None else lp[0]
+
+        gives = "monitor" if self.has("monitor") else "entries" * bool(self.parameters)
+        return OnAnyData(
+            recording(DENSITY),
+            recording(gives) if gives else None,
+            lambda values: self._stated_by(trials(values)),
+            in_python,
+        )
 
     def automatic_gradient(self, x: Floats) -> Floats | None:
         """A second gradient, to hold a written one against."""

@@ -51,7 +51,7 @@ def stan_model(
     for name in re.findall(r"\bcomplex\w*[^;=]*?(\w+)\s*[;=]", _outputs_code(source)):
         if name in program.shapes:  # stanli would give only its real part
             raise InputError(f"{source.path.name}: {name} is complex; give its parts as reals")
-    return StanModel(program, _printed(program), recording=_recorded(program))
+    return StanModel(program, _printed(program), stan_model, recording=_recorded(program))
 
 
 def _outputs_code(source: StanSource) -> str:

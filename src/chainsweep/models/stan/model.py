@@ -1,7 +1,7 @@
 """A `Model` that is written in Stan."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chainsweep.compiler.any_data import Packing
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph.cost import work_of
 from chainsweep.models.library.model import LibraryModel
-from chainsweep.models.model import Compiled, Extras
+from chainsweep.models.model import Compiled, Extras, Model, OnAnyData
 from chainsweep.models.parameters.constraints import by_name
+from chainsweep.models.simulator import Values
 from chainsweep.models.stan.library import message, version
 from chainsweep.models.stan.pointers import density_pointer
 from chainsweep.models.stan.program import StanProgram
+from chainsweep.models.stan.simulator import LOG_LIK, stan_simulator
+from chainsweep.models.stan.source import DATA, GENERATED, StanSource
 from chainsweep.settings import Floats
 from chainsweep.usercode.compiling.solver_error import has_solver
 
@@ -36,6 +40,7 @@ class StanModel(LibraryModel):
 
     program: StanProgram
     printed: str  # a sample of what its `print` statements say
+    again: Callable[[StanSource, Values, None], Model]  # builds it from other data
 
     @property
     def title(self) -> str:  # type: ignore[override]
@@ -93,6 +98,30 @@ class StanModel(LibraryModel):
             explain_nan=self.explain_nan,
             work=self._work,
             has_solver=has_solver(self.recording),
+            simulator=stan_simulator(program),
+            not_estimands={LOG_LIK, *program.generated * program.is_random(len(program.order))},
+        )
+
+    @property
+    def data_names(self) -> Collection[str]:
+        return self.keys.keys()
+
+    def with_data(self, data: Values) -> Model:
+        """A size that the new data show is found again."""
+        declarations = self.program.source.declarations(DATA)
+        sizes = {size for each in declarations if each.name in data for size in each.sizes}
+        kept = {key: value for key, value in self.keys.items() if key not in sizes}
+        return self.again(self.program.source, kept | data, None)
+
+    def on_any_data(self, data: Packing, monitored: Sequence[str]) -> OnAnyData:
+        from chainsweep.models.stan.translation import record_density, record_outputs
+
+        program, names = self.program, [*self.program.parameters.by_name, *monitored]
+        before = program.source.up_to(GENERATED)
+        code = before if set(program.generated).isdisjoint(names) else program.source.code
+        return OnAnyData(
+            record_density(before, program.data, self.dimension, data),
+            record_outputs(code, program.data, self.dimension, data, names),
         )
 
     def explain_nan(self, x: Floats) -> str:

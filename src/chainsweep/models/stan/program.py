@@ -61,6 +61,12 @@ class StanProgram:
             first += len(parts[-1])
         return np.concatenate(parts)
 
+    @property
+    def generated(self) -> list[str]:
+        """The names of the generated quantities."""
+        firsts = np.cumsum([0, *map(math.prod, self.shapes.values())])
+        return [name for name, at in zip(self.shapes, firsts, strict=False) if at >= self.ends[1]]
+
     def code_giving(self, count: int) -> str:
         """The shortest program that gives so many outputs."""
         if count > self.ends[1] or len(self.order) == self.ends[count > self.ends[0]]:

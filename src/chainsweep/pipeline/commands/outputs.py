@@ -16,6 +16,8 @@ from chainsweep.store.ledger import AGGREGATE, damaged_outputs
 from chainsweep.store.manifests import Manifest, describe_place, failed_runs, read_manifest
 from chainsweep.store.results import ANSWER, MANIFEST, REPORT, SUMMARY, Results
 
+MOST_CAUSES = 5  # of a study's failures, that are printed
+
 
 def aggregate(files: Sequence[Path], results: Results) -> int:
     """Bring each file's summary up to date. Return 1 if any run had failed."""
@@ -99,9 +101,24 @@ def say_failures(folder: Path, tell: Callable[[str], None] = say) -> bool:
     manifest, by_cause = read_manifest(folder), defaultdict(list)
     for place, failure in failed_runs(manifest):
         by_cause[failure["cause"]].append(describe_place(place))
+    if by_cause and "study" in manifest:
+        _say_failed_fits(manifest, by_cause, tell)
+        return True
     if count := sum(map(len, by_cause.values())):
         tell(f"{manifest['name']}: {count} of its runs failed. The same command tries them again.")
         for cause, places in by_cause.items():
             tell("\n    ".join([f"  {cause}", *places]))
         tell(f"Tracebacks are in {folder / MANIFEST}")
     return count > 0
+
+
+def _say_failed_fits(
+    manifest: Manifest, by_cause: dict[str, list[str]], tell: Callable[[str], None]
+) -> None:
+    cells = [cell["across"] for cell in manifest["cells"] if cell["across"]]
+    failed, lost = (sum(each[key] for each in cells) for key in ("failed", "lost"))
+    again = f" The same command tries again the {lost:,} that crashed or stalled." * bool(lost)
+    tell(f"{manifest['name']}: {failed:,} of its fits failed, and its answer counts them.{again}")
+    for cause, places in [*by_cause.items()][:MOST_CAUSES]:
+        tell(f"  {cause}\n    such as {places[0]}")
+    tell("To see one fail, give `chainsweep.open_trace` its folder, its cell and `replicate=`.")

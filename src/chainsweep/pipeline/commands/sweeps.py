@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from chainsweep.experiment.load import Source
+from chainsweep.experiment.load import Source, remember
 from chainsweep.mcmc.checks.agreement import users_parts
 from chainsweep.pipeline import stages
 from chainsweep.pipeline.bundle import PAPERS, paper_files
@@ -16,7 +16,7 @@ from chainsweep.pipeline.folders.planning import check_can_run, claim_folder, pl
 from chainsweep.store.results import Results
 from chainsweep.sweep.dask.settings import Queue, choose_cluster
 from chainsweep.sweep.plan import Plan
-from chainsweep.sweep.workers import Workers, most_tasks
+from chainsweep.sweep.workers import Workers
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -48,7 +48,7 @@ def update(files: Sequence[Source], options: Options, only_sample: bool = False)
     workers = Workers(
         cluster,
         optional=options.cluster is None and options.workers is None,
-        most=max(map(most_tasks, to_sample), default=sys.maxsize),
+        most=max((plan.most_tasks() for plan in to_sample), default=sys.maxsize),
         meanwhile=tuple if only_sample else stages.import_later_stages,
     )
     with workers:
@@ -60,6 +60,7 @@ def update(files: Sequence[Source], options: Options, only_sample: bool = False)
             with options.results.hold(name, say):
                 plan = plan.refreshed()
                 claim_folder(plan)
+                remember(plan.folder, plan.experiment)
                 stages.sample(plan, workers, Progress(name, options.verbose))
                 if is_last:
                     workers.close()  # idle jobs cost money, and the summary needs the memory
@@ -71,8 +72,8 @@ def update(files: Sequence[Source], options: Options, only_sample: bool = False)
 def _to_do(plan: Plan) -> str:
     name, census = plan.experiment.name, plan.census()
     if plan.is_read_only:
-        return f"{name}: 0 runs to do, {census.done} reused; read-only, so shown as it was stored"
-    line = f"{name}: {census.to_do} runs to do, {census.done} reused"
+        return f"{name}: 0 {plan.noun} to do, {census.done} reused; read-only, so shown as it was stored"
+    line = f"{name}: {census.to_do} {plan.noun} to do, {census.done} reused"
     if census.to_do and plan.experiment.grid.finishes_itself:
         line += ", and then any that their results call for"
     return line

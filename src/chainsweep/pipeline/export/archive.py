@@ -83,7 +83,7 @@ def export(file: Path, results: Results, output: Path, runs: bool, include: Sequ
             inputs = {file for file in opened if not file.is_relative_to(results.root.absolute())}
             copy = _checked_copy(plan, StudyFiles(plan.experiment, inputs), include, Path(scratch))
             _write(output, _entries(plan, copy, runs, write_wheel(Path(scratch))))
-    with_runs = f"{len(plan.stamps)} runs" if runs else "no runs (--runs adds them)"
+    with_runs = f"{plan.census().done} {plan.noun}" if runs else "no runs (--runs adds them)"
     show(f"Wrote {output} ({readable_size(output.stat().st_size)}), with {with_runs}. Your files:")
     for name in sorted(copy.originals):
         show(f"  {name}")
@@ -152,7 +152,7 @@ def _entries(plan: Plan, copy: Copy, runs: bool, wheel: Path) -> Entries:
         problems = {problem_key(setup.target) for setup in plan.experiment.grid.setups}
         for file in cached_files(plan.results, problems):
             yield f"{RESULTS}/{file.parent.name}/{file.name}", file
-        for file in map(plan.results.run_path, sorted(plan.stamps)):
+        for file in filter(Path.exists, map(plan.results.run_path, sorted(run_ids(plan.manifest)))):
             yield RESULTS / file.relative_to(plan.results.root), file
 
 
@@ -160,7 +160,7 @@ def _rebuilt(plan: Plan, copy: Copy) -> Path:
     """Summarise and report again under the copy's wording, since the original's shows paths."""
     assert plan.previous
     results, manifest = copy.plan.results, copy.plan.manifest
-    for run in plan.stamps:
+    for run in run_ids(plan.manifest):
         with writing(link := results.run_path(run)):
             link.symlink_to(plan.results.run_path(run))
     copy.plan.describe_setups()

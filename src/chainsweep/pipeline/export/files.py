@@ -99,7 +99,10 @@ class StudyFiles:
 
 
 def users_code(experiment: Experiment) -> list[CodeOnDisk]:
-    return [part.on_disk for part in users_parts(*experiment.grid.setups) if part.on_disk]
+    grid = experiment.grid
+    simulators = {each.code.user.path: each.code for each in grid.simulations.values() if each.code}
+    own = [part.on_disk for part in users_parts(*grid.setups) if part.on_disk]
+    return own + [code.user.on_disk for code in simulators.values()]
 
 
 def _tidy(path: Path) -> Path:

@@ -15,6 +15,7 @@ from chainsweep.store.files import writing
 from chainsweep.store.manifests import run_ids
 from chainsweep.store.results import Results
 from chainsweep.sweep.plan import Plan
+from chainsweep.sweep.study.plan import plan_of
 
 RESULTS = "results"
 OURS = {"snakefile", "readme.md", "requirements.txt", "config", "profiles", RESULTS, CARRIED}
@@ -49,7 +50,7 @@ class Copy:
         opened.update(file for user in users_code(experiment) for file in user.files_read)
         if outside := {*map(Path.resolve, opened)} & {*map(Path.resolve, self.originals.values())}:
             raise InputError(f"it still reads {min(outside)}")
-        plan, grid = Plan(experiment, Results(self.root / RESULTS)), original.experiment.grid
+        plan, grid = plan_of(experiment, Results(self.root / RESULTS)), original.experiment.grid
         if fallbacks := [each for part in users_parts(*grid.setups) for each in part.fallbacks]:
             plan.fall_back(fallbacks)
         if grid.finishes_itself and len(grid.setups) == len(experiment.grid.setups):

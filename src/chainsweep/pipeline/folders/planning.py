@@ -15,12 +15,13 @@ from chainsweep.store.manifests import is_from_another_release, run_ids
 from chainsweep.store.results import REPORT, Results
 from chainsweep.store.sharing import register
 from chainsweep.sweep.plan import Plan
+from chainsweep.sweep.study.plan import plan_of
 
 
 def plan_files(files: Sequence[Source], results: Results) -> list[Plan]:
     """Load experiments and find what there is to do in a results folder. Write nothing."""
     with if_slow("Reading code and data, and looking for stored runs"):
-        plans = [Plan(each, results).refresh() for each in load_experiments(files)]
+        plans = [plan_of(each, results).refresh() for each in load_experiments(files)]
     for plan in plans:
         check_folder(plan)
         for reading in plan.experiment.grid.readings:

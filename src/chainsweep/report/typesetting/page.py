@@ -19,6 +19,7 @@ from chainsweep.store.ledger import REPORTING, StageFiles, link_figures
 from chainsweep.store.results import ANSWER, FIGURES, FORMS, REPORT
 
 DPI, SCREEN_DPI = 200, 128  # of the PNG, and at which the page shows it
+LONGEST_FILE = 20_000  # characters of a listing
 KEY = re.compile(r"`([^`]+)`")  # how messages mark what is typed in an experiment file
 PNG = {"compress_type": zlib.Z_RLE}  # quicker than the default, on figures that are mostly blank
 

@@ -227,6 +227,11 @@ class UserCode:
             if key not in given and item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)
         }
 
+    def all_arguments(self) -> set[str]:
+        """The names that any of its functions, or a function `parameters`, takes as keys."""
+        names = [*self.functions(), *["parameters"] * callable(self.members.get("parameters"))]
+        return {key for name in names for key in self.arguments(name, by_name=True)}
+
     def with_keys(self, keys: Mapping[str, Any]) -> Self:
         return replace(self, keys={**self.keys, **keys})
 

@@ -127,6 +127,8 @@ def _is_member(defined: dict[str, Any], name: str, names: Names) -> bool:
     if name == "model" and defined.keys() & {"log_density", "value_and_grad"}:  # likewise
         return False
     value = defined.get(name)
+    if name in ("draw_prior", "draw_data") and "rng" not in input_names(value):  # likewise
+        return False
     module = sys.modules.get(getattr(value, "__module__", ""))
     is_imported = getattr(value, "__name__", "") == name and module and not is_users(module)
     if name in OPTIONAL and is_imported:

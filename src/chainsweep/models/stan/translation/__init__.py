@@ -1,14 +1,16 @@
 """A Stan program, recorded for our compiler by running it on the tracer's tensors.
 
 The program and its data must be ones that Stan accepts. A recording is a function of Stan's `size`
-free coordinates. A `TraceError` names the line of whatever is not covered.
+free coordinates. A `TraceError` names the line of whatever is not covered. Any of the data that are
+`given` are recorded as stand-ins.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from chainsweep.compiler.any_data import Packing
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.graph.nodes import CURRENT, GraphBudget
 from chainsweep.compiler.graph.tensors import Tensor
@@ -28,31 +30,60 @@ MOST_NODES = 20_000  # more would take longer to compile than stanli takes to sa
 Blocks = Mapping[str, tuple[Syntax, ...]]
 
 
-def record_density(code: str, data: Mapping[str, Any], size: int) -> Recording:
+def record_density(
+    code: str, data: Mapping[str, Any], size: int, given: Packing | None = None
+) -> Recording:
     """Its log density, up to a constant. The code must have no generated quantities."""
 
-    def finish(program: Interpreter, blocks: Blocks) -> Any:
+    def finish(program: Interpreter, blocks: Blocks, x: Any) -> Any:
+        _constrain(program, blocks, as_tensor(x))
         program.run(*blocks.get("model", ()))
         return traced(program.density.value()[0])
 
-    return _recorded(code, data, size, finish)
+    return _recorded(code, data, size, finish, given)
 
 
-def record_outputs(code: str, data: Mapping[str, Any], size: int) -> Recording:
-    """All its outputs end to end, each in C's order. It raises where Stan would refuse some."""
+def record_outputs(
+    code: str,
+    data: Mapping[str, Any],
+    size: int,
+    given: Packing | None = None,
+    names: Sequence[str] | None = None,
+) -> Recording:
+    """Some outputs, or all, end to end and in C's order. It raises where Stan would refuse any."""
 
-    def finish(program: Interpreter, blocks: Blocks) -> Any:
+    def finish(program: Interpreter, blocks: Blocks, x: Any) -> Any:
+        _constrain(program, blocks, as_tensor(x))
         _run_checked(program, blocks.get(GENERATED, ()))
         fail_where(traced(program.density.totals()[1])[0] > 0, ValueError("Stan refuses it"))
         statements = (x for name in STORED for x in blocks.get(name, ()))
-        outputs = (program.scope[name].held for name, _ in program.declarations(statements))
-        return traced(np.concatenate([each.entries for each in outputs], axis=None))
+        wanted = names or [name for name, _ in program.declarations(statements)]
+        return _end_to_end(program, wanted)
 
-    return _recorded(code, data, size, finish)
+    return _recorded(code, data, size, finish, given)
+
+
+def record_quantity(
+    code: str, data: Mapping[str, Any], name: str, values: Packing, given: Packing
+) -> Recording:
+    """One output that takes no random numbers, from the parameters' own `values`."""
+
+    def finish(program: Interpreter, blocks: Blocks, row: Any) -> Any:
+        _bind(program, blocks.get(PARAMETERS, ()), values.unpacked(row))
+        program.run(*blocks.get(TRANSFORMED, ()))
+        program.skips_random = True
+        program.run(*blocks.get(GENERATED, ()))
+        return _end_to_end(program, [name])
+
+    return _recorded(code, data, values.size, finish, given)
 
 
 def _recorded(
-    code: str, data: Mapping[str, Any], size: int, finish: Callable[[Interpreter, Blocks], Any]
+    code: str,
+    data: Mapping[str, Any],
+    size: int,
+    finish: Callable[[Interpreter, Blocks, Any], Any],
+    given: Packing | None,
 ) -> Recording:
     blocks, density = parse(code), LogDensity()
 
@@ -61,8 +92,9 @@ def _recorded(
         graph.budget, graph.in_handler = GraphBudget(MOST_NODES), True
         density.summands.clear()
         program = Interpreter(blocks.get("functions", ()), density)
-        _run_to_the_model(program, blocks, data, as_tensor(x))
-        return finish(program, blocks)
+        _bind(program, blocks.get(DATA, ()), {**data, **(given.stand_ins() if given else {})})
+        program.run(*blocks.get("transformed data", ()))
+        return finish(program, blocks, x)
 
     try:
         return record(function, size, is_library=lambda _: True)
@@ -72,13 +104,18 @@ def _recorded(
         raise TraceError(cause, f"line {density.line}") from error
 
 
-def _run_to_the_model(
-    program: Interpreter, blocks: Blocks, data: Mapping[str, Any], x: Tensor
-) -> None:
-    for name, declared in program.declarations(blocks.get(DATA, ())):
-        entries = np.asarray(data[name], float).reshape(1, *declared.shape)
+def _bind(program: Interpreter, block: Sequence[Syntax], values: Mapping[str, Any]) -> None:
+    for name, declared in program.declarations(block):
+        entries = as_tensor(values[name]).reshape(1, *declared.shape)
         program.bind(name, StanValue(declared.kind, entries))
-    program.run(*blocks.get("transformed data", ()))
+
+
+def _end_to_end(program: Interpreter, names: Sequence[str]) -> Any:
+    return traced(np.concatenate([program.scope[name].held.entries for name in names], axis=None))
+
+
+def _constrain(program: Interpreter, blocks: Blocks, x: Tensor) -> None:
+    """Run the blocks of the parameters and the transformed parameters."""
     for name, declared in program.declarations(blocks.get(PARAMETERS, ())):
         value, log_jacobian, x = constraints.constrained(declared, x)
         program.bind(name, value)

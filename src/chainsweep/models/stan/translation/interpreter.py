@@ -19,6 +19,7 @@ from chainsweep.models.stan.translation.target import LogDensity, itself
 from chainsweep.models.stan.translation.turns import StanVariable, Turns
 from chainsweep.models.stan.translation.values import (
     Ragged,
+    RandomNumbers,
     StanValue,
     Untranslatable,
     computed,
@@ -40,6 +41,7 @@ UNNORMALISED = re.compile(r"_lu(p[dm]f)$")
 class Interpreter:
     def __init__(self, functions: Iterable[Syntax], density: LogDensity) -> None:
         self.density, self.turns, self.statements = density, Turns(), 0
+        self.skips_random = False  # whether a variable that is given random numbers stays NaN
         self.scope: dict[str, StanVariable] = {}
         self.functions: dict[str, list[Syntax]] = {}
         for function in functions:
@@ -80,7 +82,11 @@ class Interpreter:
             self.statements += 1
             if self.statements > MOST_STATEMENTS:
                 raise Untranslatable("a loop has too many turns that must be taken one by one")
-            getattr(self, f"_{statement.form}")(*statement.parts)
+            try:
+                getattr(self, f"_{statement.form}")(*statement.parts)
+            except RandomNumbers:
+                if not (self.skips_random and statement.form in ("declare", "assign")):
+                    raise
 
     def value(self, expression: Syntax) -> StanValue:
         return getattr(self, f"_{expression.form}")(*expression.parts)
@@ -251,6 +257,8 @@ class Interpreter:
         return StanValue(max(kinds, key=lambda kind: kind != "int"), result.held.entries)
 
     def _call(self, name: str, *arguments: Syntax) -> StanValue:
+        if name.endswith("_rng"):
+            raise RandomNumbers(f"{name} is not covered")
         if name in solvers.SOLVERS and name not in self.functions:
             function, values = arguments[0].parts[0], list(map(self.value, arguments[1:]))
             return solvers.SOLVERS[name](self, self._normalised(function), *values)

@@ -28,6 +28,10 @@ class Untranslatable(Exception):
     """Its text says why."""
 
 
+class RandomNumbers(Untranslatable):
+    """They are what a program asks for."""
+
+
 class StanValue(NamedTuple):
     kind: str  # a key of RANKS
     entries: Tensor

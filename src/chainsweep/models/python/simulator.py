@@ -1,0 +1,139 @@
+"""A user's `draw_prior`, `draw_data` and `pointwise_log_likelihood`, which take inputs by name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from chainsweep.compiler.any_data import Packing
+from chainsweep.compiler.recording import Recording
+from chainsweep.models.python.functions import DENSITY, JOINT, recorded_later, takes_any_keyword
+from chainsweep.models.simulator import UNNAMED, Simulator, Values
+from chainsweep.settings import digest
+from chainsweep.usercode.calling.faults import MisuseError
+from chainsweep.usercode.calling.function import UserFunction
+from chainsweep.usercode.inspection.introspection import input_names
+from chainsweep.usercode.loading.code import REQUIRED, UserCode
+from chainsweep.usercode.loading.members import Contract
+
+PRIOR, DATA, LIKELIHOOD = "draw_prior", "draw_data", "pointwise_log_likelihood"
+SIMULATOR = Contract(dict.fromkeys((PRIOR, DATA, LIKELIHOOD), ()), ())
+
+
+def with_simulated(user: UserCode, data: Values) -> UserCode:
+    """With these as keys, and as entries of a dict `data` if its functions take that whole."""
+    whole = user.keys.get("data")
+    merged = {"data": whole | data} if isinstance(whole, dict) and "data" not in data else {}
+    return user.with_keys(data | merged)
+
+
+def for_the_model(user: UserCode, simulators: set[str], simulated: Values) -> UserCode:
+    """Without the keys that only a simulator takes, and with the data that it gave."""
+    taken = user.all_arguments()
+    keys = {key: at for key, at in user.keys.items() if key in taken or key not in simulators}
+    user = replace(user, keys=keys, typed_keys=tuple(filter(keys.__contains__, user.typed_keys)))
+    if simulated and "data" in taken and "data" not in keys:
+        user = user.with_keys({"data": user.data.whole() if user.data else {}})
+    return with_simulated(user, simulated)
+
+
+@dataclass(frozen=True, eq=False)
+class PythonSimulator:
+    user: UserCode  # with all the keys and entries of the data that its functions name
+    dimension: int  # or 0 while that is not known
+    point: str  # what it calls the vector of a model that names no parameters
+
+    @classmethod
+    def of(cls, user: UserCode, dimension: int | None) -> Self | None:
+        """None unless the code defines one of the three functions."""
+        user = replace(user, contract=SIMULATOR)
+        for name in user.functions():
+            user = user.with_data(user.arguments(name))
+        own, density = map(user.members.get, ("dimension", DENSITY))
+        point = (*input_names(density or user.members.get(JOINT)), "x")[0]
+        dimension = dimension or (own if isinstance(own, int) else 0)
+        return cls(user, dimension, point) if user.functions() else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def identity(self, *names: str) -> str:
+        """A hash of some of its functions, with the keys that they take."""
+        taken = {key for name in names if self.has(name) for key in self.user.arguments(name)}
+        keys = {key: value for key, value in self.user.settings.items() if key in taken}
+        return digest([self.user.hash_of(names), keys])
+
+    def has(self, name: str) -> bool:
+        return name in self.user.functions()
+
+    def with_data(self, data: Values) -> Self:
+        return replace(self, user=with_simulated(self.user, data))
+
+    def simulator(self) -> Simulator:
+        return Simulator(
+            draw_prior=self.draw_prior if self.has(PRIOR) else None,
+            draw_data=self.draw_data if self.has(DATA) else None,
+            likelihood=self if self.has(LIKELIHOOD) else None,
+            observed=self._observed,
+        )
+
+    def _observed(self) -> Values:
+        whole = self.user.keys.get("data")
+        return {**(whole if isinstance(whole, dict) else {}), **self.user.keys}
+
+    @cached_property
+    def _functions(self) -> dict[str, tuple[UserFunction, bool]]:
+        """Each with whether it takes any name."""
+        found = {name: self.user.function(name, self.dimension) for name in self.user.functions()}
+        return {name: (own, takes_any_keyword(own.function)) for name, own in found.items()}
+
+    def _bound(self, name: str, given: Values) -> UserFunction:
+        own, takes_all = self._functions[name]
+        keywords = own.keywords | {k: v for k, v in given.items() if takes_all or k in own.keywords}
+        for key, value in keywords.items():
+            if value is REQUIRED or (key == "dimension" and not (self.dimension or key in given)):
+                offered = ", ".join(dict.fromkeys([*given, *self.user.keys]))
+                raise MisuseError(
+                    f"{own.title} takes {key}, which is no key of the target and none of the"
+                    f" values that it is given: {offered:.200}"
+                )
+        return replace(own, keywords=keywords)
+
+    def draw_prior(self, rng: np.random.Generator, fixed: Values) -> Values:
+        values = (function := self._bound(PRIOR, fixed | {"rng": rng}))()
+        is_point = isinstance(values, np.ndarray | float)
+        return _arrays(function.title, {self.point: values} if is_point else values)
+
+    def draw_data(self, rng: np.random.Generator, values: Values) -> Values:
+        function = self._bound(DATA, values | {"rng": rng})
+        return _arrays(function.title, function())
+
+    def pointwise(self, values: Values) -> Values:
+        terms = (function := self._bound(LIKELIHOOD, values))()
+        return _arrays(function.title, terms if isinstance(terms, Mapping) else {UNNAMED: terms})
+
+    def recording(self, values: Packing, data: Packing) -> Recording:
+        def make(row: Any) -> tuple[UserFunction, tuple[()]]:
+            return self.with_data(data.stand_ins())._bound(LIKELIHOOD, values.unpacked(row)), ()
+
+        return recorded_later(make, values.size, self.user.code.folder)
+
+
+def _arrays(title: str, values: Any) -> Values:
+    """Copies of a dict's or a DataFrame's entries, as arrays or as Python's numbers."""
+    if not (isinstance(values, Mapping) or hasattr(values, "columns")):
+        raise MisuseError(
+            f'{title} must give a dict of values by name, such as {{"y": y}}, not {values!r:.40}'
+        )
+    arrays = {}
+    for name, value in values.items():
+        try:
+            array = np.array(value)
+        except ValueError:  # parts of different lengths
+            array = np.array(None)
+        if array.dtype.kind not in "biufU" and not all(isinstance(x, str) for x in array.flat):
+            raise MisuseError(f"{title}: {name}: expected numbers, got {value!r:.40}")
+        arrays[str(name)] = array if array.ndim else array.item()
+    return arrays

@@ -1,0 +1,1 @@
+"""The summary of a simulation study, which pools its fits over the replicates."""

@@ -1,0 +1,1 @@
+"""A simulation study: many small fits, of which only the statistics are kept."""
