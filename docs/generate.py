@@ -61,6 +61,12 @@ RESULTS = {
     | words.OVERALL_ESS
     | words.OVERALL_ERROR,
     "With `coupling`: each run, then each cell": words.PER_PAIR | words.ACROSS_PAIRS,
+    "Each cell of a model with a pointwise log likelihood": words.LOO,
+    "With `replicates`: each fit, by `replicate`": words.FIT_TEXTS | words.PER_FIT,
+    "With `replicates`: each fit and `coordinate`": words.PER_ESTIMATE,
+    "With `replicates`: each cell, and for a measure each `coordinate` and any `level`": (
+        words.STUDY_ANSWERS | words.EXPONENTS
+    ),
 }
 INTRODUCTION = """\
 # Reference

@@ -10,9 +10,8 @@ import textwrap
 import warnings
 
 import numpy as np
+from loading import user_target
 from support import ROOT
-
-from chainsweep.mcmc.targets.user import user_target
 
 MANUAL = runpy.run_path(ROOT / "docs/generate.py")
 SIZE = 26

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loading import user_target
 from scipy import stats
 from users_file import python_log_density
 
 from chainsweep.diagnostics.moments import Measurement, Moments
-from chainsweep.mcmc.targets.user import user_target
 from chainsweep.sweep import terrain
 
 HEAD = "import math\nimport numpy as np\nfrom scipy import special, stats\n"

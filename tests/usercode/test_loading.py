@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from loading import user_target
 
 from chainsweep.errors import ChainError, InputError
 from chainsweep.experiment.grid import build_grid
-from chainsweep.mcmc.targets.user import user_target
 from chainsweep.models.python.loading import CONTRACT
 from chainsweep.usercode.compiling import numba_route as compiling
 from chainsweep.usercode.loading import loader

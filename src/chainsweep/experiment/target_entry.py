@@ -1,9 +1,8 @@
 """One entry of `target`: its keys, and the target and simulation that they make."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from chainsweep.errors import InputError, within
 from chainsweep.experiment.data import Files
@@ -24,11 +23,7 @@ from chainsweep.experiment.tables.source import path_in
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.targets.lasso import Lasso
 from chainsweep.models.simulator import Values
-from chainsweep.settings import as_list, digest, keys_of, plain, validated
-
-if TYPE_CHECKING:
-    from chainsweep.models.python.simulator import PythonSimulator
-    from chainsweep.usercode.loading.code import UserCode
+from chainsweep.settings import as_list, keys_of, validated
 
 REQUIRED_WITH_DATA = {"y": "the response's column", "noise": "the errors' standard deviation"}
 TABLE_KEYS = ("data", "y", "A", "standardize")
@@ -82,95 +77,18 @@ class TargetEntry:
         self, keys: dict[str, Any], dimension: int | None, fixed: Values | None
     ) -> tuple[Target, Simulation]:
         """In a simulation study, `fixed` has its true values, and the target a replicate's data."""
+
+        def built_in(left_out: set[str]) -> Target:
+            left_out = left_out - {*self.kind.model_fields, *TABLE_KEYS}
+            return self._built_in({k: at for k, at in keys.items() if k not in left_out}, dimension)
+
         if self.built_in and fixed is None and not self.simulator:
             return self._built_in(keys, dimension), Simulation()
+        from chainsweep.experiment.building import Builder  # slow to import
+
         with one_thread():
-            user, code = self._code(keys, dimension)
-            simulation = Simulation(code, fixed or {})
-            own, trial = simulation.simulator(None), None
-            if fixed is not None and own.draw_data and (own.draw_prior or fixed):
-                assert code  # the model may need its data in order to be built
-                trial = simulation.trial(own, code.user.title)
-            data = None if fixed is None else trial[2] if trial else {}
-            target = self._target(user, code, keys, dimension, data)
-            if code:  # it may name a size that only the model knows
-                known = target.model.keys if target.model else {}
-                code = replace(code, user=code.user.with_keys({**known, **code.user.keys}))
-                code = replace(code, dimension=code.dimension or target.dimension)
-                simulation = replace(simulation, code=code)
-            return (target, simulation) if fixed is None else self._study(target, simulation, trial)
-
-    def _study(self, target: Target, simulation: Simulation, trial: Any) -> tuple[Any, Simulation]:
-        first, truth, data = trial or simulation.trial(simulation.simulator(target), target.title)
-        simulation.check_truth(target, truth)
-        code, own = simulation.code, target.data_names
-        unused = data.keys() - own - (code.user.all_arguments() if code else set())
-        if unused == data.keys() and "data" not in own:
-            raise InputError(
-                f"draw_data gives {', '.join(data) or 'nothing'}, but {target.title} takes no such"
-                f" data; it takes {', '.join(sorted(own)) or 'none':.200}"
-            )
-        if unused and "data" not in own:
-            self.files.note(
-                f"draw_data gives {', '.join(sorted(unused))}, which {target.title} ignores"
-            )
-        if target.is_built_in:
-            target = target.with_data({name: data[name] for name in data.keys() & own})
-        code = code and code.with_data(data)
-        parts = code and code.identity(*code.user.functions()), getattr(target, "source_hash", "")
-        identity = digest([parts, plain([simulation.fixed, truth, data])])
-        return target, Simulation(code, simulation.fixed, first, identity)
-
-    def _code(
-        self, keys: dict[str, Any], dimension: int | None
-    ) -> tuple["UserCode | None", "PythonSimulator | None"]:
-        """Any Python of the model's, and any simulator's, which may be the same."""
-        from chainsweep.models.graphs.loading import load_code  # built-in targets need none of this
-        from chainsweep.models.model import Model
-        from chainsweep.models.python.simulator import SIMULATOR as CONTRACT
-        from chainsweep.models.python.simulator import PythonSimulator
-        from chainsweep.usercode.loading.code import UserCode
-
-        files, user = self.files, None
-        if not (self.built_in or isinstance(self.kind, StanFile | Model)):
-            user = load_code(self.kind, files.arguments(keys, self.kind), files)
-        if not self.simulator:
-            return user, user and PythonSimulator.of(user, dimension)
-        taken = {key: at for key, at in keys.items() if key == "data" or self._is_simulators(key)}
-        own = UserCode.load(self.simulator, CONTRACT, files.arguments(taken, self.simulator), files)
-        if not (code := PythonSimulator.of(own, dimension)):
-            raise InputError(
-                f"{SIMULATOR}: {own.title} must define draw_prior(rng), draw_data(rng, ...) or"
-                " pointwise_log_likelihood(...)"
-            )
-        return user, code
-
-    def _target(
-        self,
-        user: "UserCode | None",
-        code: "PythonSimulator | None",
-        keys: dict[str, Any],
-        dimension: int | None,
-        simulated: Values | None,
-    ) -> Target:
-        """It is not given the keys that only the simulator takes."""
-        from chainsweep.mcmc.targets.user import user_target
-        from chainsweep.models.graphs.loading import users_model
-        from chainsweep.models.python.simulator import for_the_model
-
-        others = code.user.all_arguments() - {"data"} if code else set()
-        if user:
-            user = for_the_model(user, others, simulated or {})
-            return user_target(users_model(user, dimension, simulated), dimension)
-        if isinstance(self.kind, StanFile):
-            declared = self.kind.declared
-            keys = {key: at for key, at in keys.items() if key in declared or key not in others}
-            keys |= {key: at for key, at in (simulated or {}).items() if key in declared}
-            return self.kind.target(keys, dimension, self.files)
-        if not self.built_in:
-            return user_target(self.kind, dimension)
-        others -= {*self.kind.model_fields, *TABLE_KEYS}
-        return self._built_in({key: at for key, at in keys.items() if key not in others}, dimension)
+            builder = Builder(self.kind, self.simulator, keys, dimension, self.files, built_in)
+            return builder.build(fixed)
 
     def _built_in(self, keys: dict[str, Any], dimension: int | None) -> Target:
         given = self._regression(keys) if "data" in keys else self._with_arrays(keys)

@@ -230,7 +230,7 @@ def _hashed(values: Any) -> str:
 
 def _curves(real: Floats, copies: Floats) -> Floats:
     """Rows of points, the data's ECDF there, and the 5%, 50% and 95% points of the copies'."""
-    both = np.r_[real, copies[:: math.ceil(copies.size / len(real) / 2)].ravel()]
+    both = np.r_[real, copies[: max(10_000 // len(real), 1)].ravel()]
     levels = np.linspace(0, 1, CURVE_POINTS)
     points = np.unique(np.nanquantile(both, levels, method="inverted_cdf"))
     own, *others = (np.sort(at).searchsorted(points, "right") / len(real) for at in (real, *copies))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loading import user_target
 from scipy import linalg, sparse
 from scipy.sparse import linalg as sparse_linalg
 from support import ROOT
@@ -19,7 +20,6 @@ import chainsweep
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.operations import sparse as sparse_operations
 from chainsweep.compiler.operations import spectral
-from chainsweep.mcmc.targets.user import user_target
 
 slow = pytest.mark.slow
 N = 10

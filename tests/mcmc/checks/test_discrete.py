@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from loading import user_target
 from support import sweep
 
 from chainsweep.errors import InputError
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.checks.suite import examine_sampler
-from chainsweep.mcmc.targets.user import user_target
 from chainsweep.models.python.loading import CONTRACT
 
 # Six independent coordinates, or with `law` 2 an arrangement of six values.

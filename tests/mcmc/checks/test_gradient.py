@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loading import user_target
 from scipy import integrate
 
 from chainsweep.mcmc.checks.gradient import check_gradient
 from chainsweep.mcmc.checks.walk import Walk, walk
-from chainsweep.mcmc.targets.user import user_target
 from chainsweep.mcmc.transform import Transform
 
 

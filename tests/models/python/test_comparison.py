@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from loading import user_target
 from scipy import stats
 from support import sweep
 
@@ -14,7 +15,6 @@ import chainsweep
 from chainsweep.compiler.record.ufuncs import FORMULAS
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.protocols import Feature
-from chainsweep.mcmc.targets.user import user_target
 from chainsweep.usercode.compiling.comparison import compared, log_rounding
 
 OFFSETS = [-1e4, 1e4]

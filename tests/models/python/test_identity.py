@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from loading import python_model
 from support import run_files, write_experiment
 from threadpoolctl import threadpool_limits
 
 from chainsweep.errors import ChainError
 from chainsweep.experiment.load import load_experiment
-from chainsweep.models.python.loading import python_model
 from chainsweep.store.results import Results
 from chainsweep.store.runs import StoredRun
 from chainsweep.sweep.job import Work, ensure_run

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from loading import user_target
 from support import sweep
 
 import chainsweep
@@ -11,7 +12,6 @@ from chainsweep.errors import ChainError, InputError
 from chainsweep.experiment.grid import build_grid
 from chainsweep.mcmc.chain.start import start_of
 from chainsweep.mcmc.protocols import Feature
-from chainsweep.mcmc.targets.user import user_target
 
 pytestmark = pytest.mark.slow
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from loading import user_target
 from scipy.integrate import odeint, quad, solve_ivp
 from scipy.optimize import brentq, newton
 
 import chainsweep
 from chainsweep.compiler.record.ufuncs import FORMULAS
-from chainsweep.mcmc.targets.user import user_target
 from chainsweep.usercode.compiling.solver_error import NoAnswer, sharpened_python
 
 LOOSE = {

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 import pytest
 from kernels import build_run
+from loading import user_target
 from scipy import special
 from support import chainsweep as command
 from support import sweep, write_experiment
@@ -14,7 +15,6 @@ from support import sweep, write_experiment
 import chainsweep
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.chain import Chain, whole_trace
-from chainsweep.mcmc.targets.user import user_target
 from chainsweep.models.python.loading import CONTRACT
 
 # One file, compiled once, goes wrong beyond x[0] = 1 in whichever way its key says.

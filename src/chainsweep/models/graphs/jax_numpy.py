@@ -15,6 +15,7 @@ import numpy as np
 
 from chainsweep.compiler.graph.nodes import CURRENT
 from chainsweep.compiler.primitive import Primitive
+from chainsweep.compiler.record.arrays import Traced
 from chainsweep.compiler.record.sandbox import SANDBOX
 from chainsweep.models.graphs.jaxpr_rules import evaluate, in_64_bits
 from chainsweep.models.graphs.recognising import uses_jax
@@ -92,13 +93,15 @@ class JaxCode(UserCode):
             return replace(own, function=wraps(own.function)(in_64_bits(own.function)))
         takes_all = takes_any_keyword(own.function)
         taken = [each for each in self.named if takes_all or each in own.keywords]
+        given = {key: at for key, at in own.keywords.items() if isinstance(at, Traced)}
+        taken += given  # simulated data, which must not be taken for constants
         jaxs = self.in_jax.setdefault((name, dimension), JaxFunction(_by_position(own, taken)))
         is_called = name == DENSITY and self.why_called
         traced = Primitive(jaxs.values, jaxs.vjp, ()) if is_called else jaxs.traced
 
         def function(*x: Any, **named: Any) -> Any:
             call = traced if CURRENT.get(None) else jaxs.values
-            return call(*x, *(named[each] for each in taken))
+            return call(*x, *map((named | given).__getitem__, taken))
 
         return replace(own, function=function, keywords={})
 
@@ -152,7 +155,11 @@ def _built(user: JaxCode, dimension: int | None) -> JaxModel:
     return JaxModel(**_fields(model_of_code(user, dimension)) | {"again": again})
 
 
+def jax_code(user: UserCode) -> JaxCode:
+    return JaxCode(**_fields(user))
+
+
 def jax_model(user: UserCode, dimension: int | None) -> JaxModel:
-    model = _built(JaxCode(**_fields(user)), dimension)
+    model = _built(jax_code(user), dimension)
     reason = model.recordings[DENSITY]
     return (isinstance(reason, str) and model.called(reason)) or model

@@ -19,6 +19,7 @@ from chainsweep.models.graphs.variables import SHAPE, GraphParameters, names_in_
 from chainsweep.models.model import Model
 from chainsweep.models.python.functions import DENSITY, source_of
 from chainsweep.models.python.loading import CONTRACT, model_of_code
+from chainsweep.models.python.simulator import SIMULATOR, PythonSimulator
 from chainsweep.models.simulator import Values
 from chainsweep.usercode.calling.crashes import naming_crashes
 from chainsweep.usercode.calling.faults import describe
@@ -50,6 +51,13 @@ def users_model(user: UserCode, dimension: int | None, simulated: Values | None 
 
         return jax_model(user, dimension)
     return model_of_code(user, dimension)
+
+
+def users_simulator(user: UserCode, dimension: int | None) -> PythonSimulator | None:
+    """None unless the code has one. What it writes in JAX is run in 64 bits."""
+    if any(uses_jax(user.members.get(name)) for name in SIMULATOR.functions):
+        user = import_module(f"{__package__}.jax_numpy").jax_code(user)
+    return PythonSimulator.of(user, dimension)
 
 
 def _graph_model(user: UserCode, dimension: int | None, simulated: Values | None) -> GraphModel:

@@ -48,9 +48,8 @@ class NumPyroGraph(ModelGraph):
     def _sites(
         self, value_at: Callable[..., Any], data: Values | None = None, key: Any = 0
     ) -> dict[str, Any]:
-        # The seed is outermost, so that `value_at` can ask for keys.
-        model = handlers.substitute(self._seeded(data).fn, substitute_fn=value_at)  # type: ignore[attr-defined]
-        return handlers.trace(handlers.seed(model, key)).get_trace()
+        model = handlers.substitute(self._seeded(data, key), substitute_fn=value_at)
+        return handlers.trace(model).get_trace()
 
     def _read_sites(self) -> None:
         sites = self._sites(_any_value)
