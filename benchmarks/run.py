@@ -14,6 +14,7 @@ TITLES = {
     "usercode": "Your own code",
     "posteriors": "Stan programs",
     "languages": "NumPy, PyMC and NumPyro",
+    "studies": "Simulation studies",
     "models": "Hard models",
     "metrics": "The default metric against the diagonal one",
     "gradients": "Gradients",

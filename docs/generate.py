@@ -84,6 +84,7 @@ A number may be written `1e5` or `-1/3`.
 
 - A list for a target's number, such as `penalty: [0.5, 1, 2]`, is swept and becomes a dim of the
   summary. Where a list already means a vector, write `{sweep: [...]}`.
+- Any target may name a Python file as its `simulator`, for [a simulation study](studies.md).
 - A list for a sampler's own key gives several samplers, labelled like `hmc(steps=5)`.
 - For completion in an editor, point its YAML plugin at
   [the JSON Schema](../workflow/schemas/experiment.schema.json).
@@ -190,6 +191,10 @@ def described(model: type) -> dict[str, str]:
         for key, field in model.model_fields.items()
         if field.description
     }
+
+
+def target_options() -> dict[str, str]:
+    return described(TargetOptions) | {"simulator": "A Python file that simulates its data."}
 
 
 def own_keys(name: str, model: type) -> dict[str, str]:
@@ -339,7 +344,7 @@ def experiment_schema() -> dict:
         return {"anyOf": [item, {"type": "array", "items": item}]}
 
     for properties, key, form in (
-        (keys, "target", one_or_many(entry_schema(TARGETS, described(TargetOptions)))),
+        (keys, "target", one_or_many(entry_schema(TARGETS, target_options()))),
         (keys, "samplers", one_or_many(sampler)),
         (keys, "criteria", one_or_many(criterion)),
         (keys, "dimension", one_or_many({"type": "integer", "minimum": 1})),

@@ -11,6 +11,7 @@ import pytest
 import yaml
 from needs import need_library
 from scipy import special, stats
+from studying import study
 from support import ROOT, sweep_file
 
 from chainsweep import open_trace
@@ -59,6 +60,24 @@ def test_the_dose_response_model_recovers_what_its_data_were_simulated_from(exam
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_the_calibration_example_catches_the_wrong_prior_alone(examples):
+    found = study(examples, **yaml.safe_load((examples / "calibration.yaml").read_text())).squeeze()
+    wrong, right = (found.sel(tau_scale=at) for at in (3, 5))
+    assert "tau is too low" in wrong.calibration_reason.item() and right.calibration_p > 0.001
+
+
+@pytest.mark.slow
+def test_the_power_example_agrees_with_the_normal_approximation(examples):
+    keys = yaml.safe_load((examples / "power.yaml").read_text())
+    keys["target"]["n"] = 200
+    found = study(examples, **keys).squeeze().sel(level=0.95, coordinate=1)
+    chances = special.expit(np.array([-0.5 + 0 * found.true_effect, -0.5 + found.true_effect]))
+    z = found.true_effect / np.sqrt((1 / (200 * chances * (1 - chances))).sum(0))
+    expected = stats.norm.sf(1.96 - z) + stats.norm.cdf(-1.96 - z)
+    assert (abs(found.power - expected) < 5 * np.sqrt(expected * (1 - expected) / 200) + 0.01).all()
+
+
 def test_a_new_sampler_is_compared_fairly_with_mala(examples):
     summary = run(examples, "new_sampler")
     assert has_exact_mean_lp(summary)

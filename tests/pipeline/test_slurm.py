@@ -1,15 +1,18 @@
 """Whole sweeps through a real Slurm of three nodes, some of them bad. `.ci/slurm` starts it."""
 
+import re
 import subprocess
 from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
 from pipeline.sweeps import ROUNDS, assert_same_rounds
-from support import ROOT, SMALL, stored, sweep, write_experiment
+from studying import NORMAL, SHORT, assert_same_fits, study
+from support import ROOT, SMALL, run_files, stored, sweep, write_experiment
 from sweep.dask.test_slurm import output, queued, slurm_answers  # noqa: F401
 from sweep.dask.toys import alive
 
+from chainsweep import open_summary
 from chainsweep.store.checkpoints import Checkpoints
 
 pytestmark = pytest.mark.slurm
@@ -130,3 +133,20 @@ def test_a_stan_program_has_the_same_draws_and_generated_quantities(tmp_path, cl
     sweep(tmp_path, target=target, samplers="nuts", seeds=2, burn_in=300, draws=500)
     command("run", "trial.yaml", "--results=there", cluster(jobs=1))
     assert stored(tmp_path / "there") == stored(tmp_path / "results")
+
+
+def test_a_study_that_is_killed_resumes_with_the_same_numbers(start, tmp_path, cluster, write):
+    slowed = "def draw_data(rng, mu, n):\n    time.sleep(0.2 * os.path.exists(__file__ + '.slow'))"
+    source = "import os, time\n" + NORMAL.replace("def draw_data(rng, mu, n):", slowed)
+    keys = {"target": {"name": write("normal.py", source), "n": 3}, "replicates": 300}
+    expected = study(tmp_path / "alone", **keys)
+    write_experiment(tmp_path, **SHORT | keys)
+    (flag := tmp_path / "normal.py.slow").touch()
+    first = start("trial.yaml", option := cluster(jobs=2))
+    first.reaches(lambda: run_files(tmp_path / "results"))
+    first.kill()
+    first.wait()
+    flag.unlink()
+    to_do = int(re.search(r"(\d+) fits to do", start("trial.yaml", option).ends_with(0))[1])
+    assert 0 < to_do < 300
+    assert_same_fits(open_summary(tmp_path / "results/trial"), expected)

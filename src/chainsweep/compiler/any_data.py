@@ -1,7 +1,7 @@
 """One program for all data of the same shapes.
 
 The data are recorded as a `given` node, whose entries are unknown. Whatever depends on them alone,
-such as `X.T @ X` or `gammaln(y + 1)`, is moved to a second program that runs once for each data set.
+such as `X.T @ X` or `gammaln(y + 1)`, goes to a second program, run once for each data set.
 """
 
 import math
@@ -113,7 +113,7 @@ class AnyDataProgram:
 
 def _hoisted(graph: FrozenGraph) -> FrozenGraph:
     """With a `given` node in the place of each that depends on the data and not on x."""
-    varying, given, rows = {FIRST_ROW - 1}, set(), []
+    varying, given, rows = {FIRST_ROW - 1}, set[int](), []
     for at, row in enumerate(graph.rows, FIRST_ROW):
         op, inputs, size, value = row
         read = {*inputs, *named_in(value)}

@@ -67,10 +67,14 @@ def mixed_statistics(chains: Floats, walkers: int) -> Mixed:
     if math.isnan(mean):
         return Mixed()
     whole, bulk, rhat = _by_ranks(chains, walkers)
-    low, _, high = quantiles = quantiles_of(whole, chains.size)
+    low, median, high = quantiles_of(whole, chains.size)
     # On few states, a tail may be all of the draws or none.
-    tails = (size(1.0 * at) for at in (chains <= low, chains <= high) if at.any() and not at.all())
-    return Mixed(mean, sd, *quantiles, min([bulk, *tails]), rhat)  # type: ignore[misc]
+    tails = (
+        size(at.astype(float))
+        for at in (chains <= low, chains <= high)
+        if at.any() and not at.all()
+    )
+    return Mixed(mean, sd, low, median, high, min([bulk, *tails]), rhat)
 
 
 def _by_ranks(chains: Floats, walkers: int) -> tuple[RunLengths, float, float]:

@@ -154,7 +154,7 @@ class Problems:
         target: Target,
         simulation: Simulation | None,
     ) -> Problem:
-        """A posterior of posteriordb has no `simulation`. How its reference was read goes unsaid."""
+        """A posterior of posteriordb has no `simulation`, and its reference is read silently."""
         spec, record, reference = self.spec, self.spec.record, None
         files = self.files if simulation else Files(self.files.folder)
         if spec.replicates:

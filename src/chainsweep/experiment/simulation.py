@@ -1,7 +1,7 @@
 """What a problem simulates with: its true values, and each replicate's data."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +49,7 @@ class Simulation:
         prior = simulator.draw_prior
         drawn = prior(stream(replicate, TRUTH), self.fixed) if prior else {}
         for name, value in self.fixed.items():
-            shape = np.shape(drawn.get(name, value))
+            shape = np.shape(({name: value} | drawn)[name])
             if np.ndim(value) and np.shape(value) != shape:
                 raise InputError(_wrong_shape(name, shape, value))
             drawn[name] = np.broadcast_to(value, shape).copy() if shape else value
@@ -84,23 +84,58 @@ class Simulation:
                 f"{title} simulates other values each time, so no replicate could be made again;"
                 " draw from `rng` alone, and give SciPy `random_state=rng`"
             )
+        with suppress(ChainError):
+            is_continuous = any(np.any(np.mod(at, 1)) for at in data.values() if _is_float(at))
+            if is_continuous and digest(plain(data)) == digest(plain(drawn(replicate + 1)[1])):
+                raise InputError(
+                    f"{title} simulates the same data for every replicate; draw from its argument"
+                    " `rng`, and not from a generator with a seed of its own"
+                )
         return replicate, truth, data
 
-    def _watched(self) -> AbstractContextManager[None]:
-        return self.code.user.rehearsal() if self.code else nullcontext()
+    def _watched(self) -> ExitStack:
+        watch = ExitStack()
+        for user in self.code.users if self.code else ():
+            watch.enter_context(user.rehearsal())
+        return watch
+
+    def doubt(self, target: Target) -> str:
+        """A sentence, if one of the first few true values lies where no draw can."""
+        transform, simulator = target.transform(), self.simulator(target)
+        names = transform.parameters.by_name if transform.parameters else {}
+        for replicate in range(TRIED_REPLICATES if names and (self.code or self.fixed) else 0):
+            try:
+                truth = self.truth(simulator, replicate)
+                given = {name: value for name, value in truth.items() if name in names}
+                transform.given_point(given, np.zeros(target.dimension))
+            except InputError as error:
+                return f"No interval can hold some true values, since in {target.title} {error}."
+            except ChainError:
+                continue
+        return ""
 
     def check_truth(self, target: Target, truth: Values) -> None:
         """Refuse true values that are of no parameter, or do not fit one."""
         shapes = shapes_by_name(target, self.point)
         for name in truth.keys() & shapes.keys():
             value, shape = truth[name], shapes[name]
-            if np.shape(value) != shape and (np.size(value) > 1 or name not in self.fixed):
-                if np.size(value) > 1 or np.prod(shape) > 1:
-                    key = "true_values" if name in self.fixed else "draw_prior"
-                    raise InputError(_wrong_shape(name, shape, value, key))
-        taken = self.code.user.all_arguments() if self.code else set()
-        for name in self.fixed.keys() - shapes.keys() - taken:
-            raise InputError(f"true_values: {unknown('parameter', name, shapes)}")
+            is_number = np.size(value) == 1 and (name in self.fixed or np.prod(shape) == 1)
+            if np.shape(value) != shape and not is_number:
+                key = "true_values" if name in self.fixed else "draw_prior"
+                raise InputError(_wrong_shape(name, shape, value, key))
+        taken = self.code.arguments() if self.code else set()
+        parameters = target.transform().parameters
+        known = [*parameters.by_name] if parameters else [self.point]
+        for name in self.fixed.keys() - taken:
+            if name in shapes and name not in known:
+                raise InputError(f"true_values: {name} follows from the parameters; fix those")
+            if name not in known:
+                raise InputError(f"true_values: {unknown('parameter', name, known)}")
+            if self.code and self.code.hides(name):
+                raise InputError(
+                    f"true_values: neither draw_prior nor draw_data takes {name}, so the data would"
+                    " not follow it; give draw_prior that argument"
+                )
         if not truth.keys() & shapes.keys():
             raise InputError(
                 f"draw_prior gives {', '.join(truth) or 'nothing'}, but what {target.title}"
@@ -115,6 +150,10 @@ def shapes_by_name(target: Target, point: str) -> dict[str, tuple[int, ...]]:
     """Of all that can have a true value."""
     own = {} if target.transform().parameters else {point: (target.dimension,)}
     return own | target.function_shapes()
+
+
+def _is_float(value: Any) -> bool:
+    return np.asarray(value).dtype.kind == "f" and bool(np.isfinite(value).all())
 
 
 def _wrong_shape(name: str, shape: tuple[int, ...], value: Any, key: str = "true_values") -> str:

@@ -85,7 +85,7 @@ def check_sampler(setup: Setup, step_sizes: Sequence[Any]) -> None:
         raise InputError(
             f"draws: a rank needs over {RANKED_DRAWS} stored draws, got {setup.stored_draws}"
         )
-    model, keys = setup.target.model, getattr(setup.sampler, "keys_of_target", set())
+    model, keys = setup.target.model, getattr(setup.sampler, "keys_of_target", set[str]())
     unseen = {key for key in keys if np.ndim(setup.target.value_of(key))} if model else set()
     if unseen and model and model.on_disk and not getattr(model, "user", None):
         raise InputError(

@@ -52,7 +52,7 @@ class SharedCode:
         extras.pop("criterion", None)
         if named := model.extras.get("parameters"):
             extras["parameters"] = named[0], lambda x: results(values, x)[: named[0].size]
-        own = {"second_opinion": self._no_opinion, "monitor_function": values}
+        own: Any = {"second_opinion": self._no_opinion, "monitor_function": values}
         return _Given(
             model.title,
             model.dimension,

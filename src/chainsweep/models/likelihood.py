@@ -12,7 +12,7 @@ from chainsweep.compiler.jit import jit_noalloc
 from chainsweep.compiler.program import values_module
 from chainsweep.errors import ChainError
 from chainsweep.models.any_data import agree, raising, results
-from chainsweep.models.simulator import Likelihood, Values
+from chainsweep.models.simulator import Likelihood
 from chainsweep.models.support import spaced
 from chainsweep.settings import Floats
 
@@ -45,16 +45,17 @@ def fastest_terms(likelihood: Likelihood, values: Packing, rows: Floats) -> Term
     def source(row: Floats) -> Floats:
         return terms_by_source(likelihood, values, row)
 
+    if not (program := traced_likelihood(likelihood, values, Packing({}))):
+        return source
+    function = program.given(np.empty(0))
+
     def compiled(row: Floats) -> Floats:
         try:
             return results(function, row)
         except ChainError:
             return source(row)
 
-    none: Values = {}
-    if not (program := traced_likelihood(likelihood, values, Packing.of(none))):
-        return source
-    return compiled if agrees(function := program.given(np.empty(0)), source, rows) else source
+    return compiled if agrees(function, source, rows) else source
 
 
 def totals(function: CompiledFunction, rows: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """`Simulator`: how a model's true values and data are drawn, and the likelihood of each datum."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -34,6 +34,9 @@ class Simulator:
 
     def over(self, other: "Simulator") -> "Simulator":
         """With the other's parts where it has none."""
-        parts = {each.name: getattr(self, each.name) for each in fields(self)}
-        parts = {name: part or getattr(other, name) for name, part in parts.items()}
-        return Simulator(**parts | {"observed": lambda: {**other.observed(), **self.observed()}})
+        return Simulator(
+            self.draw_prior or other.draw_prior,
+            self.draw_data or other.draw_data,
+            self.likelihood or other.likelihood,
+            lambda: {**other.observed(), **self.observed()},
+        )

@@ -75,15 +75,15 @@ def _one_for_each_problem(view: View, manifest: Manifest) -> list[Predicted]:
 
 def _misfits(checked: list[Predicted]) -> Iterator[str]:
     faults = [
-        f"the {statistic} of {name}{at.label and f' under {at.label}'} is"
-        f" {'higher' if float(share) < EXTREME else 'lower'} than in almost all of them"
+        f"the real {statistic} of {name} is {'higher' if float(share) < EXTREME else 'lower'} than"
+        f" in almost all new data{at.label and f' from {at.label}'}"
         for at in checked
         for name, tails in at.facts["tails"].items()
         for statistic, share in tails.items()
         if min(float(share), 1 - float(share)) < EXTREME
     ]
     if faults:
-        yield f"New data from the fit differ from the real ones: {listed(faults, 4)}."
+        yield f"The fit does not reproduce the data: {listed(faults, 4)}."
     elif checked:
         yield "New data from the fit are like the real ones in their mean, sd, min and max."
 
@@ -155,17 +155,20 @@ def _loo_sentences(by_loo: list[Predicted]) -> Iterator[str]:
             yield f"By LOO, {second.label} would lead {best.label}, but its fit is not trusted."
         else:
             is_clear = gap > max(SMALL_DIFFERENCE, CLEAR * error)
-            yield f"By LOO, {lead}{'' if is_clear else ', which is too little to choose between them'}."
+            yield f"By LOO, {lead}{', which is too little to choose by' * (not is_clear)}."
     for at in [at for at in ranked if at.row["high_pareto_k"]][:MOST_NOTES]:
         limit = number(k_limit(at.row["loo_draws"]), 2)
         yield (
             f"LOO is unreliable{at.label and f' for {at.label}'}: Pareto k is over {limit} for"
-            f" {counted(at.row['high_pareto_k'], 'observation')}, and reaches {at.row['pareto_k']:.2f}."
+            f" {counted(at.row['high_pareto_k'], 'observation')}, and reaches"
+            f" {at.row['pareto_k']:.2f}."
         )
 
 
 def _loo_table(by_loo: list[Predicted]) -> Table:
-    rows = [at.row | {"model": at.label or at.row["target_title"]} for at in _ranked(by_loo)]
+    rows: list[Row] = [
+        at.row | {"model": at.label or at.row["target_title"]} for at in _ranked(by_loo)
+    ]
     names = ["model", "elpd_loo", "elpd_loo_se", "elpd_difference", "elpd_difference_se", "p_loo"]
     names += ["pareto_k", "high_pareto_k", "loo_observations", "loo_draws", "loo_data", "trusted"]
     has_groups = len({row["loo_data"] for row in rows}) > 1
@@ -183,8 +186,8 @@ def _loo_table(by_loo: list[Predicted]) -> Table:
         for row in rows
     ]
     caption = (
-        "Leave-one-out cross-validation, by Pareto-smoothed importance sampling. Differences are from"
-        " the best fit to the same data. ± is the standard error over the observations."
+        "Leave-one-out cross-validation, by Pareto-smoothed importance sampling. Differences are"
+        " from the best fit to the same data. ± is the standard error over the observations."
     ) + " † A Pareto k is too high for the estimate to be reliable." * any(
         at["high_pareto_k"] for at in rows
     )

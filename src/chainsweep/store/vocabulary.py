@@ -427,8 +427,10 @@ STUDY_ANSWERS = CALIBRATION | {
             ("_se", "its Monte Carlo standard error, from the pairs"),
         )
     },
-    "ess_ratio": "the ESS for each call over the baseline's, as a geometric mean of the pairs",
-    "ess_ratio_se": "its Monte Carlo standard error",
+    "ess_per_call_ratio": "the ESS for each call over the baseline's, as a geometric mean",
+    "ess_per_call_ratio_se": "its Monte Carlo standard error, from the pairs",
+    "ess_per_second_ratio": "the same for each CPU second",
+    "ess_per_second_ratio_se": "its Monte Carlo standard error",
     "is_baseline": "whether this is the baseline's cell: that of its most efficient h",
     "absent_reason": "why a sampler cannot run on a problem",
     "runs_once": "whether the sampler has no h of the grid's, so that one cell serves every h",

@@ -282,7 +282,7 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
     cells: list[Any] = []
     references = _reference_digests(grid)
     study = grid.study and grid.study.outline()
-    replicates = study and digest(study)
+    replicates = digest(study) if study else None
     for number, cell in enumerate(grid.cells):
         runs, reference = grid.run_ids(number), references.get(cell.setup)
         known = {"stamps": list(map(stamps.get, runs))}

@@ -139,6 +139,9 @@ class Predictions:
                 drawn[name] = array.astype(np.int64)
         yield from self._group(stored.PREDICTIVE, drawn, stride)
         self.facts["tails"] = {}
+        if not observed:
+            names = ", ".join(f"{name} {np.shape(value)}" for name, value in example.items())
+            raise ChainError(f"no real data have the name and the shape of the new {names:.100}")
         for name, own in names_in_trace(drawn).items():
             if own in observed:
                 real = np.atleast_1d(observed[own])

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from loading import python_model
 from support import sweep
 
 from chainsweep.errors import InputError
-from chainsweep.models.python.loading import CONTRACT, python_model
+from chainsweep.models.python.loading import CONTRACT
 
 # A term of 0 that keeps a function from each faster route.
 ZEROS = {

@@ -152,7 +152,7 @@ def _fields(value: Any) -> dict[str, Any]:
 
 def _built(user: JaxCode, dimension: int | None) -> JaxModel:
     again = partial(_built, dimension=dimension)
-    return JaxModel(**_fields(model_of_code(user, dimension)) | {"again": again})
+    return replace(JaxModel(**_fields(model_of_code(user, dimension))), again=again)
 
 
 def jax_code(user: UserCode) -> JaxCode:

@@ -53,8 +53,8 @@ def users_model(user: UserCode, dimension: int | None, simulated: Values | None 
     return model_of_code(user, dimension)
 
 
-def users_simulator(user: UserCode, dimension: int | None) -> PythonSimulator | None:
-    """None unless the code has one. What it writes in JAX is run in 64 bits."""
+def users_simulator(user: UserCode, dimension: int | None) -> PythonSimulator:
+    """What it writes in JAX is run in 64 bits."""
     if any(uses_jax(user.members.get(name)) for name in SIMULATOR.functions):
         user = import_module(f"{__package__}.jax_numpy").jax_code(user)
     return PythonSimulator.of(user, dimension)

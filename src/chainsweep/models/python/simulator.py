@@ -1,6 +1,6 @@
 """A user's `draw_prior`, `draw_data` and `pointwise_log_likelihood`, which take inputs by name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -19,7 +19,7 @@ from chainsweep.usercode.loading.code import REQUIRED, UserCode
 from chainsweep.usercode.loading.members import Contract
 
 PRIOR, DATA, LIKELIHOOD = "draw_prior", "draw_data", "pointwise_log_likelihood"
-SIMULATOR = Contract(dict.fromkeys((PRIOR, DATA, LIKELIHOOD), ()), ())
+SIMULATOR = Contract(dict.fromkeys((PRIOR, DATA, LIKELIHOOD), ()), (DENSITY, JOINT, "model"))
 
 
 def with_simulated(user: UserCode, data: Values) -> UserCode:
@@ -41,52 +41,87 @@ def for_the_model(user: UserCode, simulators: set[str], simulated: Values) -> Us
 
 @dataclass(frozen=True, eq=False)
 class PythonSimulator:
-    user: UserCode  # with all the keys and entries of the data that its functions name
+    """Its functions may come from two files. It is false if it has none."""
+
+    sources: dict[str, UserCode]  # by function, with the keys and the data that it names
     dimension: int  # or 0 while that is not known
     point: str  # what it calls the vector of a model that names no parameters
 
     @classmethod
-    def of(cls, user: UserCode, dimension: int | None) -> Self | None:
-        """None unless the code defines one of the three functions."""
+    def of(cls, user: UserCode, dimension: int | None) -> Self:
         user = replace(user, contract=SIMULATOR)
         for name in user.functions():
             user = user.with_data(user.arguments(name))
         own, density = map(user.members.get, ("dimension", DENSITY))
         point = (*input_names(density or user.members.get(JOINT)), "x")[0]
         dimension = dimension or (own if isinstance(own, int) else 0)
-        return cls(user, dimension, point) if user.functions() else None
+        return cls(dict.fromkeys(user.functions(), user), dimension, point)
+
+    def __bool__(self) -> bool:
+        return bool(self.sources)
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    def identity(self, *names: str) -> str:
-        """A hash of some of its functions, with the keys that they take."""
-        taken = {key for name in names if self.has(name) for key in self.user.arguments(name)}
-        keys = {key: value for key, value in self.user.settings.items() if key in taken}
-        return digest([self.user.hash_of(names), keys])
+    def joined(self, other: "PythonSimulator", names: Collection[str]) -> Self:
+        """With the other's functions of these names in place of its own."""
+        taken = {name: user for name, user in other.sources.items() if name in names}
+        return replace(self, sources=self.sources | taken)
 
-    def has(self, name: str) -> bool:
-        return name in self.user.functions()
+    def changed(self, change: Callable[[UserCode], UserCode]) -> Self:
+        new = {user: change(user) for user in self.users}
+        return replace(self, sources={name: new[user] for name, user in self.sources.items()})
 
     def with_data(self, data: Values) -> Self:
-        return replace(self, user=with_simulated(self.user, data))
+        return self.changed(lambda user: with_simulated(user, data))
+
+    @property
+    def users(self) -> list[UserCode]:
+        return [*dict.fromkeys(self.sources.values())]
+
+    @property
+    def keys(self) -> Values:
+        return {key: value for user in self.users for key, value in user.keys.items()}
+
+    def arguments(self, *names: str) -> set[str]:
+        """Of some of its functions, or else of all."""
+        chosen = self.sources.keys() & (names or self.sources)
+        return {key for name in chosen for key in self.sources[name].arguments(name)}
+
+    def hides(self, name: str) -> bool:
+        """Whether it draws the data, and none of its draws can depend on a true value."""
+        drawing = self.sources.keys() & {PRIOR, DATA}
+        takes_all = any(self._functions[each][1] for each in drawing)
+        return len(drawing) == 2 and not takes_all and name not in self.arguments(*drawing)
+
+    def identity(self, *names: str) -> str:
+        """A hash of some of its functions, with the keys that they take."""
+        parts = {
+            name: [
+                user.hash_of([name]),
+                {key: user.settings.get(key) for key in user.arguments(name)},
+            ]
+            for name, user in self.sources.items()
+            if name in names
+        }
+        return digest(parts)
 
     def simulator(self) -> Simulator:
         return Simulator(
-            draw_prior=self.draw_prior if self.has(PRIOR) else None,
-            draw_data=self.draw_data if self.has(DATA) else None,
-            likelihood=self if self.has(LIKELIHOOD) else None,
+            draw_prior=self.draw_prior if PRIOR in self.sources else None,
+            draw_data=self.draw_data if DATA in self.sources else None,
+            likelihood=self if LIKELIHOOD in self.sources else None,
             observed=self._observed,
         )
 
     def _observed(self) -> Values:
-        whole = self.user.keys.get("data")
-        return {**(whole if isinstance(whole, dict) else {}), **self.user.keys}
+        whole = self.keys.get("data")
+        return {**(whole if isinstance(whole, dict) else {}), **self.keys}
 
     @cached_property
     def _functions(self) -> dict[str, tuple[UserFunction, bool]]:
         """Each with whether it takes any name."""
-        found = {name: self.user.function(name, self.dimension) for name in self.user.functions()}
+        found = {name: user.function(name, self.dimension) for name, user in self.sources.items()}
         return {name: (own, takes_any_keyword(own.function)) for name, own in found.items()}
 
     def _bound(self, name: str, given: Values) -> UserFunction:
@@ -94,10 +129,10 @@ class PythonSimulator:
         keywords = own.keywords | {k: v for k, v in given.items() if takes_all or k in own.keywords}
         for key, value in keywords.items():
             if value is REQUIRED or (key == "dimension" and not (self.dimension or key in given)):
-                offered = ", ".join(dict.fromkeys([*given, *self.user.keys]))
+                offered = ", ".join(dict.fromkeys([*given, *self.keys]))
                 raise MisuseError(
-                    f"{own.title} takes {key}, which is no key of the target and none of the"
-                    f" values that it is given: {offered:.200}"
+                    f"{own.title} takes {key}, which is no key of the target, and no value from"
+                    f" draw_prior or a fit; it can take {offered:.200}"
                 )
         return replace(own, keywords=keywords)
 
@@ -118,7 +153,7 @@ class PythonSimulator:
         def make(row: Any) -> tuple[UserFunction, tuple[()]]:
             return self.with_data(data.stand_ins())._bound(LIKELIHOOD, values.unpacked(row)), ()
 
-        return recorded_later(make, values.size, self.user.code.folder)
+        return recorded_later(make, values.size, self.sources[LIKELIHOOD].code.folder)
 
 
 def _arrays(title: str, values: Any) -> Values:

@@ -99,7 +99,7 @@ class StanModel(LibraryModel):
             work=self._work,
             has_solver=has_solver(self.recording),
             simulator=stan_simulator(program),
-            not_estimands={LOG_LIK, *program.generated * program.is_random(len(program.order))},
+            not_estimands={LOG_LIK, *program.random},
         )
 
     @property

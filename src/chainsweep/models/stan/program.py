@@ -67,6 +67,16 @@ class StanProgram:
         firsts = np.cumsum([0, *map(math.prod, self.shapes.values())])
         return [name for name, at in zip(self.shapes, firsts, strict=False) if at >= self.ends[1]]
 
+    @property
+    def random(self) -> set[str]:
+        """The generated quantities whose statements take random numbers, or another of these."""
+        found, names = set[str](), set(self.generated)
+        for statement in self.source.block(GENERATED).split(";"):
+            words = re.findall(r"\w+", statement)
+            if any(word in found or word.endswith("_rng") for word in words):
+                found.update([word for word in words if word in names][:1])  # the one assigned
+        return found
+
     def code_giving(self, count: int) -> str:
         """The shortest program that gives so many outputs."""
         if count > self.ends[1] or len(self.order) == self.ends[count > self.ends[0]]:

@@ -37,7 +37,7 @@ def stan_simulator(program: StanProgram) -> Simulator:
     }
 
     def draw_data(rng: np.random.Generator, values: Values) -> Values:
-        found = _generated(program, values, [*copies], rng.integers(2**32))
+        found = _generated(program, values, [*copies], int(rng.integers(2**32)))
         return {name: found[copy] for copy, name in copies.items()}
 
     return Simulator(

@@ -48,11 +48,12 @@ def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> boo
     for notice in sorted({setup.notice or "" for setup in grid.setups} - {""}):
         show(f"  {'note':<8}{notice}")
     skipped = f", but {verdicts['skipped']} could not be made" * bool(verdicts["skipped"])
+    fits = len(grid.study.replicates) if grid.study else 1
     show(
         f"No check failed{skipped}. A pass rules out only faults as large as those stated above."
         f" The chance of a false alarm is {FALSE_ALARMS} a sampler. The steps of all"
-        f" {len(grid.cells) * len(grid.axes['seed']):,} runs will take about"
-        f" {readable_time(_sweep_seconds(grid, costs))} on one core."
+        f" {len(grid.cells) * len(grid.axes['seed']) * fits:,} runs will take about"
+        f" {readable_time(_sweep_seconds(grid, costs) * fits)} on one core."
     )
     return True
 

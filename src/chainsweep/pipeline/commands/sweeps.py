@@ -71,9 +71,10 @@ def update(files: Sequence[Source], options: Options, only_sample: bool = False)
 
 def _to_do(plan: Plan) -> str:
     name, census = plan.experiment.name, plan.census()
+    reused = f"{census.done} reused"
     if plan.is_read_only:
-        return f"{name}: 0 {plan.noun} to do, {census.done} reused; read-only, so shown as it was stored"
-    line = f"{name}: {census.to_do} {plan.noun} to do, {census.done} reused"
+        return f"{name}: 0 {plan.noun} to do, {reused}; read-only, so shown as it was stored"
+    line = f"{name}: {census.to_do} {plan.noun} to do, {reused}"
     if census.to_do and plan.experiment.grid.finishes_itself:
         line += ", and then any that their results call for"
     return line

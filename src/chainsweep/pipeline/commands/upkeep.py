@@ -22,7 +22,7 @@ def status(files: Sequence[Path], results: Results, summarise: bool) -> int:
             f"{name}: {census.done} done, {census.pending} pending, {census.failed} failed;"
             f" {exact_size(census.stored_bytes)} stored"
         )
-        if census.failed:
+        if census.failed or (plan.experiment.grid.study and plan.is_sampled):
             say_failures(plan.folder, show)
         if summarise:
             _summarise_so_far(plan)
@@ -62,7 +62,8 @@ def verify(files: Sequence[Path], results: Results) -> int:
             show(problem)
 
         whole = sum(run not in damaged for run, stamp in plan.stamps.items() if stamp)
-        counts = f"{plan.experiment.name}: {whole} runs whole, {len(damaged)} damaged"
+        noun = "blocks of fits" if plan.experiment.grid.study else "runs"
+        counts = f"{plan.experiment.name}: {whole} {noun} whole, {len(damaged)} damaged"
         if damaged and not plan.is_read_only:
             counts += f"; set aside in {results.damaged}, to be made again by `chainsweep run`"
         if outputs:

@@ -100,9 +100,10 @@ class StudyFiles:
 
 def users_code(experiment: Experiment) -> list[CodeOnDisk]:
     grid = experiment.grid
-    simulators = {each.code.user.path: each.code for each in grid.simulations.values() if each.code}
+    codes = (each.code for each in grid.simulations.values() if each.code)
+    simulators = {user.path: user for code in codes for user in code.users}
     own = [part.on_disk for part in users_parts(*grid.setups) if part.on_disk]
-    return own + [code.user.on_disk for code in simulators.values()]
+    return own + [user.on_disk for user in simulators.values()]
 
 
 def _tidy(path: Path) -> Path:

@@ -80,8 +80,9 @@ def _passed(cell: CellView, adjusted: str) -> Iterator[str]:
     among = ", the log likelihood among them," * (LIKELIHOOD in cell.ranks())
     yield f"Calibrated: the true values{among} have uniform ranks ({adjusted})."
     yield (
-        f"With {counted(count, 'replicate')}, the test would show a posterior quantile whose level is off"
-        f" by {number((high - low).max() / 2 / count, 2)}. A sound study fails it at most 1 time in 20."
+        f"With {counted(count, 'replicate')}, the test would show a posterior quantile whose level"
+        f" is off by {number((high - low).max() / 2 / count, 2)}. A sound study fails it at most 1"
+        " time in 20."
     )
 
 
@@ -130,7 +131,7 @@ def _fits(view: StudyView) -> Iterator[str]:
         share = worst["failed_replicates"] / len(worst.done)
         matters = share > np.nanmax([0, *worst["coverage_se"][:, HEADLINE]])
         yield (
-            f"The failed fits have no estimates. Had they any, a coverage or power{_at(view, worst)}"
+            f"The failed fits have no estimates. With them, a coverage or power{_at(view, worst)}"
             f" could move by up to {number(share, 2)}, which is"
             f" {'more than' if matters else 'within'} its Monte Carlo error."
         )
@@ -146,7 +147,7 @@ def _without_untrusted(view: StudyView) -> Iterator[str]:
     ]
     for cell in turned[:1]:
         verdict = "pass" if cell["calibrated_if_trusted"] else "fail"
-        yield f"Leaving them out would change the verdict: calibration{_at(view, cell)} would {verdict}."
+        yield f"Without them the verdict would change: the test{_at(view, cell)} would {verdict}."
     moves = [move for cell in cells for move in _moves(view, cell)]
     if moves and (largest := max(moves))[0] > 1:
         yield f"Leaving them out would move {largest[1]}, which is more than its Monte Carlo error."
@@ -175,14 +176,13 @@ def _samplers(view: StudyView) -> Iterator[str]:
         return
     group = next(at for at in view.groups("sampler", "h")[::-1] if len(at.cells) > 1)
     base = next(cell for cell in group.cells if cell["is_baseline"])
-    others = sorted(
-        (at for at in group.cells if at is not base), key=lambda at: -np.nan_to_num(at["ess_ratio"])
-    )
-    ratios = (
-        f"{group.describe(at)} {estimate(at['ess_ratio'], at['ess_ratio_se'])}" for at in others
-    )
+    per = "second" if any(np.isnan(at["ess_per_call_ratio"]) for at in group.cells) else "call"
+    name = f"ess_per_{per}_ratio"
+    others = [cell for cell in group.cells if cell is not base]
+    others.sort(key=lambda cell: -np.nan_to_num(cell[name]))
+    ratios = (f"{group.describe(at)} {estimate(at[name], at[f'{name}_se'])}" for at in others)
     place = view.describe(base, "sampler", "h")
-    opening = f"On the same data{f' at {place}' * bool(place)}, the ESS for each call over that of"
+    opening = f"On the same data{f' at {place}' * bool(place)}, the ESS per {per} over that of"
     gaps = []
     for cell in others:
         with np.errstate(all="ignore"):

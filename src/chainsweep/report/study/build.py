@@ -60,6 +60,7 @@ def _notes(view: StudyView, manifest: Manifest) -> Iterator[str]:
     for facts in manifest["setups"]:
         own, title = facts["study"], facts["target_title"]
         drawn = {name.partition("[")[0] for name in facts["coordinate_name"]} - {*own["fixed"]}
+        yield own["doubt"]
         if own["unheeded"] and drawn:
             yield (
                 f"draw_prior does not take {listed(own['unheeded'])}, so nothing that it draws"
@@ -80,10 +81,17 @@ def _notes(view: StudyView, manifest: Manifest) -> Iterator[str]:
 
 
 def _chart(
-    name: str, caption: str, grid: Sequence[Callable[[Axes], None]], lines: Sequence[Any] = ()
+    name: str,
+    caption: str,
+    grid: Sequence[Callable[[Axes], None]],
+    lines: Sequence[Any] = (),
+    place: str = "",
 ) -> Chart:
+    """`place` says which cells it shows, if not all."""
+
     def draw() -> Figure:
-        legend = {own["label"]: own for _, own in lines} if len(lines) > 1 else None
+        legend = {own["label"]: own for _, own in lines if len(lines) > 1}
+        legend |= {style.literal(place.rstrip(".")): {"linestyle": ""}} if place else {}
         figure, axes = style.panels(len(grid), 2 if len(grid) == 4 else 3, legend)
         for panel, ax in zip(grid, axes, strict=True):
             panel(ax)
@@ -114,7 +122,7 @@ def _calibration(view: StudyView) -> Iterator[Chart]:
                 gammas[name] = min(gammas.get(name, 2), calibration.gamma(ranks))
         names = sorted(gammas, key=lambda name: (name != LIKELIHOOD, gammas[name]))[:MOST_PANELS]
         caption = (
-            "The ECDF of the true values' ranks, less the uniform's. With a sound model and sampler,"
+            "The ECDF of the true values' ranks, less the uniform's. If the fits are sound,"
             " all the curves of the study stay in the grey band 19 times in 20. A hump means"
             " posteriors that are too high, and a dip too low. A hump and then a dip means too"
             f" narrow, and the reverse too wide. {place}"
@@ -123,7 +131,7 @@ def _calibration(view: StudyView) -> Iterator[Chart]:
             len(gammas) > len(names)
         )
         grid = [partial(panels.calibration, part, name=name) for name in gammas if name in names]
-        yield _chart(numbered("calibration", count), caption, grid, panels.lines(part))
+        yield _chart(numbered("calibration", count), caption, grid, panels.lines(part), place)
 
 
 def _intervals(view: StudyView) -> Iterator[Block]:
@@ -134,16 +142,17 @@ def _intervals(view: StudyView) -> Iterator[Block]:
         f" errors around the diagonal, at each level alone. {place}"
     )
     grid = [partial(panels.coverage, part, name=name) for name in names]
-    yield _chart("coverage", caption, grid, panels.lines(part))
+    yield _chart("coverage", caption, grid, panels.lines(part), place)
     first = part.keeping(part.cells[:1])
     caption = (
-        f"Posterior means and 90% intervals of up to {panels.DRAWN_REPLICATES} replicates. The line is"
-        " the truth, and orange intervals miss it."
-    ) + f" For {view.describe(first.cells[0])}." * (len(view.cells) > 1)
+        f"Posterior means and 90% intervals of up to {panels.DRAWN_REPLICATES} trusted fits. The"
+        " line is the truth, and orange intervals miss it."
+    )
+    place = f"For {view.describe(first.cells[0])}." * (len(view.cells) > 1)
     grid = [
         partial(panels.estimates, first, name=name) for name in first.quantities()[:MOST_PANELS]
     ]
-    yield from [_chart("estimates", caption, grid)] * bool(grid)
+    yield from [_chart("estimates", f"{caption} {place}", grid, place=place)] * bool(grid)
     yield from (tables.by_level(view, name) for name in ("coverage", "power"))
 
 
@@ -171,16 +180,17 @@ def _record(view: StudyView, manifest: Manifest) -> Iterator[Block]:
     source = f"the prior, but for {listed(view.fixed)}" if view.fixed else "the prior"
     unit = "calls" if manifest["setups"][0]["budget"] else "draws"
     longer = (
-        f" The draws were doubled up to {counted(doublings, 'time')}, until every quantity had a bulk"
-        f" and a tail ESS of {limits.LEAST_ESS} and an R-hat under {limits.RHAT_LIMIT}."
+        f" The draws were doubled up to {counted(doublings, 'time')}, until every quantity had a"
+        f" bulk and a tail ESS of {limits.LEAST_ESS} and an R-hat under {limits.RHAT_LIMIT}."
     )
+    count = counted(view.summary.sizes["replicate"], "data set")
     yield (
-        f"We simulated {counted(view.summary.sizes['replicate'], 'data set')} in each cell, with true"
-        f" values from {source}. All samplers had the same data. Each fit had"
-        f" {counted(seeds, 'chain')}, with {span('burn_in')} steps of burn-in and then {span('draws')}"
-        f" {unit}.{longer * bool(doublings)} Ranks are among {calibration.RANKED_DRAWS} evenly spaced"
-        " draws, and are tested as in Säilynoja, Bürkner and Vehtari (2022), with Bonferroni's"
-        " correction. Measures and their Monte Carlo errors follow Morris, White and Crowther (2019)."
+        f"We simulated {count} in each cell, with true values from {source}. All samplers had the"
+        f" same data. Each fit had {counted(seeds, 'chain')}, with {span('burn_in')} steps of"
+        f" burn-in and then {span('draws')} {unit}.{longer * bool(doublings)} Ranks are among"
+        f" {calibration.RANKED_DRAWS} evenly spaced draws, and are tested as in Säilynoja, Bürkner"
+        " and Vehtari (2022), with Bonferroni's correction. Measures and their Monte Carlo errors"
+        " follow Morris, White and Crowther (2019)."
     )
     versions = {k: listed(at) for k, at in json.loads(view.summary.attrs["versions"]).items()}
     table = pd.DataFrame({"part": list(versions), "version": list(versions.values())})

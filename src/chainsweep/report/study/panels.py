@@ -10,10 +10,19 @@ from chainsweep.errors import InputError
 from chainsweep.report.formatting import listed, written
 from chainsweep.report.study.tables import TITLES, headline
 from chainsweep.report.study.view import StudyView
-from chainsweep.report.typesetting.style import GREY, literal, plain_log, room, sampler_styles
+from chainsweep.report.typesetting.style import (
+    GREY,
+    Style,
+    literal,
+    plain_log,
+    room,
+    sampler_styles,
+)
 
-BAND = {"color": GREY, "alpha": 0.2, "linewidth": 0}
-GUIDE = {"color": GREY, "linewidth": 0.6, "linestyle": ":"}
+BAND: Style = {"color": GREY, "alpha": 0.2, "linewidth": 0}
+GUIDE: Style = {"color": GREY, "linewidth": 0.6, "linestyle": ":"}
+CURVE: Style = {"marker": ""}
+GUIDES = {"power": 0.05, "coverage": 0.95, "bias": 0}
 DRAWN_REPLICATES = 100
 
 
@@ -25,17 +34,17 @@ def lines(view: StudyView, *ignored: str) -> list[tuple[StudyView, dict[str, Any
 
 
 def calibration(view: StudyView, ax: Axes, name: str | None = None) -> None:
-    """The ECDF of the true values' ranks less the uniform's, in the band that a sound study keeps."""
+    """The ECDF of the true values' ranks less the uniform's, with its simultaneous band."""
     judged = [cell for cell in view.cells if cell.is_judged]
     if not judged:
         raise InputError(f"calibration is not judged: {view.cells[0]['calibration_reason']}")
-    name, bands = view.chosen(name, [*judged[0].ranks()]), set()
+    name, bands = view.chosen(name, [*{k: 0 for at in judged for k in at.ranks()}]), set()
     cuts = np.r_[0, ranks.CUTS, 1]
     for group, style in lines(view):
         if not (cell := group.cells[0]).is_judged or (own := cell.ranks().get(name)) is None:
             continue
         counts = ranks.counts_under_cuts(own)
-        ax.plot(cuts, np.r_[0, counts / len(own), 1] - cuts, **style | {"marker": ""})
+        ax.plot(cuts, np.r_[0, counts / len(own), 1] - cuts, **style | CURVE)
         bands.add((float(cell["critical_gamma"]), len(own)))
     critical, count = min(bands, key=lambda band: band[1])
     ax.fill_between(
@@ -57,7 +66,7 @@ def coverage(view: StudyView, ax: Axes, name: str | None = None) -> None:
             ax.plot(
                 levels,
                 1 - tails.searchsorted((1 - levels) / 2 - 1e-12) / count,
-                **style | {"marker": ""},
+                **style | CURVE,
             )
     spread = 2 * np.sqrt(levels * (1 - levels) / count)
     ax.fill_between(levels, levels - spread, levels + spread, **BAND)
@@ -69,7 +78,9 @@ def estimates(view: StudyView, ax: Axes, name: str | None = None) -> None:
     """The first cell's posterior means and 90% intervals, against the truth or in order."""
     name = view.chosen(name, view.quantities())
     cell = next(cell for cell in view.cells if name in cell.columns and cell.done.any())
-    rows = np.flatnonzero(cell.done)[:DRAWN_REPLICATES]
+    rows = np.flatnonzero(cell["trusted"] if cell["trusted"].any() else cell.done)[
+        :DRAWN_REPLICATES
+    ]
     names = "true_value", "posterior_mean", "q05", "q95"
     truth, mean, low, high = (cell[each][rows, cell.columns[name]] for each in names)
     x = truth if np.ptp(truth) else mean.argsort().argsort() + 1
@@ -105,8 +116,8 @@ def performance(
             ax.set_yscale(plain_log())
     if len(values) <= 5:
         ax.set_xticks(values, [*map(written, values)])
-    if guide := {"power": [0.05], "coverage": [0.95], "bias": [0]}.get(measure):
-        ax.axhline(guide[0], **GUIDE)
+    if measure in GUIDES:
+        ax.axhline(GUIDES[measure], **GUIDE)
     if measure == "power":
         ax.set_ylim(0, 1.03)
     ax.set(xlabel=literal(against), ylabel=TITLES[measure])

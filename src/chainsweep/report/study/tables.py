@@ -131,11 +131,11 @@ def without_untrusted(view: StudyView) -> Iterator[Table]:
 def samplers(view: StudyView) -> Iterator[Table]:
     def efficiency(cell: CellView) -> Row:
         names = {"ESS/call": "mean_ess_per_call", "ESS/s": "mean_ess_per_second"}
-        names |= {"ESS/call over the baseline's": "ess_ratio"}
+        names |= {"ratio by call": "ess_per_call_ratio", "ratio by second": "ess_per_second_ratio"}
         return {title: (cell[name], cell[f"{name}_se"]) for title, name in names.items()}
 
     if "is_baseline" in view.summary:
-        caption = f"Geometric means over the replicates, after burn-in. Ratios are paired. {ERRORS}"
+        caption = f"Geometric means over the replicates, after burn-in. Ratios are to the baseline. {ERRORS}"
         keys = view.varied
         yield _table(
             "efficiency", caption, ((_keys(keys, at), efficiency(at)) for at in view.cells)

@@ -38,8 +38,8 @@ def summarise_study(manifest: Manifest, results: Results) -> xr.Dataset:
     for name in "calibrated", "calibrated_if_trusted":
         if summary[name].notnull().all():
             summary[name] = summary[name].astype(bool)
-    for name, values in summary.data_vars.items():
-        values.attrs["description"] = _meaning(str(name))
+    for each in summary.data_vars.values():
+        each.attrs["description"] = _meaning(str(each.name))
     return summary
 
 
@@ -88,7 +88,7 @@ def _baseline(manifest: Manifest) -> list[str]:
         zip(manifest["axes"]["sampler"], (at for at, _ in manifest["methods"]), strict=True)
     )
     method = manifest["baseline"] or (
-        "nuts" if "nuts" in methods.values() else [*methods.values()][0]
+        "nuts" if "nuts" in methods.values() else manifest["methods"][0][0]
     )
     return [sampler for sampler, own in methods.items() if own == method]
 
@@ -116,9 +116,10 @@ def _compare_samplers(arrays: StudyArrays, cells: list[StudyCell], baseline: lis
                 )
                 arrays.put(cell.place, f"{name}_difference", dims, gap.value)
                 arrays.put(cell.place, f"{name}_difference_se", dims, gap.error)
-            gap = combined("mean_ess_per_call", (cell, base), (1, -1), True)
-            arrays.put(cell.place, "ess_ratio", (), ratio := np.exp(gap.value))
-            arrays.put(cell.place, "ess_ratio_se", (), ratio * gap.error)
+            for per in "call", "second":
+                gap = combined(f"mean_ess_per_{per}", (cell, base), (1, -1), True)
+                arrays.put(cell.place, f"ess_per_{per}_ratio", (), ratio := np.exp(gap.value))
+                arrays.put(cell.place, f"ess_per_{per}_ratio_se", (), ratio * gap.error)
 
 
 def _on_shared(*cells: StudyCell) -> Sequence[StudyCell]:
@@ -167,7 +168,7 @@ def _with_few_labels(summary: xr.Dataset) -> xr.Dataset:
     for name in words.LABELS:
         labels = summary[name].variable
         is_cell = summary["status"].variable.isel(replicate=0) != "absent"
-        for dim in [dim for dim in labels.dims if dim != "coordinate"]:
+        for dim in [str(dim) for dim in labels.dims if dim != "coordinate"]:
             first = labels.isel({dim: is_cell.argmax(dim)})
             if labels.where(is_cell, first).equals(first.set_dims(labels.sizes)):
                 labels, is_cell = first, is_cell.any(dim)

@@ -38,7 +38,7 @@ class StudyArrays:
             max(len(at["coordinate_name"]) for at in manifest["setups"]),
         )
         self.cell_dims = [dim for dim in manifest["axes"] if dim != "seed"]
-        self.axes = {dim: manifest["axes"][dim] for dim in self.cell_dims}
+        self.axes: dict[str, Any] = {dim: manifest["axes"][dim] for dim in self.cell_dims}
         self.axes |= {
             "replicate": replicates_of(manifest),
             "coordinate": range(width),
@@ -61,10 +61,13 @@ class StudyArrays:
             if kind in "OU":
                 blank = np.array("absent" if name == "status" else "", object)
             self.variables[name] = xr.Variable([*dims, *own], np.full(shape, blank))
-        at = [self.position[dim][place[dim]] if dim in place else slice(None) for dim in dims]
+        at: list[Any] = [
+            self.position[dim][place[dim]] if dim in place else slice(None) for dim in dims
+        ]
         array, ends = self.variables[name].values, tuple(map(slice, value.shape))
-        array[(*at, *ends)] = value
-        return array[(*(0 if isinstance(each, slice) else each for each in at), *ends, ...)]
+        array[(*at, *ends)] = value if value.ndim else value.item()
+        first: Any = *(0 if isinstance(each, slice) else each for each in at), *ends, ...
+        return array[first]
 
     def read(self, cell: CellRecord, results: Results) -> StudyCell:
         """Put a cell's fits in their places."""

@@ -1,5 +1,6 @@
 """What a simulation study has to do, found from its manifest and its blocks of fits."""
 
+import functools
 from contextlib import suppress
 from typing import Any
 
@@ -21,6 +22,8 @@ class StudyPlan(Plan):
     def describe_setups(self) -> None:
         super().describe_setups()
         grid = self.experiment.grid
+        targets = {id(setup.target): setup.target for setup in grid.setups}
+        doubts = functools.cache(lambda simulation, target: simulation.doubt(targets[target]))
         for number, (facts, setup) in enumerate(
             zip(self.manifest["setups"], grid.setups, strict=True)
         ):
@@ -28,12 +31,13 @@ class StudyPlan(Plan):
             code, point = simulation.code, simulation.point
             simulator = simulation.simulator(setup.target)
             is_whole = has_every_parameter(setup, packing_of(setup, point), point)
-            heeded = code.user.arguments("draw_prior") if code and code.has("draw_prior") else None
+            heeded = code.arguments("draw_prior") if code and "draw_prior" in code.sources else None
             facts["study"] = {
                 "fixed": list(simulation.fixed),
-                "unheeded": [] if heeded is None else [*simulation.fixed.keys() - heeded.keys()],
+                "unheeded": [] if heeded is None else [*simulation.fixed.keys() - heeded],
                 "has_likelihood": bool(simulator.likelihood),
                 "is_whole": is_whole,
+                "doubt": doubts(simulation, id(setup.target)),
             }
             facts["study"]["unheeded"].sort()
 

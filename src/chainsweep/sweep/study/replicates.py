@@ -52,12 +52,12 @@ class Replicator:
         self.setup, self.simulation = grid.setups[number], grid.simulations[number]
         self.seeds, self.doublings = grid.axes["seed"], grid.study.doublings
         agreement.verify(self.setup)
-        if code := self.simulation.code:
-            code.user.insist_unchanged()
+        for user in code.users if (code := self.simulation.code) else ():
+            user.insist_unchanged()
         self.simulator = self.simulation.simulator(self.setup.target)
         self.values = packing_of(self.setup, self.simulation.point)
         self.shapes = shapes_by_name(self.setup.target, self.simulation.point)
-        self.taken = {*self.setup.target.data_names, *(code.user.all_arguments() if code else ())}
+        self.taken = {*self.setup.target.data_names, *(code.arguments() if code else ())}
         self.taken |= getattr(self.setup.sampler, "keys_of_target", set())
 
     def _data(self, number: int, truth: Values) -> Values:
@@ -73,7 +73,7 @@ class Replicator:
                 found.append(only(self.taken, self._data(number, truth)))
                 beat()
         model, code = self.setup.target.model, self.simulation.code
-        own = {**(code.user.keys if code else {}), **(model.keys if model else {})}
+        own = {**(code.keys if code else {}), **(model.keys if model else {})}
         form = Form(found, own)
         return form, next(filter(form.fits, found[1:]), None)
 
@@ -135,7 +135,15 @@ class Replicator:
                 raise
             return chains
 
-        return Replicate(truth, whole, agreement.with_fallback(setups, compared), why)
+        try:
+            return Replicate(truth, whole, agreement.with_fallback(setups, compared), why)
+        except ChainError as error:
+            floats = {k: at for k, at in data.items() if np.asarray(at).dtype.kind == "f"}
+            if names := [name for name, at in floats.items() if not np.isfinite(at).all()]:
+                raise ChainError(
+                    f"the simulated {names[0]} has an inf or a NaN, and {error}"
+                ) from error
+            raise
 
     def _anew(self, data: Values) -> Target:
         first = self.setup.target
@@ -146,7 +154,7 @@ class Replicator:
                 if shapes[name] != self.shapes[name]:
                     raise ChainError(
                         f"{name} has the shape {shapes[name]} with these data, and"
-                        f" {self.shapes[name]} with the first; all replicates must estimate the same"
+                        f" {self.shapes[name]} with the first; all must estimate the same things"
                     )
         return target
 

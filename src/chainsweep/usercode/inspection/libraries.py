@@ -21,6 +21,7 @@ def in_library(file: str | Path) -> bool:
     return (
         bool(installed)
         or path.name.startswith("<frozen")
+        or path.suffix == ".pyx"  # Cython's frames have no folder that would show whose they are
         or any(map(path.is_relative_to, LIBRARIES))
     )
 

@@ -54,7 +54,8 @@ def record_outputs(
 
     def finish(program: Interpreter, blocks: Blocks, x: Any) -> Any:
         _constrain(program, blocks, as_tensor(x))
-        _run_checked(program, blocks.get(GENERATED, ()))
+        program.skips_random = bool(names)
+        _run_checked(program, blocks.get(GENERATED, ()), names)
         fail_where(traced(program.density.totals()[1])[0] > 0, ValueError("Stan refuses it"))
         statements = (x for name in STORED for x in blocks.get(name, ()))
         wanted = names or [name for name, _ in program.declarations(statements)]
@@ -125,9 +126,13 @@ def _constrain(program: Interpreter, blocks: Blocks, x: Tensor) -> None:
     _run_checked(program, blocks.get(TRANSFORMED, ()))
 
 
-def _run_checked(program: Interpreter, block: tuple[Syntax, ...]) -> None:
-    """Stan holds a block's variables to their types only as it ends."""
+def _run_checked(
+    program: Interpreter, block: tuple[Syntax, ...], names: Sequence[str] | None = None
+) -> None:
+    """Stan holds a block's variables to their types only as it ends. With `names`, only those."""
     program.run(*block)
     for name, declared in program.declarations(block):
+        if names and name not in names:
+            continue
         for formula, *operands in constraints.checks(declared, program.scope[name].held):
             program.density.require(program.turns, formula, *operands)
