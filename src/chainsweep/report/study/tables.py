@@ -135,7 +135,7 @@ def samplers(view: StudyView) -> Iterator[Table]:
         return {title: (cell[name], cell[f"{name}_se"]) for title, name in names.items()}
 
     if "is_baseline" in view.summary:
-        caption = f"Geometric means over the replicates, after burn-in. Ratios are to the baseline. {ERRORS}"
+        caption = f"Geometric means over the fits, and their ratios to the baseline. {ERRORS}"
         keys = view.varied
         yield _table(
             "efficiency", caption, ((_keys(keys, at), efficiency(at)) for at in view.cells)
