@@ -38,7 +38,7 @@ def peers_seconds(file, sampler):
     options = {"draws": 1000, "tune": 1000, "chains": 1, "nuts_sampler": sampler}
     for count in 1, PEERS_FITS:
         began = sum(psutil.Process().cpu_times()[:4])
-        simuk.SBC(model, count, sample_kwargs=options, seed=count).run_simulations()
+        simuk.SBC(model, num_simulations=count, sample_kwargs=options, seed=count).run_simulations()
     return (sum(psutil.Process().cpu_times()[:4]) - began) / PEERS_FITS
 
 
