@@ -12,8 +12,9 @@ from studying import NORMAL, study
 from support import Quiet
 
 import chainsweep
-from chainsweep.compiler.any_data import AnyDataProgram, Packing
+from chainsweep.compiler.any_data import AnyDataProgram, stand_ins
 from chainsweep.compiler.emit import machine
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.program import compile_density, density_module
 from chainsweep.compiler.recording import record
 from chainsweep.usercode.inspection.libraries import is_library
@@ -32,7 +33,7 @@ def data_of(rng, n=21):
 @pytest.fixture(scope="module")
 def program():
     packing = Packing.of(data_of(np.random.default_rng(0)))
-    recording = record(lambda x: density(x, **packing.stand_ins()), 3, lambda _: True)
+    recording = record(lambda x: density(x, **stand_ins(packing)), 3, lambda _: True)
     return packing, AnyDataProgram(recording, density_module)
 
 

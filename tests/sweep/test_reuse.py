@@ -104,12 +104,12 @@ def test_a_lost_run_is_made_again_alone(sampled, tmp_path, harm):
 
 def test_a_run_damaged_during_the_sweep_is_made_again(sampled, tmp_path, monkeypatch):
     def damage_first(*arguments):
-        monkeypatch.setattr(driver._Sweep, "_compare_seeds", compare)
+        monkeypatch.setattr(driver.Sweep, "_compare_seeds", compare)
         run_files(tmp_path / "results")[0].write_bytes(b"")
         return compare(*arguments)
 
-    compare = driver._Sweep._compare_seeds
-    monkeypatch.setattr(driver._Sweep, "_compare_seeds", damage_first)
+    compare = driver.Sweep._compare_seeds
+    monkeypatch.setattr(driver.Sweep, "_compare_seeds", damage_first)
     assert len(sampled()) == 5
     assert sampled.summary["rhat"].notnull().all()
 

@@ -4,11 +4,9 @@ The data are recorded as a `given` node, whose entries are unknown. Whatever dep
 such as `X.T @ X` or `gammaln(y + 1)`, goes to a second program, run once for each data set.
 """
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +16,7 @@ from chainsweep.compiler.function import CompiledFunction, with_own_workspace
 from chainsweep.compiler.graph import tensors as t
 from chainsweep.compiler.graph.frozen import FIRST_ROW, FrozenGraph, named_in, thaw
 from chainsweep.compiler.graph.nodes import CURRENT
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.program import Function, loaded
 from chainsweep.compiler.record.arrays import Traced
 from chainsweep.compiler.recording import Recording, in_own_context
@@ -25,51 +24,15 @@ from chainsweep.compiler.recording import Recording, in_own_context
 GIVEN = "given"
 
 
-@dataclass(frozen=True)
-class Packing:
-    """How named arrays lie end to end in a vector."""
-
-    forms: dict[str, tuple[tuple[int, ...], str]]  # each one's shape, and NumPy's kind of number
-
-    @classmethod
-    def of(cls, values: Mapping[str, Any]) -> Self:
-        arrays = {name: np.asarray(value) for name, value in values.items()}
-        return cls({name: (array.shape, array.dtype.kind) for name, array in arrays.items()})
-
-    @cached_property
-    def places(self) -> dict[str, slice]:
-        ends = np.cumsum([0, *(math.prod(shape) for shape, _ in self.forms.values())]).tolist()
-        return dict(zip(self.forms, map(slice, ends, ends[1:]), strict=True))
-
-    @property
-    def size(self) -> int:
-        return max((place.stop for place in self.places.values()), default=0)
-
-    def packed(self, values: Mapping[str, Any]) -> np.ndarray:
-        return np.concatenate([[], *(values[name] for name in self.forms)], axis=None)
-
-    def unpacked(self, vector: Any) -> dict[str, Any]:
-        """The vector may be the tracer's."""
-        return {
-            name: vector[place].reshape(shape) if shape else vector[place.start]
-            for (name, place), (shape, _) in zip(
-                self.places.items(), self.forms.values(), strict=True
-            )
-        }
-
-    def examples(self) -> dict[str, np.ndarray]:
-        kinds = {"b": bool, "f": float}
-        return {name: np.zeros(at[0], kinds.get(at[1], int)) for name, at in self.forms.items()}
-
-    def stand_ins(self) -> dict[str, Any]:
-        """Data that are yet to be given, for a function that is being recorded."""
-        node = CURRENT.get().node(GIVEN, (), max(self.size, 2))
-        values = self.unpacked(Traced(t.tensor_of(node)))
-        return {name: at != 0 if self.forms[name][1] == "b" else at for name, at in values.items()}
+def stand_ins(data: Packing) -> dict[str, Any]:
+    """Data that are yet to be given, for a function that is being recorded."""
+    node = CURRENT.get().node(GIVEN, (), max(data.size, 2))
+    values = data.unpacked(Traced(t.tensor_of(node)))
+    return {name: at != 0 if data.forms[name][1] == "b" else at for name, at in values.items()}
 
 
 class AnyDataProgram:
-    """A recording with `Packing.stand_ins`, compiled. `write` is one of `program.py`'s modules."""
+    """A recording with `stand_ins`, compiled. `write` is one of `program.py`'s modules."""
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ from chainsweep.experiment.problems import Problem, Problems, Unloadable, refuse
 from chainsweep.experiment.reference import Reference
 from chainsweep.experiment.schema import ExperimentFile
 from chainsweep.experiment.simulation import Simulation
-from chainsweep.experiment.study import Study, check_sampler, first_lengths, study_of
+from chainsweep.experiment.study import Replication, check_sampler, first_lengths, study_of
 from chainsweep.experiment.tables.memory import with_plain_numbers
 from chainsweep.mcmc.chain.options import criterion_labels, default_criteria
 from chainsweep.mcmc.chain.run import Run, Setup
@@ -59,7 +59,7 @@ class Grid:
     halved: dict[int, int] = field(default_factory=dict)  # how often, by setup; see `lengths`
     first_cells: list[Cell] = field(default_factory=list)  # before any search or doubling
     simulations: dict[int, Simulation] = field(default_factory=dict)  # by setup
-    study: Study | None = None
+    study: Replication | None = None
 
     @property
     def finishes_itself(self) -> bool:
@@ -71,7 +71,9 @@ class Grid:
         return bool(self.extend or self.halved)
 
     def most_doublings(self, setup: int) -> int:
-        return self.halved.get(setup, self.extend)
+        if setup in self.halved:
+            return self.halved[setup] + self.setups[setup].sampler.spare_doublings
+        return self.extend
 
     @functools.cached_property
     def run_sizes(self) -> list[int]:
@@ -278,10 +280,12 @@ def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Prob
     )
     if grid.study:
         check_sampler(setup, step_sizes)
-    elif _chooses_lengths(spec, entry, setup) and (times := halvings(target)):
+    elif _chooses_lengths(spec, entry, setup) and (
+        (times := halvings(target)) or setup.sampler.spare_doublings
+    ):
         setup = replace(setup, burn_in=FULL_LENGTH >> times, draws=FULL_LENGTH >> times)
         grid.halved[len(grid.setups)] = times
-    is_at_risk = len(grid.setups) in grid.halved or target.has_solver
+    is_at_risk = grid.halved.get(len(grid.setups)) or target.has_solver
     can_try = setup.sampler.needs_few_steps and setup.sampler.learns_metric
     if is_at_risk and can_try and not target.is_built_in:
         setup = replace(setup, tries=spec.tries or TRIES)

@@ -36,7 +36,7 @@ def halvings(target: Target) -> int:
 
 
 def cheap_doublings(setup: Setup, gradients_per_draw: float) -> int:
-    """How often the draws can be doubled and still be cheap."""
+    """How often the draws can be doubled and still be cheap, up to the full length."""
     work = setup.draws * max(gradients_per_draw, 1) * _leapfrog_work(setup.target)
     share = max(work / CHEAP_DRAWS, _storing(setup.target, setup.draws))
-    return max(math.floor(-math.log2(share)), 0)
+    return max(math.floor(-math.log2(max(share, setup.draws / FULL_LENGTH))), 0)

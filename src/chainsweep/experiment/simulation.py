@@ -131,6 +131,7 @@ class Simulation:
                 raise InputError(f"true_values: {name} follows from the parameters; fix those")
             if name not in known:
                 raise InputError(f"true_values: {unknown('parameter', name, known)}")
+        for name in self.fixed:
             if self.code and self.code.hides(name):
                 raise InputError(
                     f"true_values: neither draw_prior nor draw_data takes {name}, so the data would"

@@ -29,7 +29,7 @@ NOT_IN_A_STUDY = {
 }
 
 
-class Study(NamedTuple):
+class Replication(NamedTuple):
     replicates: Sequence[int]
     doublings: int  # the most that a fit's draws may have
 
@@ -40,7 +40,7 @@ class Study(NamedTuple):
         return {"replicates": listed, "doublings": self.doublings}
 
 
-def study_of(spec: ExperimentFile) -> Study | None:
+def study_of(spec: ExperimentFile) -> Replication | None:
     if not spec.replicates:
         if spec.true_values:
             raise InputError("true_values: only simulated data have them, so give `replicates` too")
@@ -49,7 +49,7 @@ def study_of(spec: ExperimentFile) -> Study | None:
         if (value := getattr(spec, key)) is not None and not (key != "reference" and not value):
             raise InputError(f"{key}: {why}; leave out this key, or `replicates`")
     is_chosen = "extend" in spec.model_fields_set or spec.budget
-    return Study(spec.replicates, spec.extend if is_chosen else DOUBLINGS)
+    return Replication(spec.replicates, spec.extend if is_chosen else DOUBLINGS)
 
 
 def reserved_names(spec: ExperimentFile) -> Collection[str]:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.any_data import AnyDataProgram, Packing
+from chainsweep.compiler.any_data import AnyDataProgram
 from chainsweep.compiler.callbacks import callback
 from chainsweep.compiler.function import CompiledFunction
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.program import density_module, values_module
 from chainsweep.errors import ChainError
 from chainsweep.models.density import UserDensity, user_density

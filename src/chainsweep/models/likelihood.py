@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from chainsweep.compiler.any_data import AnyDataProgram, Packing
+from chainsweep.compiler.any_data import AnyDataProgram
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.jit import jit_noalloc
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.program import values_module
 from chainsweep.errors import ChainError
 from chainsweep.models.any_data import agree, raising, results

@@ -18,7 +18,7 @@ from chainsweep.usercode.compiling.fallback import Fallback
 from chainsweep.usercode.loading.code import CodeOnDisk, UserCode
 
 if TYPE_CHECKING:
-    from chainsweep.compiler.any_data import Packing
+    from chainsweep.compiler.packing import Packing
     from chainsweep.compiler.recording import Recording
 
 

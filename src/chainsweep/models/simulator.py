@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 if TYPE_CHECKING:
-    from chainsweep.compiler.any_data import Packing
+    from chainsweep.compiler.packing import Packing
     from chainsweep.compiler.recording import Recording
 
 Values = dict[str, Any]  # arrays and numbers by name, in the user's units

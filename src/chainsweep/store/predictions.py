@@ -36,6 +36,12 @@ def write_predictions(
         writer.finish({"id": name, "facts": facts, "format_version": FORMAT})
 
 
+def verified_facts(results: Results, name: str) -> dict[str, Any]:
+    with ZipReader(results.run_path(name)) as file:
+        file.verify()
+        return file.attributes["facts"]
+
+
 def read_predictions(results: Results, name: str, *groups: str) -> dict[str, np.ndarray]:
     """The arrays of some groups, by path."""
     with ZipReader(results.run_path(name)) as file:

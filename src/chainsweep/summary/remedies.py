@@ -152,7 +152,8 @@ def _reparameterise(cell: Symptoms) -> str:
             "the seeds have not met, so start nearer the posterior or raise burn-in; failing that,"
             f" the target {funnel.replace('has', 'may have', 1)}, so reparameterise it"
         )
-    return f"the target {funnel}, so reparameterise it, as by non-centring a hierarchy"
+    walnuts = "use the sampler walnuts, or " * (cell.sampler != "walnuts")
+    return f"the target {funnel}, so {walnuts}reparameterise it, as by non-centring a hierarchy"
 
 
 def for_failed_check(_: Symptoms, failure: str) -> str:

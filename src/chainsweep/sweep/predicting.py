@@ -16,8 +16,8 @@ from chainsweep.models.likelihood import fastest_terms
 from chainsweep.models.simulator import UNNAMED, Values
 from chainsweep.settings import Floats, digest, plain
 from chainsweep.store import predictions as stored
+from chainsweep.store.predictions import verified_facts
 from chainsweep.store.runs import StoredRun
-from chainsweep.store.zipped import ZipReader
 from chainsweep.sweep.dask.heartbeat import beat
 from chainsweep.sweep.job import Work
 from chainsweep.sweep.values import has_every_parameter, packing_of
@@ -37,9 +37,8 @@ def predict(work: Work, item: tuple[int, str, float]) -> dict[str, Any]:
     The item is the cell's number, the name of their file, and the ESS for each draw.
     """
     (grid, results), (number, name, r_eff) = work, item
-    with suppress(FileNotFoundError, DamagedRunError), ZipReader(results.run_path(name)) as file:
-        file.verify()
-        return file.attributes["facts"]
+    with suppress(FileNotFoundError, DamagedRunError):
+        return verified_facts(results, name)
     setup = grid.setup_of(cell := grid.cells[number])
     chains, spacing = [], 0
     for run_id in grid.run_ids(number):

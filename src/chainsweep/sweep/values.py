@@ -1,6 +1,6 @@
 """A run's recorded columns, as the named values that a simulator takes."""
 
-from chainsweep.compiler.any_data import Packing
+from chainsweep.compiler.packing import Packing
 from chainsweep.mcmc.chain.run import Setup
 
 IN_PART = " in part"  # ends the name of a variable that is not recorded whole, so none takes it

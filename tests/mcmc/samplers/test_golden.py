@@ -43,6 +43,8 @@ GOLDEN = [  # sampler, target, h, the start of the run's name, that of its draws
     ({"name": "hmc", "steps": 3}, GAUSSIAN, "auto", "3aeceb48f773", "ad61c924e6b2"),
     ({"name": "rwm", "preconditioned": "auto"}, GAUSSIAN, "auto", "c9757a5fb1bc", "48cd164dad3d"),
     ("malt", GAUSSIAN, "auto", "0449fd59c42b", "3dec2008fbab"),
+    ("walnuts", GAUSSIAN, "auto", "b226077d3f12", "3cba03858dc3"),
+    ("mams", GAUSSIAN, "auto", "ed46f8840772", "519ad9e33b0f"),
     ("mclmc", GAUSSIAN, "auto", "d80ecde07d8e", "9c126397db8a"),
     ("ula", GAUSSIAN, "auto", "9a68663451a8", "4d033aab34e8"),
     ("elliptical_slice", INVERSE, None, "36ce6ececa5c", "a177f25fe45f"),

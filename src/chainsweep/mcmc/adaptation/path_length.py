@@ -1,6 +1,6 @@
-"""Tune how far NUTS, MALT and MCLMC travel before their momentum is forgotten.
+"""Tune how far NUTS, MALT, MAMS and MCLMC travel before their momentum is forgotten.
 
-For the last two that follows from the target's width: its largest standard deviation, which takes
+For the last three that follows from the target's width: its largest standard deviation, which takes
 longest to cross.
 """
 
@@ -14,6 +14,7 @@ from chainsweep.compiler.simd.elementary import exp
 from chainsweep.mcmc.adaptation.base import Boundary, Tuner
 from chainsweep.mcmc.adaptation.from_draws import DrawsTuner
 from chainsweep.mcmc.adaptation.step_size import StepSizeSearch
+from chainsweep.mcmc.adaptation.window import DRAWS, WHOLE
 from chainsweep.mcmc.state import Outcome, State
 from chainsweep.settings import Floats
 
@@ -21,6 +22,9 @@ LEAPFROGS, PERSISTENCE, WIDTH, LIMIT = range(4)  # the entries of a plan; LIMIT 
 DURATION = 2.0  # in widths; on a normal this balances the mixing of x and of x²
 FIRST_LIMIT, MOST_LEAPFROGS = 4, 1024
 ESCAPING = 0.05  # the share of paths that may leave the support before they stop growing
+
+USUAL_TIME = 3.0  # the autocorrelation time at which a MAMS path is long enough
+LONGEST = 4.0  # such a path, in crossings
 
 FIRST_DEPTH, FIRST_STEPS = 3, 50  # after these, the depth grows by one whenever the time doubles
 SHALLOW_UNTIL = 0.25  # of the burn-in
@@ -97,6 +101,33 @@ class DecoherenceTuner(DrawsTuner):
         if self.has_draws:
             length, root_d = state.memory.decoherence, math.sqrt(len(state.current.x))
             length[0] = root_d * self.widest(state.metric, otherwise=length[0] / root_d)
+
+
+class MeanPathTuner(DrawsTuner):
+    """MAMS's mean path is √d times the width, which on a normal mixes x and x² alike.
+
+    Where the draws stay correlated for longer than on a normal, as along a curved ridge, the path
+    is stretched to suit. Early in burn-in its steps are limited, as NUTS's are.
+    """
+
+    def __init__(self, dimension: int, burn_in: int) -> None:
+        super().__init__(dimension)
+        self.shallow_until = SHALLOW_UNTIL * burn_in
+
+    def fit(self, boundary: Boundary, state: State) -> None:
+        path, root_d = state.memory.path, math.sqrt(len(state.current.x))
+        shallow = 2 ** (FIRST_DEPTH + (boundary.time // FIRST_STEPS).bit_length())
+        path[1] = (
+            min(shallow, MOST_LEAPFROGS) if boundary.time < self.shallow_until else MOST_LEAPFROGS
+        )
+        if self.has_draws:
+            crossing = root_d * self.widest(state.metric, otherwise=path[0] / root_d)
+            variances = self.window.variances[DRAWS, WHOLE]
+            jumps = self.window.jumps / self.window.length
+            # Of a chain that forgets as an autoregression does.
+            slowest = np.max(4 * variances / jumps - 1, where=jumps > 0, initial=1)
+            stretch = min((slowest / USUAL_TIME) ** 0.25, 2.0)
+            path[0] = min(max(crossing, path[0] * stretch), LONGEST * crossing)
 
 
 class TreeDepthTuner(Tuner):

@@ -94,6 +94,7 @@ class Sampler(Part):
     default_step: ClassVar[Literal["auto"] | None] = None
     steps_per_draw: ClassVar[int] = 4  # about how many steps give tuning one new point
     needs_few_steps: ClassVar[bool] = False  # about a thousand, to tune and to mix on most targets
+    spare_doublings: ClassVar[int] = 0  # beyond the full length, for a fit that names no length
     # How many of the target's usual widths its paths can cross. With 0 it moves as a random walk.
     reach: ClassVar[float] = 0.0
     largest_step: ClassVar[float] = math.inf

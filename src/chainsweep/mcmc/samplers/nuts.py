@@ -117,6 +117,75 @@ class NutsMemory(NamedTuple):
 
 
 @kernel
+class Leapfrog(NamedTuple):
+    """Moves an end of a path on, by one leapfrog."""
+
+    ahead: Floats  # the momenta half a leapfrog beyond the two ends
+
+    def set_out(self, state: State, length: float, z: Floats) -> float:
+        """Begin a path at the current point, with the momentum z. Return its kinetic energy."""
+        state.metric.add_kick(self.ahead[FORWARD], z, 0.5 * length, state.current.grad)
+        return 0.5 * _mirror(self.ahead[BACKWARD], self.ahead[FORWARD], z)
+
+    def move_end(
+        self,
+        density: Density,
+        state: State,
+        side: int,
+        x: Floats,
+        grad: Floats,
+        stride: float,
+        momentum: Floats,
+    ) -> tuple[float, float]:
+        """Put the end's new momentum in `momentum`, and return its log density and energy."""
+        return leap(density, state, x, grad, self.ahead[side], stride, momentum)
+
+    def has_diverged(
+        self, state: State, side: int, x: Floats, lp: float, energy: float, kinetic: float
+    ) -> bool:
+        return is_divergence(state, x, self.ahead[side], lp, energy, kinetic)
+
+    def outcome(self, acceptance: float, moves: int) -> tuple[float, float]:
+        """The rate that tunes h, from the moves' chances of acceptance; and the leapfrogs taken."""
+        return acceptance / moves, 1.0 * moves
+
+
+@inline
+def leap(
+    density: Density,
+    state: State,
+    x: Floats,
+    grad: Floats,
+    ahead: Floats,
+    stride: float,
+    momentum: Floats,
+) -> tuple[float, float]:
+    """One leapfrog, where `ahead` is the momentum half a leapfrog on, both before and after it."""
+    state.metric.add_jump(x, x, stride, ahead)
+    lp = density.value_and_grad(x, grad)
+    state.counts[DENSITY_CALLS] += 1
+    if not lp > -math.inf:
+        return lp, -lp
+    state.counts[GRADIENT_CALLS] += 1
+    state.metric.add_kick(momentum, ahead, 0.5 * stride, grad)
+    return lp, 0.5 * _mirror(ahead, ahead, momentum) - lp
+
+
+@inline
+def is_divergence(
+    state: State, x: Floats, ahead: Floats, lp: float, energy: float, kinetic: float
+) -> bool:
+    """Judge a path with a huge or NaN energy error. Leaving the support is no divergence."""
+    was_lost = 0.5 * squared_norm(ahead) - kinetic > DIVERGENCE
+    if lp == -math.inf:
+        return was_lost
+    if math.isnan(energy) and not was_lost:
+        note_nan_at(state, x)
+        return not math.isnan(lp)  # a NaN density is judged as a NaN
+    return True
+
+
+@kernel
 class NoUTurnStep(NamedTuple):
     """All of it is scratch."""
 
@@ -124,11 +193,11 @@ class NoUTurnStep(NamedTuple):
     points: Floats  # the path's two ends, and the candidate from its new half
     grads: Floats  # at those points
     momenta: Floats  # at the two ends, then summed over the path
-    ahead: Floats  # the momenta half a leapfrog beyond the two ends
+    mover: Any  # a `Leapfrog`, or another kernel with its methods
 
     def step(self, density: Density, state: State, h: float, rng: Random) -> Outcome:
         chosen, tree, momenta, length = state.proposed, self.tree, self.momenta, math.sqrt(h)
-        kinetic = self.begin_path(state, length, rng)
+        kinetic, mover = self.begin_path(state, length, rng), self.mover
         start = energy = candidate_energy = unit = kinetic - state.current.lp[0]
         weight, acceptance, candidate_lp = 1.0, 0.0, 0.0  # a weight is exp(unit - energy)
         depth, leapfrogs, moved, diverged, stopped = 0, 0, False, False, False
@@ -141,10 +210,10 @@ class NoUTurnStep(NamedTuple):
             for leaf in range(1 << depth):
                 closed = _trailing_ones(leaf)
                 momentum = tree.leaves[tree.leaf_row(opened, closed)]
-                lp, leaf_energy = self.leapfrog(density, state, side, stride, momentum)
+                lp, leaf_energy = mover.move_end(density, state, side, x, grad, stride, momentum)
                 leapfrogs += 1
                 if not leaf_energy - start <= DIVERGENCE:
-                    diverged = self.has_diverged(state, side, lp, leaf_energy, kinetic)
+                    diverged = mover.has_diverged(state, side, x, lp, leaf_energy, kinetic)
                     stopped = True
                     break
                 if unit - leaf_energy > HEAVIEST:
@@ -176,47 +245,21 @@ class NoUTurnStep(NamedTuple):
             copy(momenta[side], last)
             weight, depth = weight + new_weight, depth + 1
 
-        rate = acceptance / leapfrogs
-        statistics = 1.0 * diverged, energy, 1.0 * depth, 1.0 * leapfrogs, rate
+        rate, taken = mover.outcome(acceptance, leapfrogs)
+        statistics = 1.0 * diverged, energy, 1.0 * depth, taken, rate
         return Outcome(moved, log(rate) if rate > 1e-300 else -math.inf, diverged, statistics)
 
     def begin_path(self, state: State, length: float, rng: Random) -> float:
         """Draw a momentum, make the current point a path, and return the kinetic energy."""
-        x, grad = state.current.x, state.current.grad
+        x = state.current.x
         at = rng.reserve(NORMAL, len(x))
         z = rng.stock[NORMAL][at : at + len(x)]
-        state.metric.add_kick(self.ahead[FORWARD], z, 0.5 * length, grad)
         for side in range(2):
             copy(self.points[side], x)
+            copy(self.grads[side], state.current.grad)
             copy(self.momenta[side], z)
         copy(self.momenta[SUMMED], z)
-        return 0.5 * _mirror(self.ahead[BACKWARD], self.ahead[FORWARD], z)
-
-    def leapfrog(
-        self, density: Density, state: State, side: int, stride: float, momentum: Floats
-    ) -> tuple[float, float]:
-        """Move one end on. Put its momentum in `momentum`; return its log density and energy."""
-        x, grad, ahead = self.points[side], self.grads[side], self.ahead[side]
-        state.metric.add_jump(x, x, stride, ahead)
-        lp = density.value_and_grad(x, grad)
-        state.counts[DENSITY_CALLS] += 1
-        if not lp > -math.inf:
-            return lp, -lp
-        state.counts[GRADIENT_CALLS] += 1
-        state.metric.add_kick(momentum, ahead, 0.5 * stride, grad)
-        return lp, 0.5 * _mirror(ahead, ahead, momentum) - lp
-
-    def has_diverged(
-        self, state: State, side: int, lp: float, energy: float, kinetic: float
-    ) -> bool:
-        """Judge a path with a huge or NaN energy error. Leaving the support is no divergence."""
-        was_lost = 0.5 * squared_norm(self.ahead[side]) - kinetic > DIVERGENCE
-        if lp == -math.inf:
-            return was_lost
-        if math.isnan(energy) and not was_lost:
-            note_nan_at(state, self.points[side])
-            return not math.isnan(lp)  # a NaN density is judged as a NaN
-        return True
+        return self.mover.set_out(state, length, z)
 
 
 @partial(summed, stores=1)
@@ -263,7 +306,10 @@ class Nuts(SelfTuningHmc):
     def kernel(self, target: Target) -> NoUTurnStep:
         d, levels = target.dimension, self.max_depth
         tree = Tree(zeros(2 * levels, d), zeros(levels, d), levels)
-        return NoUTurnStep(tree, zeros(3, d), zeros(3, d), zeros(3, d), zeros(2, d))
+        return NoUTurnStep(tree, zeros(3, d), zeros(3, d), zeros(3, d), self.mover(d))
+
+    def mover(self, dimension: int) -> Any:
+        return Leapfrog(zeros(2, dimension))
 
     def hot_kernel(self, target: Target) -> NoUTurnStep:
         """A hot posterior is often a deep funnel, where every path would reach the limit."""

@@ -37,17 +37,32 @@ from chainsweep.mcmc.samplers.elliptical_slice import EllipticalSlice
 from chainsweep.mcmc.samplers.hmc import Hmc
 from chainsweep.mcmc.samplers.mala import Mala
 from chainsweep.mcmc.samplers.malt import Malt
+from chainsweep.mcmc.samplers.mams import Mams
 from chainsweep.mcmc.samplers.nuts import ACCEPTANCE_RATE, ENERGY, Nuts
 from chainsweep.mcmc.samplers.pcn import EiMala, Pcn
 from chainsweep.mcmc.samplers.proximal import ProximalMala
 from chainsweep.mcmc.samplers.rwm import Rwm
+from chainsweep.mcmc.samplers.walnuts import Walnuts
 from chainsweep.mcmc.state import NANS, Outcome, Point, State, as_tuple, move, write_statistics
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.settings import Floats, Number, as_name, to_whole, validated
 
 LOCAL_SAMPLERS: dict[str, type[Sampler]] = {
     sampler.name: sampler
-    for sampler in (Rwm, Mala, Pcn, EiMala, Barker, Hmc, Nuts, Malt, EllipticalSlice, ProximalMala)
+    for sampler in (
+        Rwm,
+        Mala,
+        Pcn,
+        EiMala,
+        Barker,
+        Hmc,
+        Nuts,
+        Walnuts,
+        Malt,
+        Mams,
+        EllipticalSlice,
+        ProximalMala,
+    )
 }
 LARGEST_LADDER = 200_000_000  # coordinates, over all rungs
 OUTBOUND, HOMEBOUND = 1, 2  # a state's heading, once it has been at the cold end

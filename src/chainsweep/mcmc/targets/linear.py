@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chainsweep.compiler.any_data import stand_ins
 from chainsweep.compiler.simd.random import Random, generator, variates
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.models.simulator import Simulator, Values
@@ -40,7 +41,7 @@ class LinearData(NamedTuple):
         from chainsweep.compiler.recording import record  # planning needs no tracer
 
         def terms(row: Any) -> Any:
-            return self._terms(values.unpacked(row)["x"], data.stand_ins().get("y", self.y))
+            return self._terms(values.unpacked(row)["x"], stand_ins(data).get("y", self.y))
 
         return record(terms, values.size, lambda _: True)
 

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chainsweep.compiler.any_data import Packing
+from chainsweep.compiler.any_data import stand_ins
 from chainsweep.compiler.callbacks import callback, vector_callback
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph.cost import work_of
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.recording import Recording, record
 from chainsweep.compiler.simd.random import Random, variates
 from chainsweep.compiler.simd.ziggurat import UNIFORM
@@ -188,7 +189,7 @@ class GraphModel(LibraryModel):
             except Exception as error:  # as when NumPy is given what JAX does not yet know
                 raise TraceError(str(error).partition("\n")[0], None) from error
             return record(
-                lambda x: function(x, *data.stand_ins().values()), self.dimension, is_library
+                lambda x: function(x, *stand_ins(data).values()), self.dimension, is_library
             )
 
         names = [self.names[name] for name in (*self.parameters.by_name, *monitored)]

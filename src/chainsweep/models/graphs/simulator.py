@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsweep.compiler.any_data import Packing
+from chainsweep.compiler.any_data import stand_ins
 from chainsweep.compiler.errors import TraceError
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.recording import Recording, record
 from chainsweep.models.graphs.graph import ModelGraph
 from chainsweep.models.parameters.constraints import shaped
@@ -66,6 +67,6 @@ class GraphSimulator(NamedTuple):
 
         def terms(row: Any) -> Any:
             named = values.unpacked(row)
-            return function(*(named[name] for name in self.names), *data.stand_ins().values())
+            return function(*(named[name] for name in self.names), *stand_ins(data).values())
 
         return record(terms, values.size, is_library)

@@ -9,10 +9,11 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from chainsweep.compiler.any_data import Packing
+from chainsweep.compiler.any_data import stand_ins
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph.cost import work_of
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.recording import Recording
 from chainsweep.models.model import Compiled, Extras, Model, OnAnyData
 from chainsweep.models.parameters.constraints import by_name
@@ -217,7 +218,7 @@ class PythonModel(Trials, Model):
             return Trials(user, self.parameters, self.dimension, self.discrete, self.monitored)
 
         def function(name: str, x: Any) -> tuple[UserFunction, tuple[Any, ...]]:
-            user = with_simulated(self.user, data.stand_ins())
+            user = with_simulated(self.user, stand_ins(data))
             if name != "entries":
                 return function_of_x(user, name, self.parameters, self.dimension), (x,)
             return UserFunction(name, partial(entries, self.parameters), {}, None, False), (x,)  # type: ignore[arg-type]

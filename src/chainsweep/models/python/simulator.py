@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from chainsweep.compiler.any_data import Packing
+from chainsweep.compiler.any_data import stand_ins
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.recording import Recording
 from chainsweep.models.python.functions import DENSITY, JOINT, recorded_later, takes_any_keyword
 from chainsweep.models.simulator import UNNAMED, Simulator, Values
@@ -151,7 +152,7 @@ class PythonSimulator:
 
     def recording(self, values: Packing, data: Packing) -> Recording:
         def make(row: Any) -> tuple[UserFunction, tuple[()]]:
-            return self.with_data(data.stand_ins())._bound(LIKELIHOOD, values.unpacked(row)), ()
+            return self.with_data(stand_ins(data))._bound(LIKELIHOOD, values.unpacked(row)), ()
 
         return recorded_later(make, values.size, self.sources[LIKELIHOOD].code.folder)
 

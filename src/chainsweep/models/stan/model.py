@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chainsweep.compiler.any_data import Packing
 from chainsweep.compiler.function import CompiledFunction
 from chainsweep.compiler.graph.cost import work_of
+from chainsweep.compiler.packing import Packing
 from chainsweep.models.library.model import LibraryModel
 from chainsweep.models.model import Compiled, Extras, Model, OnAnyData
 from chainsweep.models.parameters.constraints import by_name

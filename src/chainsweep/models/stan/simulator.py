@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chainsweep.compiler.any_data import Packing
 from chainsweep.compiler.errors import TraceError
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.recording import Recording
 from chainsweep.models.simulator import Simulator, Values
 from chainsweep.models.stan.program import StanProgram

@@ -16,7 +16,7 @@ from chainsweep.summary.study.cells import LEVELS, StudyCell
 ROUNDING = 1e-12
 
 
-class Measure(NamedTuple):
+class Performance(NamedTuple):
     value: Any
     influence: Floats  # by replicate; it has mean 0
     freedom: int = 1  # what its variance is short of, as a share's is of nothing
@@ -31,22 +31,22 @@ class Measure(NamedTuple):
             else self.value * math.nan
         )
 
-    def log(self) -> "Measure":
-        return Measure(np.log(self.value), self.influence / self.value)
+    def log(self) -> "Performance":
+        return Performance(np.log(self.value), self.influence / self.value)
 
 
-def _mean(terms: Floats, freedom: int = 1) -> Measure:
+def _mean(terms: Floats, freedom: int = 1) -> Performance:
     value = terms.sum(axis=0) / np.float64(len(terms))
-    return Measure(value, terms - value, freedom)
+    return Performance(value, terms - value, freedom)
 
 
 def _errors(cell: StudyCell, among: np.ndarray) -> Floats:
     return cell.fits["posterior_mean"][among] - cell.fits["true_value"][among]
 
 
-def _rmse(cell: StudyCell, among: np.ndarray) -> Measure:
+def _rmse(cell: StudyCell, among: np.ndarray) -> Performance:
     square, influence, _ = _mean(_errors(cell, among) ** 2)
-    return Measure(root := np.sqrt(square), influence / np.where(root == 0, 1, 2 * root))
+    return Performance(root := np.sqrt(square), influence / np.where(root == 0, 1, 2 * root))
 
 
 def _holding(tails: Floats) -> Floats:
@@ -55,17 +55,17 @@ def _holding(tails: Floats) -> Floats:
     return np.where(np.isnan(tails)[..., None], math.nan, holds)
 
 
-def _efficiency(cost: Callable[[dict[str, Floats]], Floats]) -> Callable[..., Measure]:
-    def geometric_mean(cell: StudyCell, among: np.ndarray) -> Measure:
+def _efficiency(cost: Callable[[dict[str, Floats]], Floats]) -> Callable[..., Performance]:
+    def geometric_mean(cell: StudyCell, among: np.ndarray) -> Performance:
         """A stuck fit counts as one draw."""
         rates = np.maximum(cell.fits["ess"], 1) / cost(cell.fits)
         mean, influence, _ = _mean(np.log(np.where(np.isfinite(rates), rates, math.nan)[among]))
-        return Measure(np.exp(mean), np.exp(mean) * influence)
+        return Performance(np.exp(mean), np.exp(mean) * influence)
 
     return geometric_mean
 
 
-MEASURES: dict[str, tuple[Callable[[StudyCell, np.ndarray], Measure], tuple[str, ...]]] = {
+MEASURES: dict[str, tuple[Callable[[StudyCell, np.ndarray], Performance], tuple[str, ...]]] = {
     "bias": (lambda cell, among: _mean(_errors(cell, among)), ("coordinate",)),
     "rmse": (_rmse, ("coordinate",)),
     "coverage": (
@@ -81,15 +81,17 @@ MEASURES: dict[str, tuple[Callable[[StudyCell, np.ndarray], Measure], tuple[str,
 }
 
 
-def measure(name: str, cell: StudyCell, among: np.ndarray) -> Measure:
+def measure(name: str, cell: StudyCell, among: np.ndarray) -> Performance:
     return MEASURES[name][0](cell, among)
 
 
-def combined(name: str, cells: Sequence[StudyCell], weights: Sequence[float], log: bool) -> Measure:
+def combined(
+    name: str, cells: Sequence[StudyCell], weights: Sequence[float], log: bool
+) -> Performance:
     """A weighted sum over cells, on the replicates that they all finished, and so with pairing."""
     among = np.all([cell.done for cell in cells], axis=0)
     value, influence = np.float64(0), np.zeros(())
     for cell, weight in zip(cells, weights, strict=True):
         own = measure(name, cell, among).log() if log else measure(name, cell, among)
         value, influence = value + weight * own.value, influence + weight * own.influence
-    return Measure(value, influence)
+    return Performance(value, influence)

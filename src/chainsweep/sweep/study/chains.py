@@ -29,7 +29,7 @@ SUMMED = ("divergences", "density_calls", "gradient_calls", "burn_in_calls", "na
 SUMMED += ("seconds", "burn_in_seconds")  # type: ignore[assignment]
 
 
-class Chains:
+class FitChains:
     """Making it runs them all, from any checkpoint."""
 
     def __init__(

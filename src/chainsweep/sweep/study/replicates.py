@@ -26,7 +26,7 @@ from chainsweep.settings import Floats
 from chainsweep.store.checkpoints import Checkpoints
 from chainsweep.store.fits import FAILED, TRUSTED, UNTRUSTED, Fit
 from chainsweep.sweep.dask.heartbeat import beat
-from chainsweep.sweep.study.chains import Chains
+from chainsweep.sweep.study.chains import FitChains
 from chainsweep.sweep.study.sharing import Form, only, shared_code
 from chainsweep.sweep.values import has_every_parameter, packing_of
 from chainsweep.usercode.calling.hangs import reporting_progress
@@ -39,7 +39,7 @@ ROUTES = range(2)  # by shared code, and compiled anew; each has its own checkpo
 class Replicate(NamedTuple):
     truth: Values
     data: Values
-    chains: Chains
+    chains: FitChains
     why_anew: str  # why it did not use shared code, if it is a user's model that did not
 
 
@@ -116,16 +116,16 @@ class Replicator:
             with suppress(ChainsweepError, FallbackError):
                 model = shared.with_data(varying := form.among(data))
                 setup = self._setup(user_target(model, None), data)
-                chains = Chains(setup, self.step, seeds, self.doublings, checkpoints[0])
+                chains = FitChains(setup, self.step, seeds, self.doublings, checkpoints[0])
                 if not chains.loses_moves and shared.is_right(model, varying, _last(chains)[0]):
                     return Replicate(truth, whole, chains, "")
             why = "it met trouble that only a full check could explain"
         setups = [self._setup(self._anew(data), data)]
 
-        def compared() -> Chains:
+        def compared() -> FitChains:
             agreement.compare_at_start(Run(setups[0], self.step, seeds[0]))
             try:
-                chains = Chains(setups[0], self.step, seeds, self.doublings, checkpoints[1])
+                chains = FitChains(setups[0], self.step, seeds, self.doublings, checkpoints[1])
                 if agreement.users_parts(*setups):
                     agreement.compare_at_states(
                         setups[0], _last(chains), chains.chains[0].step_size, 0
@@ -260,7 +260,7 @@ class Replicator:
         return np.array([source(row).sum() for row in rows])
 
 
-def _last(chains: Chains) -> Floats:
+def _last(chains: FitChains) -> Floats:
     """A state of each chain, in the target's space."""
     return np.array([chain.states()[-1] for chain in chains.chains])
 

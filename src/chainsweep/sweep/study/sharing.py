@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from chainsweep.compiler.any_data import Packing
 from chainsweep.compiler.errors import TraceError
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.simd.random import generator
 from chainsweep.errors import ChainsweepError
 from chainsweep.mcmc.chain.replay import recorded_at

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.any_data import Packing
+from chainsweep.compiler.any_data import stand_ins
 from chainsweep.compiler.errors import TraceError
 from chainsweep.compiler.graph.nodes import CURRENT, GraphBudget
 from chainsweep.compiler.graph.tensors import Tensor
+from chainsweep.compiler.packing import Packing
 from chainsweep.compiler.record.arrays import as_tensor, traced
 from chainsweep.compiler.record.dispatch import fail_where
 from chainsweep.compiler.recording import Recording, record
@@ -93,7 +94,7 @@ def _recorded(
         graph.budget, graph.in_handler = GraphBudget(MOST_NODES), True
         density.summands.clear()
         program = Interpreter(blocks.get("functions", ()), density)
-        _bind(program, blocks.get(DATA, ()), {**data, **(given.stand_ins() if given else {})})
+        _bind(program, blocks.get(DATA, ()), {**data, **(stand_ins(given) if given else {})})
         program.run(*blocks.get("transformed data", ()))
         return finish(program, blocks, x)
 
