@@ -24,6 +24,7 @@ from chainsweep.compiler.record.library import (
 from chainsweep.compiler.record.library.complex_functions import MAX_ELIMINATED
 from chainsweep.compiler.record.stand_ins import BUILTINS
 from chainsweep.compiler.record.ufuncs import FORMULAS, ON_BOOLEANS
+from chainsweep.diagnostics.error import ErrorMeasure
 from chainsweep.experiment.schema import Budget, ExperimentFile, SamplerOptions, TargetOptions
 from chainsweep.mcmc.chain.options import Coupling, Criterion, Record
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
@@ -237,6 +238,7 @@ def reference() -> Iterator[str]:
         "An entry of `criteria`": Criterion,
         "`coupling`": Coupling,
         "`budget`": Budget,
+        "`error`": ErrorMeasure,
         "Any entry of a list of targets": TargetOptions,
         "Any entry of `samplers`": SamplerOptions,
     }.items():

@@ -60,7 +60,6 @@ def test_the_dose_response_model_recovers_what_its_data_were_simulated_from(exam
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_the_calibration_example_catches_the_wrong_prior_alone(examples):
     found = study(examples, **yaml.safe_load((examples / "calibration.yaml").read_text())).squeeze()
     wrong, right = (found.sel(tau_scale=at) for at in (3, 5))

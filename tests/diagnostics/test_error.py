@@ -8,9 +8,9 @@ from scipy import stats
 
 from chainsweep.diagnostics.error import (
     COSTS,
+    ErrorMeasure,
     Truth,
     cost_to_low_error,
-    largest_square,
     median_interval,
     running_misses,
     squared_bias,
@@ -40,8 +40,8 @@ def test_running_misses_are_those_of_each_prefix(seed, lengths):
 
 def test_a_quantity_without_a_variance_is_left_out_but_a_nan_draw_is_not():
     truth = Truth(np.zeros(3), np.array([1, 1, INF]), np.array([2, INF, INF]), np.zeros(3))
-    assert largest_square(running_misses(np.array([[1.0], [3], [99]]), [1], truth)) == 9
-    assert largest_square(running_misses(np.array([[NAN], [3], [99]]), [1], truth)) == INF
+    assert ErrorMeasure().combine(running_misses(np.array([[1.0], [3], [99]]), [1], truth)) == 9
+    assert ErrorMeasure().combine(running_misses(np.array([[NAN], [3], [99]]), [1], truth)) == INF
 
 
 @pytest.mark.parametrize(
@@ -66,10 +66,13 @@ def test_the_interval_of_a_median_is_the_narrowest_that_covers(count):
     assert 2 * stats.binom.cdf(dropped + 1, count, 0.5) > 0.05
 
 
-def test_a_truths_own_error_is_the_median_that_its_draws_would_get():
+@pytest.mark.parametrize("keys", [{}, {"of": "squares"}, {"over": "mean"}])
+def test_a_truths_own_error_is_the_usual_one_that_its_draws_would_get(keys):
     """The median of 4,000 has a relative error of 0.8%, so 4% gives a false alarm once in 10⁶."""
     misses = np.random.default_rng(0).normal(0, 1000**-0.5, (4000, 2, 10))
-    assert normal(10, 1 / 1000).own_error == pytest.approx(np.median(largest_square(misses)), 0.04)
+    measure = ErrorMeasure(**keys)
+    usual = (np.mean if measure.over == "mean" else np.median)(measure.combine(misses))
+    assert measure.of_exact_answer(normal(10, 1 / 1000)) == pytest.approx(usual, 0.04)
 
 
 def test_noise_in_many_quantities_is_not_taken_for_bias_and_bias_is_found():

@@ -219,7 +219,7 @@ def test_only_another_samplers_code_is_an_outside_judge():
 
 def test_under_a_budget_the_remedy_is_a_larger_budget():
     remedy = answered(flawless(), ess_bulk=50, budget=20_000)["trust_remedy"].item()
-    assert "4 times the `budget` (80,000 calls)" in remedy and "draws" not in remedy
+    assert "4 times the `budget`," in remedy and "draws" not in remedy
 
 
 NUTS = {"runs_once": 1, "sampler_options": '{"preconditioned": "auto", "target_acceptance": 0.8}'}

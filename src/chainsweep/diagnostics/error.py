@@ -4,12 +4,13 @@ import math
 from functools import cache
 from itertools import accumulate
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field
 
-from chainsweep.settings import Floats
+from chainsweep.settings import Floats, Settings, as_name
 
 LOW_ERROR = 0.01  # what 100 independent draws give for one quantity
 ROUGHEST_TRUTH = LOW_ERROR / 5  # of the truth's own squared error
@@ -37,13 +38,6 @@ class Truth(NamedTuple):
     def is_known(self) -> bool:
         return bool(np.isfinite(self.scales).any())
 
-    @property
-    def own_error(self) -> float:
-        """The median `squared_error` that the exact answer would be given."""
-        judged = np.isfinite(self.scales)
-        largest = NormalDist().inv_cdf((1 + 0.5 ** (1 / judged.sum())) / 2)
-        return float(self.error[judged[0]].max() * largest**2)
-
     def at(self, positions: NDArray[np.int64] | slice) -> "Truth":
         return Truth(*(values[positions] for values in self))
 
@@ -54,10 +48,39 @@ class Truth(NamedTuple):
         return np.where(np.isnan(errors) & np.isfinite(self.scales), math.inf, errors)
 
 
-def largest_square(misses: Floats) -> Floats:
-    """`squared_error`, from the last two axes of `Truth.misses`."""
-    with np.errstate(over="ignore"):
-        return np.fmax.reduce(misses * misses, axis=(-2, -1), initial=math.nan)
+class ErrorMeasure(Settings):
+    """How the squared errors of the coordinates' moments make one `squared_error`."""
+
+    of: Annotated[Literal["both", "means", "squares"], BeforeValidator(as_name)] = Field(
+        "both", description="`means`, `squares` (of deviations from the true mean), or `both`."
+    )
+    over: Annotated[Literal["max", "mean"], BeforeValidator(as_name)] = Field(
+        "max", description="Their `max` or their `mean`."
+    )
+
+    @property
+    def rows(self) -> slice:
+        """Of `Truth.scales` and `Truth.misses`."""
+        return slice(int(self.of == "squares"), 2 - (self.of == "means"))
+
+    def can_use(self, truth: Truth) -> bool:
+        return bool(np.isfinite(truth.scales[self.rows]).any())
+
+    @np.errstate(all="ignore")
+    def combine(self, misses: Floats) -> Floats:
+        """`squared_error`, from the last two axes of `Truth.misses`."""
+        squares = misses[..., self.rows, :] ** 2
+        if self.over == "max":
+            return np.fmax.reduce(squares, axis=(-2, -1), initial=math.nan)
+        return np.nansum(squares, axis=(-2, -1)) / (~np.isnan(squares)).sum(axis=(-2, -1))
+
+    def of_exact_answer(self, truth: Truth) -> float:
+        """The usual `squared_error` that the truth's own error would give it."""
+        judged = np.isfinite(truth.scales[self.rows])
+        errors = np.broadcast_to(truth.error, judged.shape)[judged]
+        if self.over == "mean":
+            return float(errors.mean())
+        return float(errors.max() * NormalDist().inv_cdf((1 + 0.5 ** (1 / len(errors))) / 2) ** 2)
 
 
 def running_misses(values: Floats, lengths: NDArray[np.int64], truth: Truth) -> Floats:

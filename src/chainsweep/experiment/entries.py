@@ -17,6 +17,7 @@ from chainsweep.experiment.schema import SamplerOptions, TargetOptions
 from chainsweep.experiment.stan import StanFile
 from chainsweep.experiment.tables.memory import describe, is_array
 from chainsweep.experiment.tables.source import path_in
+from chainsweep.mcmc.chain.options import Coupling
 from chainsweep.mcmc.samplers.base import Sampler
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
 from chainsweep.mcmc.targets.catalogue import TARGETS
@@ -142,6 +143,7 @@ class LabelledSampler(NamedTuple):
     options: SamplerOptions
     method: str  # the label without the swept keys
     knobs: dict[str, Any]  # the values of those
+    coupling: Coupling | None = None  # with one lag
 
 
 def read_samplers(entries: list[dict[str, Any]], files: Files) -> list[LabelledSampler]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from chainsweep.errors import InputError, within
 from chainsweep.experiment.data import Files
-from chainsweep.experiment.entries import LabelledSampler, read_samplers
+from chainsweep.experiment.entries import LabelledSampler, read_samplers, with_keys
 from chainsweep.experiment.lattice import check_step, first_guess, step_at
 from chainsweep.experiment.lengths import FULL_LENGTH, halvings
 from chainsweep.experiment.limits import check_limit, run_bytes
@@ -18,9 +18,15 @@ from chainsweep.experiment.problems import Problem, Problems, Unloadable, refuse
 from chainsweep.experiment.reference import Reference
 from chainsweep.experiment.schema import ExperimentFile
 from chainsweep.experiment.simulation import Simulation
-from chainsweep.experiment.study import Replication, check_sampler, first_lengths, study_of
+from chainsweep.experiment.study import (
+    Replication,
+    check_sampler,
+    check_study_keys,
+    first_lengths,
+    study_of,
+)
 from chainsweep.experiment.tables.memory import with_plain_numbers
-from chainsweep.mcmc.chain.options import criterion_labels, default_criteria
+from chainsweep.mcmc.chain.options import Coupling, criterion_labels, default_criteria
 from chainsweep.mcmc.chain.run import Run, Setup
 from chainsweep.mcmc.chain.tries import TRIES
 from chainsweep.mcmc.samplers.base import StepSize
@@ -54,6 +60,7 @@ class Grid:
     references: dict[int, Reference] = field(default_factory=dict)  # by setup
     methods: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # and knobs, by sampler
     baseline: str = ""
+    counts_gradients: bool = False  # whether costs are shown in those, as the budgets are
     searched: set[int] = field(default_factory=set)  # the setups with `h: search`
     extend: int = 0
     halved: dict[int, int] = field(default_factory=dict)  # how often, by setup; see `lengths`
@@ -141,11 +148,15 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
         raise InputError("a dict or a list among the keys contains itself") from None
     start = {"start": files.array("start", keys["start"])} if "start" in keys else {}
     spec = validated(ExperimentFile, {**keys, **start})
-    study = study_of(spec)
+    check_study_keys(spec)
     problems = Problems(spec, files)
     samplers = read_samplers(spec.samplers, files)
     refuse_repeats("criteria", criterion_labels(spec.criteria or ()))
-    _check_lengths(spec, samplers)
+    if budgets := problems.budgets:
+        _check_budget(spec, samplers)
+    samplers = _at_each_lag(samplers, spec.coupling)
+
+    study = study_of(spec, has_budget=bool(budgets))
 
     own_h = [{h for h in _written_h(spec, each) if isinstance(h, float)} for each in samplers]
     setups = len(samplers) * problems.count()
@@ -159,6 +170,7 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
         {"sampler": labels, "dimension": [], "h": [], **swept, "seed": spec.seeds},
         methods=[(sampler.method, sampler.knobs) for sampler in samplers],
         baseline=_baseline(spec, samplers),
+        counts_gradients=bool(budgets) and all(budget.gradients for budget in budgets),
         extend=0 if study else spec.extend,
         study=study,
     )
@@ -177,7 +189,7 @@ def build_grid(keys: Mapping[str, Any], folder: Path) -> Grid:
                 absences.append(f"{describe_setup(place)}: {reason}")
                 continue
             with within(describe_setup(place)):
-                _add(grid, spec, sampler, problem)
+                _add(grid, sampler, problem)
             grid.places.append(place)
             notices[grid.setups[-1].record.notice(problem.target)] = None
             columns = 0 if study else runs * grid.setups[-1].columns
@@ -227,11 +239,27 @@ def _baseline(spec: ExperimentFile, samplers: list[LabelledSampler]) -> str:
     raise InputError(f"baseline: {unknown('method', spec.baseline, methods)}")
 
 
-def _check_lengths(spec: ExperimentFile, samplers: list[LabelledSampler]) -> None:
-    has_draws = "draws" in spec.model_fields_set or any(at.options.draws for at in samplers)
-    if spec.budget and has_draws:
+def _at_each_lag(
+    samplers: list[LabelledSampler], coupling: Coupling | None
+) -> list[LabelledSampler]:
+    """A swept lag counts as a key of each sampler, so that the bounds share their figures."""
+    if not (coupling and isinstance(coupling.lag, tuple)):
+        return [entry._replace(coupling=coupling) for entry in samplers]
+    return [
+        entry._replace(
+            label=with_keys(entry.method, entry.knobs | {"lag": lag}),
+            method=with_keys(entry.method, {"lag": lag}),
+            coupling=Coupling(kind=coupling.kind, lag=lag, max_steps=coupling.max_steps),
+        )
+        for entry in samplers
+        for lag in coupling.lag
+    ]
+
+
+def _check_budget(spec: ExperimentFile, samplers: list[LabelledSampler]) -> None:
+    if "draws" in spec.model_fields_set or any(at.options.draws for at in samplers):
         raise InputError("budget: it stands in place of `draws`, so give only one of them")
-    if spec.budget and spec.extend:
+    if spec.extend:
         raise InputError("extend: it would give some runs more than the `budget`; give only one")
 
 
@@ -257,25 +285,27 @@ def _written_h(spec: ExperimentFile, entry: LabelledSampler) -> Sequence[Any]:
     return [step_sizes] if isinstance(step_sizes, str) else step_sizes
 
 
-def _add(grid: Grid, spec: ExperimentFile, entry: LabelledSampler, problem: Problem) -> None:
-    options, target = entry.options, problem.target
+def _add(grid: Grid, entry: LabelledSampler, problem: Problem) -> None:
+    options, target, spec = entry.options, problem.target, problem.spec
     stretch = _power(target.dimension, options.length_power)
     burn_in, draws = first_lengths(spec, entry.sampler)
-    draws = round(stretch * (spec.budget.in_calls if spec.budget else options.draws or draws))
+    length = round(stretch * (spec.budget.in_calls if spec.budget else options.draws or draws))
     factor = _power(target.dimension, options.h_power)
     step_sizes = _written_h(spec, entry)
     trial_step = step_sizes[0] * float(factor) if isinstance(step_sizes[0], float) else None
+    sampler = entry.sampler.on(target, trial_step)
     setup = Setup(
         target=target,
-        sampler=entry.sampler.on(target, trial_step),
+        sampler=sampler,
         burn_in=round(stretch * (burn_in if options.burn_in is None else options.burn_in)),
-        draws=draws,
+        draws=sampler.most_steps(length) if spec.budget else length,
         start=problem.start,
         record=problem.record.updated_by(options.record),
         criteria=spec.criteria
         or (() if spec.criteria == () or grid.study else default_criteria(target)),
-        coupling=spec.coupling,
-        budget=draws if spec.budget else None,
+        coupling=entry.coupling,
+        budget=length if spec.budget else None,
+        error=spec.error,
         tries=spec.tries or 1,
     )
     if grid.study:

@@ -37,7 +37,7 @@ def check_run(setup: Setup) -> None:
     if _stored_draws(setup) < MIN_DRAWS:
         thinned = f" thinned by {setup.record.thin}" if setup.record.thin > 1 else ""
         raise InputError(
-            f"{setup.length_key}: {setup.draws}{' calls' * bool(setup.budget)}{thinned} is too few"
+            f"{setup.length_key}: {setup.length}{' calls' * bool(setup.budget)}{thinned} is too few"
             f" for an ESS, which needs {MIN_DRAWS} stored draws"
         )
     check_length(setup)

@@ -12,7 +12,7 @@ from chainsweep.experiment.data import Files
 from chainsweep.experiment.entries import SweptKeys
 from chainsweep.experiment.posteriordb import DatabaseEntry, is_database, posteriors
 from chainsweep.experiment.reference import Reference, read_reference
-from chainsweep.experiment.schema import ExperimentFile, TargetOptions
+from chainsweep.experiment.schema import Budget, ExperimentFile, TargetOptions
 from chainsweep.experiment.simulation import Simulation
 from chainsweep.experiment.study import as_true_value, reserved_names, study_record, true_values
 from chainsweep.experiment.target_entry import TargetEntry
@@ -21,6 +21,7 @@ from chainsweep.mcmc.chain.options import Record
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.store.vocabulary import LOO, UNKNOWN_DIMENSION
 
+LENGTHS = "burn_in", "budget"
 PREDICTING = "draw_data", "pointwise_log_likelihood"
 
 
@@ -33,6 +34,7 @@ class Problem(NamedTuple):
     record: Record
     reference: Reference | None
     simulation: Simulation | None  # None if it is to simulate nothing
+    spec: ExperimentFile  # with its target's own lengths
 
 
 class Unloadable(NamedTuple):
@@ -66,6 +68,18 @@ class Problems:
         sizes = (len(each) if isinstance(each, list) else 1 for each in self.entries.values())
         if spec.reference is not None and sum(sizes) > 1:
             raise InputError("reference: with several targets, put it in the entry that it is for")
+
+    @property
+    def budgets(self) -> list[Budget]:
+        """Each entry's, or none. Runs with and without one could not be compared."""
+        entries = self.entries.items()
+        own = {name: None if isinstance(at, list) else at.options.budget for name, at in entries}
+        if not self.spec.budget and any(own.values()) and not all(own.values()):
+            lacking = next(name for name, budget in own.items() if not budget)
+            raise InputError(
+                f"{lacking}: another target has a `budget`, so give it or the file one"
+            )
+        return [found for budget in own.values() if (found := budget or self.spec.budget)]
 
     def _common_axes(self) -> dict[str, Sequence[Any]]:
         """The swept keys that are axes. In a list, only a study has any: those that all sweep."""
@@ -174,7 +188,9 @@ class Problems:
             if record.coordinates is None and not names.issubset(columns_of(target, record).names):
                 record = whole
         place = {"dimension": target.dimension, **place}
-        return Problem(place, target, start, record, reference, simulation)
+        lengths = {key: at for key in LENGTHS if (at := getattr(options, key)) is not None}
+        own = spec.model_copy(update=lengths) if lengths else spec
+        return Problem(place, target, start, record, reference, simulation, own)
 
     def _for_predictions(self, target: Target, simulation: Simulation | None) -> Simulation | None:
         is_users = simulation and (simulation.code or not target.is_built_in)

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from chainsweep.diagnostics.error import ErrorMeasure
 from chainsweep.experiment.lengths import FULL_LENGTH
 from chainsweep.experiment.units import to_seconds
 from chainsweep.mcmc.chain.options import Coupling, Criterion, Record, Start, is_word
@@ -145,6 +146,8 @@ class TargetOptions(Settings):
     )
     dimension: Dimensions | None = Field(None, description="In place of the common value.")
     start: Start | None = Field(None, description="In place of the common value.")
+    burn_in: Index | None = Field(None, description="Likewise. A sampler's own comes first.")
+    budget: Budget | None = Field(None, description="Likewise.")
     reference: File = Field(None, description="Its truth, as for a single target.")
 
 
@@ -208,6 +211,9 @@ class ExperimentFile(Settings):
     )
     reference: File = Field(
         None, description="The truth: a table of `name`, `mean` and `sd`, or draws by name."
+    )
+    error: ErrorMeasure = Field(
+        ErrorMeasure(), description="How error against the truth is measured."
     )
     baseline: str | None = Field(
         None, description="The method that others are measured by. Default: `nuts`, or the first."

@@ -40,16 +40,19 @@ class Replication(NamedTuple):
         return {"replicates": listed, "doublings": self.doublings}
 
 
-def study_of(spec: ExperimentFile) -> Replication | None:
+def check_study_keys(spec: ExperimentFile) -> None:
     if not spec.replicates:
         if spec.true_values:
             raise InputError("true_values: only simulated data have them, so give `replicates` too")
-        return None
+        return
     for key, why in NOT_IN_A_STUDY.items():
         if (value := getattr(spec, key)) is not None and not (key != "reference" and not value):
             raise InputError(f"{key}: {why}; leave out this key, or `replicates`")
-    is_chosen = "extend" in spec.model_fields_set or spec.budget
-    return Replication(spec.replicates, spec.extend if is_chosen else DOUBLINGS)
+
+
+def study_of(spec: ExperimentFile, has_budget: bool) -> Replication | None:
+    doublings = spec.extend if "extend" in spec.model_fields_set or has_budget else DOUBLINGS
+    return Replication(spec.replicates, doublings) if spec.replicates else None
 
 
 def reserved_names(spec: ExperimentFile) -> Collection[str]:

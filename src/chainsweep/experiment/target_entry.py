@@ -38,8 +38,10 @@ class TargetEntry:
         self.kind = resolve("target", keys, files)
         self.built_in = isinstance(self.kind, type)
         common = list(TargetOptions.model_fields) if listed else []
-        if not listed and "reference" in keys:  # ours, unless the user's code has such a key
-            common = ["reference"] * (not self._takes("reference"))
+        # These are ours, unless the user's code has such a key.
+        shared = ("burn_in", "budget") if listed else ("reference",)
+        common = [key for key in common if key not in shared]
+        common += [key for key in shared if not (key in keys and self._takes(key))]
         given = {key: keys.pop(key) for key in common if key in keys}
         if "start" in given:
             given["start"] = files.array("start", given["start"])

@@ -11,7 +11,7 @@ from chainsweep.report import predictive, ranking
 from chainsweep.report.figures import charts, draws, monitors
 from chainsweep.report.figures.sheets import pictured
 from chainsweep.report.formatting import clipped, listed, number, written
-from chainsweep.report.sentences.answer import reasons, sentences
+from chainsweep.report.sentences.answer import diagnostics, findings, reasons
 from chainsweep.report.sentences.methods import made_by, methods
 from chainsweep.report.study.build import write_study_report
 from chainsweep.report.tables import comparison, estimates
@@ -51,12 +51,12 @@ def write_report(folder: Path, summary: xr.Dataset | None = None) -> None:
         singles += charts.overview(few)
     errors: list[Block] = [*charts.errors(few), *comparison.beside_answer(view)]
     pairs: list[Block] = [*tables.coupling(view), *charts.coupling(few)]
-    answer: list[Block] = [*sentences(view)]
+    answer: list[Block] = [*findings(view)]
     answer[1:1] = [*comparison.over_many_problems(view), *charts.profile(view)]
     sections = [
         *[posterior] * is_fit,
         *predicted * is_fit,
-        Section("The answer", [*answer, *(pairs or singles)]),
+        Section("The answer", [*answer, *diagnostics(view), *(pairs or singles)]),
         Section("What needs attention", [_warnings(view), *tables.untrusted(view)]),
         Section("Single chains", singles if pairs else []),
         Section("Error against the truth", [*errors, *charts.biases(few)]),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from chainsweep.report.formatting import number, written
-from chainsweep.report.view import Row, View, records
+from chainsweep.report.view import Row, View, records, unit_of
 from chainsweep.store import vocabulary as words
 from chainsweep.summary.bare import METHOD
 from chainsweep.summary.methods import FEW_PROBLEMS
@@ -19,7 +19,7 @@ class Yardstick(NamedTuple):
     """What methods are compared by."""
 
     key: str  # as `plots.comparison` takes it
-    title: str
+    title: str  # with a place for the unit of cost
     infix: str  # of the summary's variables
     result: str  # the variable that holds it
 
@@ -28,8 +28,8 @@ class Yardstick(NamedTuple):
 
 
 QUANTILES = {"least": 0, "lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75, "most": 1}
-BY_ESS = Yardstick("ess", "effective draws per call", "", "method_ess_per_call")
-BY_ERROR = Yardstick("error", "calls to a low error", "error_", "method_calls_to_low_error")
+BY_ESS = Yardstick("ess", "effective draws per {}", "", "method_ess_per_call")
+BY_ERROR = Yardstick("error", "{}s to a low error", "error_", "method_calls_to_low_error")
 
 
 class MethodComparison:
@@ -89,11 +89,15 @@ class MethodComparison:
         names = (" ".join(name.split()) + " (biased)" * (name in biased) for name in rows[METHOD])
         added = {"method label": list(names), "problem title": list(map(self.title, records(rows)))}
         is_censored = rows["method_error_outcome"] == "censored"  # ranked by their last error
+        rows["cost unit"] = self.view.unit.name
         return rows.assign(**added, **{"last error": rows["method_last_error"].where(is_censored)})
 
     @cached_property
     def baseline(self) -> str:
         return " ".join(self.rows[self.rows["is_baseline"]][METHOD].iloc[0].split())
+
+    def named(self, by: Yardstick) -> str:
+        return by.title.format(self.view.unit.name)
 
     def title(self, row: Row) -> str:
         """A problem's name."""
@@ -158,7 +162,12 @@ class MethodComparison:
         return {row["sampler"]: row for row in records(self.view.cells.drop_duplicates("sampler"))}
 
 
+def spent(row: Row, name: str) -> str:
+    """A method's number of calls, in the unit that is shown."""
+    return number(row[f"method_{name}"] / unit_of(row).size)
+
+
 def cost(row: Row) -> str:
-    """A method's calls to a low error, or the cost at which they were censored."""
-    calls = row["method_calls_to_low_error"]
-    return number(calls) if calls < math.inf else f"> {number(row['method_run_calls'])}"
+    """A method's cost to a low error, or that at which it was censored."""
+    is_reached = row["method_calls_to_low_error"] < math.inf
+    return spent(row, "calls_to_low_error") if is_reached else f"> {spent(row, 'run_calls')}"

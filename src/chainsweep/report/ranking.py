@@ -6,7 +6,7 @@ import re
 import pandas as pd
 
 from chainsweep.report.formatting import MISSING, clipped, estimate, number, written
-from chainsweep.report.view import Row, View
+from chainsweep.report.view import Row, View, unit_of
 
 MARKS = {
     r"≥ \d.*": "≥ marks a lower bound, since thinning hides some of the ESS.",
@@ -50,7 +50,8 @@ def best_h(row: Row) -> str:
 
 def efficiency(row: Row, per: str, kind: str = "best", error: bool = True) -> str:
     """ESS per unit of cost. `kind` is "best" for the best h, cross-fitted, or "mean" for a cell."""
-    value, spread = row[f"{kind}_ess_per_{per}"], row[f"{kind}_ess_per_{per}_se"]
+    size = unit_of(row).per(per).size
+    value, spread = (size * row[f"{kind}_ess_per_{per}{end}"] for end in ("", "_se"))
     if not error:
         value, spread = float(f"{value:.3g}"), math.nan
     text = estimate(value, spread, row[f"{kind}_is_lower_bound"])

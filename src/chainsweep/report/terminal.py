@@ -1,13 +1,12 @@
-"""The answer as a command prints it: the sentences, and one table under them."""
+"""The answer as a command prints it: the result, one table, and then the diagnostics."""
 
-import numpy as np
 import xarray as xr
 
 from chainsweep.prose import counted
 from chainsweep.report import ranking
 from chainsweep.report.comparison import BY_ERROR, MethodComparison
 from chainsweep.report.formatting import clipped, listed, number, written
-from chainsweep.report.sentences.answer import sentences
+from chainsweep.report.sentences.answer import diagnostics, findings
 from chainsweep.report.study.answer import study_text
 from chainsweep.report.study.view import StudyView
 from chainsweep.report.tables.comparison import full, headline, spread
@@ -26,9 +25,12 @@ def plain_answer(summary: xr.Dataset) -> str:
 def terminal_text(view: View) -> str:
     """A screen or two. A comparison of methods leaves its details to the page."""
     comparison = MethodComparison(view)
-    paragraphs = [line for each in sentences(view, brief=True) for line in wrapped(each)]
+    before, after = (
+        [line for each in part(view, brief=True) for line in wrapped(each)]
+        for part in (findings, diagnostics)
+    )
     table, notes = _method_lines(comparison) if comparison.leads else _sampler_lines(view)
-    return "\n".join([*paragraphs, "", *table, *wrapped(" ".join(notes))]) + "\n"
+    return "\n".join([*before, "", *table, *wrapped(" ".join(notes)), "", *after]) + "\n"
 
 
 def _method_lines(comparison: MethodComparison) -> tuple[list[str], list[str]]:
@@ -41,12 +43,14 @@ def _method_lines(comparison: MethodComparison) -> tuple[list[str], list[str]]:
     if len(lines := in_parts(table.printed(), table.keys)) <= MOST_ROWS:
         return lines, [table.caption]
     table = headline(comparison, by)
-    digest = table.printed()
-    shown = digest.iloc[: 1 + MOST_PROBLEMS, : 1 + MOST_METHODS]
-    rest = zip(("more problem", "more method"), np.subtract(digest.shape, shown.shape), strict=True)
-    more = [counted(count, noun) for noun, count in rest if count]
-    details = ["intervals", "tuning's cost"] * (by == BY_ERROR) + ["the best settings"]
-    return in_parts(shown, 1), [table.caption, f"The report has {listed([*more, *details])}."]
+    digest = table.starred()
+    groups = table.groups(digest)
+    shown = digest.iloc[: groups[: 1 + MOST_PROBLEMS][-1].stop, : table.keys + MOST_METHODS]
+    rest = {"problem": len(groups[1 + MOST_PROBLEMS :]), "method": digest.shape[1] - shown.shape[1]}
+    more = [counted(count, f"more {noun}") for noun, count in rest.items() if count]
+    details = ["tuning's cost"] * (by == BY_ERROR) + ["the best settings"]
+    notes = [table.caption, *["* marks the best."] * bool(table.bold)]
+    return in_parts(shown, table.keys), [*notes, f"The report has {listed([*more, *details])}."]
 
 
 def _sampler_lines(view: View) -> tuple[list[str], list[str]]:
@@ -65,17 +69,16 @@ def _sampler_lines(view: View) -> tuple[list[str], list[str]]:
 
 
 def _terminal_row(view: View, row: Row) -> Row:
-    if view.is_coupled:
-        h, rates = {"h": written(row["h"])}, ranking.pair_result(row)
-    else:
-        h = {"best h": ranking.best_h(row)}
-        units = {"ESS/call": "call", "ESS/s": "second"}
-        rates = {title: ranking.efficiency(row, per, error=False) for title, per in units.items()}
+    place = {"sampler": ranking.label(row), "dimension": str(row["dimension"])}
+    acceptance = {"acceptance": number(row["acceptance"], 2)}
+    if view.is_coupled:  # ESS and trust are those of other chains
+        return place | {"h": written(row["h"])} | acceptance | ranking.pair_result(row)
+    units = {f"ESS/{view.unit.name}": "call", "ESS/s": "second"}
+    rates = {title: ranking.efficiency(row, per, error=False) for title, per in units.items()}
     return {
-        "sampler": ranking.label(row),
-        "dimension": str(row["dimension"]),
-        **h,
-        "acceptance": number(row["acceptance"], 2),
+        **place,
+        "best h": ranking.best_h(row),
+        **acceptance,
         "ESS": ranking.total_ess(row),
         "R-hat": ranking.rhat(row),
         **rates,

@@ -3,7 +3,7 @@
 import copy
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,28 @@ from chainsweep.summary.measures import slowest_hit
 Row = dict[Any, Any]
 BY_CRITERION = ("sustained_hit", "violation_rate", "criterion_level", "violation_bound")
 RUN_DIMS = ("sampler", "dimension", "h", "seed")
+
+
+class Unit(NamedTuple):
+    """What a cost is shown in. A summary, and so each CSV, always counts calls."""
+
+    name: str
+    size: int = 1  # in the summary's own unit
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name}s"
+
+    @property
+    def meaning(self) -> str:
+        return "A gradient costs two calls." if self == CALL else "A density is half a gradient."
+
+    def per(self, cost: str) -> "Unit":
+        """The unit that stands for `call`, `step` or `second`."""
+        return self if cost == "call" else Unit(cost)
+
+
+CALL, GRADIENT = Unit("call"), Unit("gradient", 2)
 
 
 class View:
@@ -46,7 +68,9 @@ class View:
         methods = self.summary["method"].transpose(..., "sampler")
         # Each sampler's method. Colours follow this order, so `where` leaves it whole too.
         self.methods = dict(zip(self.samplers, methods.values.flat, strict=False))
+        self.unit = GRADIENT if summary.attrs.get("cost_unit") == GRADIENT.name else CALL
         self.cells = self._tabulate()
+        self.cells["cost unit"] = self.unit.name
 
     def values(self, dim: str) -> list[Any]:
         if dim in self.packed_dims:
@@ -160,6 +184,13 @@ class View:
         return "second" if timed["mean_ess_per_call"].isna().any() else "call"
 
     @property
+    def error_measure(self) -> str:
+        """Such as "largest squared error of a running mean or variance"."""
+        of, over = (self.summary.attrs.get(f"error_{key}", "") for key in ("of", "over"))
+        moment = {"means": "mean", "squares": "variance"}.get(of, "mean or variance")
+        return f"{'average' if over == 'mean' else 'largest'} squared error of a running {moment}"
+
+    @property
     def is_coupled(self) -> bool:
         return "time" in self.summary.dims
 
@@ -264,6 +295,10 @@ def _quantile(values: xr.Variable, level: float) -> xr.Variable:
         return np.take_along_axis(np.sort(array, axis), place, axis).squeeze(axis)
 
     return values.reduce(pick, "seed")
+
+
+def unit_of(row: Row) -> Unit:
+    return GRADIENT if row["cost unit"] == GRADIENT.name else CALL
 
 
 def open_run(results: Results, run_id: str) -> StoredRun:

@@ -57,6 +57,7 @@ class Manifest(TypedDict):
     absent: list[tuple[dict[str, Any], str]]  # places that cannot work, and why
     methods: list[tuple[str, dict[str, Any]]]  # of each sampler, with its knobs
     baseline: str
+    shown_as: NotRequired[dict[str, str]]  # attributes for the summary
     # By the hash of a user's code, the ways of compiling it that chains have ruled out.
     fallbacks: NotRequired[dict[str, list[list[Any]]]]
     outline: NotRequired[str]  # a hash of the settings that decide a search's cells

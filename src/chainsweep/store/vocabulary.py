@@ -55,7 +55,7 @@ PER_CRITERION = {
     "violation_rate": "how often it fails after burn-in; with no burn-in, the start counts too",
 }
 PER_COST = {
-    "squared_error": "over the coordinates, the largest squared error of the running mean of x"
+    "squared_error": "by default the largest, over coordinates, squared error of the mean of x"
     " or of (x - true mean)², each over its variance; NaN past the run's own cost",
 }
 PER_SAMPLER = {

@@ -124,7 +124,7 @@ def assemble(manifest: Manifest, results: Results) -> xr.Dataset:
         summary[name].attrs["description"] = meaning
     made_by = {library: sorted(found) for library, found in versions.items()}
     summary.attrs = {"experiment": manifest["name"], "versions": json.dumps(made_by)}
-    summary.attrs["baseline"] = manifest["baseline"]
+    summary.attrs |= {"baseline": manifest["baseline"], **manifest.get("shown_as", {})}
     return _with_labels(summary, [] if dimensions else setup_dims[2:])
 
 

@@ -238,7 +238,7 @@ def for_unmixed(cell: Symptoms, factor: float, seeds: float) -> str:
 def _lengthen(cell: Symptoms, factor: float, seeds: float) -> str:
     if not (factor <= MOST_FACTOR and factor * cell.draws <= MOST_DRAWS):
         return ""
-    length = f"the `budget` ({_about(factor * cell.budget)} calls)"
+    length = "the `budget`"
     if math.isnan(cell.budget):
         length = f"the draws ({_about(factor * cell.draws)})"
     longer = f"take about {_about(factor)} times {length}"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.diagnostics.error import Truth, largest_square, running_misses, squared_bias
+from chainsweep.diagnostics.error import Truth, running_misses, squared_bias
 from chainsweep.diagnostics.estimates import ess_of_mean
 from chainsweep.diagnostics.moments import Measurement, difference_z, pooled
 from chainsweep.experiment.reference import Reference
@@ -33,39 +33,39 @@ def cell_errors(
         whole = exact_truth(setup.target, results)
         source = "exact draws" if (whole.error > 0).any() else "exact moments"
         recorded = _in_users_units(whole, setup)
-    if not whole.is_known:
+    if not setup.error.can_use(whole):
         return {}
     curves, finals, means = {}, [], []
     for run in files:
         if reference or not (final := run.extra("probes/misses")).size:
             whole = recorded
-            curves[run.attributes["id"]], final = _from_draws(run, setup.record.thin, recorded)
+            curves[run.attributes["id"]], final = _from_draws(run, setup, recorded)
         means.append([run.attributes["statistics"][at] for at in ("posterior_mean", "mcse")])
         finals.append(final)
-    if not whole.is_known:
+    if not setup.error.can_use(whole):
         return {}
-    bias, bias_error = squared_bias(np.reshape(finals, (len(finals), -1)))
+    bias, bias_error = squared_bias(np.array(finals)[:, setup.error.rows].reshape(len(finals), -1))
     return {
         "truth": source,
-        "truth_error": whole.own_error,
+        "truth_error": setup.error.of_exact_answer(whole),
         "squared_error": curves,
-        "final_squared_error": np.median(largest_square(np.array(finals))),
+        "final_squared_error": np.median(setup.error.combine(np.array(finals))),
         "squared_bias": bias,
         "squared_bias_se": bias_error,
         **(_against(recorded, np.array(means, float), setup.recorded.index) if reference else {}),
     }
 
 
-def _from_draws(run: StoredRun, thin: int, truth: Truth) -> tuple[Floats, Floats]:
+def _from_draws(run: StoredRun, setup: Setup, truth: Truth) -> tuple[Floats, Floats]:
     """A run's `squared_error` at each cost that it reached, and its last misses."""
     steps, draws = run.attributes["measures"]["steps_at_cost"], run.layout.draws
-    lengths = np.append(np.array(steps, int) // thin, draws).clip(1, draws)
+    lengths = np.append(np.array(steps, int) // setup.record.thin, draws).clip(1, draws)
     misses = np.full((len(lengths), 2, len(truth.mean)), math.nan)
     for strip, place in run.layout.places().items():
         if truth.at(place).is_known:
             misses[..., place] = running_misses(columns(run, strip), lengths, truth.at(place))
             beat()
-    return largest_square(misses[:-1]), misses[-1]
+    return setup.error.combine(misses[:-1]), misses[-1]
 
 
 def _padded(truth: Truth, positions: list[int]) -> Truth:

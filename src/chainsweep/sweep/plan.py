@@ -314,7 +314,15 @@ def _draft(experiment: Experiment, manifests: list[Manifest | None]) -> Manifest
         baseline=grid.baseline,
         **({"fallbacks": fallbacks} if fallbacks else {}),
         **({"study": study} if study else {}),
+        **({"shown_as": shown} if (shown := _shown_as(grid)) else {}),
     )
+
+
+def _shown_as(grid: Grid) -> dict[str, str]:
+    """How cost and error are to be shown, where that is not as usual."""
+    error = grid.setups[0].error.model_dump(exclude_defaults=True)
+    unit = {"cost_unit": "gradient"} if grid.counts_gradients else {}
+    return unit | {f"error_{key}": value for key, value in error.items()}
 
 
 @functools.cache

@@ -96,14 +96,14 @@ def ending(chain: RecordingRunner, results: Results, is_wanted: bool) -> dict[st
     arrays = chain.untimed_arrays()
     if sum(getattr(array, "nbytes", 0) for array in arrays) > LARGEST_ENDING:
         return {}
-    note_length(results, setup.lineage, setup.draws)
+    note_length(results, setup.lineage, setup.length)
     return {ENDING: packed(arrays)}
 
 
 def shorter_run(run: Run, results: Results) -> StoredRun | None:
     """The longest stored run that this one can go on from, with its file closed again."""
     setup = run.setup
-    lengths = (n for n in noted_lengths(results, setup.lineage) if n < setup.draws)
+    lengths = (n for n in noted_lengths(results, setup.lineage) if n < setup.length)
     for length in sorted(lengths, reverse=True):
         path = results.run_path(run._replace(setup=setup.with_length(length)).run_id)
         with suppress(FileNotFoundError, DamagedRunError, NewerFormatError), StoredRun(path) as old:

@@ -19,6 +19,7 @@ from chainsweep.mcmc.chain.pair import pilot_lag, run_pair
 from chainsweep.mcmc.metric import Diagonal
 from chainsweep.mcmc.samplers.rwm import WalkProposal
 from chainsweep.mcmc.state import move, new_state
+from chainsweep.report.terminal import plain_answer
 
 pytestmark = pytest.mark.slow  # each case compiles a loop of its own
 
@@ -187,10 +188,61 @@ def test_kinds_are_obeyed_or_refused():
     ]
     assert kind("rwm", kind="Reflection") == "reflection"
     for sampler, coupling, cause in [
-        ("hmc", {}, "hmc has none"),
+        ("hmc", {}, "only by common random numbers"),
         ("imh", {"kind": "reflection"}, "needs a Gaussian step"),
         ({"name": "rwm", "h": "auto"}, {}, "fixed kernel"),
         ("rwm", {"lag": 11, "max_steps": 10}, "past max_steps"),
     ]:
         with pytest.raises(InputError, match=cause):
             kind(sampler, **coupling)
+
+
+ULA = """
+def transition(x, state, h, target, rng):
+    y = x + 0.5 * h * target.grad_log_density(x) + h**0.5 * rng.standard_normal(len(x))
+    rng.random(1 + int(x[0] > 0))  # so that the two chains use different amounts
+    return y, state
+"""
+
+
+def test_common_random_numbers_couple_any_sampler(tmp_path):
+    """On a standard normal, the gap between two chains of ULA shrinks by exactly 1 - h/2."""
+    (tmp_path / "own.py").write_text("biased = True\n" + ULA)
+    paths = {"name": "hmc", "steps": 3}, {"name": "nuts", "h": 0.1, "preconditioned": False}
+    summary = sweep(
+        tmp_path,
+        target="gaussian",
+        dimension=5,
+        samplers=["ula", "own.py", *paths],
+        h=0.1,
+        coupling={"kind": "synchronous", "max_steps": 2000},
+        burn_in=0,
+        draws=20,
+    )
+    rates = summary.contraction_rate.squeeze()
+    np.testing.assert_allclose(rates.sel(sampler=["ula", "own"]), -math.log(0.95), rtol=1e-6)
+    assert (rates.sel(sampler=["hmc", "nuts"]) > 0.1).all()
+    assert not summary.trusted.any() and "rusted" not in plain_answer(summary)
+
+
+def test_each_chain_on_common_numbers_has_its_samplers_law():
+    keys = {
+        "h": 0.7,
+        "dimension": 3,
+        "start": 2.0,
+        "coupling": {"kind": "synchronous", "max_steps": 3},
+    }
+    run = build_run(GAUSSIAN, {"name": "hmc", "steps": 2}, **keys)
+    pairs = [run_pair(run._replace(seed=seed), lag=1) for seed in range(1500)]
+    ends = np.array([[at.first.current.x, at.second.current.x] for at in pairs]).swapaxes(0, 1)
+    after = [step_each(run, np.full((20_000, 3), 2.0), steps)[0] for steps in (3, 2)]
+    assert min(map(same_law, ends, after)) > 1e-5 > same_law(ends[0], after[1])
+
+
+def test_lags_are_swept(tmp_path):
+    keys = {"target": "gaussian", "dimension": 2, "samplers": "rwm", "h": 1, "draws": 20}
+    swept = sweep(tmp_path, **keys, coupling={"lag": [1, 30]}).squeeze()
+    assert swept.sampler.values.tolist() == ["rwm(lag=1)", "rwm(lag=30)"]
+    alone = sweep(tmp_path, **keys, coupling={"lag": 30}).squeeze()
+    assert (swept.lag.mean("seed") == [1, 30]).all()
+    assert swept.run_id[1].values.tolist() == alone.run_id.values.tolist()

@@ -7,7 +7,7 @@ from summary.invented import along, answered, flawless, on_targets
 from summary.test_methods import COST, grid, low_after, with_knobs
 from typesetting import typeset
 
-from chainsweep.report.sentences.answer import sentences
+from chainsweep.report.sentences.answer import diagnostics, findings
 from chainsweep.report.tables import comparison, samplers
 from chainsweep.report.terminal import plain_answer
 from chainsweep.report.view import View
@@ -76,7 +76,7 @@ def test_the_table_by_error_leads_under_a_budget(study):
 
 
 def test_the_sentences(study):
-    text = " ".join(sentences(View(study)))
+    text = " ".join(findings(View(study)) + diagnostics(View(study)))
     assert text.startswith("By calls to a low error, nuts ranks first over 2 problems.")
     for phrase in (
         "By effective draws per call, malt ranks first over 3 problems.",
@@ -96,14 +96,15 @@ def test_a_baseline_that_fails_and_a_problem_that_all_fail_are_named():
     assert "No method has a result on “c, d=10”." in text
 
 
-def test_a_large_comparison_has_one_line_for_each_problem():
+def test_a_large_comparison_keeps_its_costs_apart_from_its_errors():
     targets = [f"narrow(first_scale={at}.0)" for at in range(7)]
     summary = on_targets(flawless(sampler=["nuts", "b", "c"], cost=COST.values), targets)
     summary["squared_error"][...] = low_after(along("sampler", [800, 200, 1e6]))["squared_error"]
     summary["squared_error"][2], summary["shared_start"][..., :2] = 0.25, 1
     summary = answered(summary, budget=10_000, truth="exact draws")
-    assert len(plain_answer(summary).splitlines()) <= 24
-    assert f"{targets[3]}, d=10 200 (×4.0) 800 error 0.25" in said(summary)
+    assert len(plain_answer(summary).splitlines()) <= 15 + 3 * len(targets)
+    lines = "calls *200 (×4.0) 800 > 10,000 interval 200–200 800–800 last error 0.25"
+    assert f"{targets[3]}, d=10 {lines}" in said(summary)
     assert f"On {targets[0]} and {targets[1]}, all seeds shared one start" in said(summary)
     assert "=3.0" not in shown(summary)["error"].latex()
 

@@ -55,7 +55,7 @@ class Chain(RecordingRunner):
         self.criteria = new_tracker(setup, density)
         self.criteria.enqueue(self.state.current.x, 0)
         self.probes = Probes(setup, self.eigenbasis) if probed else None
-        self.milestones = new_milestones(truth)
+        self.milestones = new_milestones(truth, setup.error)
         self.history = History(sampler, setup.burn_in)
         self.seconds, self.burn_in_seconds = np.array(0.0), np.array(0.0)
         self.burn_in_counts = np.zeros_like(self.state.counts)

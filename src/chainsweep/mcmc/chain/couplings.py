@@ -11,6 +11,7 @@ from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.errors import InputError
 from chainsweep.mcmc.chain.observers import Absent
 from chainsweep.mcmc.chain.run import Setup
+from chainsweep.mcmc.chain.whole import WholeSampler
 from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.samplers.base import StepSize
 from chainsweep.mcmc.samplers.catalogue import SAMPLERS
@@ -112,18 +113,26 @@ def coupling_kind(setup: Setup) -> str:
 def check_coupling(setup: Setup, step: StepSize) -> None:
     assert setup.coupling
     sampler, kind, lag = setup.sampler, setup.coupling.kind, setup.coupling.lag
-    if not sampler.shares:
+    if isinstance(sampler, WholeSampler):
+        raise InputError(f"coupling: {sampler.title} makes whole chains, so its steps are not seen")
+    if not sampler.shares and kind != "synchronous":
         able = ", ".join(name for name, other in SAMPLERS.items() if other.shares)
-        raise InputError(f"coupling: {sampler.title} has none; these do: {able}")
-    if sampler.shares == "proposal" and kind != "auto":
+        raise InputError(
+            f"coupling: {sampler.title} can be coupled only by common random numbers, as"
+            f" `kind: synchronous`; these can also be made to meet: {able}"
+        )
+    if sampler.shares == "proposal" and kind not in ("auto", "synchronous"):
         raise InputError(
             f"coupling: {kind} needs a Gaussian step; for {sampler.title} leave `kind` at `auto`"
         )
     if kind in NEED_GRADIENT:
         setup.target.require(Feature.GRADIENT, f"coupling: {kind}")
     if step == "auto" or sampler.learns_metric:
+        keys = ["a number as `h`"] * (step == "auto")
+        keys += ["`preconditioned: false`"] * sampler.learns_metric
         raise InputError(
-            "coupling: the bounds hold for a fixed kernel, so nothing may be `auto`-tuned"
+            "coupling: the bounds hold for a fixed kernel, so nothing may be `auto`-tuned;"
+            f" give {sampler.title} {' and '.join(keys)}"
         )
     if lag != "auto" and lag > setup.coupling.max_steps:
         raise InputError(f"coupling: lag {lag:,} is past max_steps, which counts the lag too")

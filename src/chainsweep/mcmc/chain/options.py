@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
@@ -73,6 +73,12 @@ def _to_coordinates(value: object) -> str | int | tuple[int, ...] | frozenset[st
     if not indices or min(indices) < 0 or len(set(indices)) < len(indices):
         raise ValueError("expected distinct indices, counted from 0")
     return indices
+
+
+def _to_lags(value: Any) -> str | int | tuple[str | int, ...]:
+    if not (lags := tuple(dict.fromkeys(map(_to_lag, cast(list, as_list(value)))))):
+        raise ValueError("expected a lag, or a list of them, got an empty list")
+    return lags if len(lags) > 1 else lags[0]
 
 
 def _to_lag(value: object) -> str | int:
@@ -248,8 +254,9 @@ class Coupling(Settings):
     kind: Annotated[
         Literal["auto", "reflection", "two_scale", "synchronous", "gcrn"], BeforeValidator(as_name)
     ] = Field("auto", description="`auto`, `reflection`, `two_scale`, `synchronous` or `gcrn`.")
-    lag: Annotated[Any, PlainValidator(_to_lag), _any_of("string", "integer")] = Field(
-        "auto", description="How far the first chain leads. `auto` takes it from a pilot."
+    lag: Annotated[Any, PlainValidator(_to_lags), _any_of("string", "integer", "array")] = Field(
+        "auto",
+        description="How far the first chain leads, or a list. `auto` takes it from a pilot.",
     )
     max_steps: Count = Field(
         100_000, le=10_000_000, description="A pair that has not met by this time is censored."

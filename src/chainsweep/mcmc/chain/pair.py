@@ -1,6 +1,7 @@
 """Two coupled chains, the first some steps ahead, run until they meet."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from chainsweep.compiler.simd.loops import summed
 from chainsweep.compiler.simd.random import Random, generator
 from chainsweep.compiler.simd.vectors import aligned
+from chainsweep.mcmc.chain.common_numbers import CommonNumbers
 from chainsweep.mcmc.chain.couplings import GaussianPair, SharedProposal, coupled_kernel
 from chainsweep.mcmc.chain.run import Run
 from chainsweep.mcmc.chain.runner import Runner
@@ -78,9 +80,27 @@ class Pair(Runner):
         )
         self.together = np.array(lag == 0 and self._distances[0] == 0)
 
-        kernels = coupled_kernel(setup, density), density, self.first, self.second, self.rng
-        floor = ROUNDING if self.contracts else 0.0
-        self._compile(_advance, (*kernels, h, weights, self._distances, lag, floor), 0, 0)
+        if self.contracts and setup.sampler.shares != "noise":
+            common = CommonNumbers(run, density, (self.first, self.second), h, lag)
+            self._fixed, self._loop = (density,), partial(self._in_common, common, weights)
+        else:
+            kernels = coupled_kernel(setup, density), density, self.first, self.second, self.rng
+            floor = ROUNDING if self.contracts else 0.0
+            self._compile(_advance, (*kernels, h, weights, self._distances, lag, floor), 0, 0)
+
+    def _in_common(
+        self, common: CommonNumbers, weights: Floats, _: Density, start: int, stop: int
+    ) -> tuple[int, bool]:
+        """As `_advance`, in Python."""
+        points = self.first.current.x, self.second.current.x
+        for time in range(start + 1, stop + 1):
+            common.step_both(time)
+            if time >= self.lag:
+                distance = math.sqrt(_squared_distance(*points, weights))
+                self._distances[time - self.lag] = distance
+                if distance <= ROUNDING * self._distances[0]:
+                    return time, True
+        return stop, False
 
     @property
     def done(self) -> bool:

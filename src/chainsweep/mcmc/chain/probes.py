@@ -19,7 +19,7 @@ from chainsweep.compiler.jit import jit_noalloc, kernel, specialise
 from chainsweep.compiler.simd.loops import elementwise
 from chainsweep.compiler.simd.vectors import squared_distance, zeros
 from chainsweep.diagnostics.blocking import Blocking
-from chainsweep.diagnostics.error import COSTS, Truth
+from chainsweep.diagnostics.error import COSTS, ErrorMeasure, Truth
 from chainsweep.diagnostics.squares import cover_squares
 from chainsweep.errors import ChainError
 from chainsweep.mcmc.chain.moments import moment_table, sample_size
@@ -232,6 +232,8 @@ class Milestones(NamedTuple):
     variance: Floats
     scales: Floats  # the units of the errors, as in `Truth`
     misses: Floats  # the latest errors, in those units
+    judged: Floats  # a view of the rows of `misses` that count
+    averages: bool  # whether the error is the mean of their squares, or else the largest
 
     def next_cost(self) -> int:
         return self.costs[self.passed[0]]
@@ -244,17 +246,20 @@ class Milestones(NamedTuple):
             self.passed[0] += 1
 
     def measure_error(self, steps: int, sums: ProbeBuffer, x: Floats, time: int) -> float:
-        largest, stay = 0.0, time + 1 - sums.since[0]
+        stay = time + 1 - sums.since[0]
         for k in range(len(self.mean)):
             shift, here = sums.origin[k] - self.mean[k], x[k] - sums.origin[k]
             first = (sums.total[k] + stay * here) / steps
             second = (sums.squares[k] + stay * here * here) / steps + shift * (2 * first + shift)
             self.misses[MEANS, k] = (first + shift) / self.scales[MEANS, k]
             self.misses[SQUARES, k] = (second - self.variance[k]) / self.scales[SQUARES, k]
-            for row in range(2):
-                if self.misses[row, k] * self.misses[row, k] > largest:  # false for a NaN truth
-                    largest = self.misses[row, k] * self.misses[row, k]
-        return largest
+        largest, total, count = 0.0, 0.0, 0
+        for row in range(len(self.judged)):
+            for k in range(len(self.mean)):
+                square = self.judged[row, k] * self.judged[row, k]
+                if square >= 0:  # false for a NaN truth
+                    largest, total, count = max(largest, square), total + square, count + 1
+        return total / max(count, 1) if self.averages else largest
 
     def checkpoint_arrays(self) -> list[np.ndarray]:
         return [self.passed, self.steps, self.errors]
@@ -273,10 +278,11 @@ def measure_last(
     milestones.measure_error(steps, sums, x, time)
 
 
-def new_milestones(truth: Truth | None) -> Milestones:
+def new_milestones(truth: Truth | None, measure: ErrorMeasure) -> Milestones:
     """`truth` is of every coordinate, in the space that the chain works in."""
-    truth = truth or Truth(*np.empty((4, 0)))
+    truth = truth if truth and measure.can_use(truth) else Truth(*np.empty((4, 0)))
     known = np.array(truth.mean), np.array(truth.variance), truth.scales
     notes = zeros(len(COSTS)), zeros(len(COSTS))
     misses = np.full((2, len(truth.mean)), math.nan)
-    return Milestones(COSTS, np.zeros(1, np.int64), *notes, *known, misses)
+    passed, judged = np.zeros(1, np.int64), misses[measure.rows]
+    return Milestones(COSTS, passed, *notes, *known, misses, judged, measure.over == "mean")

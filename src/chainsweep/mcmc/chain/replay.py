@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from chainsweep.diagnostics.ensembles import ensemble_mean_and_error, has_stray_walker
-from chainsweep.diagnostics.error import COSTS, Truth, largest_square, running_misses
+from chainsweep.diagnostics.error import COSTS, Truth, running_misses
 from chainsweep.diagnostics.hits import HIT_STATISTICS, hit_statistics
 from chainsweep.diagnostics.run_lengths import FEWEST_STAYS
 from chainsweep.diagnostics.squares import cover_squares
@@ -108,7 +108,7 @@ class Replay(RecordingRunner):
             (np.diff(walker, axis=0) ** 2).sum() for walker in points.swapaxes(0, 1)
         )
         steps_at_cost = calls.searchsorted(COSTS[calls[-1] >= COSTS]) + 1
-        errors = {"squared_error": largest_square(self._misses(steps_at_cost)).tolist()}
+        errors = {"squared_error": self.setup.error.combine(self._misses(steps_at_cost)).tolist()}
         return {
             "stuck": self._is_stuck(),
             "step": self.h,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chainsweep.diagnostics.error import ErrorMeasure
 from chainsweep.errors import InputError, within
 from chainsweep.mcmc.adaptation.base import ADAPTATION_VERSION
 from chainsweep.mcmc.chain.columns import Columns, columns_of
@@ -19,6 +20,7 @@ from chainsweep.settings import Floats, digest, plain
 CHAIN_VERSION = 1  # raise it when the loop, the starts or the generator give other draws
 LONGEST_CHAIN = 10**13
 SHORTEST_TUNING = 200
+USUAL_ERROR = ErrorMeasure()
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +35,10 @@ class Setup:
     record: Record
     criteria: tuple[Criterion, ...]
     coupling: Coupling | None
-    # The calls after burn-in that end a run. A step counts as one at least, so `draws` equals it.
+    # The calls after burn-in that end a run. `draws` is then the most steps that they can pay for.
     budget: int | None = None
     tries: int = 1  # see `tries.py`
+    error: ErrorMeasure = USUAL_ERROR
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sampler", self.sampler.on(self.target))
@@ -65,7 +68,8 @@ class Setup:
     @property
     def likely_draws(self) -> int:
         """An upper bound: under a budget, a step with a gradient costs two calls or more."""
-        return self.draws // 2 if self.budget and self.sampler.keeps_grad else self.draws
+        is_halved = self.budget == self.draws and self.sampler.keeps_grad
+        return self.draws // 2 if is_halved else self.draws
 
     @property
     def step_seconds(self) -> float:
@@ -112,15 +116,22 @@ class Setup:
             "coupling": plain(self.coupling),
             **({"budget": self.budget} if self.budget else {}),
             **({"tries": self.tries} if self.tries > 1 else {}),
+            **({"error": plain(self.error)} if self.error != USUAL_ERROR else {}),
         }
 
+    @property
+    def length(self) -> int:
+        """Its budget, or else its draws."""
+        return self.budget or self.draws
+
     def with_length(self, length: int) -> "Setup":
-        """With another number of draws, or another budget."""
-        return replace(self, draws=length, budget=self.budget and length)
+        if self.budget:
+            return replace(self, draws=self.sampler.most_steps(length), budget=length)
+        return replace(self, draws=length)
 
     @cached_property
     def doubled(self) -> "Setup":
-        return self.with_length(2 * self.draws)
+        return self.with_length(2 * self.length)
 
     @cached_property
     def lineage(self) -> str:

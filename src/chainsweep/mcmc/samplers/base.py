@@ -211,6 +211,10 @@ class Sampler(Part):
         state.counts[:] = 0
         return state
 
+    def most_steps(self, calls: int) -> int:
+        """How many steps a budget can pay for."""
+        return calls
+
     def default_coupling(self, target: Target) -> str:
         return "shared_proposal" if self.shares == "proposal" else "reflection"
 

@@ -21,6 +21,7 @@ from chainsweep.mcmc.chain.whole import Returned, Spent
 from chainsweep.mcmc.protocols import Density, Feature
 from chainsweep.mcmc.state import NAN_EXAMPLES
 from chainsweep.mcmc.targets.base import Target
+from chainsweep.mcmc.user_samplers.steps import BAD_CHARGE, MOST_CHARGED
 from chainsweep.settings import Floats
 from chainsweep.usercode.calling.faults import MisuseError, blaming
 
@@ -54,6 +55,12 @@ class CallLog:
         self.times.append(process_time() - self.began)
         self.is_gradient.append(is_gradient)
 
+    def add_own(self, calls: int) -> None:
+        """Calls that the sampler has charged itself, which are at no point."""
+        self.places.extend([math.inf] * calls)
+        self.times.extend([process_time() - self.began] * calls)
+        self.is_gradient.extend([False] * calls)
+
     def add_nan(self, x: Floats) -> None:
         self.nans.append(len(self.places))
         self.nan_examples.append((len(self.places), x))
@@ -82,7 +89,7 @@ class CountedTarget:
             self._value_and_grad = specialise(_value_and_grad, self._density, x, x)
         self._known: OrderedDict[bytes, tuple[float, Floats | None]] = OrderedDict()
         self._room = min(MOST_REMEMBERED, REMEMBERED_ENTRIES // d + 3)
-        self._lock = threading.Lock()
+        self._lock, self.owed = threading.Lock(), 0.0
         self.fault: ChainError | None = None  # which a library may wrap or swallow
         self.log = CallLog(d)
 
@@ -92,6 +99,14 @@ class CountedTarget:
 
     def grad_log_density(self, x: Any) -> Any:
         return self._each(x, True)
+
+    def charge(self, calls: float) -> None:
+        if not 0 <= calls < MOST_CHARGED:
+            raise MisuseError(f"{BAD_CHARGE}, not {calls}")
+        with self._lock:
+            self._beat()
+            whole, self.owed = divmod(self.owed + calls, 1)
+            self.log.add_own(int(whole))
 
     def __reduce__(self) -> NoReturn:
         raise MisuseError(

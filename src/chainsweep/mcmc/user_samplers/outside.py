@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from chainsweep.compiler.simd.random import seed_sequence
+from chainsweep.compiler.simd.random import generator, seed_sequence
 from chainsweep.errors import ChainError
+from chainsweep.mcmc.chain.start import starting_point
 from chainsweep.mcmc.chain.whole import Request, Returned, WholeSampler
 from chainsweep.mcmc.targets.base import Target
 from chainsweep.mcmc.user_samplers.calls import CountedTarget, split_cost
@@ -54,7 +55,15 @@ class OutsideSampler(SamplerPart, WholeSampler):
             returned = split_cost(counted.log, points, request.burn_in, budget)
             if not budget or returned.calls[-1] >= budget or draws == request.draws:
                 return returned
-            draws = min(math.ceil(MARGIN * draws * budget / max(returned.calls[-1], 1)), budget)
+            needed = math.ceil(MARGIN * draws * budget / max(returned.calls[-1], 1))
+            draws = min(needed, request.draws)
+
+    def least_cost(self, target: Target) -> float:
+        """The mean cost of a step, with room to spare, since its steps are not seen."""
+        counted = CountedTarget(target, lambda: None)
+        start = starting_point(target, target.default_start, generator("trial"))
+        self._call(counted, Request(start, 0.01 / target.dimension, 0, PILOT_DRAWS, "trial"))
+        return (len(counted.log.places) + counted.owed) / PILOT_DRAWS / 2
 
     def _call(self, counted: CountedTarget, request: Request) -> Floats:
         function = self.user.function("sample", d := len(request.start))

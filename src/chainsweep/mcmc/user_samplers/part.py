@@ -1,6 +1,8 @@
 """What all users' samplers share: which of a file's functions count, and the target's keys."""
 
 import inspect
+import math
+from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
@@ -18,6 +20,7 @@ from chainsweep.usercode.inspection.introspection import input_names, reached, u
 from chainsweep.usercode.loading.code import REQUIRED, UserCode
 
 STEPWISE = ("propose", "transition")
+TARGET_METHODS = ("grad_log_density", "charge")
 
 
 class SamplerCode(UserCode):
@@ -66,10 +69,10 @@ class SamplerCode(UserCode):
         return {key: value for key, value in found.items() if value is not None}
 
     def uses(self) -> set[str]:
-        """The inputs that its functions read, and `grad_log_density` if they mention it."""
+        """The inputs that its functions read, and those of `TARGET_METHODS` that they mention."""
         functions = users_functions(reached(self.members[name] for name in self.functions()))
         steps = [step for function in functions for step in instructions(function.__code__)]
-        uses = {"grad_log_density" for step in steps if step.argval == "grad_log_density"}
+        uses = {name for name in TARGET_METHODS if any(step.argval == name for step in steps)}
         for name in self.functions():
             inputs = enumerate(self.contract.functions[name])
             uses.update(word for at, word in inputs if _reads(self.members[name], at))
@@ -90,9 +93,10 @@ def _reads(function: Any, position: int) -> bool:
 class SamplerPart(UserPart, Sampler):
     """It never changes once built. Only a copy that came from `on` can be run."""
 
-    uses: frozenset[str] = Field(exclude=True)  # among `h`, `target` and `grad_log_density`
+    uses: frozenset[str] = Field(exclude=True)  # among its inputs and `TARGET_METHODS`
     admits_bias: bool = Field(exclude=True)
     is_fitted: bool = Field(False, exclude=True)  # whether it came from `on`
+    step_cost: float = Field(1.0, exclude=True)  # the least, if it charges less than one call
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -127,8 +131,18 @@ class SamplerPart(UserPart, Sampler):
         if name not in self._fitted:
             user = self.user.with_keys(keys)
             fields = {"user": user, "is_fitted": True, **self._fields_for(user, target, step)}
-            self._fitted[name] = type(self)(**self._fields() | fields)
+            fitted = type(self)(**self._fields() | fields)
+            if "charge" in self.uses and 0 < (cost := fitted.least_cost(target)) < 1:
+                fitted = type(self)(**fitted._fields() | {"step_cost": cost})
+            self._fitted[name] = fitted
         return self._fitted[name]
+
+    @abstractmethod
+    def least_cost(self, target: Target) -> float:
+        """The calls of its cheapest steps, from a trial."""
+
+    def most_steps(self, calls: int) -> int:
+        return math.ceil(calls / self.step_cost) + (self.step_cost < 1)  # sums of fractions round
 
     def with_data(self, target: Target, data: Mapping[str, Any], step: float | None) -> Self:
         if not (keys := {key: data[key] for key in self.keys_of_target & data.keys()}):

@@ -85,6 +85,9 @@ class UserSampler(SamplerPart, Preconditionable):
         trial = TrialStep(user, self.move, self.keeps_grad, x, h)
         return {"trial": trial, "monitored": trial.check_contract()}
 
+    def least_cost(self, target: Target) -> float:
+        return self.trial.least_cost()
+
     @cached_property
     @np.errstate(all="ignore")
     def _routed(self) -> Routed[Any]:
@@ -172,6 +175,11 @@ def _preconditioning(user: SamplerCode, move: str) -> tuple[SamplerCode, Any]:
         raise InputError(
             f"preconditioned: {user.title} never uses `target`, so it would not follow the change"
             " of coordinates"
+        )
+    if value and "charge" in user.uses():
+        raise InputError(
+            f"preconditioned: {user.title} charges for work of its own, which would not follow the"
+            " change of coordinates"
         )
     return replace(user, keys=keys, typed_keys=tuple(keys)), value
 

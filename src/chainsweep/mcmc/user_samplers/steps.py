@@ -36,10 +36,14 @@ from chainsweep.usercode.loading.code import UserCode
 # that, since the trace needs it, and such a call is not the sampler's.
 CURRENT_CHARGED, PROPOSED_CHARGED, PROPOSED_KNOWN, PROPOSED_FINITE = range(4)
 
+MOST_CHARGED = 1e12
+BAD_CHARGE = "target.charge takes a number of calls, from 0 to 10¹²"
+
 
 class UserMemory(NamedTuple):
     rng: np.random.Generator  # the one that the user's functions are given
     flags: NDArray[np.bool_]  # indexed by the four names above
+    owed: Floats  # the part of a call that `charge` has yet to count
     own: tuple[np.ndarray, ...]  # the user's `state`
 
 
@@ -108,6 +112,14 @@ class TargetView(NamedTuple):
         if self.locate(x):
             return self.state.current.lp[0]
         return _proposed_lp(self.density, self.state)
+
+    def charge(self, calls: float) -> None:
+        if not 0 <= calls < MOST_CHARGED:
+            raise MisuseError(BAD_CHARGE)
+        owed = self.state.memory.owed
+        whole = int(owed[0] + calls)
+        self.state.counts[DENSITY_CALLS] += whole
+        owed[0] = (owed[0] + calls) - whole
 
     def locate(self, x: Floats) -> bool:
         """Charge for x, and return whether it is the current point. If not, it is the proposal."""
@@ -212,7 +224,7 @@ def first_state(
     user: UserCode, keeps_grad: bool, density: Density, x: Floats, h: float, key: Any
 ) -> State:
     rng = SamplerGenerator(np.random.PCG64(seed_sequence(key)))
-    memory = UserMemory(rng, flags=np.arange(4) == CURRENT_CHARGED, own=())
+    memory = UserMemory(rng, flags=np.arange(4) == CURRENT_CHARGED, owed=zeros(1), own=())
     state = new_state(x, Diagonal(), keeps_grad)._replace(memory=memory)
     start = state.current
     start.lp[0] = density.log_density(start.x)

@@ -12,6 +12,7 @@ import numpy as np
 
 from chainsweep.compiler.simd.vectors import aligned, zeros
 from chainsweep.errors import ChainError, InputError
+from chainsweep.mcmc.chain.observers import calls_made
 from chainsweep.mcmc.samplers.base import Statistic
 from chainsweep.mcmc.state import State
 from chainsweep.mcmc.user_samplers.monitor import monitored_statistics
@@ -32,6 +33,7 @@ from chainsweep.usercode.inspection.introspection import SHARED_STATE
 from chainsweep.usercode.inspection.syntax import quoted
 from chainsweep.usercode.loading.code import UserCode
 
+COSTED_STEPS = 32
 WIDENINGS = (1, 8, 64, 512, 4096)  # of the density on which a step is compared, in turn
 
 
@@ -84,6 +86,18 @@ class TrialStep(NamedTuple):
         if user.code.has_state:
             raise InputError(f"{user.title} changes a global variable: {SHARED_STATE}")
         return statistics
+
+    def least_cost(self) -> float:
+        """The least that one of a few steps is charged, or their mean if some are free."""
+        costs = []
+        for number in range(COSTED_STEPS):
+            state = self._replace(key=["cost", number]).first_state()
+            before = calls_made(state.counts) + state.memory.owed[0]
+            with on_trial():
+                outcome_or_none(self.function.into, partial(self.arguments, state))
+            costs.append(calls_made(state.counts) + state.memory.owed[0] - before)
+        # The Metropolis test of a proposal costs a call. Rounding keeps a run's name portable.
+        return float(f"{max(min(costs) or np.mean(costs) / 2, self.move == 'propose'):.12g}")
 
     def check_integers(self, states: Iterable[Floats]) -> None:
         """Raise a MisuseError if an integer overflows or is rounded in a step from some states."""

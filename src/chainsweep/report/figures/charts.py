@@ -23,7 +23,7 @@ HOLLOW = "Hollow markers are not trusted."
 BEST_H = "at each sampler's best h or, where none is trusted, at the h with most ESS (hollow)"
 RATIO_MEANINGS = {
     BY_ESS: "Relative ESS is the method's over the baseline's, with two standard errors.",
-    BY_ERROR: "The speed-up is the baseline's calls to a low error over the method's, with an"
+    BY_ERROR: "The speed-up is the baseline's cost to a low error over the method's, with an"
     " interval over seeds (95% if they are six or more), and is hollow if the truth is too rough.",
 }
 
@@ -209,7 +209,7 @@ def errors(view: View) -> Iterator[Chart]:
     has_seeds = view.summary.sizes["seed"] > 1
     seeds = "The median over seeds and its quartiles" if has_seeds else "One seed"
     caption = (
-        "The largest squared error of a running mean or variance, in units of that quantity's"
+        f"The {view.error_measure}, in units of that quantity's"
         f" variance, against cost. {seeds}, for each method at the setting that reaches the dotted"
         " line soonest, or else ends nearest to it. A hollow marker on the x axis is what its"
         f" burn-in and tuning cost beforehand. {captions.truth(view)}"

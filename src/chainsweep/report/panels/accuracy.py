@@ -20,26 +20,26 @@ MARKERS_PER_CURVE = 4
 
 
 def error(view: View, ax: Axes) -> None:
-    """The median `squared_error` against calls, with its quartiles, for each method at its best.
+    """The median `squared_error` against cost, with its quartiles, for each method at its best.
 
     The dotted line is a low error, and errors in the grey region are within the truth's own. A
-    hollow marker on the x axis is what tuning cost, before these calls. An arrow at the top is a
+    hollow marker on the x axis is what tuning cost, before that cost. An arrow at the top is a
     method whose error ends near the panel's limit of 100, or above it.
     """
     view = _one_problem(view, ax)
-    cells, costs = most_accurate(view), view.summary["cost"].values
+    cells, costs = most_accurate(view), view.summary["cost"].values / view.unit.size
     lines = list(marks.by_sampler(view, cells))
     for count, (rows, style) in enumerate(lines):
         [cell] = records(cells.loc[rows])
         _error_curve(view, ax, cell, costs, style, stagger=(count + 0.5) / len(lines))
     marks.finish_log(ax, "squared error", "no error is measured")
-    ax.set_xlabel("calls after burn-in")
+    ax.set_xlabel(f"{view.unit.plural} after burn-in")
     if not lines:
         return
     ax.set_xscale(plain_log())
     _low_error_line(ax, highest=LARGEST_ERROR)
     _truths_floor(ax, cells)
-    _tuning_costs(ax, cells, lines)
+    _tuning_costs(ax, cells["tuning_calls"] / view.unit.size, lines)
 
 
 def most_accurate(view: View) -> pd.DataFrame:
@@ -66,7 +66,9 @@ def _error_curve(
     median, runs = (view.runs(place, name) for name in ("median_squared_error", "squared_error"))
     known = ~np.isnan(median)
     # Skip costs below one step's: they show the error after a whole step, flattering an ensemble.
-    known &= costs >= min(cell["usual calls"] / cell["usual draws"], costs[known][-1])
+    known &= costs >= min(
+        cell["usual calls"] / view.unit.size / cell["usual draws"], costs[known][-1]
+    )
     runs = runs[~np.isnan(runs).all(axis=1)][:, known]
     if len(runs) > 1:
         quartiles = np.quantile(np.minimum(runs, 1e300), [0.25, 0.75], axis=0)
@@ -81,9 +83,9 @@ def _error_curve(
         marks.on_edge(ax, x, 0.93, "above", color=colour, marker=style["marker"], ms=3.5)
 
 
-def _tuning_costs(ax: Axes, cells: pd.DataFrame, lines: list[Any]) -> None:
+def _tuning_costs(ax: Axes, tuning: pd.Series, lines: list[Any]) -> None:
     """Markers stand on the x axis, and are stacked where they would cover one another."""
-    costs = [(cells["tuning_calls"][rows[0]], style) for rows, style in lines]
+    costs = [(tuning[rows[0]], style) for rows, style in lines]
     costs = [(cost, style) for cost, style in costs if cost > 0]
     ends = [*ax.get_xlim(), *(cost * factor for cost, _ in costs for factor in (0.8, 1.25))]
     ax.set_xlim(min(ends), max(ends))

@@ -30,13 +30,13 @@ def efficiency(view: View, ax: Axes, against: str = "dimension", per: str | None
     """ESS per `step`, `call` or `second`. Under 10 a run, it is drawn only as an upper bound."""
     per = marks.one_of("per", per or view.cost, COSTS)
     cells = _along(view, ax, against)
-    value, error, bound = rates(cells, per, by_h=against in ("h", "acceptance"))
+    value, error, bound = rates(view, cells, per, by_h=against in ("h", "acceptance"))
     band, floored = marks.log_band(value, error), is_at_floor(view, cells)
     x = marks.draw(
         view, ax, cells, against, value.where(value > 0), band, bound & ~floored, floored
     )
     marks.mark_zeros(view, ax, cells, x, value)
-    marks.finish_log(ax, f"ESS per {per}", "no effective draws")
+    marks.finish_log(ax, f"ESS per {view.unit.per(per).name}", "no effective draws")
 
 
 def is_at_floor(view: View, cells: pd.DataFrame) -> pd.Series:
@@ -126,13 +126,15 @@ def _along(view: View, ax: Axes, against: str) -> pd.DataFrame:
     return cells.dropna(subset="h" if against == "h" else "step")
 
 
-def rates(cells: pd.DataFrame, per: str, by_h: bool) -> list[pd.Series]:
+def rates(view: View, cells: pd.DataFrame, per: str, by_h: bool) -> list[pd.Series]:
     """ESS per unit of cost, its error, and whether it is a lower bound.
 
     Unless every h is shown (`by_h`), the best cell's comes from seeds that did not choose it.
     """
     held_out = cells["is_best"] & (not by_h)
-    return [
+    value, error, is_bound = (
         cells[f"best_{name}"].where(held_out, cells[f"mean_{name}"])
         for name in (f"ess_per_{per}", f"ess_per_{per}_se", "is_lower_bound")
-    ]
+    )
+    size = view.unit.per(per).size
+    return [size * value, size * error, is_bound]

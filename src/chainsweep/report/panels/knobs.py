@@ -107,17 +107,21 @@ def _measured(view: View, measure: str, by_h: bool) -> tuple[pd.DataFrame, str]:
     cells = view.cells
     if measure == "error":
         cells = by_accuracy(cells) if by_h else by_accuracy(cells).drop_duplicates("sampler")
-        value, quantity = cells["calls_to_low_error"], "calls to low error"
-        low, high = cells["calls_to_low_error_low"], cells["calls_to_low_error_high"]
+        quantity, ends = f"{view.unit.plural} to low error", ("", "_low", "_high")
+        value, low, high = (cells[f"calls_to_low_error{end}"] / view.unit.size for end in ends)
         cells = cells.assign(trusted=value < math.inf, floored=False)
     else:
-        cells, quantity = cells if by_h else view.leading, f"ESS per {view.cost}"
-        value, error, _ = rates(cells, view.cost, by_h)
+        cells, quantity = (
+            cells if by_h else view.leading,
+            f"ESS per {view.unit.per(view.cost).name}",
+        )
+        value, error, _ = rates(view, cells, view.cost, by_h)
         low, high = marks.log_band(value, error)
         cells = cells.assign(floored=is_at_floor(view, cells))
         order = ["trusted", f"mean_ess_per_{view.cost}"]
         cells = cells.sort_values(order, ascending=False, kind="stable")
     cells = cells.assign(value=value, low=low, high=high)
+    cells["run cost"] = cells["usual calls"] / view.unit.size
     cells["framed"] = cells["trusted"] & (np.arange(len(cells)) == 0)
     return cells.join(_settings(cells).add_prefix("knob ")), quantity
 
@@ -136,10 +140,8 @@ def _through_the_best(ax: Axes, cells: pd.DataFrame, held: list[str]) -> pd.Data
 def _curve(view: View, ax: Axes, cells: pd.DataFrame, knob: str, quantity: str) -> None:
     cells = cells.rename(columns={f"knob {knob}": f"{knob} "})  # a knob may share a column's name
     censored = cells["value"] == math.inf
-    value = cells["value"].where(cells["value"] > 0).mask(censored, cells["usual calls"])
-    band = [
-        cells[end].mask(cells[end] == math.inf, cells["usual calls"]) for end in ("low", "high")
-    ]
+    value = cells["value"].where(cells["value"] > 0).mask(censored, cells["run cost"])
+    band = [cells[end].mask(cells[end] == math.inf, cells["run cost"]) for end in ("low", "high")]
     x = marks.draw(view, ax, cells, f"{knob} ", value, band, censored, cells["floored"])
     best = cells["framed"]
     ax.plot(x[best], value[best], "s", ms=9, mfc="none", mec="black", mew=0.8, gid="best")
@@ -201,7 +203,7 @@ def _text(square: Row) -> str:
     if math.isnan(value := square["value"]):
         return "failed" if square["failed_seeds"] else "–"
     if value == math.inf:
-        return f">{short_number(square['usual calls'])}"
+        return f">{short_number(square['run cost'])}"
     return "≤" * square["floored"] + short_number(value) if value else "stuck"
 
 

@@ -9,7 +9,7 @@ from chainsweep.report.panels.ratios import chosen_measure, method_rows
 from chainsweep.report.typesetting.style import plain_log
 from chainsweep.report.view import View
 
-NAMES = {BY_ESS: "ESS per call", BY_ERROR: "calls to low error"}
+NAMES = {BY_ESS: "ESS per {}", BY_ERROR: "{}s to low error"}
 
 
 def profile(view: View, ax: Axes, measure: str | None = None) -> None:
@@ -34,7 +34,7 @@ def profile(view: View, ax: Axes, measure: str | None = None) -> None:
         ax.step(x, shares, where="post", markevery=[0], clip_on=False, **style)
     ax.set_xscale(plain_log())
     ax.set(xlim=(1, end), ylim=(0, 1.03), yticks=[0, 0.5, 1], ylabel=f"share of {count:,} problems")
-    ax.set_xlabel(f"factor from the best, in {NAMES[by]}")
+    ax.set_xlabel(f"factor from the best, in {NAMES[by].format(view.unit.name)}")
 
 
 def spread(view: View, ax: Axes, measure: str | None = None) -> None:
@@ -49,6 +49,8 @@ def spread(view: View, ax: Axes, measure: str | None = None) -> None:
         style["markersize"] = 2.5
         ax.plot((np.arange(len(own)) + 0.5) / len(own), own, **style)
     ax.set(xlim=(0, 1), xticks=[0, 0.25, 0.5, 0.75, 1], xlabel="quantile over problems")
-    marks.finish_log(ax, "relative ESS per call" if by == BY_ESS else "speed-up", "no ratio")
+    marks.finish_log(
+        ax, f"relative ESS per {view.unit.name}" if by == BY_ESS else "speed-up", "no ratio"
+    )
     if ratios.count():
         ax.axhline(1, color="black", linewidth=0.6, zorder=1)

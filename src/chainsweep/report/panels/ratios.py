@@ -31,7 +31,9 @@ def comparison(view: View, ax: Axes, measure: str | None = None) -> None:
         band = [low.mask(low == 0, ratio), high.mask(high == math.inf, ratio)]
     marks.name_problem(ax, rows, against)
     x = marks.draw(view, ax, rows, against, ratio, band, rows["at least"], rows["at most"])
-    marks.finish_log(ax, "relative ESS per call" if by == BY_ESS else "speed-up to low error", "")
+    marks.finish_log(
+        ax, f"relative ESS per {view.unit.name}" if by == BY_ESS else "speed-up to low error", ""
+    )
     if ratio.count():
         ax.axhline(1, color="black", linewidth=0.6, zorder=1)
         bottom, top = ax.get_ylim()

@@ -1,7 +1,7 @@
 """The answer in plain sentences: which sampler wins, how it scales, and how sure that is."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
@@ -11,7 +11,7 @@ from chainsweep.report.comparison import BY_ERROR, MethodComparison
 from chainsweep.report.formatting import clipped, estimate, listed, number, slope, times, written
 from chainsweep.report.ranking import label
 from chainsweep.report.sentences.verdict import gaps, rough_references, spreads, verdict
-from chainsweep.report.view import Row, View, records
+from chainsweep.report.view import Row, View, records, unit_of
 from chainsweep.store.vocabulary import UNKNOWN_DIMENSION
 
 MOST_REASONS = 2
@@ -19,27 +19,52 @@ LEADING = spreads, verdict  # of a comparison of methods
 MISHAPS = {"divergences": ("step", "diverged"), "nan_count": ("proposal", "gave NaN")}
 
 
-def sentences(view: View, brief: bool = False) -> list[str]:
+def findings(view: View, brief: bool = False) -> list[str]:
     """A few short paragraphs, however large the sweep.
 
     If `brief`, a comparison by error, or over many problems, speaks only of its leading measure.
     """
-    comparison = MethodComparison(view)
-    if comparison.leads and view.cells["acceptance"].notna().any():
+    if _compares(comparison := MethodComparison(view)):
+        if brief and _is_digest(comparison):
+            return _paragraphs(each(comparison, comparison.measures[0]) for each in LEADING)
+        parts = [each(comparison, by) for by in comparison.measures for each in LEADING]
+        return _paragraphs([*parts, _scaling(view)])
+    if view.is_coupled:
+        return _paragraphs(
+            [_convergence(view), _winner(view) if view.cells["trusted"].any() else ()]
+        )
+    return _paragraphs([_winner(view), _scaling(view)])
+
+
+def diagnostics(view: View, brief: bool = False) -> list[str]:
+    """What is missing from the findings, and how far they can be believed."""
+    parts: list[Iterable[str]] = []
+    if _compares(comparison := MethodComparison(view)):
         best = view.leading[view.leading["is_best_setting"]]
         untrusted = best[~best["is_best"] & (best["biased"] == 0)]
-        if brief and ((by := comparison.measures[0]) == BY_ERROR or comparison.spread_leads):
-            parts = [spreads(comparison, by), verdict(comparison, by), gaps(comparison)]
-            parts += [_untrusted(view, untrusted)] * comparison.spread_leads
-        else:
-            parts = [each(comparison, by) for by in comparison.measures for each in LEADING]
-            parts += [gaps(comparison), reasons(view, untrusted), _scaling(view)]
-    elif view.is_coupled:
-        parts = [_convergence(view), _winner(view) if view.cells["trusted"].any() else iter(())]
+        explain = _untrusted if brief and _is_digest(comparison) else reasons
+        parts = [gaps(comparison), explain(view, untrusted)]
+    elif view.is_coupled:  # single chains that are merely short say nothing against the pairs
+        parts = [reasons(view, view.cells[view.cells["failed_check"] != ""])]
+    elif view.cells["is_best"].any():
+        table = ranking.ranked(view)
+        parts = [reasons(view, table[~table["is_best"]])]
     else:
-        parts = [_winner(view), _scaling(view)]
+        ran = view.cells[view.cells["acceptance"].notna().any() & ~view.cells["trusted"]]
+        parts = [reasons(view, ran.sort_values("total_ess", ascending=False))]
     parts += [rough_references(comparison), _absences(view)]
-    parts += [_reliability(view), _blind_spots(view, brief)]
+    return _paragraphs([*parts, _reliability(view), _blind_spots(view, brief)])
+
+
+def _compares(comparison: MethodComparison) -> bool:
+    return comparison.leads and bool(comparison.view.cells["acceptance"].notna().any())
+
+
+def _is_digest(comparison: MethodComparison) -> bool:
+    return comparison.measures[0] == BY_ERROR or comparison.spread_leads
+
+
+def _paragraphs(parts: Iterable[Iterable[str]]) -> list[str]:
     return list(filter(None, map(" ".join, parts)))
 
 
@@ -71,11 +96,11 @@ def _winner(view: View) -> Iterator[str]:
     if names := list(map(label, records(untrusted.merge(problem)))):
         yield f"No cell of {listed(names, 4)} is trusted there, so the comparison is incomplete."
     yield from _elsewhere(view, first, sound, order)
-    yield from reasons(view, untrusted)
 
 
 def _rates(row: Row, per: str) -> str:
-    text = f"{ranking.efficiency(row, per).rstrip('†')} effective draws per {per}"
+    unit = unit_of(row).per(per).name
+    text = f"{ranking.efficiency(row, per).rstrip('†')} effective draws per {unit}"
     if per == "call" and not row["is uncompiled"]:
         text += f" ({ranking.efficiency(row, 'second', error=False)} per second)"
     if row["is uncompiled"]:
@@ -125,7 +150,6 @@ def _no_winner(view: View) -> Iterator[str]:
         yield "No run has finished, so there is no answer."
     else:
         yield "No cell is trusted, so no sampler is ranked."
-        yield from reasons(view, cells.sort_values("total_ess", ascending=False))
 
 
 def _scaling(view: View) -> Iterator[str]:
@@ -167,20 +191,31 @@ def _convergence(view: View) -> Iterator[str]:
 def _reliability(view: View) -> Iterator[str]:
     cells, seeds = view.cells, view.summary.sizes["seed"]
     failed, stuck, pending = cells[["failed_seeds", "stuck_seeds", "pending_seeds"]].sum()
-    subject = "Trusted as single chains" if view.is_coupled else "Trusted"
-    yield f"{subject}: {cells['trusted'].sum():,} of {counted(len(cells), 'cell')}."
+    if not view.is_coupled:
+        yield f"Trusted: {cells['trusted'].sum():,} of {counted(len(cells), 'cell')}."
     yield from _said_of_checks(view.cells, "skipped_check")
     waiting = f", {number(pending)} pending" if pending else ""
     runs = counted(len(cells) * seeds, "run")
     yield f"Of {runs}: {number(failed)} failed, {number(stuck)} stuck{waiting}."
+    if len(cells) > 1 and failed + stuck:
+        yield f"Those are of {_named(cells[cells['failed_seeds'] + cells['stuck_seeds'] > 0])}."
     for name, (noun, verb) in MISHAPS.items():
         if len(affected := cells[cells[name] > 0]):
-            samplers = listed(map(clipped, affected["sampler"].unique()), 3)
+            samplers = _named(affected.sort_values(name, ascending=False, kind="stable"))
             yield f"{counted(affected[name].sum(), noun)} of {samplers} {verb}."
-    if edges := int(view.leading["best_h_at_edge"].sum()):
-        yield f"The best h lies at its grid's edge in {counted(edges, 'case')}."
+    if len(edges := view.leading[view.leading["best_h_at_edge"]]):
+        yield f"The best h lies at its grid's edge in {counted(len(edges), 'case')},"
+        yield f"of {_named(edges)}."
     if biased := [clipped(name) for name in cells[cells["biased"] == 1]["sampler"].unique()]:
         yield f"Biased, and so never ranked by ESS: {listed(biased, 4)}."
+
+
+def _named(cells: pd.DataFrame) -> str:
+    """A few of their samplers, each with its target if there is a list of those."""
+    rows = records(cells.drop_duplicates(["sampler", *["target"] * ("target" in cells)]))
+    return listed(
+        (label(at) + (f" on {clipped(at['target'])}" if "target" in at else "") for at in rows), 3
+    )
 
 
 def reasons(view: View, untrusted: pd.DataFrame) -> Iterator[str]:
@@ -195,7 +230,10 @@ def reasons(view: View, untrusted: pd.DataFrame) -> Iterator[str]:
 
 def _untrusted(view: View, cells: pd.DataFrame) -> Iterator[str]:
     if rows := records(cells[cells["pending_seeds"] == 0]):
-        names = (f"{label(row)} at {clipped(view.describe(row, *view.swept))}" for row in rows)
+        keys = view.swept or ["dimension"]
+        names = dict.fromkeys(
+            f"{label(row)} at {clipped(view.describe(row, *keys))}" for row in rows
+        )
         yield f"Not trusted: {listed(names, MOST_REASONS + 1)}. The report says why."
 
 
@@ -236,7 +274,7 @@ def _blind_spots(view: View, brief: bool = False) -> Iterator[str]:
     if not brief:
         yield from _said_of_checks(best, "passed_check")
     if len(alone := best[best["judged_by"] == ""]):
-        names = listed(map(label, records(alone.drop_duplicates("sampler"))), 3)
+        names = _named(alone)
         yield f"Nothing outside its own chains could judge {names}, so it was checked only against"
         yield "itself: add a second sampler, a gradient or exact draws."
     if view.summary.sizes["seed"] == 1:

@@ -11,7 +11,7 @@ from chainsweep.prose import counted
 from chainsweep.report.comparison import BY_ERROR, MethodComparison
 from chainsweep.report.figures.sheets import MOST_PICTURED
 from chainsweep.report.formatting import clipped, is_odd_power_of_root_2, listed, written
-from chainsweep.report.view import View, open_run
+from chainsweep.report.view import CALL, View, open_run
 from chainsweep.store.manifests import Manifest
 from chainsweep.store.results import Results
 from chainsweep.summary import trust
@@ -87,7 +87,7 @@ def _design(view: View, manifest: Manifest) -> Iterator[str]:
     start = " or ".join(dict.fromkeys(map(_start, manifest["setups"])))
     length = f"{_span(cells['draws'].dropna())} more" if cells["draws"].count() else "more"
     if view.has("budget"):
-        length = f"as many as {_span(cells['budget'])} calls paid for"
+        length = f"as many as {_span(cells['budget'] / view.unit.size)} {view.unit.plural} paid for"
     shared = ", shared between samplers," if len(view.samplers) > 1 else ""
     yield (
         f"Each chain began at {start}{shared} and took {_span(cells['burn_in'])} steps of burn-in"
@@ -142,7 +142,8 @@ def _measures(view: View, results: Results) -> Iterator[str]:
         yield "It also covers each coordinate's squared deviation from its mean."
     if view.has("ess_unrecorded"):
         yield "For coordinates that were not recorded, it is found by batch means."
-    yield "A density costs one call and a gradient two. Seconds are CPU time."
+    yield "A density costs one call and a gradient two." if view.unit == CALL else view.unit.meaning
+    yield "Seconds are CPU time."
     if view.summary["walkers"].max() > 1:
         yield "An ensemble's ESS allows for its walkers' dependence, and R-hat compares seeds."
     if view.has_hits:
@@ -205,13 +206,14 @@ def _comparison(comparison: MethodComparison) -> Iterator[str]:
     if by_error:
         truths = " or ".join(sorted({*summary["truth"].values.flat} - {""}))
         yield (
-            "A run's squared error is the largest, over the coordinates x, of the squared errors of"
-            " the running means of x and of (x − true mean)², each divided by that quantity's"
-            f" variance. The truth came from {truths.replace('reference', 'a reference')}. Calls to"
-            " a low error are the calls after burn-in from which the median of that over seeds"
-            f" stayed under {LOW_ERROR}, on a grid of twenty costs in each power of ten; they are"
+            f"A run's squared error is the {comparison.view.error_measure}, over the coordinates x."
+            " A variance is the mean of (x − true mean)², and each squared error is divided by the"
+            " variance of what is averaged. The truth came from"
+            f" {truths.replace('reference', 'a reference')}. The cost to a low error is that after"
+            " burn-in from which the median of the squared error over seeds"
+            f" stayed under {LOW_ERROR}, on a grid of twenty costs in each power of ten; it is"
             " censored if the run ended first. Every setting whose seeds all finished competes by"
-            " error, trusted or not and biased or not. Tuning is the calls of the chosen setting's"
+            " error, trusted or not and biased or not. Tuning is the cost of the chosen setting's"
             " burn-in, and leaves out the search over settings."
         )
         if "reference" in truths:

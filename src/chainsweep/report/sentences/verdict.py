@@ -47,7 +47,7 @@ def spreads(comparison: MethodComparison, by: Yardstick) -> Iterator[str]:
     """Each method's ratios to the baseline, over many problems."""
     if not comparison.spread_leads:
         return
-    baseline, opening = clipped(comparison.baseline), f"By {by.title}, "
+    baseline, opening = clipped(comparison.baseline), f"By {comparison.named(by)}, "
     for row in records(comparison.spreads(by).head(MOST_NAMED)):
         name = clipped(row["method"])
         if row["ratios"]:
@@ -60,16 +60,17 @@ def spreads(comparison: MethodComparison, by: Yardstick) -> Iterator[str]:
 
 
 def _one_problem(comparison: MethodComparison, by: Yardstick, placed: list[Row]) -> Iterator[str]:
-    first, *others = placed
+    (first, *others), unit = placed, comparison.view.unit
     setting = ", ".join(f"{key} = {value}" for key, value in comparison.setting(first, by).items())
     if by == BY_ESS:
-        rate = estimate(first[by.result], first[f"{by.result}_se"], first["method_is_lower_bound"])
-        result = f"{rate} {by.title}"
+        value, error = (unit.size * first[by.result + end] for end in ("", "_se"))
+        rate = estimate(value, error, first["method_is_lower_bound"])
+        result = f"{rate} {comparison.named(by)}"
     elif _is_censored(first):
         result = f"a squared error of {number(first['last error'], 2)} at the end"
         yield "No method reached a low error: make the runs longer."
     else:
-        result = f"a low error after {cost(first)} calls"
+        result = f"a low error after {cost(first)} {unit.plural}"
     verb = "leads, with" if others else "gives"
     at = f", at {setting}" if setting else ""
     yield f"At {first['problem title']}, {_name(first)} {verb} {result}{at}."
@@ -111,12 +112,13 @@ def _overall(
     problems = counted(count, "problem")
     if len(methods) == 1:
         share = f"{len(solved):,} of {problems}"
-        yield f"By {by.title} only {_name(methods[0])} is ranked, with a result on {share}."
+        yield f"By {comparison.named(by)} only {_name(methods[0])} is ranked,"
+        yield f"with a result on {share}."
         return
     leaders = [_name(row) for row in methods if row[rank] == 1]
     verb = "ranks first" if len(leaders) == 1 else "tie for first"
     means = listed((f"{row[mean]:.2f} for {_name(row)}" for row in methods), MOST_NAMED)
-    yield f"By {by.title}, {listed(leaders, MOST_NAMED)} {verb} over {problems}."
+    yield f"By {comparison.named(by)}, {listed(leaders, MOST_NAMED)} {verb} over {problems}."
     yield f"The mean places are {means}."
     if any(a[mean] == b[mean] and a[rank] != b[rank] for a, b in pairwise(methods)):
         result = "a low error" if by == BY_ERROR else "a result"

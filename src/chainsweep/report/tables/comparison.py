@@ -13,24 +13,26 @@ from chainsweep.report.comparison import (
     MethodComparison,
     Yardstick,
     cost,
+    spent,
 )
 from chainsweep.report.formatting import MISSING, clipped, estimate, number, times
 from chainsweep.report.typesetting.table import Table
-from chainsweep.report.view import Row, View, records
+from chainsweep.report.view import Row, View, records, unit_of
 from chainsweep.store import vocabulary as words
 from chainsweep.summary.bare import METHOD
 
 PER_CALLS = 1000
-ESS_IS = f"Effective draws per {PER_CALLS:,} calls"
-ERROR_IS = f"Calls after burn-in until the median squared error stays under {LOW_ERROR}"
+ESS_IS = f"Effective draws per {PER_CALLS:,} {{unit}}"
+ERROR_IS = f"The {{unit}} after burn-in until the median squared error stays under {LOW_ERROR}"
 CAPTIONS = {
     BY_ESS: f"{ESS_IS}, of trusted cells of exact samplers; ± is one standard error.",
     BY_ERROR: f"{ERROR_IS}, with a 95% interval over seeds (their range, if under six) and the"
-    " calls of burn-in (tuning); > marks runs that ended first.",
+    " cost of burn-in (tuning); > marks runs that ended first.",
 }
 HEADLINE_CAPTIONS = {
     BY_ESS: f"{ESS_IS}, ± one standard error.",
-    BY_ERROR: f"{ERROR_IS} or, if the runs ended first, that error at their end.",
+    BY_ERROR: f"{ERROR_IS}, above a 95% interval (the seeds' range, if under six). > marks runs"
+    " that ended first; their last error is on a line of its own.",
 }
 CSV_COLUMNS = {
     BY_ESS: (*words.METHOD_ESS, *words.OVERALL_ESS),
@@ -67,6 +69,7 @@ def full(comparison: MethodComparison, by: Yardstick) -> Table:
     costs, so a rank by error would favour whichever ran longest.
     """
     name, results = ("comparison", _ess_lines) if by == BY_ESS else ("error", _error_lines)
+    unit = comparison.view.unit
     ordered = comparison.ordered(by) if comparison.leads else comparison.with_ratios(by)
     step_sizes, lines = comparison.view.cells.groupby("method")["h"].nunique(), []
     by_problem: dict[str, list[Row]] = {title: [] for title in comparison.rows["problem title"]}
@@ -85,7 +88,9 @@ def full(comparison: MethodComparison, by: Yardstick) -> Table:
             if any(line.values()):
                 lines.append(head | {"": quantity} | line)
                 head = dict.fromkeys(head, "")
-    caption = " ".join([CAPTIONS[by], "A gradient costs two calls.", *_notes(comparison, by)])
+    caption = " ".join(
+        [CAPTIONS[by].format(unit=unit.plural), unit.meaning, *_notes(comparison, by)]
+    )
     display, keys = pd.DataFrame(lines).fillna(""), 3 if comparison.leads else 2
     if comparison.has_many_problems:
         display = pd.DataFrame([line for group in by_problem.values() for line in group]).fillna("")
@@ -94,24 +99,37 @@ def full(comparison: MethodComparison, by: Yardstick) -> Table:
 
 
 def headline(comparison: MethodComparison, by: Yardstick) -> Table:
-    """A line for each problem and a column for each method, with one result in each place."""
-    problems, caption = comparison.rows["problem title"].unique(), HEADLINE_CAPTIONS[by]
-    columns = {"problem": {"": "rank"} | {title: clipped(title) for title in problems}}
-    for _, part in comparison.ordered(by).groupby(METHOD, sort=False):
-        rows = records(part)
-        entries = {row["problem title"]: _brief(row, by) for row in rows}
-        columns[clipped(rows[0]["method label"])] = entries | {"": _rank(rows, by)}
+    """A group of lines for each problem and a column for each method. Each winner is bold."""
+    rows, problems = comparison.ordered(by), comparison.rows["problem title"].unique()
+    names = {method: clipped(own.iloc[0]) for method, own in rows.groupby(METHOD)["method label"]}
+    ranks = {names[at]: _rank(records(own), by) for at, own in rows.groupby(METHOD, sort=False)}
+    lines, bold = [{"problem": "rank", "": ""} | ranks], set()
+    for title in problems:
+        entrants = records(rows[rows["problem title"] == title])
+        if len(entrants) > 1:
+            bold |= {(len(lines), names[at[METHOD]]) for at in entrants if _has_won(at, by)}
+        columns = {names[row[METHOD]]: _brief(row, by) for row in entrants}
+        for at, quantity in enumerate(next(iter(columns.values()))):
+            if any((line := {name: own[quantity] for name, own in columns.items()}).values()):
+                lines.append({"problem": "" if at else clipped(title), "": quantity} | line)
+    caption = HEADLINE_CAPTIONS[by].format(unit=comparison.view.unit.plural)
     if comparison.summary.sizes[METHOD] > 1:
         caption += f" × is how many times better than {clipped(comparison.baseline)}."
     if len(problems) > 1:
         caption += " The rank is by mean place, in brackets."
-    display = pd.DataFrame(columns, ["", *problems])
-    return Table("headline", caption, _csv(comparison, by), display, is_grouped=True)
+    display = pd.DataFrame(lines).fillna("")
+    return Table("headline", caption, _csv(comparison, by), display, 2, True, frozenset(bold))
+
+
+def _has_won(row: Row, by: Yardstick) -> bool:
+    return bool(row[by.name("rank")] == 1 and row[by.name("outcome")] == "ok")
 
 
 def spread(comparison: MethodComparison) -> Table:
     """For each measure, a line for each method, however many the problems are."""
-    parts = [comparison.spreads(by).assign(measure=by.title) for by in comparison.measures]
+    parts = [
+        comparison.spreads(by).assign(measure=comparison.named(by)) for by in comparison.measures
+    ]
     lines = [
         {"by": "" if at else row["measure"], "method": clipped(row["method"])}
         | {"results": f"{row['results']:,}"}
@@ -164,7 +182,9 @@ def _rank(rows: list[Row], by: Yardstick) -> str:
 def _ess(row: Row) -> str:
     if row["method_outcome"] != "ok":
         return str(row["method_outcome"])
-    value, error = (PER_CALLS * row[f"method_ess_per_call{end}"] for end in ("", "_se"))
+    value, error = (
+        PER_CALLS * unit_of(row).size * row[f"method_ess_per_call{end}"] for end in ("", "_se")
+    )
     return estimate(value, error, row["method_is_lower_bound"])
 
 
@@ -173,19 +193,21 @@ def _ess_lines(row: Row, versus: str) -> dict[str, str]:
     if row["method_outcome"] == "ok" and not row["is_baseline"]:
         ratio = estimate(row["the ratio"], row["method_ratio_se"], row["at least"])
         ratio = "≤ " * (row["at most"] and ratio != MISSING) + ratio
-    return {f"ESS/{PER_CALLS} calls": _ess(row), versus: ratio}
+    return {f"ESS/{PER_CALLS} {unit_of(row).plural}": _ess(row), versus: ratio}
 
 
 def _error_lines(row: Row, versus: str) -> dict[str, str]:
-    lines = dict.fromkeys(["calls", "interval", "last error", "tuning", versus, "its interval"], "")
+    unit = unit_of(row).plural
+    lines = dict.fromkeys([unit, "interval", "last error", "tuning", versus, "its interval"], "")
     if (outcome := row["method_error_outcome"]) not in ("ok", "censored"):
-        return lines | {"calls": outcome}
-    lines["calls"] = cost(row) + "?" * row["truth_too_rough"]
-    lines["tuning"] = number(row["method_tuning_calls"])
+        return lines | {unit: outcome}
+    lines[unit] = cost(row) + "?" * row["truth_too_rough"]
+    lines["tuning"] = spent(row, "tuning_calls")
     if outcome == "censored":
         lines["last error"] = number(row["last error"], 2)
-    if (low := row["method_calls_to_low_error_low"]) < math.inf:
-        lines["interval"] = f"{number(low)}–{number(row['method_calls_to_low_error_high'])}"
+    if row["method_calls_to_low_error_low"] < math.inf:
+        ends = (spent(row, f"calls_to_low_error_{end}") for end in ("low", "high"))
+        lines["interval"] = "–".join(ends)
     if not (row["truth_too_rough"] or row["is_baseline"]):
         lines[versus] = "> " * row["at least"] + "< " * row["at most"] + times(row["the ratio"])
         if not math.isnan(low := row["method_error_ratio_low"]):
@@ -193,15 +215,10 @@ def _error_lines(row: Row, versus: str) -> dict[str, str]:
     return lines
 
 
-def _brief(row: Row, by: Yardstick) -> str:
-    """A ratio that is only a bound is left to the full table."""
-    is_plain = not (row["is_baseline"] or row["at least"] or row["at most"])
-    gain = f" (×{times(row['the ratio'])})" if is_plain and not math.isnan(row["the ratio"]) else ""
-    if (outcome := row[by.name("outcome")]) not in ("ok", "censored"):
-        return str(outcome)
-    if by == BY_ESS:
-        return _ess(row) + gain
-    doubt = "?" * row["truth_too_rough"]
-    if outcome == "censored":
-        return f"error {number(row['last error'], 2)}{doubt}"
-    return cost(row) + (doubt or gain)
+def _brief(row: Row, by: Yardstick) -> dict[str, str]:
+    """A method's lines in the headline. A ratio that is only a bound is left to the full table."""
+    lines = _ess_lines(row, "ratio") if by == BY_ESS else _error_lines(row, "ratio")
+    result = next(iter(lines))
+    if row["is measured"]:
+        lines[result] += f" (×{times(row['the ratio'])})"
+    return {name: lines[name] for name in (result, "interval", "last error") if name in lines}

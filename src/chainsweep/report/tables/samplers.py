@@ -53,7 +53,7 @@ def rankings(view: View) -> Iterator[Table]:
             "rank": ranking.place(row),
             "best h": ranking.best_h(row),
             "acceptance": number(row["acceptance"], 2),
-            "ESS per call": ranking.efficiency(row, "call"),
+            f"ESS per {view.unit.name}": ranking.efficiency(row, "call"),
             "ESS per second": ranking.efficiency(row, "second", error=False),
             "hit time": ranking.hit_time(row),
             "trusted": ranking.trust(row),
@@ -62,7 +62,7 @@ def rankings(view: View) -> Iterator[Table]:
     table = ranking.ranked(view)
     saved = ["h", "trusted", *SEEDS, *words.BEST, *HITS, "is uncompiled"]
     for name, biased, caption in (
-        ("ranking", 0, "Samplers by effective draws per call. A gradient costs two calls."),
+        ("ranking", 0, f"Samplers by effective draws per {view.unit.name}. {view.unit.meaning}"),
         ("biased", 1, "Biased samplers do not draw from the target, so ESS does not rank them."),
     ):
         rows = table[table["biased"] == biased]
@@ -80,6 +80,8 @@ def untrusted(view: View) -> Iterator[Table]:
 
     rows, saved = view.cells[~view.cells["trusted"]], ["trust_reason", "trust_remedy"]
     caption = "Cells that are not trusted. They cannot give a best h, or enter a slope of ESS."
+    if view.is_coupled:
+        caption = "Single chains that are not trusted. The pairs are other chains."
     yield from tabulated("untrusted", caption, rows, view.cell_keys, saved, columns)
 
 
@@ -112,7 +114,7 @@ def cells(view: View) -> Iterator[Table]:
         return {
             "acceptance": number(row["acceptance"], 2),
             "ESS": ranking.total_ess(row),
-            "ESS per call": ranking.efficiency(row, "call", "mean"),
+            f"ESS per {view.unit.name}": ranking.efficiency(row, "call", "mean"),
             "ESS per second": ranking.efficiency(row, "second", "mean", error=False),
             "R-hat": ranking.rhat(row),
             "hit time": ranking.hit_time(row),

@@ -6,7 +6,7 @@ panels that each repeat the keys. A long table is a run of tabulars, each shorte
 
 import functools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ PAGE_LINES = {"normalsize": 34, "small": 36, "footnotesize": 41, "scriptsize": 5
 PANEL_SIZE = "footnotesize"
 GAP, WIDEST_GAP = 0.8, 1.4  # between columns, in em
 NARROWEST_LABEL, NARROWEST_PROSE, PROSE = 7.0, 11.0, 25.0  # text wider than PROSE is prose
+BOLDER = 1.16  # how much wider bold type is
 NARROWEST_NUMBER = 9.0  # only one with an interval is wider
 SHORT_HEADINGS = {"dimension": "dim.", "acceptance": "accept."}
 MINUS = re.compile(r"(?<![\w.])-(?=[\d∞])")
@@ -32,15 +33,24 @@ class Column(NamedTuple):
     is_numeric: bool
     full: float  # the width of its widest entry
     least: float  # the width to which it may be narrowed
+    bold: frozenset[int]  # positions of entries
 
     @property
     def natural(self) -> float:
         return max(self.full, self.least, min(width(self.heading), NARROWEST_PROSE))
 
 
-def latex(table: pd.DataFrame, numeric: Sequence[bool], keys: int, groups: Sequence[slice]) -> str:
+def latex(
+    table: pd.DataFrame,
+    numeric: Sequence[bool],
+    keys: int,
+    groups: Sequence[slice],
+    bold: Collection[tuple[int, str]] = (),
+) -> str:
     """Typeset a table of text. Each of `groups` is a run of rows that should share a page."""
-    parts = list(zip(map(str, table.columns), table.to_numpy().T.tolist(), numeric, strict=True))
+    names = list(map(str, table.columns))
+    stressed = [frozenset(row for row, column in bold if column == name) for name in names]
+    parts = list(zip(names, table.to_numpy().T.tolist(), numeric, stressed, strict=True))
     columns = [_column(*part) for part in parts]
     if _least(columns) > SIZES["small"]:
         columns = [_column(SHORT_HEADINGS.get(part[0], part[0]), *part[1:]) for part in parts]
@@ -59,17 +69,17 @@ def latex(table: pd.DataFrame, numeric: Sequence[bool], keys: int, groups: Seque
     return "\n".join([r"% Needs \usepackage{booktabs}.", setup, *definitions, body + "}", ""])
 
 
-def _column(heading: str, entries: list[str], is_numeric: bool) -> Column:
+def _column(heading: str, entries: list[str], is_numeric: bool, bold: frozenset[int]) -> Column:
     heading, entries = " ".join(heading.split()), [" ".join(entry.split()) for entry in entries]
     if is_numeric:
         entries = [MINUS.sub("−", entry) for entry in entries]
-    full = max(map(width, set(entries)), default=0)
+    full = max([0.0, *map(width, set(entries)), *(BOLDER * width(entries[at]) for at in bold)])
     narrowest = NARROWEST_PROSE if full > PROSE else NARROWEST_LABEL
     least = min(full, NARROWEST_NUMBER if is_numeric else narrowest)
     words = {word for entry in {heading, *entries} for word in entry.split()}
     longest = min(max(map(width, words), default=0), NARROWEST_PROSE)
     in_four_lines = min(width(heading) / 4, NARROWEST_PROSE)
-    return Column(heading, entries, is_numeric, full, max(least, longest, in_four_lines))
+    return Column(heading, entries, is_numeric, full, max(least, longest, in_four_lines), bold)
 
 
 def _least(columns: Sequence[Column]) -> float:
@@ -122,13 +132,18 @@ def _tabulars(columns: list[Column], size: str, groups: Sequence[slice]) -> Iter
     most = max(PAGE_LINES[size] - max(map(len, headings)), 1)
 
     @functools.cache
-    def lines_of(entry: str, at: int) -> list[str]:
-        return wrapped(entry, widths[at]) if wraps[at] else [escaped(entry)]
+    def lines_of(entry: str, at: int, is_bold: bool) -> list[str]:
+        room = widths[at] / (BOLDER if is_bold else 1)
+        lines = wrapped(entry, room) if wraps[at] else [escaped(entry)]
+        return [rf"\textbf{{{line}}}" for line in lines] if is_bold else lines
 
     pages: list[list[str]] = [[]]
     used, rows = 0.0, list(zip(*(column.entries for column in columns), strict=True))
     for group in groups:
-        entries = (list(map(lines_of, row, range(len(row)))) for row in rows[group])
+        entries = (
+            [lines_of(entry, at, row in columns[at].bold) for at, entry in enumerate(rows[row])]
+            for row in range(len(rows))[group]
+        )
         pieces = [piece for row in entries for piece in _pieces(row, flush, most)]
         wanted = sum(height for _, height in pieces)  # a group starts a page rather than span two
         for at, (source, height) in enumerate(pieces):

@@ -26,6 +26,7 @@ class Table:
     display: pd.DataFrame | None = None  # for the page and LaTeX; by default `data`, rounded
     keys: int = 1  # how many leading columns identify a row; each part of a wide table repeats them
     is_grouped: bool = False  # whether a row whose first entry is empty continues the one above
+    bold: frozenset[tuple[int, str]] = frozenset()  # of the display: a row's position, a column
     folder = TABLES
 
     def printed(self) -> pd.DataFrame:
@@ -53,4 +54,12 @@ class Table:
 
     def latex(self) -> str:
         printed = self.printed().map(tidied).rename(columns=tidied)
-        return latex(printed, self.numeric(printed), self.keys, self.groups(printed))
+        bold = {(row, tidied(column)) for row, column in self.bold}
+        return latex(printed, self.numeric(printed), self.keys, self.groups(printed), bold)
+
+    def starred(self) -> pd.DataFrame:
+        """The entries as text for a terminal, where a star stands for bold."""
+        printed = self.printed()
+        for row, column in self.bold:
+            printed.loc[printed.index[row], column] = f"*{printed[column].iloc[row]}"
+        return printed

@@ -62,7 +62,7 @@ class FitChains:
     def _lengthen(self, doublings: int) -> None:
         """Another library's sampler cannot go on, so it starts again."""
         self.doublings[...] = doublings
-        setup = self.first.with_length(self.first.draws << doublings)
+        setup = self.first.with_length(self.first.length << doublings)
         if not isinstance(self.chains[0], Chain):
             self._begin(setup)
             return
