@@ -180,3 +180,12 @@ def test_the_pumps_are_traced_trusted_and_right_in_each_language(examples, libra
     assert np.allclose(posterior["rate"], np.exp(posterior["log_rate"].values))
     rows = arviz.summary(posterior.thin(draw=5), round_to="none").loc[["mu", "tau"]]
     assert (abs(rows["mean"] - pumps_by_quadrature(*table.T)) < 5 * rows["mcse_mean"]).all()
+
+
+@pytest.mark.slow
+def test_minibatches_are_charged_and_ranked_and_longer_steps_are_more_biased(examples):
+    summary = run(examples, "minibatch").squeeze()
+    sgld = summary.sel(sampler="sgld").dropna("h", subset=["squared_bias"])
+    np.testing.assert_allclose(sgld.draws_made, 10_000 * 1000 / 50, rtol=1e-4)
+    assert sgld.squared_bias[-1] > 0.01 > sgld.squared_bias[1]
+    assert summary.method_error_rank.notnull().all()

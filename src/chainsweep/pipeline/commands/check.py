@@ -17,12 +17,13 @@ from chainsweep.mcmc.checks.ranks import FALSE_ALARMS
 from chainsweep.mcmc.checks.suite import seconds_per_step
 from chainsweep.mcmc.protocols import Feature
 from chainsweep.mcmc.samplers.base import StepSize
-from chainsweep.pipeline.display.terminal import say
+from chainsweep.pipeline.display.terminal import Progress, say
 from chainsweep.sweep import vetting
 from chainsweep.sweep.dask.heartbeat import if_compiling
 from chainsweep.usercode.calling.crashes import naming_crashes
 
-SECONDS = 20.0  # the time that one check may spend on calls of the user's code
+# What one check may spend on calls of the user's code, and what all those of samplers may.
+SECONDS, ALL_SECONDS = 20.0, 100.0
 
 Costs = dict[str, dict[int, float]]  # seconds a step, by sampler and dimension
 
@@ -32,12 +33,9 @@ def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> boo
     grid, verdicts = experiment.grid, Counter[str]()
     costs: Costs = defaultdict(dict)
     show(f"{experiment.name}:")
-    for subject, check in list(_checks(grid, costs)):
-        try:
-            with if_compiling(say, f"  compiling, to check the {subject}"):
-                finding = with_fallback(grid.setups, check)
-        except ChainError as error:
-            finding = Finding("FAILED", str(error))
+    checks = list(_checks(grid, costs))
+    findings = ((subject, _finding(grid, subject, check)) for subject, check in checks)
+    for subject, finding in Progress(experiment.name).track(findings, len(checks), "checks"):
         verdicts[finding.verdict] += 1
         show(f"  {finding.verdict:<8}{subject}: {finding.text}")
         if finding.bound:
@@ -58,16 +56,27 @@ def check_experiment(experiment: Experiment, show: Callable[[str], None]) -> boo
     return True
 
 
+def _finding(grid: Grid, subject: str, check: Callable[[], Finding]) -> Finding:
+    try:
+        with if_compiling(say, f"  compiling, to check the {subject}"):
+            return with_fallback(grid.setups, check)
+    except ChainError as error:
+        return Finding("FAILED", str(error))
+
+
 def _checks(grid: Grid, costs: Costs) -> Iterator[tuple[str, Callable[[], Finding]]]:
     """The checks that a sweep makes, and a timing of each sampler at its extreme dimensions."""
     for number in vetting.targets_to_check(grid):
         if not (target := grid.setups[number].target).discrete and target.offers(Feature.GRADIENT):
             check = vetting.gradient_check(grid, number)
             yield check.subject, partial(check.make, grid, SECONDS)
-    for label, numbers in vetting.setups_by_sampler(grid).items():
-        for number in vetting.problems_to_check(grid, numbers):
+    setups = vetting.setups_by_sampler(grid)
+    chosen = {label: vetting.problems_to_check(grid, numbers) for label, numbers in setups.items()}
+    share = max(ALL_SECONDS / sum(map(len, chosen.values())), vetting.INVARIANCE_SECONDS)
+    for label, numbers in setups.items():
+        for number in chosen[label]:
             check = vetting.sampler_check(grid, number)
-            yield check.subject, partial(check.make, grid, SECONDS)
+            yield check.subject, partial(check.make, grid, min(share, SECONDS))
         ends = [end(numbers, key=lambda n: grid.places[n]["dimension"]) for end in (min, max)]
         for number in dict.fromkeys(ends):
             run, steps = vetting.first_run(grid, number), vetting.steps_of(grid, number)

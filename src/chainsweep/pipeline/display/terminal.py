@@ -80,7 +80,10 @@ class Progress:
 
         title = progress.TextColumn("{task.description}", markup=False)
         counts = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
-        with progress.Progress(title, *counts, console=Console(stderr=True)) as bar:
+        console, shares_screen = Console(stderr=True), sys.stdout.isatty()
+        with progress.Progress(
+            title, *counts, console=console, redirect_stdout=shares_screen
+        ) as bar:
             yield from bar.track(outcomes, total, description=f"{self.experiment}: {what}")
 
     def _lines(self, outcomes: Iterator[Any], total: int, what: str) -> Iterator[Any]:
