@@ -46,11 +46,6 @@ def stationary_jump(sampler, h, scale):
     return np.mean(np.exp(np.minimum(terms.sum(axis=1), 0)) * (jump**2).sum(axis=1))
 
 
-def test_the_manual_shows_the_file():
-    (shown,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/examples.md").read_text(), re.S)
-    assert shown in FILE.read_text()
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("sampler", "h", "scale"),

@@ -228,13 +228,9 @@ def reasons(view: View, untrusted: pd.DataFrame) -> Iterator[str]:
             yield f"Remedy: {clipped(row['trust_remedy'], 600)}."
 
 
-def _untrusted(view: View, cells: pd.DataFrame) -> Iterator[str]:
-    if rows := records(cells[cells["pending_seeds"] == 0]):
-        keys = view.swept or ["dimension"]
-        names = dict.fromkeys(
-            f"{label(row)} at {clipped(view.describe(row, *keys))}" for row in rows
-        )
-        yield f"Not trusted: {listed(names, MOST_REASONS + 1)}. The report says why."
+def _untrusted(_: View, cells: pd.DataFrame) -> Iterator[str]:
+    if len(finished := cells[cells["pending_seeds"] == 0]):
+        yield f"Not trusted: {_named(finished)}. The report says why."
 
 
 def _absences(view: View) -> Iterator[str]:

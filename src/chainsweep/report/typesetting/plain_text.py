@@ -32,7 +32,11 @@ def aligned(table: pd.DataFrame, keys: int = 1) -> list[str]:
 def in_parts(table: pd.DataFrame, keys: int) -> list[str]:
     """A table in as many parts as the width needs. Each repeats the first `keys` columns."""
     parts = split_columns([width + 2 for width in _widths(table)], keys, WIDTH + 2)
-    return [line for part in parts for line in [*aligned(table.iloc[:, part], keys), ""]]
+    lines = []
+    for part in (table.iloc[:, columns] for columns in parts):
+        is_needed = (part.iloc[:, 0] != "") | (part.iloc[:, keys:] != "").any(axis=1)
+        lines += [*aligned(part[is_needed], keys), ""]
+    return lines
 
 
 def spare_width(table: pd.DataFrame) -> int:
