@@ -15,6 +15,7 @@ TITLES = {
     "posteriors": "Stan programs",
     "languages": "NumPy, PyMC and NumPyro",
     "studies": "Simulation studies",
+    "rivals": "Rivals",
     "models": "Hard models",
     "metrics": "The default metric against the diagonal one",
     "gradients": "Gradients",

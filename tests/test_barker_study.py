@@ -1,7 +1,5 @@
 """The study of the Barker proposal, run as a user would, shows what the manual says."""
 
-import re
-
 import numpy as np
 import pytest
 import xarray as xr

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsweep.compiler.any_data import stand_ins
 from chainsweep.compiler.simd.random import Random, generator, variates
 from chainsweep.compiler.simd.ziggurat import NORMAL
 from chainsweep.models.simulator import Simulator, Values
@@ -38,7 +37,8 @@ class LinearData(NamedTuple):
         return {"y": self._terms(values["x"], self.y)}
 
     def recording(self, values: Any, data: Any) -> Any:
-        from chainsweep.compiler.recording import record  # planning needs no tracer
+        from chainsweep.compiler.any_data import stand_ins  # planning needs no tracer
+        from chainsweep.compiler.recording import record
 
         def terms(row: Any) -> Any:
             return self._terms(values.unpacked(row)["x"], stand_ins(data).get("y", self.y))
