@@ -88,8 +88,14 @@ def blackjax(density, d):
         )
 
         def step(state, key):
-            inputs = key, state, density, tuned.step_size, tuned.inverse_mass_matrix
-            state, info = kernel(*inputs, integration_steps_params=(tuned.L / tuned.step_size,))
+            state, info = kernel(
+                key,
+                state,
+                density,
+                tuned.step_size,
+                inverse_mass_matrix=tuned.inverse_mass_matrix,
+                integration_steps_params=(tuned.L / tuned.step_size,),
+            )
             return state, (state.position, info.num_integration_steps)
 
         return jax.lax.scan(step, state, jax.random.split(sampling, DRAWS))[1]

@@ -70,7 +70,7 @@ def test_a_target_has_its_own_lengths_and_costs_are_shown_in_the_budgets_unit(tm
     [(row, column)] = table.bold
     assert column == best.idxmin().item()
     assert table.display[column][row].split()[0] == f"{best.min().item() / 2:,.0f}"
-    assert table.display[""].tolist()[1] == "gradients"
+    assert table.caption.startswith("The gradients")
     assert table.display["mala"][1] == "> 100"
     assert table.latex().count(r"\textbf") == 1
     assert best.min() in table.data["method_calls_to_low_error"].tolist()

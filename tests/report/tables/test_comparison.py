@@ -103,7 +103,7 @@ def test_a_large_comparison_keeps_its_costs_apart_from_its_errors():
     summary["squared_error"][2], summary["shared_start"][..., :2] = 0.25, 1
     summary = answered(summary, budget=10_000, truth="exact draws")
     assert len(plain_answer(summary).splitlines()) <= 15 + 3 * len(targets)
-    lines = "calls *200 (×4.0) 800 > 10,000 interval 200–200 800–800 last error 0.25"
+    lines = "*200 (×4.0) 800 > 10,000 200–200 800–800 error 0.25"
     assert f"{targets[3]}, d=10 {lines}" in said(summary)
     assert f"On {targets[0]} and {targets[1]}, all seeds shared one start" in said(summary)
     assert "=3.0" not in shown(summary)["error"].latex()

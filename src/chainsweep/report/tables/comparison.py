@@ -103,22 +103,23 @@ def headline(comparison: MethodComparison, by: Yardstick) -> Table:
     rows, problems = comparison.ordered(by), comparison.rows["problem title"].unique()
     names = {method: clipped(own.iloc[0]) for method, own in rows.groupby(METHOD)["method label"]}
     ranks = {names[at]: _rank(records(own), by) for at, own in rows.groupby(METHOD, sort=False)}
-    lines, bold = [{"problem": "rank", "": ""} | ranks], set()
+    lines, bold = [{"problem": "rank"} | ranks], set()
     for title in problems:
         entrants = records(rows[rows["problem title"] == title])
         if len(entrants) > 1:
             bold |= {(len(lines), names[at[METHOD]]) for at in entrants if _has_won(at, by)}
         columns = {names[row[METHOD]]: _brief(row, by) for row in entrants}
-        for at, quantity in enumerate(next(iter(columns.values()))):
-            if any((line := {name: own[quantity] for name, own in columns.items()}).values()):
-                lines.append({"problem": "" if at else clipped(title), "": quantity} | line)
+        for at, line in enumerate(zip(*columns.values(), strict=True)):
+            if any(line):
+                entries = dict(zip(columns, line, strict=True))
+                lines.append({"problem": "" if at else clipped(title)} | entries)
     caption = HEADLINE_CAPTIONS[by].format(unit=comparison.view.unit.plural)
     if comparison.summary.sizes[METHOD] > 1:
         caption += f" × is how many times better than {clipped(comparison.baseline)}."
     if len(problems) > 1:
         caption += " The rank is by mean place, in brackets."
     display = pd.DataFrame(lines).fillna("")
-    return Table("headline", caption, _csv(comparison, by), display, 2, True, frozenset(bold))
+    return Table("headline", caption, _csv(comparison, by), display, is_grouped=True, bold=frozenset(bold))
 
 
 def _has_won(row: Row, by: Yardstick) -> bool:
@@ -215,10 +216,9 @@ def _error_lines(row: Row, versus: str) -> dict[str, str]:
     return lines
 
 
-def _brief(row: Row, by: Yardstick) -> dict[str, str]:
+def _brief(row: Row, by: Yardstick) -> list[str]:
     """A method's lines in the headline. A ratio that is only a bound is left to the full table."""
     lines = _ess_lines(row, "ratio") if by == BY_ESS else _error_lines(row, "ratio")
-    result = next(iter(lines))
-    if row["is measured"]:
-        lines[result] += f" (×{times(row['the ratio'])})"
-    return {name: lines[name] for name in (result, "interval", "last error") if name in lines}
+    gain = f" (×{times(row['the ratio'])})" if row["is measured"] else ""
+    interval, error = lines.get("interval", ""), lines.get("last error", "")
+    return [next(iter(lines.values())) + gain, interval, error and f"error {error}"]
