@@ -14,10 +14,10 @@ CHAINS, BURN_IN, DRAWS = 4, 2000, 20_000
 SCALES = np.geomspace(0.3, 3, 100)
 # Table 1 of Robnik, Cohn-Gordon and Seljak (2025): gradients to a low error, of NUTS and of MAMS.
 PAPER = [
-    ("ill_conditioned_gaussian", 100, "max", 19_652, 3249),
-    ("banana", 2, "max", 95_519, 14_078),
-    ("mixture", 50, "max", 210_758, 139_418),
-    ("rosenbrock", 36, "mean", 161_359, 94_184),
+    ({"name": "gaussian", "precision": np.geomspace(0.1, 10, 100)}, 100, "max", 19_652, 3249),
+    ({"name": "ill_conditioned_gaussian"}, 100, "max", 19_652, 3249),  # the same, rotated
+    ({"name": "banana"}, 2, "max", 95_519, 14_078),
+    ({"name": "rosenbrock"}, 36, "mean", 161_359, 94_184),
 ]
 
 
@@ -138,4 +138,4 @@ def measure():
         for name, sampler in samplers.items()
     ]
     with tempfile.TemporaryDirectory() as folder:
-        return rows + [(f"{row[0]}, d = {row[1]}", beside_the_paper(folder, *row)) for row in PAPER]
+        return rows + [(row[0]["name"], beside_the_paper(folder, *row)) for row in PAPER]

@@ -119,7 +119,9 @@ def headline(comparison: MethodComparison, by: Yardstick) -> Table:
     if len(problems) > 1:
         caption += " The rank is by mean place, in brackets."
     display = pd.DataFrame(lines).fillna("")
-    return Table("headline", caption, _csv(comparison, by), display, is_grouped=True, bold=frozenset(bold))
+    return Table(
+        "headline", caption, _csv(comparison, by), display, is_grouped=True, bold=frozenset(bold)
+    )
 
 
 def _has_won(row: Row, by: Yardstick) -> bool:
