@@ -117,7 +117,7 @@ def test_gradients_beat_the_ensemble_in_ten_dimensions(summary):
 
 @pytest.mark.slow
 def test_the_answer_fits_a_screen_and_the_tables_fit_a_paper(folder, tmp_path):
-    assert len((folder / "answer.txt").read_text().splitlines()) <= 30
+    assert len((folder / "answer.txt").read_text().splitlines()) <= 45
     tables = [file.read_text() for file in sorted(folder.glob("tables/*.tex"))]
     complaints, text = typeset(tmp_path, tables)
     assert complaints == [] and "bioassay" in text

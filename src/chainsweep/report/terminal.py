@@ -15,7 +15,7 @@ from chainsweep.report.view import Row, View, records
 from chainsweep.store.vocabulary import is_study
 from chainsweep.summary.bare import METHOD
 
-MOST_ROWS, MOST_PROBLEMS, MOST_METHODS = 24, 12, 8
+MOST_ROWS, MOST_PROBLEMS, MOST_METHODS = 22, 12, 8
 
 
 def plain_answer(summary: xr.Dataset) -> str:

@@ -183,6 +183,9 @@ class Tempering(Sampler):
     target_acceptance: Any = _local_key()
     steps: Any = _local_key()
     friction: Any = _local_key()
+    length: Any = _local_key()
+    max_error: Any = _local_key()
+    max_halvings: Any = _local_key()
     max_depth: Any = _local_key()
     shifted: Any = _local_key()
 

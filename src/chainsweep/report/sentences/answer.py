@@ -204,8 +204,8 @@ def _reliability(view: View) -> Iterator[str]:
             samplers = _named(affected.sort_values(name, ascending=False, kind="stable"))
             yield f"{counted(affected[name].sum(), noun)} of {samplers} {verb}."
     if len(edges := view.leading[view.leading["best_h_at_edge"]]):
-        yield f"The best h lies at its grid's edge in {counted(len(edges), 'case')},"
-        yield f"of {_named(edges)}."
+        whose = f", of {_named(edges)}" * view.has_target_list  # else the table marks them
+        yield f"The best h lies at its grid's edge in {counted(len(edges), 'case')}{whose}."
     if biased := [clipped(name) for name in cells[cells["biased"] == 1]["sampler"].unique()]:
         yield f"Biased, and so never ranked by ESS: {listed(biased, 4)}."
 
