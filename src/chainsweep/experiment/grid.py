@@ -294,6 +294,8 @@ def _add(grid: Grid, entry: LabelledSampler, problem: Problem) -> None:
     step_sizes = _written_h(spec, entry)
     trial_step = step_sizes[0] * float(factor) if isinstance(step_sizes[0], float) else None
     sampler = entry.sampler.on(target, trial_step)
+    if (criteria := spec.criteria) is None:
+        criteria = () if grid.study else default_criteria(target)
     setup = Setup(
         target=target,
         sampler=sampler,
@@ -301,8 +303,7 @@ def _add(grid: Grid, entry: LabelledSampler, problem: Problem) -> None:
         draws=sampler.most_steps(length) if spec.budget else length,
         start=problem.start,
         record=problem.record.updated_by(options.record),
-        criteria=spec.criteria
-        or (() if spec.criteria == () or grid.study else default_criteria(target)),
+        criteria=criteria,
         coupling=entry.coupling,
         budget=length if spec.budget else None,
         error=spec.error,

@@ -46,7 +46,9 @@ def check_study_keys(spec: ExperimentFile) -> None:
             raise InputError("true_values: only simulated data have them, so give `replicates` too")
         return
     for key, why in NOT_IN_A_STUDY.items():
-        if (value := getattr(spec, key)) is not None and not (key != "reference" and not value):
+        value = getattr(spec, key)
+        is_given = value is not None if key == "reference" else value  # which may be an array
+        if is_given:
             raise InputError(f"{key}: {why}; leave out this key, or `replicates`")
 
 

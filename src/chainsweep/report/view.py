@@ -43,7 +43,8 @@ class Unit(NamedTuple):
         return self if cost == "call" else Unit(cost)
 
 
-CALL, GRADIENT = Unit("call"), Unit("gradient", 2)
+CALL = Unit("call")
+UNITS = {unit.name: unit for unit in (CALL, Unit("gradient", 2))}
 
 
 class View:
@@ -68,7 +69,7 @@ class View:
         methods = self.summary["method"].transpose(..., "sampler")
         # Each sampler's method. Colours follow this order, so `where` leaves it whole too.
         self.methods = dict(zip(self.samplers, methods.values.flat, strict=False))
-        self.unit = GRADIENT if summary.attrs.get("cost_unit") == GRADIENT.name else CALL
+        self.unit = UNITS[summary.attrs.get("cost_unit", CALL.name)]
         self.cells = self._tabulate()
         self.cells["cost unit"] = self.unit.name
 
@@ -298,7 +299,7 @@ def _quantile(values: xr.Variable, level: float) -> xr.Variable:
 
 
 def unit_of(row: Row) -> Unit:
-    return GRADIENT if row["cost unit"] == GRADIENT.name else CALL
+    return UNITS[row["cost unit"]]
 
 
 def open_run(results: Results, run_id: str) -> StoredRun:

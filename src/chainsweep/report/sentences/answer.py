@@ -42,16 +42,19 @@ def diagnostics(view: View, brief: bool = False) -> list[str]:
     if _compares(comparison := MethodComparison(view)):
         best = view.leading[view.leading["is_best_setting"]]
         untrusted = best[~best["is_best"] & (best["biased"] == 0)]
-        explain = _untrusted if brief and _is_digest(comparison) else reasons
-        parts = [gaps(comparison), explain(view, untrusted)]
+        only_names = brief and _is_digest(comparison)
+        parts = [
+            gaps(comparison),
+            _untrusted(untrusted) if only_names else reasons(view, untrusted),
+        ]
     elif view.is_coupled:  # single chains that are merely short say nothing against the pairs
         parts = [reasons(view, view.cells[view.cells["failed_check"] != ""])]
     elif view.cells["is_best"].any():
         table = ranking.ranked(view)
         parts = [reasons(view, table[~table["is_best"]])]
-    else:
-        ran = view.cells[view.cells["acceptance"].notna().any() & ~view.cells["trusted"]]
-        parts = [reasons(view, ran.sort_values("total_ess", ascending=False))]
+    elif view.cells["acceptance"].notna().any():  # some run has finished
+        untrusted = view.cells[~view.cells["trusted"]]
+        parts = [reasons(view, untrusted.sort_values("total_ess", ascending=False))]
     parts += [rough_references(comparison), _absences(view)]
     return _paragraphs([*parts, _reliability(view), _blind_spots(view, brief)])
 
@@ -228,7 +231,7 @@ def reasons(view: View, untrusted: pd.DataFrame) -> Iterator[str]:
             yield f"Remedy: {clipped(row['trust_remedy'], 600)}."
 
 
-def _untrusted(_: View, cells: pd.DataFrame) -> Iterator[str]:
+def _untrusted(cells: pd.DataFrame) -> Iterator[str]:
     if len(finished := cells[cells["pending_seeds"] == 0]):
         yield f"Not trusted: {_named(finished)}. The report says why."
 
